@@ -1,0 +1,35 @@
+// Turns paths on the command line into repositories to submit. Throws Error.
+
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "census/v1/submission.pb.h"
+
+namespace census::client {
+
+struct Selection {
+  // Files and folders. With none, the root of the configuration.
+  std::vector<std::filesystem::path> paths;
+  std::vector<std::string> names;
+  bool all = false;
+  // By default, census.toml in each path's root, or else in the current folder.
+  std::filesystem::path config;
+  // Name, ref, commit, licence and paper, as far as flags override them.
+  v1::Repository overrides;
+};
+
+struct Bundle {
+  std::vector<v1::Repository> repositories;
+  // One for each repository.
+  std::vector<std::filesystem::path> roots;
+  // Where the content with each hash is.
+  std::map<std::string, std::filesystem::path> files;
+};
+
+Bundle Collect(const Selection& selection);
+
+}  // namespace census::client

@@ -1,0 +1,18 @@
+// Writes the lines of census.toml.
+
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "census/v1/census.pb.h"
+
+namespace census::client {
+
+std::string TomlString(std::string_view text);
+
+// An [[implementation]] entry with the arguments that the member was given. For one that failed,
+// it also lists the defaults that the failing line depends on, and marks what to change.
+std::string DeclarationText(const v1::Member& member, const v1::Source& source);
+
+}  // namespace census::client

@@ -1,0 +1,152 @@
+#include "client/member_report.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
+
+#include "client/config_text.h"
+#include "client/words.h"
+
+namespace census::client {
+namespace {
+
+constexpr size_t kShaDigits = 8;
+
+std::string KindOf(const std::string& dtype) {
+  if (dtype == "bool") return dtype;
+  return dtype.find("int") != std::string::npos ? "int" : "float";
+}
+
+std::string ValueText(const v1::Value& value) {
+  if (value.has_array()) {
+    const v1::Array& array = value.array();
+    return absl::StrCat(array.shape_size(), "/", KindOf(array.dtype()), "/", array.dtype());
+  }
+  if (!value.has_tuple()) return value.python();
+  const auto append = [](std::string* out, const v1::Value& item) { *out += ValueText(item); };
+  return absl::StrCat("(", absl::StrJoin(value.tuple().items(), ", ", append), ")");
+}
+
+// "x:3/float/float32, H=2; mask=None": what was passed, and after the semicolon, the defaults.
+std::string Signature(const google::protobuf::RepeatedPtrField<v1::Argument>& arguments) {
+  std::vector<std::string> passed;
+  std::vector<std::string> defaults;
+  for (const v1::Argument& argument : arguments) {
+    (argument.origin() == v1::ORIGIN_DEFAULT ? defaults : passed)
+        .push_back(absl::StrCat(argument.name(), argument.value().has_python() ? "=" : ":",
+                                ValueText(argument.value())));
+  }
+  return absl::StrCat(absl::StrJoin(passed, ", "), passed.empty() || defaults.empty() ? "" : "; ",
+                      absl::StrJoin(defaults, ", "));
+}
+
+std::string PlaceOf(const v1::Source& source) {
+  return Place(absl::StrCat(source.repository(), "/", source.path()), source.line());
+}
+
+std::string SourceText(const v1::Source& source, const Document& document) {
+  std::string text = document.Code(PlaceOf(source));
+  if (source.has_paper()) {
+    absl::StrAppend(&text, " · paper ", document.Plain(source.paper().id()));
+    if (!source.paper().title().empty()) {
+      absl::StrAppend(&text, " “", document.Plain(source.paper().title()), "”");
+    }
+  }
+  if (!source.licence().empty()) absl::StrAppend(&text, " · ", document.Plain(source.licence()));
+  return text;
+}
+
+std::string OneLine(std::string text) {
+  text = absl::StrReplaceAll(text, {{"\n", " "}, {"\t", " "}});
+  absl::RemoveExtraAsciiWhitespace(&text);
+  return text;
+}
+
+std::string Cause(const v1::Failure& failure) {
+  const bool both = !failure.exception().empty() && !failure.message().empty();
+  return absl::StrCat(failure.exception(), both ? ": " : "", OneLine(failure.message()));
+}
+
+void WriteNextStep(const v1::Member& member, int depth, Document& document) {
+  const v1::Failure& failure = member.failure();
+  const bool has_arguments = member.arguments().init_size() + member.arguments().call_size() > 0;
+  if (member.outcome() == v1::OUTCOME_MISSING_DEPENDENCY) {
+    document.Detail(
+        depth, absl::StrCat("next: submit or install ", document.Code(failure.missing_package()),
+                            " (see --python-path in census serve --help)"));
+  } else if (member.outcome() == v1::OUTCOME_TIMED_OUT) {
+    document.Detail(depth, "next: raise --timeout, or declare smaller sizes");
+  } else if (member.outcome() == v1::OUTCOME_OUT_OF_MEMORY) {
+    document.Detail(depth, "next: raise the server's --job-memory, or declare smaller sizes");
+  }
+  if (has_arguments && !member.sources().empty() &&
+      member.outcome() != v1::OUTCOME_INVALID_ARTIFACT) {
+    document.Detail(depth, "to try other arguments, put this in census.toml and change it:");
+    document.Listing(depth, DeclarationText(member, member.sources(0)));
+  }
+}
+
+void WriteFailure(const v1::Member& member, int depth, Document& document) {
+  const v1::Failure& failure = member.failure();
+  const std::string stage = failure.stage() == v1::STAGE_UNSPECIFIED
+                                ? ""
+                                : " at " + Spoken(v1::Stage_Name(failure.stage()), "STAGE_");
+  document.Detail(
+      depth, absl::StrCat(Spoken(member.outcome()), stage, ": ", document.Plain(Cause(failure))));
+  if (failure.has_location()) {
+    const v1::Location& location = failure.location();
+    document.Detail(
+        depth, absl::StrCat(document.Code(Place(location.path(), location.line())),
+                            location.text().empty() ? "" : ": ", document.Code(location.text())));
+  }
+  if (!failure.log().empty()) {
+    document.Detail(depth, "it printed:");
+    document.Listing(depth, failure.log());
+  }
+  if (failure.attempts() > 0) {
+    document.Detail(depth, absl::StrCat("tried ", Count(failure.attempts(), "set"), " of arguments",
+                                        failure.tried().empty() ? "" : ", on these inputs:"));
+    if (!failure.tried().empty()) document.Listing(depth, absl::StrJoin(failure.tried(), "\n"));
+  }
+  WriteNextStep(member, depth, document);
+}
+
+}  // namespace
+
+void WriteMember(const v1::Member& member, int depth, Document& document) {
+  const std::string form = member.form() == v1::FORM_UNSPECIFIED
+                               ? "file"
+                               : Spoken(v1::Form_Name(member.form()), "FORM_");
+  std::string head =
+      absl::StrCat(form, " ", document.Code(member.code_sha().substr(0, kShaDigits)));
+  if (!member.sources().empty())
+    absl::StrAppend(&head, " ", SourceText(member.sources(0), document));
+  document.Item(depth, head);
+  for (int i = 1; i < member.sources_size(); ++i) {
+    document.Detail(depth, "also " + SourceText(member.sources(i), document));
+  }
+  if (!member.arguments().init().empty()) {
+    document.Detail(depth, "init " + document.Code(Signature(member.arguments().init())));
+  }
+  if (!member.arguments().call().empty()) {
+    document.Detail(depth, "call " + document.Code(Signature(member.arguments().call())));
+  }
+  for (const std::string& adaptation : member.adaptations()) {
+    document.Detail(depth, "adapted: " + document.Plain(adaptation));
+  }
+  if (member.has_failure()) WriteFailure(member, depth, document);
+  if (member.outcome() == v1::OUTCOME_FIXTURE_ONLY) {
+    document.Detail(depth, "fixture only: it ran, but takes no array argument");
+  }
+}
+
+std::string ResultLine(const v1::Member& member) {
+  const std::string result = member.outcome() == v1::OUTCOME_COMPARED ? member.output().digest()
+                                                                      : Spoken(member.outcome());
+  const std::string place = member.sources().empty() ? "" : PlaceOf(member.sources(0));
+  return Printable(absl::StrFormat("%-18s %s %s", result, member.census(), place));
+}
+
+}  // namespace census::client

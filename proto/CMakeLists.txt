@@ -1,0 +1,18 @@
+function(add_proto_library name)
+  add_library(${name} STATIC ${ARGN})
+  protobuf_generate(TARGET ${name} IMPORT_DIRS ${CMAKE_CURRENT_SOURCE_DIR})
+  target_include_directories(${name} SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(${name} PUBLIC protobuf::libprotobuf)
+endfunction()
+
+add_proto_library(census_messages
+  census/v1/arguments.proto census/v1/census.proto census/v1/submission.proto)
+
+add_proto_library(census_internal census/internal/v1/records.proto census/internal/v1/worker.proto)
+target_link_libraries(census_internal PUBLIC census_messages)
+
+add_proto_library(census_service census/v1/service.proto)
+protobuf_generate(TARGET census_service IMPORT_DIRS ${CMAKE_CURRENT_SOURCE_DIR} LANGUAGE grpc
+  GENERATE_EXTENSIONS .grpc.pb.h .grpc.pb.cc
+  PLUGIN "protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>")
+target_link_libraries(census_service PUBLIC census_messages gRPC::grpc++)

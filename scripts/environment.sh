@@ -1,0 +1,94 @@
+# Sourced by the other scripts: finds, installs and activates the environment, and builds in it.
+# All of it lives in a per-user cache, and all that it prints goes to stderr.
+# shellcheck shell=bash
+
+checkout=$(cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." && pwd)
+cache=${CENSUS_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/census}
+[[ $cache == /* ]] || cache=$PWD/$cache
+environment_file=${CENSUS_ENVIRONMENT:-$checkout/environment.yml}
+
+short_hash() { sha256sum | cut -c1-12; }
+environment_id=$(grep -v '^ *#' "$environment_file" | short_hash)
+prefix=$cache/env-$environment_id
+workspace=$cache/build-$(echo "$checkout $environment_id" | short_hash)
+build=$workspace/build
+
+micromamba_url=${CENSUS_MICROMAMBA_URL:-https://github.com/mamba-org/micromamba-releases/releases/download/2.3.3-0/micromamba-linux-64}
+micromamba_sha256=${CENSUS_MICROMAMBA_SHA256:-9496f94a8b78c536573c93d946ec9bba74bd9ff79ee55aaa4b546e30db8f511b}
+
+# Status 3 is the client's "the service failed": 1 would read as "a difference was found".
+fail() {
+  echo "census: $*" >&2
+  exit 3
+}
+
+download_micromamba() {
+  local partial=$cache/micromamba.partial
+  echo "census: downloading micromamba from $micromamba_url"
+  if command -v curl >/dev/null; then
+    curl --fail --silent --show-error --location --output "$partial" "$micromamba_url"
+  elif command -v wget >/dev/null; then
+    wget --no-verbose --output-document "$partial" "$micromamba_url"
+  else
+    fail "setting up needs one of micromamba, mamba, conda, curl or wget on PATH"
+  fi || fail "could not download micromamba. Put micromamba, mamba or conda on PATH."
+  if [[ $(sha256sum <"$partial") != "$micromamba_sha256 "* ]]; then
+    rm -f "$partial"
+    fail "the download's checksum is not $micromamba_sha256, so it was discarded"
+  fi
+  chmod +x "$partial" && mv "$partial" "$cache/micromamba"
+}
+
+install_environment() {
+  [[ $(uname -sm) == "Linux x86_64" ]] || fail "Census runs on Linux x86_64, not $(uname -sm)"
+  local installer
+  installer=$(type -P micromamba || type -P mamba || type -P conda || echo "$cache/micromamba")
+  [[ -x $installer ]] || download_micromamba
+  echo "census: installing the environment into $prefix"
+  rm -rf "$prefix" # what an interrupted install left
+  if [[ $installer == */micromamba ]]; then
+    MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$cache/mamba} \
+      "$installer" create --yes --quiet --prefix "$prefix" --file "$environment_file"
+  else
+    CONDA_ALWAYS_YES=true "$installer" env create --quiet --prefix "$prefix" --file "$environment_file"
+  fi || fail "$installer could not install $environment_file"
+  touch "$prefix/.installed"
+}
+
+# Runs a command under a lock, so that scripts started together share one install and one build.
+locked() {
+  local lock=$1
+  shift
+  mkdir -p "$(dirname "$lock")" || fail "cannot write to $cache. Set CENSUS_CACHE to another folder."
+  (flock 9 && "$@") 9>"$lock" >&2 </dev/null || exit 3
+}
+
+install_once() { [[ -e $prefix/.installed ]] || install_environment; }
+ensure_environment() { locked "$prefix.lock" install_once; }
+
+activate() {
+  export PATH=$prefix/bin:$PATH
+  export CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$workspace CCACHE_NOHASHDIR=1
+  unset CFLAGS CXXFLAGS CPPFLAGS LDFLAGS PYTHONHOME PYTHONPATH
+}
+
+build_targets() {
+  activate
+  if [[ ! -e $build/build.ninja ]]; then
+    echo "census: building in $build (the first time takes some minutes)"
+    # Through this link every checkout has the same relative paths, so all share one ccache.
+    ln -sfn "$checkout" "$workspace/source"
+    cmake -S "$workspace/source" -B "$build" -G Ninja --log-level=WARNING \
+      -DCMAKE_BUILD_TYPE=Release -DCMAKE_PREFIX_PATH="$prefix" -DPython_ROOT_DIR="$prefix" \
+      -DCMAKE_C_COMPILER="$prefix/bin/x86_64-conda-linux-gnu-gcc" \
+      -DCMAKE_CXX_COMPILER="$prefix/bin/x86_64-conda-linux-gnu-g++" \
+      -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_LINKER_TYPE=MOLD || fail "configuring failed"
+  fi
+  [[ $(ninja -C "$build" -n "$@") != *"no work to do"* ]] || return 0
+  ninja -C "$build" -j "$(nproc)" "$@" || fail "the build failed"
+}
+
+ensure_built() {
+  ensure_environment
+  locked "$workspace/lock" build_targets "$@"
+}

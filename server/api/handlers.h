@@ -1,0 +1,55 @@
+#pragma once
+
+#include <functional>
+
+#include <absl/status/status.h>
+
+#include "census/v1/service.pb.h"
+#include "server/scheduler/scheduler.h"
+#include "server/store/store.h"
+
+namespace census {
+
+// The RPCs of service.proto, free of gRPC. Thread-safe.
+class Handlers {
+ public:
+  // The caller's end of a stream.
+  template <typename Event>
+  struct Stream {
+    // Returns false once the caller is gone.
+    std::function<bool(const Event&)> write;
+    // Returns why to stop waiting, if there is a reason.
+    std::function<absl::Status()> interrupted;
+  };
+
+  Handlers(Store& store, Scheduler& scheduler) : store_(store), scheduler_(scheduler) {}
+
+  absl::Status Handle(const v1::FindMissingFilesRequest&, v1::FindMissingFilesResponse&);
+  absl::Status Handle(const v1::SubmitRequest&, v1::SubmitResponse&);
+  absl::Status Handle(const v1::GetSubmissionRequest&, v1::GetSubmissionResponse&);
+  absl::Status Handle(const v1::CancelSubmissionRequest&, v1::CancelSubmissionResponse&);
+  absl::Status Handle(const v1::GetCensusRequest&, v1::GetCensusResponse&);
+  absl::Status Handle(const v1::GetClusterRequest&, v1::GetClusterResponse&);
+  absl::Status Handle(const v1::GetMemberRequest&, v1::GetMemberResponse&);
+  absl::Status Handle(const v1::ListCensusesRequest&, v1::ListCensusesResponse&);
+  absl::Status Handle(const v1::ListMembersRequest&, v1::ListMembersResponse&);
+  absl::Status Handle(const v1::GetServerInfoRequest&, v1::GetServerInfoResponse&);
+
+  // `read` returns false at the end of the stream.
+  absl::Status Upload(const std::function<bool(v1::UploadFilesRequest&)>& read,
+                      v1::UploadFilesResponse& response);
+  absl::Status Watch(const v1::WatchSubmissionRequest&, const Stream<v1::WatchSubmissionResponse>&);
+  absl::Status Watch(const v1::WatchCensusRequest&, const Stream<v1::WatchCensusResponse>&);
+
+ private:
+  absl::Status CheckUploaded(const v1::Repository& repository);
+  // Writes the next events after `cursor`, moves it on, and returns whether there were any.
+  template <typename Event>
+  absl::StatusOr<bool> Forward(const std::string& topic, int64_t& cursor, absl::Duration patience,
+                               const Stream<Event>& stream);
+
+  Store& store_;
+  Scheduler& scheduler_;
+};
+
+}  // namespace census

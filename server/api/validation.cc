@@ -1,0 +1,129 @@
+#include "server/api/validation.h"
+
+#include <algorithm>
+#include <set>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
+
+#include "server/core/arguments.h"
+#include "server/core/limits.h"
+#include "server/core/sha256.h"
+#include "server/core/status_macros.h"
+
+namespace census {
+namespace {
+
+absl::Status Invalid(std::string_view field, std::string_view value, std::string_view problem) {
+  return absl::InvalidArgumentError(absl::StrCat(
+      field, " '", absl::Utf8SafeCHexEscape(value.substr(0, limits::kNameBytes)), "' ", problem));
+}
+
+absl::Status ValidateText(std::string_view field, std::string_view text,
+                          size_t limit = limits::kNameBytes) {
+  if (text.size() > limit) {
+    return Invalid(field, text, absl::StrCat("is longer than ", limit, " bytes"));
+  }
+  if (std::ranges::any_of(text, absl::ascii_iscntrl)) {
+    return Invalid(field, text, "has a control character");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ValidateName(std::string_view field, std::string_view name) {
+  return name.empty() ? Invalid(field, name, "is empty") : ValidateText(field, name);
+}
+
+absl::Status ValidatePath(std::string_view path) {
+  RETURN_IF_ERROR(ValidateText("the path", path, limits::kPathBytes));
+  for (const std::string_view part : absl::StrSplit(path, '/')) {
+    if (part.empty() || part == "." || part == "..") {
+      return Invalid("the path", path, "must be relative, with no empty, '.' or '..' part");
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ValidatePaper(const v1::Paper& paper) {
+  if (paper.id().empty() && !paper.title().empty()) {
+    return Invalid("the paper", paper.title(), "needs an id");
+  }
+  RETURN_IF_ERROR(ValidateText("the paper's id", paper.id()));
+  return ValidateText("the paper's title", paper.title(), limits::kPathBytes);
+}
+
+absl::Status ValidateDeclaration(const v1::Declaration& declaration,
+                                 const std::set<std::string_view>& paths) {
+  RETURN_IF_ERROR(ValidateName("the symbol", declaration.symbol()));
+  RETURN_IF_ERROR(ValidateText("the census", declaration.census()));
+  RETURN_IF_ERROR(ValidateText("the licence", declaration.licence()));
+  RETURN_IF_ERROR(ValidatePaper(declaration.paper()));
+  if (!declaration.path().empty() && !paths.contains(declaration.path())) {
+    return Invalid("the declared path", declaration.path(), "is not among the repository's files");
+  }
+  if (const absl::Status status = ValidateArguments(declaration.arguments()); !status.ok()) {
+    return Invalid("the declaration of", declaration.symbol(),
+                   absl::StrCat("is invalid: ", status.message()));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status ValidateSha256(std::string_view sha256) {
+  if (IsSha256(sha256)) return absl::OkStatus();
+  return Invalid("the hash", sha256, "is not 64 lower-case hex digits");
+}
+
+absl::Status ValidateRepository(const v1::Repository& repository) {
+  RETURN_IF_ERROR(ValidateName("the repository's name", repository.name()));
+  RETURN_IF_ERROR(ValidateText("the ref", repository.ref()));
+  RETURN_IF_ERROR(ValidateText("the commit", repository.commit()));
+  RETURN_IF_ERROR(ValidateText("the licence", repository.licence()));
+  RETURN_IF_ERROR(ValidatePaper(repository.paper()));
+  std::set<std::string_view> paths;
+  for (const v1::File& file : repository.files()) {
+    RETURN_IF_ERROR(ValidatePath(file.path()));
+    RETURN_IF_ERROR(ValidateSha256(file.sha256()));
+    if (!paths.insert(file.path()).second)
+      return Invalid("the path", file.path(), "is given twice");
+  }
+  for (const v1::Declaration& declaration : repository.declarations()) {
+    RETURN_IF_ERROR(ValidateDeclaration(declaration, paths));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ValidateSubmit(const v1::SubmitRequest& request) {
+  RETURN_IF_ERROR(ValidateText("the request id", request.request_id()));
+  for (const std::string& name : request.names()) RETURN_IF_ERROR(ValidateName("the name", name));
+  const absl::Duration timeout =
+      absl::Seconds(request.timeout().seconds()) + absl::Nanoseconds(request.timeout().nanos());
+  if (request.has_timeout() && (timeout <= absl::ZeroDuration() || timeout > kMaxTimeout)) {
+    return Invalid(
+        "the timeout", absl::FormatDuration(timeout),
+        absl::StrCat("must be above 0, and at most ", absl::FormatDuration(kMaxTimeout)));
+  }
+
+  int files = 0;
+  bool asks = request.all() || !request.names().empty();
+  std::set<std::pair<std::string_view, std::string_view>> repositories;
+  for (const v1::Repository& repository : request.repositories()) {
+    RETURN_IF_ERROR(ValidateRepository(repository));
+    if (!repositories.emplace(repository.name(), repository.ref()).second) {
+      return Invalid("the repository", repository.name(), "is given twice");
+    }
+    files += repository.files_size();
+    asks |= !repository.declarations().empty();
+  }
+  if (files == 0 || files > limits::kFilesPerSubmission) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "a submission holds 1 to ", limits::kFilesPerSubmission, " files, not ", files));
+  }
+  if (!asks) return absl::InvalidArgumentError("a submission needs names, all, or a declaration");
+  return absl::OkStatus();
+}
+
+}  // namespace census

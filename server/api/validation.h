@@ -1,0 +1,17 @@
+#pragma once
+
+#include <absl/status/status.h>
+#include <absl/time/time.h>
+
+#include "census/v1/service.pb.h"
+
+namespace census {
+
+inline constexpr absl::Duration kMaxTimeout = absl::Hours(1);
+
+// Each returns INVALID_ARGUMENT with a message that names the field.
+absl::Status ValidateSha256(std::string_view sha256);
+absl::Status ValidateRepository(const v1::Repository& repository);
+absl::Status ValidateSubmit(const v1::SubmitRequest& request);
+
+}  // namespace census

@@ -1,0 +1,120 @@
+#include "server/core/arguments.h"
+
+#include <algorithm>
+#include <set>
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include "server/core/battery.h"
+#include "server/core/limits.h"
+#include "server/core/shared_input.h"
+#include "server/core/status_macros.h"
+
+namespace census {
+namespace {
+
+absl::Status ValidateArray(const v1::Array& array) {
+  if (!KindOf(array.dtype())) {
+    return absl::InvalidArgumentError(absl::StrCat("has the unknown dtype '", array.dtype(),
+                                                   "' (try float32, float64, int64 or bool)"));
+  }
+  if (array.shape_size() > limits::kArrayRank) {
+    return absl::InvalidArgumentError(absl::StrCat("has more than ", limits::kArrayRank, " axes"));
+  }
+  int64_t elements = 1;
+  for (const int size : array.shape()) {
+    if (size < 1) return absl::InvalidArgumentError("has an axis shorter than 1");
+    elements *= size;
+    if (elements > limits::kElements) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("has more than ", limits::kElements, " elements"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ValidateValue(const v1::Value& value, int depth) {
+  if (value.has_array()) return ValidateArray(value.array());
+  if (value.has_tuple()) {
+    if (depth == limits::kTupleDepth) return absl::InvalidArgumentError("is nested too deeply");
+    for (const v1::Value& item : value.tuple().items()) {
+      RETURN_IF_ERROR(ValidateValue(item, depth + 1));
+    }
+    return absl::OkStatus();
+  }
+  if (value.python().empty()) return absl::InvalidArgumentError("has no value");
+  if (value.python().size() > limits::kExpressionBytes) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("is longer than ", limits::kExpressionBytes, " bytes"));
+  }
+  return absl::OkStatus();
+}
+
+void CollectArrays(const v1::Value& value, std::vector<v1::Array>& arrays) {
+  if (value.has_array()) arrays.push_back(value.array());
+  for (const v1::Value& item : value.tuple().items()) CollectArrays(item, arrays);
+}
+
+std::string KeyOf(const v1::Array& array) {
+  const int rank = array.shape_size();
+  std::string key = absl::StrCat(rank, "/", NameOf(KindOf(array.dtype()).value_or(Kind::kFloat)),
+                                 "/", array.dtype());
+  if (rank > battery::kMaxStandardRank ||
+      !std::ranges::equal(array.shape(), battery::StandardShape(rank))) {
+    absl::StrAppend(&key, "[", absl::StrJoin(array.shape(), ","), "]");
+  }
+  return key;
+}
+
+std::string IdentityOf(const v1::Value& value) {
+  if (value.has_array()) return KeyOf(value.array());
+  if (!value.has_tuple()) return value.python();
+  std::string text = "(";
+  for (const v1::Value& item : value.tuple().items()) absl::StrAppend(&text, IdentityOf(item), ",");
+  return text + ")";
+}
+
+}  // namespace
+
+absl::Status ValidateArguments(const v1::Arguments& arguments) {
+  for (const auto* list : {&arguments.init(), &arguments.call()}) {
+    std::set<std::string_view> names;
+    for (const v1::Argument& argument : *list) {
+      absl::Status status = ValidateValue(argument.value(), 0);
+      if (argument.name().empty()) status = absl::InvalidArgumentError("has no name");
+      if (!names.insert(argument.name()).second) {
+        status = absl::InvalidArgumentError("is given twice");
+      }
+      if (!status.ok()) {
+        return absl::InvalidArgumentError(
+            absl::StrCat("the argument '", argument.name(), "' ", status.message()));
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+std::vector<v1::Array> CallArrays(const v1::Arguments& arguments) {
+  std::vector<v1::Array> arrays;
+  for (const v1::Argument& argument : arguments.call()) CollectArrays(argument.value(), arrays);
+  return arrays;
+}
+
+std::string BucketKey(const v1::Arguments& arguments) {
+  return absl::StrJoin(CallArrays(arguments), ",",
+                       [](std::string* out, const v1::Array& array) { *out += KeyOf(array); });
+}
+
+std::string ArgumentsIdentity(const v1::Arguments& arguments) {
+  std::string text;
+  for (const auto* list : {&arguments.init(), &arguments.call()}) {
+    for (const v1::Argument& argument : *list) {
+      absl::StrAppend(&text, argument.name(), "=", IdentityOf(argument.value()), "\n");
+    }
+    text += "\n";
+  }
+  return text;
+}
+
+}  // namespace census

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <absl/status/status.h>
+
+#include "census/v1/arguments.pb.h"
+
+namespace census {
+
+// Returns INVALID_ARGUMENT, naming the argument. The functions below need valid arguments.
+absl::Status ValidateArguments(const v1::Arguments& arguments);
+
+// The call's arrays in positional order, tuples flattened.
+std::vector<v1::Array> CallArrays(const v1::Arguments& arguments);
+
+// Such as "3/float/float32,2/bool/bool[2,4]". Empty if the call takes no array.
+std::string BucketKey(const v1::Arguments& arguments);
+
+// Equal for arguments that pass the same values, wherever these came from.
+std::string ArgumentsIdentity(const v1::Arguments& arguments);
+
+}  // namespace census

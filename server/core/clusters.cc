@@ -1,0 +1,174 @@
+#include "server/core/clusters.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+#include <string>
+#include <tuple>
+
+#include "server/core/result.h"
+
+namespace census {
+namespace {
+
+constexpr std::string_view kCaveat =
+    "Agreement on these inputs is not equivalence. Nothing here says which computation a paper "
+    "intended, and nothing reproduces a paper's results.";
+
+// Counts what a set of members is held by.
+class Holders {
+ public:
+  void Add(const v1::Member& member) {
+    for (const v1::Source& source : member.sources()) {
+      repositories_.insert(source.repository());
+      if (!source.paper().id().empty()) papers_.insert(source.paper().id());
+    }
+  }
+  int papers() const { return static_cast<int>(papers_.size()); }
+  int repositories() const { return static_cast<int>(repositories_.size()); }
+
+ private:
+  std::set<std::string> papers_;
+  std::set<std::string> repositories_;
+};
+
+auto PlaceOf(const wire::Result& result) {
+  const v1::Member& member = result.member();
+  const v1::Source& source =
+      member.sources().empty() ? v1::Source::default_instance() : member.sources(0);
+  return std::tie(source.repository(), source.path(), member.id());
+}
+
+double LargestDifference(std::span<const wire::Result> members) {
+  double largest = 0;
+  for (int i = 0; i < members.front().values_size(); ++i) {
+    double low = members.front().values(i);
+    double high = low;
+    for (const wire::Result& member : members) {
+      if (i >= member.values_size()) continue;
+      low = std::min(low, member.values(i));
+      high = std::max(high, member.values(i));
+    }
+    if (std::isfinite(high - low)) largest = std::max(largest, high - low);
+  }
+  return largest;
+}
+
+// Groups of equal size stay in the order of their keys.
+template <typename Groups>
+void SortLargestFirst(Groups& groups) {
+  std::stable_sort(groups.begin(), groups.end(), [](const auto& a, const auto& b) {
+    return a.implementation_count() > b.implementation_count();
+  });
+}
+
+v1::Bucket AssembleBucket(const std::string& key, std::vector<wire::Result> members) {
+  v1::Bucket bucket;
+  bucket.set_key(key);
+  bucket.set_implementation_count(static_cast<int>(members.size()));
+  Holders holders;
+  std::map<std::pair<std::string, std::string>, std::vector<wire::Result>> clusters;
+  for (wire::Result& result : members) {
+    const v1::Member& member = result.member();
+    holders.Add(member);
+    auto& cluster = clusters[{member.output().digest(), ProfileKey(member.profile())}];
+    cluster.push_back(std::move(result));
+  }
+  bucket.set_paper_count(holders.papers());
+  for (const auto& [_, cluster] : clusters) *bucket.add_clusters() = AssembleCluster(cluster);
+  SortLargestFirst(*bucket.mutable_clusters());
+  return bucket;
+}
+
+void TallyNotCompared(v1::Census& census) {
+  std::map<std::pair<v1::Outcome, std::string>, int> counts;
+  for (const v1::Member& member : census.not_compared()) {
+    const bool raised = member.outcome() == v1::OUTCOME_RAISED;
+    ++counts[{member.outcome(), raised ? member.failure().exception() : ""}];
+  }
+  auto& tallies = *census.mutable_not_compared_tallies();
+  for (const auto& [reason, count] : counts) {
+    v1::Tally& tally = *tallies.Add();
+    tally.set_outcome(reason.first);
+    tally.set_exception(reason.second);
+    tally.set_count(count);
+  }
+  std::stable_sort(tallies.begin(), tallies.end(),
+                   [](const v1::Tally& a, const v1::Tally& b) { return a.count() > b.count(); });
+}
+
+v1::Summary Summarize(const v1::Census& census) {
+  v1::Summary summary;
+  Holders holders;
+  for (const v1::Bucket& bucket : census.buckets()) {
+    summary.set_implementation_count(summary.implementation_count() +
+                                     bucket.implementation_count());
+    summary.set_output_count(summary.output_count() + bucket.clusters_size());
+    for (const v1::Cluster& cluster : bucket.clusters()) {
+      for (const v1::Member& member : cluster.members()) {
+        holders.Add(member);
+        if (member.form() == v1::FORM_CLASS) summary.set_class_count(summary.class_count() + 1);
+      }
+    }
+  }
+  summary.set_examined_count(summary.implementation_count() + census.not_compared_size());
+  summary.set_bucket_count(census.buckets_size());
+  summary.set_paper_count(holders.papers());
+  summary.set_repository_count(holders.repositories());
+  return summary;
+}
+
+}  // namespace
+
+v1::Cluster AssembleCluster(std::span<const wire::Result> members) {
+  const v1::Member& first = members.front().member();
+  v1::Cluster cluster;
+  cluster.set_id(first.cluster_id());
+  cluster.set_bucket(first.bucket());
+  cluster.set_digest(first.output().digest());
+  *cluster.mutable_profile() = first.profile();
+  *cluster.mutable_shape() = first.output().shape();
+  cluster.set_dtype(first.output().dtype());
+  *cluster.mutable_values() = first.output().values();
+  cluster.set_container(first.output().container());
+  cluster.set_largest_difference(LargestDifference(members));
+  Holders holders;
+  for (const wire::Result& result : members) {
+    holders.Add(result.member());
+    *cluster.add_members() = result.member();
+  }
+  cluster.set_implementation_count(cluster.members_size());
+  cluster.set_paper_count(holders.papers());
+  return cluster;
+}
+
+v1::Census AssembleCensus(const v1::CensusEntry& entry, std::vector<wire::Result> members) {
+  v1::Census census;
+  census.set_name(entry.name());
+  census.set_battery(entry.battery());
+  *census.mutable_update_time() = entry.update_time();
+  census.set_caveat(kCaveat);
+
+  std::ranges::sort(members, {}, PlaceOf);
+  std::map<std::string, v1::Profile> profiles;
+  std::map<std::string, std::vector<wire::Result>> buckets;
+  for (wire::Result& result : members) {
+    if (result.member().outcome() != v1::OUTCOME_COMPARED) {
+      *census.add_not_compared() = std::move(*result.mutable_member());
+      continue;
+    }
+    profiles[ProfileKey(result.member().profile())] = result.member().profile();
+    auto& bucket = buckets[result.member().bucket()];
+    bucket.push_back(std::move(result));
+  }
+  for (const auto& [_, profile] : profiles) *census.add_profiles() = profile;
+  for (auto& [key, bucket] : buckets)
+    *census.add_buckets() = AssembleBucket(key, std::move(bucket));
+  SortLargestFirst(*census.mutable_buckets());
+  TallyNotCompared(census);
+  *census.mutable_summary() = Summarize(census);
+  return census;
+}
+
+}  // namespace census

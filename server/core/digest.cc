@@ -1,0 +1,58 @@
+#include "server/core/digest.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <vector>
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include "server/core/battery.h"
+#include "server/core/limits.h"
+#include "server/core/sha256.h"
+
+namespace census {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "digests hash little-endian doubles");
+
+uint64_t RoundedBits(double value) {
+  if (std::isnan(value)) return 0x7FF8000000000000;
+  // Adding zero turns -0 into +0.
+  return std::bit_cast<uint64_t>((std::rint(value * battery::kRounding) / battery::kRounding) +
+                                 0.0);
+}
+
+}  // namespace
+
+absl::Status ValidateOutput(const wire::RawOutput& output) {
+  if (std::ranges::count(output.structure(), '*') != output.arrays_size()) {
+    return absl::InvalidArgumentError("the output's structure doesn't match its arrays");
+  }
+  for (const wire::RawArray& array : output.arrays()) {
+    int64_t elements = 1;
+    for (const int size : array.shape()) {
+      if (size < 0) return absl::InvalidArgumentError("an output has a negative size");
+      elements = std::min(elements * size, limits::kElements + 1);
+    }
+    if (elements != array.values_size()) {
+      return absl::InvalidArgumentError("an output doesn't fill its shape");
+    }
+  }
+  return absl::OkStatus();
+}
+
+std::string DigestOf(const wire::RawOutput& output) {
+  Sha256 hash;
+  hash.Add(output.structure());
+  for (const wire::RawArray& array : output.arrays()) {
+    std::vector<uint64_t> bits(array.values_size());
+    std::ranges::transform(array.values(), bits.begin(), RoundedBits);
+    hash.Add(absl::StrCat("[", absl::StrJoin(array.shape(), ","), "]"));
+    hash.Add({reinterpret_cast<const char*>(bits.data()), bits.size() * sizeof(uint64_t)});
+  }
+  return Shorten(hash.Finish());
+}
+
+}  // namespace census

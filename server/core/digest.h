@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include <absl/status/status.h>
+
+#include "server/core/messages.h"
+
+namespace census {
+
+// Checks that an output from a worker is well formed: every array fills its shape, and the
+// structure has one place for each.
+absl::Status ValidateOutput(const wire::RawOutput& output);
+
+// Twelve hex digits over the structure, shapes and rounded values of a valid output.
+std::string DigestOf(const wire::RawOutput& output);
+
+}  // namespace census

@@ -1,0 +1,28 @@
+// Fixed limits. docs/api.md lists them for users.
+
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace census::limits {
+
+inline constexpr size_t kMiB = size_t{1} << 20U;
+
+inline constexpr size_t kFileBytes = 1024 * kMiB;
+inline constexpr size_t kRequestBytes = 64 * kMiB;
+inline constexpr int kFilesPerSubmission = 200'000;
+inline constexpr int kJobsPerSubmission = 50'000;
+inline constexpr size_t kNameBytes = 256;
+inline constexpr size_t kPathBytes = 1024;
+inline constexpr size_t kExpressionBytes = 16384;
+inline constexpr int kArrayRank = 8;
+inline constexpr int kTupleDepth = 8;
+// Of one input array, and of all outputs of a call together.
+inline constexpr int64_t kElements = int64_t{1} << 22U;
+// How many values of an output are stored. Digests cover all of them.
+inline constexpr int kRecordedValues = 4096;
+inline constexpr size_t kFrameBytes = 96 * kMiB;
+inline constexpr size_t kLogBytes = 4096;
+
+}  // namespace census::limits

@@ -1,0 +1,105 @@
+#include "server/core/result.h"
+
+#include <algorithm>
+
+#include <absl/strings/str_cat.h>
+
+#include "server/core/arguments.h"
+#include "server/core/battery.h"
+#include "server/core/digest.h"
+#include "server/core/limits.h"
+#include "server/core/sha256.h"
+
+namespace census {
+namespace {
+
+constexpr int kShownValues = 8;
+constexpr size_t kIdDigits = 16;
+
+absl::Status ValidateAnswer(const wire::Answer& answer) {
+  if (!v1::Outcome_IsValid(answer.outcome()) || answer.outcome() == v1::OUTCOME_COMPARED ||
+      answer.outcome() == v1::OUTCOME_FIXTURE_ONLY) {
+    return absl::InvalidArgumentError("the outcome is not for a job to decide");
+  }
+  absl::Status status = ValidateArguments(answer.arguments());
+  status.Update(ValidateOutput(answer.output()));
+  return status;
+}
+
+v1::Output Describe(const wire::RawOutput& raw) {
+  const wire::RawArray& first = raw.arrays(0);
+  v1::Output output;
+  output.set_digest(DigestOf(raw));
+  *output.mutable_shape() = first.shape();
+  output.set_dtype(first.dtype());
+  output.set_container(raw.container());
+  output.mutable_values()->Add(
+      first.values().begin(), first.values().begin() + std::min(kShownValues, first.values_size()));
+  return output;
+}
+
+}  // namespace
+
+wire::Result ResultOfFit(const wire::Answer& answer) {
+  wire::Result result;
+  v1::Member& member = *result.mutable_member();
+  if (const absl::Status status = ValidateAnswer(answer); !status.ok()) {
+    member.set_outcome(v1::OUTCOME_CRASHED);
+    member.mutable_failure()->set_message(absl::StrCat("malformed answer: ", status.message()));
+    return result;
+  }
+  member.set_outcome(answer.outcome());
+  if (answer.outcome() != v1::OUTCOME_UNSPECIFIED) *member.mutable_failure() = answer.failure();
+  *member.mutable_arguments() = answer.arguments();
+  *member.mutable_adaptations() = answer.adaptations();
+  return result;
+}
+
+wire::Result ResultOfRun(const wire::Answer& answer) {
+  wire::Result result = ResultOfFit(answer);
+  v1::Member& member = *result.mutable_member();
+  if (member.outcome() != v1::OUTCOME_UNSPECIFIED) return result;
+
+  if (answer.output().arrays().empty()) {
+    member.set_outcome(v1::OUTCOME_UNDIGESTED);
+    member.mutable_failure()->set_stage(v1::STAGE_CALL);
+    member.mutable_failure()->set_message(absl::StrCat("it returned ", answer.output().container(),
+                                                       ", which holds no array or number"));
+    return result;
+  }
+  *member.mutable_output() = Describe(answer.output());
+  member.set_bucket(BucketKey(member.arguments()));
+  member.set_outcome(member.bucket().empty() ? v1::OUTCOME_FIXTURE_ONLY : v1::OUTCOME_COMPARED);
+  for (const wire::RawArray& array : answer.output().arrays()) {
+    const int taken = std::min(limits::kRecordedValues - result.values_size(), array.values_size());
+    result.mutable_values()->Add(array.values().begin(), array.values().begin() + taken);
+  }
+  return result;
+}
+
+bool IsLimitOutcome(v1::Outcome outcome) {
+  return outcome == v1::OUTCOME_TIMED_OUT || outcome == v1::OUTCOME_OUT_OF_MEMORY ||
+         outcome == v1::OUTCOME_CRASHED;
+}
+
+void EnterInCensus(const wire::Implementation& implementation, const v1::Profile& profile,
+                   v1::Member& member) {
+  member.set_census(implementation.census());
+  member.set_code_sha(implementation.code_sha());
+  member.set_form(implementation.form());
+  member.set_battery(battery::Id());
+  *member.mutable_profile() = profile;
+  const std::string scope = HashOf({member.census(), member.battery(), ProfileKey(profile)});
+  member.set_id(HashOf({scope, member.code_sha(), ArgumentsIdentity(member.arguments())})
+                    .substr(0, kIdDigits));
+  if (member.outcome() == v1::OUTCOME_COMPARED) {
+    member.set_cluster_id(
+        HashOf({scope, member.bucket(), member.output().digest()}).substr(0, kIdDigits));
+  }
+}
+
+std::string ProfileKey(const v1::Profile& profile) {
+  return absl::StrCat(profile.torch_version(), "/", profile.device(), "/", profile.cpu_kernels());
+}
+
+}  // namespace census

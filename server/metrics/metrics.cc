@@ -1,0 +1,128 @@
+#include "server/metrics/metrics.h"
+
+#include <set>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/strip.h>
+#include <absl/synchronization/mutex.h>
+#include <prometheus/counter.h>
+#include <prometheus/gauge.h>
+#include <prometheus/histogram.h>
+#include <prometheus/registry.h>
+#include <prometheus/text_serializer.h>
+
+namespace census {
+namespace {
+
+using Counters = prometheus::Family<prometheus::Counter>;
+using Gauges = prometheus::Family<prometheus::Gauge>;
+using Histograms = prometheus::Family<prometheus::Histogram>;
+
+std::string LabelOf(v1::Outcome outcome) {
+  return absl::AsciiStrToLower(absl::StripPrefix(v1::Outcome_Name(outcome), "OUTCOME_"));
+}
+
+prometheus::Histogram& ForStep(Histograms& histograms, const std::string& step) {
+  return histograms.Add({{"step", step}},
+                        prometheus::Histogram::BucketBoundaries{0.005, 0.01, 0.025, 0.05, 0.1, 0.25,
+                                                                0.5, 1, 2.5, 5, 15, 60, 300, 1800});
+}
+
+}  // namespace
+
+struct Metrics::Series {
+  template <typename Builder>
+  auto& Add(Builder builder, const std::string& name, const std::string& help) {
+    return builder.Name("census_" + name).Help(help).Register(registry);
+  }
+  Counters& Counter(const std::string& name, const std::string& help) {
+    return Add(prometheus::BuildCounter(), name, help);
+  }
+  Gauges& Gauge(const std::string& name, const std::string& help) {
+    return Add(prometheus::BuildGauge(), name, help);
+  }
+  Histograms& Histogram(const std::string& name, const std::string& help) {
+    return Add(prometheus::BuildHistogram(), name, help);
+  }
+
+  prometheus::Registry registry;
+  Counters& submissions = Counter("submissions_total", "Submissions accepted.");
+  Counters& jobs = Counter("jobs_total", "Jobs finished, by outcome.");
+  Counters& restarts = Counter("worker_restarts_total", "Workers replaced after they died.");
+  Counters& cache_hits = Counter("cache_hits_total", "Fits and runs that were not repeated.");
+  Counters& rpcs = Counter("rpcs_total", "RPCs finished, by method and status code.");
+  Histograms& wait = Histogram("wait_seconds", "Time in a queue, by step.");
+  Histograms& run = Histogram("run_seconds", "Time on a worker, by step.");
+  Gauges& intake = Gauge("intake_depth", "Submissions waiting to be scanned, jobs to be fitted.");
+  Gauges& queues = Gauge("queue_depth", "Jobs waiting to run, by bucket.");
+  Gauges& workers = Gauge("workers", "Workers in the pool.");
+  Gauges& busy_workers = Gauge("busy_workers", "Workers that have a task.");
+  Gauges& members = Gauge("members", "Current members of all censuses.");
+  Gauges& clusters = Gauge("clusters", "Current clusters of all censuses.");
+
+  absl::Mutex scrape_mutex;
+  std::set<std::string> bucket_labels ABSL_GUARDED_BY(scrape_mutex);
+};
+
+Metrics::Metrics() : series_(std::make_unique<Series>()) {
+  // A rate needs a series from before its first event.
+  series_->submissions.Add({});
+  series_->restarts.Add({});
+  for (int outcome = v1::OUTCOME_COMPARED; outcome <= v1::Outcome_MAX; ++outcome) {
+    series_->jobs.Add({{"outcome", LabelOf(static_cast<v1::Outcome>(outcome))}});
+  }
+  for (const char* step : {"fit", "run"}) series_->cache_hits.Add({{"step", step}});
+  for (const char* step : {"scan", "fit", "run"}) {
+    ForStep(series_->wait, step);
+    ForStep(series_->run, step);
+  }
+}
+
+Metrics::~Metrics() = default;
+
+void Metrics::CountSubmission() { series_->submissions.Add({}).Increment(); }
+
+void Metrics::CountJob(v1::Outcome outcome) {
+  series_->jobs.Add({{"outcome", LabelOf(outcome)}}).Increment();
+}
+
+void Metrics::CountWorkerRestart() { series_->restarts.Add({}).Increment(); }
+
+void Metrics::CountRpc(const std::string& method, const std::string& code) {
+  series_->rpcs.Add({{"method", method}, {"code", code}}).Increment();
+}
+
+void Metrics::CountCacheHit(const std::string& step) {
+  series_->cache_hits.Add({{"step", step}}).Increment();
+}
+
+void Metrics::ObserveWait(const std::string& step, absl::Duration time) {
+  ForStep(series_->wait, step).Observe(absl::ToDoubleSeconds(time));
+}
+
+void Metrics::ObserveRun(const std::string& step, absl::Duration time) {
+  ForStep(series_->run, step).Observe(absl::ToDoubleSeconds(time));
+}
+
+std::string Metrics::Render(const Levels& levels) {
+  Series& series = *series_;
+  const absl::MutexLock lock(series.scrape_mutex);
+  std::map<std::string, size_t> depths = {{"other", 0}};
+  for (const auto& [bucket, depth] : levels.waiting_by_bucket) {
+    if (series.bucket_labels.size() < kMaxBucketLabels) series.bucket_labels.insert(bucket);
+    depths[series.bucket_labels.contains(bucket) ? bucket : "other"] += depth;
+  }
+  for (const std::string& bucket : series.bucket_labels) depths.try_emplace(bucket, 0);
+  for (const auto& [bucket, depth] : depths) {
+    series.queues.Add({{"bucket", bucket}}).Set(static_cast<double>(depth));
+  }
+  series.intake.Add({{"step", "scan"}}).Set(static_cast<double>(levels.waiting_scans));
+  series.intake.Add({{"step", "fit"}}).Set(static_cast<double>(levels.waiting_fits));
+  series.workers.Add({}).Set(levels.workers);
+  series.busy_workers.Add({}).Set(levels.busy_workers);
+  series.members.Add({}).Set(static_cast<double>(levels.members));
+  series.clusters.Add({}).Set(static_cast<double>(levels.clusters));
+  return prometheus::TextSerializer().Serialize(series.registry.Collect());
+}
+
+}  // namespace census

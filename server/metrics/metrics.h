@@ -1,0 +1,51 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include <absl/time/time.h>
+
+#include "census/v1/census.pb.h"
+
+namespace census {
+
+// What /metrics shows. docs/api.md lists the series. Thread-safe.
+class Metrics {
+ public:
+  // Submitted code chooses bucket keys, so only this many become label values. The rest are
+  // "other".
+  static constexpr size_t kMaxBucketLabels = 32;
+
+  // The values that are read when a scrape comes, rather than counted as things happen.
+  struct Levels {
+    size_t waiting_scans = 0;
+    size_t waiting_fits = 0;
+    std::map<std::string, size_t> waiting_by_bucket;
+    int workers = 0;
+    int busy_workers = 0;
+    int64_t members = 0;
+    int64_t clusters = 0;
+  };
+
+  Metrics();
+  ~Metrics();
+
+  void CountSubmission();
+  void CountJob(v1::Outcome outcome);
+  void CountWorkerRestart();
+  void CountRpc(const std::string& method, const std::string& code);
+  // A step is "scan", "fit" or "run".
+  void CountCacheHit(const std::string& step);
+  void ObserveWait(const std::string& step, absl::Duration time);
+  void ObserveRun(const std::string& step, absl::Duration time);
+
+  // In Prometheus's text format.
+  std::string Render(const Levels& levels);
+
+ private:
+  struct Series;
+  std::unique_ptr<Series> series_;
+};
+
+}  // namespace census

@@ -1,0 +1,81 @@
+#include "server/scheduler/backlog.h"
+
+#include <algorithm>
+
+#include <absl/strings/str_cat.h>
+
+#include "server/core/arguments.h"
+
+namespace census {
+
+std::string NameOf(Step step) {
+  static constexpr std::array kNames = {"scan", "fit", "run"};
+  return kNames.at(static_cast<size_t>(step));
+}
+
+absl::Status Backlog::CheckRoom() const {
+  const absl::MutexLock lock(mutex_);
+  const size_t scans = Queue(Step::kScan).size();
+  const size_t fits = Queue(Step::kFit).size();
+  if (scans < options_.max_scans && fits < options_.max_fits) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat("the server is full: ", scans,
+                                                   " submissions and ", fits,
+                                                   " jobs are waiting. Try again later."));
+}
+
+void Backlog::Push(Task task) {
+  const absl::MutexLock lock(mutex_);
+  PushLocked(std::move(task));
+}
+
+void Backlog::PushLocked(Task task) {
+  const std::string lane = task.submission_id;
+  // A run that comes back waits with the fits, so that no bucket outgrows its capacity.
+  const Step queue = std::min(task.step, Step::kFit);
+  queues_.at(static_cast<size_t>(queue)).Push(lane, std::move(task));
+}
+
+std::optional<Task> Backlog::PushRun(Task task) {
+  const std::string bucket = BucketKey(task.arguments);
+  const absl::MutexLock lock(mutex_);
+  return queues_.at(static_cast<size_t>(Step::kRun))
+      .PushBounded(bucket.empty() ? "none" : bucket, std::move(task), options_.bucket_capacity);
+}
+
+std::optional<Task> Backlog::Pop(const std::stop_token& stop, absl::Duration patience) {
+  // Unlocking makes the mutex look at its waiters' conditions again.
+  const std::stop_callback wake(stop, [this] { const absl::MutexLock lock(mutex_); });
+  const auto ready = [&]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
+    return stop.stop_requested() || !std::ranges::all_of(queues_, &FairQueue<Task>::empty);
+  };
+  const absl::MutexLock lock(mutex_);
+  if (!mutex_.AwaitWithTimeout(absl::Condition(&ready), patience) || stop.stop_requested()) {
+    return std::nullopt;
+  }
+  while (true) {
+    FairQueue<Task>& queue = queues_.at(turn_++ % queues_.size());
+    if (!queue.empty()) return queue.Pop();
+  }
+}
+
+bool Backlog::Claim(const std::string& key, const Task& task) {
+  const absl::MutexLock lock(mutex_);
+  const auto [entry, first] = followers_.try_emplace(key);
+  if (!first) entry->second.push_back(task);
+  return first;
+}
+
+void Backlog::Release(const std::string& key) {
+  const absl::MutexLock lock(mutex_);
+  auto entry = followers_.extract(key);
+  for (Task& task : entry.mapped()) PushLocked(std::move(task));
+}
+
+Metrics::Levels Backlog::Levels() const {
+  const absl::MutexLock lock(mutex_);
+  return {.waiting_scans = Queue(Step::kScan).size(),
+          .waiting_fits = Queue(Step::kFit).size(),
+          .waiting_by_bucket = Queue(Step::kRun).Depths()};
+}
+
+}  // namespace census

@@ -1,0 +1,85 @@
+// The work that waits for a worker. It mirrors what the store lists as unfinished, and is rebuilt
+// from that at start.
+//
+// Steps take turns; within the fit, submissions do; within the run, buckets do.
+
+#pragma once
+
+#include <array>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/synchronization/mutex.h>
+#include <absl/time/clock.h>
+
+#include "census/v1/arguments.pb.h"
+#include "server/metrics/metrics.h"
+#include "server/scheduler/fair_queue.h"
+
+namespace census {
+
+enum class Step : uint8_t { kScan, kFit, kRun };
+
+std::string NameOf(Step step);
+
+struct Task {
+  Step step = Step::kScan;
+  std::string submission_id;
+  // For a fit or a run.
+  int64_t job_id = 0;
+  // For a run.
+  v1::Arguments arguments;
+  absl::Time queued_at = absl::Now();
+};
+
+// Thread-safe.
+class Backlog {
+ public:
+  struct Options {
+    size_t max_scans = 1'000;
+    size_t max_fits = 100'000;
+    // At least 1.
+    size_t bucket_capacity = 1'000;
+  };
+
+  explicit Backlog(Options options) : options_(options) {}
+
+  // Returns RESOURCE_EXHAUSTED while no new submission should be accepted.
+  absl::Status CheckRoom() const;
+
+  // Queues work that has been accepted, so it never refuses.
+  void Push(Task task);
+
+  // Queues a run in its bucket. A full bucket hands back its oldest run, which the caller must do
+  // itself: that slows the fits down to the pace of the runs, and drops nothing.
+  std::optional<Task> PushRun(Task task);
+
+  // Returns nothing after `patience`, or once `stop` is requested.
+  std::optional<Task> Pop(const std::stop_token& stop, absl::Duration patience);
+
+  // Returns true if the caller is to do the work named `key`, and then to Release it. Otherwise
+  // another worker is at it, and `task` is queued again when that one is done.
+  bool Claim(const std::string& key, const Task& task);
+  void Release(const std::string& key);
+
+  // Fills in the depths.
+  Metrics::Levels Levels() const;
+
+ private:
+  void PushLocked(Task task) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  const FairQueue<Task>& Queue(Step step) const ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
+    return queues_.at(static_cast<size_t>(step));
+  }
+
+  const Options options_;
+  mutable absl::Mutex mutex_;
+  // One per step.
+  std::array<FairQueue<Task>, 3> queues_ ABSL_GUARDED_BY(mutex_);
+  size_t turn_ ABSL_GUARDED_BY(mutex_) = 0;
+  absl::flat_hash_map<std::string, std::vector<Task>> followers_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace census

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/synchronization/mutex.h>
+
+#include "server/scheduler/backlog.h"
+#include "server/scheduler/examiner.h"
+#include "server/store/store.h"
+
+namespace census {
+
+// Accepts submissions, and works them off on a pool of workers, a thread each. Thread-safe.
+class Scheduler {
+ public:
+  struct Options {
+    int workers = 1;
+    absl::Duration default_timeout = absl::Seconds(60);
+    Backlog::Options backlog;
+    Examiner::Options examiner;
+  };
+
+  // Returns once the workers are warm, and takes up what the store lists as unfinished.
+  static absl::StatusOr<std::unique_ptr<Scheduler>> Create(const Options& options, Store& store,
+                                                           Metrics& metrics);
+
+  Scheduler(Options options, Store& store, Metrics& metrics);
+  // Kills the running jobs. They stay in the store for the next start.
+  ~Scheduler();
+
+  // Requires a valid request whose files are stored.
+  absl::StatusOr<v1::Submission> Submit(const v1::SubmitRequest& request);
+  absl::StatusOr<v1::Submission> Cancel(const std::string& submission_id);
+
+  const Options& options() const { return options_; }
+  // What the workers said when they started.
+  const wire::Hello& hello() const { return hello_; }
+  // Fills in the depths and the workers.
+  Metrics::Levels Levels() const;
+
+ private:
+  struct Running {
+    std::string submission_id;
+    std::stop_source stop;
+  };
+
+  absl::Status StartWorkers();
+  absl::Status Resume();
+  void Serve(const std::stop_token& shutdown, Examiner& examiner);
+  std::optional<Task> Perform(const Task& task, const std::stop_token& shutdown,
+                              Examiner& examiner);
+
+  const Options options_;
+  Store& store_;
+  Metrics& metrics_;
+  Backlog backlog_;
+  wire::Hello hello_;
+
+  // Makes looking for a repeat, checking for room and creating one step.
+  absl::Mutex intake_mutex_;
+  mutable absl::Mutex mutex_;
+  absl::flat_hash_map<const Examiner*, Running> running_ ABSL_GUARDED_BY(mutex_);
+
+  std::vector<std::unique_ptr<Examiner>> examiners_;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace census

@@ -1,0 +1,98 @@
+#include "server/store/files.h"
+
+#include <set>
+
+#include <absl/strings/str_cat.h>
+
+#include "server/core/limits.h"
+#include "server/core/status_macros.h"
+
+namespace census {
+namespace {
+
+constexpr size_t kBatchBytes = 8 * limits::kMiB;
+constexpr size_t kHashDigits = 64;
+
+absl::StatusOr<std::string> Lookup(Database& database, std::string_view query,
+                                   std::string_view sha256) {
+  return database.Read([&](Transaction& sql) {
+    Rows rows = sql.Query(query, sha256);
+    if (!rows.Next()) Abort(absl::NotFoundError(absl::StrCat("nothing is stored as ", sha256)));
+    return rows.Text(0);
+  });
+}
+
+}  // namespace
+
+absl::Status Files::Upload::Add(const std::string& sha256, std::string data, bool last) {
+  if (!open_) open_ = OpenFile{.sha256 = sha256};
+  if (sha256 != open_->sha256) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the file ", open_->sha256, " had no last chunk before the next file began"));
+  }
+  open_->size += data.size();
+  if (open_->size > limits::kFileBytes) {
+    return absl::InvalidArgumentError(absl::StrCat("the file ", sha256, " is over the limit of ",
+                                                   limits::kFileBytes / limits::kMiB, " MiB"));
+  }
+  open_->hash.Add(data);
+  std::string chunk = Sha256().Add(data).Finish();
+  open_->chunks += chunk;
+  pending_bytes_ += data.size() + kHashDigits;
+  pending_chunks_.emplace_back(std::move(chunk), std::move(data));
+  if (last) {
+    if (const std::string actual = open_->hash.Finish(); actual != sha256) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("a file was announced as '", sha256, "', but its SHA-256 is ", actual));
+    }
+    pending_files_.emplace_back(sha256, std::move(open_->chunks));
+    open_.reset();
+    ++file_count_;
+  }
+  return pending_bytes_ < kBatchBytes ? absl::OkStatus() : Commit();
+}
+
+absl::StatusOr<int> Files::Upload::Finish() {
+  RETURN_IF_ERROR(Commit());
+  if (open_) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the upload ended inside the file ", open_->sha256));
+  }
+  return file_count_;
+}
+
+absl::Status Files::Upload::Commit() {
+  pending_bytes_ = 0;
+  return database_.Write([&](Transaction& sql) {
+    for (const auto& [sha256, data] : std::exchange(pending_chunks_, {})) {
+      sql.Execute("INSERT INTO chunks VALUES (?, ?) ON CONFLICT DO NOTHING", sha256, Blob{data});
+    }
+    for (const auto& [sha256, chunks] : std::exchange(pending_files_, {})) {
+      sql.Execute("INSERT INTO files VALUES (?, ?) ON CONFLICT DO NOTHING", sha256, chunks);
+    }
+  });
+}
+
+absl::StatusOr<std::vector<std::string>> Files::Missing(std::span<const std::string> sha256s) {
+  return database_.Read([&](Transaction& sql) {
+    std::vector<std::string> missing;
+    for (const std::string& sha256 : std::set(sha256s.begin(), sha256s.end())) {
+      if (!sql.Execute("SELECT 1 FROM files WHERE sha256 = ?", sha256)) missing.push_back(sha256);
+    }
+    return missing;
+  });
+}
+
+absl::Status Files::Read(const std::string& sha256,
+                         absl::FunctionRef<absl::Status(std::string, bool)> consume) {
+  ASSIGN_OR_RETURN(const std::string chunks,
+                   Lookup(database_, "SELECT chunks FROM files WHERE sha256 = ?", sha256));
+  for (size_t at = 0; at < chunks.size(); at += kHashDigits) {
+    ASSIGN_OR_RETURN(std::string data, Lookup(database_, "SELECT data FROM chunks WHERE sha256 = ?",
+                                              chunks.substr(at, kHashDigits)));
+    RETURN_IF_ERROR(consume(std::move(data), at + kHashDigits == chunks.size()));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace census

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "server/core/messages.h"
+#include "server/store/database.h"
+
+namespace census {
+
+// Finished fits and runs, by a hash of all that they depend on. Thread-safe.
+class ResultCache {
+ public:
+  explicit ResultCache(Database& database) : database_(database) {}
+
+  absl::StatusOr<std::optional<wire::Result>> Find(const std::string& key);
+  absl::Status Put(const std::string& key, const wire::Result& result);
+
+ private:
+  Database& database_;
+};
+
+}  // namespace census

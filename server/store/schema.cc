@@ -1,0 +1,101 @@
+#include "server/store/schema.h"
+
+#include <array>
+
+#include <absl/strings/str_cat.h>
+
+namespace census {
+namespace {
+
+// Step n takes the store from version n to n + 1. Never edit a released step: add one.
+// Each BLOB other than a chunk is the protobuf message that its comment names.
+constexpr std::array kMigrations = {R"sql(
+  CREATE TABLE chunks (sha256 TEXT PRIMARY KEY, data BLOB NOT NULL);
+  CREATE TABLE files (
+    sha256 TEXT PRIMARY KEY,
+    chunks TEXT NOT NULL       -- their hashes in order, end to end
+  );
+
+  CREATE TABLE submissions (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    id TEXT NOT NULL UNIQUE,
+    submitter TEXT NOT NULL,
+    request_id TEXT NOT NULL,
+    ended INTEGER NOT NULL,
+    submission BLOB NOT NULL   -- Submission
+  );
+  CREATE UNIQUE INDEX submissions_by_request ON submissions (submitter, request_id)
+    WHERE request_id != '';
+  CREATE INDEX submissions_unfinished ON submissions (number) WHERE ended = 0;
+  CREATE TABLE requests (
+    submission INTEGER PRIMARY KEY REFERENCES submissions,
+    request BLOB NOT NULL      -- SubmitRequest
+  );
+
+  -- Unfinished jobs only.
+  CREATE TABLE jobs (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    submission INTEGER NOT NULL REFERENCES submissions,
+    job BLOB NOT NULL          -- Job
+  );
+  CREATE INDEX jobs_by_submission ON jobs (submission);
+
+  CREATE TABLE cache (key TEXT PRIMARY KEY, result BLOB NOT NULL);  -- Result
+
+  CREATE TABLE censuses (
+    name TEXT NOT NULL,
+    battery TEXT NOT NULL,
+    update_time INTEGER NOT NULL,  -- microseconds since 1970
+    PRIMARY KEY (name, battery)
+  );
+  CREATE INDEX censuses_in_any_case ON censuses (lower(name));
+
+  CREATE TABLE members (
+    id TEXT PRIMARY KEY,
+    census TEXT NOT NULL,
+    battery TEXT NOT NULL,
+    cluster TEXT NOT NULL,     -- empty unless compared
+    present INTEGER NOT NULL,  -- some current source holds it
+    result BLOB NOT NULL       -- Result
+  );
+  CREATE INDEX members_by_census ON members (census, battery, id, cluster) WHERE present = 1;
+  CREATE INDEX members_by_cluster ON members (cluster) WHERE present = 1;
+
+  -- Superseded rows stay, as history.
+  CREATE TABLE sources (
+    key TEXT NOT NULL,         -- a hash of the census, the battery and what identifies a source
+    submission INTEGER NOT NULL REFERENCES submissions,
+    member TEXT NOT NULL REFERENCES members,
+    present INTEGER NOT NULL,
+    source BLOB NOT NULL,      -- Source
+    job BLOB NOT NULL,         -- Job, to run it again
+    PRIMARY KEY (key, submission, member)
+  );
+  CREATE INDEX sources_by_member ON sources (member) WHERE present = 1;
+
+  CREATE TABLE events (
+    cursor INTEGER PRIMARY KEY AUTOINCREMENT,
+    topic TEXT NOT NULL,       -- submission/ID or census/NAME
+    event BLOB NOT NULL        -- WatchSubmissionResponse or WatchCensusResponse
+  );
+  CREATE INDEX events_by_topic ON events (topic, cursor);
+)sql"};
+
+}  // namespace
+
+absl::Status Migrate(Database& database) {
+  return database.Write([](Transaction& sql) {
+    const auto version = static_cast<size_t>(sql.Integer("PRAGMA user_version"));
+    if (version > kMigrations.size()) {
+      Abort(absl::FailedPreconditionError(
+          absl::StrCat("the store has schema version ", version, ", and this censusd knows only ",
+                       kMigrations.size(), ". Use the newer censusd that wrote it.")));
+    }
+    for (size_t step = version; step < kMigrations.size(); ++step) {
+      sql.ExecuteScript(kMigrations.at(step));
+    }
+    sql.ExecuteScript(absl::StrCat("PRAGMA user_version = ", kMigrations.size()));
+  });
+}
+
+}  // namespace census

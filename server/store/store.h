@@ -1,0 +1,41 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "server/ipc/descriptor.h"
+#include "server/store/censuses.h"
+#include "server/store/database.h"
+#include "server/store/events.h"
+#include "server/store/files.h"
+#include "server/store/result_cache.h"
+#include "server/store/submissions.h"
+
+namespace census {
+
+// All that censusd keeps, in one SQLite file. Thread-safe.
+class Store {
+ public:
+  // Creates or migrates the store in `folder`, and keeps other servers out of it.
+  static absl::StatusOr<std::unique_ptr<Store>> Open(const std::filesystem::path& folder);
+
+  Store(Descriptor lock, std::unique_ptr<Database> database)
+      : lock_(std::move(lock)), database_(std::move(database)) {}
+
+  Files& files() { return files_; }
+  Events& events() { return events_; }
+  ResultCache& cache() { return cache_; }
+  Censuses& censuses() { return censuses_; }
+  Submissions& submissions() { return submissions_; }
+
+ private:
+  Descriptor lock_;
+  std::unique_ptr<Database> database_;
+  Files files_{*database_};
+  Events events_{*database_};
+  ResultCache cache_{*database_};
+  Censuses censuses_{*database_, events_};
+  Submissions submissions_{*database_, events_, censuses_};
+};
+
+}  // namespace census

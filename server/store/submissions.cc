@@ -1,0 +1,190 @@
+#include "server/store/submissions.h"
+
+#include <set>
+
+#include <absl/random/random.h>
+#include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
+#include <google/protobuf/util/message_differencer.h>
+#include <google/protobuf/util/time_util.h>
+
+namespace census {
+namespace {
+
+struct Stored {
+  int64_t number;
+  v1::Submission submission;
+};
+
+Stored Load(Transaction& sql, const std::string& id) {
+  Rows rows = sql.Query("SELECT number, submission FROM submissions WHERE id = ?", id);
+  if (!rows.Next()) Abort(absl::NotFoundError(absl::StrCat("there is no submission '", id, "'")));
+  return {.number = rows.Integer(0), .submission = rows.Parse<v1::Submission>(1)};
+}
+
+v1::SubmitRequest LoadRequest(Transaction& sql, int64_t number) {
+  Rows rows = sql.Query("SELECT request FROM requests WHERE submission = ?", number);
+  rows.Next();
+  return rows.Parse<v1::SubmitRequest>(0);
+}
+
+void Save(Transaction& sql, const v1::Submission& submission) {
+  sql.Execute("UPDATE submissions SET ended = ?, submission = ? WHERE id = ?", HasEnded(submission),
+              submission, submission.id());
+}
+
+google::protobuf::Timestamp Now() {
+  return google::protobuf::util::TimeUtil::MicrosecondsToTimestamp(absl::ToUnixMicros(absl::Now()));
+}
+
+std::string NewId() {
+  absl::BitGen random;
+  return absl::StrCat(absl::Hex(absl::Uniform<uint64_t>(random), absl::kZeroPad16));
+}
+
+}  // namespace
+
+bool HasEnded(const v1::Submission& submission) {
+  return submission.state() != v1::SUBMISSION_STATE_QUEUED &&
+         submission.state() != v1::SUBMISSION_STATE_RUNNING;
+}
+
+void Submissions::Publish(Transaction& sql, v1::Submission& submission) {
+  if (HasEnded(submission)) *submission.mutable_end_time() = Now();
+  Save(sql, submission);
+  v1::WatchSubmissionResponse event;
+  *event.mutable_submission() = submission;
+  events_.Append(sql, Events::SubmissionTopic(submission.id()), event);
+}
+
+absl::StatusOr<std::optional<v1::Submission>> Submissions::FindRepeat(
+    const v1::SubmitRequest& request) {
+  return database_.Read([&](Transaction& sql) -> std::optional<v1::Submission> {
+    Rows rows = sql.Query(
+        "SELECT number, submission FROM submissions "
+        "WHERE submitter = '' AND request_id = ? AND request_id != ''",
+        request.request_id());
+    if (!rows.Next()) return std::nullopt;
+    if (!google::protobuf::util::MessageDifferencer::Equals(LoadRequest(sql, rows.Integer(0)),
+                                                            request)) {
+      Abort(absl::AlreadyExistsError(absl::StrCat("the request id '", request.request_id(),
+                                                  "' was used for a different request")));
+    }
+    return rows.Parse<v1::Submission>(1);
+  });
+}
+
+absl::StatusOr<v1::Submission> Submissions::Create(const v1::SubmitRequest& request) {
+  return database_.Write([&](Transaction& sql) {
+    v1::Submission submission;
+    submission.set_id(NewId());
+    submission.set_state(v1::SUBMISSION_STATE_QUEUED);
+    *submission.mutable_create_time() = Now();
+    const int64_t number = sql.Integer(
+        "INSERT INTO submissions (id, submitter, request_id, ended, submission) "
+        "VALUES (?, '', ?, 0, ?) RETURNING number",
+        submission.id(), request.request_id(), submission);
+    sql.Execute("INSERT INTO requests VALUES (?, ?)", number, request);
+    Publish(sql, submission);
+    return submission;
+  });
+}
+
+absl::StatusOr<v1::Submission> Submissions::Get(const std::string& id) {
+  return database_.Read([&](Transaction& sql) { return Load(sql, id).submission; });
+}
+
+absl::StatusOr<v1::SubmitRequest> Submissions::GetRequest(const std::string& id) {
+  return database_.Read([&](Transaction& sql) { return LoadRequest(sql, Load(sql, id).number); });
+}
+
+absl::StatusOr<std::vector<Submissions::Unfinished>> Submissions::ListUnfinished() {
+  return database_.Read([](Transaction& sql) {
+    std::vector<Unfinished> all;
+    for (Rows rows = sql.Query(
+             "SELECT number, submission FROM submissions WHERE ended = 0 ORDER BY number");
+         rows.Next();) {
+      Unfinished& unfinished = all.emplace_back(rows.Parse<v1::Submission>(1));
+      for (Rows jobs =
+               sql.Query("SELECT id FROM jobs WHERE submission = ? ORDER BY id", rows.Integer(0));
+           jobs.Next();) {
+        unfinished.jobs.push_back(jobs.Integer(0));
+      }
+    }
+    return all;
+  });
+}
+
+absl::StatusOr<std::vector<int64_t>> Submissions::Start(const std::string& id,
+                                                        std::span<const wire::Job> jobs,
+                                                        const wire::ScanSummary& summary) {
+  return database_.Write([&](Transaction& sql) {
+    std::vector<int64_t> ids;
+    auto [number, submission] = Load(sql, id);
+    if (submission.state() != v1::SUBMISSION_STATE_QUEUED) return ids;
+
+    std::set<std::string> censuses;
+    for (const wire::Job& job : jobs) {
+      censuses.insert(job.implementation().census());
+      ids.push_back(sql.Integer("INSERT INTO jobs (submission, job) VALUES (?, ?) RETURNING id",
+                                number, job));
+    }
+    submission.mutable_censuses()->Add(censuses.begin(), censuses.end());
+    *submission.mutable_unknown_names() = summary.unknown_names();
+    submission.set_job_count(static_cast<int>(jobs.size()));
+    submission.set_state(jobs.empty() ? v1::SUBMISSION_STATE_DONE : v1::SUBMISSION_STATE_RUNNING);
+    Publish(sql, submission);
+    return ids;
+  });
+}
+
+absl::StatusOr<std::optional<wire::Job>> Submissions::FindJob(int64_t job_id) {
+  return database_.Read([&](Transaction& sql) -> std::optional<wire::Job> {
+    Rows rows = sql.Query("SELECT job FROM jobs WHERE id = ?", job_id);
+    if (!rows.Next()) return std::nullopt;
+    return rows.Parse<wire::Job>(0);
+  });
+}
+
+absl::StatusOr<bool> Submissions::FinishJob(int64_t job_id, const wire::Result& result) {
+  return database_.Write([&](Transaction& sql) {
+    wire::Job job;
+    {
+      Rows rows = sql.Query("DELETE FROM jobs WHERE id = ? RETURNING job", job_id);
+      if (!rows.Next()) return false;
+      job = rows.Parse<wire::Job>(0);
+    }
+    auto [number, submission] = Load(sql, job.source().submission_id());
+    censuses_.Enter(sql, number, job, result);
+
+    v1::WatchSubmissionResponse event;
+    *event.mutable_member() = result.member();
+    *event.mutable_member()->add_sources() = job.source();
+    events_.Append(sql, Events::SubmissionTopic(submission.id()), event);
+
+    submission.set_finished_job_count(submission.finished_job_count() + 1);
+    if (submission.finished_job_count() < submission.job_count()) {
+      Save(sql, submission);
+    } else {
+      submission.set_state(v1::SUBMISSION_STATE_DONE);
+      Publish(sql, submission);
+    }
+    return true;
+  });
+}
+
+absl::StatusOr<v1::Submission> Submissions::End(const std::string& id, v1::SubmissionState state,
+                                                std::string_view error) {
+  return database_.Write([&](Transaction& sql) {
+    Stored stored = Load(sql, id);
+    if (!HasEnded(stored.submission)) {
+      sql.Execute("DELETE FROM jobs WHERE submission = ?", stored.number);
+      stored.submission.set_state(state);
+      stored.submission.set_error(error);
+      Publish(sql, stored.submission);
+    }
+    return stored.submission;
+  });
+}
+
+}  // namespace census

@@ -1,0 +1,64 @@
+// Submissions and their unfinished jobs.
+//
+// Each step is one transaction that also appends its events, and is a no-op if it was taken before
+// or the submission has ended. So after a crash it is safe to do again whatever is still listed.
+
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "census/v1/service.pb.h"
+#include "server/core/messages.h"
+#include "server/store/censuses.h"
+#include "server/store/database.h"
+#include "server/store/events.h"
+
+namespace census {
+
+// Thread-safe. Look-ups by id return NOT_FOUND.
+class Submissions {
+ public:
+  struct Unfinished {
+    v1::Submission submission;
+    std::vector<int64_t> jobs;
+  };
+
+  Submissions(Database& database, Events& events, Censuses& censuses)
+      : database_(database), events_(events), censuses_(censuses) {}
+
+  // The submission that this request made before, if any. Returns ALREADY_EXISTS if its request id
+  // was used for another request.
+  absl::StatusOr<std::optional<v1::Submission>> FindRepeat(const v1::SubmitRequest& request);
+  absl::StatusOr<v1::Submission> Create(const v1::SubmitRequest& request);
+
+  absl::StatusOr<v1::Submission> Get(const std::string& id);
+  absl::StatusOr<v1::SubmitRequest> GetRequest(const std::string& id);
+  // Oldest first.
+  absl::StatusOr<std::vector<Unfinished>> ListUnfinished();
+
+  // Records what the scan found, and returns the jobs' ids.
+  absl::StatusOr<std::vector<int64_t>> Start(const std::string& id, std::span<const wire::Job> jobs,
+                                             const wire::ScanSummary& summary);
+  // Nothing if the job has finished or was cancelled.
+  absl::StatusOr<std::optional<wire::Job>> FindJob(int64_t job_id);
+  // Returns whether this call finished the job.
+  absl::StatusOr<bool> FinishJob(int64_t job_id, const wire::Result& result);
+  // Drops the unfinished jobs.
+  absl::StatusOr<v1::Submission> End(const std::string& id, v1::SubmissionState state,
+                                     std::string_view error = "");
+
+ private:
+  // Saves a submission whose state has changed.
+  void Publish(Transaction& sql, v1::Submission& submission);
+
+  Database& database_;
+  Events& events_;
+  Censuses& censuses_;
+};
+
+bool HasEnded(const v1::Submission& submission);
+
+}  // namespace census

@@ -1,0 +1,29 @@
+pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp>=2.6)
+
+# Python's torch knows where its own headers and libraries are. Torch's CMake package would also
+# put the working directory on the RPATH.
+execute_process(
+  COMMAND ${Python_EXECUTABLE} -c
+    "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])"
+  OUTPUT_VARIABLE torch_root OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+add_library(census_torch INTERFACE)
+target_include_directories(census_torch SYSTEM INTERFACE
+  ${torch_root}/include ${torch_root}/include/torch/csrc/api/include)
+foreach(name c10 torch_cpu torch_python)
+  find_library(${name}_library ${name} HINTS ${torch_root}/lib REQUIRED)
+  target_link_libraries(census_torch INTERFACE ${${name}_library})
+endforeach()
+
+add_library(census_sandbox STATIC sandbox.cc syscall_filter.cc)
+target_link_libraries(census_sandbox PUBLIC census_ipc PRIVATE PkgConfig::seccomp)
+
+add_executable(census-worker
+  interpreter.cc job.cc main.cc python_bridge.cc python_subject.cc script_arguments.cc
+  script_subject.cc server_link.cc tensors.cc zygote.cc)
+target_link_libraries(census-worker PRIVATE census_sandbox census_torch Python::Python)
+target_compile_definitions(census-worker PRIVATE CENSUS_PYTHON="${Python_EXECUTABLE}")
+set_target_properties(census-worker PROPERTIES CXX_VISIBILITY_PRESET hidden)
+
+# The worker looks for its Python package in ../lib/census.
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/python ${PROJECT_BINARY_DIR}/lib/census SYMBOLIC)

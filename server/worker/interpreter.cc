@@ -1,0 +1,93 @@
+#include "server/worker/interpreter.h"
+
+#include <unistd.h>
+
+#include <absl/strings/str_cat.h>
+#include <pybind11/embed.h>
+#include <pybind11/stl.h>
+
+#include "server/worker/python_bridge.h"
+
+namespace census {
+namespace {
+
+namespace fs = std::filesystem;
+namespace py = pybind11;
+
+void SetEnvironment(const fs::path& scratch) {
+  for (const char* name : {"HOME", "TMPDIR"}) setenv(name, scratch.c_str(), 1);
+  // Submitted source runs eagerly, whatever it asks to have compiled.
+  setenv("PYTORCH_JIT", "0", 1);
+  setenv("TORCHDYNAMO_DISABLE", "1", 1);
+  // Otherwise asking whether there is a GPU would spoil every later fork.
+  setenv("PYTORCH_NVML_BASED_CUDA_CHECK", "1", 1);
+  setenv("HF_HUB_OFFLINE", "1", 1);
+  setenv("OPENBLAS_NUM_THREADS", "1", 1);
+  // Libraries ask for the user's name, and jobs can't read /etc/passwd.
+  setenv("USER", "census", 1);
+  setenv("PYTHONUTF8", "1", 1);
+}
+
+void Initialize() {
+  PyConfig config;
+  PyConfig_InitPythonConfig(&config);
+  config.parse_argv = 0;
+  config.install_signal_handlers = 0;
+  config.user_site_directory = 0;
+  config.buffered_stdio = 0;
+  // The order of a set of strings must not change results.
+  config.use_hash_seed = 1;
+  config.hash_seed = 0;
+  PyConfig_SetBytesString(&config, &config.executable, CENSUS_PYTHON);
+  py::initialize_interpreter(&config, 0, nullptr, /*add_program_dir_to_path=*/false);
+}
+
+// OpenMP registers each process there, forked ones too, and cleans up only on a normal exit.
+void RemoveOpenMpRegistration() {
+  unlink(absl::StrCat("/dev/shm/__KMP_REGISTERED_LIB_", getpid(), "_", getuid()).c_str());
+}
+
+}  // namespace
+
+absl::StatusOr<Runtime> StartInterpreter(const std::vector<std::string>& python_path,
+                                         const fs::path& scratch) {
+  try {
+    SetEnvironment(scratch);
+    Initialize();
+    const fs::path loader = fs::read_symlink("/proc/self/exe").parent_path() / "../lib/census";
+    const py::object path = py::module_::import("sys").attr("path");
+    path.attr("append")(loader.lexically_normal().string());
+    for (const std::string& folder : python_path) path.attr("append")(folder);
+
+    const py::module_ module = py::module_::import("census_worker.runtime");
+    module.attr("warm_up")();
+    Runtime runtime{.hello = FromPython<wire::Hello>(module.attr("hello")())};
+    for (const auto& folder : module.attr("readable")().cast<std::vector<std::string>>()) {
+      runtime.readable.emplace_back(folder);
+    }
+    RemoveOpenMpRegistration();
+    return runtime;
+  } catch (const std::exception& error) {
+    return absl::InternalError(error.what());
+  }
+}
+
+void Preload(const std::vector<std::string>& modules) {
+  if (!modules.empty()) py::module_::import("census_worker.runtime").attr("preload")(modules);
+}
+
+pid_t ForkInterpreter() {
+  PyOS_BeforeFork();
+  const pid_t pid = fork();
+  const int error = errno;
+  if (pid == 0) {
+    RemoveOpenMpRegistration();
+    PyOS_AfterFork_Child();
+  } else {
+    PyOS_AfterFork_Parent();
+  }
+  errno = error;
+  return pid;
+}
+
+}  // namespace census

@@ -1,0 +1,35 @@
+// The embedded Python. The worker has one thread, which holds the GIL throughout.
+
+#pragma once
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "server/core/messages.h"
+
+namespace census {
+
+struct Runtime {
+  // With the profile and the runtime's hash.
+  wire::Hello hello;
+  // Where Python and its packages are.
+  std::vector<std::filesystem::path> readable;
+};
+
+// Starts Python, imports torch and the loader, and warms them up. `scratch` becomes the home and
+// temporary folder of jobs.
+absl::StatusOr<Runtime> StartInterpreter(const std::vector<std::string>& python_path,
+                                         const std::filesystem::path& scratch);
+
+// Imports installed modules for all later jobs. One that fails is left to the job to report.
+void Preload(const std::vector<std::string>& modules);
+
+// fork(2), keeping Python sound in both processes.
+pid_t ForkInterpreter();
+
+}  // namespace census

@@ -1,0 +1,61 @@
+// census-worker: started by censusd, with its control socket as standard input.
+
+#include <unistd.h>
+
+#include <iostream>
+#include <span>
+
+#include "server/core/status_macros.h"
+#include "server/ipc/scratch.h"
+#include "server/worker/interpreter.h"
+#include "server/worker/zygote.h"
+
+namespace census {
+namespace {
+
+struct Flags {
+  std::filesystem::path scratch;
+  std::vector<std::string> python_path;
+};
+
+Flags ParseFlags(std::span<char*> words) {
+  Flags flags;
+  for (size_t i = 1; i + 1 < words.size(); i += 2) {
+    const std::string_view flag = words[i];
+    if (flag == "--scratch") flags.scratch = words[i + 1];
+    if (flag == "--python-path") flags.python_path.emplace_back(words[i + 1]);
+  }
+  return flags;
+}
+
+absl::StatusOr<Sandbox> WarmUp(const Flags& flags, wire::Hello& hello) {
+  const std::filesystem::path job_scratch = flags.scratch / "job";
+  ASSIGN_OR_RETURN(Runtime runtime, StartInterpreter(flags.python_path, job_scratch));
+  hello = std::move(runtime.hello);
+  for (const std::string& guard : Sandbox::Guards()) hello.add_sandbox(guard);
+  return Sandbox::Create({.readable = std::move(runtime.readable), .scratch = job_scratch});
+}
+
+absl::Status Work(const Flags& flags) {
+  Channel control{Descriptor(STDIN_FILENO)};
+  wire::Hello hello;
+  const absl::StatusOr<Sandbox> sandbox = WarmUp(flags, hello);
+  hello.set_error(sandbox.status().message());
+  if (!control.Send(hello).ok() || !sandbox.ok()) return absl::OkStatus();
+  return ServeJobs(control, *sandbox);
+}
+
+}  // namespace
+}  // namespace census
+
+int main(int argc, char** argv) {
+  const census::Flags flags = census::ParseFlags({argv, static_cast<size_t>(argc)});
+  if (flags.scratch.empty()) {
+    std::cerr << "census-worker is started by censusd. Try: census serve\n";
+    return 2;
+  }
+  const absl::Status status = census::Work(flags);
+  if (!status.ok()) std::cerr << "census-worker: " << status.message() << '\n';
+  census::RemoveScratchFolder(flags.scratch);
+  _exit(status.ok() ? 0 : 1);
+}

@@ -1,0 +1,206 @@
+"""Arguments as in arguments.proto, and how they are passed."""
+
+import ast
+import inspect
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any
+
+import torch
+
+from census_worker.host import Json
+
+type Sizes = Mapping[str, int]
+
+DECLARED, FITTED, DEFAULT = "ORIGIN_DECLARED", "ORIGIN_FITTED", "ORIGIN_DEFAULT"
+
+
+@dataclass(frozen=True)
+class Python:
+    text: str
+    rule: str = ""
+
+
+@dataclass(frozen=True)
+class Array:
+    shape: tuple[int, ...]
+    dtype: str
+    rule: str = ""
+
+
+@dataclass(frozen=True)
+class Tuple:
+    items: tuple["Value", ...]
+
+
+type Value = Python | Array | Tuple
+
+
+@dataclass(frozen=True)
+class Argument:
+    value: Value
+    origin: str
+
+
+@dataclass(frozen=True)
+class Arguments:
+    init: dict[str, Argument] = field(default_factory=dict)
+    call: dict[str, Argument] = field(default_factory=dict)
+    sizes: Sizes = field(default_factory=dict)
+
+    @staticmethod
+    def from_json(message: Json) -> "Arguments":
+        def read(part: str) -> dict[str, Argument]:
+            return {
+                item["name"]: Argument(
+                    _value_from_json(item["value"]),
+                    item["origin"] if item["origin"] in (FITTED, DEFAULT) else DECLARED,
+                )
+                for item in message.get(part, [])
+            }
+
+        return Arguments(read("init"), read("call"), message.get("sizes", {}))
+
+    def to_json(self) -> Json:
+        def write(part: dict[str, Argument]) -> list[Json]:
+            return [
+                {"name": name, "origin": item.origin, "value": _value_to_json(item.value)}
+                for name, item in part.items()
+            ]
+
+        return {"init": write(self.init), "call": write(self.call), "sizes": dict(self.sizes)}
+
+    def resized(self, sizes: Sizes) -> "Arguments":
+        """With every rule applied to other sizes."""
+
+        def resize(part: dict[str, Argument]) -> dict[str, Argument]:
+            return {name: replace(item, value=at(item.value, sizes)) for name, item in part.items()}
+
+        return Arguments(resize(self.init), resize(self.call), sizes)
+
+
+class Config(dict[str, Any]):
+    """Settings that are read as attributes or as items."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f"the config has no field {name!r}", name=name, obj=self)
+        return self[name]
+
+    def __missing__(self, name: str) -> Any:
+        raise MissingItemError(name, self)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        self[name] = value
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return id(self)
+
+
+class MissingItemError(KeyError):
+    def __init__(self, name: str, config: Config) -> None:
+        super().__init__(name)
+        self.name, self.obj = name, config
+
+
+def arrays_in(values: Mapping[str, Argument] | Value) -> Iterator[Array]:
+    match values:
+        case Array():
+            yield values
+        case Tuple():
+            yield from (array for item in values.items for array in arrays_in(item))
+        case Mapping():
+            yield from (array for item in values.values() for array in arrays_in(item.value))
+
+
+def at(value: Value, sizes: Sizes) -> Value:
+    """The value that its rule gives at these sizes."""
+    match value:
+        case Tuple():
+            return Tuple(tuple(at(item, sizes) for item in value.items))
+        case Array(rule=rule) if rule:
+            return replace(value, shape=tuple(eval(_compiled(rule), {}, sizes)))
+        case Python(rule=rule) if rule:
+            text = _substitute(rule, tuple(sizes.items()))
+            return Python(text, rule if text != _substitute(rule, ()) else "")
+    return value
+
+
+def evaluate(
+    value: Value, namespace: dict[str, Any], make_array: Callable[[Array], torch.Tensor]
+) -> Any:
+    match value:
+        case Array():
+            return make_array(value)
+        case Tuple():
+            items = [evaluate(item, namespace, make_array) for item in value.items]
+            return tuple(items) if len(items) == 2 else items
+        case Python():
+            fallbacks = {"torch": torch, "nn": torch.nn}
+            return eval(_compiled(value.text), fallbacks | namespace | {"Config": Config})
+
+
+def bind(
+    values: dict[str, Any], parameters: Mapping[str, inspect.Parameter]
+) -> tuple[list[Any], dict[str, Any]]:
+    """By position as far as the signature allows, since a wrapper may take no keywords."""
+    positional, keywords = [], dict(values)
+    for name, parameter in parameters.items():
+        if parameter.kind > parameter.VAR_POSITIONAL or name not in keywords:
+            break
+        value = keywords.pop(name)
+        positional += value if name == "*" else [value]
+    return positional, keywords
+
+
+def describe(default: object) -> str:
+    """A default as Python, as far as that can be done, and the same in every process."""
+    if isinstance(default, type) or inspect.isroutine(default):
+        name = getattr(default, "__name__", "")
+        return f"nn.{name}" if getattr(torch.nn, name, None) is default else name
+    text = re.sub(r" at 0x[0-9a-f]+|submitted_[\w.]*\.", "", repr(default))
+    return " ".join(text.split())[:200]
+
+
+@cache
+def _compiled(expression: str) -> Any:
+    return compile(expression, "<argument>", "eval")
+
+
+@cache
+def _substitute(rule: str, sizes: tuple[tuple[str, int], ...]) -> str:
+    return ast.unparse(_Folder(dict(sizes)).visit(ast.parse(rule, mode="eval")))
+
+
+class _Folder(ast.NodeTransformer):
+    """Replaces each piece of arithmetic on sizes by its value."""
+
+    def __init__(self, sizes: Sizes) -> None:
+        self._sizes = sizes
+
+    def visit(self, node: ast.AST) -> Any:
+        if isinstance(node, ast.Name | ast.BinOp):
+            names = {inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name)}
+            if names and names <= self._sizes.keys():
+                return ast.Constant(eval(ast.unparse(node), {}, self._sizes))
+        return self.generic_visit(node)
+
+
+def _value_from_json(message: Json) -> Value:
+    if array := message.get("array"):
+        return Array(tuple(array["shape"]), array["dtype"], message["rule"])
+    if "tuple" in message:
+        return Tuple(tuple(map(_value_from_json, message["tuple"]["items"])))
+    return Python(message["python"], message["rule"])
+
+
+def _value_to_json(value: Value) -> Json:
+    match value:
+        case Array():
+            return {"array": {"shape": value.shape, "dtype": value.dtype}, "rule": value.rule}
+        case Tuple():
+            return {"tuple": {"items": list(map(_value_to_json, value.items))}}
+        case Python():
+            return {"python": value.text, "rule": value.rule}

@@ -1,0 +1,164 @@
+"""A torch.export archive as a Subject. See subject.h."""
+
+import io
+import logging
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch.export.graph_signature import InputKind
+from torch.utils import _pytree
+
+from census_worker.arguments import (
+    DEFAULT,
+    FITTED,
+    Argument,
+    Arguments,
+    Array,
+    Python,
+    arrays_in,
+    describe,
+)
+from census_worker.failures import Refusal, answer_for, message_of, refusing
+from census_worker.fit.layouts import STANDARD_SHAPES
+from census_worker.host import Host, Json
+from census_worker.outputs import Returned
+from census_worker.target import seed_generators
+
+
+class ExportedInstance:
+    def __init__(self, program: torch.export.ExportedProgram) -> None:
+        self._program = program
+        self._module = program.module()
+
+    def call(self, arrays: list[torch.Tensor]) -> Returned:
+        supply = iter(arrays)
+        with refusing("STAGE_CALL"), torch.no_grad():
+            flat = [
+                next(supply) if isinstance(example, torch.Tensor) else example
+                for example in _examples(self._program).values()
+            ]
+            args, kwargs = _pytree.tree_unflatten(flat, self._program.call_spec.in_spec)
+            return Returned(self._module(*args, **kwargs))
+
+
+class ExportedSubject:
+    def __init__(self, implementation: Json, host: Host) -> None:
+        self._host = host
+        self._data = host.read_file(implementation["files"][0]["sha256"])
+        self._declared = implementation.get("declaration", {}).get("arguments", {})
+        self._program = _load(self._data)
+
+    def fit(self) -> Json:
+        """The standard shapes if its dynamic axes allow them, and else its examples' shapes."""
+        declared = Arguments.from_json(self._declared)
+        for standard in (True, False):
+            guessed = dict(self._guess(standard))
+            arguments = self.complete(Arguments(declared.init, guessed | declared.call).to_json())
+            arrays = arrays_in(Arguments.from_json(arguments).call)
+            try:
+                inputs = [self._host.shared_input(array.shape, array.dtype) for array in arrays]
+                ExportedInstance(self._program).call(inputs)
+                break
+            except Refusal as refusal:
+                if not standard:
+                    raise Refusal(refusal.answer | {"arguments": arguments}) from None
+        return arguments
+
+    def complete(self, arguments: Json) -> Json:
+        given, examples = Arguments.from_json(arguments), _examples(self._program)
+        complete = {}
+        with refusing("STAGE_CALL"):
+            if unknown := [*given.init, *(name for name in given.call if name not in examples)]:
+                raise TypeError(f"the archive has no argument {unknown[0]!r}: {list(examples)}")
+            for name, example in examples.items():
+                if not isinstance(example, torch.Tensor):
+                    complete[name] = Argument(Python(describe(example)), DEFAULT)
+                elif name in given.call and isinstance(given.call[name].value, Array):
+                    complete[name] = given.call[name]
+                else:
+                    raise TypeError(f"the archive needs an array for {name!r}")
+        return Arguments(call=complete).to_json()
+
+    def seed(self, seed: int) -> None:
+        seed_generators(seed)
+
+    def construct(self, arguments: Json) -> ExportedInstance:
+        # Instances of one program would share their weights.
+        return ExportedInstance(_load(self._data))
+
+    def adaptations(self) -> list[str]:
+        return []
+
+    def _guess(self, standard: bool) -> Iterator[tuple[str, Argument]]:
+        for name, example in _examples(self._program).items():
+            if isinstance(example, torch.Tensor):
+                shape = [_example_size(size) for size in example.shape]
+                if standard:
+                    wanted = STANDARD_SHAPES.get(len(shape), shape)
+                    sizes = zip(example.shape, wanted, strict=True)
+                    shape = [own if isinstance(own, int) else size for own, size in sizes]
+                dtype = str(example.dtype).removeprefix("torch.")
+                yield name, Argument(Array(tuple(shape), dtype), FITTED)
+
+
+def _example_size(size: Any) -> int:
+    return size if isinstance(size, int) else int(size.node.hint or 2)
+
+
+def _examples(program: torch.export.ExportedProgram) -> dict[str, Any]:
+    """Its flattened inputs by name: fake tensors, and the constants that it was exported with."""
+    values = {
+        node.name: node.meta.get("val") for node in program.graph.find_nodes(op="placeholder")
+    }
+    examples = {}
+    for spec in program.graph_signature.input_specs:
+        if spec.kind == InputKind.USER_INPUT:
+            example = getattr(spec.arg, "value", values.get(spec.arg.name))
+            is_symbol = isinstance(example, torch.SymInt)
+            examples[spec.arg.name] = _example_size(example) if is_symbol else example
+    return examples
+
+
+class _Causes(logging.Handler):
+    """torch.export.load logs the real error, and raises one that says to read the log."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.errors: list[BaseException] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.exc_info and record.exc_info[1]:
+            self.errors.append(record.exc_info[1])
+
+
+def _load(data: bytes) -> torch.export.ExportedProgram:
+    causes, logger = _Causes(), logging.getLogger("torch.export")
+    logger.addHandler(causes)
+    try:
+        return torch.export.load(io.BytesIO(data))
+    except Exception as error:
+        cause = causes.errors[0] if causes.errors else error
+        answer = answer_for(cause, "STAGE_LOAD")
+        if answer["outcome"] != "OUTCOME_OUT_OF_MEMORY":
+            answer["outcome"] = "OUTCOME_INVALID_ARTIFACT"
+            answer["failure"]["message"] = _explain(cause)
+        raise Refusal(answer) from None
+    finally:
+        logger.removeHandler(causes)
+
+
+def _explain(error: BaseException) -> str:
+    if unknown := re.search(
+        r"(?:resolve|Unsupported target.*:) \(?torch\.ops\.([\w.]*\w)", str(error)
+    ):
+        return (
+            f"this torch.export archive uses the unknown operator {unknown[1]}. "
+            "Submit the Python source, or an archive with only torch's operators."
+        )
+    reason = message_of(error).partition("\n")[0]
+    return (
+        f"torch {torch.__version__} cannot load this torch.export archive: {reason}. "
+        "Export it again with that version, or submit the Python source."
+    )

@@ -1,0 +1,93 @@
+"""Turns an exception from submitted code into an outcome."""
+
+import contextlib
+import linecache
+import re
+import traceback
+from collections.abc import Iterator
+from types import FrameType
+
+from census_worker.host import Json
+from census_worker.load.program import ROOT
+from census_worker.load.unavailable import Unavailable
+
+_MAX_MESSAGE = 1000
+_OUT_OF_MEMORY = re.compile(
+    r"can't allocate memory|not enough memory|out of memory|std::bad_alloc|Cannot allocate memory"
+)
+
+
+class Refusal(Exception):
+    """Carries an Answer to the C++ side."""
+
+    def __init__(self, answer: Json) -> None:
+        super().__init__(answer["failure"]["message"])
+        self.answer = answer
+
+
+@contextlib.contextmanager
+def refusing(stage: str) -> Iterator[None]:
+    try:
+        yield
+    except Refusal:
+        raise
+    except BaseException as error:
+        raise Refusal(answer_for(error, stage)) from None
+
+
+def answer_for(error: BaseException, stage: str) -> Json:
+    frames = submitted_frames(error)
+    # What the failed call allocated is still held by its frames.
+    traceback.clear_frames(error.__traceback__)
+    cause = _root_cause(error, frames)
+    message = message_of(cause)
+    failure: Json = {"stage": stage, "exception": type(cause).__name__, "message": message}
+    if isinstance(cause, SyntaxError) and (cause.filename or "").startswith(ROOT):
+        failure["location"] = location(cause.filename or "", cause.lineno or 1)
+    elif frames:
+        failure["location"] = location(frames[-1][0].f_code.co_filename, frames[-1][1])
+
+    outcome = "OUTCOME_RAISED"
+    if isinstance(cause, MemoryError) or _OUT_OF_MEMORY.search(message):
+        outcome = "OUTCOME_OUT_OF_MEMORY"
+    elif package := _missing_package(cause):
+        outcome = "OUTCOME_MISSING_DEPENDENCY"
+        failure["missing_package"] = package
+    return {"outcome": outcome, "failure": failure}
+
+
+def message_of(error: BaseException) -> str:
+    try:
+        message = re.sub(r" at 0x[0-9a-f]+", "", str(error)).replace(ROOT, "")
+    except Exception:
+        return ""
+    return message.strip()[:_MAX_MESSAGE]
+
+
+def submitted_frames(error: BaseException) -> list[tuple[FrameType, int]]:
+    """With their lines, outermost first."""
+    frames = traceback.walk_tb(error.__traceback__)
+    return [(frame, line) for frame, line in frames if frame.f_code.co_filename.startswith(ROOT)]
+
+
+def location(filename: str, line: int) -> Json:
+    text = linecache.getline(filename, line).strip()[:200]
+    return {"path": filename.removeprefix(ROOT), "line": line, "text": text}
+
+
+def _root_cause(error: BaseException, frames: list[tuple[FrameType, int]]) -> BaseException:
+    if isinstance(error, NameError) and frames:
+        star_error: BaseException = frames[-1][0].f_globals.get("__census_star_error__", error)
+        return star_error
+    if Unavailable.last_error and Unavailable.__name__ in message_of(error):
+        return Unavailable.last_error
+    return error
+
+
+def _missing_package(error: BaseException) -> str:
+    link: BaseException | None = error
+    while isinstance(link, ImportError):
+        if isinstance(link, ModuleNotFoundError) and link.name:
+            return link.name
+        link = link.__cause__ or link.__context__
+    return ""

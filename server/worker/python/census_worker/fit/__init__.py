@@ -1,0 +1,1 @@
+"""Searches for arguments that an implementation runs with."""

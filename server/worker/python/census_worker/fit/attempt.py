@@ -1,0 +1,188 @@
+"""Tries one set of arguments, and measures how far it gets."""
+
+import contextlib
+import linecache
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import IntEnum
+from types import FrameType
+from typing import Any
+
+import torch
+from torch.nn.modules import module as hooks
+
+from census_worker.arguments import Arguments, Config, arrays_in
+from census_worker.failures import answer_for, submitted_frames
+from census_worker.fit.usage import Path
+from census_worker.host import Host, Json
+from census_worker.load.program import ROOT
+from census_worker.outputs import Returned
+from census_worker.target import Target, seed_generators
+
+MAX_PARAMETERS = 120_000_000
+_MAX_HINT = 8192
+
+
+class Reached(IntEnum):
+    CONSTRUCT = 0
+    CALL = 1
+    END = 2
+
+
+@dataclass
+class Attempt:
+    arguments: Arguments
+    reached: Reached = Reached.CONSTRUCT
+    # Distinct lines run in the last stage, and the place within the last one.
+    lines: int = 0
+    offset: int = 0
+    # A measure of its cost that is the same on every machine.
+    work: int = 0
+    # It ran, but in a way that its author won't have meant.
+    accidental: bool = False
+    answer: Json = field(default_factory=dict)
+    # Files and lines, innermost first.
+    trace: list[tuple[str, int]] = field(default_factory=list)
+    # The sizes that the error and its line mention.
+    hints: list[int] = field(default_factory=list)
+    missing_field: tuple[Path, str] | None = None
+
+    @property
+    def progress(self) -> tuple[int, int, int]:
+        return self.reached, self.lines, self.offset
+
+    @property
+    def message(self) -> str:
+        return str(self.answer.get("failure", {}).get("message", ""))
+
+
+class UnfitSizeError(ValueError):
+    """Sizes that would run, but to no purpose."""
+
+
+def attempt(target: Target, arguments: Arguments, host: Host) -> Attempt:
+    result = Attempt(arguments)
+    meter = _Meter(result)
+    values: dict[str, dict[str, Any]] = {}
+    try:
+        torch.set_default_dtype(torch.float32)
+        seed_generators(0)
+        _announce(host, arguments, "STAGE_CONSTRUCT")
+        with meter.measuring():
+            values["init"] = target.evaluate(arguments.init)
+            instance = target.construct(values["init"], arguments)
+        result.reached = Reached.CALL
+        _announce(host, arguments, "STAGE_CALL")
+        with meter.measuring():
+            values["call"] = target.evaluate(arguments.call)
+            returned = Returned(target.invoke(instance, values["call"]))
+        result.reached, result.lines = Reached.END, 0
+        result.accidental |= _looks_broadcast(arguments, returned)
+    except BaseException as error:
+        _record(error, values, result)
+    return result
+
+
+def _announce(host: Host, arguments: Arguments, stage: str) -> None:
+    host.send({"progress": {"arguments": arguments.to_json(), "failure": {"stage": stage}}})
+
+
+def _looks_broadcast(arguments: Arguments, returned: Returned) -> bool:
+    """An output that is empty, or is the input with more axes in front."""
+    shapes = [array.shape for array in arrays_in(arguments.call) if "float" in array.dtype]
+    if not (shapes and returned.arrays):
+        return False
+    first, widest = returned.arrays[0], max(shapes, key=len)
+    grown = first.dim() > len(widest) and first.shape[first.dim() - len(widest) :] == widest
+    return grown or first.numel() == 0
+
+
+def _record(error: BaseException, values: dict[str, dict[str, Any]], result: Attempt) -> None:
+    frames = submitted_frames(error)[::-1]
+    result.trace = [(frame.f_code.co_filename, line) for frame, line in frames[:40]]
+    mentioned = list(_integers_on_line(*frames[0])) if frames else []
+    traceback = error.__traceback__
+    while traceback:
+        if frames and traceback.tb_frame is frames[0][0]:
+            result.offset = traceback.tb_lasti
+        traceback = traceback.tb_next
+
+    config = getattr(error, "obj", None)
+    if isinstance(config, Config):
+        paths = (path for part in values for path in _paths_to(config, values[part], (part,)))
+        result.missing_field = next(((path, getattr(error, "name", "")) for path in paths), None)
+
+    stage = "STAGE_CALL" if result.reached else "STAGE_CONSTRUCT"
+    result.answer = answer_for(error, stage)
+    numbers = [int(n) for n in re.findall(r"(?<![\d.])\d{1,5}(?![\d.]\d)", result.message)]
+    result.hints = [n for n in dict.fromkeys(numbers + mentioned) if 0 < n <= _MAX_HINT]
+
+
+def _paths_to(wanted: Config, values: dict[str, Any], path: Path) -> Iterator[Path]:
+    for name, value in values.items():
+        if isinstance(value, Config):
+            # The code may have made a copy.
+            if value is wanted or value.keys() == wanted.keys():
+                yield (*path, name)
+            yield from _paths_to(wanted, value, (*path, name))
+
+
+def _integers_on_line(frame: FrameType, line: int) -> Iterator[int]:
+    text = linecache.getline(frame.f_code.co_filename, line)
+    attributes = getattr(frame.f_locals.get("self"), "__dict__", {})
+    for word in re.findall(r"\w+", text):
+        for scope in (attributes, frame.f_locals, frame.f_globals):
+            value = int(word) if word.isdecimal() else scope.get(word)
+            items = value if type(value) in (tuple, list) else [value]
+            yield from (item for item in items[:4] if type(item) is int and item > 3)  # type: ignore[index]
+
+
+class _Meter:
+    def __init__(self, result: Attempt) -> None:
+        self._result = result
+        self._lines: set[tuple[object, int]] = set()
+        self._parameters = 0
+        # A large input makes every line cost more.
+        sizes = (torch.Size(array.shape).numel() for array in arrays_in(result.arguments.call))
+        self._line_cost = 4 + max(sizes, default=0) // 2000
+
+    @contextlib.contextmanager
+    def measuring(self) -> Iterator[None]:
+        self._lines.clear()
+        with (
+            hooks.register_module_parameter_registration_hook(self._on_parameter),
+            hooks.register_module_forward_pre_hook(self._on_layer),
+        ):
+            sys.settrace(self._on_call)
+            try:
+                yield
+            finally:
+                sys.settrace(None)
+                self._result.lines = len(self._lines)
+
+    def _on_call(self, frame: FrameType, event: str, arg: object) -> Any:
+        return self._on_line if frame.f_code.co_filename.startswith(ROOT) else None
+
+    def _on_line(self, frame: FrameType, event: str, arg: object) -> Any:
+        if event == "line":
+            self._lines.add((frame.f_code, frame.f_lineno))
+            self._result.work += self._line_cost
+        return self._on_line
+
+    def _on_parameter(self, layer: torch.nn.Module, name: str, value: torch.Tensor | None) -> None:
+        if value is None or torch.nn.parameter.is_lazy(value):
+            return
+        self._parameters += value.numel()
+        self._result.work += 20 + value.numel() // 200
+        if self._parameters > MAX_PARAMETERS:
+            raise UnfitSizeError(f"these arguments give it over {MAX_PARAMETERS:,} parameters")
+        if value.numel() == 0 and type(layer).__module__.startswith("torch.nn"):
+            raise UnfitSizeError(f"these sizes leave a {type(layer).__name__} with no {name}")
+
+    def _on_layer(self, layer: torch.nn.Module, inputs: tuple[object, ...]) -> None:
+        # Such layers also take an input without a batch axis, which no model passes them.
+        axes = re.search(r"(?:Conv|Pool|InstanceNorm)\w*?([123])d$", type(layer).__name__)
+        if axes and inputs and isinstance(inputs[0], torch.Tensor):
+            self._result.accidental |= inputs[0].dim() == int(axes[1]) + 1

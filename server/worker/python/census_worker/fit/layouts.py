@@ -1,0 +1,136 @@
+"""The ways to read an input's axes, and the sizes that follow from each."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from census_worker.arguments import Array, Sizes
+
+STANDARD_SHAPES = {0: (), 1: (8,), 2: (4, 8), 3: (2, 4, 8), 4: (2, 3, 4, 4), 5: (2, 3, 2, 4, 4)}
+
+
+@dataclass(frozen=True)
+class Layout:
+    axes: tuple[str, ...]
+    batch: int = 2
+    width: int = 8
+    heads: int = 2
+    length: int = 4
+    rows: int = 2
+    columns: int = 2
+    frames: int = 1
+    dtype: str = "float32"
+    # Sizes keep their defaults, since this is the size that the implementation was written for.
+    own: bool = False
+
+    @property
+    def sizes(self) -> Sizes:
+        names = ("batch", "width", "heads", "length", "rows", "columns", "frames")
+        return {name: getattr(self, name) for name in names}
+
+    @property
+    def rule(self) -> str:
+        return f"({', '.join(self.axes)}{',' if len(self.axes) == 1 else ''})"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(eval(self.rule, {}, self.sizes))
+
+    @property
+    def is_grid(self) -> bool:
+        return "rows" in self.axes
+
+    def with_width(self, width: int) -> "Layout":
+        if "heads" in self.axes:
+            return replace(self, width=width * self.heads)
+        return replace(self, width=width, heads=2 if width % 2 == 0 else 1)
+
+    def with_length(self, length: int) -> "Layout":
+        rows = grid_rows(length)
+        return replace(self, length=length, rows=rows, columns=length // rows)
+
+    def with_grid(self, rows: int, columns: int) -> "Layout":
+        return replace(self, length=rows * columns * self.frames, rows=rows, columns=columns)
+
+    def spread_out(self) -> "Layout":
+        """Sizes that all differ, so that axes can't be mixed up without an error."""
+        side = 3 * self.rows if self.is_grid else 3
+        return replace(self, batch=5, width=self.width * 7).with_grid(side, side)
+
+
+def grid_rows(length: int) -> int:
+    """The rows of the squarest grid with so many cells."""
+    return max(rows for rows in range(1, math.isqrt(length) + 1) if length % rows == 0)
+
+
+TOKENS = Layout(("batch", "length", "width"))
+TIME_FIRST = Layout(("length", "batch", "width"), batch=4).with_length(2)
+CHANNELS_FIRST = Layout(("batch", "width", "length"), width=4).with_length(8)
+IMAGE = Layout(("batch", "width", "rows", "columns"), width=3, heads=1).with_grid(4, 4)
+CHANNELS_LAST = Layout(("batch", "rows", "columns", "width"), width=4).with_grid(3, 4)
+PER_HEAD = Layout(("batch", "heads", "length", "width // heads"), width=12, heads=3)
+ROWS = Layout(("batch", "width"), batch=4)
+TOKEN_IDS = Layout(("batch", "length"), batch=4, dtype="int64").with_length(8)
+VIDEO = replace(IMAGE, axes=("batch", "width", "frames", "rows", "columns"), frames=2, length=32)
+VIDEO_LAST = Layout(("batch", "frames", "rows", "columns", "width"), width=4, frames=3).with_grid(
+    2, 4
+)
+VECTOR = Layout(("width",))
+SCALAR = Layout(())
+
+BY_RANK = {
+    3: [TOKENS, CHANNELS_FIRST, TIME_FIRST],
+    4: [IMAGE, CHANNELS_LAST, PER_HEAD],
+    2: [ROWS, TOKEN_IDS],
+    5: [VIDEO, VIDEO_LAST],
+    1: [VECTOR],
+    0: [SCALAR],
+}
+
+
+def is_standard(array: Array) -> bool:
+    return STANDARD_SHAPES.get(len(array.shape)) == array.shape
+
+
+def reading(array: Array) -> Iterator[Layout]:
+    """The layouts that give a declared array its shape."""
+    for layout in BY_RANK.get(len(array.shape), []):
+        sizes = dict(zip(layout.axes, array.shape, strict=True))
+        read = replace(layout, batch=sizes.get("batch", 2), frames=sizes.get("frames", 1))
+        read = replace(read, heads=sizes.get("heads", read.heads))
+        read = read.with_width(sizes.get("width", sizes.get("width // heads", layout.width)))
+        if layout.is_grid:
+            yield read.with_grid(sizes["rows"], sizes["columns"])
+        else:
+            yield read.with_length(sizes.get("length", layout.length))
+
+
+def resized(layout: Layout, hints: list[int]) -> Iterator[Layout]:
+    """The layout with each hint as its width, and then as its extent."""
+    for size in hints:
+        yield layout.with_width(size)
+        yield replace(layout.with_width(size), own=True)
+    for size in hints:
+        if not layout.is_grid:
+            yield layout.with_length(size)
+            yield replace(layout, batch=size)
+        elif math.isqrt(size) ** 2 == size:
+            yield layout.with_grid(math.isqrt(size), math.isqrt(size))
+        if layout.is_grid and size <= 256:
+            yield layout.with_grid(size, size)
+
+
+def roomier(layout: Layout, default_width: int | None) -> Iterator[Layout]:
+    """For code that halves or divides its sizes more often than the standard ones allow."""
+    if layout.is_grid:
+        yield layout.with_width(8).with_grid(8, 8)
+        yield layout.with_width(32).with_grid(8, 8)
+        yield layout.with_width(64).with_grid(16, 16)
+        for side in (32, 64, 224):
+            yield replace(layout.with_width(3).with_grid(side, side), own=True)
+    else:
+        yield layout.with_width(64)
+        yield layout.with_length(16)
+        yield layout.with_width(64).with_length(64)
+    if default_width:
+        yield replace(layout.with_width(default_width), own=True)

@@ -1,0 +1,308 @@
+"""The values that a slot may take, likeliest first."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from census_worker.arguments import Array, Python, Tuple, Value
+from census_worker.fit.layouts import Layout
+from census_worker.fit.roles import ArrayRole, Role
+from census_worker.fit.slots import REQUIRED, Slot, Slots
+from census_worker.fit.usage import Sign
+
+
+@dataclass(frozen=True)
+class Configured:
+    """A config, made by this expression from the slot's fields."""
+
+    constructor: str
+
+
+# None leaves the default in place.
+type Option = Value | Configured | None
+
+HEAD = "width // heads"
+_GRID = "(rows, columns)"
+_SIZES = ["width", HEAD, "4 * width", "length", "2 * width", "2", "1"]
+
+_RULES: dict[Role | None, list[str]] = {
+    Role.WIDTH: ["width", HEAD, "2 * width", "length", "4 * width", "width // 2", "3", "1"],
+    Role.OTHER_WIDTH: ["width", "2 * width", HEAD, "4 * width", "1"],
+    Role.INNER: ["4 * width", "width", HEAD, "2 * width"],
+    Role.HEADS: ["heads", "1"],
+    Role.KV_HEADS: ["heads", "1"],
+    Role.HEAD_WIDTH: [HEAD, "width", f"{HEAD} // 2"],
+    Role.RATIO: ["4", "1"],
+    Role.MAX_LENGTH: ["64", "length", "4096"],
+    Role.LENGTH: ["length", "64", "length - 1", "width"],
+    Role.ROWS: ["rows", "1", "length"],
+    Role.COLUMNS: ["columns", "length - 1", "1"],
+    Role.FRAMES: ["frames", "batch", "length"],
+    Role.BATCH: ["batch"],
+    Role.RESOLUTION: ["rows", _GRID, "length", "(frames, rows, columns)", "2 * rows", "1"],
+    Role.WINDOW: ["2", "(2, 2)", "rows", _GRID, "length", "(frames, rows, columns)", "1", "(1, 1)"],
+    Role.PATCH: ["2", "1", "(2, 2)", "4"],
+    Role.REDUCTION: ["1", "2"],
+    Role.VOCABULARY: ["64"],
+    Role.KERNEL: ["3", "1", "2"],
+    Role.STRIDE: ["1", "2"],
+    Role.ZERO: ["0", "1", "None"],
+    Role.GROUPS: ["1", "heads", "width"],
+    Role.DEPTH: ["2", "1"],
+    Role.CLASSES: ["width"],
+    Role.FLAG: ["False", "True"],
+    Role.RATE: ["0.0"],
+    Role.EPSILON: ["1e-05"],
+    Role.SCALE: ["1.0", "None", "1"],
+    Role.THETA: ["10000.0"],
+    Role.DEVICE: ["'cpu'"],
+    Role.DTYPE: ["torch.float32"],
+    Role.NORM: ["nn.LayerNorm", "nn.BatchNorm2d", "nn.Identity", "nn.LayerNorm(width)", "None"],
+    Role.ACTIVATION: ["nn.GELU", "'gelu'", "nn.GELU()", "'relu'", "None"],
+    Role.CONFIG: ["None", "{}"],
+    None: [*_SIZES, "None", "False", "0", _GRID, "nn.Identity()", "''"],
+}
+
+# Every implementation gets the same value for these, even where it has a default.
+_SHARED = {
+    *(Role.WIDTH, Role.OTHER_WIDTH, Role.INNER, Role.HEADS, Role.KV_HEADS, Role.HEAD_WIDTH),
+    *(Role.RATIO, Role.MAX_LENGTH, Role.ROWS, Role.COLUMNS, Role.RESOLUTION),
+}
+# These keep their defaults unless those are too large for the input.
+_SHRINKABLE = {
+    *(Role.LENGTH, Role.FRAMES, Role.BATCH, Role.WINDOW, Role.PATCH, Role.REDUCTION, Role.GROUPS),
+    None,
+}
+
+_MASKS = [
+    "(batch, length)",
+    "(length, length)",
+    "(batch, length, length)",
+    "(batch, 1, length, length)",
+    "(batch, 1, 1, length)",
+    "(batch, 1, length)",
+    "(batch, length, 1)",
+    "(length, batch)",
+    "(batch, rows, columns)",
+    "(batch, 1, rows, columns)",
+]
+_ROTARY = [
+    f"(length, {HEAD})",
+    f"(batch, length, {HEAD})",
+    f"(length, {HEAD} // 2)",
+    f"(1, 1, length, {HEAD})",
+    f"(1, length, 1, {HEAD})",
+    f"(batch, length, {HEAD} // 2)",
+    f"(length, {HEAD} // 2, 2)",
+    f"(batch, 1, length, {HEAD} // 2, 2, 2)",
+    f"(length, 2 * {HEAD})",
+    f"(2, batch, 1, length, {HEAD})",
+    "(length, width)",
+]
+_COMPANIONS = [
+    "(batch, width)",
+    "(batch, length, width)",
+    "(batch, 1, width)",
+    "(1, batch, width)",
+    "(batch, length, length)",
+    "(length, length)",
+    "(batch, length)",
+    "(batch, heads, length, length)",
+    "(batch, length, length, width)",
+    "(batch, length, 3)",
+    "(batch, length, 2)",
+    "(batch, length, 1)",
+    "(length, width)",
+    "(batch,)",
+    "(batch, width, rows, columns)",
+    "(width,)",
+    f"(length, {HEAD})",
+]
+_GRID_COMPANIONS = [
+    "(batch, 1, rows, columns)",
+    "(batch, width, rows // 2, columns // 2)",
+    "(batch, width, 2 * rows, 2 * columns)",
+]
+
+
+def options_for(slot: Slot, slots: Slots, layout: Layout) -> list[Option]:
+    if slot.is_array:
+        options = list(_array_options(slot, slots, layout))
+    else:
+        options = [*map(Configured, slot.fields), *map(_python, _scalar_rules(slot))]
+    return list(dict.fromkeys(_with_default(slot, options, layout)))
+
+
+def _with_default(slot: Slot, options: list[Option], layout: Layout) -> list[Option]:
+    default = slot.default
+    if slot.name == "*":
+        return options if slot.is_array else [None, *options]
+    if default is REQUIRED or slot.declared:
+        return options
+    if slot.fields and not isinstance(default, bool | int | float | str | None):
+        return [options[0], None]
+    if default is None:
+        # Some are really required, and only fail later on.
+        return [options[0], None, *options[1:]] if slot.role == Role.INNER else [None, *options]
+    if not _is_size(default):
+        return [None]
+    if slot.role in _SHARED and not layout.own and not _is_small_choice(slot):
+        return [options[0], None, *options[1:]]
+    return [None, *options] if slot.role in _SHARED | _SHRINKABLE else [None]
+
+
+def _is_size(default: object) -> bool:
+    if isinstance(default, tuple | list):
+        return bool(default) and all(type(item) is int for item in default)
+    return isinstance(default, int | float) and not isinstance(default, bool) and default > 0
+
+
+def _is_small_choice(slot: Slot) -> bool:
+    """As `dim=2` for the number of spatial axes, or widths for each of several stages."""
+    if isinstance(slot.default, tuple | list):
+        return slot.role != Role.RESOLUTION
+    is_small = isinstance(slot.default, int | float) and slot.default < 3
+    return is_small and slot.role in (Role.WIDTH, Role.OTHER_WIDTH, Role.INNER, Role.RESOLUTION)
+
+
+def _python(rule: str) -> Python:
+    return Python("", rule)
+
+
+def _scalar_rules(slot: Slot) -> list[str]:
+    rules = list(_RULES.get(slot.role, _RULES[None]))
+    if slot.name.lower() in ("seq_len", "seq_length") and slot.path[0] == "init":
+        rules = ["length", "64"] if slot.has(Sign.SIZE) else rules
+    if slot.role == Role.FLAG and "bias" in slot.name:
+        rules.reverse()
+    if slot.role is None:
+        rules = [*_rules_from_signs(slot), *rules]
+    if slot.has(Sign.FACTORY):
+        layers = ["nn.Identity", "nn.LayerNorm", "nn.Linear", "nn.Conv2d", "nn.BatchNorm2d"]
+        rules = [*(rule for rule in rules if re.fullmatch(r"nn\.\w+", rule)), *layers, *rules]
+    elif slot.has(Sign.APPLIED):
+        layers = ["nn.Identity()", "lambda x, *_, **__: x", "nn.Linear(width, width)"]
+        rules = [*(rule for rule in rules if rule.startswith("nn.") and "(" in rule), *layers]
+        rules.insert(0 if slot.has(Sign.NONE_CHECKED) else len(rules), "None")
+    is_sequence = re.match(r"(Optional\[)?([Tt]uple|[Ll]ist|Sequence)", slot.annotation)
+    if is_sequence or slot.has(Sign.SEQUENCE) or isinstance(slot.default, tuple | list):
+        rules = _as_sequences(slot, rules)
+    # The repository's own choice of behaviour beats a guess. Its sizes are a last resort.
+    is_size = slot.role in _SHARED | _SHRINKABLE - {None} or slot.role in (
+        Role.VOCABULARY,
+        Role.DEPTH,
+    )
+    own = [literal for literal in slot.literals if not (is_size or _is_large(literal))]
+    choices = [] if is_size else slot.usage.choices
+    return [*own[:1], *choices, *rules, *slot.literals, *slot.usage.choices]
+
+
+def _is_large(literal: str) -> bool:
+    return literal.isdigit() and int(literal) > 8
+
+
+def _rules_from_signs(slot: Slot) -> Iterator[str]:
+    if slot.has(Sign.AXIS):
+        yield from ("-1", "1")
+    if slot.annotation == "float":
+        yield "1.0"
+    if slot.annotation == "str" or slot.has(Sign.STRING):
+        yield "''"
+    if slot.has(Sign.TESTED) and not slot.has(Sign.SIZE):
+        yield "False"
+    if slot.has(Sign.INDEX):
+        yield "0"
+    if slot.path[0] == "call" and slot.has(Sign.SIZE):
+        yield from ("rows", "length")
+    if slot.path[0] == "init" and slot.has(Sign.NONE_CHECKED):
+        yield "None"
+
+
+def _as_sequences(slot: Slot, rules: list[str]) -> list[str]:
+    tuples = [rule for rule in rules if rule.startswith("(")]
+    is_extent = slot.role in (Role.RESOLUTION, Role.WINDOW) or slot.name.endswith(("size", "shape"))
+    if is_extent:
+        tuples = [*tuples, _GRID, "(frames, rows, columns)"]
+        if slot.usage.items == 3:
+            tuples.insert(0, "(frames, rows, columns)")
+    known = len(slot.default) if isinstance(slot.default, tuple | list) else slot.usage.items
+    counts = [known] if known else [2, 4, 3, 1]
+    repeated = [f"[{', '.join([rule] * count)}]" for rule in rules[:2] for count in counts]
+    return [*tuples, *repeated, *rules]
+
+
+def _floats(*rules: str) -> list[Value]:
+    return [Array((), "float32", rule) for rule in rules]
+
+
+def _array_options(slot: Slot, slots: Slots, layout: Layout) -> Iterator[Option]:
+    main = Array((), layout.dtype, layout.rule)
+    if slot is main_array(slots):
+        lists: list[Value] = [Tuple((main,) * count) for count in (slot.usage.items or 2, 3, 4, 1)]
+        if slot.name == "*":
+            yield from (Tuple((main,) * count) for count in (1, 2, 3))
+            return
+        is_list = re.match(r"([Tt]uple|[Ll]ist|Sequence)", slot.annotation)
+        if is_list or (slot.has(Sign.SEQUENCE) and not slot.has(Sign.TENSOR)):
+            yield from lists
+        yield main
+        if len(slots.arrays) > 1:
+            yield from _floats(*_COMPANIONS[:4:2], _COMPANIONS[3], "(batch, length, length)")
+        yield from lists[:2]
+        return
+    if "None" in slot.literals and slot.has(Sign.NONE_CHECKED):
+        yield _python("None")
+    yield from _by_array_role(slot, layout)
+    like_main = Array((), "float32", layout.rule if layout.dtype == "float32" else _COMPANIONS[1])
+    if slot.has(Sign.SEQUENCE) and not slot.has(Sign.TENSOR):
+        yield Tuple((like_main,) * (slot.usage.items or 2))
+    companions = [*(_GRID_COMPANIONS if layout.is_grid else []), *_COMPANIONS]
+    if slot.usage.rank not in (None, len(layout.axes)):
+        yield from _floats(*(rule for rule in companions if _rank(rule) == slot.usage.rank))
+    yield like_main
+    yield from _floats(*companions[:5])
+    yield _python("None")
+    yield from _floats(*companions[5:])
+    yield from (Array((), "int64", rule) for rule in ("(batch, length)", "(batch,)", "(length,)"))
+    yield from map(_python, ("rows", _GRID, "0", "1", "length", "False", *slot.literals))
+
+
+def _by_array_role(slot: Slot, layout: Layout) -> Iterator[Option]:
+    match slot.array_role:
+        case ArrayRole.MASK:
+            yield _python("None")
+            yield from (Array((), dtype, rule) for dtype in ("bool", "float32") for rule in _MASKS)
+        case ArrayRole.CACHE:
+            yield _python("None")
+        case ArrayRole.ROTARY:
+            if slot.has(Sign.NONE_CHECKED):
+                yield _python("None")
+            tables = _floats(*_ROTARY)
+            pairs: list[Value] = [Tuple((table, table)) for table in tables[:6]]
+            complexes: list[Value] = [Array((), "complex64", _ROTARY[i]) for i in (2, 5)]
+            if slot.has(Sign.SEQUENCE):
+                yield from pairs
+            yield from complexes + tables if "cis" in slot.name else tables + complexes
+            yield from pairs
+        case ArrayRole.LENGTHS:
+            yield _python("torch.full((batch,), length)")
+        case ArrayRole.EDGES:
+            yield Array((), "int64", "(2, length)")
+        case ArrayRole.TOKEN_IDS:
+            yield from (Array((), "int64", r) for r in ("(batch, length)", "(batch,)", "(length,)"))
+        case ArrayRole.STEPS if not slot.usage.rank and layout.axes:
+            yield from _floats("(batch,)", "(batch, width)")
+        case _ if slot.has(Sign.INDEX):
+            yield Array((), "int64", "(batch, length)")
+
+
+def _rank(rule: str) -> int:
+    return len([axis for axis in rule.strip("()").split(",") if axis.strip()])
+
+
+def main_array(slots: Slots) -> Slot | None:
+    """The argument that the layout describes."""
+    aside = (ArrayRole.MASK, ArrayRole.CACHE, ArrayRole.ROTARY, ArrayRole.LENGTHS, ArrayRole.EDGES)
+    required = [slot for slot in slots.arrays if slot.default is REQUIRED] or slots.arrays
+    features = [slot for slot in required if slot.array_role not in (*aside, ArrayRole.STEPS)]
+    return next(iter(features or required), None)

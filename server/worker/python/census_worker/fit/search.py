@@ -1,0 +1,298 @@
+"""A bounded, deterministic, best-first search.
+
+It starts from the likeliest value for each slot. After a failure it changes one suspect at a time,
+and goes on from whichever attempt got furthest. Standard shapes come before all others.
+"""
+
+import heapq
+import itertools
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from census_worker.arguments import Arguments, Array, Python, arrays_in
+from census_worker.failures import Refusal
+from census_worker.fit import layouts
+from census_worker.fit.attempt import Attempt, Reached, attempt
+from census_worker.fit.layouts import Layout
+from census_worker.fit.options import main_array
+from census_worker.fit.roles import ArrayRole, Role
+from census_worker.fit.slots import Slots
+from census_worker.fit.space import Point, Space
+from census_worker.fit.usage import Analysis, Sign
+from census_worker.host import Host
+from census_worker.scan.evidence import Evidence
+from census_worker.target import Target
+
+_FIRST_ATTEMPTS = 160
+_LATER_ATTEMPTS = 50
+# Spent on finding a fit that also holds at other sizes, once there is one that doesn't.
+_POLISH_ATTEMPTS = 16
+_SIZED_ROUNDS = 3
+# In the units of Attempt.work: a few seconds for the standard shapes, and as much for the others.
+_WORK = 2_500_000
+_MAX_INPUT_ELEMENTS = 1 << 20
+
+
+@dataclass
+class Trial:
+    point: Point
+    run: Attempt
+    # The same rules at sizes that all differ. Set if `run` succeeded.
+    check: Attempt | None = None
+
+    @property
+    def runs(self) -> bool:
+        return self.run.reached == Reached.END
+
+    @property
+    def is_sound(self) -> bool:
+        holds = self.check is None or self.check.reached == Reached.END
+        return self.runs and holds and not self.run.accidental
+
+    @property
+    def is_standard(self) -> bool:
+        return all(map(layouts.is_standard, arrays_in(self.run.arguments.call)))
+
+
+class Search:
+    def __init__(self, target: Target, declared: Arguments, evidence: Evidence, host: Host) -> None:
+        self._target, self._host = target, host
+        self._analysis = Analysis(target)
+        self._slots = Slots(target, self._analysis, declared, evidence)
+        self._space = Space(self._slots, self._analysis)
+        self._trials: dict[str, Trial] = {}
+        self._work_left = _WORK
+
+    def run(self) -> Arguments:
+        """Raises Refusal with the attempt that got furthest."""
+        for index, group in enumerate(self._standard_groups()):
+            self._explore(group, _LATER_ATTEMPTS if index else _FIRST_ATTEMPTS)
+            fit = self._best_fit()
+            if (fit and not fit.run.accidental) or self._lacks_a_package():
+                break
+        else:
+            self._explore_own_sizes()
+        if fit := self._best_fit():
+            return self._target.complete(self._simplest(fit).run.arguments)
+        raise self._refusal(self._furthest())
+
+    def _standard_groups(self) -> Iterator[list[Layout]]:
+        main = main_array(self._slots)
+        if main is None:
+            yield [self._as_declared(layouts.TOKENS)]
+            return
+        if isinstance(main.declared, Array):
+            read = list(layouts.reading(main.declared)) or [layouts.TOKENS]
+            yield [self._as_declared(layout, keep_width=True) for layout in read]
+            return
+        source = self._analysis.source
+        ranks = [main.usage.rank] if main.usage.rank in layouts.BY_RANK else []
+        if main.array_role == ArrayRole.TOKEN_IDS or main.has(Sign.INDEX):
+            yield [self._as_declared(layouts.TOKEN_IDS)]
+        has_grid_scalars = any(slot.role == Role.ROWS for slot in self._slots.call.values())
+        if "Linear" not in source and not has_grid_scalars:
+            ranks += [
+                rank
+                for mark, rank in (("2d", 4), ("3d", 5))
+                if re.search(rf"[a-z]{mark}\b", source)
+            ]
+        for rank in dict.fromkeys([*ranks, 3, 4, 2, 5, 1]):
+            yield [self._as_declared(layout) for layout in layouts.BY_RANK[rank or 0]]
+
+    def _as_declared(self, layout: Layout, keep_width: bool = False) -> Layout:
+        """The other sizes follow from a declared width or number of heads."""
+        sizes: dict[Role | None, int] = {}
+        for slot in self._slots.walk():
+            if isinstance(slot.declared, Python) and slot.declared.text.isdigit():
+                sizes.setdefault(slot.role, max(1, int(slot.declared.text)))
+        if Role.WIDTH in sizes and not keep_width:
+            layout = replace(layout.with_width(sizes[Role.WIDTH]), width=sizes[Role.WIDTH])
+        layout = replace(layout, heads=sizes.get(Role.HEADS, layout.heads))
+        if layout.width % layout.heads and not (keep_width or Role.WIDTH in sizes):
+            layout = replace(layout, width=4 * layout.heads)
+        return layout
+
+    def _explore_own_sizes(self) -> None:
+        main = main_array(self._slots)
+        if main is None or main.declared:
+            return
+        self._work_left = _WORK
+        defaults = (s.default for s in self._slots.walk() if s.role == Role.WIDTH)
+        default_width = next((d for d in defaults if type(d) is int and d > 3), None)
+        for round_ in range(_SIZED_ROUNDS):
+            leaders = sorted(self._leaders(), key=lambda t: t.run.progress, reverse=True)[:3]
+            hinted = [
+                layout
+                for leader in leaders
+                for layout in layouts.resized(leader.point.layout, self._hints(leader))
+            ]
+            roomier = [
+                layout
+                for leader in (leaders if round_ < 2 else [])
+                for layout in layouts.roomier(leader.point.layout, default_width)
+            ]
+            starts = [Point(layout) for layout in (*hinted, *roomier)]
+            starts += (replace(leaders[0].point, layout=layout) for layout in hinted[:8])
+            self._explore_from(starts, _LATER_ATTEMPTS)
+            if (fit := self._best_fit()) and not fit.run.accidental:
+                return
+
+    def _hints(self, leader: Trial) -> list[int]:
+        layout = leader.point.layout
+        first = next(trial for trial in self._trials.values() if trial.point.layout == layout)
+        hints = dict.fromkeys([*leader.run.hints, *first.run.hints])
+        return sorted((h for h in hints if h not in layout.shape or h == 2), key=lambda h: h < 5)[
+            :5
+        ]
+
+    def _explore(self, group: list[Layout], attempts: int) -> None:
+        self._explore_from([Point(layout) for layout in group], attempts)
+
+    def _explore_from(self, starts: list[Point], attempts: int) -> None:
+        # Furthest first, then with the fewest changes, then in the order of discovery.
+        queue: list[tuple[tuple[int, ...], Iterator[Point], Trial]] = []
+        order = itertools.count()
+
+        def push(trial: Trial) -> None:
+            failed = trial.check if trial.check and trial.runs else trial.run
+            progress = (trial.runs, *failed.progress)
+            rank = (*(-step for step in progress), len(trial.point.changes), next(order))
+            if not trial.run.accidental:
+                heapq.heappush(queue, (rank, self._space.neighbours(trial.point, failed), trial))
+
+        for start in starts:
+            if trial := self._try(start):
+                if trial.is_sound:
+                    return
+                push(trial)
+        while queue and attempts > 0 and self._work_left > 0:
+            _, neighbours, parent = queue[0]
+            if parent.runs:
+                attempts = min(attempts, _POLISH_ATTEMPTS)
+            point = next(neighbours, None)
+            if point is None:
+                heapq.heappop(queue)
+            elif (not parent.runs or self._is_polish(point, parent)) and (
+                trial := self._try(point)
+            ):
+                if trial.is_sound:
+                    return
+                attempts -= 1
+                if _is_news(trial, parent):
+                    push(trial)
+
+    def _is_polish(self, point: Point, fit: Trial) -> bool:
+        """Other rules for the same constructor values. Other values would be another computation."""
+
+        def texts(arguments: Arguments) -> dict[str, str]:
+            return {name: getattr(item.value, "text", "") for name, item in arguments.init.items()}
+
+        changed, original = self._space.arguments(point), fit.run.arguments
+        same_arrays = len(list(arrays_in(changed.call))) == len(list(arrays_in(original.call)))
+        return texts(changed) == texts(original) and same_arrays
+
+    def _try(self, point: Point) -> Trial | None:
+        """Returns nothing for what has been tried, or isn't worth trying."""
+        while True:
+            arguments = self._space.arguments(point)
+            key = repr((arguments.init, arguments.call))
+            if key in self._trials or self._work_left <= 0 or not _is_feasible(arguments):
+                return None
+            run = self._attempt(arguments)
+            if not (run.missing_field and self._slots.add_field(*run.missing_field)):
+                break
+        trial = self._trials[key] = Trial(point, run)
+        if run.answer.get("outcome") == "OUTCOME_OUT_OF_MEMORY":
+            if fit := self._best_fit():
+                self._work_left = 0
+                return fit
+            raise self._refusal(trial)
+        is_free = point.layout.shape == layouts.STANDARD_SHAPES.get(len(point.layout.axes))
+        if trial.runs and is_free and not point.layout.own and run.work < _WORK // 50:
+            spread = arguments.resized(point.layout.spread_out().sizes)
+            trial.check = self._attempt(spread) if _is_feasible(spread) else None
+        return trial
+
+    def _attempt(self, arguments: Arguments) -> Attempt:
+        result = attempt(self._target, arguments, self._host)
+        self._work_left -= 500 + result.work
+        return result
+
+    def _best_fit(self) -> Trial | None:
+        fits = [trial for trial in self._trials.values() if trial.runs]
+        return max(fits, key=lambda t: (not t.run.accidental, t.is_sound), default=None)
+
+    def _simplest(self, fit: Trial) -> Trial:
+        """Undoes the changes that turn out not to matter."""
+        self._work_left = _WORK // 4
+        for path, _ in sorted(fit.point.changes):
+            simpler = self._try(fit.point.choosing(path, 0))
+            if simpler and simpler.runs and simpler.is_sound >= fit.is_sound:
+                fit = simpler
+        if fit.point.layout == layouts.TOKENS and not fit.is_standard:
+            # A state of [batch, width] beside [length, batch, width] has the standard shape too.
+            twin = self._try(replace(fit.point, layout=layouts.TIME_FIRST))
+            if twin and twin.is_sound and twin.is_standard:
+                return twin
+        return fit
+
+    def _leaders(self) -> list[Trial]:
+        """The furthest trial of each layout."""
+        leaders: dict[Layout, Trial] = {}
+        for trial in self._trials.values():
+            leader = leaders.setdefault(trial.point.layout, trial)
+            if trial.run.progress > leader.run.progress:
+                leaders[trial.point.layout] = trial
+        return list(leaders.values())
+
+    def _furthest(self) -> Trial:
+        if not self._trials:
+            raise ValueError("the declared sizes leave an input empty or too large")
+        lacking = [t for t in self._trials.values() if _lacks_a_package(t)]
+        furthest = max(self._trials.values(), key=lambda trial: trial.run.progress[:2])
+        return next((t for t in lacking if t.run.reached >= furthest.run.reached), furthest)
+
+    def _lacks_a_package(self) -> bool:
+        return bool(self._trials) and _lacks_a_package(self._furthest())
+
+    def _refusal(self, trial: Trial) -> Refusal:
+        inputs = {leader.point.layout.shape: leader for leader in reversed(self._leaders())}
+        failure = trial.run.answer["failure"] | {
+            "attempts": len(self._trials),
+            "suspects": list(dict.fromkeys(s.path[1] for s in self._space.suspects(trial.run))),
+            "tried": [
+                f"{list(inputs[shape].point.layout.shape)}: {_first_line(inputs[shape].run)}"
+                for shape in dict.fromkeys(t.point.layout.shape for t in self._leaders())
+                if self._slots.arrays
+            ][:8],
+        }
+        arguments = self._target.complete(trial.run.arguments).to_json()
+        return Refusal(trial.run.answer | {"failure": failure, "arguments": arguments})
+
+
+def _first_line(failed: Attempt) -> str:
+    return failed.message.partition("\n")[0][:160] or str(failed.answer["failure"]["exception"])
+
+
+def _lacks_a_package(trial: Trial) -> bool:
+    return trial.run.answer.get("outcome") == "OUTCOME_MISSING_DEPENDENCY"
+
+
+def _is_feasible(arguments: Arguments) -> bool:
+    arrays = (array for array in arrays_in(arguments.call) if array.rule)
+    return all(
+        min(a.shape, default=1) > 0 and math.prod(a.shape) <= _MAX_INPUT_ELEMENTS for a in arrays
+    )
+
+
+def _is_news(trial: Trial, parent: Trial) -> bool:
+    """Whether it got further, or as far with another kind of error."""
+    if trial.runs or parent.runs:
+        now, before = trial.check, parent.check
+        return trial.runs and (not now or not before or now.progress > before.progress)
+    kinds = {re.sub(r"\d+", "", failed.run.message) for failed in (trial, parent)}
+    return trial.run.progress > parent.run.progress or (
+        trial.run.progress == parent.run.progress and len(kinds) == 2
+    )

@@ -1,0 +1,235 @@
+"""The values to choose, and all that is known about each."""
+
+import ast
+import dataclasses
+import inspect
+import keyword
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from census_worker.arguments import Argument, Arguments, Python, Value
+from census_worker.fit.roles import ArrayRole, Role, array_role_of, role_of
+from census_worker.fit.usage import Analysis, Path, Sign, Usage
+from census_worker.scan.evidence import Evidence, Passed, Site
+from census_worker.target import Target
+
+REQUIRED = inspect.Parameter.empty
+_SIGNED_ROLES = {
+    Sign.DIVISOR: Role.HEADS,
+    Sign.ROOTED: Role.HEAD_WIDTH,
+    Sign.COUNT: Role.DEPTH,
+    Sign.DIVIDEND: Role.WIDTH,
+}
+
+
+@dataclass
+class Slot:
+    path: Path
+    usage: Usage
+    default: object = REQUIRED
+    annotation: str = ""
+    # What the repository itself passes: the names of those values, and the literals among them.
+    site_names: list[str] = field(default_factory=list)
+    literals: list[str] = field(default_factory=list)
+    declared: Value | None = None
+    role: Role | None = None
+    array_role: ArrayRole | None = None
+    is_array: bool = False
+    # For a config: by the expression that constructs it, its fields.
+    fields: dict[str, dict[str, "Slot"]] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.path[-1]
+
+    @property
+    def names(self) -> list[str]:
+        return [self.name, *self.site_names, *self.usage.aliases]
+
+    def has(self, *signs: Sign) -> bool:
+        return not self.usage.signs.isdisjoint(signs)
+
+    def walk(self) -> Iterator["Slot"]:
+        yield self
+        for fields in self.fields.values():
+            for slot in fields.values():
+                yield from slot.walk()
+
+
+class Slots:
+    def __init__(
+        self, target: Target, analysis: Analysis, declared: Arguments, evidence: Evidence
+    ) -> None:
+        self._target, self._analysis, self._settings = target, analysis, evidence["settings"]
+        own_sites, instance_sites = evidence["sites"], evidence["instance_sites"]
+        self.init = self._of_signature("init", target.init, declared.init, own_sites)
+        self.call = self._of_signature(
+            "call", target.call, declared.call, instance_sites if target.is_class else own_sites
+        )
+        self.arrays = [slot for slot in self.call.values() if slot.is_array]
+
+    def walk(self) -> Iterator[Slot]:
+        for slot in (*self.init.values(), *self.call.values()):
+            yield from slot.walk()
+
+    def add_field(self, owner: Path, name: str) -> bool:
+        """For a field that running the code asked for. Returns whether that is news."""
+        config = next((slot for slot in self.walk() if slot.path == owner), None)
+        if config is None or not name.isidentifier():
+            return False
+        fields = config.fields.setdefault("Config", {})
+        if name in fields and fields[name].default is REQUIRED:
+            return False
+        self._analysis.usage[(*owner, name)].signs.add(Sign.REQUIRED)
+        fields[name] = self._field(owner, name)
+        _assign_roles(fields)
+        return True
+
+    def _of_signature(
+        self,
+        part: str,
+        parameters: dict[str, inspect.Parameter],
+        declared: dict[str, Argument],
+        sites: list[Site],
+    ) -> dict[str, Slot]:
+        slots = {}
+        for position, (name, parameter) in enumerate(parameters.items()):
+            slot = slots[name] = self._of_parameter((part, name), parameter)
+            passed: list[Passed] = [
+                s[key] for s in sites for key in (name, str(position)) if key in s
+            ]
+            slot.site_names = [name for value in passed for name in value["names"]]
+            slot.literals = [value["literal"] for value in passed if value["literal"]]
+        for name, argument in declared.items():
+            slots.setdefault(name, Slot((part, name), Usage())).declared = argument.value
+        _assign_roles(slots)
+        for slot in slots.values():
+            if part == "call":
+                _classify_call_argument(slot, is_first=slot is next(iter(slots.values())))
+            if not slot.is_array:
+                self._add_fields(slot)
+        return slots
+
+    def _of_parameter(self, path: Path, parameter: inspect.Parameter) -> Slot:
+        annotation = parameter.annotation
+        if not isinstance(annotation, str):
+            annotation = "" if annotation is REQUIRED else inspect.formatannotation(annotation)
+        return Slot(path, self._analysis.usage[path], parameter.default, annotation.strip("'\""))
+
+    def _field(self, owner: Path, name: str) -> Slot:
+        path = (*owner, name)
+        usage = self._analysis.usage[path]
+        slot = Slot(path, usage, REQUIRED if Sign.REQUIRED in usage.signs else None)
+        if name in self._settings:
+            slot.literals = [self._settings[name]]
+        self._add_fields(slot)
+        return slot
+
+    def _add_fields(self, slot: Slot) -> None:
+        overrides = _declared_fields(slot.declared)
+        if slot.declared and not overrides:
+            return
+        if config_class := self._config_class(slot):
+            expression, cls = config_class
+            parameters = inspect.signature(cls).parameters.values()
+            slot.fields[expression] = {
+                p.name: self._of_parameter((*slot.path, p.name), p)
+                for p in parameters
+                if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+            }
+        is_layer = slot.has(Sign.APPLIED, Sign.FACTORY) or "Tensor" in slot.annotation
+        if (slot.usage.fields and not is_layer) or slot.role == Role.CONFIG or overrides:
+            names = filter(lambda name: not keyword.iskeyword(name), slot.usage.fields)
+            slot.fields["Config"] = {name: self._field(slot.path, name) for name in names}
+        for fields in slot.fields.values():
+            for name, value in overrides.items():
+                fields.setdefault(name, self._field(slot.path, name)).declared = value
+            _assign_roles(fields)
+
+    def _config_class(self, slot: Slot) -> tuple[str, Any] | None:
+        named = getattr(self._target.definition, "config_class", None)
+        names = re.findall(r"[\w.]+", slot.annotation)
+        if slot.role == Role.CONFIG:
+            names += [getattr(named, "__name__", ""), type(slot.default).__name__]
+        for name in filter(None, names):
+            try:
+                cls = eval(name, dict(self._target.namespace))
+                is_config = dataclasses.is_dataclass(cls) or role_of(name) == Role.CONFIG
+                if isinstance(cls, type) and is_config and not issubclass(cls, torch.nn.Module):
+                    inspect.signature(cls)
+                    return name, cls
+            except Exception:
+                continue
+        return None
+
+
+def _declared_fields(value: Value | None) -> dict[str, Value]:
+    """A declared `Config(a=1)` fixes those fields, and leaves the others to the fit."""
+    if not (isinstance(value, Python) and value.text.startswith("Config(")):
+        return {}
+    call = ast.parse(value.text, mode="eval").body
+    keywords = getattr(call, "keywords", [])
+    return {item.arg: Python(ast.unparse(item.value)) for item in keywords if item.arg}
+
+
+def _own_role(slot: Slot) -> Role | None:
+    named = next(filter(None, map(role_of, slot.names)), None)
+    is_axis = slot.has(Sign.AXIS) and not slot.has(Sign.SIZE, Sign.DIVIDEND, Sign.ROOTED)
+    if slot.annotation == "bool" or isinstance(slot.default, bool):
+        return Role.FLAG
+    if is_axis and not any(role_of(alias) for alias in slot.usage.aliases if alias != slot.name):
+        return None
+    if named == Role.FLAG and slot.has(Sign.DIVISOR, Sign.SIZE):
+        named = None
+    if named in (Role.KEY_WIDTH, Role.HEAD_WIDTH) and slot.has(Sign.DIVIDEND):
+        return Role.WIDTH
+    if role_of(slot.name) is None and slot.has(Sign.DIVISOR) and named != Role.REDUCTION:
+        return Role.HEADS if not isinstance(slot.default, float) and named != Role.SCALE else named
+    signed = next((role for sign, role in _SIGNED_ROLES.items() if slot.has(sign)), None)
+    return named or signed or (Role.FLAG if slot.usage.signs == {Sign.TESTED} else None)
+
+
+def _assign_roles(siblings: dict[str, Slot]) -> None:
+    for slot in siblings.values():
+        slot.role = _own_role(slot)
+    lower = {slot.name.lower(): slot for slot in siblings.values()}
+    for first, second in (("h", "w"), ("height", "width"), ("hh", "ww"), ("nx", "ny")):
+        if first in lower and second in lower and not lower[first].has(Sign.TENSOR):
+            lower[first].role, lower[second].role = Role.ROWS, Role.COLUMNS
+    roles = {slot.role for slot in siblings.values()}
+    for slot in siblings.values():
+        if slot.role == Role.HIDDEN:
+            slot.role = Role.INNER if Role.WIDTH in roles else Role.WIDTH
+        elif slot.role == Role.KEY_WIDTH:
+            is_input = "query_dim" in lower or "in_features" in slot.usage.aliases
+            slot.role = Role.HEAD_WIDTH if Role.HEADS in roles and not is_input else Role.WIDTH
+        elif (
+            slot.role == Role.HEAD_WIDTH and role_of(slot.name) is None and Role.WIDTH not in roles
+        ):
+            slot.role = Role.WIDTH
+
+
+def _classify_call_argument(slot: Slot, is_first: bool) -> None:
+    slot.array_role = array_role_of(slot.name) or (ArrayRole.MASK if slot.has(Sign.MASK) else None)
+    if slot.array_role is None and not slot.has(Sign.SIZE):
+        slot.array_role = next(filter(None, map(array_role_of, slot.site_names)), None)
+    if slot.declared:
+        slot.is_array = not isinstance(slot.declared, Python)
+    elif slot.has(Sign.TENSOR) or "Tensor" in slot.annotation:
+        slot.is_array = True
+    elif (
+        re.match(r"(Optional\[)?(int|float|bool|str|([Tt]uple|[Ll]ist)\[int)", slot.annotation)
+        or slot.role in (Role.ROWS, Role.COLUMNS)
+        or slot.has(Sign.COUNT, Sign.APPLIED, Sign.STRING)
+    ):
+        slot.is_array = False
+    elif slot.array_role and not slot.has(Sign.SIZE):
+        slot.is_array = slot.default is REQUIRED or slot.default is None
+    else:
+        is_scalar = role_of(slot.name) and not (is_first and slot.name in ("p", "c", "d", "r", "i"))
+        slot.is_array = not (is_scalar or slot.has(Sign.SIZE, Sign.TESTED, Sign.AXIS))
+        slot.is_array &= slot.default is REQUIRED or slot.default is None

@@ -1,0 +1,132 @@
+"""The sets of arguments that the search moves through."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from census_worker.arguments import (
+    DECLARED,
+    FITTED,
+    Argument,
+    Arguments,
+    Array,
+    Python,
+    Value,
+    at,
+)
+from census_worker.fit.attempt import Attempt
+from census_worker.fit.layouts import Layout
+from census_worker.fit.options import Configured, Option, options_for
+from census_worker.fit.slots import REQUIRED, Slot, Slots
+from census_worker.fit.usage import Analysis, Path
+
+
+@dataclass(frozen=True)
+class Point:
+    layout: Layout
+    # The slots that don't take their first option, and which one they take.
+    changes: frozenset[tuple[Path, int]] = frozenset()
+
+    def choice(self, path: Path) -> int:
+        return dict(self.changes).get(path, 0)
+
+    def choosing(self, path: Path, index: int) -> "Point":
+        others = {change for change in self.changes if change[0] != path}
+        return replace(self, changes=frozenset(others | ({(path, index)} if index else set())))
+
+
+class Space:
+    def __init__(self, slots: Slots, analysis: Analysis) -> None:
+        self._slots, self._analysis = slots, analysis
+        self._options: dict[tuple[int, Layout], tuple[Slot, list[Option]]] = {}
+
+    def arguments(self, point: Point) -> Arguments:
+        def chosen(slots: dict[str, Slot]) -> dict[str, Argument]:
+            values = ((slot, self._value(slot, point)) for slot in slots.values())
+            return {
+                slot.name: Argument(value, DECLARED if slot.declared else FITTED)
+                for slot, value in values
+                if value
+            }
+
+        unsized = Arguments(chosen(self._slots.init), chosen(self._slots.call))
+        return unsized.resized(point.layout.sizes)
+
+    def suspects(self, failed: Attempt) -> list[Slot]:
+        """The slots that the failing lines depend on, innermost line first."""
+        lines = [self._analysis.suspects.get(place, set()) for place in failed.trace]
+        slots = [slot for slot in self._slots.walk() if not slot.declared]
+        named = [
+            slot for slot in slots if re.search(rf"\b{re.escape(slot.name)}\b", failed.message)
+        ]
+        blamed = [slot for line in lines for slot in slots if slot.path in line]
+        within = [slot for line in lines for slot in slots if slot.path[:-1] in line]
+        found = [*(slot for slot in named if len(slot.name) > 3), *blamed, *within]
+        usable = (slot for slot in found if failed.reached or slot.path[0] == "init")
+        return list({id(slot): slot for slot in usable}.values())
+
+    def neighbours(self, point: Point, failed: Attempt) -> Iterator[Point]:
+        """The points that differ in one slot: first the suspects, each in turn, then the rest."""
+        suspects = self.suspects(failed)
+        others = [
+            slot
+            for slot in self._slots.walk()
+            if not slot.declared and (failed.reached or slot.path[0] == "init")
+            if not any(slot is suspect for suspect in suspects)
+        ]
+        # An unset option is only to blame for an error about None.
+        about_none = bool(re.search(r"None|^$|must|specif|requir|provid", failed.message))
+
+        def is_unset(slot: Slot) -> bool:
+            return slot.default is None and self._option(slot, point) is None
+
+        unset = [slot for slot in suspects if is_unset(slot)]
+        is_set = [slot for slot in suspects if not is_unset(slot)]
+        groups = [unset, is_set] if about_none else [is_set]
+        groups.append([slot for slot in others if slot.default is not None or about_none])
+        groups.append([slot for slot in unset if not about_none and not slot.is_array])
+        for group in groups:
+            turns = itertools.zip_longest(*(self._alternatives(slot, point) for slot in group))
+            yield from filter(None, itertools.chain.from_iterable(turns))
+
+    def _alternatives(self, slot: Slot, point: Point) -> Iterator[Point]:
+        current = point.choice(slot.path)
+        for index in range(len(self._options_of(slot, point.layout))):
+            if index != current:
+                yield point.choosing(slot.path, index)
+
+    def _options_of(self, slot: Slot, layout: Layout) -> list[Option]:
+        key = id(slot), layout
+        if key not in self._options:
+            self._options[key] = slot, options_for(slot, self._slots, layout)
+        return self._options[key][1]
+
+    def _option(self, slot: Slot, point: Point) -> Option:
+        options = self._options_of(slot, point.layout)
+        return options[min(point.choice(slot.path), len(options) - 1)]
+
+    def _value(self, slot: Slot, point: Point) -> Value | None:
+        if slot.declared and not slot.fields:
+            return self._with_rule(slot, slot.declared, point.layout)
+        option = self._option(slot, point)
+        if not isinstance(option, Configured):
+            return option
+        values = ((f.name, self._value(f, point)) for f in slot.fields[option.constructor].values())
+        fields = (f"{name}={v.rule or v.text}" for name, v in values if isinstance(v, Python))
+        return Python("", f"{option.constructor}({', '.join(fields)})")
+
+    def _with_rule(self, slot: Slot, declared: Value, layout: Layout) -> Value:
+        """A declared value that the fit would have chosen too follows the sizes as that one does."""
+        likeliest = options_for(replace(slot, default=REQUIRED), self._slots, layout)
+        if slot.is_array:
+            likeliest = self._options_of(slot, layout)
+        for option in likeliest[: None if slot.is_array else 1]:
+            if option is None or isinstance(option, Configured):
+                continue
+            match at(option, layout.sizes), declared:
+                case Python(text=text), Python() if text == declared.text:
+                    return option
+                case Array(shape=shape, rule=rule), Array() if shape == declared.shape:
+                    return replace(declared, rule=rule)
+        return declared

@@ -1,0 +1,452 @@
+"""How an implementation's code uses each argument, and which arguments each line depends on."""
+
+import ast
+import inspect
+import re
+import textwrap
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cache
+from typing import Any
+
+import torch
+
+from census_worker.load.program import ROOT
+from census_worker.scan.uses import dotted
+from census_worker.target import Target
+
+# ("init", "dim"), ("call", "x"), or for a field of a config, ("init", "config", "hidden_size").
+type Path = tuple[str, ...]
+
+_MAX_DEPTH = 3
+_KEEPS_VALUE = re.compile(r"int|float|default|to_\dtuple|_?pair|tuple|list|deepcopy|cast_tuple")
+_TAKES_SIZES = {
+    "view",
+    "reshape",
+    "expand",
+    "repeat",
+    "unflatten",
+    "zeros",
+    "ones",
+    "randn",
+    "empty",
+    "arange",
+}
+_CONTAINER_METHODS = {"get", "items", "keys", "values", "pop", "copy", "update", "index", "count"}
+_STRING_METHODS = {"lower", "upper", "startswith", "endswith", "split", "strip", "format"}
+
+
+class Sign(Enum):
+    DIVISOR = auto()
+    DIVIDEND = auto()
+    ROOTED = auto()
+    AXIS = auto()
+    SIZE = auto()
+    COUNT = auto()
+    TESTED = auto()
+    NONE_CHECKED = auto()
+    # Called by the constructor, or by the forward pass.
+    FACTORY = auto()
+    APPLIED = auto()
+    SEQUENCE = auto()
+    STRING = auto()
+    TENSOR = auto()
+    MASK = auto()
+    INDEX = auto()
+    # A config's field that the code reads outright, rather than with a fallback.
+    REQUIRED = auto()
+
+
+@dataclass
+class Usage:
+    # The names that it goes by further on: attributes, and the parameters of what it is passed to.
+    aliases: list[str] = field(default_factory=list)
+    signs: set[Sign] = field(default_factory=set)
+    # The constants that it is compared with.
+    choices: list[str] = field(default_factory=list)
+    fields: dict[str, None] = field(default_factory=dict)
+    rank: int | None = None
+    # How many items it is unpacked into.
+    items: int | None = None
+
+
+class Analysis:
+    def __init__(self, target: Target) -> None:
+        self.usage: dict[Path, Usage] = defaultdict(Usage)
+        # By file and line.
+        self.suspects: dict[tuple[str, int], set[Path]] = defaultdict(set)
+        self.source = ""
+        self._visited: set[object] = set()
+        instance = _Variables(target.definition if target.is_class else None)
+        for part, functions, parameters in (
+            ("init", target.init_functions, target.init),
+            ("call", target.call_functions, target.call),
+        ):
+            passed: dict[str, Path] = {name: (part, name) for name in parameters}
+            for function in functions:
+                self.read(function, passed, {}, instance, 0)
+
+    def read(
+        self,
+        function: Callable[..., Any],
+        passed: dict[str, Path],
+        derived: dict[str, set[Path]],
+        instance: "_Variables",
+        depth: int,
+    ) -> None:
+        function = inspect.unwrap(function)
+        key = function, tuple(passed.items())
+        if depth > _MAX_DEPTH or key in self._visited or not (parsed := _parse(function)):
+            return
+        self._visited.add(key)
+        tree, source = parsed
+        if depth == 0:
+            self.source += source
+        local = _Variables(None, dict(passed), {n: {path} for n, path in passed.items()} | derived)
+        _Reader(self, function, local, instance, depth).read_block(tree.body, set())
+
+
+@cache
+def _parse(function: Callable[..., Any]) -> tuple[ast.FunctionDef, str] | None:
+    try:
+        lines, first = inspect.getsourcelines(function)
+        source = "".join(lines)
+        # Under an `if`, indented code parses whatever its strings and comments look like.
+        text = f"if 1:\n{source}" if source[0].isspace() else f"\n{textwrap.dedent(source)}"
+        tree = next(n for n in ast.walk(ast.parse(text)) if isinstance(n, ast.FunctionDef))
+    except (OSError, TypeError, SyntaxError, StopIteration):
+        return None
+    return ast.increment_lineno(tree, first - 2), source
+
+
+@dataclass
+class _Variables:
+    """The locals of a function, or the attributes of an instance of `owner`."""
+
+    owner: type | None
+    # Those that simply hold an argument.
+    holds: dict[str, Path] = field(default_factory=dict)
+    depends: dict[str, set[Path]] = field(default_factory=dict)
+    # The classes of the layers that they hold.
+    layers: dict[str, type] = field(default_factory=dict)
+
+
+class _Reader:
+    def __init__(
+        self,
+        analysis: Analysis,
+        function: Callable[..., Any],
+        local: _Variables,
+        instance: _Variables,
+        depth: int,
+    ) -> None:
+        self._analysis, self._function = analysis, function
+        self._local, self._instance, self._depth = local, instance, depth
+
+    def read_block(self, body: list[ast.stmt], conditions: set[Path]) -> None:
+        for statement in body:
+            header = [n for n in ast.iter_child_nodes(statement) if isinstance(n, ast.expr)]
+            header += [item.context_expr for item in getattr(statement, "items", [])]
+            if isinstance(statement, ast.If | ast.While):
+                self._mark(statement.test, Sign.TESTED)
+            elif isinstance(statement, ast.For):
+                self._mark(statement.iter, Sign.SEQUENCE)
+            for node in (node for expression in header for node in ast.walk(expression)):
+                self._observe(node)
+
+            depends = conditions | self._depends(header)
+            last = max((node.end_lineno or 0 for node in header), default=statement.lineno)
+            for line in range(statement.lineno, last + 1):
+                self._analysis.suspects[self._function.__code__.co_filename, line] |= depends
+            self._bind(statement, depends)
+            for part in ("body", "orelse", "finalbody"):
+                self.read_block(getattr(statement, part, []), depends)
+
+    def _variable(self, node: ast.expr) -> tuple[_Variables, str] | None:
+        match node:
+            case ast.Name(id=name):
+                return self._local, name
+            case ast.Attribute(value=ast.Name(id="self"), attr=name):
+                return self._instance, name
+        return None
+
+    def _path(self, node: ast.expr) -> Path | None:
+        """The argument, or field of one, that an expression simply stands for."""
+        if variable := self._variable(node):
+            return variable[0].holds.get(variable[1])
+        if read := _field_read(node):
+            owner = self._path(read[0])
+            if owner and (
+                owner[0] == "init" or Sign.TENSOR not in self._analysis.usage[owner].signs
+            ):
+                return (*owner, read[1]) if owner[0] == "init" or _is_setting(owner) else None
+        match node:
+            case ast.BoolOp(op=ast.Or(), values=[first, *_]):
+                return self._path(first)
+            case ast.IfExp(test=test):
+                options = list(filter(None, map(self._path, (node.body, node.orelse))))
+                tested = self._depends([test])
+                return next((path for path in options if path in tested), None)
+            case ast.Call(args=[first, *_]) if _KEEPS_VALUE.fullmatch(_last_name(node.func)):
+                return self._path(first)
+            case ast.Call(args=[first]) if "norm" in _last_name(node.func):
+                path = self._path(first)
+                return path if path and path[0] == "call" else None
+        return None
+
+    def _depends(self, expressions: Iterable[ast.expr]) -> set[Path]:
+        found: set[Path] = set()
+        for expression in expressions:
+            if path := self._path(expression):
+                found.add(path)
+                if len(path) > 2:
+                    continue
+            if variable := self._variable(expression):
+                found |= variable[0].depends.get(variable[1], set())
+            else:
+                found |= self._depends(_subexpressions(expression))
+        return found
+
+    def _bind(self, statement: ast.stmt, depends: set[Path]) -> None:
+        match statement:
+            case ast.Assign(targets=targets, value=value):
+                for target in targets:
+                    self._assign(target, value, depends)
+            case ast.AnnAssign(target=target, value=ast.expr() as value):
+                self._assign(target, value, depends)
+            case ast.AugAssign(target=target) | ast.For(target=target):
+                self._assign(target, None, depends)
+            case ast.Expr(value=ast.Call(func=ast.Attribute(value=owner), args=args)):
+                if args and isinstance(args[0], ast.Constant) and dotted(owner) == ["self"]:
+                    self._instance.depends[str(args[0].value)] = depends
+                elif variable := self._variable(owner):
+                    variable[0].depends.setdefault(variable[1], set()).update(depends)
+
+    def _assign(self, target: ast.expr, value: ast.expr | None, depends: set[Path]) -> None:
+        if isinstance(target, ast.Tuple | ast.List):
+            items = getattr(value, "elts", None)
+            if items and len(items) == len(target.elts):
+                for inner, item in zip(target.elts, items, strict=True):
+                    self._assign(inner, item, self._depends([item]))
+                return
+            if value and not any(isinstance(inner, ast.Starred) for inner in target.elts):
+                self._unpack(value, len(target.elts))
+            for inner in target.elts:
+                self._assign(inner, None, depends)
+        elif variable := self._variable(target):
+            scope, name = variable
+            scope.depends[name] = scope.depends.get(name, set()) | depends
+            if value and (path := self._path(value)):
+                scope.holds[name] = path
+                self._analysis.usage[path].aliases.append(name)
+            elif scope.holds.get(name, ("",))[0] == "call":
+                del scope.holds[name]
+            if isinstance(value, ast.Call) and isinstance(layer := self._resolve(value.func), type):
+                scope.layers[name] = layer
+
+    def _unpack(self, value: ast.expr, count: int) -> None:
+        match value:
+            case (
+                ast.Attribute(attr="shape", value=array)
+                | ast.Call(func=ast.Attribute(attr="size", value=array), args=[])
+            ):
+                self._set_rank(array, count)
+            case ast.Tuple(elts=[ast.Starred(value=inner), *others]):
+                self._unpack(inner, count - len(others))
+            case _ if path := self._path(value):
+                self._analysis.usage[path].items = count
+                self._mark(value, Sign.SEQUENCE)
+
+    def _set_rank(self, array: ast.expr, rank: int) -> None:
+        if (path := self._path(array)) and self._analysis.usage[path].rank is None:
+            self._analysis.usage[path].rank = rank
+
+    def _mark(self, node: ast.expr, sign: Sign) -> None:
+        if path := self._path(node):
+            self._analysis.usage[path].signs.add(sign)
+
+    def _observe(self, node: ast.AST) -> None:
+        if (
+            isinstance(node, ast.expr)
+            and (read := _field_read(node))
+            and (path := self._path(node))
+        ):
+            if path[:-1] == self._path(read[0]):
+                self._analysis.usage[path[:-1]].fields[read[1]] = None
+                if not isinstance(node, ast.Call):
+                    self._mark(node, Sign.REQUIRED)
+        match node:
+            case ast.Attribute(value=owner, attr=name):
+                if name in _STRING_METHODS - {"split"}:
+                    self._mark(owner, Sign.STRING)
+                elif hasattr(torch.Tensor, name) and (self._path(owner) or ("",))[0] == "call":
+                    self._mark(owner, Sign.TENSOR)
+            case ast.BinOp(op=ast.FloorDiv() | ast.Mod() | ast.Div(), left=left, right=right):
+                if not isinstance(left, ast.Constant):
+                    self._mark(right, Sign.DIVISOR)
+                if self._path(right):
+                    self._mark(left, Sign.DIVIDEND)
+            case ast.BinOp(op=ast.Pow(), left=left, right=right) if "0.5" in ast.unparse(right):
+                self._mark(left, Sign.ROOTED)
+            case ast.BinOp(op=ast.MatMult(), left=left, right=right):
+                self._mark(left, Sign.TENSOR)
+                self._mark(right, Sign.TENSOR)
+            case ast.IfExp(test=test) | ast.UnaryOp(op=ast.Not(), operand=test):
+                self._mark(test, Sign.TESTED)
+            case ast.BoolOp(op=ast.And(), values=values):
+                for value in values:
+                    self._mark(value, Sign.TESTED)
+            case ast.Starred(value=value):
+                self._mark(value, Sign.SEQUENCE)
+            case ast.ListComp(generators=loops) | ast.GeneratorExp(generators=loops):
+                self._mark(loops[0].iter, Sign.SEQUENCE)
+            case ast.Subscript():
+                self._observe_subscript(node)
+            case ast.Compare():
+                self._observe_comparison(node)
+            case ast.Call():
+                self._observe_call(node)
+
+    def _observe_subscript(self, node: ast.Subscript) -> None:
+        if isinstance(node.slice, ast.Tuple):
+            self._mark(node.value, Sign.TENSOR)
+        elif not (isinstance(node.slice, ast.Slice) or _field_read(node)):
+            self._mark(node.value, Sign.SEQUENCE)
+            table = self._resolve(node.value)
+            if isinstance(table, dict) and (path := self._path(node.slice)):
+                keys = sorted(map(repr, table), key=lambda key: key not in ("'gelu'", "'relu'"))
+                self._analysis.usage[path].choices += keys[:4]
+        for index in getattr(node.slice, "elts", [node.slice]):
+            self._mark(index, Sign.INDEX)
+
+    def _observe_comparison(self, node: ast.Compare) -> None:
+        path, other = self._path(node.left), node.comparators[0]
+        if isinstance(other, ast.Constant) and other.value is None:
+            self._mark(node.left, Sign.NONE_CHECKED)
+        elif path and isinstance(node.ops[0], ast.Eq | ast.NotEq | ast.In | ast.NotIn):
+            options = getattr(other, "elts", [other])
+            constants = (repr(o.value) for o in options if isinstance(o, ast.Constant))
+            self._analysis.usage[path].choices += constants
+        elif isinstance(other, ast.Constant) and type(other.value) is int:
+            match node.left:
+                case (
+                    ast.Attribute(attr="ndim", value=array)
+                    | ast.Call(func=ast.Attribute(attr="dim", value=array))
+                    | ast.Call(func=ast.Name(id="len"), args=[ast.Attribute(value=array)])
+                ) if other.value == 3:
+                    self._set_rank(array, other.value)
+
+    def _observe_call(self, node: ast.Call) -> None:
+        name = _last_name(node.func)
+        constructing = self._function.__name__ == "__init__"
+        self._mark(node.func, Sign.FACTORY if constructing else Sign.APPLIED)
+        owner = getattr(node.func, "value", node.func)
+        first = node.args[0] if node.args else node.func
+        pattern = str(getattr(node.args[1], "value", "")) if len(node.args) > 1 else ""
+        if name in _TAKES_SIZES:
+            for size in (size for arg in node.args for size in getattr(arg, "elts", [arg])):
+                self._mark(size, Sign.SIZE)
+        if name == "permute" and len(node.args) > 1:
+            self._set_rank(owner, len(node.args))
+        elif name in ("rearrange", "reduce", "repeat") and "->" in pattern and "..." not in pattern:
+            axes = re.sub(r"\(.*?\)", " group ", pattern.partition("->")[0])
+            self._set_rank(first, len(axes.split()))
+        elif name.startswith("masked_fill") and node.args:
+            for inner in ast.walk(first):
+                if isinstance(inner, ast.Name):
+                    self._mark(inner, Sign.MASK)
+        elif sign := {"range": Sign.COUNT, "sqrt": Sign.ROOTED, "len": Sign.SEQUENCE}.get(name):
+            self._mark(first, sign)
+        elif name in ("enumerate", "zip", "cat", "stack"):
+            self._mark(first, Sign.SEQUENCE)
+        self._follow(node)
+
+    def _follow(self, node: ast.Call) -> None:
+        """Learns what a callee calls its arguments, and what it does with them."""
+        callee, instance = self._callee(node.func)
+        try:
+            names = list(inspect.signature(callee).parameters) if callee else []
+        except (TypeError, ValueError):
+            names = []
+        given = dict(zip((name for name in names if name != "self"), node.args, strict=False))
+        given |= {keyword.arg: keyword.value for keyword in node.keywords if keyword.arg}
+        passed = {name: path for name, value in given.items() if (path := self._path(value))}
+        is_torch = not callee or getattr(callee, "__module__", "").startswith("torch")
+        for name, path in passed.items():
+            if is_torch and name in ("dim", "axis"):
+                self._analysis.usage[path].signs.add(Sign.AXIS)
+            elif not _last_name(node.func).startswith(("rearrange", "Rearrange", "repeat")):
+                self._analysis.usage[path].aliases.append(name)
+            else:
+                self._analysis.usage[path].signs.add(Sign.SIZE)
+            if is_torch and getattr(callee, "__qualname__", "") == "Embedding.forward":
+                self._analysis.usage[path].signs.add(Sign.INDEX)
+        is_own = instance is self._instance
+        if callee and _is_submitted(callee) and (passed or is_own):
+            derived = {name: self._depends([value]) for name, value in given.items()}
+            self._analysis.read(callee, passed, derived, instance, self._depth + 1)
+
+    def _callee(self, node: ast.expr) -> tuple[Callable[..., Any] | None, _Variables]:
+        match node:
+            case ast.Attribute(value=ast.Name(id="self"), attr=name):
+                if layer := self._instance.layers.get(name):
+                    return getattr(layer, "forward", None), _Variables(layer)
+                method = getattr(self._instance.owner, name, None)
+                return method if inspect.isfunction(method) else None, self._instance
+            case ast.Attribute(value=ast.Call(func=ast.Name(id="super")), attr=name):
+                bases = getattr(self._instance.owner, "__mro__", ())
+                versions = [vars(base)[name] for base in bases if name in vars(base)]
+                own = [inspect.unwrap(version) for version in versions]
+                if self._function in own[:-1]:
+                    return versions[own.index(self._function) + 1], self._instance
+        value = self._resolve(node)
+        if isinstance(value, type):
+            return value.__init__, _Variables(value)  # type: ignore[misc]
+        return value if inspect.isfunction(value) else None, _Variables(None)
+
+    def _resolve(self, node: ast.expr) -> object:
+        name, *attributes = dotted(node) or [""]
+        value = None if name in self._local.depends else self._function.__globals__.get(name)
+        for attribute in attributes:
+            value = inspect.getattr_static(value, attribute, None)
+        return value
+
+
+def _is_submitted(function: object) -> bool:
+    code = getattr(inspect.unwrap(function), "__code__", None) if callable(function) else None
+    return code is not None and bool(code.co_filename.startswith(ROOT))
+
+
+def _is_setting(path: Path) -> bool:
+    return bool(re.search(r"config|cfg|args|opt", path[1]))
+
+
+def _last_name(node: ast.expr) -> str:
+    return str(getattr(node, "attr", getattr(node, "id", "")))
+
+
+def _subexpressions(node: ast.AST) -> Iterable[ast.expr]:
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.expr):
+            yield child
+        else:
+            yield from _subexpressions(child)
+
+
+def _field_read(node: ast.expr) -> tuple[ast.expr, str] | None:
+    """The owner and name in `a.name`, `a["name"]`, `a.get("name")` and `getattr(a, "name")`."""
+    match node:
+        case ast.Attribute(value=owner, attr=name):
+            if name not in _CONTAINER_METHODS | _STRING_METHODS and not name.startswith("__"):
+                return owner, name
+        case (
+            ast.Subscript(value=owner, slice=ast.Constant(value=str(name)))
+            | ast.Call(
+                func=ast.Attribute(value=owner, attr="get"), args=[ast.Constant(str(name)), *_]
+            )
+            | ast.Call(func=ast.Name(id="getattr"), args=[owner, ast.Constant(str(name)), *_])
+        ) if name.isidentifier():
+            return owner, name
+    return None

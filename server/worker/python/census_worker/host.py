@@ -1,0 +1,17 @@
+"""What the C++ side of a job offers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+# A protobuf message in its JSON form.
+type Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Host:
+    read_file: Callable[[str], bytes]
+    send: Callable[[Json], None]
+    shared_input: Callable[[Sequence[int], str], torch.Tensor]

@@ -1,0 +1,252 @@
+"""Executes a plan. A statement that fails only spoils the names that it would have bound."""
+
+import __future__
+
+import argparse
+import builtins
+import linecache
+import sys
+from collections.abc import Callable, Sequence
+from types import CodeType, ModuleType, SimpleNamespace
+from typing import Any
+
+import torch
+
+from census_worker import text
+from census_worker.load import removed_apis
+from census_worker.load.placement import NAMES_A_GPU, Placement
+from census_worker.load.unavailable import Unavailable, fail
+from census_worker.plan import ModulePlan, Plan, Span, Step, child_paths
+
+# Submitted code is compiled under this folder, which tells it from libraries in tracebacks.
+ROOT = "/submitted/"
+
+
+class Program:
+    def __init__(self, plan: Plan, read: Callable[[str], bytes | None]) -> None:
+        self.adaptations: dict[str, None] = {}
+        self._plan = plan
+        self._read = read
+        self._lines: dict[str, list[str]] = {}
+        self._modules: dict[str, ModuleType] = {}
+        self._failed: list[tuple[ModuleType, Step]] = []
+        # By path: the first import that failed there, or in a module that it imports.
+        self._import_errors: dict[str, ImportError] = {}
+        self._placed = False
+        removed_apis.restore_attributes(self.report)
+        _let_parsers_use_defaults()
+
+    def report(self, adaptation: str) -> None:
+        self.adaptations[adaptation] = None
+
+    def load(self) -> tuple[Any, dict[str, Any]]:
+        """Returns the definition and the globals of its file."""
+        namespace = vars(self._module(self._plan["path"]))
+        # Leaving statements out can change how a cycle of imports unwinds.
+        while self._failed:
+            failed, self._failed = self._failed, []
+            for module, step in failed:
+                self._execute(module, step)
+            if len(self._failed) >= len(failed):
+                break
+        symbol = self._plan["symbol"]
+        if symbol not in namespace:
+            raise NameError(f"`{symbol}` is defined only under a condition that doesn't hold here")
+        if isinstance(namespace[symbol], Unavailable):
+            fail(namespace[symbol])
+        return namespace[symbol], namespace
+
+    def place(self, code: str) -> None:
+        """Redirecting placement slows every operation, so it starts only for code that needs it."""
+        if not self._placed and NAMES_A_GPU.search(code):
+            self._placed = True
+            Placement(torch.device("cpu"), self.report).install()
+
+    def _module(self, path: str) -> ModuleType:
+        if path in self._modules:
+            return self._modules[path]
+        plan = self._plan["modules"][path]
+        name = "submitted_" + path.rpartition(".")[0].removesuffix("/__init__").replace("/", ".")
+        module = self._modules[path] = sys.modules[name] = ModuleType(name)
+        vars(module).update(
+            __file__=ROOT + path,
+            __census_path__=path,
+            __builtins__=vars(builtins) | {"__import__": self._import},
+            __getattr__=lambda attribute: self._missing_attribute(path, plan, attribute),
+        )
+        with Unavailable.dropping_decorators(self._report_dropped):
+            for step in plan["steps"]:
+                self._execute(module, step)
+        return module
+
+    def _missing_attribute(self, path: str, plan: ModulePlan, name: str) -> object:
+        for child in child_paths(path, name):
+            if child in self._plan["modules"]:
+                return self._module(child)
+        if "error" in plan and not name.startswith("__"):
+            return Unavailable(name, _syntax_error(path, plan))
+        raise AttributeError(f"{path} has no attribute {name!r}")
+
+    def _report_dropped(self, decorator: str) -> None:
+        self.report(f"dropped the decorator `@{decorator}`, which is not available")
+
+    def _execute(self, module: ModuleType, step: Step) -> None:
+        namespace = vars(module)
+        path = namespace["__census_path__"]
+        try:
+            for span, truth in step.get("guards", []):
+                if bool(eval(self._compile(path, span, "eval"), namespace)) != truth:
+                    return
+            exec(self._compile(path, step["span"], "exec", step.get("code")), namespace)
+            if "note" in step:
+                self.report(step["note"])
+        except MemoryError:
+            raise
+        except (Exception, SystemExit) as error:
+            if "undecorated" in step:
+                line = step.pop("undecorated")
+                self.report(f"dropped the failing decorators of `{step['binds'][0]}`")
+                self._execute(module, {**step, "span": (line, *step["span"][1:])})
+                return
+            if isinstance(error, NameError) and "__census_star_error__" in namespace:
+                error = namespace["__census_star_error__"]
+            if isinstance(error, ImportError | AttributeError | NameError):
+                self._failed.append((module, step))
+            for name in step["binds"]:
+                namespace.setdefault(name, Unavailable(name, error))
+
+    def _compile(self, path: str, span: Span, mode: str, code: str | None = None) -> CodeType:
+        first, column, last, end_column = span
+        blank_lines = first - 1
+        if code is None:
+            lines = [line.encode() for line in self._source(path)[first - 1 : last]]
+            lines[-1] = lines[-1][:end_column]
+            indent = lines[0][:column].decode()
+            code = b"".join(lines)[column:].decode()
+            if mode == "eval":
+                code = f"({code})"
+            elif indent.isspace() and blank_lines:
+                code, blank_lines = f"if True:\n{indent}{code}", blank_lines - 1
+        self.place(code)
+        # Annotations stay unevaluated, since they may name packages that aren't installed.
+        flags = __future__.annotations.compiler_flag
+        compiled: CodeType = compile("\n" * blank_lines + code, ROOT + path, mode, flags, True)
+        return compiled
+
+    def _source(self, path: str) -> list[str]:
+        if path not in self._lines:
+            source = "".join(text.read_cells(path, self._read(path) or b""))
+            lines = self._lines[path] = text.split_lines(source)
+            linecache.cache[ROOT + path] = (len(source), None, lines, ROOT + path)
+        return self._lines[path]
+
+    def _import(
+        self,
+        name: str,
+        globals: dict[str, Any] | None = None,
+        locals: object = None,
+        fromlist: Sequence[str] | None = (),
+        level: int = 0,
+    ) -> object:
+        caller = sys._getframe(1)
+        path = caller.f_globals.get("__census_path__")
+        # Native code that imports something calls the importer of the frame it runs under.
+        if path is None or isinstance(fromlist, list):
+            return builtins.__import__(name, globals, locals, fromlist or (), level)
+        plan = self._plan["modules"][path]
+        guarded = caller.f_lineno in plan["guarded_imports"]
+        written = "." * level + name
+        try:
+            if written in plan["links"]:
+                return self._import_own(path, written, fromlist or (), guarded)
+            if level:
+                raise ModuleNotFoundError(f"No module named {written!r}", name=written)
+            return self._import_installed(name, fromlist or (), guarded)
+        except (ImportError, SyntaxError) as error:
+            if guarded:
+                raise
+            return self._defer(error, written, fromlist or (), caller.f_globals)
+
+    def _import_own(self, path: str, written: str, names: Sequence[str], guarded: bool) -> object:
+        links = self._plan["modules"][path]["links"]
+        target = links[written]
+        module, plan = self._module(target), self._plan["modules"][target]
+        if error := self._import_errors.get(target):
+            # Python would have failed here, and the `try` around it may choose another backend.
+            if guarded:
+                raise error
+            self._import_errors.setdefault(path, error)
+        if not names:
+            top, *below = written.split(".")
+            if top in links:
+                return self._module(links[top])
+            for part in reversed(below):
+                module = SimpleNamespace(**{part: module})  # type: ignore[assignment]
+            return module
+        if "*" in names:
+            if "error" in plan:
+                raise _syntax_error(target, plan)
+            public = [name for name in vars(module) if name[0] != "_"]
+            exported = [*plan.get("exports", public), "__census_star_error__"]
+            present = {name: getattr(module, name) for name in exported if hasattr(module, name)}
+            return SimpleNamespace(__all__=list(present), **present)
+        star_error = vars(module).get("__census_star_error__")
+        if star_error and not all(hasattr(module, name) for name in names):
+            raise star_error
+        return module
+
+    def _import_installed(self, name: str, names: Sequence[str], guarded: bool) -> object:
+        try:
+            module = builtins.__import__(name, fromlist=names)
+        except ImportError:
+            # Code that guards an old import knows the new one too.
+            stand_in = None if guarded else removed_apis.replace_module(name, self.report)
+            if stand_in is None:
+                raise
+            if not names:
+                parent, _, child = name.rpartition(".")
+                setattr(sys.modules[parent], child, stand_in)
+                return sys.modules[name.partition(".")[0]]
+            module = stand_in
+        if guarded or all(wanted == "*" or hasattr(module, wanted) for wanted in names):
+            return module
+        values = {}
+        for wanted in names:
+            values[wanted] = getattr(module, wanted, None)
+            if not hasattr(module, wanted):
+                values[wanted] = removed_apis.find_moved(name, wanted, self.report)
+                if values[wanted] is None:
+                    raise ImportError(f"cannot import name {wanted!r} from {name!r}", name=name)
+        return SimpleNamespace(**values)
+
+    def _defer(
+        self, error: Exception, written: str, names: Sequence[str], importer: dict[str, Any]
+    ) -> object:
+        """Lets a failed import pass, so that only a use of it fails."""
+        if isinstance(error, ImportError):
+            self._import_errors.setdefault(importer["__census_path__"], error)
+        self.report(f"went on without `{written}`, which can't be imported")
+        if "*" in names:
+            importer.setdefault("__census_star_error__", error)
+            return SimpleNamespace()
+        top = written.partition(".")[0]
+        if not names and top != written and top in sys.modules:
+            return sys.modules[top]
+        return Unavailable(written if names else top, error)
+
+
+def _syntax_error(path: str, plan: ModulePlan) -> SyntaxError:
+    message, line = plan["error"]
+    return SyntaxError(message, (ROOT + path, line, 0, ""))
+
+
+def _let_parsers_use_defaults() -> None:
+    """A script's settings often come from argparse, and its data folder is rarely one of them."""
+
+    def defaults_only(parser: argparse.ArgumentParser, *args: Any, **kwargs: Any) -> Any:
+        for action in parser._actions:
+            action.required = False
+        return original(parser, *args, **kwargs)
+
+    original = argparse.ArgumentParser.parse_known_args
+    argparse.ArgumentParser.parse_known_args = defaults_only  # type: ignore[method-assign,assignment]

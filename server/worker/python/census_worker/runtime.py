@@ -1,0 +1,70 @@
+"""Prepares the process that every job is forked from."""
+
+import contextlib
+import gc
+import hashlib
+import importlib
+import os
+import sys
+import warnings
+from pathlib import Path
+
+import torch
+
+from census_worker.host import Json
+
+
+def warm_up() -> None:
+    """Pays once for what each job would otherwise do on first use."""
+    warnings.simplefilter("ignore")
+    sys.dont_write_bytecode = True
+    sys.argv = ["census"]
+    for module in ("numpy.random", "census_worker.scan.scanner", "census_worker.source"):
+        importlib.import_module(module)
+    with torch.no_grad():
+        x = torch.nn.Linear(8, 8)(torch.ones(2, 4, 8))
+        (x @ x.mT).softmax(-1)
+    _freeze()
+
+
+def preload(modules: list[str]) -> None:
+    missing = [module for module in modules if module not in sys.modules and module not in _failed]
+    for module in missing:
+        try:
+            importlib.import_module(module)
+        except (Exception, SystemExit):
+            _failed.add(module)
+    if missing:
+        _freeze()
+
+
+_failed: set[str] = set()
+
+
+def _freeze() -> None:
+    # A collection in a job would otherwise write to, and so copy, every page of this heap.
+    gc.freeze()
+
+
+def hello() -> Json:
+    profile = {
+        "torch_version": torch.__version__,
+        "device": "cpu",
+        "cpu_kernels": torch.backends.cpu.get_cpu_capability(),
+    }
+    return {"profile": profile, "runtime": _runtime_hash()}
+
+
+def readable() -> list[str]:
+    return [sys.prefix, sys.base_prefix, *filter(None, sys.path)]
+
+
+def _runtime_hash() -> str:
+    digest = hashlib.sha256(sys.version.encode())
+    for source in sorted(Path(__file__).parent.rglob("*.py")):
+        digest.update(source.read_bytes())
+    for folder in sys.path:
+        # The names of *.dist-info folders carry the packages' versions.
+        with contextlib.suppress(OSError):
+            digest.update(repr(sorted(set(os.listdir(folder)) - {"__pycache__"})).encode())
+    return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""Finds implementations, and what each needs, without running any submitted code."""

@@ -1,0 +1,180 @@
+"""All of a repository's code that one definition needs: its plan, and its code sha."""
+
+import ast
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from census_worker.plan import ModulePlan, Plan, Span, Step
+from census_worker.scan.module import Module, Statement
+from census_worker.scan.names import Names, Needs
+from census_worker.scan.uses import Use, imported_names, is_inert
+
+
+@dataclass(frozen=True)
+class Closure:
+    plan: Plan
+    code_sha: str
+    # The installed modules that it imports.
+    imports: list[str]
+
+
+class Closures:
+    def __init__(self, names: Names) -> None:
+        self._names = names
+        self._needs: dict[Statement, list[Needs]] = {}
+        self._foreign_fills: dict[Module, list[tuple[Statement, Needs]]] = {}
+
+    def of(self, definition: Statement, symbol: str) -> Closure:
+        start = self._names.resolve(Use(symbol, (), deferred=True), definition)
+        # In the order of discovery, which depends on the code alone and not on where it stands.
+        found = list(start.statements)
+        known, modules = set(found), start.modules | {definition.module.path}
+        visited = 0
+        while visited < len(found):
+            for needs in self._needs_of(found[visited]):
+                found += (statement for statement in needs.statements if statement not in known)
+                known.update(needs.statements)
+                modules |= needs.modules
+            visited += 1
+            if visited == len(found):
+                found += self._fills_from_other_files(found, known)
+                known.update(found)
+
+        plans: dict[str, ModulePlan] = {}
+        imports: set[str] = set()
+        for statement in sorted(found, key=lambda statement: statement.index):
+            self._add_to_plan(statement, plans, imports)
+        for path in modules.union(*(plan["links"].values() for plan in plans.values())):
+            self._plan_of(path, plans)
+        plan = Plan(path=definition.module.path, symbol=symbol, modules=dict(sorted(plans.items())))
+        return Closure(plan, self._hash(found), sorted(imports))
+
+    def _needs_of(self, statement: Statement) -> list[Needs]:
+        if statement not in self._needs:
+            self._needs[statement] = list(self._resolve(statement))
+        return self._needs[statement]
+
+    def _resolve(self, statement: Statement) -> Iterator[Needs]:
+        for use in statement.uses.reads:
+            yield self._names.resolve(use, statement)
+        if statement.uses.dynamic:
+            yield self._names.definitions(statement.module)
+        if not statement.is_import:
+            for node, _ in statement.uses.imports:
+                for _, ref in imported_names(node):
+                    yield self._names.imported(statement.module, ref)
+
+    def _fills_from_other_files(
+        self, found: list[Statement], known: set[Statement]
+    ) -> list[Statement]:
+        """As `TABLE["gelu"] = gelu`, where the table is imported and something else reads it."""
+        fills = [
+            (filler, needs)
+            for module in dict.fromkeys(statement.module for statement in found)
+            for filler, needs in self._foreign_fills_of(module)
+            if filler not in known and not known.isdisjoint(needs.statements)
+        ]
+        if not fills:
+            return []
+        read = {
+            target
+            for statement in found
+            for use, needs in zip(statement.uses.reads, self._needs_of(statement), strict=False)
+            if not use.registers
+            for target in needs.statements
+            if not target.is_import
+        }
+        return list({filler: None for filler, needs in fills if read & needs.statements.keys()})
+
+    def _foreign_fills_of(self, module: Module) -> list[tuple[Statement, Needs]]:
+        if module not in self._foreign_fills:
+            self._foreign_fills[module] = [
+                (filler, self._names.resolve(Use(name, (), False, registers=True), filler))
+                for name, fillers in module.fillers.items()
+                if any(self._is_own_import(binder) for binder in module.binders.get(name, []))
+                for filler in fillers
+                if not filler.fallback
+            ]
+        return self._foreign_fills[module]
+
+    def _is_own_import(self, statement: Statement) -> bool:
+        if not statement.is_import:
+            return False
+        [ref] = statement.binds.values()
+        return ref is not None and self._names.link(statement.module, ref.module) is not None
+
+    def _hash(self, found: list[Statement]) -> str:
+        # An import from the repository only says where code is, so it is left out.
+        counted = [s for s in found if s.guards or not self._is_own_import(s)]
+        # Each file imports torch for itself, and that must not tell one file from two.
+        numbers: dict[Statement | str, int] = {}
+        for statement in counted:
+            numbers.setdefault(_identity(statement), len(numbers))
+        lines = {}
+        for statement in counted:
+            edges = [
+                [numbers.get(_identity(target)) for target in needs.statements]
+                for needs in self._needs_of(statement)
+            ]
+            linked = [list(dict.fromkeys(n for n in edge if n is not None)) for edge in edges]
+            lines[numbers[_identity(statement)]] = f"{statement.fingerprint}{linked}"
+        return hashlib.sha256("\n".join(lines.values()).encode()).hexdigest()
+
+    def _plan_of(self, path: str, plans: dict[str, ModulePlan]) -> ModulePlan:
+        if path not in plans:
+            module = self._names.repository.module(path)
+            plan = plans[path] = ModulePlan(steps=[], links={}, guarded_imports=[])
+            if module.exports is not None:
+                plan["exports"] = module.exports
+            if module.errors and not module.body:
+                error, _ = module.errors[0]
+                plan["error"] = error.msg, error.lineno or 1
+        return plans[path]
+
+    def _add_to_plan(
+        self, statement: Statement, plans: dict[str, ModulePlan], imports: set[str]
+    ) -> None:
+        plan = self._plan_of(statement.module.path, plans)
+        plan["steps"].append(_step(statement))
+        for node, guarded in statement.uses.imports:
+            if guarded:
+                plan["guarded_imports"].append(node.lineno)
+            for module in _modules_named(node):
+                if path := self._names.link(statement.module, module):
+                    plan["links"][module] = path
+                elif not module.startswith("."):
+                    imports.add(module)
+
+
+def _identity(statement: Statement) -> Statement | str:
+    return statement.fingerprint if statement.is_import else statement
+
+
+def _modules_named(node: ast.Import | ast.ImportFrom) -> Iterator[str]:
+    if isinstance(node, ast.ImportFrom):
+        yield "." * node.level + (node.module or "")
+        return
+    for alias in node.names:
+        parts = alias.name.split(".")
+        yield from (".".join(parts[: count + 1]) for count in range(len(parts)))
+
+
+def _span(node: ast.stmt | ast.expr) -> Span:
+    decorators = getattr(node, "decorator_list", [])
+    first = decorators[0].lineno if decorators else node.lineno
+    return first, node.col_offset, node.end_lineno or first, node.end_col_offset or 0
+
+
+def _step(statement: Statement) -> Step:
+    node = statement.node
+    step = Step(span=_span(node), binds=list(statement.binds))
+    if statement.is_import:
+        step["code"] = ast.unparse(node)
+    if statement.guards:
+        step["guards"] = [(_span(test), truth) for test, truth in statement.guards]
+    if (decorators := getattr(node, "decorator_list", [])) and all(map(is_inert, decorators)):
+        step["undecorated"] = node.lineno
+    if statement.fallback and statement.binds and not statement.is_import:
+        step["note"] = f"took `{', '.join(statement.binds)}` from {statement.fallback}"
+    return step

@@ -1,0 +1,195 @@
+"""What the rest of a repository says about a definition's arguments."""
+
+import ast
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import TypedDict
+
+from census_worker.scan.module import Module, Statement
+from census_worker.scan.names import Names
+from census_worker.scan.uses import Use, dotted
+
+_MAX_SITES = 6
+_MAX_SETTINGS_FILES = 30
+_HOLDS_SETTINGS = re.compile(
+    rb"add_argument\(|class \w*(Config|Cfg|Args|Settings|Params|Options)|(config|cfg|args|opt)\.\w+ *= "
+)
+
+
+class Passed(TypedDict):
+    """One argument at one call site."""
+
+    names: list[str]
+    # Its value as Python, if that is a literal.
+    literal: str | None
+
+
+# Keyed by keyword, or by position as a string.
+type Site = dict[str, Passed]
+
+
+class Evidence(TypedDict):
+    # Where it is constructed or, as a function, called.
+    sites: list[Site]
+    # Where an instance of it is called.
+    instance_sites: list[Site]
+    # Literals that configuration classes and argument parsers give to the fields that it reads.
+    settings: dict[str, str]
+
+
+class Witnesses:
+    def __init__(self, names: Names, paths: list[str]) -> None:
+        self._names = names
+        self._repository = names.repository
+        self._paths = paths
+        self._callers: dict[str, list[str]] = defaultdict(list)
+        self._calls: dict[str, dict[str, list[tuple[Statement, ast.AST, ast.Call]]]] = {}
+        self._settings: dict[str, dict[str, str]] = {}
+        self._settings_files: list[str] = []
+        for path in paths:
+            data = self._repository.data(path)
+            for name in set(re.findall(rb"(\w+)\(", data)):
+                self._callers[name.decode()].append(path)
+            if _HOLDS_SETTINGS.search(data):
+                self._settings_files.append(path)
+
+    def about(self, definition: Statement, symbol: str) -> Evidence:
+        evidence = Evidence(sites=[], instance_sites=[], settings=self._settings_for(definition))
+        for path in _nearest_first(self._callers[symbol], definition.module.path)[:40]:
+            for caller, scope, call in self._calls_in(path).get(symbol, []):
+                if len(evidence["sites"]) < _MAX_SITES and self._means(caller, call, definition):
+                    evidence["sites"].append(_describe(call, scope))
+                    evidence["instance_sites"] += _instance_sites(caller.node, call)
+        del evidence["instance_sites"][_MAX_SITES:]
+        return evidence
+
+    def _means(self, caller: Statement, call: ast.Call, definition: Statement) -> bool:
+        name, *attributes = dotted(call.func)
+        use = Use(name, tuple(attributes), deferred=True, registers=True)
+        return definition in self._names.resolve(use, caller).statements
+
+    def _calls_in(self, path: str) -> dict[str, list[tuple[Statement, ast.AST, ast.Call]]]:
+        if path not in self._calls:
+            calls = self._calls[path] = defaultdict(list)
+            for statement in self._repository.module(path).statements:
+                node = statement.node
+                for scope in node.body if isinstance(node, ast.ClassDef) else [node]:
+                    for call in ast.walk(scope):
+                        if isinstance(call, ast.Call) and (callee := dotted(call.func)):
+                            calls[callee[-1]].append((statement, scope, call))
+        return self._calls[path]
+
+    def _settings_for(self, definition: Statement) -> dict[str, str]:
+        wanted = set(_fields_read(definition.node))
+        settings: dict[str, str] = {}
+        if wanted:
+            nearest = _nearest_first(self._settings_files, definition.module.path)
+            for path in reversed(nearest[:_MAX_SETTINGS_FILES]):
+                if path not in self._settings:
+                    self._settings[path] = dict(_settings_in(self._repository.module(path)))
+                settings |= {k: v for k, v in self._settings[path].items() if k in wanted}
+        return dict(sorted(settings.items()))
+
+
+def _nearest_first(paths: list[str], origin: str) -> list[str]:
+    home = origin.split("/")
+
+    def distance(path: str) -> tuple[int, str]:
+        pairs = enumerate(zip(path.split("/"), home, strict=False))
+        return -next((i for i, (a, b) in pairs if a != b), len(home)), path
+
+    return sorted(paths, key=distance)
+
+
+def _literal(node: ast.expr | None) -> str | None:
+    if node is None:
+        return None
+    try:
+        text = repr(ast.literal_eval(node))
+    except (ValueError, TypeError, RecursionError):
+        return None
+    return text if len(text) <= 200 else None
+
+
+def _describe(call: ast.Call, scope: ast.AST) -> Site:
+    defaults: dict[str, ast.expr] = {}
+    if isinstance(scope, ast.FunctionDef):
+        parameters = reversed([arg.arg for arg in scope.args.args])
+        defaults = dict(zip(parameters, reversed(scope.args.defaults), strict=False))
+    passed = {str(position): value for position, value in enumerate(call.args)}
+    passed |= {keyword.arg: keyword.value for keyword in call.keywords if keyword.arg}
+    site: Site = {}
+    for key, value in passed.items():
+        names = _names_in(value)
+        literal = _literal(value) or _literal(defaults.get(names[0]) if names else None)
+        site[key] = Passed(names=names, literal=literal)
+    return site
+
+
+def _names_in(value: ast.expr) -> list[str]:
+    match value:
+        case ast.Name(id=name) | ast.Attribute(attr=name):
+            return [name]
+        case ast.Subscript(slice=ast.Constant(value=str(name))):
+            return [name]
+        case ast.Subscript(value=inner) | ast.Call(func=ast.Name(id="int"), args=[inner]):
+            return _names_in(inner)
+        case ast.Call(args=[inner]) if _names_in(inner) == ["x"]:
+            return ["x"]
+    return []
+
+
+def _instance_sites(owner: ast.stmt, construction: ast.Call) -> Iterator[Site]:
+    nodes = list(ast.walk(owner))
+    holders = [
+        dotted(node.targets[0])
+        for node in nodes
+        if isinstance(node, ast.Assign) and node.value is construction
+    ]
+    for node in nodes:
+        if isinstance(node, ast.Call) and dotted(node.func) in filter(None, holders):
+            yield _describe(node, node)
+
+
+def _fields_read(definition: ast.stmt) -> Iterator[str]:
+    constructors = (n for n in ast.walk(definition) if getattr(n, "name", "") == "__init__")
+    parameters = {n.arg for f in constructors for n in ast.walk(f) if isinstance(n, ast.arg)}
+    parameters.discard("self")
+    for node in ast.walk(definition):
+        match node:
+            case (
+                ast.Attribute(value=owner, attr=name)
+                | ast.Subscript(value=owner, slice=ast.Constant(value=str(name)))
+            ):
+                if parameters.intersection(dotted(owner)):
+                    yield name
+
+
+def _settings_in(module: Module) -> Iterator[tuple[str, str]]:
+    for statement in module.body:
+        is_config = bool(_HOLDS_SETTINGS.match(f"class {getattr(statement, 'name', '')}".encode()))
+        for node in ast.walk(statement):
+            for name, value in _settings_at(node, is_config):
+                if literal := _literal(value):
+                    yield name, literal
+
+
+def _settings_at(node: ast.AST, in_config_class: bool) -> Iterator[tuple[str, ast.expr | None]]:
+    match node:
+        case ast.Call(func=ast.Attribute(attr="add_argument"), args=[*_, ast.Constant(str(flag))]):
+            options = {keyword.arg: keyword.value for keyword in node.keywords}
+            switch = {"'store_true'": False, "'store_false'": True}.get(
+                _literal(options.get("action")) or ""
+            )
+            default = options.get("default", None if switch is None else ast.Constant(switch))
+            yield flag.lstrip("-").replace("-", "_"), default
+        case ast.Assign(targets=[ast.Attribute(value=owner, attr=name)]):
+            if in_config_class or dotted(owner) != ["self"]:
+                yield name, node.value
+        case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
+            if in_config_class:
+                yield name, node.value
+        case ast.arguments() if in_config_class:
+            names = reversed([arg.arg for arg in node.args])
+            yield from zip(names, reversed(node.defaults), strict=False)

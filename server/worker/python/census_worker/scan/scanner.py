@@ -1,0 +1,178 @@
+"""Answers a ScanRequest."""
+
+import ast
+import difflib
+import gc
+import hashlib
+import json
+import re
+import sys
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import PurePosixPath
+
+from census_worker import text
+from census_worker.host import Host, Json
+from census_worker.scan import artifacts
+from census_worker.scan.closure import Closures
+from census_worker.scan.definitions import defined_in_text, definition_of, is_computation
+from census_worker.scan.evidence import Witnesses
+from census_worker.scan.module import Module, Statement
+from census_worker.scan.names import Names
+from census_worker.scan.repository import Repository
+
+
+def scan(request: Json, host: Host) -> Json:
+    """Sends each implementation that it finds, and returns the ScanSummary."""
+    # Syntax trees are many objects and no garbage.
+    gc.disable()
+    sys.setrecursionlimit(5000)
+    unknown: list[Json] = []
+    missing, defined = dict.fromkeys(request["names"]), set[str]()
+    for index, message in enumerate(request["repositories"]):
+        scanner = _Scanner(message, request["names"], request["all"], host)
+        for implementation in scanner.implementations():
+            missing.pop(implementation["symbol"], None)
+            host.send({"found": implementation | {"repository_index": index}})
+        for declaration in scanner.unmet:
+            name, path = declaration["symbol"], declaration["path"]
+            missing.pop(name, None)
+            unknown.append(
+                {"name": name, "path": path, "suggestions": _near(name, scanner.defined())}
+            )
+        if missing:
+            defined |= scanner.defined()
+        del scanner
+        gc.collect()
+    unknown += ({"name": name, "suggestions": _near(name, defined)} for name in missing)
+    return {"unknown_names": unknown}
+
+
+def _near(name: str, defined: set[str]) -> list[str]:
+    spellings = {known.lower(): known for known in sorted(defined)}
+    close = difflib.get_close_matches(name.lower(), spellings, n=5, cutoff=0.7)
+    longer = sorted((known for known in spellings if name.lower() in known), key=len)
+    return [spellings[known] for known in dict.fromkeys([*close, *longer])][:5]
+
+
+class _Scanner:
+    def __init__(self, message: Json, names: list[str], take_all: bool, host: Host) -> None:
+        hashes = {file["path"]: file["sha256"] for file in message["files"]}
+        self._repository = Repository(message["name"], hashes, host.read_file)
+        self._searched = sorted(f["path"] for f in message["files"] if not f["import_only"])
+        self._names = Names(self._repository)
+        self._closures = Closures(self._names)
+        self._wanted, self._take_all = names, take_all
+        self._declarations: list[Json] = message["declarations"]
+        self.unmet = list(self._declarations)
+
+    def implementations(self) -> Iterator[Json]:
+        for path in self._searched:
+            declared = [d for d in self._declarations if d["path"] in ("", path)]
+            data = self._repository.data(path)
+            in_company = _is_source(path) and len(self._searched) > 1 and not artifacts.is_zip(data)
+            if artifact := None if in_company else artifacts.identify(data):
+                declared = [d for d in declared if d["path"]]
+                found = self._archive(path, artifact, declared)
+            else:
+                found = self._in_source(path, [d["symbol"] for d in declared])
+            for implementation in found:
+                yield from self._as_declared(implementation | {"path": path}, declared)
+
+    def defined(self) -> set[str]:
+        texts = (self._repository.data(path) for path in self._searched if _is_source(path))
+        pattern = rb"(?m)^(?:\s*\")?(?:class|def) +(\w+)"
+        return {name.decode() for data in texts for name in re.findall(pattern, data)}
+
+    @cached_property
+    def _witnesses(self) -> Witnesses:
+        return Witnesses(self._names, sorted(filter(_is_source, self._repository.hashes)))
+
+    def _as_declared(self, implementation: Json, declared: list[Json]) -> Iterator[Json]:
+        symbol = implementation["symbol"]
+        matching = [d for d in declared if d["symbol"] == symbol]
+        self.unmet = [d for d in self.unmet if d not in matching]
+        # One that names this file wins over one that names none.
+        for declaration in [d for d in matching if d["path"]] or matching:
+            census = declaration["census"] or symbol
+            yield implementation | {"census": census, "declaration": declaration}
+        if not matching:
+            yield implementation | {"census": symbol}
+
+    def _archive(self, path: str, artifact: artifacts.Artifact, declared: list[Json]) -> list[Json]:
+        symbols = [d["symbol"] for d in declared]
+        if not symbols and (self._wanted or self._take_all):
+            symbols = self._wanted if len(self._wanted) == 1 else [PurePosixPath(path).stem]
+        found: Json = {
+            "form": artifact.form,
+            "code_sha": artifact.code_sha,
+            "files": self._files([path]),
+            "imports": artifact.imports,
+        }
+        if artifact.problem:
+            found["failure"] = {"stage": "STAGE_PARSE", "message": artifact.problem}
+        return [found | {"symbol": symbol} for symbol in dict.fromkeys(symbols)]
+
+    def _in_source(self, path: str, declared: list[str]) -> list[Json]:
+        wanted = list(dict.fromkeys([*self._wanted, *declared]))
+        data = self._repository.data(path)
+        if not self._take_all and not any(_may_define(data, name) for name in wanted):
+            return []
+        module = self._repository.module(path)
+        found = {}
+        for name in dict.fromkeys([*wanted, *(module.binders if self._take_all else [])]):
+            try:
+                definition = definition_of(module, name)
+                if definition and (name in wanted or is_computation(self._names, *definition)):
+                    found[name] = self._implementation(name, *definition)
+            except RecursionError:
+                error = SyntaxError("the code is nested too deeply")
+                found[name] = _invalid(module, name, error, module.text)
+        for error, cell in module.errors:
+            for name, offset in defined_in_text(cell).items():
+                is_module = self._take_all and re.match(r"class.*Module\b", cell[offset:])
+                if name not in found and (name in wanted or is_module):
+                    found[name] = _invalid(module, name, error, cell)
+        return list(found.values())
+
+    def _implementation(self, symbol: str, statement: Statement, node: ast.stmt) -> Json:
+        closure = self._closures.of(statement, symbol)
+        return {
+            "symbol": symbol,
+            "line": node.lineno,
+            "form": "FORM_CLASS" if isinstance(node, ast.ClassDef) else "FORM_FUNCTION",
+            "code_sha": closure.code_sha,
+            "files": self._files(list(closure.plan["modules"])),
+            "plan": json.dumps(closure.plan, separators=(",", ":")),
+            "evidence": json.dumps(self._witnesses.about(statement, symbol), separators=(",", ":")),
+            "imports": closure.imports,
+        }
+
+    def _files(self, paths: list[str]) -> list[Json]:
+        hashes = self._repository.hashes
+        return [{"path": path, "sha256": hashes[path]} for path in paths if path in hashes]
+
+
+def _is_source(path: str) -> bool:
+    return path.endswith(".py") or text.is_notebook(path)
+
+
+def _may_define(data: bytes, name: str) -> bool:
+    """A quick look that saves parsing most files."""
+    if not name.isascii():
+        return True
+    return bool(re.search(rb"(class|def)[\s\\]+" + re.escape(name.encode()) + rb"\b", data))
+
+
+def _invalid(module: Module, symbol: str, error: SyntaxError, source: str) -> Json:
+    location = {"path": module.path, "line": error.lineno or 1, "text": (error.text or "").strip()}
+    return {
+        "symbol": symbol,
+        "code_sha": hashlib.sha256(source.encode(errors="replace")).hexdigest(),
+        "failure": {
+            "stage": "STAGE_PARSE",
+            "exception": type(error).__name__,
+            "message": f"this is not valid Python 3: {error.msg}",
+            "location": location,
+        },
+    }

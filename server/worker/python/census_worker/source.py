@@ -1,0 +1,60 @@
+"""Python source as a Subject. See subject.h."""
+
+import json
+from typing import Any
+
+import torch
+
+from census_worker.arguments import Arguments
+from census_worker.failures import refusing
+from census_worker.fit.search import Search
+from census_worker.host import Host, Json
+from census_worker.load.program import Program
+from census_worker.outputs import Returned
+from census_worker.target import Target, seed_generators
+
+
+class SourceInstance:
+    def __init__(self, target: Target, arguments: Arguments) -> None:
+        self._target, self._arguments = target, arguments
+        self._instance: Any = target.construct(target.evaluate(arguments.init), arguments)
+
+    def call(self, arrays: list[torch.Tensor]) -> Returned:
+        with refusing("STAGE_CALL"):
+            values = self._target.evaluate(self._arguments.call, arrays)
+            return Returned(self._target.invoke(self._instance, values))
+
+
+class SourceSubject:
+    def __init__(self, implementation: Json, host: Host) -> None:
+        self._implementation, self._host = implementation, host
+        hashes = {file["path"]: file["sha256"] for file in implementation["files"]}
+        self._program = Program(
+            json.loads(implementation["plan"]), lambda path: host.read_file(hashes[path])
+        )
+        with refusing("STAGE_LOAD"):
+            seed_generators(0)
+            self._target = Target(*self._program.load(), host)
+
+    def fit(self) -> Json:
+        declared = self._implementation.get("declaration", {}).get("arguments", {})
+        self._program.place(json.dumps(declared) + self._implementation["evidence"])
+        evidence = json.loads(self._implementation["evidence"])
+        with refusing("STAGE_CONSTRUCT"):
+            search = Search(self._target, Arguments.from_json(declared), evidence, self._host)
+            return search.run().to_json()
+
+    def complete(self, arguments: Json) -> Json:
+        self._program.place(json.dumps(arguments))
+        with refusing("STAGE_CONSTRUCT"):
+            return self._target.complete(Arguments.from_json(arguments)).to_json()
+
+    def seed(self, seed: int) -> None:
+        seed_generators(seed)
+
+    def construct(self, arguments: Json) -> SourceInstance:
+        with refusing("STAGE_CONSTRUCT"):
+            return SourceInstance(self._target, Arguments.from_json(arguments))
+
+    def adaptations(self) -> list[str]:
+        return list(self._program.adaptations)

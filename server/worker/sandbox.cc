@@ -1,0 +1,128 @@
+#include "server/worker/sandbox.h"
+
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <linux/filter.h>
+#include <linux/landlock.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <fstream>
+
+#include "server/core/limits.h"
+#include "server/core/status_macros.h"
+#include "server/ipc/descriptor.h"
+#include "server/worker/syscall_filter.h"
+
+namespace census {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr rlim_t kScratchFileBytes = 64 * limits::kMiB;
+constexpr rlim_t kOpenFiles = 256;
+
+// Rights that older kernel headers lack, and the versions of Landlock that brought them.
+constexpr uint64_t kVersion1Rights = (LANDLOCK_ACCESS_FS_MAKE_SYM << 1U) - 1;
+constexpr uint64_t kRefer = 1U << 13U;
+constexpr uint64_t kTruncate = 1U << 14U;
+
+constexpr uint64_t kRead = LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR;
+constexpr uint64_t kWrite = LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_MAKE_REG |
+                            LANDLOCK_ACCESS_FS_MAKE_DIR | LANDLOCK_ACCESS_FS_REMOVE_FILE |
+                            LANDLOCK_ACCESS_FS_REMOVE_DIR | kRefer | kTruncate;
+constexpr uint64_t kFileRights =
+    LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE | kTruncate;
+
+constexpr std::array kSystemPaths = {
+    "/lib",         "/lib64",        "/usr/lib",      "/usr/lib64", "/etc/ld.so.cache",
+    "/dev/urandom", "/proc/cpuinfo", "/proc/meminfo", "/proc/self", "/sys/devices/system/cpu"};
+
+absl::Status Checked(int64_t result, const char* what) {
+  return result >= 0 ? absl::OkStatus() : absl::ErrnoToStatus(errno, what);
+}
+
+// Paths that don't exist are left out.
+absl::Status Allow(const Descriptor& ruleset, const fs::path& path, uint64_t rights) {
+  const Descriptor target(open(path.c_str(), O_PATH | O_CLOEXEC));
+  if (!target.is_open()) return absl::OkStatus();
+  const landlock_path_beneath_attr rule{
+      .allowed_access = fs::is_directory(path) ? rights : rights & kFileRights,
+      .parent_fd = target.get()};
+  return Checked(
+      syscall(SYS_landlock_add_rule, ruleset.get(), LANDLOCK_RULE_PATH_BENEATH, &rule, 0),
+      "landlock_add_rule");
+}
+
+absl::Status Limit(__rlimit_resource resource, rlim_t value) {
+  rlimit limit{};
+  getrlimit(resource, &limit);
+  limit.rlim_cur = limit.rlim_max = std::min(value, limit.rlim_max);
+  return Checked(setrlimit(resource, &limit), "setrlimit");
+}
+
+rlim_t MappedBytes() {
+  rlim_t pages = 0;
+  std::ifstream("/proc/self/statm") >> pages;
+  return pages * static_cast<rlim_t>(getpagesize());
+}
+
+// Root could otherwise raise its limits again.
+absl::Status DropCapabilities() {
+  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> none{};
+  return Checked(syscall(SYS_capset, &header, none.data()), "capset");
+}
+
+}  // namespace
+
+absl::StatusOr<Sandbox> Sandbox::Create(Options options) {
+  Sandbox sandbox;
+  sandbox.options_ = std::move(options);
+  sandbox.landlock_version_ = static_cast<int>(
+      syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION));
+  if (sandbox.landlock_version_ < 1) {
+    return absl::FailedPreconditionError(
+        "the sandbox needs Landlock: Linux 5.13 or later, with landlock among its security "
+        "modules");
+  }
+  ASSIGN_OR_RETURN(sandbox.syscall_filter_, CompileSyscallFilter());
+  return sandbox;
+}
+
+absl::Status Sandbox::RestrictFiles() const {
+  const uint64_t handled = kVersion1Rights | (landlock_version_ >= 2 ? kRefer : 0) |
+                           (landlock_version_ >= 3 ? kTruncate : 0);
+  const landlock_ruleset_attr attributes{.handled_access_fs = handled};
+  const Descriptor ruleset(
+      static_cast<int>(syscall(SYS_landlock_create_ruleset, &attributes, sizeof(attributes), 0)));
+  RETURN_IF_ERROR(Checked(ruleset.get(), "landlock_create_ruleset"));
+  for (const char* path : kSystemPaths) RETURN_IF_ERROR(Allow(ruleset, path, kRead));
+  for (const fs::path& path : options_.readable) RETURN_IF_ERROR(Allow(ruleset, path, kRead));
+  for (const fs::path& path : {fs::path("/dev/null"), options_.scratch}) {
+    RETURN_IF_ERROR(Allow(ruleset, path, (kRead | kWrite) & handled));
+  }
+  return Checked(syscall(SYS_landlock_restrict_self, ruleset.get(), 0), "landlock_restrict_self");
+}
+
+absl::Status Sandbox::Enter(int64_t memory_bytes) const {
+  RETURN_IF_ERROR(Checked(chdir(options_.scratch.c_str()), "chdir"));
+  RETURN_IF_ERROR(Limit(RLIMIT_AS, MappedBytes() + static_cast<rlim_t>(memory_bytes)));
+  RETURN_IF_ERROR(Limit(RLIMIT_FSIZE, kScratchFileBytes));
+  RETURN_IF_ERROR(Limit(RLIMIT_NOFILE, kOpenFiles));
+  RETURN_IF_ERROR(Limit(RLIMIT_CORE, 0));
+  RETURN_IF_ERROR(Checked(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "no_new_privs"));
+  RETURN_IF_ERROR(RestrictFiles());
+  RETURN_IF_ERROR(DropCapabilities());
+
+  std::vector<uint64_t> filter = BindToProcess(syscall_filter_, getpid());
+  const sock_fprog program{.len = static_cast<uint16_t>(filter.size()),
+                           .filter = reinterpret_cast<sock_filter*>(filter.data())};
+  return Checked(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), "seccomp");
+}
+
+}  // namespace census

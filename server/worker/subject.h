@@ -1,0 +1,69 @@
+// What the three formats have in common, so that all tensor work is written once.
+//
+// Inside a job, failures are exceptions, as they are in Python and LibTorch.
+
+#pragma once
+
+#include <exception>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <ATen/core/TensorBody.h>
+
+#include "server/core/messages.h"
+
+namespace census {
+
+// The implementation failed, as opposed to the worker.
+struct Refusal : std::exception {
+  explicit Refusal(wire::Answer why) : answer(std::move(why)) {}
+  Refusal(v1::Outcome outcome, v1::Stage stage, const std::string& message) {
+    answer.set_outcome(outcome);
+    answer.mutable_failure()->set_stage(stage);
+    answer.mutable_failure()->set_message(message);
+  }
+  const char* what() const noexcept override { return answer.failure().message().c_str(); }
+
+  wire::Answer answer;
+};
+
+// What a call returned, flattened as in RawOutput.
+struct Returned {
+  std::string structure;
+  std::string container;
+  std::vector<at::Tensor> arrays;
+};
+
+// A constructed implementation, in evaluation mode. Its methods throw Refusal.
+class Instance {
+ public:
+  virtual ~Instance() = default;
+
+  // Calls it without gradients. `arrays` are the call's, in positional order.
+  virtual Returned Call(std::span<const at::Tensor> arrays) = 0;
+};
+
+// A loaded implementation. Its methods throw Refusal.
+class Subject {
+ public:
+  virtual ~Subject() = default;
+
+  // Searches for arguments that it runs with.
+  virtual v1::Arguments Fit() = 0;
+
+  // Puts the arguments in the order of their signatures, and adds the defaults.
+  virtual v1::Arguments Complete(const v1::Arguments& arguments) = 0;
+
+  // Seeds every generator of random numbers that it can reach.
+  virtual void Seed(uint64_t seed) = 0;
+
+  // Requires complete arguments.
+  virtual std::unique_ptr<Instance> Construct(const v1::Arguments& arguments) = 0;
+
+  // What has been changed so far to make it run.
+  virtual std::vector<std::string> Adaptations() = 0;
+};
+
+}  // namespace census
