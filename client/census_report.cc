@@ -1,5 +1,7 @@
 #include "client/census_report.h"
 
+#include <map>
+
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
@@ -23,14 +25,20 @@ std::string ProfileText(const v1::Profile& profile, const Document& document) {
 }
 
 std::string Holding(int implementations, int papers) {
-  return absl::StrCat(Count(implementations, "implementation"), " from ", Count(papers, "paper"));
+  return Count(implementations, "implementation") +
+         (papers > 0 ? " from " + Count(papers, "paper") : "");
 }
 
 void WriteHeadline(const v1::Census& census, Document& document) {
   const v1::Summary& summary = census.summary();
   document.Heading(1, document.Plain(census.name()));
-  document.Paragraph(absl::StrCat(Holding(summary.implementation_count(), summary.paper_count()),
-                                  " and ",
+  const int without = summary.without_family_count();
+  document.Paragraph(absl::StrCat(
+      Count(summary.implementation_count(), "implementation"), ", ",
+      Count(summary.output_count(), "output"), ", ", Count(summary.family_count(), "computation"),
+      without > 0 ? absl::StrCat(" (and ", without, " without a family)") : "", "."));
+  document.Paragraph(absl::StrCat(Count(summary.implementation_count(), "implementation"), " from ",
+                                  Count(summary.paper_count(), "paper"), " and ",
                                   Count(summary.repository_count(), "repository", "repositories"),
                                   " ran on shared inputs (census ", Date(census.update_time()),
                                   ", battery ", document.Code(census.battery()), "), and gave ",
@@ -39,7 +47,9 @@ void WriteHeadline(const v1::Census& census, Document& document) {
   document.Paragraph(
       "The members of a bucket take arrays of the same rank, kind and dtype, position by position, "
       "and got bit-identical inputs. Nothing is compared across buckets. A cluster's members gave "
-      "the same values to six decimals.");
+      "the same values to six decimals. A family's members are one computation: in float64 and "
+      "with "
+      "the same weights, they agreed on every core probe.");
   if (census.profiles_size() > 1) {
     document.Paragraph(absl::StrCat("This census spans ", census.profiles_size(),
                                     " profiles. Float32 digests depend on the profile, so equal "
@@ -123,13 +133,40 @@ void WriteCluster(const v1::Cluster& cluster, bool name_profile, int depth, Docu
   for (const v1::Member& member : cluster.members()) WriteMember(member, depth + 1, document);
 }
 
+void WriteFamilies(const v1::Bucket& bucket, Document& document) {
+  std::map<std::string, const v1::Member*> members;
+  for (const v1::Cluster& cluster : bucket.clusters()) {
+    for (const v1::Member& member : cluster.members()) members[member.id()] = &member;
+  }
+  for (const v1::Family& family : bucket.families()) {
+    document.Item(
+        0, absl::StrCat("Family ", document.Code(family.id()),
+                        family.reference().empty() ? "" : ", ", document.Plain(family.reference()),
+                        ": ", Count(family.implementation_count(), "implementation"), ", ",
+                        Count(family.output_count(), "output")));
+    for (const std::string& id : family.member_ids()) {
+      const v1::Member& member = *members.at(id);
+      document.Detail(0, absl::StrCat(document.Code(PlaceOf(member.sources(0))),
+                                      member.reference() == family.reference()
+                                          ? ""
+                                          : " (not that reference at other sizes)"));
+    }
+    if (!family.disagreements().empty()) {
+      document.Detail(0, "they disagree on these extra probes: " +
+                             document.Plain(absl::StrJoin(family.disagreements(), ", ")));
+    }
+  }
+}
+
 void WriteBucket(const v1::Census& census, int index, Document& document) {
   const v1::Bucket& bucket = census.buckets(index);
   document.Heading(2, absl::StrCat("Bucket ", index + 1, " of ", census.buckets_size(), ": ",
                                    document.Plain(BucketText(bucket.key()))));
   document.Paragraph(absl::StrCat(Holding(bucket.implementation_count(), bucket.paper_count()),
-                                  ", ", Count(bucket.clusters_size(), "distinct output"),
-                                  ", largest cluster first, each with its first 8 values."));
+                                  ", ", Count(bucket.clusters_size(), "distinct output"), ", ",
+                                  Count(bucket.families_size(), "computation"), "."));
+  WriteFamilies(bucket, document);
+  document.Paragraph("Clusters, largest first, each with its first 8 values:");
   for (const v1::Cluster& cluster : bucket.clusters()) {
     WriteCluster(cluster, census.profiles_size() > 1, 0, document);
   }
@@ -160,10 +197,11 @@ std::string ListReport(std::span<const v1::CensusEntry> entries, Format format) 
   if (entries.empty()) document.Paragraph("There is no census yet. Start one with census submit.");
   for (const v1::CensusEntry& entry : entries) {
     document.Item(
-        0, absl::StrCat(document.Code(entry.name()), ": ", entry.implementation_count(), " of ",
-                        entry.examined_count(), " compared, ",
-                        Count(entry.output_count(), "output"), " (", Date(entry.update_time()),
-                        ", battery ", document.Code(entry.battery()), ")"));
+        0,
+        absl::StrCat(document.Code(entry.name()), ": ", entry.implementation_count(), " of ",
+                     entry.examined_count(), " compared, ", Count(entry.output_count(), "output"),
+                     ", ", Count(entry.family_count(), "computation"), " (",
+                     Date(entry.update_time()), ", battery ", document.Code(entry.battery()), ")"));
   }
   return document.text();
 }

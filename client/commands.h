@@ -5,6 +5,8 @@
 #include <optional>
 #include <string>
 
+#include <google/protobuf/duration.pb.h>
+
 #include "client/bundle.h"
 #include "client/document.h"
 
@@ -14,7 +16,7 @@ struct Options {
   Selection selection;
   // Empty for a private server.
   std::string server;
-  std::optional<double> timeout_seconds;
+  std::optional<google::protobuf::Duration> timeout;
   Format format = Format::kText;
 };
 
@@ -24,6 +26,9 @@ void TakeCensus(const Options& options);
 void Show(const Options& options, const std::string& name, const std::string& battery);
 
 void List(const Options& options);
+
+// Each side is FILE:SYMBOL, an archive, or a member's id. Returns whether they are the same.
+bool Diff(const Options& options, const std::string& a, const std::string& b);
 
 // Adds what the fit finds to census.toml in the current folder.
 void Init(const Options& options);

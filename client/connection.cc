@@ -134,6 +134,10 @@ v1::Submission Connection::Watch(
   }
 }
 
+v1::Diff Connection::Diff(const v1::DiffRequest& request) {
+  return stub_->Call(&Service::Diff, request).diff();
+}
+
 v1::Census Connection::GetCensus(const std::string& name, const std::string& battery) {
   v1::GetCensusRequest request;
   request.set_name(name);

@@ -27,6 +27,7 @@ class Connection {
   v1::Submission Watch(const std::string& submission_id,
                        const std::function<void(const v1::WatchSubmissionResponse&)>& on_event);
 
+  v1::Diff Diff(const v1::DiffRequest& request);
   v1::Census GetCensus(const std::string& name, const std::string& battery = "");
   std::vector<v1::CensusEntry> ListCensuses();
 

@@ -1,10 +1,12 @@
 // census: the command line.
 
+#include <cmath>
 #include <iostream>
 
 #include <CLI/CLI.hpp>
 #include <absl/log/globals.h>
 #include <absl/log/initialize.h>
+#include <google/protobuf/util/time_util.h>
 
 #include "client/commands.h"
 #include "client/errors.h"
@@ -38,8 +40,11 @@ void AddServer(CLI::App& command, Options& options) {
 }
 
 void AddTimeout(CLI::App& command, Options& options) {
-  command
-      .add_option("--timeout", options.timeout_seconds, "For each implementation; 60 by default")
+  const auto set = [&options](double seconds) {
+    options.timeout =
+        google::protobuf::util::TimeUtil::MillisecondsToDuration(std::llround(seconds * 1000));
+  };
+  command.add_option_function<double>("--timeout", set, "For each implementation; 60 by default")
       ->type_name("SECONDS")
       ->check(CLI::Range(0.001, 3600.0).description(""));
 }
@@ -121,6 +126,24 @@ Exit Main(std::span<char*> words) {
   AddFormat(list, options);
   list.callback([&] { List(options); });
 
+  std::string a;
+  std::string b;
+  Exit exit = Exit::kDone;
+  CLI::App& diff =
+      AddCommand(app, "diff", "Say whether two implementations are the same, and where they part",
+                 "  census diff old/model.py:Attention new/model.py:Attention\n"
+                 "  census diff model.py:Encoder encoder.pt2\n"
+                 "  census diff 3f9c2a1b7d8e4f60 a01b9c77e2d34f15 --server 127.0.0.1:7410");
+  diff.add_option("A", a, "FILE:SYMBOL, an archive, or a member's id")->required();
+  diff.add_option("B", b, "The same")->required();
+  diff.add_option("--server", options.server, "By default, a private one")
+      ->envname("CENSUS_SERVER");
+  diff.add_option("--config", options.selection.config,
+                  "By default, census.toml in the root or here");
+  AddTimeout(diff, options);
+  AddFormat(diff, options);
+  diff.callback([&] { exit = Diff(options, a, b) ? Exit::kDone : Exit::kDifferent; });
+
   CLI::App& init = AddCommand(app, "init", "Write the fitted arguments to census.toml, here",
                               "  census init . --name Attention --name FeedForward");
   init.add_option("PATH", options.selection.paths, "A file or a repository's root")
@@ -139,7 +162,7 @@ Exit Main(std::span<char*> words) {
     return Exit::kBadInput;
   }
   if (!std::cout.flush()) throw BadInput("cannot write the output");
-  return Exit::kDone;
+  return exit;
 }
 
 }  // namespace

@@ -42,10 +42,6 @@ std::string Signature(const google::protobuf::RepeatedPtrField<v1::Argument>& ar
                       absl::StrJoin(defaults, ", "));
 }
 
-std::string PlaceOf(const v1::Source& source) {
-  return Place(absl::StrCat(source.repository(), "/", source.path()), source.line());
-}
-
 std::string SourceText(const v1::Source& source, const Document& document) {
   std::string text = document.Code(PlaceOf(source));
   if (source.has_paper()) {
@@ -113,7 +109,29 @@ void WriteFailure(const v1::Member& member, int depth, Document& document) {
   WriteNextStep(member, depth, document);
 }
 
+void WriteProbing(const v1::Member& member, int depth, Document& document) {
+  if (!member.no_family_reason().empty()) {
+    document.Detail(depth, "no family: " + document.Plain(OneLine(member.no_family_reason())));
+  }
+  for (const v1::Mask& mask : member.masks()) {
+    if (mask.polarity() == v1::MASK_POLARITY_UNSPECIFIED) continue;
+    document.Detail(depth,
+                    absl::StrCat("mask ", document.Code(mask.argument()), ": ",
+                                 Spoken(v1::MaskPolarity_Name(mask.polarity()), "MASK_POLARITY_")));
+  }
+  for (const v1::Finding& finding : member.findings()) {
+    document.Detail(
+        depth,
+        absl::StrCat("finding: ", Spoken(v1::FindingKind_Name(finding.kind()), "FINDING_KIND_"),
+                     ": ", document.Plain(finding.evidence())));
+  }
+}
+
 }  // namespace
+
+std::string PlaceOf(const v1::Source& source) {
+  return Place(absl::StrCat(source.repository(), "/", source.path()), source.line());
+}
 
 void WriteMember(const v1::Member& member, int depth, Document& document) {
   const std::string form = member.form() == v1::FORM_UNSPECIFIED
@@ -127,6 +145,9 @@ void WriteMember(const v1::Member& member, int depth, Document& document) {
   for (int i = 1; i < member.sources_size(); ++i) {
     document.Detail(depth, "also " + SourceText(member.sources(i), document));
   }
+  document.Detail(depth, absl::StrCat("member ", document.Code(member.id()),
+                                      member.family().empty() ? "" : ", family ",
+                                      document.Code(member.family())));
   if (!member.arguments().init().empty()) {
     document.Detail(depth, "init " + document.Code(Signature(member.arguments().init())));
   }
@@ -136,6 +157,7 @@ void WriteMember(const v1::Member& member, int depth, Document& document) {
   for (const std::string& adaptation : member.adaptations()) {
     document.Detail(depth, "adapted: " + document.Plain(adaptation));
   }
+  WriteProbing(member, depth, document);
   if (member.has_failure()) WriteFailure(member, depth, document);
   if (member.outcome() == v1::OUTCOME_FIXTURE_ONLY) {
     document.Detail(depth, "fixture only: it ran, but takes no array argument");
@@ -146,7 +168,8 @@ std::string ResultLine(const v1::Member& member) {
   const std::string result = member.outcome() == v1::OUTCOME_COMPARED ? member.output().digest()
                                                                       : Spoken(member.outcome());
   const std::string place = member.sources().empty() ? "" : PlaceOf(member.sources(0));
-  return Printable(absl::StrFormat("%-18s %s %s", result, member.census(), place));
+  const std::string family = member.family().empty() ? "" : "family " + member.family();
+  return Printable(absl::StrFormat("%-18s %-19s %s %s", result, family, member.census(), place));
 }
 
 }  // namespace census::client

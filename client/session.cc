@@ -1,10 +1,7 @@
 #include "client/session.h"
 
-#include <cmath>
-
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
-#include <google/protobuf/util/time_util.h>
 
 #include "client/errors.h"
 #include "client/progress.h"
@@ -27,10 +24,7 @@ v1::Submission Session::Examine(const Bundle& bundle,
   request.mutable_repositories()->Add(bundle.repositories.begin(), bundle.repositories.end());
   request.mutable_names()->Add(options_.selection.names.begin(), options_.selection.names.end());
   request.set_all(options_.selection.all);
-  if (options_.timeout_seconds) {
-    *request.mutable_timeout() = google::protobuf::util::TimeUtil::MillisecondsToDuration(
-        std::llround(*options_.timeout_seconds * 1000));
-  }
+  if (options_.timeout) *request.mutable_timeout() = *options_.timeout;
   connection_.Upload(bundle);
   const std::string id = connection_.Submit(std::move(request)).id();
 

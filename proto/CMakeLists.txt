@@ -6,7 +6,7 @@ function(add_proto_library name)
 endfunction()
 
 add_proto_library(census_messages
-  census/v1/arguments.proto census/v1/census.proto census/v1/submission.proto)
+  census/v1/arguments.proto census/v1/census.proto census/v1/diff.proto census/v1/submission.proto)
 
 add_proto_library(census_internal census/internal/v1/records.proto census/internal/v1/worker.proto)
 target_link_libraries(census_internal PUBLIC census_messages)

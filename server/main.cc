@@ -54,6 +54,7 @@ absl::Status Serve(const Flags& flags, const Descriptor& signals) {
     ASSIGN_OR_RETURN(const Censuses::Totals totals, store->censuses().Count());
     levels.members = totals.members;
     levels.clusters = totals.clusters;
+    levels.families = totals.families;
     return metrics.Render(levels);
   };
   std::unique_ptr<HttpServer> http;

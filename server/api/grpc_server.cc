@@ -75,6 +75,12 @@ class Service final : public v1::CensusService::Service, public GrpcServer {
     return Finish("UploadFiles", handlers_.Upload(read, *response));
   }
 
+  grpc::Status Diff(grpc::ServerContext* context, const v1::DiffRequest* request,
+                    v1::DiffResponse* response) override {
+    return Finish("Diff",
+                  handlers_.Diff(*request, [&] { return Interruption(*context); }, *response));
+  }
+
   grpc::Status WatchSubmission(grpc::ServerContext* context,
                                const v1::WatchSubmissionRequest* request,
                                grpc::ServerWriter<v1::WatchSubmissionResponse>* writer) override {

@@ -154,6 +154,30 @@ absl::Status Handlers::Handle(const v1::ListMembersRequest& request,
   return absl::OkStatus();
 }
 
+absl::StatusOr<DiffSide> Handlers::Resolve(const v1::DiffSide& side) {
+  if (side.has_repository()) {
+    RETURN_IF_ERROR(CheckUploaded(side.repository()));
+    return DiffSide{.repository = side.repository()};
+  }
+  ASSIGN_OR_RETURN(const wire::Result result, store_.censuses().GetMember(side.member_id()));
+  ASSIGN_OR_RETURN(wire::Job job, store_.censuses().GetJob(side.member_id()));
+  return DiffSide{.job = std::move(job), .arguments = result.member().arguments()};
+}
+
+absl::Status Handlers::Diff(const v1::DiffRequest& request,
+                            const std::function<absl::Status()>& interrupted,
+                            v1::DiffResponse& response) {
+  RETURN_IF_ERROR(ValidateDiff(request));
+  ASSIGN_OR_RETURN(DiffSide a, Resolve(request.a()));
+  ASSIGN_OR_RETURN(DiffSide b, Resolve(request.b()));
+  google::protobuf::Duration timeout = request.timeout();
+  if (!request.has_timeout())
+    timeout.set_seconds(absl::ToInt64Seconds(scheduler_.options().default_timeout));
+  ASSIGN_OR_RETURN(*response.mutable_diff(),
+                   scheduler_.Diff(std::move(a), std::move(b), timeout, interrupted));
+  return absl::OkStatus();
+}
+
 absl::Status Handlers::Handle(const v1::GetServerInfoRequest& /*request*/,
                               v1::GetServerInfoResponse& response) {
   const Scheduler::Options& options = scheduler_.options();

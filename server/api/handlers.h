@@ -35,6 +35,10 @@ class Handlers {
   absl::Status Handle(const v1::ListMembersRequest&, v1::ListMembersResponse&);
   absl::Status Handle(const v1::GetServerInfoRequest&, v1::GetServerInfoResponse&);
 
+  // `interrupted` is as in Stream.
+  absl::Status Diff(const v1::DiffRequest& request,
+                    const std::function<absl::Status()>& interrupted, v1::DiffResponse& response);
+
   // `read` returns false at the end of the stream.
   absl::Status Upload(const std::function<bool(v1::UploadFilesRequest&)>& read,
                       v1::UploadFilesResponse& response);
@@ -43,6 +47,7 @@ class Handlers {
 
  private:
   absl::Status CheckUploaded(const v1::Repository& repository);
+  absl::StatusOr<DiffSide> Resolve(const v1::DiffSide& side);
   // Writes the next events after `cursor`, moves it on, and returns whether there were any.
   template <typename Event>
   absl::StatusOr<bool> Forward(const std::string& topic, int64_t& cursor, absl::Duration patience,

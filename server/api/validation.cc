@@ -70,13 +70,6 @@ absl::Status ValidateDeclaration(const v1::Declaration& declaration,
   return absl::OkStatus();
 }
 
-}  // namespace
-
-absl::Status ValidateSha256(std::string_view sha256) {
-  if (IsSha256(sha256)) return absl::OkStatus();
-  return Invalid("the hash", sha256, "is not 64 lower-case hex digits");
-}
-
 absl::Status ValidateRepository(const v1::Repository& repository) {
   RETURN_IF_ERROR(ValidateName("the repository's name", repository.name()));
   RETURN_IF_ERROR(ValidateText("the ref", repository.ref()));
@@ -96,16 +89,37 @@ absl::Status ValidateRepository(const v1::Repository& repository) {
   return absl::OkStatus();
 }
 
+absl::Status ValidateTimeout(const google::protobuf::Duration& given) {
+  const absl::Duration timeout = absl::Seconds(given.seconds()) + absl::Nanoseconds(given.nanos());
+  if (timeout > absl::ZeroDuration() && timeout <= kMaxTimeout) return absl::OkStatus();
+  return Invalid("the timeout", absl::FormatDuration(timeout),
+                 absl::StrCat("must be above 0, and at most ", absl::FormatDuration(kMaxTimeout)));
+}
+
+}  // namespace
+
+absl::Status ValidateSha256(std::string_view sha256) {
+  if (IsSha256(sha256)) return absl::OkStatus();
+  return Invalid("the hash", sha256, "is not 64 lower-case hex digits");
+}
+
+absl::Status ValidateDiff(const v1::DiffRequest& request) {
+  for (const v1::DiffSide* side : {&request.a(), &request.b()}) {
+    if (side->has_member_id()) continue;
+    const auto& declarations = side->repository().declarations();
+    if (declarations.size() != 1 || declarations[0].path().empty()) {
+      return absl::InvalidArgumentError(
+          "each side needs a member's id, or a repository with one declaration that has a path");
+    }
+    RETURN_IF_ERROR(ValidateRepository(side->repository()));
+  }
+  return request.has_timeout() ? ValidateTimeout(request.timeout()) : absl::OkStatus();
+}
+
 absl::Status ValidateSubmit(const v1::SubmitRequest& request) {
   RETURN_IF_ERROR(ValidateText("the request id", request.request_id()));
   for (const std::string& name : request.names()) RETURN_IF_ERROR(ValidateName("the name", name));
-  const absl::Duration timeout =
-      absl::Seconds(request.timeout().seconds()) + absl::Nanoseconds(request.timeout().nanos());
-  if (request.has_timeout() && (timeout <= absl::ZeroDuration() || timeout > kMaxTimeout)) {
-    return Invalid(
-        "the timeout", absl::FormatDuration(timeout),
-        absl::StrCat("must be above 0, and at most ", absl::FormatDuration(kMaxTimeout)));
-  }
+  if (request.has_timeout()) RETURN_IF_ERROR(ValidateTimeout(request.timeout()));
 
   int files = 0;
   bool asks = request.all() || !request.names().empty();

@@ -11,7 +11,7 @@ inline constexpr absl::Duration kMaxTimeout = absl::Hours(1);
 
 // Each returns INVALID_ARGUMENT with a message that names the field.
 absl::Status ValidateSha256(std::string_view sha256);
-absl::Status ValidateRepository(const v1::Repository& repository);
+absl::Status ValidateDiff(const v1::DiffRequest& request);
 absl::Status ValidateSubmit(const v1::SubmitRequest& request);
 
 }  // namespace census

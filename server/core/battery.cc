@@ -16,6 +16,11 @@ std::string Description() {
   for (int rank = 0; rank <= kMaxStandardRank; ++rank) {
     absl::StrAppend(&text, " [", absl::StrJoin(StandardShape(rank), ","), "]");
   }
+  absl::StrAppend(&text, " long ", kLongSequence, " streams ", kMatrixStream, " ", kVectorStream);
+  for (const CoreProbe& probe : kCoreProbes)
+    absl::StrAppend(&text, " ", probe.name, " ", probe.scale);
+  for (const OtherSizes& sizes : kOtherSizes)
+    absl::StrAppend(&text, " ", sizes.width, "/", sizes.heads);
   return text;
 }
 

@@ -7,14 +7,11 @@
 #include <string>
 #include <tuple>
 
+#include "server/core/families.h"
 #include "server/core/result.h"
 
 namespace census {
 namespace {
-
-constexpr std::string_view kCaveat =
-    "Agreement on these inputs is not equivalence. Nothing here says which computation a paper "
-    "intended, and nothing reproduces a paper's results.";
 
 // Counts what a set of members is held by.
 class Holders {
@@ -77,6 +74,8 @@ v1::Bucket AssembleBucket(const std::string& key, std::vector<wire::Result> memb
   }
   bucket.set_paper_count(holders.papers());
   for (const auto& [_, cluster] : clusters) *bucket.add_clusters() = AssembleCluster(cluster);
+  for (v1::Family& family : AssembleFamilies(bucket)) *bucket.add_families() = std::move(family);
+  SortLargestFirst(*bucket.mutable_families());
   SortLargestFirst(*bucket.mutable_clusters());
   return bucket;
 }
@@ -105,9 +104,12 @@ v1::Summary Summarize(const v1::Census& census) {
     summary.set_implementation_count(summary.implementation_count() +
                                      bucket.implementation_count());
     summary.set_output_count(summary.output_count() + bucket.clusters_size());
+    summary.set_family_count(summary.family_count() + bucket.families_size());
     for (const v1::Cluster& cluster : bucket.clusters()) {
       for (const v1::Member& member : cluster.members()) {
         holders.Add(member);
+        if (member.family().empty())
+          summary.set_without_family_count(summary.without_family_count() + 1);
         if (member.form() == v1::FORM_CLASS) summary.set_class_count(summary.class_count() + 1);
       }
     }

@@ -3,6 +3,7 @@
 #include "census/internal/v1/records.pb.h"  // IWYU pragma: export
 #include "census/internal/v1/worker.pb.h"   // IWYU pragma: export
 #include "census/v1/census.pb.h"            // IWYU pragma: export
+#include "census/v1/diff.pb.h"              // IWYU pragma: export
 #include "census/v1/submission.pb.h"        // IWYU pragma: export
 
 namespace census {

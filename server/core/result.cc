@@ -6,6 +6,7 @@
 
 #include "server/core/arguments.h"
 #include "server/core/battery.h"
+#include "server/core/catalogue.h"
 #include "server/core/digest.h"
 #include "server/core/limits.h"
 #include "server/core/sha256.h"
@@ -39,6 +40,31 @@ v1::Output Describe(const wire::RawOutput& raw) {
 }
 
 }  // namespace
+
+wire::Job JobFor(wire::Implementation implementation, const v1::Repository& repository) {
+  const v1::Declaration& declared = implementation.declaration();
+  wire::Job job;
+  v1::Source& source = *job.mutable_source();
+  source.set_repository(repository.name());
+  source.set_ref(repository.ref());
+  source.set_path(implementation.path());
+  source.set_symbol(implementation.symbol());
+  source.set_line(implementation.line());
+  source.set_commit(repository.commit());
+  source.set_licence(declared.licence().empty() ? repository.licence() : declared.licence());
+  if (declared.has_paper() || repository.has_paper()) {
+    *source.mutable_paper() = declared.has_paper() ? declared.paper() : repository.paper();
+  }
+  *job.mutable_implementation() = std::move(implementation);
+  return job;
+}
+
+wire::Result ResultOfInvalid(const wire::Implementation& implementation) {
+  wire::Result result;
+  result.mutable_member()->set_outcome(v1::OUTCOME_INVALID_ARTIFACT);
+  *result.mutable_member()->mutable_failure() = implementation.failure();
+  return result;
+}
 
 wire::Result ResultOfFit(const wire::Answer& answer) {
   wire::Result result;
@@ -77,9 +103,10 @@ wire::Result ResultOfRun(const wire::Answer& answer) {
   return result;
 }
 
-bool IsLimitOutcome(v1::Outcome outcome) {
-  return outcome == v1::OUTCOME_TIMED_OUT || outcome == v1::OUTCOME_OUT_OF_MEMORY ||
-         outcome == v1::OUTCOME_CRASHED;
+bool HitALimit(const wire::Result& result) {
+  const v1::Outcome outcome = result.member().outcome();
+  return result.incomplete() || outcome == v1::OUTCOME_TIMED_OUT ||
+         outcome == v1::OUTCOME_OUT_OF_MEMORY || outcome == v1::OUTCOME_CRASHED;
 }
 
 void EnterInCensus(const wire::Implementation& implementation, const v1::Profile& profile,
@@ -95,6 +122,7 @@ void EnterInCensus(const wire::Implementation& implementation, const v1::Profile
   if (member.outcome() == v1::OUTCOME_COMPARED) {
     member.set_cluster_id(
         HashOf({scope, member.bucket(), member.output().digest()}).substr(0, kIdDigits));
+    member.set_reference(ReferenceOf(member));
   }
 }
 

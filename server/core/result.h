@@ -1,4 +1,4 @@
-// Turns what a job answered into a result, and a result into a member.
+// From what a scan found to a job, from its answer to a result, and from that to a member.
 
 #pragma once
 
@@ -8,12 +8,18 @@
 
 namespace census {
 
+// Without a timeout or a submission's id yet.
+wire::Job JobFor(wire::Implementation implementation, const v1::Repository& repository);
+
+// For an implementation in which the scan found a failure.
+wire::Result ResultOfInvalid(const wire::Implementation& implementation);
+
 // A malformed answer counts as a crash: only the job's own code can have caused it.
 wire::Result ResultOfFit(const wire::Answer& answer);
 wire::Result ResultOfRun(const wire::Answer& answer);
 
-// Whether a limit or an accident decided the outcome, so that another try might end otherwise.
-bool IsLimitOutcome(v1::Outcome outcome);
+// Whether a limit or an accident had a part in it, so that another try might end otherwise.
+bool HitALimit(const wire::Result& result);
 
 // Gives a result's member its identity in a census.
 void EnterInCensus(const wire::Implementation& implementation, const v1::Profile& profile,

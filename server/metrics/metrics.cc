@@ -59,6 +59,7 @@ struct Metrics::Series {
   Gauges& busy_workers = Gauge("busy_workers", "Workers that have a task.");
   Gauges& members = Gauge("members", "Current members of all censuses.");
   Gauges& clusters = Gauge("clusters", "Current clusters of all censuses.");
+  Gauges& families = Gauge("families", "Current families of all censuses.");
 
   absl::Mutex scrape_mutex;
   std::set<std::string> bucket_labels ABSL_GUARDED_BY(scrape_mutex);
@@ -122,6 +123,7 @@ std::string Metrics::Render(const Levels& levels) {
   series.busy_workers.Add({}).Set(levels.busy_workers);
   series.members.Add({}).Set(static_cast<double>(levels.members));
   series.clusters.Add({}).Set(static_cast<double>(levels.clusters));
+  series.families.Add({}).Set(static_cast<double>(levels.families));
   return prometheus::TextSerializer().Serialize(series.registry.Collect());
 }
 

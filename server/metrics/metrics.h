@@ -26,6 +26,7 @@ class Metrics {
     int busy_workers = 0;
     int64_t members = 0;
     int64_t clusters = 0;
+    int64_t families = 0;
   };
 
   Metrics();

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -25,6 +26,8 @@ enum class Step : uint8_t { kScan, kFit, kRun };
 
 std::string NameOf(Step step);
 
+class Examiner;
+
 struct Task {
   Step step = Step::kScan;
   std::string submission_id;
@@ -32,6 +35,8 @@ struct Task {
   int64_t job_id = 0;
   // For a run.
   v1::Arguments arguments;
+  // If set, this is the whole task: work that a caller waits for, and that nothing keeps.
+  std::function<void(Examiner&)> errand;
   absl::Time queued_at = absl::Now();
 };
 

@@ -5,6 +5,8 @@
 #include <absl/strings/str_cat.h>
 #include <spdlog/spdlog.h>
 
+#include "server/core/digest.h"
+#include "server/core/families.h"
 #include "server/core/result.h"
 #include "server/core/status_macros.h"
 
@@ -15,6 +17,13 @@ constexpr int kAttempts = 3;
 
 bool IsWithin(std::string_view module, const std::string& package) {
   return module == package || module.starts_with(package + ".");
+}
+
+bool IsValid(const wire::Probing& probing) {
+  return std::ranges::all_of(probing.probes(), [](const wire::ProbeResult& probe) {
+    return !probe.has_output() ||
+           (ValidateOutput(probe.output()).ok() && !probe.output().arrays().empty());
+  });
 }
 
 }  // namespace
@@ -87,42 +96,83 @@ ChildSpec Examiner::SpecFor(const wire::Job& job) const {
   return spec;
 }
 
-absl::StatusOr<wire::Answer> Examiner::AnswerOf(const ChildSpec& spec,
-                                                const v1::Arguments& arguments,
-                                                const std::stop_token& stop) {
-  return Retrying([&]() -> absl::StatusOr<wire::Answer> {
-    wire::Answer answer;
+absl::StatusOr<Examiner::Transcript> Examiner::Transcribe(const ChildSpec& spec,
+                                                          const v1::Arguments& arguments,
+                                                          const std::stop_token& stop) {
+  return Retrying([&]() -> absl::StatusOr<Transcript> {
+    Transcript said;
+    bool answered = false;
+    size_t bytes = 0;
     const auto consume = [&](wire::JobMessage& message) {
-      if (message.has_progress()) answer = std::move(*message.mutable_progress());
-      if (message.has_answer()) answer = std::move(*message.mutable_answer());
-      return message.has_answer();
+      if (!answered) {
+        answered = message.has_answer();
+        said.answer = std::move(answered ? *message.mutable_answer() : *message.mutable_progress());
+        return answered && spec.request.has_fit();
+      }
+      bytes += message.ByteSizeLong() + sizeof(std::string);
+      if (message.has_step()) said.steps.push_back(message.step());
+      if (IsValid(message.probed())) said.probing.MergeFrom(message.probed());
+      return message.finished() || bytes > limits::kProbeBytes;
     };
     ASSIGN_OR_RETURN(const ChildEnd end, RunChild(*worker_, files_, spec, stop, consume));
-    if (end.outcome != v1::OUTCOME_UNSPECIFIED) {
-      answer.set_outcome(end.outcome);
-      answer.mutable_failure()->set_message(absl::StrCat("the process ", end.cause));
-      answer.mutable_failure()->set_log(end.log);
+    if (answered) {
+      said.cause_of_loss = bytes > limits::kProbeBytes ? "returned too much" : end.cause;
+    } else {
+      said.answer.set_outcome(end.outcome);
+      said.answer.mutable_failure()->set_message(absl::StrCat("the process ", end.cause));
+      said.answer.mutable_failure()->set_log(end.log);
     }
-    if (!answer.has_arguments()) *answer.mutable_arguments() = arguments;
-    return answer;
+    if (!said.answer.has_arguments()) *said.answer.mutable_arguments() = arguments;
+    return said;
   });
 }
 
 absl::StatusOr<wire::Result> Examiner::Fit(const wire::Job& job, const std::stop_token& stop) {
   ChildSpec spec = SpecFor(job);
   *spec.request.mutable_fit()->mutable_implementation() = job.implementation();
-  ASSIGN_OR_RETURN(const wire::Answer answer,
-                   AnswerOf(spec, job.implementation().declaration().arguments(), stop));
-  return ResultOfFit(answer);
+  ASSIGN_OR_RETURN(const Transcript said,
+                   Transcribe(spec, job.implementation().declaration().arguments(), stop));
+  return ResultOfFit(said.answer);
 }
 
-absl::StatusOr<wire::Result> Examiner::Run(const wire::Job& job, const v1::Arguments& arguments,
-                                           const std::stop_token& stop) {
+absl::StatusOr<Examiner::Ran> Examiner::Run(const wire::Job& job, const v1::Arguments& arguments,
+                                            const std::stop_token& stop) {
   ChildSpec spec = SpecFor(job);
+  wire::RunRequest& request = *spec.request.mutable_run();
+  *request.mutable_implementation() = job.implementation();
+  *request.mutable_arguments() = arguments;
+  ASSIGN_OR_RETURN(Transcript said, Transcribe(spec, arguments, stop));
+  Ran ran{.result = ResultOfRun(said.answer), .probing = std::move(said.probing)};
+  if (ran.result.member().outcome() != v1::OUTCOME_COMPARED) return ran;
+
+  // A step that kills its process costs only itself: another process takes the rest.
+  request.set_task(wire::TASK_PROBES);
+  for (int losses = 1; !said.cause_of_loss.empty(); ++losses) {
+    ran.result.set_incomplete(true);
+    const std::string lost = said.steps.empty() ? std::string(kWeightsStep) : said.steps.back();
+    const bool give_up = lost == kWeightsStep || losses == kAttempts;
+    if (IsEssentialStep(lost)) {
+      ran.probing.add_doubts(
+          absl::StrCat("in the probe '", lost, "', the process ", said.cause_of_loss));
+    }
+    if (give_up) break;
+    request.mutable_skip()->Add(said.steps.begin(), said.steps.end());
+    ASSIGN_OR_RETURN(said, Transcribe(spec, arguments, stop));
+    ran.probing.MergeFrom(said.probing);
+    if (said.answer.outcome() != v1::OUTCOME_UNSPECIFIED)
+      said.cause_of_loss = "failed to load it again";
+  }
+  RecordProbing(ran.probing, ran.result);
+  return ran;
+}
+
+absl::StatusOr<wire::Probing> Examiner::Probe(const wire::Job& job, const wire::RunRequest& request,
+                                              const std::stop_token& stop) {
+  ChildSpec spec = SpecFor(job);
+  *spec.request.mutable_run() = request;
   *spec.request.mutable_run()->mutable_implementation() = job.implementation();
-  *spec.request.mutable_run()->mutable_arguments() = arguments;
-  ASSIGN_OR_RETURN(const wire::Answer answer, AnswerOf(spec, arguments, stop));
-  return ResultOfRun(answer);
+  ASSIGN_OR_RETURN(Transcript said, Transcribe(spec, request.arguments(), stop));
+  return std::move(said.probing);
 }
 
 }  // namespace census

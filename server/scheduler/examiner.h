@@ -32,6 +32,12 @@ class Examiner {
     wire::ScanSummary summary;
   };
 
+  struct Ran {
+    wire::Result result;
+    // With all values, where the result keeps only their start.
+    wire::Probing probing;
+  };
+
   Examiner(Options options, Files& files, Metrics& metrics)
       : options_(std::move(options)), files_(files), metrics_(metrics) {}
 
@@ -43,15 +49,27 @@ class Examiner {
 
   absl::StatusOr<Scanned> Scan(const wire::ScanRequest& request, const std::stop_token& stop);
   absl::StatusOr<wire::Result> Fit(const wire::Job& job, const std::stop_token& stop);
-  absl::StatusOr<wire::Result> Run(const wire::Job& job, const v1::Arguments& arguments,
-                                   const std::stop_token& stop);
+  absl::StatusOr<Ran> Run(const wire::Job& job, const v1::Arguments& arguments,
+                          const std::stop_token& stop);
+  // For a task other than the run itself. `request` needs no implementation.
+  absl::StatusOr<wire::Probing> Probe(const wire::Job& job, const wire::RunRequest& request,
+                                      const std::stop_token& stop);
 
  private:
+  // What one child said.
+  struct Transcript {
+    wire::Answer answer;
+    wire::Probing probing;
+    std::vector<std::string> steps;
+    // How it ended, if that was after its answer and in the last of its steps.
+    std::string cause_of_loss;
+  };
+
   ChildSpec SpecFor(const wire::Job& job) const;
   // Calls `attempt` again, with a new worker, if the worker failed.
   template <typename Attempt>
   std::invoke_result_t<Attempt> Retrying(Attempt attempt);
-  absl::StatusOr<wire::Answer> AnswerOf(const ChildSpec& spec, const v1::Arguments& arguments,
+  absl::StatusOr<Transcript> Transcribe(const ChildSpec& spec, const v1::Arguments& arguments,
                                         const std::stop_token& stop);
 
   const Options options_;

@@ -8,36 +8,14 @@
 #include "server/core/status_macros.h"
 
 namespace census {
-namespace {
-
-v1::Source SourceOf(const wire::Implementation& implementation, const v1::Repository& repository) {
-  const v1::Declaration& declared = implementation.declaration();
-  v1::Source source;
-  source.set_repository(repository.name());
-  source.set_ref(repository.ref());
-  source.set_path(implementation.path());
-  source.set_symbol(implementation.symbol());
-  source.set_line(implementation.line());
-  source.set_commit(repository.commit());
-  source.set_licence(declared.licence().empty() ? repository.licence() : declared.licence());
-  if (declared.has_paper() || repository.has_paper()) {
-    *source.mutable_paper() = declared.has_paper() ? declared.paper() : repository.paper();
-  }
-  return source;
-}
-
-wire::Result InvalidArtifact(const wire::Implementation& implementation) {
-  wire::Result result;
-  result.mutable_member()->set_outcome(v1::OUTCOME_INVALID_ARTIFACT);
-  *result.mutable_member()->mutable_failure() = implementation.failure();
-  return result;
-}
-
-}  // namespace
 
 absl::StatusOr<std::optional<Task>> Pipeline::Advance(const Task& task,
                                                       const std::stop_token& stop) {
   metrics_.ObserveWait(NameOf(task.step), absl::Now() - task.queued_at);
+  if (task.errand) {
+    task.errand(examiner_);
+    return std::nullopt;
+  }
   if (task.step == Step::kScan) {
     RETURN_IF_ERROR(Scan(task, stop));
     return std::nullopt;
@@ -69,10 +47,9 @@ absl::Status Pipeline::Scan(const Task& task, const std::stop_token& stop) {
     if (index < 0 || index >= request.repositories_size()) {
       return absl::InternalError("the scan named a repository that doesn't exist");
     }
-    wire::Job& job = jobs.emplace_back();
-    *job.mutable_source() = SourceOf(implementation, request.repositories(index));
+    wire::Job& job =
+        jobs.emplace_back(JobFor(std::move(implementation), request.repositories(index)));
     job.mutable_source()->set_submission_id(id);
-    *job.mutable_implementation() = std::move(implementation);
     *job.mutable_timeout() = request.has_timeout()
                                  ? request.timeout()
                                  : google::protobuf::util::TimeUtil::MillisecondsToDuration(
@@ -93,7 +70,7 @@ absl::StatusOr<std::optional<Task>> Pipeline::Fit(const Task& task, const wire::
   Task run{.step = Step::kRun, .submission_id = task.submission_id, .job_id = task.job_id};
   std::optional<wire::Result> result;
   if (implementation.has_failure()) {
-    result = InvalidArtifact(implementation);
+    result = ResultOfInvalid(implementation);
   } else if (implementation.declaration().skip_fit()) {
     run.arguments = implementation.declaration().arguments();
   } else {
@@ -116,9 +93,12 @@ absl::StatusOr<std::optional<Task>> Pipeline::Fit(const Task& task, const wire::
 }
 
 absl::Status Pipeline::Run(const Task& task, const wire::Job& job, const std::stop_token& stop) {
+  const auto run = [&]() -> absl::StatusOr<wire::Result> {
+    ASSIGN_OR_RETURN(Examiner::Ran ran, examiner_.Run(job, task.arguments, stop));
+    return std::move(ran.result);
+  };
   ASSIGN_OR_RETURN(std::optional<wire::Result> result,
-                   Once(task, WorkKey::OfRun(job, task.arguments, examiner_.hello()),
-                        [&] { return examiner_.Run(job, task.arguments, stop); }));
+                   Once(task, WorkKey::OfRun(job, task.arguments, examiner_.hello()), run));
   return result ? Finish(task, job, *std::move(result)) : absl::OkStatus();
 }
 

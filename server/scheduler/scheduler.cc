@@ -11,6 +11,7 @@ namespace census {
 namespace {
 
 constexpr absl::Duration kIdleCheckInterval = absl::Seconds(1);
+constexpr std::chrono::milliseconds kCallerCheckInterval{100};
 
 }  // namespace
 
@@ -80,6 +81,27 @@ absl::StatusOr<v1::Submission> Scheduler::Cancel(const std::string& submission_i
     if (running.submission_id == submission_id) running.stop.request_stop();
   }
   return submission;
+}
+
+absl::StatusOr<v1::Diff> Scheduler::Diff(DiffSide a, DiffSide b,
+                                         const google::protobuf::Duration& timeout,
+                                         absl::FunctionRef<absl::Status()> interrupted) {
+  RETURN_IF_ERROR(backlog_.CheckRoom());
+  // The task may outlive this call, so it owns all that it needs.
+  const auto promise = std::make_shared<std::promise<absl::StatusOr<v1::Diff>>>();
+  std::stop_source stop;
+  backlog_.Push({.errand = [promise, timeout, a = std::move(a), b = std::move(b),
+                            token = stop.get_token()](Examiner& examiner) {
+    if (!token.stop_requested()) promise->set_value(RunDiff(examiner, a, b, timeout, token));
+  }});
+  auto answer = promise->get_future();
+  while (answer.wait_for(kCallerCheckInterval) != std::future_status::ready) {
+    if (absl::Status status = interrupted(); !status.ok()) {
+      stop.request_stop();
+      return status;
+    }
+  }
+  return answer.get();
 }
 
 Metrics::Levels Scheduler::Levels() const {

@@ -10,6 +10,7 @@
 #include <absl/synchronization/mutex.h>
 
 #include "server/scheduler/backlog.h"
+#include "server/scheduler/differ.h"
 #include "server/scheduler/examiner.h"
 #include "server/store/store.h"
 
@@ -36,6 +37,11 @@ class Scheduler {
   // Requires a valid request whose files are stored.
   absl::StatusOr<v1::Submission> Submit(const v1::SubmitRequest& request);
   absl::StatusOr<v1::Submission> Cancel(const std::string& submission_id);
+
+  // Waits for a worker and for its answer, unless `interrupted` gives a reason to stop. It must
+  // give one before the scheduler is destroyed.
+  absl::StatusOr<v1::Diff> Diff(DiffSide a, DiffSide b, const google::protobuf::Duration& timeout,
+                                absl::FunctionRef<absl::Status()> interrupted);
 
   const Options& options() const { return options_; }
   // What the workers said when they started.

@@ -44,7 +44,7 @@ WorkKey WorkKey::OfRun(const wire::Job& job, const v1::Arguments& arguments,
 }
 
 const std::string& WorkKey::For(const wire::Result& result) const {
-  if (IsLimitOutcome(result.member().outcome())) return same_submission_;
+  if (HitALimit(result)) return same_submission_;
   return result.member().has_failure() ? same_files_ : work_;
 }
 

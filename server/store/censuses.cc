@@ -25,6 +25,10 @@ std::string SourceKey(const v1::Member& member, const v1::Source& source) {
                  source.ref(), source.path(), source.symbol()});
 }
 
+absl::Status NoSuchMember(const std::string& id) {
+  return absl::NotFoundError(absl::StrCat("there is no member '", id, "'"));
+}
+
 std::optional<wire::Result> FindMember(Transaction& sql, const std::string& id) {
   Rows rows = sql.Query("SELECT result FROM members WHERE id = ?", id);
   if (!rows.Next()) return std::nullopt;
@@ -46,7 +50,10 @@ wire::Result WithSources(Transaction& sql, wire::Result result) {
 
 std::vector<wire::Result> ReadMembers(Transaction& sql, Rows rows) {
   std::vector<wire::Result> members;
-  while (rows.Next()) members.push_back(WithSources(sql, rows.Parse<wire::Result>(0)));
+  while (rows.Next()) {
+    // Lists need the probes' digests only.
+    members.emplace_back(WithSources(sql, rows.Parse<wire::Result>(0))).clear_probes();
+  }
   return members;
 }
 
@@ -91,16 +98,18 @@ void Censuses::Enter(Transaction& sql, int64_t submission, const wire::Job& job,
                      const wire::Result& result) {
   std::optional<wire::Result> known = FindMember(sql, result.member().id());
   // One submitter's tight time limit must not take a result away from the other sources.
-  const bool keep_known = known && IsLimitOutcome(result.member().outcome()) &&
-                          !IsLimitOutcome(known->member().outcome());
+  const bool keep_known = known && HitALimit(result) && !HitALimit(*known);
   const v1::Member& member = keep_known ? known->member() : result.member();
   if (!keep_known) {
     sql.Execute(
-        "INSERT INTO members VALUES (?, ?, ?, ?, 0, ?) "
-        "ON CONFLICT (id) DO UPDATE SET cluster = excluded.cluster, result = excluded.result",
-        member.id(), member.census(), member.battery(), member.cluster_id(), result);
+        "INSERT INTO members VALUES (?, ?, ?, ?, ?, 0, ?) "
+        "ON CONFLICT (id) DO UPDATE SET cluster = excluded.cluster, family = excluded.family, "
+        "result = excluded.result",
+        member.id(), member.census(), member.battery(), member.cluster_id(), member.family(),
+        result);
   }
-  if (known && known->member().cluster_id() != member.cluster_id()) {
+  if (known && (known->member().cluster_id() != member.cluster_id() ||
+                known->member().family() != member.family())) {
     const wire::Result moved = WithSources(sql, *known);
     for (const v1::Source& source : moved.member().sources()) {
       Announce(sql, v1::CHANGE_KIND_LEFT, moved.member(), source, false);
@@ -189,8 +198,18 @@ absl::StatusOr<v1::Cluster> Censuses::GetCluster(const std::string& id) {
 absl::StatusOr<wire::Result> Censuses::GetMember(const std::string& id) {
   return database_.Read([&](Transaction& sql) {
     std::optional<wire::Result> result = FindMember(sql, id);
-    if (!result) Abort(absl::NotFoundError(absl::StrCat("there is no member '", id, "'")));
+    if (!result) Abort(NoSuchMember(id));
     return WithSources(sql, *std::move(result));
+  });
+}
+
+absl::StatusOr<wire::Job> Censuses::GetJob(const std::string& member_id) {
+  return database_.Read([&](Transaction& sql) {
+    Rows rows =
+        sql.Query("SELECT job FROM sources WHERE member = ? ORDER BY present DESC, submission DESC",
+                  member_id);
+    if (!rows.Next()) Abort(NoSuchMember(member_id));
+    return rows.Parse<wire::Job>(0);
   });
 }
 
@@ -205,13 +224,15 @@ absl::StatusOr<std::vector<v1::CensusEntry>> Censuses::List(const std::string& a
          rows.Next();) {
       v1::CensusEntry& entry = entries.emplace_back(EntryAt(rows));
       Rows counts = sql.Query(
-          "SELECT count(*), count(nullif(cluster, '')), count(DISTINCT nullif(cluster, '')) "
+          "SELECT count(*), count(nullif(cluster, '')), count(DISTINCT nullif(cluster, '')), "
+          "count(DISTINCT nullif(family, '')) "
           "FROM members WHERE census = ? AND battery = ? AND present = 1",
           entry.name(), entry.battery());
       counts.Next();
       entry.set_examined_count(static_cast<int>(counts.Integer(0)));
       entry.set_implementation_count(static_cast<int>(counts.Integer(1)));
       entry.set_output_count(static_cast<int>(counts.Integer(2)));
+      entry.set_family_count(static_cast<int>(counts.Integer(3)));
     }
     return entries;
   });
@@ -239,7 +260,9 @@ absl::StatusOr<Censuses::Totals> Censuses::Count() {
     return Totals{
         .members = sql.Integer("SELECT count(*) FROM members WHERE present = 1"),
         .clusters = sql.Integer(
-            "SELECT count(DISTINCT cluster) FROM members WHERE present = 1 AND cluster != ''")};
+            "SELECT count(DISTINCT cluster) FROM members WHERE present = 1 AND cluster != ''"),
+        .families = sql.Integer("SELECT count(*) FROM (SELECT DISTINCT census, family FROM members "
+                                "WHERE present = 1 AND family != '')")};
   });
 }
 

@@ -24,6 +24,7 @@ class Censuses {
   struct Totals {
     int64_t members;
     int64_t clusters;
+    int64_t families;
   };
 
   Censuses(Database& database, Events& events) : database_(database), events_(events) {}
@@ -36,6 +37,8 @@ class Censuses {
   absl::StatusOr<Snapshot> Get(const std::string& name, const std::string& battery);
   absl::StatusOr<v1::Cluster> GetCluster(const std::string& id);
   absl::StatusOr<wire::Result> GetMember(const std::string& id);
+  // The job of one of the member's sources.
+  absl::StatusOr<wire::Job> GetJob(const std::string& member_id);
 
   absl::StatusOr<std::vector<v1::CensusEntry>> List(const std::string& after_name,
                                                     const std::string& after_battery, int limit);

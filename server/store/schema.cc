@@ -55,10 +55,11 @@ constexpr std::array kMigrations = {R"sql(
     census TEXT NOT NULL,
     battery TEXT NOT NULL,
     cluster TEXT NOT NULL,     -- empty unless compared
+    family TEXT NOT NULL,      -- may be empty
     present INTEGER NOT NULL,  -- some current source holds it
     result BLOB NOT NULL       -- Result
   );
-  CREATE INDEX members_by_census ON members (census, battery, id, cluster) WHERE present = 1;
+  CREATE INDEX members_by_census ON members (census, battery, id, cluster, family) WHERE present = 1;
   CREATE INDEX members_by_cluster ON members (cluster) WHERE present = 1;
 
   -- Superseded rows stay, as history.
@@ -71,7 +72,7 @@ constexpr std::array kMigrations = {R"sql(
     job BLOB NOT NULL,         -- Job, to run it again
     PRIMARY KEY (key, submission, member)
   );
-  CREATE INDEX sources_by_member ON sources (member) WHERE present = 1;
+  CREATE INDEX sources_by_member ON sources (member, present);
 
   CREATE TABLE events (
     cursor INTEGER PRIMARY KEY AUTOINCREMENT,

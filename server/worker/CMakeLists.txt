@@ -19,7 +19,9 @@ target_link_libraries(census_sandbox PUBLIC census_ipc PRIVATE PkgConfig::seccom
 
 add_executable(census-worker
   interpreter.cc job.cc main.cc python_bridge.cc python_subject.cc script_arguments.cc
-  script_subject.cc server_link.cc tensors.cc zygote.cc)
+  script_subject.cc server_link.cc tensors.cc zygote.cc
+  probes/bench.cc probes/dataflow.cc probes/findings.cc probes/interceptor.cc probes/masks.cc
+  probes/prober.cc probes/weight_order.cc probes/weights.cc)
 target_link_libraries(census-worker PRIVATE census_sandbox census_torch Python::Python)
 target_compile_definitions(census-worker PRIVATE CENSUS_PYTHON="${Python_EXECUTABLE}")
 set_target_properties(census-worker PROPERTIES CXX_VISIBILITY_PRESET hidden)

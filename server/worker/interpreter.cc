@@ -81,8 +81,8 @@ pid_t ForkInterpreter() {
   const pid_t pid = fork();
   const int error = errno;
   if (pid == 0) {
-    RemoveOpenMpRegistration();
     PyOS_AfterFork_Child();
+    RemoveOpenMpRegistration();
   } else {
     PyOS_AfterFork_Parent();
   }

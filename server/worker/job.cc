@@ -3,6 +3,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "server/core/battery.h"
+#include "server/worker/probes/prober.h"
 #include "server/worker/python_subject.h"
 #include "server/worker/script_subject.h"
 #include "server/worker/server_link.h"
@@ -50,16 +51,22 @@ void Fit(const wire::FitRequest& request, ServerLink& server) {
 }
 
 void Run(const wire::RunRequest& request, ServerLink& server) {
-  Answer(request.implementation(), request.arguments(), server,
-         [&](Subject& subject, wire::Answer& answer) {
-           const v1::Arguments& arguments = *answer.mutable_arguments() =
-               subject.Complete(request.arguments());
-           server.ReportProgress(v1::STAGE_CONSTRUCT, arguments);
-           subject.Seed(battery::kSeed);
-           const std::unique_ptr<Instance> instance = subject.Construct(arguments);
-           server.ReportProgress(v1::STAGE_CALL, arguments);
-           *answer.mutable_output() = ToRaw(instance->Call(SharedInputs(arguments)));
-         });
+  v1::Arguments arguments;
+  const auto run = [&](Subject& subject, wire::Answer& answer) {
+    arguments = *answer.mutable_arguments() = subject.Complete(request.arguments());
+    if (request.task() != wire::TASK_UNSPECIFIED) return;
+    server.ReportProgress(v1::STAGE_CONSTRUCT, arguments);
+    subject.Seed(battery::kSeed);
+    const std::unique_ptr<Instance> instance = subject.Construct(arguments);
+    server.ReportProgress(v1::STAGE_CALL, arguments);
+    *answer.mutable_output() = ToRaw(instance->Call(arguments, SharedInputs(arguments)));
+  };
+  if (const auto subject = Answer(request.implementation(), request.arguments(), server, run)) {
+    RunProbes(*subject, arguments, request, server);
+  }
+  wire::JobMessage message;
+  message.set_finished(true);
+  server.Send(message);
 }
 
 void SendError(std::string_view error, ServerLink& server) {

@@ -41,9 +41,19 @@ class PythonInstance final : public Instance {
  public:
   explicit PythonInstance(py::object instance) : instance_(std::move(instance)) {}
 
-  Returned Call(std::span<const at::Tensor> arrays) override {
-    const py::object returned =
-        Invoke(instance_.attr("call"), std::vector(arrays.begin(), arrays.end()));
+  std::vector<at::Tensor> Parameters() override {
+    return Invoke(instance_.attr("parameters")).cast<std::vector<at::Tensor>>();
+  }
+
+  v1::Location Here() override {
+    // Torch lets go of the GIL during an operation.
+    const py::gil_scoped_acquire gil;
+    return FromPython<v1::Location>(instance_.attr("here")());
+  }
+
+  Returned Call(const v1::Arguments& arguments, std::span<const at::Tensor> arrays) override {
+    const py::object returned = Invoke(instance_.attr("call"), ToPython(arguments),
+                                       std::vector(arrays.begin(), arrays.end()));
     return {.structure = returned.attr("structure").cast<std::string>(),
             .container = returned.attr("container").cast<std::string>(),
             .arrays = returned.attr("arrays").cast<std::vector<at::Tensor>>()};
@@ -65,6 +75,12 @@ class PythonSubject final : public Subject {
 
   void Seed(uint64_t seed) override { Invoke(subject_.attr("seed"), seed); }
 
+  std::string RandomState() override {
+    return Invoke(subject_.attr("random_state")).cast<std::string>();
+  }
+
+  void Promote() override { Invoke(subject_.attr("promote")); }
+
   std::unique_ptr<Instance> Construct(const v1::Arguments& arguments) override {
     return std::make_unique<PythonInstance>(
         Invoke(subject_.attr("construct"), ToPython(arguments)));
@@ -83,6 +99,16 @@ class PythonSubject final : public Subject {
 wire::ScanSummary Scan(const wire::ScanRequest& request, ServerLink& server) {
   return FromPython<wire::ScanSummary>(py::module_::import("census_worker.scan.scanner")
                                            .attr("scan")(ToPython(request), MakeHost(server)));
+}
+
+std::vector<v1::Arguments> Vary(std::string_view variation, const v1::Arguments& arguments,
+                                const std::vector<int>& numbers) {
+  const py::object vary = py::module_::import("census_worker.variations").attr("vary");
+  std::vector<v1::Arguments> varied;
+  for (const py::handle item : vary(variation, ToPython(arguments), numbers)) {
+    varied.push_back(FromPython<v1::Arguments>(item));
+  }
+  return varied;
 }
 
 std::unique_ptr<Subject> LoadWithPython(const wire::Implementation& implementation,

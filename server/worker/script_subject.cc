@@ -6,9 +6,11 @@
 
 #include <ATen/Context.h>
 #include <ATen/ops/scalar_tensor.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <torch/csrc/jit/python/update_graph_executor_opt.h>
+#include <torch/csrc/jit/runtime/interpreter.h>
 #include <torch/csrc/jit/serialization/import.h>
 
 #include "server/worker/script_arguments.h"
@@ -17,8 +19,21 @@
 namespace census {
 namespace {
 
-bool IsLibraryFile(std::string_view path) {
-  return path.starts_with("code/__torch__") || path.find("/torch/nn/") != std::string_view::npos;
+// Scripted code is cited as `File "PATH", line N`, and traced code as `PATH(N): function`.
+const std::regex& PlacePattern() {
+  static const std::regex kPlace(
+      R"re(File "([^"]+)", line (\d{1,9})|(?:^|\n)([^\n]+?)\((\d{1,9})\): )re");
+  return kPlace;
+}
+
+// Keeps the innermost place outside torch. A script lists it last, and a trace first.
+void TakePlace(const std::smatch& place, v1::Location& location) {
+  const bool traced = place[3].matched;
+  const std::string path = place.str(traced ? 3 : 1);
+  if (path.starts_with("code/__torch__") || absl::StrContains(path, "/torch/")) return;
+  if (traced && location.line() != 0) return;
+  location.set_path(path);
+  location.set_line(std::stoi(place.str(traced ? 4 : 2)));
 }
 
 // The interpreter's errors are a traceback, and then the error itself.
@@ -34,7 +49,6 @@ Refusal CallFailure(const std::exception& error) {
   const std::string text =
       torch_error != nullptr ? torch_error->what_without_backtrace() : error.what();
   static const std::regex kRaised(R"((?:builtins\.)?(\w+(?:Error|Exception)): (.*))");
-  static const std::regex kPlace(R"re(File "([^"]+)", line (\d+))re");
 
   const std::string line = torch_error != nullptr ? FirstLine(text) : LastLine(text);
   std::smatch raised;
@@ -44,10 +58,9 @@ Refusal CallFailure(const std::exception& error) {
                   named ? raised.str(2) : line);
   v1::Failure& failure = *refusal.answer.mutable_failure();
   failure.set_exception(named ? raised.str(1) : "RuntimeError");
-  for (std::sregex_iterator place(text.begin(), text.end(), kPlace), end; place != end; ++place) {
-    if (IsLibraryFile(place->str(1))) continue;
-    failure.mutable_location()->set_path(place->str(1));
-    failure.mutable_location()->set_line(std::stoi(place->str(2)));
+  for (std::sregex_iterator place(text.begin(), text.end(), PlacePattern()), end; place != end;
+       ++place) {
+    TakePlace(*place, *failure.mutable_location());
   }
   return refusal;
 }
@@ -109,14 +122,35 @@ std::string ContainerOf(const c10::IValue& value) {
 
 class ScriptInstance final : public Instance {
  public:
-  ScriptInstance(const torch::jit::Module& module, v1::Arguments arguments)
-      : module_(module), arguments_(std::move(arguments)) {}
+  explicit ScriptInstance(const torch::jit::Module& module) : module_(module) {}
 
-  Returned Call(std::span<const at::Tensor> arrays) override {
+  std::vector<at::Tensor> Parameters() override {
+    std::vector<at::Tensor> parameters;
+    for (const at::Tensor& parameter : module_.parameters()) {
+      const auto is_tied = [&](const at::Tensor& other) { return other.is_same(parameter); };
+      if (std::ranges::none_of(parameters, is_tied)) parameters.push_back(parameter);
+    }
+    return parameters;
+  }
+
+  v1::Location Here() override {
+    v1::Location location;
+    for (const torch::jit::StackEntry& entry : torch::jit::currentCallstack()) {
+      // The archive's own code is generated. Its debug records lead back to the author's.
+      const auto original = entry.range.findSourceRangeThatGenerated().value_or(entry.range);
+      const std::string text = original.str();
+      for (std::sregex_iterator place(text.begin(), text.end(), PlacePattern()), end; place != end;
+           ++place) {
+        TakePlace(*place, location);
+      }
+    }
+    return location;
+  }
+
+  Returned Call(const v1::Arguments& arguments, std::span<const at::Tensor> arrays) override {
     const at::NoGradGuard no_grad;
     const torch::jit::Method forward = module_.get_method("forward");
-    std::vector<c10::IValue> inputs =
-        BindScript(forward.function().getSchema(), arguments_, arrays);
+    std::vector<c10::IValue> inputs = BindScript(forward.function().getSchema(), arguments, arrays);
     try {
       const c10::IValue value = forward(std::move(inputs));
       Returned returned{.container = ContainerOf(value)};
@@ -129,7 +163,6 @@ class ScriptInstance final : public Instance {
 
  private:
   torch::jit::Module module_;
-  v1::Arguments arguments_;
 };
 
 class ScriptSubject final : public Subject {
@@ -138,11 +171,10 @@ class ScriptSubject final : public Subject {
       : module_(module), declared_(std::move(declared)) {}
 
   v1::Arguments Fit() override {
-    std::vector<at::Tensor> parameters;
-    for (const at::Tensor& parameter : module_.parameters()) parameters.push_back(parameter);
-    return FitScript(Schema(), parameters, declared_, [&](const v1::Arguments& arguments) {
-      Construct(arguments)->Call(SharedInputs(arguments));
-    });
+    return FitScript(Schema(), ScriptInstance(module_).Parameters(), declared_,
+                     [&](const v1::Arguments& arguments) {
+                       Construct(arguments)->Call(arguments, SharedInputs(arguments));
+                     });
   }
 
   v1::Arguments Complete(const v1::Arguments& arguments) override {
@@ -151,8 +183,15 @@ class ScriptSubject final : public Subject {
 
   void Seed(uint64_t seed) override { at::manual_seed(seed); }
 
-  std::unique_ptr<Instance> Construct(const v1::Arguments& arguments) override {
-    return std::make_unique<ScriptInstance>(module_.deepcopy(), arguments);
+  std::string RandomState() override {
+    const at::Tensor state = at::globalContext().defaultGenerator(at::kCPU).get_state();
+    return {static_cast<const char*>(state.const_data_ptr()), state.nbytes()};
+  }
+
+  void Promote() override {}
+
+  std::unique_ptr<Instance> Construct(const v1::Arguments& /*arguments*/) override {
+    return std::make_unique<ScriptInstance>(module_.deepcopy());
   }
 
   std::vector<std::string> Adaptations() override { return {}; }

@@ -41,8 +41,15 @@ class Instance {
  public:
   virtual ~Instance() = default;
 
-  // Calls it without gradients. `arrays` are the call's, in positional order.
-  virtual Returned Call(std::span<const at::Tensor> arrays) = 0;
+  // Calls it without gradients. Only the call's part of `arguments` counts, and `arrays` stand for
+  // its arrays, in positional order.
+  virtual Returned Call(const v1::Arguments& arguments, std::span<const at::Tensor> arrays) = 0;
+
+  // In the same order for every instance of a subject. They may be changed in place.
+  virtual std::vector<at::Tensor> Parameters() = 0;
+
+  // During a call: the innermost line of submitted code that is running.
+  virtual v1::Location Here() = 0;
 };
 
 // A loaded implementation. Its methods throw Refusal.
@@ -58,6 +65,12 @@ class Subject {
 
   // Seeds every generator of random numbers that it can reach.
   virtual void Seed(uint64_t seed) = 0;
+
+  // Changes whenever one of those generators is drawn from.
+  virtual std::string RandomState() = 0;
+
+  // Prepares for instances in float64, which is torch's default dtype by now.
+  virtual void Promote() = 0;
 
   // Requires complete arguments.
   virtual std::unique_ptr<Instance> Construct(const v1::Arguments& arguments) = 0;

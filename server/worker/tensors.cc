@@ -62,6 +62,10 @@ at::Tensor Widen(const at::Tensor& tensor) {
   return dense.to(at::kCPU, at::kDouble).resolve_neg().contiguous();
 }
 
+std::span<const double> ValuesOf(const at::Tensor& wide) {
+  return {wide.const_data_ptr<double>(), static_cast<size_t>(wide.numel())};
+}
+
 wire::RawOutput ToRaw(const Returned& returned) {
   wire::RawOutput output;
   output.set_structure(returned.structure);
@@ -80,7 +84,7 @@ wire::RawOutput ToRaw(const Returned& returned) {
     wire::RawArray& array = *output.add_arrays();
     array.set_dtype(NameOf(tensor.scalar_type()));
     for (const int64_t size : wide.sizes()) array.add_shape(static_cast<int>(size));
-    const std::span values(wide.const_data_ptr<double>(), wide.numel());
+    const std::span values = ValuesOf(wide);
     array.mutable_values()->Add(values.begin(), values.end());
   }
   return output;

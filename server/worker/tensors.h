@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "server/worker/subject.h"
@@ -16,6 +17,9 @@ std::vector<at::Tensor> SharedInputs(const v1::Arguments& arguments);
 
 // Dense, contiguous, on the CPU and in float64. A complex tensor gains a last axis of 2.
 at::Tensor Widen(const at::Tensor& tensor);
+
+// Requires a widened tensor, which must outlive the span.
+std::span<const double> ValuesOf(const at::Tensor& wide);
 
 // Throws Refusal if there is too much of it.
 wire::RawOutput ToRaw(const Returned& returned);

@@ -1,6 +1,7 @@
 """Arguments as in arguments.proto, and how they are passed."""
 
 import ast
+import copy
 import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -10,6 +11,7 @@ from typing import Any
 
 import torch
 
+from census_worker.fit.roles import Role, role_of
 from census_worker.host import Json
 
 type Sizes = Mapping[str, int]
@@ -105,6 +107,18 @@ class MissingItemError(KeyError):
         self.name, self.obj = name, config
 
 
+def with_dropout(config: Any, rate: float) -> Any:
+    """A copy of a config, in which each dropout rate of zero is `rate`."""
+    config = copy.copy(config)
+    fields = config if isinstance(config, dict) else getattr(config, "__dict__", {})
+    for name, value in fields.items():
+        if isinstance(value, dict):
+            fields[name] = with_dropout(value, rate)
+        elif role_of(str(name)) == Role.RATE and type(value) in (int, float) and value == 0:
+            fields[name] = rate
+    return config
+
+
 def arrays_in(values: Mapping[str, Argument] | Value) -> Iterator[Array]:
     match values:
         case Array():
@@ -138,7 +152,7 @@ def evaluate(
             items = [evaluate(item, namespace, make_array) for item in value.items]
             return tuple(items) if len(items) == 2 else items
         case Python():
-            fallbacks = {"torch": torch, "nn": torch.nn}
+            fallbacks = {"torch": torch, "nn": torch.nn, "with_dropout": with_dropout}
             return eval(_compiled(value.text), fallbacks | namespace | {"Config": Config})
 
 

@@ -1,8 +1,11 @@
 """A torch.export archive as a Subject. See subject.h."""
 
 import io
+import linecache
 import logging
 import re
+import sys
+import traceback
 from collections.abc import Iterator
 from typing import Any
 
@@ -24,7 +27,7 @@ from census_worker.failures import Refusal, answer_for, message_of, refusing
 from census_worker.fit.layouts import STANDARD_SHAPES
 from census_worker.host import Host, Json
 from census_worker.outputs import Returned
-from census_worker.target import seed_generators
+from census_worker.target import random_state, seed_generators
 
 
 class ExportedInstance:
@@ -32,7 +35,23 @@ class ExportedInstance:
         self._program = program
         self._module = program.module()
 
-    def call(self, arrays: list[torch.Tensor]) -> Returned:
+    def parameters(self) -> list[torch.Tensor]:
+        return list(self._module.parameters())
+
+    def here(self) -> Json:
+        """Each line of the generated code assigns one node, which remembers its origin."""
+        for frame, line in traceback.walk_stack(sys._getframe()):
+            if "eval_with_key" in frame.f_code.co_filename:
+                name = linecache.getline(frame.f_code.co_filename, line).partition("=")[0].strip()
+                nodes = (node for node in self._module.graph.nodes if node.name == name)
+                origin = next((node.meta.get("stack_trace") or "" for node in nodes), "")
+                places = re.findall(r'File "([^"]+)", line (\d+).*\n\s*(.*)', origin)
+                for path, number, text in reversed(places):
+                    if "/torch/" not in path:
+                        return {"path": path, "line": int(number), "text": text}
+        return {}
+
+    def call(self, arguments: Json, arrays: list[torch.Tensor]) -> Returned:
         supply = iter(arrays)
         with refusing("STAGE_CALL"), torch.no_grad():
             flat = [
@@ -59,7 +78,7 @@ class ExportedSubject:
             arrays = arrays_in(Arguments.from_json(arguments).call)
             try:
                 inputs = [self._host.shared_input(array.shape, array.dtype) for array in arrays]
-                ExportedInstance(self._program).call(inputs)
+                ExportedInstance(self._program).call(arguments, inputs)
                 break
             except Refusal as refusal:
                 if not standard:
@@ -83,6 +102,12 @@ class ExportedSubject:
 
     def seed(self, seed: int) -> None:
         seed_generators(seed)
+
+    def random_state(self) -> str:
+        return random_state()
+
+    def promote(self) -> None:
+        """Its casts are operations, and are promoted as they are dispatched."""
 
     def construct(self, arguments: Json) -> ExportedInstance:
         # Instances of one program would share their weights.

@@ -19,7 +19,12 @@ def warm_up() -> None:
     warnings.simplefilter("ignore")
     sys.dont_write_bytecode = True
     sys.argv = ["census"]
-    for module in ("numpy.random", "census_worker.scan.scanner", "census_worker.source"):
+    for module in (
+        "numpy.random",
+        "census_worker.scan.scanner",
+        "census_worker.source",
+        "census_worker.variations",
+    ):
         importlib.import_module(module)
     with torch.no_grad():
         x = torch.nn.Linear(8, 8)(torch.ones(2, 4, 8))

@@ -1,27 +1,41 @@
 """Python source as a Subject. See subject.h."""
 
 import json
+import sys
+import traceback
 from typing import Any
 
 import torch
 
 from census_worker.arguments import Arguments
-from census_worker.failures import refusing
+from census_worker.failures import location, refusing
 from census_worker.fit.search import Search
 from census_worker.host import Host, Json
-from census_worker.load.program import Program
+from census_worker.load.program import ROOT, Program
 from census_worker.outputs import Returned
-from census_worker.target import Target, seed_generators
+from census_worker.target import Target, random_state, seed_generators
 
 
 class SourceInstance:
     def __init__(self, target: Target, arguments: Arguments) -> None:
-        self._target, self._arguments = target, arguments
+        self._target = target
         self._instance: Any = target.construct(target.evaluate(arguments.init), arguments)
 
-    def call(self, arrays: list[torch.Tensor]) -> Returned:
+    def parameters(self) -> list[torch.Tensor]:
+        is_module = isinstance(self._instance, torch.nn.Module)
+        with refusing("STAGE_CONSTRUCT"):
+            own = torch.nn.Module.parameters(self._instance) if is_module else []
+            return [parameter for parameter in own if not torch.nn.parameter.is_lazy(parameter)]
+
+    def here(self) -> Json:
+        for frame, line in traceback.walk_stack(sys._getframe()):
+            if frame.f_code.co_filename.startswith(ROOT):
+                return location(frame.f_code.co_filename, line)
+        return {}
+
+    def call(self, arguments: Json, arrays: list[torch.Tensor]) -> Returned:
         with refusing("STAGE_CALL"):
-            values = self._target.evaluate(self._arguments.call, arrays)
+            values = self._target.evaluate(Arguments.from_json(arguments).call, arrays)
             return Returned(self._target.invoke(self._instance, values))
 
 
@@ -51,6 +65,16 @@ class SourceSubject:
 
     def seed(self, seed: int) -> None:
         seed_generators(seed)
+
+    def random_state(self) -> str:
+        return random_state()
+
+    def promote(self) -> None:
+        # Its fused path would hide the operations inside.
+        torch.backends.mha.set_fastpath_enabled(False)
+        with refusing("STAGE_LOAD"):
+            seed_generators(0)
+            self._target = Target(*self._program.reload_in_float64(), self._host)
 
     def construct(self, arguments: Json) -> SourceInstance:
         with refusing("STAGE_CONSTRUCT"):

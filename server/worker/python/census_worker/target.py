@@ -1,8 +1,7 @@
 """A loaded class or function: its signatures, and how to construct and call it."""
 
-import inspect
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,8 +19,7 @@ from census_worker.arguments import (
     evaluate,
 )
 from census_worker.host import Host
-
-type Parameters = dict[str, inspect.Parameter]
+from census_worker.signatures import ANY_ARGUMENTS, Parameters, parameters_of
 
 _MODULE_DTYPES = {"float16": torch.float16, "bfloat16": torch.bfloat16, "float64": torch.float64}
 
@@ -30,6 +28,12 @@ def seed_generators(seed: int) -> None:
     torch.default_generator.manual_seed(seed)
     np.random.seed(seed)  # noqa: NPY002
     random.seed(seed)
+
+
+def random_state() -> str:
+    _, keys, *position = np.random.get_state()  # noqa: NPY002
+    arrays = torch.default_generator.get_state().numpy().tobytes() + np.asarray(keys).tobytes()
+    return str(hash((arrays, *position, random.getstate())))
 
 
 class Target:
@@ -48,8 +52,11 @@ class Target:
         else:
             self.definition, skipped = definition, 0
             self.init_functions, self.call_functions = [], [definition]
-        self.init = _parameters(self.init_functions, 1)
-        self.call = _parameters(self.call_functions, skipped)
+        self.init = parameters_of(self.init_functions, 1)
+        self.call = parameters_of(self.call_functions, skipped)
+        if not self.call_functions:
+            # The constructor may still assign `self.forward`.
+            self.call = {"*": ANY_ARGUMENTS}
 
     def complete(self, arguments: Arguments) -> Arguments:
         if arguments.init and not self.is_class:
@@ -82,7 +89,8 @@ class Target:
         instance = self.definition(*positional, **keywords)
         if isinstance(instance, torch.nn.Module):
             floats = [a.dtype for a in arrays_in(arguments.call) if "float" in a.dtype]
-            if floats and floats[0] in _MODULE_DTYPES:
+            is_promoted = torch.get_default_dtype() == torch.float64
+            if floats and floats[0] in _MODULE_DTYPES and not is_promoted:
                 instance.to(_MODULE_DTYPES[floats[0]])
             instance.eval()
         return instance
@@ -103,47 +111,6 @@ def _overrides(cls: type, name: str) -> list[Callable[..., Any]]:
     """A method's versions, from the class's own up to, but without, nn.Module's."""
     bases = (base for base in cls.__mro__ if base not in (object, torch.nn.Module))
     return [getattr(base, name) for base in bases if name in vars(base)]
-
-
-def _parameters(functions: list[Callable[..., Any]], skipped: int) -> Parameters:
-    """Where one takes *args or **kwargs, it is assumed to pass them on to the next."""
-    found: Parameters = {}
-    star = None
-    for depth, function in enumerate(functions):
-        own = list(_signature(function))
-        is_static = own and skipped and own[0].name not in ("self", "cls", "ctx", "_", "s", "this")
-        if not (is_static and function.__name__ == "forward" and len(own) == 1):
-            own = own[skipped:] if own and own[0].kind != own[0].VAR_POSITIONAL else own
-        kinds = {parameter.kind for parameter in own}
-        for parameter in own:
-            if parameter.kind == parameter.VAR_POSITIONAL:
-                star = parameter
-            elif parameter.kind != parameter.VAR_KEYWORD and parameter.name not in found:
-                if depth == 0 or (star and not found) or _is_passed_on(functions[0], parameter):
-                    kind = parameter.kind if depth == 0 or star else parameter.KEYWORD_ONLY
-                    found[parameter.name] = parameter.replace(kind=kind)
-        if not kinds & {inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD}:
-            star = None if depth else star
-            break
-    if star and not any(p.kind < p.VAR_POSITIONAL for p in found.values()):
-        found = {"*": star} | found
-    return found
-
-
-def _is_passed_on(function: Callable[..., Any], inherited: inspect.Parameter) -> bool:
-    """False if the subclass seems to give the base's parameter itself."""
-    code = getattr(inspect.unwrap(function), "__code__", None)
-    if code is None:
-        return False
-    named = [name for names in code.co_consts if isinstance(names, tuple) for name in names]
-    return inherited.name not in (*named, *code.co_consts)
-
-
-def _signature(function: Callable[..., Any]) -> Iterator[inspect.Parameter]:
-    try:
-        yield from inspect.signature(function).parameters.values()
-    except (TypeError, ValueError):
-        yield inspect.Parameter("args", inspect.Parameter.VAR_POSITIONAL)
 
 
 def _with_defaults(given: dict[str, Argument], parameters: Parameters) -> dict[str, Argument]:

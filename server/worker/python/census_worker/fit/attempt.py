@@ -90,10 +90,10 @@ def _announce(host: Host, arguments: Arguments, stage: str) -> None:
 
 
 def _looks_broadcast(arguments: Arguments, returned: Returned) -> bool:
-    """An output that is empty, or is the input with more axes in front."""
+    """An output that is missing or empty, or is the input with more axes in front."""
     shapes = [array.shape for array in arrays_in(arguments.call) if "float" in array.dtype]
     if not (shapes and returned.arrays):
-        return False
+        return not returned.arrays and returned.container != "None"
     first, widest = returned.arrays[0], max(shapes, key=len)
     grown = first.dim() > len(widest) and first.shape[first.dim() - len(widest) :] == widest
     return grown or first.numel() == 0

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from census_worker.arguments import Array, Sizes
 
 STANDARD_SHAPES = {0: (), 1: (8,), 2: (4, 8), 3: (2, 4, 8), 4: (2, 3, 4, 4), 5: (2, 3, 2, 4, 4)}
+_MAX_WIDTH = 4096
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Layout:
     dtype: str = "float32"
     # Sizes keep their defaults, since this is the size that the implementation was written for.
     own: bool = False
+    # The length is that of a grid of patches, and a class token.
+    class_token: bool = False
 
     @property
     def sizes(self) -> Sizes:
@@ -46,11 +49,14 @@ class Layout:
         return replace(self, width=width, heads=2 if width % 2 == 0 else 1)
 
     def with_length(self, length: int) -> "Layout":
-        rows = grid_rows(length)
-        return replace(self, length=length, rows=rows, columns=length // rows)
+        cells = max(1, length - self.class_token)
+        return replace(
+            self, length=length, rows=grid_rows(cells), columns=cells // grid_rows(cells)
+        )
 
     def with_grid(self, rows: int, columns: int) -> "Layout":
-        return replace(self, length=rows * columns * self.frames, rows=rows, columns=columns)
+        length = rows * columns * self.frames + self.class_token
+        return replace(self, length=length, rows=rows, columns=columns)
 
     def spread_out(self) -> "Layout":
         """Sizes that all differ, so that axes can't be mixed up without an error."""
@@ -64,6 +70,7 @@ def grid_rows(length: int) -> int:
 
 
 TOKENS = Layout(("batch", "length", "width"))
+WITH_CLASS_TOKEN = replace(TOKENS, class_token=True).with_length(4)
 TIME_FIRST = Layout(("length", "batch", "width"), batch=4).with_length(2)
 CHANNELS_FIRST = Layout(("batch", "width", "length"), width=4).with_length(8)
 IMAGE = Layout(("batch", "width", "rows", "columns"), width=3, heads=1).with_grid(4, 4)
@@ -75,14 +82,16 @@ VIDEO = replace(IMAGE, axes=("batch", "width", "frames", "rows", "columns"), fra
 VIDEO_LAST = Layout(("batch", "frames", "rows", "columns", "width"), width=4, frames=3).with_grid(
     2, 4
 )
+WINDOWS = Layout(("batch", "frames", "frames", "rows", "columns", "width"), frames=3)
 VECTOR = Layout(("width",))
 SCALAR = Layout(())
 
 BY_RANK = {
-    3: [TOKENS, CHANNELS_FIRST, TIME_FIRST],
+    3: [TOKENS, CHANNELS_FIRST, TIME_FIRST, WITH_CLASS_TOKEN],
     4: [IMAGE, CHANNELS_LAST, PER_HEAD],
     2: [ROWS, TOKEN_IDS],
     5: [VIDEO, VIDEO_LAST],
+    6: [WINDOWS],
     1: [VECTOR],
     0: [SCALAR],
 }
@@ -108,12 +117,16 @@ def reading(array: Array) -> Iterator[Layout]:
 def resized(layout: Layout, hints: list[int]) -> Iterator[Layout]:
     """The layout with each hint as its width, and then as its extent."""
     for size in hints:
+        if size > _MAX_WIDTH:
+            continue
         yield layout.with_width(size)
         yield replace(layout.with_width(size), own=True)
     for size in hints:
         if not layout.is_grid:
             yield layout.with_length(size)
             yield replace(layout, batch=size)
+            if math.isqrt(size - 1) ** 2 == size - 1:
+                yield replace(layout, class_token=True).with_length(size)
         elif math.isqrt(size) ** 2 == size:
             yield layout.with_grid(math.isqrt(size), math.isqrt(size))
         if layout.is_grid and size <= 256:
@@ -123,14 +136,16 @@ def resized(layout: Layout, hints: list[int]) -> Iterator[Layout]:
 def roomier(layout: Layout, default_width: int | None) -> Iterator[Layout]:
     """For code that halves or divides its sizes more often than the standard ones allow."""
     if layout.is_grid:
+        yield from (layout.with_grid(side, side) for side in (8, 9, 32))
         yield layout.with_width(8).with_grid(8, 8)
         yield layout.with_width(32).with_grid(8, 8)
         yield layout.with_width(64).with_grid(16, 16)
-        for side in (32, 64, 224):
-            yield replace(layout.with_width(3).with_grid(side, side), own=True)
+        for width, side in ((3, 32), (3, 64), (1, 28), (3, 96), (3, 224)):
+            yield replace(layout.with_width(width).with_grid(side, side), own=True)
     else:
         yield layout.with_width(64)
         yield layout.with_length(16)
+        yield replace(layout, class_token=True).with_length(5)
         yield layout.with_width(64).with_length(64)
     if default_width:
         yield replace(layout.with_width(default_width), own=True)

@@ -33,7 +33,7 @@ _RULES: dict[Role | None, list[str]] = {
     Role.KV_HEADS: ["heads", "1"],
     Role.HEAD_WIDTH: [HEAD, "width", f"{HEAD} // 2"],
     Role.RATIO: ["4", "1"],
-    Role.MAX_LENGTH: ["64", "length", "4096"],
+    Role.MAX_LENGTH: ["64", "length", "2"],
     Role.LENGTH: ["length", "64", "length - 1", "width"],
     Role.ROWS: ["rows", "1", "length"],
     Role.COLUMNS: ["columns", "length - 1", "1"],
@@ -136,7 +136,7 @@ def options_for(slot: Slot, slots: Slots, layout: Layout) -> list[Option]:
 def _with_default(slot: Slot, options: list[Option], layout: Layout) -> list[Option]:
     default = slot.default
     if slot.name == "*":
-        return options if slot.is_array else [None, *options]
+        return [*options, None] if slot.is_array else [None, *options]
     if default is REQUIRED or slot.declared:
         return options
     if slot.fields and not isinstance(default, bool | int | float | str | None):
@@ -144,6 +144,8 @@ def _with_default(slot: Slot, options: list[Option], layout: Layout) -> list[Opt
     if default is None:
         # Some are really required, and only fail later on.
         return [options[0], None, *options[1:]] if slot.role == Role.INNER else [None, *options]
+    if isinstance(default, int | float) and slot.has(Sign.SEQUENCE) and slot.role not in _SHARED:
+        return [None, _python(f"[{default}] * 8")]
     if not _is_size(default):
         return [None]
     if slot.role in _SHARED and not layout.own and not _is_small_choice(slot):

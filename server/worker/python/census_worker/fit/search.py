@@ -25,14 +25,19 @@ from census_worker.host import Host
 from census_worker.scan.evidence import Evidence
 from census_worker.target import Target
 
-_FIRST_ATTEMPTS = 160
-_LATER_ATTEMPTS = 50
+_FIRST_ATTEMPTS = 300
+_LATER_ATTEMPTS = 60
+# After so many changes that lead nowhere, an attempt may be a dead end, and others get a turn.
+_PATIENCE = 24
 # Spent on finding a fit that also holds at other sizes, once there is one that doesn't.
 _POLISH_ATTEMPTS = 16
 _SIZED_ROUNDS = 3
 # In the units of Attempt.work: a few seconds for the standard shapes, and as much for the others.
 _WORK = 2_500_000
 _MAX_INPUT_ELEMENTS = 1 << 20
+_ABOUT_RANK = re.compile(
+    r"(?i)expected \dD|values to unpack \(expected [3-6]|ndim|spatial dimensions|expected input\[1, "
+)
 
 
 @dataclass
@@ -41,6 +46,7 @@ class Trial:
     run: Attempt
     # The same rules at sizes that all differ. Set if `run` succeeded.
     check: Attempt | None = None
+    children: int = 0
 
     @property
     def runs(self) -> bool:
@@ -56,6 +62,11 @@ class Trial:
         return all(map(layouts.is_standard, arrays_in(self.run.arguments.call)))
 
 
+class _MemoryLimitError(Exception):
+    def __init__(self, trial: Trial) -> None:
+        self.trial = trial
+
+
 class Search:
     def __init__(self, target: Target, declared: Arguments, evidence: Evidence, host: Host) -> None:
         self._target, self._host = target, host
@@ -67,16 +78,26 @@ class Search:
 
     def run(self) -> Arguments:
         """Raises Refusal with the attempt that got furthest."""
+        try:
+            self._explore_all()
+            fit = self._best_fit()
+            fit = fit and self._simplest(fit)
+        except _MemoryLimitError as limit:
+            fit = self._best_fit()
+            # A size that we only guessed at says nothing about the code's needs.
+            if not fit and limit.trial.is_standard:
+                raise self._refusal(limit.trial) from None
+        if not fit:
+            raise self._refusal(self._furthest())
+        return self._target.complete(fit.run.arguments)
+
+    def _explore_all(self) -> None:
         for index, group in enumerate(self._standard_groups()):
-            self._explore(group, _LATER_ATTEMPTS if index else _FIRST_ATTEMPTS)
+            self._explore(list(map(Point, group)), _LATER_ATTEMPTS if index else _FIRST_ATTEMPTS)
             fit = self._best_fit()
             if (fit and not fit.run.accidental) or self._lacks_a_package():
-                break
-        else:
-            self._explore_own_sizes()
-        if fit := self._best_fit():
-            return self._target.complete(self._simplest(fit).run.arguments)
-        raise self._refusal(self._furthest())
+                return
+        self._explore_own_sizes()
 
     def _standard_groups(self) -> Iterator[list[Layout]]:
         main = main_array(self._slots)
@@ -121,7 +142,7 @@ class Search:
         self._work_left = _WORK
         defaults = (s.default for s in self._slots.walk() if s.role == Role.WIDTH)
         default_width = next((d for d in defaults if type(d) is int and d > 3), None)
-        for round_ in range(_SIZED_ROUNDS):
+        for round_ in range(_SIZED_ROUNDS if self._trials else 0):
             leaders = sorted(self._leaders(), key=lambda t: t.run.progress, reverse=True)[:3]
             hinted = [
                 layout
@@ -133,9 +154,10 @@ class Search:
                 for leader in (leaders if round_ < 2 else [])
                 for layout in layouts.roomier(leader.point.layout, default_width)
             ]
-            starts = [Point(layout) for layout in (*hinted, *roomier)]
+            is_cramped = re.search(r"Kernel size|too small", leaders[0].run.message)
+            starts = list(map(Point, [*roomier, *hinted] if is_cramped else [*hinted, *roomier]))
             starts += (replace(leaders[0].point, layout=layout) for layout in hinted[:8])
-            self._explore_from(starts, _LATER_ATTEMPTS)
+            self._explore(starts, _LATER_ATTEMPTS)
             if (fit := self._best_fit()) and not fit.run.accidental:
                 return
 
@@ -147,18 +169,15 @@ class Search:
             :5
         ]
 
-    def _explore(self, group: list[Layout], attempts: int) -> None:
-        self._explore_from([Point(layout) for layout in group], attempts)
-
-    def _explore_from(self, starts: list[Point], attempts: int) -> None:
-        # Furthest first, then with the fewest changes, then in the order of discovery.
+    def _explore(self, starts: list[Point], attempts: int) -> None:
+        # By turn, then furthest first, then with the fewest changes, then as discovered.
         queue: list[tuple[tuple[int, ...], Iterator[Point], Trial]] = []
         order = itertools.count()
 
         def push(trial: Trial) -> None:
             failed = trial.check if trial.check and trial.runs else trial.run
             progress = (trial.runs, *failed.progress)
-            rank = (*(-step for step in progress), len(trial.point.changes), next(order))
+            rank = (0, *(-step for step in progress), len(trial.point.changes), next(order))
             if not trial.run.accidental:
                 heapq.heappush(queue, (rank, self._space.neighbours(trial.point, failed), trial))
 
@@ -166,9 +185,12 @@ class Search:
             if trial := self._try(start):
                 if trial.is_sound:
                     return
-                push(trial)
-        while queue and attempts > 0 and self._work_left > 0:
-            _, neighbours, parent = queue[0]
+                if not self._has_wrong_rank(trial):
+                    push(trial)
+        # One group of layouts may not use up what the others need.
+        reserve = self._work_left // 2
+        while queue and attempts > 0 and self._work_left > reserve:
+            rank, neighbours, parent = queue[0]
             if parent.runs:
                 attempts = min(attempts, _POLISH_ATTEMPTS)
             point = next(neighbours, None)
@@ -180,8 +202,22 @@ class Search:
                 if trial.is_sound:
                     return
                 attempts -= 1
+                parent.children += 1
+                if parent.children % _PATIENCE == 0:
+                    heapq.heapreplace(queue, ((rank[0] + 1, *rank[1:]), neighbours, parent))
                 if _is_news(trial, parent):
                     push(trial)
+
+    def _has_wrong_rank(self, trial: Trial) -> bool:
+        """No other argument can mend that, so the attempts are better spent on another layout."""
+        is_only_array = (
+            len(list(arrays_in(trial.run.arguments.call))) == len(self._slots.arrays) == 1
+        )
+        return (
+            is_only_array
+            and trial.run.reached == Reached.CALL
+            and bool(_ABOUT_RANK.search(trial.run.message))
+        )
 
     def _is_polish(self, point: Point, fit: Trial) -> bool:
         """Other rules for the same constructor values. Other values would be another computation."""
@@ -205,10 +241,7 @@ class Search:
                 break
         trial = self._trials[key] = Trial(point, run)
         if run.answer.get("outcome") == "OUTCOME_OUT_OF_MEMORY":
-            if fit := self._best_fit():
-                self._work_left = 0
-                return fit
-            raise self._refusal(trial)
+            raise _MemoryLimitError(trial)
         is_free = point.layout.shape == layouts.STANDARD_SHAPES.get(len(point.layout.axes))
         if trial.runs and is_free and not point.layout.own and run.work < _WORK // 50:
             spread = arguments.resized(point.layout.spread_out().sizes)
@@ -251,7 +284,7 @@ class Search:
         if not self._trials:
             raise ValueError("the declared sizes leave an input empty or too large")
         lacking = [t for t in self._trials.values() if _lacks_a_package(t)]
-        furthest = max(self._trials.values(), key=lambda trial: trial.run.progress[:2])
+        furthest = max(self._trials.values(), key=lambda t: (t.is_standard, t.run.progress[:2]))
         return next((t for t in lacking if t.run.reached >= furthest.run.reached), furthest)
 
     def _lacks_a_package(self) -> bool:

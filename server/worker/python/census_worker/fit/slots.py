@@ -7,9 +7,8 @@ import keyword
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import Any
-
-import torch
 
 from census_worker.arguments import Argument, Arguments, Python, Value
 from census_worker.fit.roles import ArrayRole, Role, array_role_of, role_of
@@ -36,6 +35,8 @@ class Slot:
     site_names: list[str] = field(default_factory=list)
     literals: list[str] = field(default_factory=list)
     declared: Value | None = None
+    # What errors have suggested since.
+    learned: list[Value] = field(default_factory=list)
     role: Role | None = None
     array_role: ArrayRole | None = None
     is_array: bool = False
@@ -79,7 +80,7 @@ class Slots:
     def add_field(self, owner: Path, name: str) -> bool:
         """For a field that running the code asked for. Returns whether that is news."""
         config = next((slot for slot in self.walk() if slot.path == owner), None)
-        if config is None or not name.isidentifier():
+        if config is None or not str(name).isidentifier():
             return False
         fields = config.fields.setdefault("Config", {})
         if name in fields and fields[name].default is REQUIRED:
@@ -158,8 +159,10 @@ class Slots:
         for name in filter(None, names):
             try:
                 cls = eval(name, dict(self._target.namespace))
+                is_own = slot.default is REQUIRED and cls.__module__.startswith("submitted_")
                 is_config = dataclasses.is_dataclass(cls) or role_of(name) == Role.CONFIG
-                if isinstance(cls, type) and is_config and not issubclass(cls, torch.nn.Module):
+                is_plain = isinstance(cls, type) and not issubclass(cls, Enum)
+                if is_plain and (is_config or is_own) and not slot.has(Sign.FACTORY):
                     inspect.signature(cls)
                     return name, cls
             except Exception:
@@ -185,6 +188,8 @@ def _own_role(slot: Slot) -> Role | None:
         return None
     if named == Role.FLAG and slot.has(Sign.DIVISOR, Sign.SIZE):
         named = None
+    if named in (Role.HIDDEN, Role.KEY_WIDTH, None) and slot.has(Sign.TIMES_HEADS):
+        return Role.HEAD_WIDTH
     if named in (Role.KEY_WIDTH, Role.HEAD_WIDTH) and slot.has(Sign.DIVIDEND):
         return Role.WIDTH
     if role_of(slot.name) is None and slot.has(Sign.DIVISOR) and named != Role.REDUCTION:
@@ -222,7 +227,9 @@ def _classify_call_argument(slot: Slot, is_first: bool) -> None:
     elif slot.has(Sign.TENSOR) or "Tensor" in slot.annotation:
         slot.is_array = True
     elif (
-        re.match(r"(Optional\[)?(int|float|bool|str|([Tt]uple|[Ll]ist)\[int)", slot.annotation)
+        re.match(
+            r"(Optional\[)?((int|float|bool|str)\b(?!\[)|([Tt]uple|[Ll]ist)\[int)", slot.annotation
+        )
         or slot.role in (Role.ROWS, Role.COLUMNS)
         or slot.has(Sign.COUNT, Sign.APPLIED, Sign.STRING)
     ):

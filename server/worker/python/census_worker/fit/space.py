@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from census_worker.arguments import (
@@ -17,9 +17,24 @@ from census_worker.arguments import (
 )
 from census_worker.fit.attempt import Attempt
 from census_worker.fit.layouts import Layout
-from census_worker.fit.options import Configured, Option, options_for
+from census_worker.fit.options import Configured, Option, main_array, options_for
+from census_worker.fit.roles import Role
 from census_worker.fit.slots import REQUIRED, Slot, Slots
 from census_worker.fit.usage import Analysis, Path
+
+_BEFORE_SUGGESTIONS = 12
+# A number from an error would be no reason to depart from these.
+_FIXED_ROLES = (Role.HEADS, Role.KV_HEADS, Role.FLAG, Role.RATIO, Role.STRIDE, Role.DEPTH)
+
+
+def _in_turn[T](sequences: Iterable[Iterable[T]]) -> Iterator[T]:
+    for turn in itertools.zip_longest(*sequences):
+        yield from filter(None, turn)
+
+
+def _dtypes_named(message: str) -> list[str]:
+    patterns = {"bool": r"[Bb]ool", "int64": r"Long|int64|index|indices", "complex64": r"complex"}
+    return [dtype for dtype, pattern in patterns.items() if re.search(pattern, message)]
 
 
 @dataclass(frozen=True)
@@ -86,13 +101,45 @@ class Space:
         groups = [unset, is_set] if about_none else [is_set]
         groups.append([slot for slot in others if slot.default is not None or about_none])
         groups.append([slot for slot in unset if not about_none and not slot.is_array])
-        for group in groups:
-            turns = itertools.zip_longest(*(self._alternatives(slot, point) for slot in group))
-            yield from filter(None, itertools.chain.from_iterable(turns))
+        listed = [_in_turn(self._alternatives(slot, point) for slot in group) for group in groups]
+        suggested = _in_turn(self._suggestions(slot, point, failed) for slot in is_set)
+        likely = itertools.chain(*listed[:-2])
+        yield from itertools.islice(likely, _BEFORE_SUGGESTIONS)
+        yield from _in_turn([suggested, likely])
+        yield from itertools.chain(*listed[-2:])
+
+    def _suggestions(self, slot: Slot, point: Point, failed: Attempt) -> Iterator[Point]:
+        """Puts a size that the error names in the place of another that it names."""
+        option = self._option(slot, point)
+        if not isinstance(option, Array | Python):
+            return
+        sizes = point.layout.sizes
+        rules = [
+            next((n for n in sizes if sizes[n] == hint > 2), str(hint)) for hint in failed.hints
+        ]
+        values: list[Value] = []
+        if isinstance(option, Array):
+            values += (replace(option, dtype=dtype) for dtype in _dtypes_named(failed.message))
+        if isinstance(option, Array) and slot is not main_array(self._slots):
+            axes = [axis.strip() for axis in option.rule[1:-1].split(",") if axis.strip()]
+            shapes = [
+                [*axes[:i], rule, *axes[i + 1 :]]
+                for i in reversed(range(len(axes)))
+                if eval(axes[i], {}, sizes) in failed.hints
+                for rule in rules[:4]
+            ]
+            shapes += (["batch", rule] for rule in rules[-2:])
+            values += (replace(option, rule=f"({', '.join(shape)},)") for shape in shapes)
+        elif slot.role not in _FIXED_ROLES and getattr(at(option, sizes), "text", "").isdigit():
+            values += (Python("", rule) for rule in rules[:4])
+        for value in values:
+            if value not in self._options_of(slot, point.layout):
+                slot.learned.append(value)
+            yield point.choosing(slot.path, self._options_of(slot, point.layout).index(value))
 
     def _alternatives(self, slot: Slot, point: Point) -> Iterator[Point]:
         current = point.choice(slot.path)
-        for index in range(len(self._options_of(slot, point.layout))):
+        for index in range(len(self._options_of(slot, point.layout)) - len(slot.learned)):
             if index != current:
                 yield point.choosing(slot.path, index)
 
@@ -100,7 +147,7 @@ class Space:
         key = id(slot), layout
         if key not in self._options:
             self._options[key] = slot, options_for(slot, self._slots, layout)
-        return self._options[key][1]
+        return [*self._options[key][1], *slot.learned]
 
     def _option(self, slot: Slot, point: Point) -> Option:
         options = self._options_of(slot, point.layout)

@@ -3,18 +3,18 @@
 import ast
 import inspect
 import re
-import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from functools import cache
 from typing import Any
 
 import torch
 
+from census_worker.fit.roles import Role, role_of
 from census_worker.load.program import ROOT
 from census_worker.scan.uses import dotted
+from census_worker.signatures import parse
 from census_worker.target import Target
 
 # ("init", "dim"), ("call", "x"), or for a field of a config, ("init", "config", "hidden_size").
@@ -42,6 +42,7 @@ class Sign(Enum):
     DIVISOR = auto()
     DIVIDEND = auto()
     ROOTED = auto()
+    TIMES_HEADS = auto()
     AXIS = auto()
     SIZE = auto()
     COUNT = auto()
@@ -98,7 +99,7 @@ class Analysis:
     ) -> None:
         function = inspect.unwrap(function)
         key = function, tuple(passed.items())
-        if depth > _MAX_DEPTH or key in self._visited or not (parsed := _parse(function)):
+        if depth > _MAX_DEPTH or key in self._visited or not (parsed := parse(function)):
             return
         self._visited.add(key)
         tree, source = parsed
@@ -106,19 +107,6 @@ class Analysis:
             self.source += source
         local = _Variables(None, dict(passed), {n: {path} for n, path in passed.items()} | derived)
         _Reader(self, function, local, instance, depth).read_block(tree.body, set())
-
-
-@cache
-def _parse(function: Callable[..., Any]) -> tuple[ast.FunctionDef, str] | None:
-    try:
-        lines, first = inspect.getsourcelines(function)
-        source = "".join(lines)
-        # Under an `if`, indented code parses whatever its strings and comments look like.
-        text = f"if 1:\n{source}" if source[0].isspace() else f"\n{textwrap.dedent(source)}"
-        tree = next(n for n in ast.walk(ast.parse(text)) if isinstance(n, ast.FunctionDef))
-    except (OSError, TypeError, SyntaxError, StopIteration):
-        return None
-    return ast.increment_lineno(tree, first - 2), source
 
 
 @dataclass
@@ -227,7 +215,7 @@ class _Reader:
     def _assign(self, target: ast.expr, value: ast.expr | None, depends: set[Path]) -> None:
         if isinstance(target, ast.Tuple | ast.List):
             items = getattr(value, "elts", None)
-            if items and len(items) == len(target.elts):
+            if items and len(items) == len(target.elts) and not isinstance(items[0], ast.Starred):
                 for inner, item in zip(target.elts, items, strict=True):
                     self._assign(inner, item, self._depends([item]))
                 return
@@ -290,6 +278,10 @@ class _Reader:
                     self._mark(left, Sign.DIVIDEND)
             case ast.BinOp(op=ast.Pow(), left=left, right=right) if "0.5" in ast.unparse(right):
                 self._mark(left, Sign.ROOTED)
+            case ast.BinOp(op=ast.Mult(), left=left, right=right):
+                for factor, other in ((left, right), (right, left)):
+                    if role_of(_last_name(other)) == Role.HEADS:
+                        self._mark(factor, Sign.TIMES_HEADS)
             case ast.BinOp(op=ast.MatMult(), left=left, right=right):
                 self._mark(left, Sign.TENSOR)
                 self._mark(right, Sign.TENSOR)

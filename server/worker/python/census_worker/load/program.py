@@ -5,6 +5,7 @@ import __future__
 import argparse
 import builtins
 import linecache
+import re
 import sys
 from collections.abc import Callable, Sequence
 from types import CodeType, ModuleType, SimpleNamespace
@@ -20,6 +21,9 @@ from census_worker.plan import ModulePlan, Plan, Span, Step, child_paths
 
 # Submitted code is compiled under this folder, which tells it from libraries in tracebacks.
 ROOT = "/submitted/"
+# Casts are promoted as they are dispatched. This is for literals, which are rounded before that, and
+# for code that tests its dtype.
+_FLOAT32 = re.compile(r"(?<!finfo\()\b(torch|np|numpy)\.float(32)?\b")
 
 
 class Program:
@@ -33,6 +37,7 @@ class Program:
         # By path: the first import that failed there, or in a module that it imports.
         self._import_errors: dict[str, ImportError] = {}
         self._placed = False
+        self._promoted = False
         removed_apis.restore_attributes(self.report)
         _let_parsers_use_defaults()
 
@@ -55,6 +60,11 @@ class Program:
         if isinstance(namespace[symbol], Unavailable):
             fail(namespace[symbol])
         return namespace[symbol], namespace
+
+    def reload_in_float64(self) -> tuple[Any, dict[str, Any]]:
+        """Executes everything again, so that constants are computed in float64 too."""
+        self._modules, self._failed, self._promoted = {}, [], True
+        return self.load()
 
     def place(self, code: str) -> None:
         """Redirecting placement slows every operation, so it starts only for code that needs it."""
@@ -128,6 +138,8 @@ class Program:
             elif indent.isspace() and blank_lines:
                 code, blank_lines = f"if True:\n{indent}{code}", blank_lines - 1
         self.place(code)
+        if self._promoted:
+            code = _FLOAT32.sub(r"\1.float64", code).replace("FloatTensor", "DoubleTensor")
         # Annotations stay unevaluated, since they may name packages that aren't installed.
         flags = __future__.annotations.compiler_flag
         compiled: CodeType = compile("\n" * blank_lines + code, ROOT + path, mode, flags, True)

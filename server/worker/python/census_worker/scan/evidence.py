@@ -122,7 +122,7 @@ def _describe(call: ast.Call, scope: ast.AST) -> Site:
     site: Site = {}
     for key, value in passed.items():
         names = _names_in(value)
-        literal = _literal(value) or _literal(defaults.get(names[0]) if names else None)
+        literal = _literal(value) or _literal(defaults.get(getattr(value, "id", "")))
         site[key] = Passed(names=names, literal=literal)
     return site
 

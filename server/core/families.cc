@@ -1,0 +1,153 @@
+#include "server/core/families.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+
+#include <absl/strings/str_cat.h>
+
+#include "server/core/battery.h"
+#include "server/core/digest.h"
+#include "server/core/limits.h"
+#include "server/core/sha256.h"
+
+namespace census {
+namespace {
+
+// The structure is left out: it makes no other computation to wrap an array in a tuple.
+v1::Probe Summarize(const wire::ProbeResult& result) {
+  v1::Probe probe;
+  probe.set_name(result.name());
+  if (!result.has_output()) return probe;
+  wire::RawOutput arrays;
+  *arrays.add_arrays() = result.output().arrays(0);
+  probe.set_digest(DigestOf(arrays));
+  *arrays.mutable_arrays() = result.output().arrays();
+  probe.set_full_digest(DigestOf(arrays));
+  return probe;
+}
+
+wire::ProbeResult Shortened(wire::ProbeResult result) {
+  if (!result.has_output()) return result;
+  int room = limits::kRecordedValues;
+  for (wire::RawArray& array : *result.mutable_output()->mutable_arrays()) {
+    array.mutable_values()->Truncate(std::min(room, array.values_size()));
+    room -= array.values_size();
+  }
+  return result;
+}
+
+std::string ReasonForNoFamily(const wire::Probing& probing) {
+  const auto unit =
+      std::ranges::find(probing.probes(), battery::kCoreProbes[0].name, &wire::ProbeResult::name);
+  if (unit != probing.probes().end() && !unit->has_output()) {
+    return absl::StrCat("it doesn't run in float64 with canonical weights: ",
+                        unit->refusal().message());
+  }
+  if (!probing.doubts().empty()) return probing.doubts(0);
+  for (const battery::CoreProbe& core : battery::kCoreProbes) {
+    if (std::ranges::count(probing.probes(), core.name, &wire::ProbeResult::name) != 1) {
+      return absl::StrCat("the ", core.name, " probe has no result");
+    }
+  }
+  const auto is_informative = [](double value) { return std::isfinite(value); };
+  if (std::ranges::none_of(unit->output().arrays(0).values(), is_informative)) {
+    return "with canonical weights, its output has no finite value";
+  }
+  // All outputs that round to zero would be one family.
+  const auto shows = [](const wire::ProbeResult& probe) {
+    return IsCoreProbe(probe.name()) && probe.has_output() &&
+           std::ranges::any_of(probe.output().arrays(0).values(), [](double value) {
+             return std::abs(value) * battery::kRounding > 100;
+           });
+  };
+  return std::ranges::any_of(probing.probes(), shows)
+             ? ""
+             : "its output is too small to tell apart at six decimals";
+}
+
+std::string FamilyId(const v1::Member& member) {
+  std::string digests;
+  for (const battery::CoreProbe& core : battery::kCoreProbes) {
+    absl::StrAppend(&digests,
+                    std::ranges::find(member.probes(), core.name, &v1::Probe::name)->digest(), ",");
+  }
+  return Shorten(HashOf({battery::Id(), member.bucket(), digests}));
+}
+
+// An extra probe counts among the members that accepted it.
+std::vector<std::string> Disagreements(const std::vector<const v1::Member*>& members) {
+  std::map<std::string, std::set<std::string>> digests;
+  for (const v1::Member* member : members) {
+    for (const v1::Probe& probe : member->probes()) {
+      if (probe.name() == battery::kCoreProbes[0].name) {
+        digests[std::string(kFurtherOutputs)].insert(probe.full_digest());
+      } else if (!probe.digest().empty()) {
+        digests[probe.name()].insert(probe.digest());
+      }
+    }
+    // Without a dropout rate to raise, that probe would be the unit probe.
+    if (std::ranges::count(member->probes(), "dropout", &v1::Probe::name) == 0 &&
+        !member->probes().empty()) {
+      digests["dropout"].insert(member->probes(0).digest());
+    }
+  }
+  std::vector<std::string> names;
+  for (const auto& [name, distinct] : digests) {
+    if (distinct.size() > 1) names.push_back(name);
+  }
+  return names;
+}
+
+}  // namespace
+
+bool IsCoreProbe(std::string_view name) {
+  return std::ranges::count(battery::kCoreProbes, name, &battery::CoreProbe::name) > 0;
+}
+
+bool IsEssentialStep(std::string_view name) {
+  return IsCoreProbe(name) || name == kWeightsStep || name == "state" || name == "seeds" ||
+         name == "initialisation" || name == "arguments";
+}
+
+void RecordProbing(const wire::Probing& probing, wire::Result& result) {
+  v1::Member& member = *result.mutable_member();
+  for (const wire::ProbeResult& probe : probing.probes()) {
+    *member.add_probes() = Summarize(probe);
+    *result.add_probes() = Shortened(probe);
+  }
+  std::set<std::pair<v1::FindingKind, std::string>> known;
+  for (const v1::Finding& finding : probing.findings()) {
+    if (known.emplace(finding.kind(), finding.argument()).second) *member.add_findings() = finding;
+  }
+  *member.mutable_masks() = probing.masks();
+  member.set_no_family_reason(ReasonForNoFamily(probing));
+  if (member.no_family_reason().empty()) member.set_family(FamilyId(member));
+}
+
+std::vector<v1::Family> AssembleFamilies(const v1::Bucket& bucket) {
+  std::map<std::string, std::vector<const v1::Member*>> by_id;
+  for (const v1::Cluster& cluster : bucket.clusters()) {
+    for (const v1::Member& member : cluster.members()) {
+      if (!member.family().empty()) by_id[member.family()].push_back(&member);
+    }
+  }
+  std::vector<v1::Family> families;
+  for (const auto& [id, members] : by_id) {
+    v1::Family& family = families.emplace_back();
+    family.set_id(id);
+    std::set<std::string> clusters;
+    for (const v1::Member* member : members) {
+      family.add_member_ids(member->id());
+      clusters.insert(member->cluster_id());
+      if (family.reference().empty()) family.set_reference(member->reference());
+    }
+    family.set_implementation_count(family.member_ids_size());
+    family.set_output_count(static_cast<int>(clusters.size()));
+    for (const std::string& probe : Disagreements(members)) family.add_disagreements(probe);
+  }
+  return families;
+}
+
+}  // namespace census

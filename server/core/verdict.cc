@@ -1,0 +1,265 @@
+#include "server/core/verdict.h"
+
+#include <algorithm>
+#include <optional>
+#include <set>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/strip.h>
+
+#include "server/core/battery.h"
+#include "server/core/clusters.h"
+#include "server/core/comparison.h"
+#include "server/core/families.h"
+
+namespace census {
+namespace {
+
+constexpr std::string_view kUnit = battery::kCoreProbes[0].name;
+
+const wire::ProbeResult* Find(const wire::Probing& probing, std::string_view name) {
+  const auto found = std::ranges::find(probing.probes(), name, &wire::ProbeResult::name);
+  return found == probing.probes().end() ? nullptr : &*found;
+}
+
+v1::Condition ConditionOf(std::string_view probe) {
+  if (probe == "large" || probe == "small") return v1::CONDITION_EXTREME_SCALES;
+  if (probe == "long") return v1::CONDITION_LONG_SEQUENCES;
+  if (probe == "dropout") return v1::CONDITION_DROPOUT;
+  if (probe == kFurtherOutputs) return v1::CONDITION_FURTHER_OUTPUTS;
+  return probe.starts_with("mask") ? v1::CONDITION_MASKS : v1::CONDITION_OTHER_SIZES;
+}
+
+std::string Spoken(std::string_view name, std::string_view prefix) {
+  return absl::StrReplaceAll(absl::AsciiStrToLower(absl::StripPrefix(name, prefix)), {{"_", " "}});
+}
+
+bool IsArchive(const v1::Member& member) {
+  return member.form() == v1::FORM_TORCHSCRIPT || member.form() == v1::FORM_EXPORTED_PROGRAM;
+}
+
+void AddException(std::string_view probe, v1::Diff& diff) {
+  if (std::ranges::count(diff.exceptions(), ConditionOf(probe)) == 0)
+    diff.add_exceptions(ConditionOf(probe));
+}
+
+void Conclude(v1::Verdict verdict, v1::Diff& diff) {
+  diff.set_verdict(verdict);
+  std::vector<std::string> conditions;
+  for (const int condition : diff.exceptions())
+    conditions.push_back(Spoken(v1::Condition_Name(condition), "CONDITION_"));
+  const std::string except =
+      conditions.empty() ? "" : " except on " + absl::StrJoin(conditions, ", ");
+  switch (verdict) {
+    case v1::VERDICT_SAME_APART_FROM_BIASES:
+      return diff.set_summary("the same apart from biases" + except);
+    case v1::VERDICT_SAME_APART_FROM_PACKING:
+      return diff.set_summary("the same apart from the order of blocks in a packed weight" +
+                              except);
+    case v1::VERDICT_DIFFERENT:
+      return diff.set_summary("different");
+    case v1::VERDICT_INCONCLUSIVE:
+      return diff.set_summary("inconclusive: " + diff.reason());
+    default:
+      return diff.set_summary("the same" + except);
+  }
+}
+
+std::string WhyNotComparable(const Examined& a, const Examined& b) {
+  for (const auto& [label, side] : {std::pair("A", &a), std::pair("B", &b)}) {
+    const v1::Member& member = side->member;
+    if (member.outcome() != v1::OUTCOME_COMPARED) {
+      return absl::StrCat(label, " was not compared (",
+                          Spoken(v1::Outcome_Name(member.outcome()), "OUTCOME_"), ")");
+    }
+    const wire::ProbeResult* unit = Find(side->probing, kUnit);
+    if (unit == nullptr || !unit->has_output())
+      return absl::StrCat(label, " has no probes: ", member.no_family_reason());
+  }
+  if (a.member.bucket() == b.member.bucket()) return "";
+  return absl::StrCat("they take different inputs, ", a.member.bucket(), " and ",
+                      b.member.bucket());
+}
+
+// Compares the two sides probe by probe.
+class Tally {
+ public:
+  Tally(const Examined& a, const Examined& b, v1::Diff& diff) : a_(a), b_(b), diff_(diff) {}
+
+  void Take(std::string_view name) {
+    const wire::ProbeResult* a = Find(a_.probing, name);
+    const wire::ProbeResult* b = Find(b_.probing, name);
+    // Without a rate to raise, that probe would be the unit probe.
+    if (name == "dropout" && (a != nullptr || b != nullptr)) {
+      if (a == nullptr) a = Find(a_.probing, kUnit);
+      if (b == nullptr) b = Find(b_.probing, kUnit);
+    }
+    const bool a_ran = a != nullptr && a->has_output();
+    const bool b_ran = b != nullptr && b->has_output();
+    if (a_ran && b_ran) {
+      Record(name, Compare(a->output().arrays(0), b->output().arrays(0), ToleranceFor(a_, b_)));
+    } else if (a_ran != b_ran) {
+      const Examined& other = a_ran ? b_ : a_;
+      const wire::ProbeResult* refused = a_ran ? b : a;
+      // An archive refuses other shapes by its nature, which says nothing of its computation.
+      if (refused != nullptr && IsCoreProbe(name) && !IsArchive(other.member)) {
+        Record(name, Refused(a_ran, refused->refusal()));
+      } else {
+        one_sided_.emplace_back(name);
+      }
+    }
+  }
+
+  void TakeFurtherOutputs() {
+    const auto& a = Find(a_.probing, kUnit)->output().arrays();
+    const auto& b = Find(b_.probing, kUnit)->output().arrays();
+    std::optional<v1::Difference> difference;
+    if (a.size() != b.size()) {
+      difference.emplace().set_mismatch(
+          absl::StrCat("A returns ", a.size(), " arrays, and B ", b.size()));
+    }
+    for (int i = 1; i < a.size() && !difference; ++i)
+      difference = Compare(a[i], b[i], ToleranceFor(a_, b_));
+    if (std::max(a.size(), b.size()) > 1) Record(kFurtherOutputs, difference);
+  }
+
+  const std::vector<std::string>& one_sided() const { return one_sided_; }
+
+ private:
+  static v1::Difference Refused(bool by_b, const v1::Failure& refusal) {
+    v1::Difference difference;
+    difference.set_mismatch(absl::StrCat(by_b ? "B" : "A", " refuses it: ", refusal.exception(),
+                                         ": ", refusal.message()));
+    *(by_b ? difference.mutable_b() : difference.mutable_a())->mutable_location() =
+        refusal.location();
+    return difference;
+  }
+
+  void Record(std::string_view name, std::optional<v1::Difference> difference) {
+    (difference ? diff_.add_differing_probes() : diff_.add_agreeing_probes())->assign(name);
+    if (!difference || diff_.has_difference()) return;
+    difference->set_probe(name);
+    *diff_.mutable_difference() = *std::move(difference);
+  }
+
+  const Examined& a_;
+  const Examined& b_;
+  v1::Diff& diff_;
+  std::vector<std::string> one_sided_;
+};
+
+void AddNotes(const Examined& a, const Examined& b, const Tally& tally, v1::Diff& diff) {
+  if (!tally.one_sided().empty()) {
+    diff.add_notes(absl::StrCat(
+        "Only one side takes these probes: ", absl::StrJoin(tally.one_sided(), ", "), "."));
+  }
+  if (a.probing.inexact() || b.probing.inexact()) {
+    diff.add_notes(absl::StrCat("An archive has float32 constants, so relative gaps under ",
+                                ToleranceFor(a, b), " count as agreement."));
+  }
+  if (IsArchive(a.member) || IsArchive(b.member)) {
+    diff.add_notes(
+        "An archive's saved weights play no part here: they are replaced by canonical ones.");
+  }
+}
+
+// The core probes on which two variants differ, or nothing unless they agree on the unit probe.
+std::optional<std::vector<std::string_view>> Agreement(const wire::Probing& a,
+                                                       std::string_view prefix_a,
+                                                       const wire::Probing& b,
+                                                       std::string_view prefix_b,
+                                                       double tolerance) {
+  std::vector<std::string_view> differing;
+  for (const battery::CoreProbe& core : battery::kCoreProbes) {
+    const wire::ProbeResult* x = Find(a, absl::StrCat(prefix_a, core.name));
+    const wire::ProbeResult* y = Find(b, absl::StrCat(prefix_b, core.name));
+    const bool both_ran = x != nullptr && y != nullptr && x->has_output() && y->has_output();
+    const bool differ =
+        both_ran && Compare(x->output().arrays(0), y->output().arrays(0), tolerance);
+    if (core.name == kUnit && (differ || !both_ran)) return std::nullopt;
+    if (differ) differing.push_back(core.name);
+  }
+  return differing;
+}
+
+}  // namespace
+
+double ToleranceFor(const Examined& a, const Examined& b) {
+  return a.probing.inexact() || b.probing.inexact() ? 1e-5 : 1e-10;
+}
+
+v1::Diff Judge(const Examined& a, const Examined& b) {
+  v1::Diff diff;
+  *diff.mutable_a() = a.member;
+  *diff.mutable_b() = b.member;
+  diff.set_caveat(kCaveat);
+  diff.set_reason(WhyNotComparable(a, b));
+  if (!diff.reason().empty()) {
+    Conclude(v1::VERDICT_INCONCLUSIVE, diff);
+    return diff;
+  }
+
+  Tally tally(a, b, diff);
+  std::set<std::string> taken = {std::string(kNoBiases)};
+  for (const Examined* side : {&a, &b}) {
+    for (const wire::ProbeResult& probe : side->probing.probes()) {
+      if (taken.insert(probe.name()).second) tally.Take(probe.name());
+    }
+  }
+  tally.TakeFurtherOutputs();
+  AddNotes(a, b, tally, diff);
+
+  const auto is_lost = [&](const battery::CoreProbe& core) {
+    return Find(a.probing, core.name) == nullptr || Find(b.probing, core.name) == nullptr;
+  };
+  if (diff.difference().probe() != kUnit) {
+    for (const std::string& probe : diff.differing_probes()) AddException(probe, diff);
+    if (diff.has_difference()) {
+      Conclude(v1::VERDICT_SAME_EXCEPT, diff);
+    } else if (std::ranges::any_of(battery::kCoreProbes, is_lost)) {
+      diff.set_reason("a core probe hit a limit");
+      Conclude(v1::VERDICT_INCONCLUSIVE, diff);
+    } else {
+      Conclude(v1::VERDICT_SAME, diff);
+    }
+  } else if (a.probing.own_weights() || b.probing.own_weights()) {
+    diff.set_reason(absl::StrCat("their outputs differ, but ", a.probing.own_weights() ? "A" : "B",
+                                 " uses weights or random constants that could not be replaced"));
+    Conclude(v1::VERDICT_INCONCLUSIVE, diff);
+  } else {
+    Conclude(v1::VERDICT_DIFFERENT, diff);
+  }
+  return diff;
+}
+
+void Reconsider(const Examined& a, const Examined& b, const wire::Probing& variants_a,
+                const wire::Probing& variants_b, v1::Diff& diff) {
+  const double tolerance = ToleranceFor(a, b);
+  const auto accept = [&](v1::Verdict verdict, const auto& differing) {
+    if (!differing) return false;
+    for (const std::string_view probe : *differing) AddException(probe, diff);
+    Conclude(verdict, diff);
+    return true;
+  };
+  const std::string no_biases = absl::StrCat(kNoBiases, "/");
+  if (accept(v1::VERDICT_SAME_APART_FROM_BIASES,
+             Agreement(variants_a, no_biases, variants_b, no_biases, tolerance)))
+    return;
+  for (const auto& [label, variants, other] :
+       {std::tuple("B", &variants_b, &a), std::tuple("A", &variants_a, &b)}) {
+    for (const wire::ProbeResult& probe : variants->probes()) {
+      std::string_view prefix = probe.name();
+      if (!absl::ConsumeSuffix(&prefix, kUnit) || prefix == no_biases) continue;
+      if (accept(v1::VERDICT_SAME_APART_FROM_PACKING,
+                 Agreement(*variants, prefix, other->probing, "", tolerance))) {
+        diff.add_notes(absl::StrCat(label, " stores its ", absl::StripSuffix(prefix, "/"), "."));
+        return;
+      }
+    }
+  }
+}
+
+}  // namespace census

@@ -1,0 +1,75 @@
+// Builds and calls a subject in float64 with canonical weights. Methods throw Refusal.
+
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "server/worker/probes/weights.h"
+#include "server/worker/subject.h"
+
+namespace census {
+
+using Arrays = std::vector<at::Tensor>;
+
+// Everything that one call depends on.
+struct Setup {
+  v1::Arguments arguments;
+  Arrays inputs;
+  WeightChoice weights;
+  uint64_t construction_seed = 0;
+  uint64_t call_seed = 0;
+};
+
+struct Outcome {
+  // Its arrays are widened copies.
+  Returned returned;
+  // The inputs as the call left them.
+  Arrays inputs;
+  bool drew_random_numbers = false;
+};
+
+class Bench {
+ public:
+  // Finds the order of the weights. Requires complete arguments.
+  Bench(Subject& subject, const v1::Arguments& arguments);
+
+  // With an array of its own for each argument, the floats among them scaled.
+  static Setup SetupFor(const v1::Arguments& arguments, double scale = 1);
+
+  // On a new instance.
+  Outcome Run(const Setup& setup);
+  // On the last instance again, whose constructor and weights must be those of `setup`.
+  Outcome RunAgain(const Setup& setup);
+  // Tries each in turn. Throws the first refusal if none runs.
+  std::pair<Setup, Outcome> RunFirstAccepted(const std::vector<Setup>& setups);
+
+  wire::Trace Trace(const Setup& setup);
+
+  std::vector<Repacking> OtherPackings() const { return repackings_; }
+  bool met_rounded_values() const { return met_rounded_values_; }
+
+ private:
+  std::vector<WeightUse> FindOrder(const v1::Arguments& arguments);
+  void Construct(const v1::Arguments& arguments, uint64_t seed);
+  void Prepare(const Setup& setup);
+  Returned Call(const Setup& setup, const Arrays& inputs, Observer* observer);
+
+  Subject& subject_;
+  std::unique_ptr<Instance> instance_;
+  // By constructor arguments, and which arrays the call takes.
+  std::map<std::string, std::vector<WeightUse>> orders_;
+  std::vector<Repacking> repackings_;
+  bool met_rounded_values_ = false;
+};
+
+// The largest gap beyond rounding noise, or zero. Infinite where shapes or NaNs don't match.
+double Gap(const at::Tensor& a, const at::Tensor& b);
+double Gap(const Outcome& a, const Outcome& b);
+
+// The name of the argument that each of the call's arrays belongs to.
+std::vector<std::string> ArrayNames(const v1::Arguments& arguments);
+
+}  // namespace census

@@ -1,0 +1,46 @@
+// Sits in LibTorch's dispatcher, and so sees every operation, whatever format it comes from.
+
+#pragma once
+
+#include <span>
+
+#include <ATen/core/function_schema.h>
+#include <ATen/core/ivalue.h>
+
+namespace census {
+
+// An operation after composite ones have been taken apart: `linear` appears as `t` and `addmm`.
+struct Call {
+  const c10::FunctionSchema& schema;
+  bool is_pointwise;
+  std::span<const c10::IValue> arguments;
+  std::span<const c10::IValue> results;
+};
+
+class Observer {
+ public:
+  virtual ~Observer() = default;
+  // Operations within this are neither promoted nor observed.
+  virtual void Saw(const Call& call) = 0;
+};
+
+// While one lives, this thread computes in float64: every narrower float dtype that an operation
+// is asked for or given is widened.
+class Promotion {
+ public:
+  explicit Promotion(Observer* observer = nullptr);
+  Promotion(const Promotion&) = delete;
+  Promotion& operator=(const Promotion&) = delete;
+  ~Promotion();
+
+  // Whether it had to widen values that float32 had rounded already.
+  bool met_rounded_values() const { return met_rounded_values_; }
+
+ private:
+  friend class Interceptor;
+
+  Observer* observer_;
+  bool met_rounded_values_ = false;
+};
+
+}  // namespace census

@@ -1,0 +1,123 @@
+#include "server/worker/probes/masks.h"
+
+#include <algorithm>
+
+#include <ATen/ops/full.h>
+#include <absl/strings/str_cat.h>
+
+#include "server/core/arguments.h"
+#include "server/worker/probes/findings.h"
+#include "server/worker/python_subject.h"
+
+namespace census {
+namespace {
+
+constexpr double kBlockingScore = -1e9;
+
+// The axis of `array` along which a mask of this length runs.
+std::optional<int64_t> SequenceAxis(const at::Tensor& array, int64_t length) {
+  for (const int64_t axis : {array.dim() - 2, int64_t{1}, int64_t{0}, array.dim() - 1}) {
+    if (axis >= 0 && axis < array.dim() && array.size(axis) == length) return axis;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<MaskProbes> MaskProbes::Find(Bench& bench, const v1::Arguments& arguments,
+                                           int index) {
+  MaskProbes probes;
+  probes.probe_ = index == 0 ? "mask" : absl::StrCat("mask", index + 1);
+  probes.unmasked_ = Bench::SetupFor(arguments);
+  for (const v1::Arguments& candidate : Vary("mask", arguments, {index})) {
+    const std::vector<std::string> names = ArrayNames(candidate);
+    const auto slot = std::ranges::mismatch(names, ArrayNames(arguments)).in1;
+    probes.argument_ = *slot;
+    probes.slot_ = slot - names.begin();
+    probes.masked_ = Bench::SetupFor(candidate);
+    // The other arrays stay as they are without the mask.
+    const at::Tensor mask = probes.masked_.inputs[probes.slot_];
+    probes.masked_.inputs = probes.unmasked_.inputs;
+    probes.masked_.inputs.insert(probes.masked_.inputs.begin() + (slot - names.begin()), mask);
+    try {
+      // A mask that changes the output's shape was broadcast by accident.
+      const Outcome masked = bench.Run(probes.Setups().front().second);
+      if (masked.returned.arrays[0].sizes() ==
+          bench.Run(probes.unmasked_).returned.arrays[0].sizes())
+        return probes;
+    } catch (const Refusal&) {
+      continue;
+    }
+  }
+  return std::nullopt;
+}
+
+Setup MaskProbes::With(int64_t position, double there, double elsewhere, bool additive) const {
+  Setup setup = masked_;
+  at::Tensor& mask = setup.inputs[slot_];
+  const at::Tensor values = at::full(mask.sizes(), elsewhere, at::kDouble);
+  values.select(-1, std::min(position, mask.size(-1) - 1)).fill_(there);
+  mask = additive ? values : values.to(mask.scalar_type());
+  return setup;
+}
+
+std::vector<std::pair<std::string, Setup>> MaskProbes::Setups() const {
+  return {{probe_, With(1, 0, 1)},
+          {probe_ + "_all_true", With(0, 1, 1)},
+          {probe_ + "_all_false", With(0, 0, 0)}};
+}
+
+// Looks at the last position only: under a causal mask, no other may see the whole sequence.
+bool MaskProbes::HidesFirstPosition(Bench& bench, const Setup& setup) const {
+  const int64_t length = masked_.inputs[slot_].size(-1);
+  Setup changed = setup;
+  for (size_t i = 0; i < changed.inputs.size(); ++i) {
+    at::Tensor& input = changed.inputs[i];
+    const std::optional<int64_t> axis = SequenceAxis(input, length);
+    if (!axis || !input.is_floating_point() ||
+        (i == slot_ && setup.inputs.size() == masked_.inputs.size()))
+      continue;
+    input = input.clone();
+    input.select(*axis, 0).mul_(-1.5);
+  }
+  try {
+    at::Tensor before = bench.Run(setup).returned.arrays.front();
+    at::Tensor after = bench.Run(changed).returned.arrays.front();
+    if (const auto axis = SequenceAxis(before, length); axis && before.dim() > 2) {
+      before = before.select(*axis, -1);
+      after = after.select(*axis, -1);
+    }
+    return Gap(before, after) == 0 && before.isfinite().all().item<bool>();
+  } catch (const Refusal&) {
+    return false;
+  }
+}
+
+void MaskProbes::Check(Bench& bench, wire::Probing& report) const {
+  const Outcome unmasked = bench.Run(unmasked_);
+  const auto has_effect = [&](const Setup& setup) {
+    try {
+      return Gap(unmasked, bench.Run(setup)) > 0;
+    } catch (const Refusal&) {
+      return true;
+    }
+  };
+  if (!has_effect(With(1, 0, 1)) && !has_effect(With(0, 0, 1)) && !has_effect(With(0, 1, 0))) {
+    AddFinding(report, v1::FINDING_KIND_IGNORES_ARGUMENT, probe_,
+               absl::StrCat("passing `", argument_, "` changed nothing, under either polarity"),
+               argument_);
+    return;
+  }
+  v1::Mask& mask = *report.add_masks();
+  mask.set_argument(argument_);
+  if (HidesFirstPosition(bench, unmasked_)) return;
+  if (HidesFirstPosition(bench, With(0, 0, 1))) {
+    mask.set_polarity(v1::MASK_POLARITY_TRUE_ALLOWS);
+  } else if (HidesFirstPosition(bench, With(0, 1, 0))) {
+    mask.set_polarity(v1::MASK_POLARITY_TRUE_BLOCKS);
+  } else if (HidesFirstPosition(bench, With(0, kBlockingScore, 0, /*additive=*/true))) {
+    mask.set_polarity(v1::MASK_POLARITY_ADDITIVE);
+  }
+}
+
+}  // namespace census

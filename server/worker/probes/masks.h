@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "server/worker/probes/bench.h"
+
+namespace census {
+
+// An optional mask, in a shape that the code accepts. Every mask that it is given varies along the
+// last axis only, so two implementations that want different shapes still get the same mask.
+class MaskProbes {
+ public:
+  // For the call's `index`-th mask that is None. Nothing if there is none, or no shape is accepted.
+  static std::optional<MaskProbes> Find(Bench& bench, const v1::Arguments& arguments, int index);
+
+  // By name: "mask", "mask_all_true" and "mask_all_false"; for a later mask, "mask2" and so on.
+  std::vector<std::pair<std::string, Setup>> Setups() const;
+
+  // Reports its polarity, or that it is ignored. Throws Refusal.
+  void Check(Bench& bench, wire::Probing& report) const;
+
+ private:
+  Setup With(int64_t position, double there, double elsewhere, bool additive = false) const;
+  bool HidesFirstPosition(Bench& bench, const Setup& setup) const;
+
+  std::string probe_;
+  std::string argument_;
+  Setup unmasked_;
+  Setup masked_;
+  // The mask's index among the inputs of `masked_`.
+  size_t slot_ = 0;
+};
+
+}  // namespace census

@@ -1,0 +1,199 @@
+#include "server/worker/probes/prober.h"
+
+#include <algorithm>
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+
+#include "server/core/arguments.h"
+#include "server/core/battery.h"
+#include "server/core/families.h"
+#include "server/worker/probes/findings.h"
+#include "server/worker/probes/masks.h"
+#include "server/worker/python_subject.h"
+#include "server/worker/tensors.h"
+
+namespace census {
+namespace {
+
+constexpr int kMaxMasks = 2;
+
+class Prober {
+ public:
+  Prober(Subject& subject, const v1::Arguments& arguments, const wire::RunRequest& request,
+         ServerLink& server)
+      : subject_(subject), arguments_(arguments), request_(request), server_(server) {}
+
+  void Run() {
+    std::optional<Bench> bench;
+    Step(kWeightsStep, [&] { bench.emplace(subject_, arguments_); });
+    if (!bench) return;
+    if (request_.task() == wire::TASK_VARIANTS) {
+      TakeVariants(*bench);
+      return;
+    }
+    for (const battery::CoreProbe& probe : battery::kCoreProbes) {
+      Step(probe.name, [&] { TakeCore(*bench, probe); });
+    }
+    if (!IsTracing()) TakeChecks(*bench);
+    TakeExtras(*bench);
+  }
+
+ private:
+  bool IsTracing() const { return request_.task() == wire::TASK_TRACE; }
+
+  bool IsArchive() const {
+    const v1::Form form = request_.implementation().form();
+    return form == v1::FORM_TORCHSCRIPT || form == v1::FORM_EXPORTED_PROGRAM;
+  }
+
+  bool IsWanted(std::string_view step) const {
+    if (step == kWeightsStep) return true;
+    if (IsTracing()) return request_.probe().starts_with(step);
+    return std::ranges::find(request_.skip(), step) == request_.skip().end();
+  }
+
+  void Step(std::string_view name, absl::FunctionRef<void()> body) {
+    if (!IsWanted(name)) return;
+    wire::JobMessage message;
+    message.set_step(name);
+    server_.Send(message);
+    report_.Clear();
+    const auto give_up = [&](std::string_view why) {
+      if (IsEssentialStep(name))
+        report_.add_doubts(absl::StrCat("it can't be probed in float64: ", why));
+    };
+    try {
+      body();
+    } catch (const Refusal& refusal) {
+      // As with any limit, the server starts another process for the remaining steps.
+      if (refusal.answer.outcome() == v1::OUTCOME_OUT_OF_MEMORY)
+        throw std::runtime_error("out of memory");
+      give_up(refusal.what());
+    } catch (const c10::Error& error) {
+      give_up(error.what_without_backtrace());
+    }
+    *message.mutable_probed() = report_;
+    server_.Send(message);
+  }
+
+  // Records the first of `setups` that the code accepts, or that it refuses them all.
+  std::optional<std::pair<Setup, Outcome>> Probe(Bench& bench, std::string_view name,
+                                                 const std::vector<Setup>& setups) {
+    wire::ProbeResult& result = *report_.add_probes();
+    result.set_name(name);
+    try {
+      auto accepted = bench.RunFirstAccepted(setups);
+      *result.mutable_output() = ToRaw(accepted.second.returned);
+      if (IsTracing() && name == request_.probe())
+        *report_.mutable_trace() = bench.Trace(accepted.first);
+      return accepted;
+    } catch (const Refusal& refusal) {
+      if (refusal.answer.outcome() == v1::OUTCOME_OUT_OF_MEMORY) throw;
+      *result.mutable_refusal() = refusal.answer.failure();
+      return std::nullopt;
+    }
+  }
+
+  std::vector<Setup> CoreSetups(const battery::CoreProbe& probe,
+                                const WeightChoice& weights = {}) const {
+    std::vector<Setup> setups;
+    for (const v1::Arguments& arguments : probe.is_long
+                                              ? Vary("long", arguments_, {battery::kLongSequence})
+                                              : std::vector{arguments_}) {
+      setups.emplace_back(Bench::SetupFor(arguments, probe.scale)).weights = weights;
+    }
+    return setups;
+  }
+
+  void TakeCore(Bench& bench, const battery::CoreProbe& probe) {
+    const auto accepted = Probe(bench, probe.name, CoreSetups(probe));
+    if (accepted) CheckOutcome(probe.name, accepted->first, accepted->second, report_);
+    if (!IsArchive()) return;
+    if (!accepted && probe.is_long) report_.add_doubts("the archive has fixed shapes");
+    if (bench.met_rounded_values()) {
+      report_.add_doubts("the archive has float32 constants baked in");
+      report_.set_inexact(true);
+    }
+  }
+
+  void TakeChecks(Bench& bench) {
+    const Setup unit = Bench::SetupFor(arguments_);
+    Step("state", [&] { CheckState(bench, unit, report_); });
+    Step("seeds", [&] { CheckSeeds(bench, unit, report_); });
+    Step("initialisation", [&] { CheckInitialisation(bench, unit, report_); });
+    Step("arguments", [&] { CheckArguments(bench, arguments_, report_); });
+    Step("batch", [&] { CheckBatch(bench, arguments_, report_); });
+  }
+
+  void TakeExtras(Bench& bench) {
+    Step(kNoBiases, [&] {
+      Probe(bench, kNoBiases, CoreSetups(battery::kCoreProbes[0], {.zero_biases = true}));
+    });
+    for (const battery::OtherSizes& sizes : battery::kOtherSizes) {
+      Step(sizes.name, [&] {
+        for (const v1::Arguments& resized : Vary("sizes", arguments_, {sizes.width, sizes.heads})) {
+          Probe(bench, sizes.name, {Bench::SetupFor(resized)});
+        }
+      });
+    }
+    Step("dropout", [&] { TakeDropout(bench); });
+    // An exported program has no optional arguments: it was traced with them as they were.
+    if (request_.implementation().form() != v1::FORM_EXPORTED_PROGRAM)
+      Step("mask", [&] { TakeMasks(bench); });
+  }
+
+  void TakeDropout(Bench& bench) {
+    for (const v1::Arguments& raised : Vary("dropout", arguments_)) {
+      const auto accepted = Probe(bench, "dropout", {Bench::SetupFor(raised)});
+      if (!accepted || !accepted->second.drew_random_numbers) continue;
+      if (const double gap = SeedGap(bench, accepted->first); gap > 0) {
+        AddFinding(report_, v1::FINDING_KIND_STOCHASTIC, "dropout",
+                   absl::StrFormat("with a dropout rate above 0, dropout stays live in evaluation "
+                                   "mode: another seed changed the output by up to %.2g",
+                                   gap));
+      }
+    }
+  }
+
+  void TakeMasks(Bench& bench) {
+    for (int index = 0; index < kMaxMasks; ++index) {
+      const std::optional<MaskProbes> mask = MaskProbes::Find(bench, arguments_, index);
+      if (!mask) continue;
+      for (const auto& [name, setup] : mask->Setups()) Probe(bench, name, {setup});
+      mask->Check(bench, report_);
+    }
+  }
+
+  void TakeVariants(Bench& bench) {
+    std::vector<std::pair<std::string, WeightChoice>> variants = {
+        {std::string(kNoBiases), {.zero_biases = true}}};
+    for (const Repacking& repacking : bench.OtherPackings()) {
+      variants.emplace_back(
+          absl::StrCat("weight ", repacking.weight + 1, " with its ", repacking.description),
+          WeightChoice{.repacking = repacking});
+    }
+    for (const auto& [variant, weights] : variants) {
+      Step(variant, [&] {
+        for (const battery::CoreProbe& probe : battery::kCoreProbes) {
+          Probe(bench, absl::StrCat(variant, "/", probe.name), CoreSetups(probe, weights));
+        }
+      });
+    }
+  }
+
+  Subject& subject_;
+  const v1::Arguments& arguments_;
+  const wire::RunRequest& request_;
+  ServerLink& server_;
+  wire::Probing report_;
+};
+
+}  // namespace
+
+void RunProbes(Subject& subject, const v1::Arguments& arguments, const wire::RunRequest& request,
+               ServerLink& server) {
+  if (!CallArrays(arguments).empty()) Prober(subject, arguments, request, server).Run();
+}
+
+}  // namespace census

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "server/worker/server_link.h"
+#include "server/worker/subject.h"
+
+namespace census {
+
+// Takes the steps of the request's task, and reports each as it begins and ends, so that one that
+// kills the process costs only itself. Requires complete arguments.
+void RunProbes(Subject& subject, const v1::Arguments& arguments, const wire::RunRequest& request,
+               ServerLink& server);
+
+}  // namespace census

@@ -1,0 +1,141 @@
+"""The arguments of the probes that depart from the fitted ones, for every format."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from census_worker.arguments import (
+    FITTED,
+    Argument,
+    Arguments,
+    Array,
+    Python,
+    Tuple,
+    Value,
+    arrays_in,
+    at,
+)
+from census_worker.fit.layouts import grid_rows
+from census_worker.fit.roles import ArrayRole, Role, array_role_of, role_of
+from census_worker.host import Json
+
+_DROPOUT_RATE = 0.5
+# By rank, the axes that may be the sequence. This goes by shape alone, so that a class and an
+# archive made from it get the same probe.
+_SEQUENCE_AXES = {0: [], 1: [0], 2: [0], 3: [1, 2], 4: [2], 5: [3]}
+
+
+def vary(variation: str, arguments: Json, numbers: list[int]) -> list[Json]:
+    variations: dict[str, Callable[..., Iterator[Arguments]]] = {
+        "long": _long,
+        "batch": _batch,
+        "sizes": _other_sizes,
+        "dropout": _with_dropout,
+        "mask": _with_mask,
+    }
+    return [
+        found.to_json() for found in variations[variation](Arguments.from_json(arguments), *numbers)
+    ]
+
+
+def _main(arguments: Arguments) -> Array:
+    """The array that the others are shaped after."""
+    arrays = list(arrays_in(arguments.call))
+    return max(
+        arrays,
+        key=lambda a: (a.dtype != "bool", "width" in a.rule, "batch" in a.rule, len(a.shape)),
+    )
+
+
+def _axes(array: Array) -> list[str]:
+    return [axis.strip() for axis in array.rule[1:-1].split(",") if axis.strip()]
+
+
+def _sequence_axes(main: Array) -> list[int]:
+    if "int" in main.dtype and main.shape:
+        return [len(main.shape) - 1]
+    return _SEQUENCE_AXES.get(len(main.shape), [len(main.shape) - 2])
+
+
+def _long(arguments: Arguments, length: int) -> Iterator[Arguments]:
+    for axis in _sequence_axes(_main(arguments)):
+        yield _stretch(arguments, axis, length)
+
+
+def _batch(arguments: Arguments, size: int) -> Iterator[Arguments]:
+    main = _main(arguments)
+    if len(main.shape) > 1:
+        yield _stretch(arguments, _axes(main).index("batch") if "batch" in main.rule else 0, size)
+
+
+def _stretch(arguments: Arguments, axis: int, size: int) -> Arguments:
+    """Gives one axis of the main array another size, and lets the call's other values follow."""
+    main, sizes = _main(arguments), dict(arguments.sizes)
+    name = _axes(main)[axis] if main.rule else ""
+    if name in sizes:
+        extra = sizes["length"] - sizes["rows"] * sizes["columns"] * sizes["frames"]
+        sizes[name] = size
+        if name == "length":
+            sizes["rows"] = grid_rows(size - extra)
+            sizes["columns"] = (size - extra) // sizes["rows"]
+        sizes["length"] = sizes["rows"] * sizes["columns"] * sizes["frames"] + extra
+
+    def follow(value: Value) -> Value:
+        if isinstance(value, Tuple):
+            return Tuple(tuple(map(follow, value.items)))
+        if value.rule and name in sizes:
+            return at(value, sizes)
+        if not isinstance(value, Array):
+            return value
+        old = main.shape[axis]
+        if value.dtype == "bool" and axis > 0:
+            return replace(value, shape=tuple(size if n == old else n for n in value.shape))
+        if value.shape[axis : axis + 1] == (old,):
+            return replace(value, shape=(*value.shape[:axis], size, *value.shape[axis + 1 :]))
+        return value
+
+    call = {key: replace(item, value=follow(item.value)) for key, item in arguments.call.items()}
+    return Arguments(arguments.init, call, sizes)
+
+
+def _other_sizes(arguments: Arguments, width: int, heads: int) -> Iterator[Arguments]:
+    if "width" in _main(arguments).rule:
+        yield arguments.resized({**arguments.sizes, "width": width, "heads": heads})
+
+
+def _with_dropout(arguments: Arguments) -> Iterator[Arguments]:
+    changed = {}
+    for name, item in arguments.init.items():
+        text = item.value.text if isinstance(item.value, Python) else ""
+        if role_of(name) == Role.RATE and text in ("0", "0.0"):
+            changed[name] = Argument(Python(repr(_DROPOUT_RATE)), FITTED)
+        elif re.match(r"(?!nn\.)[\w.]+\(", text) and item.origin != "ORIGIN_DEFAULT":
+            changed[name] = Argument(Python(f"with_dropout({text}, {_DROPOUT_RATE})"), FITTED)
+    if changed:
+        yield replace(arguments, init=arguments.init | changed)
+
+
+def _with_mask(arguments: Arguments, index: int) -> Iterator[Arguments]:
+    """The index-th mask that is None, in each shape whose last axis is the sequence."""
+    masks = [
+        name
+        for name, item in arguments.call.items()
+        if array_role_of(name) == ArrayRole.MASK and item.value == Python("None")
+    ]
+    main = _main(arguments)
+    if index >= len(masks) or len(main.shape) < 2:
+        return
+    if {"batch", "length"} <= set(_axes(main)):
+        batch, length = arguments.sizes["batch"], arguments.sizes["length"]
+    else:
+        batch, length = main.shape[0], main.shape[_sequence_axes(main)[0]]
+    shapes = [
+        (length, length),
+        (batch, length),
+        (batch, 1, length, length),
+        (batch, length, length),
+    ]
+    for dtype in ("bool", "float32"):
+        for shape in (*shapes, (batch, 1, 1, length), (batch, 1, length)):
+            mask = Argument(Array(shape, dtype), FITTED)
+            yield replace(arguments, call=arguments.call | {masks[index]: mask})

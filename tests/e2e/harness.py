@@ -1,0 +1,175 @@
+"""Real servers and the real client, for the tests to drive."""
+
+import hashlib
+import itertools
+import json
+import os
+import re
+import subprocess
+import textwrap
+import time
+import urllib.request
+from pathlib import Path
+
+import grpc
+from census.v1 import service_pb2 as api
+from census.v1 import service_pb2_grpc, submission_pb2
+
+BIN = Path(os.environ["CENSUS_BIN"])
+CHECKOUT = Path(__file__).resolve().parents[2]
+HEADER = "import math\nimport torch\nimport torch.nn.functional as F\nfrom torch import nn\n"
+_numbers = itertools.count()
+
+
+def census(*words, status=0, **options):
+    command = [BIN / "census", *map(str, words)]
+    done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def code(text):
+    return HEADER + textwrap.dedent(text)
+
+
+def layer(forward, init="", call="x", parameters="dim"):
+    """The source of a class `Layer`, from the bodies of its two methods."""
+
+    def body(text):
+        return textwrap.indent(textwrap.dedent(text).strip(), " " * 8)
+
+    return (
+        f"{HEADER}class Layer(nn.Module):\n    def __init__(self, {parameters}):\n"
+        f"        super().__init__()\n{body(init)}\n"
+        f"    def forward(self, {call}):\n{body(forward)}\n"
+    )
+
+
+def write(root, files):
+    for name, content in files.items():
+        path = root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return root
+
+
+def members_of(report):
+    compared = (m for b in report["buckets"] for c in b["clusters"] for m in c["members"])
+    return [*compared, *report["not_compared"]]
+
+
+def passed(member, part="init"):
+    """The arguments that weren't left at their defaults: Python text, or an array's shape."""
+    return {
+        argument["name"]: argument["value"].get("python")
+        or argument["value"].get("array", {}).get("shape", "tuple")
+        for argument in member["arguments"][part]
+        if argument["origin"] != "ORIGIN_DEFAULT"
+    }
+
+
+def kinds(member):
+    return {finding["kind"].removeprefix("FINDING_KIND_") for finding in member["findings"]}
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 120
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+    return result
+
+
+def children_of(pid):
+    found = []
+    for task in Path(f"/proc/{pid}/task").glob("*/children"):
+        try:
+            found += map(int, task.read_text().split())
+        except (FileNotFoundError, ProcessLookupError):
+            continue
+    return found
+
+
+class Server:
+    def __init__(self, folder, *flags, listen="127.0.0.1:0", environment=None):
+        self.folder = folder
+        folder.mkdir(exist_ok=True)
+        self.log = folder / "log"
+        addresses = ["--listen", listen, "--http", "127.0.0.1:0", "--data", folder / "data"]
+        with self.log.open("a") as log:
+            self.process = subprocess.Popen(
+                [BIN / "census", "serve", *addresses, *map(str, flags)],
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+                env=os.environ | (environment or {}),
+            )
+        ready = [self.process.stdout.readline().split() for _ in range(2)]
+        assert all(ready), self.log.read_text()
+        self.address, self.http = ready[0][1], ready[1][1]
+        self.channel = grpc.insecure_channel(self.address, [("grpc.enable_http_proxy", 0)])
+        self.stub = service_pb2_grpc.CensusServiceStub(self.channel)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.channel.close()
+        self.process.terminate()
+        self.process.communicate()
+
+    def client(self, *words, **options):
+        return census(*words, "--server", self.address, **options)
+
+    def checkout(self, files):
+        return write(self.folder / f"repo{next(_numbers)}", files)
+
+    def examine(self, files, name="Layer", *flags):
+        """Submits a new repository, and returns its members by path."""
+        root = self.checkout(files)
+        archives = [root / path for path in files if not path.endswith((".py", ".ipynb", ".toml"))]
+        done = self.client("submit", root, *archives, "--name", name, "--format=json", *flags)
+        return {
+            source["path"]: member
+            for member in members_of(json.loads(done.stdout))
+            for source in member["sources"]
+            if source["repository"] == root.name
+        }
+
+    def one(self, source, name="Layer", *flags):
+        return self.examine({"model.py": source}, name, *flags)["model.py"]
+
+    def request(self, files, name="Layer", repository=None, **fields):
+        """Uploads the files, and returns a request that submits them."""
+        hashes = {path: hashlib.sha256(text.encode()).hexdigest() for path, text in files.items()}
+        self.stub.UploadFiles(
+            api.UploadFilesRequest(sha256=hashes[path], data=text.encode(), last=True)
+            for path, text in files.items()
+        )
+        message = submission_pb2.Repository(
+            name=repository or f"repo{next(_numbers)}",
+            files=[submission_pb2.File(path=path, sha256=sha) for path, sha in hashes.items()],
+        )
+        return api.SubmitRequest(repositories=[message], names=[name], **fields)
+
+    def submit(self, *args, **fields):
+        return self.stub.Submit(self.request(*args, **fields)).submission.id
+
+    def events(self, submission, cursor=""):
+        return list(self.stub.WatchSubmission(api.WatchSubmissionRequest(id=submission, cursor=cursor)))
+
+    def results(self, submission):
+        return [event.member for event in self.events(submission) if event.HasField("member")]
+
+    def metrics(self):
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with opener.open(f"http://{self.http}/metrics") as response:
+            samples = re.findall(r"^(census_\S+) (\S+)$", response.read().decode(), re.MULTILINE)
+        return {series: float(value) for series, value in samples}
+
+    def count(self, step):
+        """How many children have done this step."""
+        return self.metrics()[f'census_run_seconds_count{{step="{step}"}}']
+
+    def jobs(self):
+        return [job for worker in children_of(self.process.pid) for job in children_of(worker)]

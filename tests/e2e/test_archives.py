@@ -1,0 +1,94 @@
+"""TorchScript and torch.export archives, and the files that are mistaken for them."""
+
+import io
+import zipfile
+
+import onnx
+import pytest
+import torch
+
+from archives import build, exported, saved, scripted, traced
+from harness import layer, write
+
+ATTENTION = layer(
+    """
+    q, k, v = self.qkv(self.norm(x)).unflatten(-1, (3, 2, -1)).permute(2, 0, 3, 1, 4).unbind(0)
+    weights = (q @ k.transpose(-1, -2) * 0.5).float().softmax(-1)
+    return self.out((weights @ v).transpose(1, 2).flatten(2)), weights
+    """,
+    "self.norm, self.qkv, self.out = nn.LayerNorm(dim), nn.Linear(dim, 3 * dim), nn.Linear(dim, dim)",
+)
+
+
+def module(tmp_path, source, dim=8):
+    return build(write(tmp_path, {"made.py": source}) / "made.py", dim)
+
+
+def test_a_class_and_its_archives_share_a_cluster_and_a_family(server, tmp_path):
+    made = module(tmp_path, ATTENTION)
+    # The names mislead on purpose: the content decides.
+    files = {"m.py": ATTENTION, "script.pt2": scripted(made), "export.pt": exported(made, 3, 5, 8, dynamic=True)}
+    found = server.examine(files | {"traced.bin": traced(made, 2, 4, 8), "fixed.pt2": exported(made, 2, 4, 8)})
+    assert [found[path]["form"] for path in files] == ["FORM_CLASS", "FORM_TORCHSCRIPT", "FORM_EXPORTED_PROGRAM"]
+    assert len({member["cluster_id"] for member in found.values()}) == 1
+    assert {found[path]["family"] for path in files} == {found["m.py"]["family"]} != {""}
+    assert found["fixed.pt2"]["no_family_reason"] == "the archive has fixed shapes"
+
+
+def test_an_archive_runs_at_its_own_size_with_its_saved_weights(server, tmp_path):
+    made = module(tmp_path, layer("return self.fc(x) * 0 + self.fc.bias", "self.fc = nn.Linear(dim, 9)"), 48)
+    torch.nn.init.constant_(made.fc.bias, 7)
+    found = server.examine({"a.pt": scripted(made), "b.pt2": exported(made, 2, 4, 48)})
+    assert {(m["bucket"], m["output"]["values"][0]) for m in found.values()} == {("3/float/float32[2,4,48]", 7)}
+
+
+def test_baked_float32_constants_cost_the_family(server, tmp_path):
+    made = module(tmp_path, layer("return x * self.t", "self.register_buffer('t', torch.arange(dim) / 7)"))
+    assert "float32 constants" in server.examine({"a.pt": scripted(made)})["a.pt"]["no_family_reason"]
+
+
+def test_a_scripted_failure_has_its_class_and_the_authors_line(server, tmp_path):
+    source = layer("if x.numel() > 0:\n    raise ValueError('never')\nreturn x")
+    failure = server.examine({"a.pt": scripted(module(tmp_path, source))})["a.pt"]["failure"]
+    assert (failure["exception"], failure["message"]) == ("ValueError", "never")
+    assert "raise" in source.splitlines()[failure["location"]["line"] - 1]
+
+
+def test_an_unknown_operator_is_named(server, tmp_path):
+    library = torch.library.Library("lab", "DEF")
+    library.define("mix(Tensor x) -> Tensor")
+    library.impl("mix", torch.clone, "CompositeExplicitAutograd")
+    made = module(tmp_path, layer("return torch.ops.lab.mix(x)"))
+    for member in server.examine({"a.pt": scripted(made), "b.pt2": exported(made, 2, 4, 8)}).values():
+        assert member["outcome"] == "OUTCOME_INVALID_ARTIFACT"
+        assert "unknown operator lab" in member["failure"]["message"]
+
+
+def inductor_package():
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.writestr("model/archive_format", "pt2")
+        archive.writestr("model/data/aotinductor/model/kernel.wrapper.so", b"\x7fELF")
+    return buffer.getvalue()
+
+
+def legacy_checkpoint():
+    return saved(lambda v, f: torch.save(v, f, _use_new_zipfile_serialization=False), torch.ones(2))
+
+
+@pytest.mark.parametrize(
+    ("make", "said", "instead"),
+    [
+        (lambda: saved(torch.save, torch.nn.Linear(2, 2).state_dict()), "checkpoint", "torch.export.save"),
+        (legacy_checkpoint, "checkpoint", "Python source"),
+        (lambda: onnx.helper.make_model(onnx.helper.make_graph([], "g", [], [])).SerializeToString(), "ONNX", "Python source"),
+        (inductor_package, "AOTInductor", "torch.export.save"),
+        (lambda: b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n", "Git LFS", "git lfs pull"),
+        (lambda: scripted(torch.nn.Linear(8, 8))[:900], "truncated", "again"),
+        (lambda: b"", "empty", "Python source"),
+    ],
+)
+def test_what_is_no_archive_is_told_what_it_is(server, make, said, instead):
+    member = server.examine({"model.pt": make()})["model.pt"]
+    assert member["outcome"] == "OUTCOME_INVALID_ARTIFACT"
+    assert said in member["failure"]["message"] and instead in member["failure"]["message"]

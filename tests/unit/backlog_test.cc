@@ -1,0 +1,84 @@
+#include "server/scheduler/backlog.h"
+
+#include <thread>
+
+#include <gmock/gmock.h>
+
+namespace census {
+namespace {
+
+using testing::ElementsAre;
+using testing::Pair;
+
+Task RunOf(int64_t job, int width) {
+  Task task{.step = Step::kRun, .job_id = job};
+  v1::Array& array = *task.arguments.add_call()->mutable_value()->mutable_array();
+  array.add_shape(width);
+  array.set_dtype("float32");
+  return task;
+}
+
+std::vector<int64_t> Take(Backlog& backlog, size_t count) {
+  std::vector<int64_t> jobs;
+  while (jobs.size() < count) {
+    const std::optional<Task> task = backlog.Pop({}, absl::ZeroDuration());
+    if (!task) break;
+    jobs.push_back(task->job_id);
+  }
+  return jobs;
+}
+
+TEST(Backlog, AThousandJobsInOneBucketDoNotHoldUpAnother) {
+  Backlog backlog({});
+  for (int job = 0; job < 1000; ++job) ASSERT_FALSE(backlog.PushRun(RunOf(job, 8)));
+  ASSERT_FALSE(backlog.PushRun(RunOf(-1, 9)));
+  EXPECT_THAT(Take(backlog, 4), ElementsAre(0, -1, 1, 2));
+}
+
+TEST(Backlog, SubmissionsTakeTurnsAtTheFitAndRunsAreNotStarved) {
+  Backlog backlog({});
+  for (int job = 1; job <= 3; ++job) backlog.Push({.step = Step::kFit, .submission_id = "big", .job_id = job});
+  backlog.Push({.step = Step::kFit, .submission_id = "small", .job_id = 9});
+  ASSERT_FALSE(backlog.PushRun(RunOf(20, 8)));
+  EXPECT_THAT(Take(backlog, 9), ElementsAre(1, 20, 9, 2, 3));
+}
+
+TEST(Backlog, AFullBucketHandsBackItsOldestRun) {
+  Backlog backlog({.bucket_capacity = 2});
+  ASSERT_FALSE(backlog.PushRun(RunOf(1, 8)));
+  ASSERT_FALSE(backlog.PushRun(RunOf(2, 8)));
+  EXPECT_EQ(backlog.PushRun(RunOf(3, 8)).value_or(Task()).job_id, 1);
+  EXPECT_THAT(backlog.Levels().waiting_by_bucket, ElementsAre(Pair("1/float/float32", 2)));
+  EXPECT_THAT(Take(backlog, 9), ElementsAre(2, 3));
+}
+
+TEST(Backlog, RefusesSubmissionsOnlyWhileFull) {
+  Backlog backlog({.max_fits = 1});
+  backlog.Push({.step = Step::kFit});
+  EXPECT_TRUE(absl::IsResourceExhausted(backlog.CheckRoom()));
+  Take(backlog, 1);
+  EXPECT_TRUE(backlog.CheckRoom().ok());
+}
+
+TEST(Backlog, ATaskWhoseWorkIsInFlightReturnsAfterIt) {
+  Backlog backlog({});
+  EXPECT_TRUE(backlog.Claim("work", RunOf(1, 8)));
+  EXPECT_FALSE(backlog.Claim("work", RunOf(2, 8)));
+  EXPECT_THAT(Take(backlog, 9), ElementsAre());
+  backlog.Release("work");
+  EXPECT_THAT(Take(backlog, 9), ElementsAre(2));
+}
+
+TEST(Backlog, AStopWakesAWaitingWorker) {
+  Backlog backlog({});
+  const std::jthread worker([&](const std::stop_token& stop) { EXPECT_FALSE(backlog.Pop(stop, absl::InfiniteDuration())); });
+}
+
+TEST(Metrics, BucketLabelsAreCapped) {
+  Metrics::Levels levels;
+  for (size_t i = 0; i < Metrics::kMaxBucketLabels + 5; ++i) levels.waiting_by_bucket[std::to_string(i)] = 2;
+  EXPECT_THAT(Metrics().Render(levels), testing::HasSubstr("census_queue_depth{bucket=\"other\"} 10\n"));
+}
+
+}  // namespace
+}  // namespace census

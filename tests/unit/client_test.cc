@@ -1,0 +1,99 @@
+#include <gmock/gmock.h>
+
+#include "client/bundle.h"
+#include "client/config.h"
+#include "client/config_text.h"
+#include "client/document.h"
+#include "client/errors.h"
+#include "client/licence.h"
+#include "client/words.h"
+#include "server/core/arguments.h"
+#include "tests/unit/scratch_test.h"
+#include "tests/unit/text_proto.h"
+
+namespace census::client {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+class ClientTest : public ScratchTest {
+ protected:
+  static std::vector<std::string> Uploaded(const fs::path& path) {
+    const Bundle bundle = Collect({.paths = {path}, .all = true});
+    std::vector<std::string> paths;
+    for (const v1::File& file : bundle.repositories.at(0).files()) paths.push_back(file.path());
+    return paths;
+  }
+
+  auto Reading(std::string_view text) const {
+    return [file = Write("census.toml", text)] { ReadConfig(file); };
+  }
+};
+
+TEST_F(ClientTest, UploadsOnlyTheRepositorysOwnSources) {
+  for (const char* name : {"repo/a.py", "repo/b.ipynb", "repo/notes.txt", "repo/weights.pt", "repo/out/c.py", "repo/sub/d.py", "repo/sub/scratch.py",
+                           "repo/env/pyvenv.cfg", "repo/env/e.py", "repo/.ipynb_checkpoints/b.ipynb", "elsewhere/secret.py"}) {
+    Write(name);
+  }
+  Write("repo/.gitignore", "out/\r\n");
+  Write("repo/sub/.gitignore", "*.py\n!d.py\n");
+  fs::create_symlink(folder_ / "elsewhere/secret.py", folder_ / "repo/leaves.py");
+  fs::create_directory_symlink(folder_ / "elsewhere", folder_ / "repo/away");
+  fs::create_directory_symlink("..", folder_ / "repo/sub/loop");
+  fs::create_symlink("a.py", folder_ / "repo/stays.py");
+  EXPECT_THAT(Uploaded(folder_ / "repo"), ElementsAre("a.py", "b.ipynb", "stays.py", "sub/d.py"));
+}
+
+TEST_F(ClientTest, AFileBringsOnlyWhatItImports) {
+  Write("ops/kernels.py", "import helper\n");
+  Write("helper.py");
+  Write("unrelated.py");
+  EXPECT_THAT(Uploaded(Write("model.py", "from ops import (\n    kernels,\n)\n")), ElementsAre("helper.py", "model.py", "ops/kernels.py"));
+}
+
+TEST_F(ClientTest, FoldersOfOneNameStayTwoRepositories) {
+  const Bundle bundle = Collect({.paths = {Write("a/code/m.py").parent_path(), Write("b/code/m.py").parent_path()}, .all = true});
+  EXPECT_EQ(bundle.repositories.at(0).name(), "a/code");
+  EXPECT_EQ(bundle.repositories.at(1).name(), "b/code");
+}
+
+TEST_F(ClientTest, RecognisesALicenceAcrossLineBreaks) {
+  Write("LICENSE.txt", "      Apache License\n   Version 2.0, January 2004");
+  EXPECT_EQ(DetectLicence(folder_), "Apache-2.0");
+}
+
+TEST_F(ClientTest, ATypoGetsItsLineAndTheNearestKey) {
+  EXPECT_THAT(Reading("[[implementation]]\nsymbol = 'A'\nlicense = 'MIT'\n"),
+              ThrowsMessage<Error>(AllOf(HasSubstr("census.toml:3:"), HasSubstr("Did you mean 'licence'?"))));
+  EXPECT_THAT(Reading("[[implementation]]\nsymbol = 'A'\ncall.x = { shap = [2] }\n"), ThrowsMessage<Error>(HasSubstr("Did you mean 'shape'?")));
+  EXPECT_THAT(Reading("version = 2"), ThrowsMessage<Error>(HasSubstr("version = 1")));
+}
+
+TEST_F(ClientTest, WrittenArgumentsReadBackTheSameAndInOrder) {
+  const auto member = Parse<v1::Member>(R"pb(
+    arguments {
+      init { name: "z" value { python: "1e-05" } }
+      init { name: "mode" value { python: "'a \"b\"'" } }
+      init { name: "flag" value { python: "False" } }
+      init { name: "scale" value { python: "2.0" } }
+      init { name: "config" value { python: "Config(a=8, b='c')" } }
+      call { name: "*" value { tuple { items { array { shape: [ 2, 3 ] dtype: "int64" } } items { python: "None" } } } }
+    }
+  )pb");
+  const Config config = ReadConfig(Write("census.toml", DeclarationText(member, Parse<v1::Source>("symbol: 'A'"))));
+  EXPECT_EQ(ArgumentsIdentity(config.implementations.at(0).declaration.arguments()), ArgumentsIdentity(member.arguments()));
+}
+
+TEST(Document, UserTextSteersNeitherATerminalNorMarkdown) {
+  EXPECT_EQ(Printable("a\x1b[2Jb\u009bé"), "a\\x1b[2Jb\\x9bé");
+  const Document markdown(Format::kMarkdown);
+  EXPECT_EQ(markdown.Plain("<b>[x](y)"), R"(\<b\>\[x\](y))");
+  EXPECT_EQ(markdown.Code("a`b"), "`` a`b ``");
+}
+
+}  // namespace
+}  // namespace census::client
