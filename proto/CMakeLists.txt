@@ -16,3 +16,5 @@ protobuf_generate(TARGET census_service IMPORT_DIRS ${CMAKE_CURRENT_SOURCE_DIR} 
   GENERATE_EXTENSIONS .grpc.pb.h .grpc.pb.cc
   PLUGIN "protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>")
 target_link_libraries(census_service PUBLIC census_messages gRPC::grpc++)
+
+add_proto_library(grpc_health grpc/health/v1/health.proto)

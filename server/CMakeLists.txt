@@ -33,7 +33,7 @@ add_library(census_scheduler STATIC
 target_link_libraries(census_scheduler PUBLIC census_store census_metrics spdlog::spdlog)
 
 add_library(census_api STATIC api/grpc_server.cc api/handlers.cc api/paging.cc api/validation.cc)
-target_link_libraries(census_api PUBLIC census_scheduler PRIVATE gRPC::grpc++_reflection)
+target_link_libraries(census_api PUBLIC census_scheduler PRIVATE gRPC::grpc++_reflection grpc_health)
 target_compile_definitions(census_api PUBLIC CENSUS_VERSION="${PROJECT_VERSION}")
 
 add_executable(censusd flags.cc logging.cc main.cc web/http_server.cc)

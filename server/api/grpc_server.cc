@@ -7,6 +7,7 @@
 #include <grpcpp/grpcpp.h>
 
 #include "census/v1/service.grpc.pb.h"
+#include "grpc/health/v1/health.pb.h"
 #include "server/core/limits.h"
 
 namespace census {
@@ -34,6 +35,8 @@ class Service final : public v1::CensusService::Service, public GrpcServer {
 
   absl::Status Listen(const std::string& address) {
     grpc::EnableDefaultHealthCheckService(true);
+    // Links in its descriptor, for reflection.
+    google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     int port = 0;
     server_ = grpc::ServerBuilder()

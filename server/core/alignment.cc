@@ -90,7 +90,7 @@ class Side {
   }
 
   bool IsMultiple(const wire::Moments& a, const wire::Moments& b, double factor) const {
-    return a.non_finite_share() == b.non_finite_share() &&
+    return a.is_boolean() == b.is_boolean() && a.non_finite_share() == b.non_finite_share() &&
            AreClose(factor * a.mean(), b.mean(), b.root_mean_square()) &&
            AreClose(factor * a.mean_magnitude(), b.mean_magnitude(), b.root_mean_square());
   }

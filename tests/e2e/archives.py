@@ -31,4 +31,6 @@ def traced(module, *shape):
 
 def exported(module, *shape, dynamic=False):
     axes = [dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC)] if dynamic else None
-    return saved(torch.export.save, torch.export.export(module, (torch.ones(shape),), dynamic_shapes=axes))
+    return saved(
+        torch.export.save, torch.export.export(module, (torch.ones(shape),), dynamic_shapes=axes)
+    )

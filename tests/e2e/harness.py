@@ -156,7 +156,9 @@ class Server:
         return self.stub.Submit(self.request(*args, **fields)).submission.id
 
     def events(self, submission, cursor=""):
-        return list(self.stub.WatchSubmission(api.WatchSubmissionRequest(id=submission, cursor=cursor)))
+        return list(
+            self.stub.WatchSubmission(api.WatchSubmissionRequest(id=submission, cursor=cursor))
+        )
 
     def results(self, submission):
         return [event.member for event in self.events(submission) if event.HasField("member")]

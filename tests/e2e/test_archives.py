@@ -27,24 +27,42 @@ def module(tmp_path, source, dim=8):
 def test_a_class_and_its_archives_share_a_cluster_and_a_family(server, tmp_path):
     made = module(tmp_path, ATTENTION)
     # The names mislead on purpose: the content decides.
-    files = {"m.py": ATTENTION, "script.pt2": scripted(made), "export.pt": exported(made, 3, 5, 8, dynamic=True)}
-    found = server.examine(files | {"traced.bin": traced(made, 2, 4, 8), "fixed.pt2": exported(made, 2, 4, 8)})
-    assert [found[path]["form"] for path in files] == ["FORM_CLASS", "FORM_TORCHSCRIPT", "FORM_EXPORTED_PROGRAM"]
+    files = {
+        "m.py": ATTENTION,
+        "script.pt2": scripted(made),
+        "export.pt": exported(made, 3, 5, 8, dynamic=True),
+    }
+    found = server.examine(
+        files | {"traced.bin": traced(made, 2, 4, 8), "fixed.pt2": exported(made, 2, 4, 8)}
+    )
+    assert [found[path]["form"] for path in files] == [
+        "FORM_CLASS",
+        "FORM_TORCHSCRIPT",
+        "FORM_EXPORTED_PROGRAM",
+    ]
     assert len({member["cluster_id"] for member in found.values()}) == 1
     assert {found[path]["family"] for path in files} == {found["m.py"]["family"]} != {""}
     assert found["fixed.pt2"]["no_family_reason"] == "the archive has fixed shapes"
 
 
 def test_an_archive_runs_at_its_own_size_with_its_saved_weights(server, tmp_path):
-    made = module(tmp_path, layer("return self.fc(x) * 0 + self.fc.bias", "self.fc = nn.Linear(dim, 9)"), 48)
+    made = module(
+        tmp_path, layer("return self.fc(x) * 0 + self.fc.bias", "self.fc = nn.Linear(dim, 9)"), 48
+    )
     torch.nn.init.constant_(made.fc.bias, 7)
     found = server.examine({"a.pt": scripted(made), "b.pt2": exported(made, 2, 4, 48)})
-    assert {(m["bucket"], m["output"]["values"][0]) for m in found.values()} == {("3/float/float32[2,4,48]", 7)}
+    assert {(m["bucket"], m["output"]["values"][0]) for m in found.values()} == {
+        ("3/float/float32[2,4,48]", 7)
+    }
 
 
 def test_baked_float32_constants_cost_the_family(server, tmp_path):
-    made = module(tmp_path, layer("return x * self.t", "self.register_buffer('t', torch.arange(dim) / 7)"))
-    assert "float32 constants" in server.examine({"a.pt": scripted(made)})["a.pt"]["no_family_reason"]
+    made = module(
+        tmp_path, layer("return x * self.t", "self.register_buffer('t', torch.arange(dim) / 7)")
+    )
+    assert (
+        "float32 constants" in server.examine({"a.pt": scripted(made)})["a.pt"]["no_family_reason"]
+    )
 
 
 def test_a_scripted_failure_has_its_class_and_the_authors_line(server, tmp_path):
@@ -59,7 +77,9 @@ def test_an_unknown_operator_is_named(server, tmp_path):
     library.define("mix(Tensor x) -> Tensor")
     library.impl("mix", torch.clone, "CompositeExplicitAutograd")
     made = module(tmp_path, layer("return torch.ops.lab.mix(x)"))
-    for member in server.examine({"a.pt": scripted(made), "b.pt2": exported(made, 2, 4, 8)}).values():
+    for member in server.examine(
+        {"a.pt": scripted(made), "b.pt2": exported(made, 2, 4, 8)}
+    ).values():
         assert member["outcome"] == "OUTCOME_INVALID_ARTIFACT"
         assert "unknown operator lab" in member["failure"]["message"]
 
@@ -79,11 +99,25 @@ def legacy_checkpoint():
 @pytest.mark.parametrize(
     ("make", "said", "instead"),
     [
-        (lambda: saved(torch.save, torch.nn.Linear(2, 2).state_dict()), "checkpoint", "torch.export.save"),
+        (
+            lambda: saved(torch.save, torch.nn.Linear(2, 2).state_dict()),
+            "checkpoint",
+            "torch.export.save",
+        ),
         (legacy_checkpoint, "checkpoint", "Python source"),
-        (lambda: onnx.helper.make_model(onnx.helper.make_graph([], "g", [], [])).SerializeToString(), "ONNX", "Python source"),
+        (
+            lambda: onnx.helper.make_model(
+                onnx.helper.make_graph([], "g", [], [])
+            ).SerializeToString(),
+            "ONNX",
+            "Python source",
+        ),
         (inductor_package, "AOTInductor", "torch.export.save"),
-        (lambda: b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n", "Git LFS", "git lfs pull"),
+        (
+            lambda: b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n",
+            "Git LFS",
+            "git lfs pull",
+        ),
         (lambda: scripted(torch.nn.Linear(8, 8))[:900], "truncated", "again"),
         (lambda: b"", "empty", "Python source"),
     ],

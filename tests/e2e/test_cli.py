@@ -14,8 +14,17 @@ from harness import BIN, CHECKOUT, census, children_of, code, eventually, layer,
 
 def test_run_reports_every_element_and_keeps_nothing(tmp_path, tmp_path_factory):
     temporary = tmp_path_factory.mktemp("t")
-    extra = write(tmp_path / "extra", {"bad.py": layer("raise KeyError('k')").replace("Layer", "Attention")})
-    done = census("run", CHECKOUT / "examples/attention", extra, "--name", "Attention", env=os.environ | {"TMPDIR": str(temporary)})
+    extra = write(
+        tmp_path / "extra", {"bad.py": layer("raise KeyError('k')").replace("Layer", "Attention")}
+    )
+    done = census(
+        "run",
+        CHECKOUT / "examples/attention",
+        extra,
+        "--name",
+        "Attention",
+        env=os.environ | {"TMPDIR": str(temporary)},
+    )
     text = " ".join(done.stdout.split())
     for pattern in [
         r"^Attention =+ 12 implementations, 11 outputs, 9 computations",
@@ -38,8 +47,12 @@ def test_run_reports_every_element_and_keeps_nothing(tmp_path, tmp_path_factory)
 def test_a_killed_client_takes_its_private_server_along(tmp_path, tmp_path_factory):
     temporary = tmp_path_factory.mktemp("t")
     write(tmp_path, {"m.py": layer("while True:\n    pass")})
-    client = subprocess.Popen([BIN / "census", "run", "m.py", "--name=Layer"], env=os.environ | {"TMPDIR": str(temporary)})
-    eventually(lambda: [j for s in children_of(client.pid) for w in children_of(s) for j in children_of(w)])
+    client = subprocess.Popen(
+        [BIN / "census", "run", "m.py", "--name=Layer"], env=os.environ | {"TMPDIR": str(temporary)}
+    )
+    eventually(
+        lambda: [j for s in children_of(client.pid) for w in children_of(s) for j in children_of(w)]
+    )
     client.kill()
     client.wait()
     eventually(lambda: not list(temporary.iterdir()))
@@ -68,8 +81,15 @@ def test_all_takes_modules_and_tensor_functions(server):
         def untyped(x): return F.relu(x)
         def parse(path): return open(path).read().split()
     """
-    done = server.client("submit", server.checkout({"m.py": code(source)}), "--all", "--format=json")
-    assert [c["name"] for c in json.loads(done.stdout)["censuses"]] == ["Base", "Derived", "typed", "untyped"]
+    done = server.client(
+        "submit", server.checkout({"m.py": code(source)}), "--all", "--format=json"
+    )
+    assert [c["name"] for c in json.loads(done.stdout)["censuses"]] == [
+        "Base",
+        "Derived",
+        "typed",
+        "untyped",
+    ]
 
 
 def test_an_unknown_name_suggests_near_ones_and_keeps_the_rest(server):
@@ -81,7 +101,14 @@ def test_an_unknown_name_suggests_near_ones_and_keeps_the_rest(server):
 
 def test_the_bar_shows_on_a_terminal(server):
     controller, terminal = pty.openpty()
-    command = [BIN / "census", "submit", server.checkout({"m.py": layer("return x")}), "--name=Layer", "--server", server.address]
+    command = [
+        BIN / "census",
+        "submit",
+        server.checkout({"m.py": layer("return x")}),
+        "--name=Layer",
+        "--server",
+        server.address,
+    ]
     subprocess.run(command, stdout=subprocess.DEVNULL, stderr=terminal, check=True)
     assert b"of 1 examined" in os.read(controller, 65536)
 

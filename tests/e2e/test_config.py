@@ -6,7 +6,11 @@ from pathlib import Path
 
 from harness import census, layer, members_of, passed, write
 
-MODEL = layer("return self.fc(x) * self.heads", "self.fc, self.heads = nn.Linear(dim, dim, bias), heads", parameters="dim, heads=8, bias=True")
+MODEL = layer(
+    "return self.fc(x) * self.heads",
+    "self.fc, self.heads = nn.Linear(dim, dim, bias), heads",
+    parameters="dim, heads=8, bias=True",
+)
 
 
 def declared(server, lines, source=MODEL):
@@ -26,8 +30,14 @@ def test_a_declared_shape_sets_the_sizes(server):
 
 
 def test_a_declared_config_is_completed(server):
-    source = layer("return self.fc(x) * self.k", "self.fc, self.k = nn.Linear(c.d_model, c.d_model), c.k", parameters="c")
-    assert passed(declared(server, "init.c = { config = { k = 0.25 } }", source)) == {"c": "Config(d_model=8, k=0.25)"}
+    source = layer(
+        "return self.fc(x) * self.k",
+        "self.fc, self.k = nn.Linear(c.d_model, c.d_model), c.k",
+        parameters="c",
+    )
+    assert passed(declared(server, "init.c = { config = { k = 0.25 } }", source)) == {
+        "c": "Config(k=0.25, d_model=8)"
+    }
 
 
 def test_a_wrong_argument_name_is_the_members_failure(server):
@@ -35,7 +45,11 @@ def test_a_wrong_argument_name_is_the_members_failure(server):
 
 
 def test_the_suggested_lines_are_a_config_that_can_be_mended(server):
-    source = layer("return x", "assert secret * 3 == 3 * 41 + 1e-9 * 0, 'no'".replace("3 * 41", "int('1' + '23')"), parameters="secret")
+    source = layer(
+        "return x",
+        "assert secret * 3 == int('1' + '23'), 'no'",
+        parameters="secret",
+    )
     root = server.checkout({"m.py": source.replace("Layer", "Picky")})
     report = server.client("submit", root, "--name=Picky").stdout
     assert "raised at construct: AssertionError: no" in report and "m.py:8: assert secret" in report
@@ -43,7 +57,9 @@ def test_the_suggested_lines_are_a_config_that_can_be_mended(server):
     [suspect] = [line for line in lines if "the failing line depends on this" in line]
     assert "init.secret" in suspect
     write(root, {"census.toml": "\n".join(lines).replace(suspect, "init.secret = 41")})
-    assert json.loads(server.client("submit", root, "--format=json", "--name=Picky").stdout)["buckets"]
+    assert json.loads(server.client("submit", root, "--format=json", "--name=Picky").stdout)[
+        "buckets"
+    ]
 
 
 def test_init_writes_what_was_fitted_and_keeps_what_is_there(server, tmp_path):
@@ -63,12 +79,19 @@ def test_init_writes_what_was_fitted_and_keeps_what_is_there(server, tmp_path):
 
 
 def test_a_missing_file_is_reported_with_its_line(tmp_path):
-    write(tmp_path, {"m.py": MODEL, "census.toml": '\n[[implementation]]\nsymbol = "Layer"\npath = "gone.py"'})
+    write(
+        tmp_path,
+        {"m.py": MODEL, "census.toml": '\n[[implementation]]\nsymbol = "Layer"\npath = "gone.py"'},
+    )
     assert "census.toml:2: there is no file 'gone.py'" in census("run", status=2).stderr
 
 
 def test_commit_branch_and_licence_come_from_the_checkout(server):
-    files = {"models/m.py": MODEL.replace("Layer", "Tracked"), ".gitignore": "models/\n", "LICENSE": "Permission is hereby granted, free of charge"}
+    files = {
+        "models/m.py": MODEL.replace("Layer", "Tracked"),
+        ".gitignore": "models/\n",
+        "LICENSE": "Permission is hereby granted, free of charge",
+    }
     root = server.checkout(files)
 
     def git(*words):
@@ -78,6 +101,12 @@ def test_commit_branch_and_licence_come_from_the_checkout(server):
     git("init", "-b", "trunk")
     git("add", "--force", ".")
     git("commit", "-m", "first")
-    [member] = members_of(json.loads(server.client("submit", root, "--name=Tracked", "--format=json").stdout))
+    [member] = members_of(
+        json.loads(server.client("submit", root, "--name=Tracked", "--format=json").stdout)
+    )
     [source] = member["sources"]
-    assert (source["commit"], source["ref"], source["licence"]) == (git("rev-parse", "HEAD"), "trunk", "MIT")
+    assert (source["commit"], source["ref"], source["licence"]) == (
+        git("rev-parse", "HEAD"),
+        "trunk",
+        "MIT",
+    )

@@ -12,10 +12,10 @@ from harness import Server, census, layer, write
 ROTARY = layer(
     """
     angles = torch.outer(torch.arange(x.size(1)), 100 ** -torch.linspace(0, 1, x.size(2) // 2))
-    x = self.fc(x)
+    x = self.fc(x).tanh()
     a, b = x.chunk(2, -1)
     turned = torch.cat([a * angles.cos() - b * angles.sin(), b * angles.cos() + a * angles.sin()], -1)
-    return turned @ turned.mT
+    return turned + x
     """,
     "self.fc = nn.Linear(dim, dim)",
 )
@@ -43,10 +43,34 @@ LIVE = changed(FUSED, "v, mask)", "v, mask, self.dropout)")
 BUGS = {
     "scaled by the model's width": (PACKED, BY_WIDTH, "different", "math.sqrt", "math.sqrt"),
     "the same, against the fused kernel": (FUSED, BY_WIDTH, "different", "scaled_dot", "math.sqrt"),
-    "mask polarity": (PACKED, changed(PACKED, "~mask", "mask"), "the same except on masks", "masked_fill", "masked_fill"),
-    "rotary conventions": (ROTARY, changed(ROTARY, "x.chunk(2, -1)", "x[..., ::2], x[..., 1::2]"), "different", "turned =", "turned ="),
-    "tanh against erf GELU": (FEED_FORWARD, changed(FEED_FORWARD, "gelu(hidden", "gelu(hidden, approximate='tanh'"), "different", "gelu", "gelu"),
-    "epsilon outside the root": (RMS_NORM, changed(RMS_NORM, "(square + 1e-6).sqrt()", "(square.sqrt() + 1e-6)"), "different", "1e-6", "1e-6"),
+    "mask polarity": (
+        PACKED,
+        changed(PACKED, "~mask", "mask"),
+        "the same except on masks",
+        "masked_fill",
+        "masked_fill",
+    ),
+    "rotary conventions": (
+        ROTARY,
+        changed(ROTARY, "x.chunk(2, -1)", "x[..., ::2], x[..., 1::2]"),
+        "different",
+        "turned =",
+        "turned =",
+    ),
+    "tanh against erf GELU": (
+        FEED_FORWARD,
+        changed(FEED_FORWARD, "gelu(hidden", "gelu(hidden, approximate='tanh'"),
+        "different",
+        "gelu",
+        "gelu",
+    ),
+    "epsilon outside the root": (
+        RMS_NORM,
+        changed(RMS_NORM, "(square + 1e-6).sqrt()", "(square.sqrt() + 1e-6)"),
+        "different",
+        "1e-6",
+        "1e-6",
+    ),
     "one plus weight": (
         RMS_NORM,
         changed(changed(RMS_NORM, "* self.weight", "* (1 + self.weight)"), "ones", "zeros"),
@@ -54,27 +78,72 @@ BUGS = {
         "* self.weight",
         "1 + self.weight",
     ),
-    "dropout in the fused kernel": (FUSED, changed(LIVE, "dropout=0.0", "dropout=0.1"), "different", "scaled_dot", "self.dropout)"),
-    "the same, with a rate of zero by default": (FUSED, LIVE, "the same except on dropout", "scaled_dot", "self.dropout)"),
+    "dropout in the fused kernel": (
+        FUSED,
+        changed(LIVE, "dropout=0.0", "dropout=0.1"),
+        "different",
+        "scaled_dot",
+        "self.dropout)",
+    ),
+    "the same, with a rate of zero by default": (
+        FUSED,
+        LIVE,
+        "the same except on dropout",
+        "scaled_dot",
+        "self.dropout)",
+    ),
     "unbiased variance": (LAYER_NORM, UNBIASED, "different", "self.norm(x)", "x.var("),
-    "a fully masked row": (PACKED, changed(PACKED, "-math.inf", "-1e9"), "the same except on masks", "-math.inf", "-1e9"),
-    "heads merged without a transpose": (PACKED, changed(PACKED, "mixed.transpose(1, 2)", "mixed"), "different", "merged =", "merged ="),
-    "clamped scores": (PACKED, changed(PACKED, "scores.softmax", "scores.clamp(-30, 30).softmax"), "the same except on extreme scales", "softmax", "clamp"),
+    "a fully masked row": (
+        PACKED,
+        changed(PACKED, "-math.inf", "-1e9"),
+        "the same except on masks",
+        "-math.inf",
+        "-1e9",
+    ),
+    "heads merged without a transpose": (
+        PACKED,
+        changed(PACKED, "mixed.transpose(1, 2)", "mixed"),
+        "different",
+        "merged =",
+        "merged =",
+    ),
+    "clamped scores": (
+        PACKED,
+        changed(PACKED, "scores.softmax", "scores.clamp(-30, 30).softmax"),
+        "the same except on extreme scales, masks",
+        "softmax",
+        "clamp",
+    ),
     "a window": (
         PACKED,
-        changed(PACKED, "scores.softmax", "(scores - torch.ones_like(scores).triu(9) * 1e9).softmax"),
+        changed(
+            PACKED, "scores.softmax", "(scores - torch.ones_like(scores).triu(9) * 1e9).softmax"
+        ),
         "the same except on long sequences",
         "softmax",
         "triu",
     ),
-    "scaled by the number of heads": (PACKED, changed(PACKED, "math.sqrt(q.size(-1))", "self.heads"), "the same except on other sizes", "math.sqrt", "/ self.heads"),
+    "scaled by the number of heads": (
+        PACKED,
+        changed(PACKED, "math.sqrt(q.size(-1))", "self.heads"),
+        "the same except on other sizes",
+        "math.sqrt",
+        "/ self.heads",
+    ),
 }
 
 
 def diff(server, a, b, status=1):
-    names = [f"{side}.py" if isinstance(given, str) else f"{side}.pt" for side, given in (("a", a), ("b", b))]
+    names = [
+        f"{side}.py" if isinstance(given, str) else f"{side}.pt"
+        for side, given in (("a", a), ("b", b))
+    ]
     write(Path.cwd(), dict(zip(names, (a, b), strict=True)))
-    return json.loads(server.client("diff", *(f"{name}:Layer" for name in names), "--format=json", status=status).stdout)
+    return json.loads(
+        server.client(
+            "diff", *(f"{name}:Layer" for name in names), "--format=json", status=status
+        ).stdout
+    )
 
 
 def line_at(found, side):
@@ -91,12 +160,24 @@ def test_the_verdict_and_the_culprit(server, bug):
 
 
 def test_the_size_of_a_difference(server):
-    assert 1e-5 < diff(server, *BUGS["tanh against erf GELU"][:2])["difference"]["largest_absolute_gap"] < 5e-4
-    assert "NaN or infinite only in A" in diff(server, *BUGS["a fully masked row"][:2])["difference"]["mismatch"]
+    assert (
+        1e-5
+        < diff(server, *BUGS["tanh against erf GELU"][:2])["difference"]["largest_absolute_gap"]
+        < 5e-4
+    )
+    assert (
+        "NaN or infinite only in A"
+        in diff(server, *BUGS["a fully masked row"][:2])["difference"]["mismatch"]
+    )
 
 
 def test_the_same_is_status_0(server):
-    assert diff(server, PACKED, changed(FUSED, "v, mask)", "v)").replace(", mask=None", ""), status=0)["verdict"] == "VERDICT_SAME"
+    assert (
+        diff(server, PACKED, changed(FUSED, "v, mask)", "v)").replace(", mask=None", ""), status=0)[
+            "verdict"
+        ]
+        == "VERDICT_SAME"
+    )
 
 
 @pytest.mark.parametrize(
@@ -104,7 +185,11 @@ def test_the_same_is_status_0(server):
     [
         ("3 * dim)", "3 * dim, bias=False)", "SAME_APART_FROM_BIASES"),
         ("q, k, v =", "k, v, q =", "SAME_APART_FROM_PACKING"),
-        ("(3, self.heads, -1)).permute(2, 0, 3,", "(self.heads, 3, -1)).permute(3, 0, 2,", "SAME_APART_FROM_PACKING"),
+        (
+            "(3, self.heads, -1)).permute(2, 0, 3,",
+            "(self.heads, 3, -1)).permute(3, 0, 2,",
+            "SAME_APART_FROM_PACKING",
+        ),
         ("return self.out(merged)", "return self.out(merged), scores", "SAME_EXCEPT"),
         ("return self.out(merged)", "return 1 / 0", "INCONCLUSIVE"),
         ("x, mask=None", "x, y, mask=None", "INCONCLUSIVE"),
@@ -118,7 +203,12 @@ def test_graded_verdicts(server, old, new, verdict):
 
 @pytest.mark.parametrize(
     ("ending", "relation", "value"),
-    [(" * 0.5", "FACTOR", 0.5), (" - 3", "OFFSET", -3), (".flip(-1)", "PERMUTATION", 0), (".mT", "PERMUTATION", 0)],
+    [
+        (" * 0.5", "FACTOR", 0.5),
+        (" - 3", "OFFSET", -3),
+        (".flip(-1)", "PERMUTATION", 0),
+        (".mT", "PERMUTATION", 0),
+    ],
 )
 def test_relations(server, ending, relation, value):
     found = diff(server, PACKED, changed(PACKED, "self.out(merged)", f"self.out(merged){ending}"))
@@ -137,7 +227,10 @@ def test_one_network_on_two_kernel_sets_is_the_same(tmp_path):
         assert "spans 2 profiles" in server.client("show", "Layer").stdout
 
 
-DROPS = layer("x = self.fc(x)\nx = self.drop(x)\nreturn x.sin()", "self.fc, self.drop = nn.Linear(dim, dim), nn.Dropout(0.5)")
+DROPS = layer(
+    "x = self.fc(x)\nx = self.drop(x)\nreturn x.sin()",
+    "self.fc, self.drop = nn.Linear(dim, dim), nn.Dropout(0.5)",
+)
 
 
 def test_an_archive_traced_in_training_mode_is_stochastic(server, tmp_path):
@@ -162,4 +255,6 @@ def test_the_text_names_both_lines_and_a_private_server_is_enough(tmp_path):
 
 def test_an_unknown_symbol_is_bad_input(server, tmp_path):
     write(tmp_path, {"m.py": PACKED})
-    assert "Did you mean Layer?" in server.client("diff", "m.py:Layer", "m.py:Layr", status=2).stderr
+    assert (
+        "Did you mean Layer?" in server.client("diff", "m.py:Layer", "m.py:Layr", status=2).stderr
+    )

@@ -8,20 +8,45 @@ from attention import FUSED, PACKED, changed
 from harness import BIN, CHECKOUT, Server, code, layer, members_of
 
 LINEAR = layer("return self.fc(x)", "self.fc = nn.Linear(dim, 2 * dim)")
-IN_OUT = "self.w, self.b = nn.Parameter(torch.randn(dim, 2 * dim)), nn.Parameter(torch.zeros(2 * dim))"
+IN_OUT = (
+    "self.w, self.b = nn.Parameter(torch.randn(dim, 2 * dim)), nn.Parameter(torch.zeros(2 * dim))"
+)
 
 SAME = {
     "fused kernel and separate projections": (PACKED, FUSED),
     "in place and without gradients": (
         PACKED,
-        changed(changed(PACKED, "scores = scores / ", "scores /= "), "    def forward", "    @torch.no_grad()\n    def forward"),
+        changed(
+            changed(PACKED, "scores = scores / ", "scores /= "),
+            "    def forward",
+            "    @torch.no_grad()\n    def forward",
+        ),
     ),
-    "casts to float32": (PACKED, changed(PACKED, "scores.softmax(-1)", "scores.float().softmax(-1, dtype=torch.float32).to(v.dtype)")),
-    "values before weights": (PACKED, changed(PACKED, "scores.softmax(-1) @ v", "(v.mT @ scores.softmax(-1).mT).mT")),
+    "casts to float32": (
+        PACKED,
+        changed(
+            PACKED,
+            "scores.softmax(-1)",
+            "scores.float().softmax(-1, dtype=torch.float32).to(v.dtype)",
+        ),
+    ),
+    "values before weights": (
+        PACKED,
+        changed(PACKED, "scores.softmax(-1) @ v", "(v.mT @ scores.softmax(-1).mT).mT"),
+    ),
     "weight stored as [in, out]": (LINEAR, layer("return self.b + x @ self.w", IN_OUT)),
-    "the same by einsum": (LINEAR, layer("return torch.einsum('io,bni->bno', self.w, x) + self.b", IN_OUT)),
-    "the same through a copy": (LINEAR, layer("return F.linear(x, self.w.t().contiguous(), self.b)", IN_OUT)),
-    "a float32 literal": (layer("return x * 0.1"), layer("return x * torch.tensor([0.1], dtype=torch.float32)")),
+    "the same by einsum": (
+        LINEAR,
+        layer("return torch.einsum('io,bni->bno', self.w, x) + self.b", IN_OUT),
+    ),
+    "the same through a copy": (
+        LINEAR,
+        layer("return F.linear(x, self.w.t().contiguous(), self.b)", IN_OUT),
+    ),
+    "a float32 literal": (
+        layer("return x * 0.1"),
+        layer("return x * torch.tensor([0.1], dtype=torch.float32)"),
+    ),
 }
 
 
@@ -32,7 +57,13 @@ def test_one_family(server, case):
 
 
 def test_each_core_probe_sees_a_difference_of_its_own(server):
-    bodies = ["x", "x + 1e-4", "x.clamp(-20, 20)", "x * (x.abs().max() > 0.1)", "x * (x.size(1) < 30)"]
+    bodies = [
+        "x",
+        "x + 1e-4",
+        "x.clamp(-20, 20)",
+        "x * (x.abs().max() > 0.1)",
+        "x * (x.size(1) < 30)",
+    ]
     found = server.examine({f"{i}.py": layer(f"return {body}") for i, body in enumerate(bodies)})
     assert len({member["family"] for member in found.values()} - {""}) == len(bodies)
 
@@ -43,7 +74,10 @@ def test_each_core_probe_sees_a_difference_of_its_own(server):
         (layer("return F.dropout(x, 0.5)"), "stochastic"),
         (layer("self.n += 1\nreturn x * self.n", "self.n = 0"), "stateful"),
         (layer("return torch.ones_like(x), x"), "constant"),
-        (layer("return x * self.g.item()", "self.g = nn.Parameter(torch.ones(()))"), "could not be replaced"),
+        (
+            layer("return x * self.g.item()", "self.g = nn.Parameter(torch.ones(()))"),
+            "could not be replaced",
+        ),
         (layer("return self.fc[0](x)", "self.fc = [nn.Linear(dim, dim)]"), "could not be replaced"),
         (layer("assert x.element_size() == 4\nreturn x"), "float64"),
         (layer("return x * math.nan"), "no finite value"),
@@ -57,12 +91,17 @@ def test_no_family_is_better_than_a_wrong_one(server, source, reason):
 
 def test_a_reference_is_named_only_if_other_sizes_agree(server):
     by_head_count = changed(PACKED, "math.sqrt(q.size(-1))", "self.heads")
-    root = server.checkout({"a.py": PACKED.replace("Layer", "Mixer"), "b.py": by_head_count.replace("Layer", "Mixer")})
+    root = server.checkout(
+        {"a.py": PACKED.replace("Layer", "Mixer"), "b.py": by_head_count.replace("Layer", "Mixer")}
+    )
     report = json.loads(server.client("submit", root, "--name=Mixer", "--format=json").stdout)
     [family] = report["buckets"][0]["families"]
     assert (family["reference"], family["implementation_count"]) == ("multi-head self-attention", 2)
     assert family["disagreements"] == ["width_18", "width_21"]
-    assert {m["sources"][0]["path"]: m["reference"] for m in members_of(report)} == {"a.py": family["reference"], "b.py": ""}
+    assert {m["sources"][0]["path"]: m["reference"] for m in members_of(report)} == {
+        "a.py": family["reference"],
+        "b.py": "",
+    }
     assert "they disagree on these extra probes: width_18" in server.client("show", "Mixer").stdout
 
 
@@ -76,7 +115,9 @@ def test_the_references_have_their_recorded_families(monkeypatch, kernels):
     if kernels:
         monkeypatch.setenv("ATEN_CPU_CAPABILITY", kernels)
     catalogue = CHECKOUT / "server/catalogue"
-    fresh = subprocess.check_output([sys.executable, catalogue / "fingerprint.py", BIN / "census"], text=True)
+    fresh = subprocess.check_output(
+        [sys.executable, catalogue / "fingerprint.py", BIN / "census"], text=True
+    )
     assert fresh == (catalogue / "fingerprints.tsv").read_text()
     families = [line.split("\t")[1] for line in fresh.splitlines()]
     assert len(set(families)) == len(families)
@@ -85,7 +126,9 @@ def test_the_references_have_their_recorded_families(monkeypatch, kernels):
 def test_ids_do_not_depend_on_the_order_of_submission_or_the_kernels(server, tmp_path):
     sources = [PACKED, LINEAR, changed(PACKED, "softmax(-1)", "softmax(-2)"), FUSED]
     forward = [server.one(source)["family"] for source in sources]
-    with Server(tmp_path / "other", "--workers", 1, environment={"ATEN_CPU_CAPABILITY": "default"}) as other:
+    with Server(
+        tmp_path / "other", "--workers", 1, environment={"ATEN_CPU_CAPABILITY": "default"}
+    ) as other:
         backward = [other.one(source) for source in reversed(sources)]
     assert backward[0]["profile"]["cpu_kernels"] == "DEFAULT"
     assert [member["family"] for member in reversed(backward)] == forward

@@ -10,80 +10,150 @@ HEADS = "x.unflatten(-1, (self.h, -1))"
 # The source, and the constructor's and the call's arguments that are right for it.
 CASES = {
     "sizes override defaults, and options keep them": (
-        layer("return self.fc(x)", "self.fc = nn.Linear(dim, hidden_dim, bias)", parameters="dim=512, num_heads=8, dim_head=64, hidden_dim=99, max_len=5, bias=False, eps=3.0"),
+        layer(
+            "return self.fc(x)",
+            "self.fc = nn.Linear(dim, hidden_dim, bias)",
+            parameters="dim=512, num_heads=8, dim_head=64, hidden_dim=99, max_len=5, bias=False, eps=3.0",
+        ),
         {"dim": "8", "num_heads": "2", "dim_head": "4", "hidden_dim": "32", "max_len": "64"},
         {"x": TOKENS},
     ),
     "use as a width and as its divisor": (
-        layer("return self.fc(x) * self.k", "self.fc, self.k = nn.Linear(a, a), a // b", parameters="a=384, b=6"),
+        layer(
+            "return self.fc(x) * self.k",
+            "self.fc, self.k = nn.Linear(a, a), a // b",
+            parameters="a=384, b=6",
+        ),
         {"a": "8", "b": "2"},
         {"x": TOKENS},
     ),
     "names at the call site": (
-        layer(f"return {HEADS}", "self.h = u", parameters="u=6") + "def make(num_heads):\n    return Layer(num_heads)\n",
+        layer(f"return {HEADS}", "self.h = u", parameters="u=6")
+        + "def make(num_heads):\n    return Layer(num_heads)\n",
         {"u": "2"},
         {"x": TOKENS},
     ),
     "a literal at the call site": (
-        layer("return self.f(x)", "self.f = getattr(torch, kind)", parameters="kind") + "def make():\n    return Layer('erf')\n",
+        layer("return self.f(x)", "self.f = getattr(torch, kind)", parameters="kind")
+        + "def make():\n    return Layer('erf')\n",
         {"kind": "'erf'"},
         {"x": TOKENS},
     ),
-    "an axis is no width": (layer("return x.softmax(dim=self.dim)", "self.dim = dim", parameters="dim=1"), {}, {"x": TOKENS}),
+    "an axis is no width": (
+        layer("return x.softmax(dim=self.dim)", "self.dim = dim", parameters="dim=1"),
+        {},
+        {"x": TOKENS},
+    ),
     "nested config": (
-        layer(f"return self.fc({HEADS})", "self.h = cfg.model['n_head']\nself.fc = nn.Linear(cfg.d_model // self.h, getattr(cfg, 'k', 5))", parameters="cfg"),
+        layer(
+            f"return self.fc({HEADS})",
+            "self.h = cfg.model['n_head']\nself.fc = nn.Linear(cfg.d_model // self.h, getattr(cfg, 'k', 5))",
+            parameters="cfg",
+        ),
         {"cfg": "Config(model=Config(n_head=2), d_model=8)"},
         {"x": TOKENS},
     ),
     "config field that only running shows": (
-        layer("return self.fc(x)", "self.fc = nn.Linear(getattr(config, 'n_' + 'embd'), 3)", parameters="config"),
+        layer(
+            "return self.fc(x)",
+            "self.fc = nn.Linear(getattr(config, 'n_' + 'embd'), 3)",
+            parameters="config",
+        ),
         {"config": "Config(n_embd=8)"},
         {"x": TOKENS},
     ),
     "dataclass": (
-        layer("return self.fc(x)", "self.fc = nn.Linear(s.width, s.width, s.bias)", parameters="s: 'S'")
+        layer(
+            "return self.fc(x)",
+            "self.fc = nn.Linear(s.width, s.width, s.bias)",
+            parameters="s: 'S'",
+        )
         + "import dataclasses\n@dataclasses.dataclass\nclass S:\n    width: int = 768\n    bias: bool = False\n",
         {"s": "S(width=8)"},
         {"x": TOKENS},
     ),
     "inherited parameters": (
-        layer("pass").split("class")[0] + "class Layer(nn.Linear):\n    def __init__(self, dim, **kw):\n        super().__init__(dim, **kw)\n",
+        layer("pass").split("class")[0]
+        + "class Layer(nn.Linear):\n    def __init__(self, dim, **kw):\n        super().__init__(dim, **kw)\n",
         {"dim": "8", "out_features": "8"},
         {"input": TOKENS},
     ),
-    "grid scalars": (layer("return x.view(-1, H, W, 8) + x.shape[1] % (H * W)", call="x, H, W"), {"dim": "8"}, {"x": TOKENS, "H": "2", "W": "2"}),
+    "grid scalars": (
+        layer("return x.view(-1, H, W, 8) + x.shape[1] % (H * W)", call="x, H, W"),
+        {"dim": "8"},
+        {"x": TOKENS, "H": "2", "W": "2"},
+    ),
     "grid scalars and a class token": (
         layer("assert x.shape[1] == H * W + 1\nreturn x", call="x, H, W"),
         {"dim": "8"},
         {"x": TOKENS, "H": "1", "W": "3"},
     ),
-    "a mask is None if that runs": (layer("return x if mask is None else -x", call="x, mask"), {"dim": "8"}, {"x": TOKENS, "mask": "None"}),
+    "a mask is None if that runs": (
+        layer("return x if mask is None else -x", call="x, mask"),
+        {"dim": "8"},
+        {"x": TOKENS, "mask": "None"},
+    ),
     "a mask that is needed": (
         layer("return x.masked_fill(mask.unsqueeze(-1), 0)", call="x, mask"),
         {"dim": "8"},
         {"x": TOKENS, "mask": [2, 4]},
     ),
-    "token ids": (layer("return self.table(x)", "self.table = nn.Embedding(vocab, dim)", parameters="vocab, dim"), {"vocab": "64", "dim": "8"}, {"x": [4, 8]}),
+    "token ids": (
+        layer(
+            "return self.table(x)", "self.table = nn.Embedding(vocab, dim)", parameters="vocab, dim"
+        ),
+        {"vocab": "64", "dim": "8"},
+        {"x": [4, 8]},
+    ),
     "rotary table": (
-        layer("return torch.view_as_complex(x.view(*x.shape[:2], 2, -1, 2)) * freqs_cis[:, None]", call="x, freqs_cis"),
+        layer(
+            "return torch.view_as_complex(x.view(*x.shape[:2], 2, -1, 2)) * freqs_cis[:, None]",
+            call="x, freqs_cis",
+        ),
         {"dim": "8"},
         {"x": TOKENS, "freqs_cis": [4, 2]},
     ),
-    "channels first": (layer("return self.conv(x)", "self.conv = nn.Conv1d(dim, dim, 1)"), {"dim": "4"}, {"x": TOKENS}),
-    "channels last": (layer("b, h, w, c = x.shape\nreturn self.fc(x)", "self.fc = nn.Linear(dim, dim)"), {"dim": "4"}, {"x": IMAGE}),
+    "channels first": (
+        layer("return self.conv(x)", "self.conv = nn.Conv1d(dim, dim, 1)"),
+        {"dim": "4"},
+        {"x": TOKENS},
+    ),
+    "channels last": (
+        layer("b, h, w, c = x.shape\nreturn self.fc(x)", "self.fc = nn.Linear(dim, dim)"),
+        {"dim": "4"},
+        {"x": IMAGE},
+    ),
     "None that is really required": (
-        layer("return self.fc(x + y)", "self.fc = nn.Linear(dim, 3)", call="x, y=None", parameters="dim=None"),
+        layer(
+            "return self.fc(x + y)",
+            "self.fc = nn.Linear(dim, 3)",
+            call="x, y=None",
+            parameters="dim=None",
+        ),
         {"dim": "8"},
         {"x": TOKENS, "y": TOKENS},
     ),
     "oversized default": (
-        layer("return x.unflatten(1, (-1, self.w))", "self.w = window_size", parameters="window_size=7"),
+        layer(
+            "return x.unflatten(1, (-1, self.w))",
+            "self.w = window_size",
+            parameters="window_size=7",
+        ),
         {"window_size": "2"},
         {"x": TOKENS},
     ),
-    "width fixed by a global": (layer("return self.fc(x)", "self.fc = nn.Linear(WIDTH, 3)", parameters="") + "WIDTH = 384\n", {}, {"x": [2, 4, 384]}),
+    "width fixed by a global": (
+        layer("return self.fc(x)", "self.fc = nn.Linear(WIDTH, 3)", parameters="")
+        + "WIDTH = 384\n",
+        {},
+        {"x": [2, 4, 384]},
+    ),
     "no convolution without its batch axis": (
-        layer("return self.fc(self.conv(x))", "self.conv, self.fc = nn.Conv2d(c, c, 1), nn.LazyLinear(3)", parameters="c"),
+        layer(
+            "return self.fc(self.conv(x))",
+            "self.conv, self.fc = nn.Conv2d(c, c, 1), nn.LazyLinear(3)",
+            parameters="c",
+        ),
         {"c": "3"},
         {"x": IMAGE},
     ),
@@ -104,11 +174,16 @@ def test_fit(server, case):
 
 
 def test_failed_attempts_leave_no_trace_in_the_recorded_run(server):
-    source = layer("torch.calls = getattr(torch, 'calls', 0) + 1\nassert x.dim() == 2\nreturn x * 0 + torch.calls")
+    source = layer(
+        "torch.calls = getattr(torch, 'calls', 0) + 1\nassert x.dim() == 2\nreturn x * 0 + torch.calls"
+    )
     assert server.one(source)["output"]["values"][0] == 1
 
 
 def test_a_failure_says_what_was_tried(server):
     failure = server.one(layer("raise ValueError(x.dim())"))["failure"]
     assert failure["attempts"] > 3 and failure["tried"][:2] == ["[2, 4, 8]: 3", "[2, 3, 4, 4]: 4"]
-    assert (failure["stage"], failure["location"]["text"]) == ("STAGE_CALL", "raise ValueError(x.dim())")
+    assert (failure["stage"], failure["location"]["text"]) == (
+        "STAGE_CALL",
+        "raise ValueError(x.dim())",
+    )

@@ -33,11 +33,16 @@ def test_outcome(server, forward, outcome, said):
 
 def test_a_timeout_names_its_stage(server):
     member = server.one(layer("return x", init="while True:\n    pass"), "Layer", "--timeout=2")
-    assert (member["outcome"], member["failure"]["stage"]) == ("OUTCOME_TIMED_OUT", "STAGE_CONSTRUCT")
+    assert (member["outcome"], member["failure"]["stage"]) == (
+        "OUTCOME_TIMED_OUT",
+        "STAGE_CONSTRUCT",
+    )
 
 
 def test_without_an_array_argument_it_is_fixture_only(server):
-    member = server.one(code("def table(max_len, dim):\n    return torch.ones(max_len, dim)"), "table")
+    member = server.one(
+        code("def table(max_len, dim):\n    return torch.ones(max_len, dim)"), "table"
+    )
     assert (member["outcome"], member["output"]["shape"]) == ("OUTCOME_FIXTURE_ONLY", [64, 8])
 
 
@@ -71,7 +76,9 @@ def test_a_job_cannot_reach_files_sockets_or_programs(server, tmp_path):
             f"import socket\nsocket.socket().connect({listener.getsockname()})",
             "import os\nos.fork()",
         ]
-        found = server.examine({f"{i}.py": layer(f"{text}\nreturn x") for i, text in enumerate(attempts)})
+        found = server.examine(
+            {f"{i}.py": layer(f"{text}\nreturn x") for i, text in enumerate(attempts)}
+        )
     assert [member["failure"]["exception"] for member in found.values()] == ["PermissionError"] * 4
     assert not (tmp_path / "written").exists()
 

@@ -33,15 +33,23 @@ REPOSITORIES = {
     "module attribute": {"a/b/ops.py": ACT, "m.py": model("import a.b.ops\nact = a.b.ops.act")},
     "import inside a function": {
         "ops.py": ACT,
-        "m.py": model("def act(x):\n    import lab_only\n    from ops import act\n    return act(x)"),
+        "m.py": model(
+            "def act(x):\n    import lab_only\n    from ops import act\n    return act(x)"
+        ),
     },
-    "root in a subfolder": {"src/lib/ops.py": ACT, "scripts/m.py": model("from lib.ops import act")},
+    "root in a subfolder": {
+        "src/lib/ops.py": ACT,
+        "scripts/m.py": model("from lib.ops import act"),
+    },
     "the nearer of two modules": {
         "ops.py": ACT.replace("tanh", "sin"),
         "v2/ops.py": ACT,
         "v2/m.py": model("from ops import act"),
     },
-    "named like the standard library": {"code/ops.py": ACT, "code/m.py": model("from code.ops import act")},
+    "named like the standard library": {
+        "code/ops.py": ACT,
+        "code/m.py": model("from code.ops import act"),
+    },
     "a neighbour doesn't hide the standard library": {
         "p/__init__.py": "",
         "p/math.py": "pi = 0",
@@ -51,7 +59,9 @@ REPOSITORIES = {
         "ops.py": code("from m import SCALE\ndef act(x):\n    return x.tanh() * SCALE"),
         "m.py": model("from ops import act\nSCALE = 1"),
     },
-    "table filled later": {"m.py": model("T = {}\nact = lambda x: T['a'](x)", "T.update(b=1)\nT['a'] = torch.tanh")},
+    "table filled later": {
+        "m.py": model("T = {}\nact = lambda x: T['a'](x)", "T.update(b=1)\nT['a'] = torch.tanh")
+    },
     "table filled by a decorator": {
         "m.py": model(
             "T = {}\ndef register(f):\n    T[f.__name__] = f\n    return f\nact = lambda x: T['t'](x)",
@@ -62,37 +72,64 @@ REPOSITORIES = {
         "tables.py": "T = {}\ndef act(x):\n    return T['a'](x)",
         "m.py": model("from tables import T, act\nT['a'] = torch.tanh"),
     },
-    "global set by a call": {"m.py": model("act = None\ndef setup(f):\n    global act\n    act = f", "setup(torch.tanh)")},
-    "global set in the main block": {"m.py": model("", "if __name__ == '__main__':\n    act = torch.tanh\n    exit(1)")},
+    "global set by a call": {
+        "m.py": model("act = None\ndef setup(f):\n    global act\n    act = f", "setup(torch.tanh)")
+    },
+    "global set in the main block": {
+        "m.py": model("", "if __name__ == '__main__':\n    act = torch.tanh\n    exit(1)")
+    },
     "settings from a parser": {
         "m.py": model(
             "import argparse\np = argparse.ArgumentParser()\np.add_argument('data')\n"
             "p.add_argument('--f', default='tanh')\nargs = p.parse_args()\nact = getattr(torch, args.f)"
         )
     },
-    "script around it": {"m.py": model("act = torch.tanh\ndata = open('missing')", "Layer = Layer()\nwhile True:\n    Layer(data)")},
+    "script around it": {
+        "m.py": model(
+            "act = torch.tanh\ndata = open('missing')",
+            "Layer = Layer()\nwhile True:\n    Layer(data)",
+        )
+    },
     "backend by try": {
         "fast.py": "import lab_only\ndef act(x):\n    return lab_only.f(x)",
         "m.py": model("try:\n    from fast import act\nexcept ImportError:\n    act = torch.tanh"),
     },
-    "backend by if": {"m.py": model("if hasattr(F, 'nothing'):\n    act = F.nothing\nelse:\n    act = torch.tanh")},
+    "backend by if": {
+        "m.py": model("if hasattr(F, 'nothing'):\n    act = F.nothing\nelse:\n    act = torch.tanh")
+    },
     "missing package in a table, a default and an annotation": {
-        "m.py": model("import lab\nT = {'a': lab.f, 'b': torch.tanh}\ndef act(x: lab.T[1], g=lab.g):\n    return T['b'](x)")
+        "m.py": model(
+            "import lab\nT = {'a': lab.f, 'b': torch.tanh}\ndef act(x: lab.T[1], g=lab.g):\n    return T['b'](x)"
+        )
     },
     "scripted helper": {"m.py": model("@torch.jit.script\ndef act(x):\n    return x.tanh()")},
-    "notebook": {"m.ipynb": notebook("%pip install x\n!ls\n" + ACT, "%%bash\necho 'a", "oops(", CLASS, "Layer()(data)")},
-    "latin-1": {"m.py": ("# coding: latin-1\n" + model("act = {'é': torch.tanh}['\\xe9']")).encode("latin-1")},
+    "notebook": {
+        "m.ipynb": notebook(
+            "%pip install x\n!ls\n" + ACT, "%%bash\necho 'a", "oops(", CLASS, "Layer()(data)"
+        )
+    },
+    "latin-1": {
+        "m.py": ("# coding: latin-1\n" + model("act = {'é': torch.tanh}['\\xe9']")).encode(
+            "latin-1"
+        )
+    },
     "BOM and CRLF": {"m.py": (ACT + CLASS).replace("\n", "\r\n").encode("utf-8-sig")},
     "old Mac line ends and a form feed": {"m.py": (ACT + "\f\n" + CLASS).replace("\n", "\r")},
     "statements on one line": {"m.py": model("é = 1; act = torch.tanh; exit()\nif é: act = act")},
 }
 
 ADAPTED = {
-    "dropped the decorator `@MODELS.register_module`": model("from lab import MODELS\nact = torch.tanh").replace("class ", "@MODELS.register_module()\nclass "),
+    "dropped the decorator `@lab.MODELS.register_module`": model(
+        "from lab import MODELS\nact = torch.tanh"
+    ).replace("class ", "@MODELS.register_module()\nclass "),
     "`numpy.float`": model("import numpy as np\nact = lambda x: x.tanh() * np.float(1)"),
     "`torch._six`": model("from torch._six import inf\nact = lambda x: x.tanh().clamp(max=inf)"),
-    "`timm.models.layers.helpers`": model("from timm.models.layers.helpers import to_2tuple\nact = lambda x: to_2tuple(1)[0] * x.tanh()"),
-    "CUDA placement": model("ONE = torch.ones(1).cuda()\nact = lambda x: x.to('cuda:1').tanh() * ONE * torch.ones(1, device=0)"),
+    "`timm.models.layers.helpers`": model(
+        "from timm.models.layers.helpers import to_2tuple\nact = lambda x: to_2tuple(1)[0] * x.tanh()"
+    ),
+    "CUDA placement": model(
+        "ONE = torch.ones(1).cuda()\nact = lambda x: x.to('cuda:1').tanh() * ONE * torch.ones(1, device=0)"
+    ),
 }
 
 
@@ -104,7 +141,9 @@ def tanh(server):
 @pytest.mark.parametrize("case", REPOSITORIES)
 def test_loads(server, tanh, case):
     [member] = server.examine(REPOSITORIES[case]).values()
-    assert (member["cluster_id"], member["family"]) == (tanh["cluster_id"], tanh["family"]), member.get("failure")
+    assert (member["cluster_id"], member["family"]) == (tanh["cluster_id"], tanh["family"]), (
+        member.get("failure")
+    )
 
 
 @pytest.mark.parametrize("adaptation", ADAPTED)
@@ -128,12 +167,23 @@ def test_an_adaptation_is_shown(server, tanh, adaptation):
 )
 def test_a_missing_package_never_yields_numbers(server, source):
     member = server.one(source)
-    assert (member["outcome"], member["failure"]["missing_package"]) == ("OUTCOME_MISSING_DEPENDENCY", "lab")
+    assert (member["outcome"], member["failure"]["missing_package"]) == (
+        "OUTCOME_MISSING_DEPENDENCY",
+        "lab",
+    )
 
 
 def test_a_file_that_does_not_parse_fails_what_needs_it(server):
-    files = {"ops.py": "def act(x):\n    print 'old'", "m.py": model("from ops import act"), "n.py": ACT + CLASS}
+    files = {
+        "ops.py": "def act(x):\n    print 'old'",
+        "m.py": model("from ops import act"),
+        "n.py": ACT + CLASS,
+    }
     found = server.examine(files)
     failure = found["m.py"]["failure"]
-    assert (failure["exception"], failure["location"]["path"], failure["location"]["line"]) == ("SyntaxError", "ops.py", 2)
+    assert (failure["exception"], failure["location"]["path"], failure["location"]["line"]) == (
+        "SyntaxError",
+        "ops.py",
+        2,
+    )
     assert found["n.py"]["outcome"] == "OUTCOME_COMPARED"

@@ -11,7 +11,9 @@ import torch
 from harness import CHECKOUT, code, layer, members_of
 
 DOCUMENTED = {}
-for block in re.findall(r"```python\n(.*?)```", (CHECKOUT / "docs/method.md").read_text(), re.DOTALL):
+for block in re.findall(
+    r"```python\n(.*?)```", (CHECKOUT / "docs/method.md").read_text(), re.DOTALL
+):
     exec(block, DOCUMENTED)
 
 
@@ -27,7 +29,9 @@ def recompute(source, name, member):
 
     def values(part):
         return {
-            a["name"]: shared(a["value"]) if "array" in a["value"] else eval(a["value"]["python"], namespace)
+            a["name"]: shared(a["value"])
+            if "array" in a["value"]
+            else eval(a["value"]["python"], namespace)
             for a in member["arguments"][part]
         }
 
@@ -42,7 +46,9 @@ def recompute(source, name, member):
 
 def test_plain_pytorch_gives_the_digests_of_the_examples(server):
     examples = CHECKOUT / "examples/attention"
-    report = json.loads(server.client("submit", examples, "--name=Attention", "--format=json").stdout)
+    report = json.loads(
+        server.client("submit", examples, "--name=Attention", "--format=json").stdout
+    )
     assert (report["summary"]["implementation_count"], len(report["buckets"])) == (12, 4)
     for member in members_of(report):
         source = (examples / member["sources"][0]["path"]).read_text()
@@ -81,7 +87,10 @@ def test_the_code_sha_covers_what_is_needed_and_nothing_else(server):
         "reordered.py": code(f"import json\n{user}{helper}SCALE = 2\nUNUSED = 1\n"),
         "moved/model.py": code(f"from .ops import act\n{user}"),
     }
-    different = {"constant.py": base.replace("= 2", "= 3"), "helper.py": base.replace("tanh", "sin")}
+    different = {
+        "constant.py": base.replace("= 2", "= 3"),
+        "helper.py": base.replace("tanh", "sin"),
+    }
     found = server.examine(same | different | {"moved/ops.py": code(f"SCALE = 2\n{helper}")})
     assert len({found[path]["id"] for path in same}) == 1
     assert len(found["base.py"]["sources"]) == len(same)

@@ -22,8 +22,17 @@ def distinct(count):
 def test_an_acknowledged_submission_survives_kill_9_and_the_client_resumes(tmp_path):
     with Server(tmp_path / "server", "--workers", 1) as first:
         root = first.checkout(distinct(30))
-        command = [BIN / "census", "submit", root, "--name=Layer", "--format=json", "--server", first.address]
-        client = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        command = [
+            BIN / "census",
+            "submit",
+            root,
+            "--name=Layer",
+            "--format=json",
+            "--server",
+            first.address,
+        ]
+        with (tmp_path / "report").open("w") as report:
+            client = subprocess.Popen(command, stdout=report, stderr=subprocess.PIPE, text=True)
         streamed = client.stderr.readline()
         queued = first.submit({"m.py": layer("return x.exp()")})
         workers = children_of(first.process.pid)
@@ -31,7 +40,8 @@ def test_an_acknowledged_submission_survives_kill_9_and_the_client_resumes(tmp_p
     eventually(lambda: not any(children_of(worker) for worker in workers))
     with Server(tmp_path / "server", listen=first.address) as second:
         streamed += client.stderr.read()
-        assert len(members_of(json.loads(client.communicate()[0]))) >= 30
+        assert client.wait() == 0
+        assert len(members_of(json.loads((tmp_path / "report").read_text()))) >= 30
         assert len(set(streamed.strip().splitlines())) == len(streamed.strip().splitlines()) == 30
         assert [m.outcome for m in second.results(queued)] == [census_pb2.OUTCOME_COMPARED]
         assert "resumed" in second.log.read_text()
@@ -68,7 +78,9 @@ def test_a_timeout_is_never_served_from_the_cache(server):
 
 def test_a_cached_failure_follows_its_line(server):
     failing = layer("raise ValueError('moved')")
-    lines = [server.one(padding + failing)["failure"]["location"]["line"] for padding in ("", "\n\n")]
+    lines = [
+        server.one(padding + failing)["failure"]["location"]["line"] for padding in ("", "\n\n")
+    ]
     assert lines[1] == lines[0] + 2
 
 
@@ -95,7 +107,9 @@ def test_a_tiny_bucket_loses_nothing_and_a_full_server_says_so(tmp_path):
 
 def test_metrics_and_json_logs_tell_what_happened(tmp_path):
     with Server(tmp_path / "server", "--workers", 1, "--log-format", "json") as server:
-        submission = server.submit({"a.py": layer("return x"), "b.py": layer("return x * 1"), "c.py": layer("1 / 0")})
+        submission = server.submit(
+            {"a.py": layer("return x"), "b.py": layer("return x * 1"), "c.py": layer("1 / 0")}
+        )
         server.results(submission)
         expected = {
             "census_submissions_total": 1,

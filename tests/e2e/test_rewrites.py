@@ -103,8 +103,14 @@ class Writer:
         return self.either(self.act(block.first, a), "+", self.act(block.second, b))
 
     def gain(self, value, block):
-        scaled = self.either(self.act(block.first, value), "*", self.member("nn.Parameter(torch.ones(dim))"))
-        return self.either(scaled, "+", self.member("nn.Parameter(torch.ones(dim))")) if block.bias else scaled
+        scaled = self.either(
+            self.act(block.first, value), "*", self.member("nn.Parameter(torch.ones(dim))")
+        )
+        return (
+            self.either(scaled, "+", self.member("nn.Parameter(torch.ones(dim))"))
+            if block.bias
+            else scaled
+        )
 
     def attention(self, value, block):
         q, k, v = self.projections(self.let(self.act(block.first, value)), block.bias, 3)
@@ -125,4 +131,6 @@ def test_rewrites_keep_the_family_and_mutations_change_it(server, seed):
     families = {path: member["family"] for path, member in server.examine(files).items()}
     assert len(families) == len(files) and all(families.values())
     for path, family in families.items():
-        assert (family == families["same0.py"]) == path.startswith("same"), files[path] + files["same0.py"]
+        assert (family == families["same0.py"]) == path.startswith("same"), (
+            files[path] + files["same0.py"]
+        )

@@ -44,7 +44,13 @@ def setup(tmp_path, release_page):
             "CENSUS_MICROMAMBA_URL": url,
             "CENSUS_MICROMAMBA_SHA256": sha256,
         }
-        return subprocess.run([CHECKOUT / "scripts/setup"], env=environment, capture_output=True, text=True, check=False)
+        return subprocess.run(
+            [CHECKOUT / "scripts/setup"],
+            env=environment,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
 
     return run
 

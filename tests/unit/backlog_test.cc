@@ -37,7 +37,8 @@ TEST(Backlog, AThousandJobsInOneBucketDoNotHoldUpAnother) {
 
 TEST(Backlog, SubmissionsTakeTurnsAtTheFitAndRunsAreNotStarved) {
   Backlog backlog({});
-  for (int job = 1; job <= 3; ++job) backlog.Push({.step = Step::kFit, .submission_id = "big", .job_id = job});
+  for (int job = 1; job <= 3; ++job)
+    backlog.Push({.step = Step::kFit, .submission_id = "big", .job_id = job});
   backlog.Push({.step = Step::kFit, .submission_id = "small", .job_id = 9});
   ASSERT_FALSE(backlog.PushRun(RunOf(20, 8)));
   EXPECT_THAT(Take(backlog, 9), ElementsAre(1, 20, 9, 2, 3));
@@ -71,13 +72,17 @@ TEST(Backlog, ATaskWhoseWorkIsInFlightReturnsAfterIt) {
 
 TEST(Backlog, AStopWakesAWaitingWorker) {
   Backlog backlog({});
-  const std::jthread worker([&](const std::stop_token& stop) { EXPECT_FALSE(backlog.Pop(stop, absl::InfiniteDuration())); });
+  const std::jthread worker([&](const std::stop_token& stop) {
+    EXPECT_FALSE(backlog.Pop(stop, absl::InfiniteDuration()));
+  });
 }
 
 TEST(Metrics, BucketLabelsAreCapped) {
   Metrics::Levels levels;
-  for (size_t i = 0; i < Metrics::kMaxBucketLabels + 5; ++i) levels.waiting_by_bucket[std::to_string(i)] = 2;
-  EXPECT_THAT(Metrics().Render(levels), testing::HasSubstr("census_queue_depth{bucket=\"other\"} 10\n"));
+  for (size_t i = 0; i < Metrics::kMaxBucketLabels + 5; ++i)
+    levels.waiting_by_bucket[std::to_string(i)] = 2;
+  EXPECT_THAT(Metrics().Render(levels),
+              testing::HasSubstr("census_queue_depth{bucket=\"other\"} 10\n"));
 }
 
 }  // namespace

@@ -35,8 +35,10 @@ class ClientTest : public ScratchTest {
 };
 
 TEST_F(ClientTest, UploadsOnlyTheRepositorysOwnSources) {
-  for (const char* name : {"repo/a.py", "repo/b.ipynb", "repo/notes.txt", "repo/weights.pt", "repo/out/c.py", "repo/sub/d.py", "repo/sub/scratch.py",
-                           "repo/env/pyvenv.cfg", "repo/env/e.py", "repo/.ipynb_checkpoints/b.ipynb", "elsewhere/secret.py"}) {
+  for (const char* name :
+       {"repo/a.py", "repo/b.ipynb", "repo/notes.txt", "repo/weights.pt", "repo/out/c.py",
+        "repo/sub/d.py", "repo/sub/scratch.py", "repo/env/pyvenv.cfg", "repo/env/e.py",
+        "repo/.ipynb_checkpoints/b.ipynb", "elsewhere/secret.py"}) {
     Write(name);
   }
   Write("repo/.gitignore", "out/\r\n");
@@ -52,11 +54,14 @@ TEST_F(ClientTest, AFileBringsOnlyWhatItImports) {
   Write("ops/kernels.py", "import helper\n");
   Write("helper.py");
   Write("unrelated.py");
-  EXPECT_THAT(Uploaded(Write("model.py", "from ops import (\n    kernels,\n)\n")), ElementsAre("helper.py", "model.py", "ops/kernels.py"));
+  EXPECT_THAT(Uploaded(Write("model.py", "from ops import (\n    kernels,\n)\n")),
+              ElementsAre("helper.py", "model.py", "ops/kernels.py"));
 }
 
 TEST_F(ClientTest, FoldersOfOneNameStayTwoRepositories) {
-  const Bundle bundle = Collect({.paths = {Write("a/code/m.py").parent_path(), Write("b/code/m.py").parent_path()}, .all = true});
+  const Bundle bundle =
+      Collect({.paths = {Write("a/code/m.py").parent_path(), Write("b/code/m.py").parent_path()},
+               .all = true});
   EXPECT_EQ(bundle.repositories.at(0).name(), "a/code");
   EXPECT_EQ(bundle.repositories.at(1).name(), "b/code");
 }
@@ -68,24 +73,56 @@ TEST_F(ClientTest, RecognisesALicenceAcrossLineBreaks) {
 
 TEST_F(ClientTest, ATypoGetsItsLineAndTheNearestKey) {
   EXPECT_THAT(Reading("[[implementation]]\nsymbol = 'A'\nlicense = 'MIT'\n"),
-              ThrowsMessage<Error>(AllOf(HasSubstr("census.toml:3:"), HasSubstr("Did you mean 'licence'?"))));
-  EXPECT_THAT(Reading("[[implementation]]\nsymbol = 'A'\ncall.x = { shap = [2] }\n"), ThrowsMessage<Error>(HasSubstr("Did you mean 'shape'?")));
+              ThrowsMessage<Error>(
+                  AllOf(HasSubstr("census.toml:3:"), HasSubstr("Did you mean 'licence'?"))));
+  EXPECT_THAT(Reading("[[implementation]]\nsymbol = 'A'\ncall.x = { shap = [2] }\n"),
+              ThrowsMessage<Error>(HasSubstr("Did you mean 'shape'?")));
   EXPECT_THAT(Reading("version = 2"), ThrowsMessage<Error>(HasSubstr("version = 1")));
 }
 
 TEST_F(ClientTest, WrittenArgumentsReadBackTheSameAndInOrder) {
   const auto member = Parse<v1::Member>(R"pb(
     arguments {
-      init { name: "z" value { python: "1e-05" } }
-      init { name: "mode" value { python: "'a \"b\"'" } }
-      init { name: "flag" value { python: "False" } }
-      init { name: "scale" value { python: "2.0" } }
-      init { name: "config" value { python: "Config(a=8, b='c')" } }
-      call { name: "*" value { tuple { items { array { shape: [ 2, 3 ] dtype: "int64" } } items { python: "None" } } } }
+      init {
+        name: "z"
+        value { python: "1e-05" }
+      }
+      init {
+        name: "mode"
+        value { python: "'a \"b\"'" }
+      }
+      init {
+        name: "flag"
+        value { python: "False" }
+      }
+      init {
+        name: "scale"
+        value { python: "2.0" }
+      }
+      init {
+        name: "config"
+        value { python: "Config(a=8, b='c')" }
+      }
+      call {
+        name: "*"
+        value {
+          tuple {
+            items {
+              array {
+                shape: [ 2, 3 ]
+                dtype: "int64"
+              }
+            }
+            items { python: "None" }
+          }
+        }
+      }
     }
   )pb");
-  const Config config = ReadConfig(Write("census.toml", DeclarationText(member, Parse<v1::Source>("symbol: 'A'"))));
-  EXPECT_EQ(ArgumentsIdentity(config.implementations.at(0).declaration.arguments()), ArgumentsIdentity(member.arguments()));
+  const Config config =
+      ReadConfig(Write("census.toml", DeclarationText(member, Parse<v1::Source>("symbol: 'A'"))));
+  EXPECT_EQ(ArgumentsIdentity(config.implementations.at(0).declaration.arguments()),
+            ArgumentsIdentity(member.arguments()));
 }
 
 TEST(Document, UserTextSteersNeitherATerminalNorMarkdown) {

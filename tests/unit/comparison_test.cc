@@ -41,7 +41,8 @@ TEST(Compare, RecognisesSimpleRelations) {
 }
 
 TEST(Compare, SaysWhichSideIsNotFinite) {
-  EXPECT_EQ(DifferenceOf({1, 2}, {1, NAN}).mismatch(), "1 of 2 values are NaN or infinite only in B");
+  EXPECT_EQ(DifferenceOf({1, 2}, {1, NAN}).mismatch(),
+            "1 of 2 values are NaN or infinite only in B");
 }
 
 // A chain of operations on lines 1, 2, 3…, each with the given value.

@@ -63,30 +63,84 @@ TEST(SharedInput, NoRowOfAMaskIsAllOneValue) {
 
 TEST(BucketKey, ListsArraysInOrderAndSpellsOutOddShapes) {
   EXPECT_EQ(BucketKey(Parse<v1::Arguments>(R"pb(
-              init { name: "table" value { array { shape: 8 dtype: "float32" } } }
-              call { name: "x" value { array { shape: [ 2, 4, 8 ] dtype: "float32" } } }
-              call { name: "H" value { python: "2" } }
-              call { name: "pair" value { tuple { items { array { shape: [ 2, 4 ] dtype: "bool" } } items { array { dtype: "int64" } } } } }
+              init {
+                name: "table"
+                value { array { shape: 8 dtype: "float32" } }
+              }
+              call {
+                name: "x"
+                value {
+                  array {
+                    shape: [ 2, 4, 8 ]
+                    dtype: "float32"
+                  }
+                }
+              }
+              call {
+                name: "H"
+                value { python: "2" }
+              }
+              call {
+                name: "pair"
+                value {
+                  tuple {
+                    items {
+                      array {
+                        shape: [ 2, 4 ]
+                        dtype: "bool"
+                      }
+                    }
+                    items { array { dtype: "int64" } }
+                  }
+                }
+              }
             )pb")),
             "3/float/float32,2/bool/bool[2,4],0/int/int64");
 }
 
 TEST(Arguments, AnOversizedArrayIsRefusedByName) {
-  const auto huge = Parse<v1::Arguments>(R"pb(call { name: "x" value { array { shape: [ 2000000000, 2000000000, 8 ] dtype: "float32" } } })pb");
+  const auto huge = Parse<v1::Arguments>(R"pb(call {
+                                                name: "x"
+                                                value {
+                                                  array {
+                                                    shape: [ 2000000000, 2000000000, 8 ]
+                                                    dtype: "float32"
+                                                  }
+                                                }
+                                              })pb");
   EXPECT_THAT(ValidateArguments(huge).message(), HasSubstr("'x' has more than"));
 }
 
 TEST(Answer, AMalformedOneCountsAsACrash) {
-  for (const char* text : {R"pb(output { structure: "*" arrays { shape: 3 values: 1 } })pb",
-                           R"pb(output { structure: "(*,*)" arrays { values: 1 } })pb",
-                           R"pb(output { structure: "*" arrays { shape: [ -1, -1 ] values: 1 } })pb",
+  for (const char* text : {R"pb(output {
+                                  structure: "*"
+                                  arrays { shape: 3 values: 1 }
+                                })pb",
+                           R"pb(output {
+                                  structure: "(*,*)"
+                                  arrays { values: 1 }
+                                })pb",
+                           R"pb(output {
+                                  structure: "*"
+                                  arrays {
+                                    shape: [ -1, -1 ]
+                                    values: 1
+                                  }
+                                })pb",
                            "outcome: OUTCOME_COMPARED"}) {
-    EXPECT_EQ(ResultOfRun(Parse<wire::Answer>(text)).member().outcome(), v1::OUTCOME_CRASHED) << text;
+    EXPECT_EQ(ResultOfRun(Parse<wire::Answer>(text)).member().outcome(), v1::OUTCOME_CRASHED)
+        << text;
   }
 }
 
-wire::Result Compared(const std::string& code, double value, const std::string& paper, const std::string& kernels = "AVX2") {
-  auto answer = Parse<wire::Answer>(R"pb(arguments { call { name: "x" value { array { shape: 8 dtype: "float32" } } } })pb");
+wire::Result Compared(const std::string& code, double value, const std::string& paper,
+                      const std::string& kernels = "AVX2") {
+  auto answer = Parse<wire::Answer>(R"pb(arguments {
+                                           call {
+                                             name: "x"
+                                             value { array { shape: 8 dtype: "float32" } }
+                                           }
+                                         })pb");
   *answer.mutable_output() = Output({value});
   wire::Result result = ResultOfRun(answer);
   wire::Implementation implementation;
@@ -99,7 +153,8 @@ wire::Result Compared(const std::string& code, double value, const std::string& 
 }
 
 TEST(Census, PutsTheLargestClusterFirstAndMeasuresItsSpread) {
-  const v1::Census census = AssembleCensus({}, {Compared("a", 2, "p"), Compared("b", 1, "p"), Compared("c", 1 + 2e-7, "q")});
+  const v1::Census census = AssembleCensus(
+      {}, {Compared("a", 2, "p"), Compared("b", 1, "p"), Compared("c", 1 + 2e-7, "q")});
   const v1::Bucket& bucket = census.buckets(0);
   ASSERT_EQ(bucket.clusters_size(), 2);
   EXPECT_EQ(bucket.clusters(0).implementation_count(), 2);
@@ -110,7 +165,8 @@ TEST(Census, PutsTheLargestClusterFirstAndMeasuresItsSpread) {
 }
 
 TEST(Census, NeverClustersAcrossProfiles) {
-  const v1::Census census = AssembleCensus({}, {Compared("a", 1, "p"), Compared("a", 1, "p", "DEFAULT")});
+  const v1::Census census =
+      AssembleCensus({}, {Compared("a", 1, "p"), Compared("a", 1, "p", "DEFAULT")});
   EXPECT_EQ(census.buckets(0).clusters_size(), 2);
   EXPECT_EQ(census.profiles_size(), 2);
 }
@@ -128,9 +184,11 @@ v1::Member Probed(const std::vector<std::pair<std::string, std::optional<double>
 }
 
 TEST(Family, ARefusalCountsAsAValueAndAnExtraProbeDoesNot) {
-  const std::string refusing = Probed({{"unit", 1}, {"large", 2}, {"small", 3}, {"long", {}}}).family();
+  const std::string refusing =
+      Probed({{"unit", 1}, {"large", 2}, {"small", 3}, {"long", {}}}).family();
   EXPECT_EQ(refusing.size(), 12);
-  EXPECT_EQ(refusing, Probed({{"long", {}}, {"unit", 1}, {"large", 2}, {"small", 3}, {"mask", 9}}).family());
+  EXPECT_EQ(refusing,
+            Probed({{"long", {}}, {"unit", 1}, {"large", 2}, {"small", 3}, {"mask", 9}}).family());
   EXPECT_NE(refusing, Probed({{"unit", 1}, {"large", 2}, {"small", 3}, {"long", 4}}).family());
 }
 

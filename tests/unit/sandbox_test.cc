@@ -40,13 +40,17 @@ class SandboxTest : public ScratchTest {
   }
 
   bool AllowsMapping(size_t bytes) const {
-    return Allows([&] { return mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0) != MAP_FAILED; });
+    return Allows([&] {
+      return mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0) !=
+             MAP_FAILED;
+    });
   }
 
   const std::filesystem::path package_ = Write("packages/module.py");
   const std::filesystem::path secret_ = Write("store/census.db");
   const std::filesystem::path scratch_ = Write("scratch/file").parent_path();
-  const Sandbox sandbox_ = Sandbox::Create({.readable = {package_.parent_path()}, .scratch = scratch_}).value();
+  const Sandbox sandbox_ =
+      Sandbox::Create({.readable = {package_.parent_path()}, .scratch = scratch_}).value();
 };
 
 TEST_F(SandboxTest, ReadsPackagesAndNothingElse) {

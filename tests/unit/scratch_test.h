@@ -21,7 +21,8 @@ class ScratchTest : public testing::Test {
     return folder_ / name;
   }
 
-  const std::filesystem::path folder_ = std::filesystem::canonical(MakeScratchFolder("census-test").value());
+  const std::filesystem::path folder_ =
+      std::filesystem::canonical(MakeScratchFolder("census-test").value());
 };
 
 }  // namespace census

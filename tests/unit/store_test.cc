@@ -39,9 +39,11 @@ class StoreTest : public ScratchTest {
   // From path to code.
   std::map<std::string, std::string> Present() {
     std::map<std::string, std::string> present;
-    for (const v1::Member& member : store_->censuses().ListMembers("Layer", "", "", 1000).value()) {
+    const auto members = store_->censuses().ListMembers("Layer", "", "", 1000).value();
+    for (const v1::Member& member : members) {
       EXPECT_FALSE(member.sources().empty());
-      for (const v1::Source& source : member.sources()) EXPECT_TRUE(present.emplace(source.path(), member.code_sha()).second);
+      for (const v1::Source& source : member.sources())
+        EXPECT_TRUE(present.emplace(source.path(), member.code_sha()).second);
     }
     return present;
   }
@@ -49,7 +51,9 @@ class StoreTest : public ScratchTest {
   // The same, as a watcher would have it.
   std::map<std::string, std::string> Replayed() {
     std::map<std::string, std::string> present;
-    for (const Events::Event& stored : store_->events().After(Events::CensusTopic("Layer"), 0, absl::ZeroDuration()).value()) {
+    const auto events =
+        store_->events().After(Events::CensusTopic("Layer"), 0, absl::ZeroDuration()).value();
+    for (const Events::Event& stored : events) {
       v1::WatchCensusResponse event;
       EXPECT_TRUE(event.ParseFromString(stored.message));
       const v1::Member& member = event.change().member();
@@ -106,7 +110,9 @@ TEST_F(StoreTest, UnfinishedJobsAreThereAfterReopening) {
   EXPECT_THAT(unfinished[0].jobs, ElementsAre(job));
 }
 
-TEST_F(StoreTest, ASecondServerIsRefused) { EXPECT_THAT(Store::Open(folder_).status().message(), HasSubstr("another censusd")); }
+TEST_F(StoreTest, ASecondServerIsRefused) {
+  EXPECT_THAT(Store::Open(folder_).status().message(), HasSubstr("another censusd"));
+}
 
 TEST_F(StoreTest, ANewerSchemaIsRefused) {
   store_.reset();
@@ -117,17 +123,22 @@ TEST_F(StoreTest, ANewerSchemaIsRefused) {
 
 TEST_F(StoreTest, AFullDiskRollsTheWholeTransactionBack) {
   const auto database = Database::Open(folder_ / "small.db").value();
-  const auto create = [](Transaction& sql) { sql.ExecuteScript("CREATE TABLE t (x); PRAGMA max_page_count = 8"); };
+  const auto create = [](Transaction& sql) {
+    sql.ExecuteScript("CREATE TABLE t (x); PRAGMA max_page_count = 8");
+  };
   ASSERT_TRUE(database->Write(create).ok());
   EXPECT_TRUE(absl::IsResourceExhausted(database->Write([](Transaction& sql) {
     sql.Execute("INSERT INTO t VALUES (1)");
     sql.Execute("INSERT INTO t VALUES (zeroblob(1000000))");
   })));
-  EXPECT_EQ(database->Read([](Transaction& sql) { return sql.Integer("SELECT count(*) FROM t"); }).value(), 0);
+  EXPECT_EQ(database->Read([](Transaction& sql) { return sql.Integer("SELECT count(*) FROM t"); })
+                .value(),
+            0);
 }
 
 TEST_F(StoreTest, AFileExistsOnlyOnceAllOfItMatchedItsHash) {
-  const std::vector<std::string> abc = {"ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"};
+  const std::vector<std::string> abc = {
+      "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"};
   Files::Upload broken(store_->files());
   ASSERT_TRUE(broken.Add(abc[0], "ab", false).ok());
   EXPECT_FALSE(broken.Finish().ok());
@@ -138,10 +149,13 @@ TEST_F(StoreTest, AFileExistsOnlyOnceAllOfItMatchedItsHash) {
   ASSERT_TRUE(upload.Add(abc[0], "ab", false).ok() && upload.Add(abc[0], "c", true).ok());
   EXPECT_EQ(upload.Finish().value(), 1);
   std::string content;
-  EXPECT_TRUE(store_->files().Read(abc[0], [&](const std::string& data, bool /*last*/) {
-    content += data;
-    return absl::OkStatus();
-  }).ok());
+  EXPECT_TRUE(store_->files()
+                  .Read(abc[0],
+                        [&](const std::string& data, bool /*last*/) {
+                          content += data;
+                          return absl::OkStatus();
+                        })
+                  .ok());
   EXPECT_EQ(content, "abc");
 }
 

@@ -30,7 +30,8 @@ std::string ConstructorKey(const v1::Arguments& arguments) {
 
 }  // namespace
 
-Bench::Bench(Subject& subject, const v1::Arguments& arguments) : subject_(subject) {
+Bench::Bench(Subject& subject, const v1::Arguments& arguments, bool is_archive)
+    : subject_(subject), is_archive_(is_archive) {
   {
     const Promotion promotion;
     subject_.Promote();
@@ -54,13 +55,16 @@ Setup Bench::SetupFor(const v1::Arguments& arguments, double scale) {
 }
 
 void Bench::Construct(const v1::Arguments& arguments, uint64_t seed) {
-  const Promotion promotion;
+  // An archive is only copied. Its float32 values are widened when used, which shows that they are.
+  std::optional<Promotion> promotion;
+  if (!is_archive_) promotion.emplace();
   instance_.reset();
   subject_.Seed(seed);
   instance_ = subject_.Construct(arguments);
 }
 
-std::vector<WeightUse> Bench::FindOrder(const v1::Arguments& arguments) {
+std::vector<WeightUse> Bench::FindOrder(const v1::Arguments& arguments,
+                                        std::span<const WeightUse> orientations) {
   Construct(arguments, 0);
   const Arrays parameters = instance_->Parameters();
   if (parameters.empty()) return {};
@@ -70,11 +74,15 @@ std::vector<WeightUse> Bench::FindOrder(const v1::Arguments& arguments) {
     throw Refusal(v1::OUTCOME_RAISED, v1::STAGE_CONSTRUCT,
                   absl::StrCat("it has over ", limits::kProbedParameters, " parameters"));
   }
-  FillAlike(parameters);
+  FillAlike(parameters, orientations);
   const Setup setup = SetupFor(arguments);
   Dataflow graph(setup.inputs, parameters);
   graph.Return(Call(setup, setup.inputs, &graph).arrays);
-  return OrderWeights(graph, parameters);
+  std::vector<WeightUse> order = OrderWeights(graph, parameters);
+  // Values break ties in the order, so matrices must have been filled the right way round.
+  const bool any_transposed =
+      std::ranges::any_of(order, [](const WeightUse& use) { return use.contracted_axis >= 0; });
+  return any_transposed && orientations.empty() ? FindOrder(arguments, order) : order;
 }
 
 void Bench::Prepare(const Setup& setup) {

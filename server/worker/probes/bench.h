@@ -34,7 +34,7 @@ struct Outcome {
 class Bench {
  public:
   // Finds the order of the weights. Requires complete arguments.
-  Bench(Subject& subject, const v1::Arguments& arguments);
+  Bench(Subject& subject, const v1::Arguments& arguments, bool is_archive);
 
   // With an array of its own for each argument, the floats among them scaled.
   static Setup SetupFor(const v1::Arguments& arguments, double scale = 1);
@@ -52,12 +52,14 @@ class Bench {
   bool met_rounded_values() const { return met_rounded_values_; }
 
  private:
-  std::vector<WeightUse> FindOrder(const v1::Arguments& arguments);
+  std::vector<WeightUse> FindOrder(const v1::Arguments& arguments,
+                                   std::span<const WeightUse> orientations = {});
   void Construct(const v1::Arguments& arguments, uint64_t seed);
   void Prepare(const Setup& setup);
   Returned Call(const Setup& setup, const Arrays& inputs, Observer* observer);
 
   Subject& subject_;
+  bool is_archive_;
   std::unique_ptr<Instance> instance_;
   // By constructor arguments, and which arrays the call takes.
   std::map<std::string, std::vector<WeightUse>> orders_;

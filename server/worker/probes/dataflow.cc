@@ -46,6 +46,7 @@ wire::Moments MomentsOf(const at::Tensor& tensor) {
   moments.set_mean_magnitude(magnitudes / count);
   moments.set_root_mean_square(std::sqrt(squares / count));
   moments.set_non_finite_share(non_finite / count);
+  moments.set_is_boolean(tensor.scalar_type() == at::kBool);
   return moments;
 }
 

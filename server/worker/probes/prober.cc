@@ -26,7 +26,7 @@ class Prober {
 
   void Run() {
     std::optional<Bench> bench;
-    Step(kWeightsStep, [&] { bench.emplace(subject_, arguments_); });
+    Step(kWeightsStep, [&] { bench.emplace(subject_, arguments_, IsArchive()); });
     if (!bench) return;
     if (request_.task() == wire::TASK_VARIANTS) {
       TakeVariants(*bench);

@@ -127,13 +127,17 @@ class Walk {
     return terms;
   }
 
-  // Equally deep operands are told apart by their values under weights that treat all alike.
-  auto Rank(const Term& term) const {
+  // Equally deep operands are told apart by their values under weights that treat all alike. First
+  // by what stays the same wherever in the sum or product a constant is applied.
+  auto Rank(const Term& term, bool in_sum) const {
     const Node& node = nodes_[term.node];
     const Depth& depth = depths_[term.node];
-    return std::tuple(node.from_input, depth.layers, depth.steps,
-                      Coarse(std::abs(term.factor) * node.moments.root_mean_square()),
-                      Coarse(term.factor * node.moments.mean()), readers_[term.node]);
+    const double mean = term.factor * node.moments.mean();
+    const double size = std::abs(term.factor) * node.moments.root_mean_square();
+    const double shape = in_sum ? (size * size) - (mean * mean)
+                                : node.moments.mean_magnitude() / std::max(size, 1e-300);
+    return std::tuple(node.from_input, depth.layers, depth.steps, Coarse(shape), Coarse(mean),
+                      readers_[term.node]);
   }
 
   std::vector<int> Operands(const Node& node) const {
@@ -141,7 +145,7 @@ class Walk {
     if (IsSum(node) || IsProduct(node)) {
       std::vector<Term> terms = Terms(node);
       std::ranges::stable_sort(terms, std::greater(),
-                               [this](const Term& term) { return Rank(term); });
+                               [&](const Term& term) { return Rank(term, IsSum(node)); });
       for (const Term& term : terms) operands.push_back(term.node);
       return operands;
     }

@@ -107,13 +107,19 @@ void AddRepackings(size_t weight, int64_t rows, int parts, int heads,
 
 }  // namespace
 
-void FillAlike(std::span<const at::Tensor> parameters) {
+void FillAlike(std::span<const at::Tensor> parameters, std::span<const WeightUse> uses) {
   const at::NoGradGuard no_grad;
-  for (const at::Tensor& parameter : parameters) {
+  std::vector<WeightUse> by_parameter(parameters.size());
+  for (const WeightUse& use : uses)
+    by_parameter.at(use.parameter).contracted_axis = use.contracted_axis;
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    const at::Tensor& parameter = parameters[i];
     if (!IsReplaceable(parameter)) continue;
-    const double fan_in = IsMatrix(parameter, {}) ? static_cast<double>(FanIn(parameter, {})) : 1;
-    Assign(parameter,
-           Stream(battery::kMatrixStream).Take(parameter.numel(), 1 / std::sqrt(fan_in)));
+    const WeightUse& use = by_parameter[i];
+    const double fan_in = IsMatrix(parameter, use) ? static_cast<double>(FanIn(parameter, use)) : 1;
+    const at::Tensor rows =
+        Stream(battery::kMatrixStream).Take(parameter.numel(), 1 / std::sqrt(fan_in));
+    Assign(parameter, Orient(rows, parameter, use));
   }
 }
 

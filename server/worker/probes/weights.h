@@ -29,7 +29,8 @@ struct WeightChoice {
 };
 
 // Gives every parameter the same numbers, so that only the computation tells them apart.
-void FillAlike(std::span<const at::Tensor> parameters);
+// `uses` orients those that it lists.
+void FillAlike(std::span<const at::Tensor> parameters, std::span<const WeightUse> uses);
 
 void FillCanonically(std::span<const at::Tensor> parameters, std::span<const WeightUse> order,
                      const WeightChoice& choice);

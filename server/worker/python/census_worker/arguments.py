@@ -160,7 +160,8 @@ def bind(
     values: dict[str, Any], parameters: Mapping[str, inspect.Parameter]
 ) -> tuple[list[Any], dict[str, Any]]:
     """By position as far as the signature allows, since a wrapper may take no keywords."""
-    positional, keywords = [], dict(values)
+    positional: list[Any] = []
+    keywords = dict(values)
     for name, parameter in parameters.items():
         if parameter.kind > parameter.VAR_POSITIONAL or name not in keywords:
             break

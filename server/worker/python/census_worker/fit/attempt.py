@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 from torch.nn.modules import module as hooks
+from torch.nn.modules.lazy import LazyModuleMixin
 
 from census_worker.arguments import Arguments, Config, arrays_in
 from census_worker.failures import answer_for, submitted_frames
@@ -172,7 +173,7 @@ class _Meter:
         return self._on_line
 
     def _on_parameter(self, layer: torch.nn.Module, name: str, value: torch.Tensor | None) -> None:
-        if value is None or torch.nn.parameter.is_lazy(value):
+        if value is None or isinstance(layer, LazyModuleMixin) or torch.nn.parameter.is_lazy(value):
             return
         self._parameters += value.numel()
         self._result.work += 20 + value.numel() // 200

@@ -256,15 +256,8 @@ class _Reader:
             self._analysis.usage[path].signs.add(sign)
 
     def _observe(self, node: ast.AST) -> None:
-        if (
-            isinstance(node, ast.expr)
-            and (read := _field_read(node))
-            and (path := self._path(node))
-        ):
-            if path[:-1] == self._path(read[0]):
-                self._analysis.usage[path[:-1]].fields[read[1]] = None
-                if not isinstance(node, ast.Call):
-                    self._mark(node, Sign.REQUIRED)
+        if isinstance(node, ast.expr):
+            self._observe_field(node)
         match node:
             case ast.Attribute(value=owner, attr=name):
                 if name in _STRING_METHODS - {"split"}:
@@ -300,6 +293,13 @@ class _Reader:
                 self._observe_comparison(node)
             case ast.Call():
                 self._observe_call(node)
+
+    def _observe_field(self, node: ast.expr) -> None:
+        read = _field_read(node)
+        if read and (path := self._path(node)) and path[:-1] == self._path(read[0]):
+            self._analysis.usage[path[:-1]].fields[read[1]] = None
+            if not isinstance(node, ast.Call):
+                self._mark(node, Sign.REQUIRED)
 
     def _observe_subscript(self, node: ast.Subscript) -> None:
         if isinstance(node.slice, ast.Tuple):

@@ -14,7 +14,7 @@ _TENSOR_TYPES = ("Float", "Double", "Half", "Long", "Int", "Byte", "Bool")
 
 class Placement(TorchFunctionMode):
     def __init__(self, device: torch.device, report: Callable[[str], None]) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self._device = device
         self._report = report
 

@@ -21,8 +21,8 @@ from census_worker.plan import ModulePlan, Plan, Span, Step, child_paths
 
 # Submitted code is compiled under this folder, which tells it from libraries in tracebacks.
 ROOT = "/submitted/"
-# Casts are promoted as they are dispatched. This is for literals, which are rounded before that, and
-# for code that tests its dtype.
+# Casts are promoted as they are dispatched. This is for literals, which are rounded before that,
+# and for code that tests its dtype.
 _FLOAT32 = re.compile(r"(?<!finfo\()\b(torch|np|numpy)\.float(32)?\b")
 
 
@@ -156,7 +156,7 @@ class Program:
         self,
         name: str,
         globals: dict[str, Any] | None = None,
-        locals: object = None,
+        locals: dict[str, Any] | None = None,
         fromlist: Sequence[str] | None = (),
         level: int = 0,
     ) -> object:

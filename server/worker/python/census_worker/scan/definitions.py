@@ -47,7 +47,7 @@ _TENSOR_METHODS = frozenset(
 def definition_of(module: Module, name: str) -> tuple[Statement, ast.stmt] | None:
     """The class or function that a name means once the file has run, and its statement."""
     binders = module.binders.get(name, [])
-    for binder in sorted(reversed(binders), key=lambda binder: bool(binder.fallback)):
+    for binder in sorted(binders, key=lambda binder: (bool(binder.fallback), -binder.index)):
         for node in in_scope(binder.node):
             if isinstance(node, ast.ClassDef | ast.FunctionDef) and node.name == name:
                 return binder, node
