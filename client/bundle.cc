@@ -88,12 +88,14 @@ Config ConfigFor(const Tree& tree, const Selection& selection) {
 // Those that the selection covers, with paths from the tree's root. Their files join the tree.
 std::vector<v1::Declaration> Declare(const Config& config, const Selection& selection, Tree& tree) {
   std::vector<v1::Declaration> declarations;
+  bool any_wanted = false;
   for (auto [declaration, place] : config.implementations) {
     const bool wanted = selection.names.empty() || selection.all ||
                         std::ranges::any_of(selection.names, [&](const std::string& name) {
                           return name == declaration.symbol() || name == declaration.census();
                         });
     if (!wanted) continue;
+    any_wanted = true;
     if (!declaration.path().empty()) {
       const fs::path file = (config.root / declaration.path()).lexically_normal();
       if (!IsWithin(file, config.root) || !fs::is_regular_file(file)) {
@@ -105,6 +107,11 @@ std::vector<v1::Declaration> Declare(const Config& config, const Selection& sele
       declaration.set_path(file.lexically_relative(tree.root).string());
     }
     declarations.push_back(std::move(declaration));
+  }
+  if (!any_wanted && !config.implementations.empty()) {
+    const Config::Entry& first = config.implementations.front();
+    Warn(absl::StrCat(first.place, ": no entry is for '", selection.names.front(),
+                      "', so none is used. This one is for '", first.declaration.symbol(), "'"));
   }
   return declarations;
 }

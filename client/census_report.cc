@@ -1,9 +1,9 @@
 #include "client/census_report.h"
 
+#include <format>
 #include <map>
 
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 #include <absl/time/time.h>
@@ -123,7 +123,7 @@ void WriteCluster(const v1::Cluster& cluster, bool name_profile, int depth, Docu
   if (cluster.implementation_count() > 1) {
     head += cluster.largest_difference() == 0
                 ? ", recorded values identical"
-                : absl::StrFormat(", largest difference %.2g", cluster.largest_difference());
+                : std::format(", largest difference {:.2g}", cluster.largest_difference());
   }
   if (name_profile) absl::StrAppend(&head, " (", ProfileText(cluster.profile(), document), ")");
   document.Item(depth, head);

@@ -25,7 +25,7 @@ namespace fs = std::filesystem;
 void PrintCensuses(const v1::CensusSet& set, const Options& options) {
   // The shape of the JSON follows from the command line, never from what was found.
   const bool one_name = options.selection.names.size() == 1 && !options.selection.all;
-  if (options.format == Format::kJson && !(one_name && set.censuses_size() <= 1)) {
+  if (options.format == Format::kJson && (!one_name || set.censuses_size() > 1)) {
     std::cout << JsonText(set);
     return;
   }

@@ -1,11 +1,11 @@
 #include "client/config_text.h"
 
 #include <algorithm>
+#include <format>
 #include <regex>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 
 #include "client/words.h"
@@ -44,7 +44,8 @@ std::string TomlString(std::string_view text) {
   std::string quoted = "\"";
   for (const char c : text) {
     if (c == '"' || c == '\\') quoted += '\\';
-    quoted += absl::ascii_iscntrl(c) ? absl::StrFormat("\\u%04x", c) : std::string(1, c);
+    quoted +=
+        absl::ascii_iscntrl(c) ? std::format("\\u{:04x}", static_cast<int>(c)) : std::string(1, c);
   }
   return quoted + '"';
 }

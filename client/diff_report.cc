@@ -1,8 +1,9 @@
 #include "client/diff_report.h"
 
+#include <format>
+
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 
 #include "client/member_report.h"
@@ -14,9 +15,9 @@ namespace {
 std::string RelationText(const v1::Difference& difference) {
   switch (difference.relation()) {
     case v1::RELATION_KIND_FACTOR:
-      return absl::StrFormat("B is A times a constant factor, %.6g", difference.relation_value());
+      return std::format("B is A times a constant factor, {:.6g}", difference.relation_value());
     case v1::RELATION_KIND_OFFSET:
-      return absl::StrFormat("B is A plus a constant offset, %.6g", difference.relation_value());
+      return std::format("B is A plus a constant offset, {:.6g}", difference.relation_value());
     case v1::RELATION_KIND_PERMUTATION:
       return "B is a permutation of A: the same values in another order";
     default:
@@ -39,9 +40,9 @@ void WriteDivergence(std::string_view side, const v1::Divergence& divergence, Do
 void WriteDifference(const v1::Difference& difference, Document& document) {
   std::vector<std::string> facts;
   if (difference.largest_absolute_gap() > 0) {
-    facts.push_back(absl::StrFormat("the largest gap is %.2g absolute and %.2g relative",
-                                    difference.largest_absolute_gap(),
-                                    difference.largest_relative_gap()));
+    facts.push_back(std::format("the largest gap is {:.2g} absolute and {:.2g} relative",
+                                difference.largest_absolute_gap(),
+                                difference.largest_relative_gap()));
   }
   for (const std::string& fact : {difference.mismatch(), RelationText(difference)}) {
     if (!fact.empty()) facts.push_back(document.Plain(fact));

@@ -13,7 +13,10 @@ namespace {
 
 constexpr size_t kTextWidth = 100;
 
-std::string Indent(int depth) { return std::string(2 * static_cast<size_t>(depth), ' '); }
+std::string Indent(int depth) {
+  std::string spaces(2 * static_cast<size_t>(depth), ' ');
+  return spaces;
+}
 
 // More backticks than `text` has in a row.
 std::string Fence(std::string_view text, size_t least) {

@@ -1,8 +1,9 @@
 #include "client/member_report.h"
 
+#include <format>
+
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 
@@ -169,7 +170,7 @@ std::string ResultLine(const v1::Member& member) {
                                                                       : Spoken(member.outcome());
   const std::string place = member.sources().empty() ? "" : PlaceOf(member.sources(0));
   const std::string family = member.family().empty() ? "" : "family " + member.family();
-  return Printable(absl::StrFormat("%-18s %-19s %s %s", result, family, member.census(), place));
+  return Printable(std::format("{:<18} {:<19} {} {}", result, family, member.census(), place));
 }
 
 }  // namespace census::client

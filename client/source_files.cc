@@ -17,8 +17,9 @@ namespace {
 namespace fs = std::filesystem;
 
 bool IsSource(const fs::path& path) {
+  const std::string extension = absl::AsciiStrToLower(path.extension().string());
   // "._name" is the metadata that macOS leaves beside a file.
-  return (path.extension() == ".py" || path.extension() == ".ipynb") &&
+  return (extension == ".py" || extension == ".ipynb") &&
          !path.filename().string().starts_with("._");
 }
 

@@ -9,6 +9,7 @@
 #include "census/v1/service.grpc.pb.h"
 #include "grpc/health/v1/health.pb.h"
 #include "server/core/limits.h"
+#include "server/core/status_macros.h"
 
 namespace census {
 namespace {
@@ -126,7 +127,7 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const std::string&
                                                               Handlers& handlers,
                                                               Metrics& metrics) {
   auto service = std::make_unique<Service>(handlers, metrics);
-  if (const absl::Status status = service->Listen(address); !status.ok()) return status;
+  RETURN_IF_ERROR(service->Listen(address));
   return service;
 }
 

@@ -25,7 +25,8 @@ bool IsWellFormed(const wire::Trace& trace) {
 bool IsTelling(const wire::Moments& moments) {
   const double size = moments.root_mean_square();
   const bool is_trivial = (size == 0 || size == 1) && std::abs(moments.mean()) == size;
-  return std::isfinite(size) && (!is_trivial || moments.non_finite_share() > 0);
+  return std::isfinite(size) &&
+         (!is_trivial || moments.is_boolean() || moments.non_finite_share() > 0);
 }
 
 class Side {

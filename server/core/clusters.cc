@@ -93,8 +93,7 @@ void TallyNotCompared(v1::Census& census) {
     tally.set_exception(reason.second);
     tally.set_count(count);
   }
-  std::stable_sort(tallies.begin(), tallies.end(),
-                   [](const v1::Tally& a, const v1::Tally& b) { return a.count() > b.count(); });
+  std::ranges::stable_sort(tallies, std::greater(), &v1::Tally::count);
 }
 
 v1::Summary Summarize(const v1::Census& census) {

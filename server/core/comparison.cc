@@ -45,7 +45,7 @@ bool IsPermutation(Values a, Values b, double margin) {
     std::ranges::sort(copy, [](double x, double y) { return std::strong_order(x, y) < 0; });
     return copy;
   };
-  return a.size() == b.size() && Follows(sorted(a), sorted(b), 1, 0, margin);
+  return Follows(sorted(a), sorted(b), 1, 0, margin);
 }
 
 void FindRelation(Values a, Values b, bool same_shape, double margin, v1::Difference& difference) {
@@ -54,16 +54,17 @@ void FindRelation(Values a, Values b, bool same_shape, double margin, v1::Differ
     difference.set_relation_value(value);
   };
   // Two numbers are always related somehow.
-  if (a.size() < 3) return;
-  if (same_shape) {
-    const double factor = std::inner_product(a.begin(), a.end(), b.begin(), 0.0) /
-                          std::inner_product(a.begin(), a.end(), a.begin(), 0.0);
-    const double offset = b.front() - a.front();
-    if (factor != 0 && Follows(a, b, factor, 0, margin))
-      return set(v1::RELATION_KIND_FACTOR, factor);
-    if (Follows(a, b, 1, offset, margin)) return set(v1::RELATION_KIND_OFFSET, offset);
+  if (a.size() < 3 || a.size() != b.size()) return;
+  const double factor = std::inner_product(a.begin(), a.end(), b.begin(), 0.0) /
+                        std::inner_product(a.begin(), a.end(), a.begin(), 0.0);
+  const double offset = b.front() - a.front();
+  if (same_shape && factor != 0 && Follows(a, b, factor, 0, margin)) {
+    set(v1::RELATION_KIND_FACTOR, factor);
+  } else if (same_shape && Follows(a, b, 1, offset, margin)) {
+    set(v1::RELATION_KIND_OFFSET, offset);
+  } else if (IsPermutation(a, b, margin)) {
+    set(v1::RELATION_KIND_PERMUTATION, 0);
   }
-  if (IsPermutation(a, b, margin)) set(v1::RELATION_KIND_PERMUTATION, 0);
 }
 
 void MeasureGaps(Values a, Values b, v1::Difference& difference) {

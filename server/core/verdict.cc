@@ -46,26 +46,29 @@ void AddException(std::string_view probe, v1::Diff& diff) {
     diff.add_exceptions(ConditionOf(probe));
 }
 
-void Conclude(v1::Verdict verdict, v1::Diff& diff) {
-  diff.set_verdict(verdict);
+std::string Summary(const v1::Diff& diff) {
   std::vector<std::string> conditions;
   for (const int condition : diff.exceptions())
     conditions.push_back(Spoken(v1::Condition_Name(condition), "CONDITION_"));
   const std::string except =
       conditions.empty() ? "" : " except on " + absl::StrJoin(conditions, ", ");
-  switch (verdict) {
+  switch (diff.verdict()) {
     case v1::VERDICT_SAME_APART_FROM_BIASES:
-      return diff.set_summary("the same apart from biases" + except);
+      return "the same apart from biases" + except;
     case v1::VERDICT_SAME_APART_FROM_PACKING:
-      return diff.set_summary("the same apart from the order of blocks in a packed weight" +
-                              except);
+      return "the same apart from the order of blocks in a packed weight" + except;
     case v1::VERDICT_DIFFERENT:
-      return diff.set_summary("different");
+      return "different";
     case v1::VERDICT_INCONCLUSIVE:
-      return diff.set_summary("inconclusive: " + diff.reason());
+      return "inconclusive: " + diff.reason();
     default:
-      return diff.set_summary("the same" + except);
+      return "the same" + except;
   }
+}
+
+void Conclude(v1::Verdict verdict, v1::Diff& diff) {
+  diff.set_verdict(verdict);
+  diff.set_summary(Summary(diff));
 }
 
 std::string WhyNotComparable(const Examined& a, const Examined& b) {

@@ -113,7 +113,7 @@ absl::StatusOr<ChildEnd> RunChild(WorkerProcess& worker, Files& files, const Chi
 
   Watch watch(std::move(log.first), absl::Now() + spec.timeout, stop);
   Channel channel(std::move(sockets.first), std::bind_front(&Watch::Wait, &watch));
-  const absl::Status talk = Converse(channel, files, spec, consume);
+  absl::Status talk = Converse(channel, files, spec, consume);
   wire::JobEnded ended;
   RETURN_IF_ERROR(worker.Ask(wire::EndJob(), ended));
 

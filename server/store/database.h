@@ -126,7 +126,7 @@ class Database {
       return Run(begin, body);
     } else {
       ResultOf<Body> result;
-      const absl::Status status = Run(begin, [&](Transaction& sql) { result = body(sql); });
+      absl::Status status = Run(begin, [&](Transaction& sql) { result = body(sql); });
       if (!status.ok()) return status;
       return result;
     }

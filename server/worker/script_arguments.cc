@@ -149,6 +149,26 @@ class Shapes {
   std::set<int> widths_;
 };
 
+Shapes LikelyShapes(std::span<const at::Tensor> parameters) {
+  Shapes shapes;
+  // A convolution would take an input that lacks the batch axis, so its own rank goes first.
+  const bool convolves = !parameters.empty() && parameters.front().dim() > 3;
+  if (convolves) {
+    const std::span standard = battery::StandardShape(parameters.front().dim() == 4 ? 4 : 5);
+    Shape shape(standard.begin(), standard.end());
+    shapes.Add(shape);
+    shape[1] = static_cast<int>(parameters.front().size(1));
+    shapes.Add(shape);
+  }
+  for (const int rank : {3, 4, 2, 5, 1}) {
+    shapes.Add({battery::StandardShape(rank).begin(), battery::StandardShape(rank).end()});
+  }
+  for (const at::Tensor& parameter : parameters.first(std::min<size_t>(parameters.size(), 3))) {
+    shapes.AddFromParameter(parameter);
+  }
+  return shapes;
+}
+
 // The ways to pass one shape: as floats, with boolean masks, as token ids.
 std::vector<v1::Arguments> Candidates(const c10::FunctionSchema& schema,
                                       const v1::Arguments& declared, const Shape& shape) {
@@ -177,29 +197,13 @@ std::vector<v1::Arguments> Candidates(const c10::FunctionSchema& schema,
 v1::Arguments FitScript(const c10::FunctionSchema& schema, std::span<const at::Tensor> parameters,
                         const v1::Arguments& declared,
                         absl::FunctionRef<void(const v1::Arguments&)> attempt) {
-  Shapes shapes;
-  // A convolution would take an input that lacks the batch axis, so its own rank goes first.
-  const bool convolves = !parameters.empty() && parameters.front().dim() > 3;
-  if (convolves) {
-    const std::span standard = battery::StandardShape(parameters.front().dim() == 4 ? 4 : 5);
-    Shape shape(standard.begin(), standard.end());
-    shapes.Add(shape);
-    shape[1] = static_cast<int>(parameters.front().size(1));
-    shapes.Add(shape);
-  }
-  for (const int rank : {3, 4, 2, 5, 1}) {
-    shapes.Add({battery::StandardShape(rank).begin(), battery::StandardShape(rank).end()});
-  }
-  for (const at::Tensor& parameter : parameters.first(std::min<size_t>(parameters.size(), 3))) {
-    shapes.AddFromParameter(parameter);
-  }
-
+  Shapes shapes = LikelyShapes(parameters);
   wire::Answer first;
   std::set<std::string> tried;
   for (std::optional<Shape> shape; std::ssize(tried) < kMaxAttempts && (shape = shapes.Next());) {
     for (const v1::Arguments& arguments : Candidates(schema, declared, *shape)) {
-      if (!ValidateArguments(arguments).ok()) continue;
-      if (!tried.insert(ArgumentsIdentity(arguments)).second) continue;
+      if (!ValidateArguments(arguments).ok() || !tried.insert(ArgumentsIdentity(arguments)).second)
+        continue;
       try {
         attempt(arguments);
         return arguments;

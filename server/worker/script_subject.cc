@@ -122,7 +122,7 @@ std::string ContainerOf(const c10::IValue& value) {
 
 class ScriptInstance final : public Instance {
  public:
-  explicit ScriptInstance(const torch::jit::Module& module) : module_(module) {}
+  explicit ScriptInstance(torch::jit::Module module) : module_(std::move(module)) {}
 
   std::vector<at::Tensor> Parameters() override {
     std::vector<at::Tensor> parameters;
@@ -167,8 +167,8 @@ class ScriptInstance final : public Instance {
 
 class ScriptSubject final : public Subject {
  public:
-  ScriptSubject(const torch::jit::Module& module, v1::Arguments declared)
-      : module_(module), declared_(std::move(declared)) {}
+  ScriptSubject(torch::jit::Module module, v1::Arguments declared)
+      : module_(std::move(module)), declared_(std::move(declared)) {}
 
   v1::Arguments Fit() override {
     return FitScript(Schema(), ScriptInstance(module_).Parameters(), declared_,
@@ -227,7 +227,7 @@ std::unique_ptr<Subject> LoadTorchScript(std::string archive, v1::Arguments decl
                   "this TorchScript archive has no forward method. Submit one that does.");
   }
   module.eval();
-  return std::make_unique<ScriptSubject>(module, std::move(declared));
+  return std::make_unique<ScriptSubject>(std::move(module), std::move(declared));
 }
 
 }  // namespace census

@@ -78,6 +78,11 @@ def test_init_writes_what_was_fitted_and_keeps_what_is_there(server, tmp_path):
     assert (again["id"], again["probes"]) == (fitted["id"], fitted["probes"])
 
 
+def test_entries_that_go_unused_are_pointed_out(server):
+    root = server.checkout({"m.py": MODEL, "census.toml": '[[implementation]]\nsymbol = "layer"'})
+    assert "no entry is for 'Layer'" in server.client("submit", root, "--name=Layer").stderr
+
+
 def test_a_missing_file_is_reported_with_its_line(tmp_path):
     write(
         tmp_path,

@@ -100,6 +100,24 @@ BUGS = {
         "-math.inf",
         "-1e9",
     ),
+    "the same, with the mask negated on a line of its own": (
+        changed(
+            PACKED,
+            "    scores = scores.masked_fill(~mask",
+            "    blocked = mask == 0\n            scores = scores.masked_fill(blocked",
+        ),
+        changed(PACKED, "-math.inf", "-1e9"),
+        "the same except on masks",
+        "-math.inf",
+        "-1e9",
+    ),
+    "one item's mask for the whole batch": (
+        changed(PACKED, "~mask", "~mask.view(len(x), 1, 1, x.size(1))"),
+        changed(PACKED, "~mask", "~mask.view(len(x), 1, 1, x.size(1))[:1]"),
+        "the same except on masks",
+        "masked_fill",
+        "masked_fill",
+    ),
     "heads merged without a transpose": (
         PACKED,
         changed(PACKED, "mixed.transpose(1, 2)", "mixed"),

@@ -25,6 +25,17 @@ CASES = {
     "in-place activation": (layer("return F.relu(x, inplace=True)"), {"MUTATES_INPUT"}),
     "in place after a cast that is none": (layer("return x.float().mul_(2)"), {"MUTATES_INPUT"}),
     "mean over the batch": (layer("return x - x.mean(0)"), {"MIXES_BATCH"}),
+    "scaling by the largest of the whole batch": (
+        layer("return x / x.abs().max()"),
+        {"MIXES_BATCH"},
+    ),
+    "the last item": (layer("return x - x[-1:]"), {"MIXES_BATCH"}),
+    "a cache that is never refreshed": (
+        layer(
+            "if self.m is None:\n    self.m = x[:, :1].clone()\nreturn x + self.m", "self.m = None"
+        ),
+        {"STATEFUL"},
+    ),
     "unused context": (layer("return x.sin()", call="x, context"), {"IGNORES_ARGUMENT"}),
     "masked_fill whose result is dropped": (
         changed(PACKED, "scores = scores.masked_fill", "scores.masked_fill"),

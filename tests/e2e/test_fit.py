@@ -98,6 +98,11 @@ CASES = {
         {"dim": "8"},
         {"x": TOKENS, "mask": [2, 4]},
     ),
+    "a mask is reshaped before the input is": (
+        layer("return (x @ x.mT).masked_fill(~mask, 0)", call="x, mask"),
+        {"dim": "8"},
+        {"x": TOKENS, "mask": [4, 4]},
+    ),
     "token ids": (
         layer(
             "return self.table(x)", "self.table = nn.Embedding(vocab, dim)", parameters="vocab, dim"

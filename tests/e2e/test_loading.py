@@ -90,6 +90,10 @@ REPOSITORIES = {
             "Layer = Layer()\nwhile True:\n    Layer(data)",
         )
     },
+    "method set by setattr": {
+        "m.py": model("act = torch.sin", "setattr(Layer, 'forward', lambda self, x: x.tanh())")
+    },
+    "upper-case extension": {"M.IPYNB": notebook(ACT, CLASS)},
     "backend by try": {
         "fast.py": "import lab_only\ndef act(x):\n    return lab_only.f(x)",
         "m.py": model("try:\n    from fast import act\nexcept ImportError:\n    act = torch.tanh"),

@@ -13,12 +13,13 @@ namespace census {
 namespace {
 
 TEST(Channel, CarriesAMessageLargerThanTheSocketsBuffer) {
-  auto [near, far] = SocketPair().value();
+  auto sockets = SocketPair().value();
   wire::FileChunk sent;
   sent.set_data(std::string(size_t{3} << 20U, 'x'));
-  const std::jthread sender([&] { EXPECT_TRUE(Channel(std::move(far)).Send(sent).ok()); });
+  const std::jthread sender(
+      [&] { EXPECT_TRUE(Channel(std::move(sockets.second)).Send(sent).ok()); });
   wire::FileChunk received;
-  EXPECT_TRUE(Channel(std::move(near)).Receive(received).ok());
+  EXPECT_TRUE(Channel(std::move(sockets.first)).Receive(received).ok());
   EXPECT_TRUE(received.data() == sent.data());
 }
 

@@ -33,7 +33,7 @@ wire::Moments MomentsOf(const at::Tensor& tensor) {
   double non_finite = 0;
   for (const double value : ValuesOf(wide)) {
     if (!std::isfinite(value * value)) {
-      ++non_finite;
+      non_finite += std::isnan(value) ? 2 : 1;
       continue;
     }
     sum += value;

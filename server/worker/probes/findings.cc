@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <format>
 #include <map>
 
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_format.h>
 
 #include "server/core/arguments.h"
 #include "server/core/battery.h"
@@ -20,9 +20,10 @@ constexpr uint64_t kSeedsIfDrawing = 64;
 // No standard shape has an axis of this size, so no other axis can be mistaken for the batch.
 constexpr int kBatch = 5;
 constexpr int kUnrelatedVariant = 1000;
+constexpr int kRepeats = 3;
 
 std::string ByUpTo(double gap) {
-  return std::isinf(gap) ? "in its shape or its NaNs" : absl::StrFormat("by up to %.2g", gap);
+  return std::isinf(gap) ? "in its shape or its NaNs" : std::format("by up to {:.2g}", gap);
 }
 
 int64_t CountNonFinite(const at::Tensor& wide) {
@@ -44,12 +45,33 @@ at::Tensor Unrelated(const at::Tensor& input, double scale, int variant) {
   return other.mul(scale).to(input.scalar_type());
 }
 
+// How far further calls on the same instance depart from its first.
+double RepeatGap(Bench& bench, const Setup& setup, const Outcome& first) {
+  double gap = 0;
+  for (int call = 0; call < kRepeats && gap == 0; ++call) gap = Gap(first, bench.RunAgain(setup));
+  return gap;
+}
+
+// The same, after a call on other values. That shows a cache that is never refreshed.
+double HistoryGap(Bench& bench, const Setup& setup, const Outcome& first) {
+  Setup other = setup;
+  for (int variant = 0; at::Tensor& input : other.inputs) {
+    if (input.is_floating_point()) input = Unrelated(input, 1, variant++);
+  }
+  try {
+    bench.Run(other);
+  } catch (const Refusal&) {
+    return 0;
+  }
+  return Gap(first, bench.RunAgain(setup));
+}
+
 // Runs `setup` on a new instance only if its state would get in the way.
 class Rerunner {
  public:
   Rerunner(Bench& bench, const Setup& setup) : bench_(bench), first_(bench.Run(setup)) {
     try {
-      has_state_ = Gap(first_, bench.RunAgain(setup)) > 0;
+      has_state_ = RepeatGap(bench, setup, first_) > 0;
     } catch (const Refusal&) {
       has_state_ = true;
     }
@@ -90,7 +112,7 @@ std::optional<int64_t> BatchAxis(const at::Tensor& array) {
   return std::ranges::find(sizes, kBatch) - sizes.begin();
 }
 
-// How much the other items' output changes when the first item's input does.
+// How much the other items' output changes when the first or the last item's input does.
 double BatchGap(Bench& bench, const Setup& base, double scale, bool by_first_axis) {
   Rerunner runner(bench, base);
   const int64_t items = by_first_axis ? base.inputs.front().size(0) : kBatch;
@@ -98,19 +120,30 @@ double BatchGap(Bench& bench, const Setup& base, double scale, bool by_first_axi
     if (!by_first_axis) return BatchAxis(array);
     return array.dim() > 0 && array.size(0) == items ? std::optional(0) : std::nullopt;
   };
-  Setup setup = base;
-  for (size_t i = 0; i < setup.inputs.size(); ++i) {
-    const std::optional<int64_t> axis = axis_of(base.inputs[i]);
-    if (!axis || base.inputs[i].scalar_type() == at::kBool) continue;
-    setup.inputs[i] = base.inputs[i].clone();
-    setup.inputs[i].select(*axis, 0).copy_(
-        Unrelated(base.inputs[i], scale, static_cast<int>(i)).select(*axis, 0));
-  }
   const at::Tensor before = runner.first().returned.arrays.front();
-  const at::Tensor after = runner.Run(setup).returned.arrays.front();
-  const std::optional<int64_t> axis = axis_of(before);
-  if (!axis || before.sizes() != after.sizes()) return 0;
-  return Gap(before.slice(*axis, 1), after.slice(*axis, 1));
+  const std::optional<int64_t> output_axis = axis_of(before);
+  if (!output_axis || items < 2) return 0;
+  double gap = 0;
+  for (const int64_t item : {int64_t{0}, items - 1}) {
+    Setup setup = base;
+    for (int variant = 0; at::Tensor& input : setup.inputs) {
+      const std::optional<int64_t> axis = axis_of(input);
+      if (!axis || input.scalar_type() == at::kBool) continue;
+      // Large enough to hold the batch's extremes.
+      const at::Tensor other = Unrelated(input, 2 * scale, variant++);
+      input = input.clone();
+      input.select(*axis, item).copy_(other.select(*axis, item));
+    }
+    const at::Tensor after = runner.Run(setup).returned.arrays.front();
+    if (before.sizes() != after.sizes()) continue;
+    const auto others = [&](const at::Tensor& all) {
+      return all.narrow(*output_axis, item == 0 ? 1 : 0, items - 1);
+    };
+    // NaN may come from a shift that cancels in exact arithmetic, which is no mixing.
+    if (const double own = Gap(others(before), others(after)); std::isfinite(own))
+      gap = std::max(gap, own);
+  }
+  return gap;
 }
 
 }  // namespace
@@ -151,13 +184,16 @@ void CheckState(Bench& bench, const Setup& unit, wire::Probing& report) {
   const Outcome first = bench.Run(unit);
   std::string evidence;
   try {
-    if (const double gap = Gap(first, bench.RunAgain(unit)); gap > 0)
-      evidence = "changed the output " + ByUpTo(gap);
+    if (const double gap = RepeatGap(bench, unit, first); gap > 0) {
+      evidence = "repeating the call changed the output " + ByUpTo(gap);
+    } else if (const double later = HistoryGap(bench, unit, first); later > 0) {
+      evidence = "an earlier call on other values changed the output " + ByUpTo(later);
+    }
   } catch (const Refusal& refusal) {
-    evidence = absl::StrCat("raised ", refusal.answer.failure().exception());
+    evidence = absl::StrCat("repeating the call raised ", refusal.answer.failure().exception());
   }
   if (evidence.empty()) return;
-  AddFinding(report, v1::FINDING_KIND_STATEFUL, "unit", "a second, identical call " + evidence);
+  AddFinding(report, v1::FINDING_KIND_STATEFUL, "unit", evidence);
   report.add_doubts("it is stateful");
 }
 
@@ -239,7 +275,7 @@ void CheckBatch(Bench& bench, const v1::Arguments& arguments, wire::Probing& rep
     }
     if (gap > 0) {
       AddFinding(report, v1::FINDING_KIND_MIXES_BATCH, probe.name,
-                 "changing the batch's first item changed the others' output " + ByUpTo(gap));
+                 "changing one item of the batch changed the others' output " + ByUpTo(gap));
       return;
     }
   }

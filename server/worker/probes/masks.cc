@@ -62,9 +62,25 @@ Setup MaskProbes::With(int64_t position, double there, double elsewhere, bool ad
 }
 
 std::vector<std::pair<std::string, Setup>> MaskProbes::Setups() const {
-  return {{probe_, With(1, 0, 1)},
-          {probe_ + "_all_true", With(0, 1, 1)},
-          {probe_ + "_all_false", With(0, 0, 0)}};
+  std::vector<std::pair<std::string, Setup>> setups = {{probe_, With(1, 0, 1)},
+                                                       {probe_ + "_all_true", With(0, 1, 1)},
+                                                       {probe_ + "_all_false", With(0, 0, 0)}};
+  const at::Tensor& mask = masked_.inputs[slot_];
+  const bool has_queries = mask.size(-2) == mask.size(-1);
+  if (mask.dim() > 2 || !has_queries) setups.emplace_back(probe_ + "_by_item", Staggered(0));
+  if (has_queries) setups.emplace_back(probe_ + "_by_query", Staggered(-2));
+  return setups;
+}
+
+// Each index along `axis` hides another position, and none hides the first.
+Setup MaskProbes::Staggered(int64_t axis) const {
+  Setup setup = With(0, 1, 1);
+  const at::Tensor& mask = setup.inputs[slot_];
+  const int64_t length = mask.size(-1);
+  for (int64_t i = 0; i < mask.size(axis) && length > 1; ++i) {
+    mask.select(axis, i).select(-1, 1 + (i % (length - 1))).fill_(0);
+  }
+  return setup;
 }
 
 // Looks at the last position only: under a causal mask, no other may see the whole sequence.

@@ -8,14 +8,14 @@
 
 namespace census {
 
-// An optional mask, in a shape that the code accepts. Every mask that it is given varies along the
-// last axis only, so two implementations that want different shapes still get the same mask.
+// An optional mask, in a shape that the code accepts. A probe's name says along which axes its mask
+// varies, so two implementations that want different shapes still get the same mask.
 class MaskProbes {
  public:
   // For the call's `index`-th mask that is None. Nothing if there is none, or no shape is accepted.
   static std::optional<MaskProbes> Find(Bench& bench, const v1::Arguments& arguments, int index);
 
-  // By name: "mask", "mask_all_true" and "mask_all_false"; for a later mask, "mask2" and so on.
+  // By name: "mask", "mask_all_true" and so on. A later mask's start with "mask2".
   std::vector<std::pair<std::string, Setup>> Setups() const;
 
   // Reports its polarity, or that it is ignored. Throws Refusal.
@@ -23,6 +23,7 @@ class MaskProbes {
 
  private:
   Setup With(int64_t position, double there, double elsewhere, bool additive = false) const;
+  Setup Staggered(int64_t axis) const;
   bool HidesFirstPosition(Bench& bench, const Setup& setup) const;
 
   std::string probe_;

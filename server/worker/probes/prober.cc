@@ -1,9 +1,9 @@
 #include "server/worker/probes/prober.h"
 
 #include <algorithm>
+#include <format>
 
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_format.h>
 
 #include "server/core/arguments.h"
 #include "server/core/battery.h"
@@ -149,9 +149,9 @@ class Prober {
       if (!accepted || !accepted->second.drew_random_numbers) continue;
       if (const double gap = SeedGap(bench, accepted->first); gap > 0) {
         AddFinding(report_, v1::FINDING_KIND_STOCHASTIC, "dropout",
-                   absl::StrFormat("with a dropout rate above 0, dropout stays live in evaluation "
-                                   "mode: another seed changed the output by up to %.2g",
-                                   gap));
+                   std::format("with a dropout rate above 0, dropout stays live in evaluation "
+                               "mode: another seed changed the output by up to {:.2g}",
+                               gap));
       }
     }
   }
@@ -173,12 +173,14 @@ class Prober {
           absl::StrCat("weight ", repacking.weight + 1, " with its ", repacking.description),
           WeightChoice{.repacking = repacking});
     }
-    for (const auto& [variant, weights] : variants) {
-      Step(variant, [&] {
-        for (const battery::CoreProbe& probe : battery::kCoreProbes) {
-          Probe(bench, absl::StrCat(variant, "/", probe.name), CoreSetups(probe, weights));
-        }
-      });
+    for (const auto& variant : variants) {
+      Step(variant.first, [&] { TakeVariant(bench, variant.first, variant.second); });
+    }
+  }
+
+  void TakeVariant(Bench& bench, const std::string& name, const WeightChoice& weights) {
+    for (const battery::CoreProbe& probe : battery::kCoreProbes) {
+      Probe(bench, absl::StrCat(name, "/", probe.name), CoreSetups(probe, weights));
     }
   }
 

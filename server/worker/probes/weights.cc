@@ -7,6 +7,7 @@
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/tensor.h>
+#include <ATen/ops/zeros.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
@@ -134,20 +135,23 @@ void FillCanonically(std::span<const at::Tensor> parameters, std::span<const Wei
     const WeightUse& use = order[i];
     const at::Tensor& parameter = parameters[use.parameter];
     if (!IsReplaceable(parameter)) continue;
+    replaced[use.parameter] = true;
     const bool is_matrix = IsMatrix(parameter, use);
     const int64_t count = parameter.numel();
     const int64_t fan_in = is_matrix ? FanIn(parameter, use) : 1;
-    at::Tensor rows = is_matrix ? matrices.Take(count, 1 / std::sqrt(static_cast<double>(fan_in)))
-                      : use.is_bias && choice.zero_biases ? Stream(0).Take(count, 0)
-                                                          : vectors.Take(count, 1);
-    rows = rows.view({-1, fan_in});
+    if (!is_matrix && use.is_bias && choice.zero_biases) {
+      Assign(parameter, at::zeros({count}, at::kDouble));
+      continue;
+    }
+    Stream& stream = is_matrix ? matrices : vectors;
+    at::Tensor rows =
+        stream.Take(count, 1 / std::sqrt(static_cast<double>(fan_in))).view({-1, fan_in});
     if (repacking && rows.size(0) == std::ssize(repacking->rows) &&
         (i == repacking->weight ||
          i == BiasOf(repacking->weight, rows.size(0), parameters, order))) {
       rows = rows.index_select(0, at::tensor(repacking->rows, at::kLong));
     }
     Assign(parameter, Orient(rows, parameter, use));
-    replaced[use.parameter] = true;
   }
   for (size_t i = 0; i < parameters.size(); ++i) {
     const at::Tensor& other = parameters[i];

@@ -12,7 +12,7 @@ _PYTHON_CELL = re.compile(r"%%(time|timeit|capture|prun|writefile|file)\b")
 
 
 def is_notebook(path: str) -> bool:
-    return path.endswith(".ipynb")
+    return path.lower().endswith(".ipynb")
 
 
 def read_cells(path: str, data: bytes) -> list[str]:

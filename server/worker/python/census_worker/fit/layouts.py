@@ -140,6 +140,7 @@ def roomier(layout: Layout, default_width: int | None) -> Iterator[Layout]:
         yield layout.with_width(8).with_grid(8, 8)
         yield layout.with_width(32).with_grid(8, 8)
         yield layout.with_width(64).with_grid(16, 16)
+        yield layout.with_width(1)
         for width, side in ((3, 32), (3, 64), (1, 28), (3, 96), (3, 224)):
             yield replace(layout.with_width(width).with_grid(side, side), own=True)
     else:

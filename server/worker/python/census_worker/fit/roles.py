@@ -83,7 +83,9 @@ class ArrayRole(Enum):
 
     CACHE = r".*(cache|past|prev_state|incremental_state|layer_state).*|mems?"
     MASK = r".*mask.*|attn_bias|attention_bias"
-    ROTARY = r".*(rope|rotary|freqs|position_embeddings).*|(.*_)?(cos|sin)|rot|sinusoidal_pos"
+    ROTARY = (
+        r".*(rope|rotary|freqs|freq_cis|position_embeddings).*|(.*_)?(cos|sin)|rot|sinusoidal_pos"
+    )
     LENGTHS = r"(.*_)?(lengths|lens|seqlens)"
     EDGES = r"edge_index|edges"
     TOKEN_IDS = r"(.*_)?(ids|idx|idxs|indices|index|labels?|positions)|input_pos|text|captions?"

@@ -32,6 +32,8 @@ _PATIENCE = 24
 # Spent on finding a fit that also holds at other sizes, once there is one that doesn't.
 _POLISH_ATTEMPTS = 16
 _SIZED_ROUNDS = 3
+# Smaller ones run by broadcasting, or by being mistaken for the batch.
+_LEAST_OWN_SIZE = 3
 # In the units of Attempt.work: a few seconds for the standard shapes, and as much for the others.
 _WORK = 2_500_000
 _MAX_INPUT_ELEMENTS = 1 << 20
@@ -165,9 +167,10 @@ class Search:
         layout = leader.point.layout
         first = next(trial for trial in self._trials.values() if trial.point.layout == layout)
         hints = dict.fromkeys([*leader.run.hints, *first.run.hints])
-        return sorted((h for h in hints if h not in layout.shape or h == 2), key=lambda h: h < 5)[
-            :5
-        ]
+        return sorted(
+            (h for h in hints if h not in layout.shape and h >= _LEAST_OWN_SIZE),
+            key=lambda h: h < 5,
+        )[:5]
 
     def _explore(self, starts: list[Point], attempts: int) -> None:
         # By turn, then furthest first, then with the fewest changes, then as discovered.

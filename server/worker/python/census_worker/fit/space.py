@@ -18,7 +18,7 @@ from census_worker.arguments import (
 from census_worker.fit.attempt import Attempt
 from census_worker.fit.layouts import Layout
 from census_worker.fit.options import Configured, Option, main_array, options_for
-from census_worker.fit.roles import Role
+from census_worker.fit.roles import ArrayRole, Role
 from census_worker.fit.slots import REQUIRED, Slot, Slots
 from census_worker.fit.usage import Analysis, Path
 
@@ -98,12 +98,16 @@ class Space:
 
         unset = [slot for slot in suspects if is_unset(slot)]
         is_set = [slot for slot in suspects if not is_unset(slot)]
+        # Shrinking the input until a wrong mask broadcasts would run too, so masks go first.
+        shaped_after = [s for s in is_set if s.array_role in (ArrayRole.MASK, ArrayRole.ROTARY)]
         groups = [unset, is_set] if about_none else [is_set]
         groups.append([slot for slot in others if slot.default is not None or about_none])
         groups.append([slot for slot in unset if not about_none and not slot.is_array])
         listed = [_in_turn(self._alternatives(slot, point) for slot in group) for group in groups]
         suggested = _in_turn(self._suggestions(slot, point, failed) for slot in is_set)
         likely = itertools.chain(*listed[:-2])
+        first = _in_turn(self._alternatives(slot, point) for slot in shaped_after)
+        yield from itertools.islice(first, _BEFORE_SUGGESTIONS)
         yield from itertools.islice(likely, _BEFORE_SUGGESTIONS)
         yield from _in_turn([suggested, likely])
         yield from itertools.chain(*listed[-2:])

@@ -189,6 +189,8 @@ def _filled_by(node: ast.AST) -> list[str]:
     match node:
         case ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store()):
             base: ast.expr = node
+        case ast.Call(func=ast.Name(id="setattr"), args=[base, *_]):
+            pass
         case ast.Expr(value=ast.Call(func=ast.Attribute(attr=method, value=base))):
             if not _MUTATOR.fullmatch(method):
                 return []

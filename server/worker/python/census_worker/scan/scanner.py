@@ -154,7 +154,7 @@ class _Scanner:
 
 
 def _is_source(path: str) -> bool:
-    return path.endswith(".py") or text.is_notebook(path)
+    return path.lower().endswith(".py") or text.is_notebook(path)
 
 
 def _may_define(data: bytes, name: str) -> bool:
