@@ -103,6 +103,20 @@ CASES = {
         {"dim": "8"},
         {"x": TOKENS, "mask": [4, 4]},
     ),
+    "a state beside a sequence, time first": (
+        layer(
+            "return torch.bmm(self.fc(query).unsqueeze(1), memory.permute(1, 2, 0))",
+            "self.fc = nn.Linear(dim, dim)",
+            call="query, memory",
+        ),
+        {"dim": "8"},
+        {"query": [4, 8], "memory": TOKENS},
+    ),
+    "a bias on the scores is no reason to drop the sequence": (
+        layer("return (x @ x.mT + alibi).softmax(-1)", call="x, alibi"),
+        {"dim": "8"},
+        {"x": TOKENS, "alibi": [2, 4, 4]},
+    ),
     "token ids": (
         layer(
             "return self.table(x)", "self.table = nn.Embedding(vocab, dim)", parameters="vocab, dim"

@@ -251,7 +251,11 @@ def _array_options(slot: Slot, slots: Slots, layout: Layout) -> Iterator[Option]
             yield from lists
         yield main
         if len(slots.arrays) > 1:
-            yield from _floats(*_COMPANIONS[:4:2], _COMPANIONS[3], "(batch, length, length)")
+            yield from _floats("(batch, width)")
+            # A single position broadcasts against anything, so only a decoder's state may have one.
+            if re.search(r"hid|state|dec|quer|target|^[hqs]($|_)", slot.name):
+                yield from _floats("(batch, 1, width)", "(1, batch, width)")
+            yield from _floats("(batch, length, length)")
         yield from lists[:2]
         return
     if "None" in slot.literals and slot.has(Sign.NONE_CHECKED):

@@ -50,8 +50,8 @@ class Role(Enum):
         r"(.*_)?(resolution|res|reso|hw|hw_shape|spatial_shape|spatial_size)|"
         r"(img|image|feat|fmap|feature_map|map|x|q|k|im)_?(size|shape)"
     )
-    ROWS = r"(.*_)?(height|rows)|(img|image|feat|grid)_h"
-    COLUMNS = r"(.*_)?(cols|columns)|(img|image|feat|grid)_(w|width)"
+    ROWS = r"(.*_)?(height|rows)|(img|image|feat|grid|[a-z])_h"
+    COLUMNS = r"(.*_)?(cols|columns)|(img|image|feat|grid)_width|(img|image|feat|grid|[a-z])_w"
     VOCABULARY = r".*vocab.*|num_embeddings|n_?tokens?|n_?(words|items|users)|(item|user)_num"
     KERNEL = r"(.*_)?(kernel|filter)_?(size|sizes|width)|kernel|ksize|ks|k_size"
     STRIDE = r"(.*_)?(stride|strides|dilation|dilations|upscale|upscale_factor|scale_factor)"

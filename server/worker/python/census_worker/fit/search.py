@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from census_worker.arguments import Arguments, Array, Python, arrays_in
+from census_worker.arguments import DECLARED, Arguments, Array, Python, arrays_in
 from census_worker.failures import Refusal
 from census_worker.fit import layouts
 from census_worker.fit.attempt import Attempt, Reached, attempt
@@ -239,6 +239,8 @@ class Search:
             key = repr((arguments.init, arguments.call))
             if key in self._trials or self._work_left <= 0 or not _is_feasible(arguments):
                 return None
+            if _has_lost_its_input(arguments, point.layout):
+                return None
             run = self._attempt(arguments)
             if not (run.missing_field and self._slots.add_field(*run.missing_field)):
                 break
@@ -321,6 +323,14 @@ def _is_feasible(arguments: Arguments) -> bool:
     return all(
         min(a.shape, default=1) > 0 and math.prod(a.shape) <= _MAX_INPUT_ELEMENTS for a in arrays
     )
+
+
+def _has_lost_its_input(arguments: Arguments, layout: Layout) -> bool:
+    """With every array cut down to a state or a single position, almost anything broadcasts."""
+    arrays = list(arrays_in(arguments.call))
+    shapes = (array.shape for array in arrays)
+    is_fitted = all(item.origin != DECLARED for item in arguments.call.values())
+    return len(arrays) > 1 and is_fitted and all(shape != layout.shape for shape in shapes)
 
 
 def _is_news(trial: Trial, parent: Trial) -> bool:
