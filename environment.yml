@@ -15,11 +15,13 @@ dependencies:
   - cli11=2.7
   - cpp-httplib=0.43
   - indicators=2.3
+  - inja=3.5
   - libgit2=1.9
   - libgrpc=1.80
   - libprotobuf=6.33
   - libseccomp=2.6
   - libsqlite=3.54
+  - nlohmann_json=3.12
   - openssl=3.6
   - prometheus-cpp=1.3
   - pybind11=3.0
@@ -37,6 +39,7 @@ dependencies:
   - torchvision=0.25
   - transformers=5.9
   # Tests and linters
+  - actionlint=1.7
   - buf=1.66
   - clang=22.1
   - clang-tools=22.1
@@ -49,3 +52,4 @@ dependencies:
   - protobuf=6.33
   - pytest=9.1
   - ruff=0.16
+  - selenium=4.51

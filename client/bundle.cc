@@ -123,11 +123,7 @@ std::map<fs::path, bool> FilesOf(const Tree& tree, const Git& git) {
     for (const SourceFile& file : found) files.emplace(file.path, file.import_only);
   };
   for (const fs::path& file : tree.files) files[file] = false;
-  if (tree.whole) {
-    add(WalkSources(tree.root, git));
-  } else {
-    for (const fs::path& file : tree.files) add(ImportedSources(file, tree.root, git));
-  }
+  add(tree.whole ? WalkSources(tree.root, git) : ImportedSources(tree.files, tree.root, git));
   return files;
 }
 

@@ -105,12 +105,15 @@ std::vector<SourceFile> WalkSources(const fs::path& root, const Git& git) {
   return found;
 }
 
-std::vector<SourceFile> ImportedSources(const fs::path& file, const fs::path& root,
+std::vector<SourceFile> ImportedSources(const std::set<fs::path>& files, const fs::path& root,
                                         const Git& git) {
   constexpr int kMaxPackageDepth = 8;
-  if (!IsSource(file)) return {};
-  std::vector<SourceFile> found = {{.path = file}};
-  std::set<fs::path> seen = {file};
+  std::vector<SourceFile> found;
+  for (const fs::path& file : files) {
+    if (IsSource(file)) found.push_back({.path = file});
+  }
+  const auto given = std::ssize(found);
+  std::set<fs::path> seen = files;
   for (size_t next = 0; next < found.size(); ++next) {
     const std::set<std::string> words = WordsInImports(found[next].path);
     std::set<fs::path> modules;
@@ -127,7 +130,7 @@ std::vector<SourceFile> ImportedSources(const fs::path& file, const fs::path& ro
       }
     }
   }
-  found.erase(found.begin());
+  found.erase(found.begin(), found.begin() + given);
   return found;
 }
 

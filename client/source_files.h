@@ -3,6 +3,7 @@
 #pragma once
 
 #include <filesystem>
+#include <set>
 #include <vector>
 
 #include "client/git.h"
@@ -20,9 +21,9 @@ bool IsWithin(const std::filesystem::path& path, const std::filesystem::path& fo
 // environments, and links that lead out of the root.
 std::vector<SourceFile> WalkSources(const std::filesystem::path& root, const Git& git);
 
-// The Python files under `root` that `file` may import, directly or not. It goes by the words in
+// The Python files under `root` that `files` may import, directly or not. It goes by the words in
 // import statements, and errs on the side of too many.
-std::vector<SourceFile> ImportedSources(const std::filesystem::path& file,
+std::vector<SourceFile> ImportedSources(const std::set<std::filesystem::path>& files,
                                         const std::filesystem::path& root, const Git& git);
 
 }  // namespace census::client
