@@ -6,48 +6,78 @@ Usage: tidy.py BUILD CACHE
 import hashlib
 import json
 import os
+import shlex
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+type Entry = dict[str, str]
 
-def main(build: Path, cache: Path) -> int:
+
+def split(entry: Entry) -> tuple[list[str], str | None]:
+    """A compile command's flags, and the header that GCC has precompiled for it."""
+    words = shlex.split(entry["command"])[1:]
+    words = [word for word in words[: words.index("-o")] if word != "-Winvalid-pch"]
+    if "-include" not in words:
+        return words, None
+    at = words.index("-include")
+    return words[:at] + words[at + 2 :], words[at + 1]
+
+
+def key_of(entry: Entry, build: Path) -> str:
     workspace = build.parent
-    settings = (workspace / "source/.clang-tidy").read_bytes()
+    target = os.path.relpath(build / entry["output"], build)
+    listing = subprocess.check_output(["ninja", "-C", build, "-t", "deps", target], text=True)
+    inputs = (
+        os.path.normpath(build / line.strip())
+        for line in listing.splitlines()
+        if line.startswith(" ")
+    )
+    # The command names the environment, so the installed headers need no hashing.
+    key = hashlib.sha256(entry["command"].replace(str(workspace), "").encode())
+    for path in map(Path, [workspace / "source/.clang-tidy", entry["file"], *inputs]):
+        if path.is_relative_to(workspace) and path.suffix != ".gch":
+            key.update(path.read_bytes())
+    return key.hexdigest()
 
-    def passes(entry: dict[str, str]) -> bool:
-        target = os.path.relpath(build / entry["output"], build)
-        listing = subprocess.check_output(["ninja", "-C", build, "-t", "deps", target], text=True)
-        inputs = (
-            (build / line.strip()).absolute()
-            for line in listing.splitlines()
-            if line.startswith(" ")
-        )
-        # The command names the environment, so the installed headers need no hashing.
-        key = hashlib.sha256(settings + entry["command"].replace(str(workspace), "").encode())
-        for path in (Path(os.path.normpath(path)) for path in inputs):
-            if path.is_relative_to(workspace):
-                key.update(path.read_bytes())
-        key.update(Path(entry["file"]).read_bytes())
-        stamp = cache / key.hexdigest()
-        if not stamp.exists():
-            command = ["clang-tidy", "--quiet", "-p", str(build), entry["file"]]
-            done = subprocess.run(command, capture_output=True, text=True, check=False)
-            if done.returncode != 0:
-                print(done.stdout or done.stderr, flush=True)
-                return False
-            stamp.touch()
-        return True
 
+def main(build: Path, cache: Path, scratch: Path) -> int:
     cache.mkdir(parents=True, exist_ok=True)
     entries = json.loads((build / "compile_commands.json").read_text())
     own = [entry for entry in entries if not Path(entry["file"]).is_relative_to(build)]
+    stamps = ((entry, cache / key_of(entry, build)) for entry in own)
+    pending = [(entry, stamp) for entry, stamp in stamps if not stamp.exists()]
+
+    def precompile(header: str) -> Path:
+        """Clang can't read GCC's."""
+        flags, _ = split(next(entry for entry in entries if entry["file"] == f"{header}.cxx"))
+        output = scratch / f"{Path(header).parent.name}.pch"
+        subprocess.run(
+            ["clang", "--driver-mode=g++", "-w", "-c", *flags, "-fpch-instantiate-templates", header, "-o", output], check=True
+        )
+        return output
+
+    def passes(entry: Entry, stamp: Path) -> bool:
+        flags, header = split(entry)
+        flags += ["-include-pch", str(precompiled[header])] if header else []
+        command = ["clang-tidy", "--quiet", entry["file"], "--", *flags]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        if done.returncode == 0:
+            stamp.touch()
+        else:
+            print(done.stdout or done.stderr, flush=True)
+        return done.returncode == 0
+
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(passes, own))
-    print(f"clang-tidy: {sum(results)} of {len(results)} files are clean")
-    return 0 if results and all(results) else 1
+        headers = list({header for entry, _ in pending if (header := split(entry)[1])})
+        precompiled = dict(zip(headers, pool.map(precompile, headers), strict=True))
+        failed = list(pool.map(lambda item: passes(*item), pending)).count(False)
+    print(f"clang-tidy: {len(own) - failed} of {len(own)} files are clean")
+    return 0 if own and not failed else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1]), Path(sys.argv[2])))
+    with tempfile.TemporaryDirectory() as folder:
+        sys.exit(main(Path(sys.argv[1]), Path(sys.argv[2]), Path(folder)))

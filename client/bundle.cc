@@ -14,7 +14,7 @@
 #include "client/git.h"
 #include "client/licence.h"
 #include "client/source_files.h"
-#include "client/words.h"
+#include "wording/words.h"
 
 namespace census::client {
 namespace {
@@ -89,7 +89,8 @@ Config ConfigFor(const Tree& tree, const Selection& selection) {
 std::vector<v1::Declaration> Declare(const Config& config, const Selection& selection, Tree& tree) {
   std::vector<v1::Declaration> declarations;
   bool any_wanted = false;
-  for (auto [declaration, place] : config.implementations) {
+  for (const Config::Entry& entry : config.implementations) {
+    v1::Declaration declaration = entry.declaration;
     const bool wanted = selection.names.empty() || selection.all ||
                         std::ranges::any_of(selection.names, [&](const std::string& name) {
                           return name == declaration.symbol() || name == declaration.census();
@@ -98,9 +99,10 @@ std::vector<v1::Declaration> Declare(const Config& config, const Selection& sele
     any_wanted = true;
     if (!declaration.path().empty()) {
       const fs::path file = (config.root / declaration.path()).lexically_normal();
+      if (selection.tolerant && !fs::exists(file)) continue;
       if (!IsWithin(file, config.root) || !fs::is_regular_file(file)) {
-        throw BadInput(absl::StrCat(place, ": there is no file '", declaration.path(), "' under ",
-                                    config.root.string()));
+        throw BadInput(absl::StrCat(entry.place, ": there is no file '", declaration.path(),
+                                    "' under ", config.root.string()));
       }
       if (!(tree.whole ? IsWithin(file, tree.root) : tree.files.contains(file))) continue;
       tree.files.insert(file);
@@ -108,7 +110,7 @@ std::vector<v1::Declaration> Declare(const Config& config, const Selection& sele
     }
     declarations.push_back(std::move(declaration));
   }
-  if (!any_wanted && !config.implementations.empty()) {
+  if (!any_wanted && !selection.tolerant && !config.implementations.empty()) {
     const Config::Entry& first = config.implementations.front();
     Warn(absl::StrCat(first.place, ": no entry is for '", selection.names.front(),
                       "', so none is used. This one is for '", first.declaration.symbol(), "'"));

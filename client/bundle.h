@@ -18,6 +18,8 @@ struct Selection {
   bool all = false;
   // By default, census.toml in each path's root, or else in the current folder.
   std::filesystem::path config;
+  // Says nothing about entries of the configuration that are unused, or whose file is missing.
+  bool tolerant = false;
   // Name, ref, commit, licence and paper, as far as flags override them.
   v1::Repository overrides;
 };

@@ -1,15 +1,14 @@
 #pragma once
 
-#include <span>
 #include <string>
 
-#include "census/v1/census.pb.h"
+#include "census/v1/service.pb.h"
 #include "client/document.h"
 
 namespace census::client {
 
 std::string CensusReport(const v1::Census& census, Format format);
 
-std::string ListReport(std::span<const v1::CensusEntry> entries, Format format);
+std::string ListReport(const v1::ListCensusesResponse& list, Format format);
 
 }  // namespace census::client

@@ -2,35 +2,68 @@
 
 #pragma once
 
-#include <optional>
+#include <filesystem>
 #include <string>
+#include <vector>
 
-#include <google/protobuf/duration.pb.h>
-
-#include "client/bundle.h"
-#include "client/document.h"
+#include "census/v1/service.pb.h"
+#include "client/options.h"
 
 namespace census::client {
-
-struct Options {
-  Selection selection;
-  // Empty for a private server.
-  std::string server;
-  std::optional<google::protobuf::Duration> timeout;
-  Format format = Format::kText;
-};
 
 // `run` and `submit`.
 void TakeCensus(const Options& options);
 
-void Show(const Options& options, const std::string& name, const std::string& battery);
-
-void List(const Options& options);
-
-// Each side is FILE:SYMBOL, an archive, or a member's id. Returns whether they are the same.
-bool Diff(const Options& options, const std::string& a, const std::string& b);
+// The two halves of `submit`. The first prints the submission's id.
+void Detach(const Options& options);
+void Wait(const Options& options, const std::string& submission_id);
 
 // Adds what the fit finds to census.toml in the current folder.
 void Init(const Options& options);
+
+// Each side is FILE:SYMBOL, an archive, a member's id or reference:NAME. Returns whether they are
+// the same.
+bool Diff(const Options& options, const std::string& a, const std::string& b);
+
+struct CheckOptions {
+  bool update = false;
+  // A git revision that holds the locked code.
+  std::string base;
+  // Where else to report, if anywhere.
+  std::filesystem::path junit;
+  std::filesystem::path summary;
+  bool annotate = false;
+};
+
+// Returns whether it passed.
+bool Check(const Options& options, const CheckOptions& check);
+
+void Show(const Options& options, const std::string& name, const std::string& battery);
+void List(const Options& options, const std::string& query);
+void Members(const Options& options, const v1::ListMembersRequest& query);
+// Takes FILE:SYMBOL or an archive.
+void Match(const Options& options, const std::string& candidate);
+// From now on, unless there is a cursor or `history` is set. Ends only at the deadline.
+void Watch(const Options& options, const std::string& name, const std::string& cursor,
+           bool history);
+
+// `origin` is for the rows that name none. By default it is the file's name.
+void ImportPapers(const Options& options, const std::vector<std::filesystem::path>& files,
+                  const std::string& origin);
+
+// What the flags say about a change to a member.
+struct RemedyFlags {
+  bool withdraw = false;
+  bool nothing = false;
+  std::optional<std::string> paper;
+  std::string paper_title;
+  std::string repository;
+  // Lines of census.toml, such as "init.dim = 16".
+  std::vector<std::string> arguments;
+};
+
+void Report(const Options& options, v1::Correction correction, const RemedyFlags& proposal);
+void Decide(const Options& options, v1::DecideCorrectionRequest request, const RemedyFlags& remedy);
+void ListCorrections(const Options& options, const v1::ListCorrectionsRequest& query);
 
 }  // namespace census::client

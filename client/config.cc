@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <fstream>
-#include <sstream>
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
@@ -11,50 +9,15 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
-#include <toml++/toml.h>
 
 #include "client/errors.h"
-#include "client/words.h"
+#include "client/toml_reading.h"
+#include "wording/words.h"
 
 namespace census::client {
 namespace {
 
 namespace fs = std::filesystem;
-
-using Names = std::initializer_list<std::string_view>;
-
-std::string PlaceOf(const toml::source_region& source) {
-  return Place(source.path ? *source.path : "", static_cast<int>(source.begin.line));
-}
-
-[[noreturn]] void Reject(const toml::source_region& source, std::string_view problem) {
-  throw BadInput(absl::StrCat(PlaceOf(source), ": ", problem));
-}
-
-void CheckAmong(std::string_view what, std::string_view word, Names valid,
-                const toml::source_region& source) {
-  if (std::ranges::find(valid, word) != valid.end()) return;
-  Reject(source,
-         absl::StrCat("unknown ", what, " '", word, "'. Did you mean '", Nearest(word, valid),
-                      "'? (Valid: ", absl::StrJoin(valid, ", "), ")"));
-}
-
-const toml::table& Table(const toml::node& node, std::string_view name) {
-  if (!node.is_table()) Reject(node.source(), absl::StrCat("'", name, "' must be a table"));
-  return *node.as_table();
-}
-
-void CheckKeys(const toml::table& table, Names valid) {
-  for (const auto& [key, _] : table) CheckAmong("key", key.str(), valid, key.source());
-}
-
-// Empty if the key is absent.
-std::string Text(const toml::table& table, std::string_view key) {
-  const toml::node* node = table.get(key);
-  if (node == nullptr) return "";
-  if (!node->is_string()) Reject(node->source(), absl::StrCat("'", key, "' must be in quotes"));
-  return node->as_string()->get();
-}
 
 // A table's entries as they were written, since the library sorts them.
 std::vector<std::pair<std::string, const toml::node*>> InWrittenOrder(const toml::table& table) {
@@ -178,7 +141,8 @@ fs::path ReadPath(const toml::table& table, std::string_view key) {
 }
 
 Config::Entry ReadImplementation(const toml::table& table) {
-  CheckKeys(table, {"symbol", "path", "census", "fit", "init", "call", "paper", "licence"});
+  CheckKeys(table, {"symbol", "path", "census", "fit", "init", "call", "paper", "licence",
+                    "same_as", "tolerance"});
   v1::Declaration declaration;
   declaration.set_symbol(Text(table, "symbol"));
   if (declaration.symbol().empty()) Reject(table.source(), "an implementation needs a 'symbol'");
@@ -191,7 +155,15 @@ Config::Entry ReadImplementation(const toml::table& table) {
   ReadArguments(table, "init", *declaration.mutable_arguments()->mutable_init());
   ReadArguments(table, "call", *declaration.mutable_arguments()->mutable_call());
   ReadCredits(table, declaration);
-  return {.declaration = std::move(declaration), .place = PlaceOf(table.source())};
+  Config::Entry entry{.declaration = std::move(declaration),
+                      .place = PlaceOf(table.source()),
+                      .same_as = Text(table, "same_as")};
+  if (const toml::node* tolerance = table.get("tolerance")) {
+    entry.tolerance = tolerance->value_or(0.0);
+    if (!(entry.tolerance > 0 && entry.tolerance < 1))
+      Reject(tolerance->source(), "'tolerance' must be a number between 0 and 1");
+  }
+  return entry;
 }
 
 void ReadRepository(const toml::table& table, Config& config) {
@@ -207,31 +179,10 @@ void ReadRepository(const toml::table& table, Config& config) {
   ReadCredits(table, config.repository);
 }
 
-toml::table Parse(const fs::path& file) {
-  const std::ifstream stream(file, std::ios::binary);
-  if (!stream || fs::is_directory(file)) throw BadInput(file.string() + ": cannot read this file");
-  std::ostringstream content;
-  content << stream.rdbuf();
-  const std::string text = content.str();
-  if (absl::StrContains(text, '\0')) {
-    throw BadInput(file.string() + ": this seems to be UTF-16. Save it as UTF-8");
-  }
-  try {
-    return toml::parse(text, file.string());
-  } catch (const toml::parse_error& error) {
-    Reject(error.source(), error.description());
-  }
-}
-
 }  // namespace
 
 Config ReadConfig(const fs::path& file) {
-  const toml::table document = Parse(file);
-  if (const toml::node* version = document.get("version");
-      version != nullptr && version->value_exact<int64_t>() != kConfigVersion) {
-    Reject(version->source(),
-           absl::StrCat("this census reads version = ", kConfigVersion, " only"));
-  }
+  const toml::table document = ReadToml(file, kConfigVersion);
   CheckKeys(document, {"version", "repository", "implementation"});
   Config config{.root = fs::canonical(fs::absolute(file).parent_path())};
   if (const toml::node* repository = document.get("repository")) {
@@ -239,11 +190,24 @@ Config ReadConfig(const fs::path& file) {
   }
   if (const toml::node* list = document.get("implementation")) {
     if (!list->is_array()) Reject(list->source(), "write [[implementation]], with two brackets");
+    std::map<std::pair<std::string, std::string>, int> occurrences;
     for (const toml::node& entry : *list->as_array()) {
-      config.implementations.push_back(ReadImplementation(Table(entry, "implementation")));
+      Config::Entry read = ReadImplementation(Table(entry, "implementation"));
+      const int occurrence = ++occurrences[{read.declaration.path(), read.declaration.symbol()}];
+      if (occurrence > 1) read.declaration.set_label(absl::StrCat(occurrence));
+      config.implementations.push_back(std::move(read));
     }
   }
   return config;
+}
+
+v1::Arguments ParseArguments(const std::string& lines, const std::string& name) {
+  const toml::table table = ParseToml(lines, name);
+  CheckKeys(table, {"init", "call"});
+  v1::Arguments arguments;
+  ReadArguments(table, "init", *arguments.mutable_init());
+  ReadArguments(table, "call", *arguments.mutable_call());
+  return arguments;
 }
 
 }  // namespace census::client

@@ -16,10 +16,13 @@ inline constexpr int kConfigVersion = 1;
 
 struct Config {
   struct Entry {
-    // Its path is relative to the root.
+    // Its path is relative to the root. The second one of a path and a symbol has the label "2".
     v1::Declaration declaration;
     // FILE:LINE, for messages.
     std::string place;
+    // For `check`. Empty or 0 if they aren't given.
+    std::string same_as;
+    double tolerance = 0;
   };
 
   // Absolute.
@@ -31,5 +34,8 @@ struct Config {
 
 // Throws Error, with the line and what would be right there.
 Config ReadConfig(const std::filesystem::path& file);
+
+// From lines such as "init.dim = 16". Errors cite `name` as their file.
+v1::Arguments ParseArguments(const std::string& lines, const std::string& name);
 
 }  // namespace census::client

@@ -8,16 +8,10 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
-#include "client/words.h"
+#include "wording/words.h"
 
 namespace census::client {
 namespace {
-
-std::string Key(const std::string& name) {
-  const bool bare =
-      std::ranges::all_of(name, [](char c) { return absl::ascii_isalnum(c) || c == '_'; });
-  return bare ? name : TomlString(name);
-}
 
 std::string Literal(const std::string& python) {
   static const std::regex kNumber(R"(-?(0|[1-9]\d{0,17})(\.\d+)?(e[-+]?\d+)?)");
@@ -50,6 +44,12 @@ std::string TomlString(std::string_view text) {
   return quoted + '"';
 }
 
+std::string TomlKey(const std::string& name) {
+  const bool bare =
+      std::ranges::all_of(name, [](char c) { return absl::ascii_isalnum(c) || c == '_'; });
+  return bare ? name : TomlString(name);
+}
+
 std::string DeclarationText(const v1::Member& member, const v1::Source& source) {
   std::string text = absl::StrCat("[[implementation]]\nsymbol = ", TomlString(source.symbol()),
                                   "\npath = ", TomlString(source.path()), "\n");
@@ -59,7 +59,8 @@ std::string DeclarationText(const v1::Member& member, const v1::Source& source) 
     for (const v1::Argument& argument : *arguments) {
       const bool suspect = std::ranges::find(suspects, argument.name()) != suspects.end();
       if (argument.origin() == v1::ORIGIN_DEFAULT && !suspect) continue;
-      absl::StrAppend(&text, part, ".", Key(argument.name()), " = ", ValueText(argument.value()),
+      absl::StrAppend(&text, part, ".", TomlKey(argument.name()), " = ",
+                      ValueText(argument.value()),
                       suspect ? "  # the failing line depends on this\n" : "\n");
     }
   }

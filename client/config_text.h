@@ -10,6 +10,8 @@
 namespace census::client {
 
 std::string TomlString(std::string_view text);
+// In quotes only if it needs them.
+std::string TomlKey(const std::string& name);
 
 // An [[implementation]] entry with the arguments that the member was given. For one that failed,
 // it also lists the defaults that the failing line depends on, and marks what to change.

@@ -1,10 +1,13 @@
 #include "client/connection.h"
 
 #include <fstream>
+#include <future>
 #include <random>
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/strip.h>
 #include <absl/time/clock.h>
+#include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/grpcpp.h>
 
 #include "census/v1/service.grpc.pb.h"
@@ -13,25 +16,25 @@
 namespace census::client {
 namespace {
 
+using google::protobuf::Message;
 using Service = v1::CensusService::Stub;
 
 constexpr size_t kChunkBytes = size_t{1} << 20U;
-constexpr absl::Duration kRetryDelay = absl::Milliseconds(250);
+constexpr absl::Duration kFirstPause = absl::Milliseconds(100);
+constexpr absl::Duration kLongestPause = absl::Seconds(4);
+// Without a deadline: for a server that has answered before, and for one that may not exist.
+constexpr absl::Duration kPatience = absl::Seconds(60);
+constexpr absl::Duration kFirstPatience = absl::Seconds(3);
 
 std::shared_ptr<grpc::Channel> Dial(const std::string& address) {
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(-1);
-  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 2000);
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
   for (const char* local : {"unix:", "127.", "localhost:", "[::1]"}) {
     if (address.starts_with(local)) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   }
   return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
-}
-
-std::string NewRequestId() {
-  std::random_device random;
-  return absl::StrCat(absl::Hex(random()), absl::Hex(random()), absl::Hex(random()),
-                      absl::Hex(random()));
 }
 
 // Returns false if the stream broke.
@@ -52,108 +55,136 @@ bool WriteFile(const std::string& sha256, const std::filesystem::path& path,
 
 }  // namespace
 
-struct Connection::Stub {
-  void Check(const grpc::Status& status) const {
-    switch (status.error_code()) {
-      case grpc::OK:
-        return;
-      case grpc::INVALID_ARGUMENT:
-      case grpc::NOT_FOUND:
-      case grpc::FAILED_PRECONDITION:
-      case grpc::ALREADY_EXISTS:
-        throw BadInput(status.error_message());
-      case grpc::UNAVAILABLE:
-        throw Error(Exit::kServerFailed, absl::StrCat("cannot reach the server at ", address,
-                                                      ". Is `census serve` running there? (",
-                                                      status.error_message(), ")"));
-      default:
-        throw Error(Exit::kServerFailed, "the server failed: " + status.error_message());
+class Connection::Stub {
+ public:
+  explicit Stub(Options options) : options_(std::move(options)), channel_(Dial(options_.address)) {}
+
+  void Call(const Message& request, Message& response) {
+    const std::string method =
+        absl::StrCat("/", v1::CensusService::service_full_name(), "/",
+                     absl::StripSuffix(request.GetDescriptor()->name(), "Request"));
+    Retry([&](grpc::ClientContext& context) {
+      const auto done = std::make_shared<std::promise<grpc::Status>>();
+      generic_.UnaryCall(&context, method, {}, &request, &response,
+                         [done](grpc::Status status) { done->set_value(std::move(status)); });
+      return done->get_future().get();
+    });
+  }
+
+  void Upload(const Bundle& bundle, const v1::FindMissingFilesResponse& missing) {
+    Retry([&](grpc::ClientContext& context) {
+      v1::UploadFilesResponse response;
+      const auto writer = service_.UploadFiles(&context, &response);
+      for (const std::string& sha256 : missing.sha256s()) {
+        if (!WriteFile(sha256, bundle.files.at(sha256), *writer)) break;
+      }
+      writer->WritesDone();
+      return writer->Finish();
+    });
+  }
+
+  template <typename Event, typename Request, typename Open>
+  void Watch(Open open, Request request, absl::FunctionRef<void(const Event&)> on_event) {
+    Retry([&](grpc::ClientContext& context) {
+      const auto reader = (service_.*open)(&context, request);
+      for (Event event; reader->Read(&event);) {
+        request.set_cursor(event.cursor());
+        on_event(event);
+      }
+      return reader->Finish();
+    });
+  }
+
+ private:
+  void Retry(absl::FunctionRef<grpc::Status(grpc::ClientContext&)> attempt) {
+    const bool has_deadline = options_.deadline != absl::InfiniteFuture();
+    absl::Duration pause = kFirstPause;
+    absl::Duration paused;
+    while (true) {
+      grpc::ClientContext context;
+      if (has_deadline) context.set_deadline(absl::ToChronoTime(options_.deadline));
+      if (!options_.token.empty()) context.AddMetadata("authorization", "Bearer " + options_.token);
+      const absl::Time start = absl::Now();
+      const grpc::Status status = attempt(context);
+      const grpc::StatusCode code = status.error_code();
+      reached_ |= code != grpc::UNAVAILABLE;
+      if (status.ok()) return;
+      if (code == grpc::NOT_FOUND) throw NotFound(status.error_message());
+      if (code == grpc::DEADLINE_EXCEEDED) throw DeadlinePassed("the deadline passed");
+      // A stream that held for long starts afresh.
+      if (absl::Now() - start > kPatience)
+        std::tie(pause, paused) = std::pair(kFirstPause, absl::ZeroDuration());
+      const bool may_pass =
+          options_.retries && (code == grpc::UNAVAILABLE || code == grpc::RESOURCE_EXHAUSTED);
+      if (!may_pass || (!has_deadline && paused >= (reached_ ? kPatience : kFirstPatience)))
+        throw ErrorFor(status);
+      if (paused == absl::ZeroDuration())
+        Warn(absl::StrCat(options_.address, " is ",
+                          code == grpc::UNAVAILABLE ? "not answering" : "busy", ". Trying again"));
+      // At random, so that the clients of a restarted server don't all come back at once.
+      const absl::Duration nap = pause * std::uniform_real_distribution(0.5, 1.0)(random_);
+      absl::SleepFor(std::min(nap, options_.deadline - absl::Now()));
+      if (absl::Now() >= options_.deadline)
+        throw DeadlinePassed(absl::StrCat("the deadline passed, and ", ErrorFor(status).what()));
+      paused += nap;
+      pause = std::min(2 * pause, kLongestPause);
     }
   }
 
-  template <typename Request, typename Response>
-  Response Call(grpc::Status (Service::*method)(grpc::ClientContext*, const Request&, Response*),
-                const Request& request) {
-    grpc::ClientContext context;
-    Response response;
-    Check((service.*method)(&context, request, &response));
-    return response;
+  Error ErrorFor(const grpc::Status& status) const {
+    switch (status.error_code()) {
+      case grpc::INVALID_ARGUMENT:
+      case grpc::FAILED_PRECONDITION:
+      case grpc::ALREADY_EXISTS:
+        return BadInput(status.error_message());
+      case grpc::UNAUTHENTICATED:
+      case grpc::PERMISSION_DENIED:
+        return BadInput(absl::StrCat("the server refused: ", status.error_message(),
+                                     ". Check --token or CENSUS_TOKEN"));
+      case grpc::UNAVAILABLE:
+        return {Exit::kServerFailed,
+                absl::StrCat("cannot reach the server at ", options_.address,
+                             ". Is `census serve` running there? (", status.error_message(), ")")};
+      default:
+        return {Exit::kServerFailed, "the server failed: " + status.error_message()};
+    }
   }
 
-  std::string address;
-  Service service;
+  const Options options_;
+  std::shared_ptr<grpc::Channel> channel_;
+  Service service_{channel_};
+  grpc::TemplatedGenericStub<Message, Message> generic_{channel_};
+  bool reached_ = false;
+  std::minstd_rand random_{std::random_device()()};
 };
 
-Connection::Connection(const std::string& address, absl::Duration restart_patience)
-    : stub_(std::make_unique<Stub>(address, Service(Dial(address)))),
-      restart_patience_(restart_patience) {}
+Connection::Connection(Options options) : stub_(std::make_unique<Stub>(std::move(options))) {}
 
 Connection::~Connection() = default;
+
+void Connection::Call(const Message& request, Message& response) { stub_->Call(request, response); }
 
 void Connection::Upload(const Bundle& bundle) {
   v1::FindMissingFilesRequest request;
   for (const auto& [sha256, _] : bundle.files) request.add_sha256s(sha256);
-  const auto missing = stub_->Call(&Service::FindMissingFiles, request);
-  if (missing.sha256s().empty()) return;
-
-  grpc::ClientContext context;
-  v1::UploadFilesResponse response;
-  const auto writer = stub_->service.UploadFiles(&context, &response);
-  for (const std::string& sha256 : missing.sha256s()) {
-    if (!WriteFile(sha256, bundle.files.at(sha256), *writer)) break;
-  }
-  writer->WritesDone();
-  stub_->Check(writer->Finish());
+  const auto missing = Call<v1::FindMissingFilesResponse>(request);
+  if (!missing.sha256s().empty()) stub_->Upload(bundle, missing);
 }
 
-v1::Submission Connection::Submit(v1::SubmitRequest request) {
-  request.set_request_id(NewRequestId());
-  return stub_->Call(&Service::Submit, request).submission();
+void Connection::Watch(v1::WatchSubmissionRequest request,
+                       absl::FunctionRef<void(const v1::WatchSubmissionResponse&)> on_event) {
+  stub_->Watch(&Service::WatchSubmission, std::move(request), on_event);
 }
 
-v1::Submission Connection::Watch(
-    const std::string& submission_id,
-    const std::function<void(const v1::WatchSubmissionResponse&)>& on_event) {
-  v1::WatchSubmissionRequest request;
-  request.set_id(submission_id);
-  v1::Submission submission;
-  for (absl::Time give_up = absl::InfiniteFuture();; absl::SleepFor(kRetryDelay)) {
-    grpc::ClientContext context;
-    const auto reader = stub_->service.WatchSubmission(&context, request);
-    for (v1::WatchSubmissionResponse event; reader->Read(&event);) {
-      request.set_cursor(event.cursor());
-      if (event.has_submission()) submission = event.submission();
-      on_event(event);
-      give_up = absl::InfiniteFuture();
-    }
-    const grpc::Status status = reader->Finish();
-    give_up = std::min(give_up, absl::Now() + restart_patience_);
-    if (status.error_code() == grpc::UNAVAILABLE && absl::Now() < give_up) continue;
-    stub_->Check(status);
-    return submission;
-  }
+void Connection::Watch(v1::WatchCensusRequest request,
+                       absl::FunctionRef<void(const v1::WatchCensusResponse&)> on_event) {
+  stub_->Watch(&Service::WatchCensus, std::move(request), on_event);
 }
 
-v1::Diff Connection::Diff(const v1::DiffRequest& request) {
-  return stub_->Call(&Service::Diff, request).diff();
-}
-
-v1::Census Connection::GetCensus(const std::string& name, const std::string& battery) {
-  v1::GetCensusRequest request;
-  request.set_name(name);
-  request.set_battery(battery);
-  return stub_->Call(&Service::GetCensus, request).census();
-}
-
-std::vector<v1::CensusEntry> Connection::ListCensuses() {
-  std::vector<v1::CensusEntry> entries;
-  v1::ListCensusesRequest request;
-  while (true) {
-    const auto page = stub_->Call(&Service::ListCensuses, request);
-    entries.insert(entries.end(), page.censuses().begin(), page.censuses().end());
-    if (page.next_page_token().empty()) return entries;
-    request.set_page_token(page.next_page_token());
-  }
+std::string NewRequestId() {
+  std::random_device random;
+  return absl::StrCat(absl::Hex(random()), absl::Hex(random()), absl::Hex(random()),
+                      absl::Hex(random()));
 }
 
 }  // namespace census::client

@@ -3,8 +3,8 @@
 #include <functional>
 #include <memory>
 #include <string>
-#include <vector>
 
+#include <absl/functional/function_ref.h>
 #include <absl/time/time.h>
 
 #include "census/v1/service.pb.h"
@@ -12,29 +12,60 @@
 
 namespace census::client {
 
-// The API as the commands need it. Methods throw Error.
+// The API, with retries. While the server is away or full, a call is made again after a growing
+// pause, and a stream is resumed from its cursor. Methods throw Error.
 class Connection {
  public:
-  // A stream that breaks is resumed if the server is back within `restart_patience`.
-  Connection(const std::string& address, absl::Duration restart_patience);
+  struct Options {
+    std::string address;
+    std::string token;
+    // If there is one, retries go on until then.
+    absl::Time deadline = absl::InfiniteFuture();
+    // Not for a private server, which nobody restarts.
+    bool retries = true;
+  };
+
+  explicit Connection(Options options);
   ~Connection();
+
+  // The unary RPC that takes this request. It must be safe to repeat.
+  template <typename Response>
+  Response Call(const google::protobuf::Message& request) {
+    Response response;
+    Call(request, response);
+    return response;
+  }
+
+  // Every page of a list, as one.
+  template <typename Response, typename Request>
+  Response CallForAll(Request request) {
+    request.set_page_size(1000);
+    Response all;
+    do {
+      all.clear_next_page_token();
+      all.MergeFrom(Call<Response>(request));
+      request.set_page_token(all.next_page_token());
+    } while (!all.next_page_token().empty());
+    return all;
+  }
 
   // Sends those of the bundle's files that the server lacks.
   void Upload(const Bundle& bundle);
-  v1::Submission Submit(v1::SubmitRequest request);
 
-  // Passes on each event, and returns the submission once it has ended.
-  v1::Submission Watch(const std::string& submission_id,
-                       const std::function<void(const v1::WatchSubmissionResponse&)>& on_event);
-
-  v1::Diff Diff(const v1::DiffRequest& request);
-  v1::Census GetCensus(const std::string& name, const std::string& battery = "");
-  std::vector<v1::CensusEntry> ListCensuses();
+  // Both pass on each event until the stream ends.
+  void Watch(v1::WatchSubmissionRequest request,
+             absl::FunctionRef<void(const v1::WatchSubmissionResponse&)> on_event);
+  void Watch(v1::WatchCensusRequest request,
+             absl::FunctionRef<void(const v1::WatchCensusResponse&)> on_event);
 
  private:
-  struct Stub;
+  class Stub;
+
+  void Call(const google::protobuf::Message& request, google::protobuf::Message& response);
+
   std::unique_ptr<Stub> stub_;
-  absl::Duration restart_patience_;
 };
+
+std::string NewRequestId();
 
 }  // namespace census::client

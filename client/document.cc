@@ -3,10 +3,8 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
-#include <google/protobuf/json/json.h>
 
-#include "client/errors.h"
-#include "client/words.h"
+#include "wording/words.h"
 
 namespace census::client {
 namespace {
@@ -96,17 +94,6 @@ void Document::Listing(int depth, std::string_view lines) {
     absl::StrAppend(&text_, indent, Printable(line), "\n");
   }
   text_ += fence;
-}
-
-std::string JsonText(const google::protobuf::Message& message) {
-  google::protobuf::json::PrintOptions options;
-  options.add_whitespace = true;
-  options.preserve_proto_field_names = true;
-  options.always_print_fields_with_no_presence = true;
-  std::string text;
-  const absl::Status status = google::protobuf::json::MessageToJsonString(message, &text, options);
-  if (!status.ok()) throw Error(Exit::kServerFailed, status.ToString());
-  return text;
 }
 
 }  // namespace census::client

@@ -4,11 +4,9 @@
 #include <string>
 #include <string_view>
 
-#include <google/protobuf/message.h>
-
 namespace census::client {
 
-enum class Format : uint8_t { kText, kMarkdown, kJson };
+enum class Format : uint8_t { kText, kMarkdown, kJson, kCsv };
 
 // Headings, paragraphs and nested lists, as plain text or as Markdown. Whatever comes from users
 // must go through Plain, Code or Listing.
@@ -36,8 +34,5 @@ class Document {
   bool in_list_ = false;
   std::string text_;
 };
-
-// proto3 JSON, with the protos' own field names, and with empty lists and zeros spelled out.
-std::string JsonText(const google::protobuf::Message& message);
 
 }  // namespace census::client

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 
 namespace census::client {
 
@@ -18,6 +20,20 @@ class Error : public std::runtime_error {
   Exit exit_;
 };
 
+// Commands catch these two, where they have more to say or to try.
+struct NotFound : Error {
+  explicit NotFound(const std::string& message) : Error(Exit::kBadInput, message) {}
+};
+struct DeadlinePassed : Error {
+  explicit DeadlinePassed(const std::string& message) : Error(Exit::kServerFailed, message) {}
+};
+
 inline Error BadInput(const std::string& message) { return {Exit::kBadInput, message}; }
+
+// The candidate that is the fewest edits away. Requires at least one.
+std::string_view Nearest(std::string_view word, std::span<const std::string_view> candidates);
+
+// Writes a line for the user to stderr.
+void Warn(std::string_view message);
 
 }  // namespace census::client

@@ -2,6 +2,8 @@
 
 #include <git2/sys/repository.h>
 
+#include <fstream>
+
 #include <git2.h>
 
 #include "client/errors.h"
@@ -17,6 +19,40 @@ Reference Head(git_repository* repository) {
   git_reference* head = nullptr;
   if (repository != nullptr) git_repository_head(&head, repository);
   return {head, git_reference_free};
+}
+
+using Object = std::unique_ptr<git_object, void (*)(git_object*)>;
+
+Object Lookup(git_repository* repository, const std::string& specification) {
+  git_object* object = nullptr;
+  git_revparse_single(&object, repository, specification.c_str());
+  return {object, git_object_free};
+}
+
+void ExportTree(const git_object& tree, const fs::path& path, const fs::path& target,
+                const std::function<bool(const fs::path&)>& wanted) {
+  const auto* entries = reinterpret_cast<const git_tree*>(&tree);
+  for (size_t i = 0; i < git_tree_entrycount(entries); ++i) {
+    const git_tree_entry* entry = git_tree_entry_byindex(entries, i);
+    const fs::path name = git_tree_entry_name(entry);
+    const bool is_folder = git_tree_entry_type(entry) == GIT_OBJECT_TREE;
+    if (name == ".." || name.has_parent_path() ||
+        git_tree_entry_filemode(entry) == GIT_FILEMODE_LINK || !(is_folder || wanted(path / name)))
+      continue;
+    git_object* found = nullptr;
+    // A submodule, or what a partial clone lacks.
+    if (git_tree_entry_to_object(&found, git_object_owner(&tree), entry) != 0) continue;
+    const Object object(found, git_object_free);
+    if (is_folder) {
+      ExportTree(*object, path / name, target, wanted);
+    } else if (git_object_type(found) == GIT_OBJECT_BLOB) {
+      const auto* blob = reinterpret_cast<const git_blob*>(found);
+      fs::create_directories(target / path);
+      std::ofstream(target / path / name, std::ios::binary)
+          .write(static_cast<const char*>(git_blob_rawcontent(blob)),
+                 static_cast<std::streamsize>(git_blob_rawsize(blob)));
+    }
+  }
 }
 
 }  // namespace
@@ -75,6 +111,18 @@ std::string Git::Branch() const {
   const Reference head = Head(top_ ? repository_.get() : nullptr);
   return head && git_reference_is_branch(head.get()) != 0 ? git_reference_shorthand(head.get())
                                                           : "";
+}
+
+bool Git::Knows(const std::string& revision) const {
+  return top_ && Lookup(repository_.get(), revision + "^{commit}");
+}
+
+void Git::Export(const std::string& revision, const fs::path& folder, const fs::path& target,
+                 const std::function<bool(const fs::path&)>& wanted) const {
+  const std::string inside =
+      folder == work_tree_ ? "" : folder.lexically_relative(work_tree_).string();
+  const Object tree = Lookup(repository_.get(), revision + "^{commit}:" + inside);
+  if (tree && git_object_type(tree.get()) == GIT_OBJECT_TREE) ExportTree(*tree, "", target, wanted);
 }
 
 }  // namespace census::client

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -25,6 +26,14 @@ class Git {
   // Both are empty if there is none.
   std::string Commit() const;
   std::string Branch() const;
+
+  // Whether a commit has that name here.
+  bool Knows(const std::string& revision) const;
+  // Writes the files under `folder` at that commit to `target`, if `wanted` takes their path from
+  // there.
+  void Export(const std::string& revision, const std::filesystem::path& folder,
+              const std::filesystem::path& target,
+              const std::function<bool(const std::filesystem::path&)>& wanted) const;
 
  private:
   bool OpenCheckout(const std::filesystem::path& folder);

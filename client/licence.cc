@@ -7,7 +7,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 
-#include "client/words.h"
+#include "wording/words.h"
 
 namespace census::client {
 namespace {

@@ -2,46 +2,17 @@
 
 #include <format>
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
-#include <absl/strings/str_replace.h>
 
 #include "client/config_text.h"
-#include "client/words.h"
+#include "wording/phrases.h"
+#include "wording/words.h"
 
 namespace census::client {
 namespace {
 
 constexpr size_t kShaDigits = 8;
-
-std::string KindOf(const std::string& dtype) {
-  if (dtype == "bool") return dtype;
-  return dtype.find("int") != std::string::npos ? "int" : "float";
-}
-
-std::string ValueText(const v1::Value& value) {
-  if (value.has_array()) {
-    const v1::Array& array = value.array();
-    return absl::StrCat(array.shape_size(), "/", KindOf(array.dtype()), "/", array.dtype());
-  }
-  if (!value.has_tuple()) return value.python();
-  const auto append = [](std::string* out, const v1::Value& item) { *out += ValueText(item); };
-  return absl::StrCat("(", absl::StrJoin(value.tuple().items(), ", ", append), ")");
-}
-
-// "x:3/float/float32, H=2; mask=None": what was passed, and after the semicolon, the defaults.
-std::string Signature(const google::protobuf::RepeatedPtrField<v1::Argument>& arguments) {
-  std::vector<std::string> passed;
-  std::vector<std::string> defaults;
-  for (const v1::Argument& argument : arguments) {
-    (argument.origin() == v1::ORIGIN_DEFAULT ? defaults : passed)
-        .push_back(absl::StrCat(argument.name(), argument.value().has_python() ? "=" : ":",
-                                ValueText(argument.value())));
-  }
-  return absl::StrCat(absl::StrJoin(passed, ", "), passed.empty() || defaults.empty() ? "" : "; ",
-                      absl::StrJoin(defaults, ", "));
-}
 
 std::string SourceText(const v1::Source& source, const Document& document) {
   std::string text = document.Code(PlaceOf(source));
@@ -53,17 +24,6 @@ std::string SourceText(const v1::Source& source, const Document& document) {
   }
   if (!source.licence().empty()) absl::StrAppend(&text, " · ", document.Plain(source.licence()));
   return text;
-}
-
-std::string OneLine(std::string text) {
-  text = absl::StrReplaceAll(text, {{"\n", " "}, {"\t", " "}});
-  absl::RemoveExtraAsciiWhitespace(&text);
-  return text;
-}
-
-std::string Cause(const v1::Failure& failure) {
-  const bool both = !failure.exception().empty() && !failure.message().empty();
-  return absl::StrCat(failure.exception(), both ? ": " : "", OneLine(failure.message()));
 }
 
 void WriteNextStep(const v1::Member& member, int depth, Document& document) {
@@ -121,18 +81,12 @@ void WriteProbing(const v1::Member& member, int depth, Document& document) {
                                  Spoken(v1::MaskPolarity_Name(mask.polarity()), "MASK_POLARITY_")));
   }
   for (const v1::Finding& finding : member.findings()) {
-    document.Detail(
-        depth,
-        absl::StrCat("finding: ", Spoken(v1::FindingKind_Name(finding.kind()), "FINDING_KIND_"),
-                     ": ", document.Plain(finding.evidence())));
+    document.Detail(depth, absl::StrCat("finding: ", Spoken(finding.kind()), ": ",
+                                        document.Plain(finding.evidence())));
   }
 }
 
 }  // namespace
-
-std::string PlaceOf(const v1::Source& source) {
-  return Place(absl::StrCat(source.repository(), "/", source.path()), source.line());
-}
 
 void WriteMember(const v1::Member& member, int depth, Document& document) {
   const std::string form = member.form() == v1::FORM_UNSPECIFIED
@@ -149,6 +103,7 @@ void WriteMember(const v1::Member& member, int depth, Document& document) {
   document.Detail(depth, absl::StrCat("member ", document.Code(member.id()),
                                       member.family().empty() ? "" : ", family ",
                                       document.Code(member.family())));
+  if (member.withdrawn()) document.Detail(depth, "withdrawn from its census");
   if (!member.arguments().init().empty()) {
     document.Detail(depth, "init " + document.Code(Signature(member.arguments().init())));
   }

@@ -7,9 +7,6 @@
 
 namespace census::client {
 
-// REPOSITORY/PATH:LINE
-std::string PlaceOf(const v1::Source& source);
-
 // A list item with the member's sources and arguments, and why it wasn't compared, if it wasn't.
 void WriteMember(const v1::Member& member, int depth, Document& document);
 

@@ -7,41 +7,59 @@
 #include "client/progress.h"
 
 namespace census::client {
-namespace {
-
-constexpr absl::Duration kRestartPatience = absl::Seconds(60);
-
-}  // namespace
 
 Session::Session(const Options& options)
     : options_(options),
-      connection_(options.server.empty() ? private_server_.emplace().address() : options.server,
-                  options.server.empty() ? absl::ZeroDuration() : kRestartPatience) {}
+      connection_(
+          {.address = options.server.empty() ? private_server_.emplace().address() : options.server,
+           .token = options.server.empty() ? "" : options.token,
+           .deadline = options.deadline,
+           .retries = !options.server.empty()}) {}
 
-v1::Submission Session::Examine(const Bundle& bundle,
-                                const std::function<void(const v1::Member&)>& on_result) {
+v1::Submission Session::Submit(const Bundle& bundle) {
   v1::SubmitRequest request;
+  request.set_request_id(NewRequestId());
   request.mutable_repositories()->Add(bundle.repositories.begin(), bundle.repositories.end());
   request.mutable_names()->Add(options_.selection.names.begin(), options_.selection.names.end());
   request.set_all(options_.selection.all);
+  request.set_device(options_.device);
   if (options_.timeout) *request.mutable_timeout() = *options_.timeout;
   connection_.Upload(bundle);
-  const std::string id = connection_.Submit(std::move(request)).id();
+  return connection_.Call<v1::SubmitResponse>(request).submission();
+}
 
+v1::Census Session::GetCensus(const std::string& name, const std::string& battery) {
+  v1::GetCensusRequest request;
+  request.set_name(name);
+  request.set_battery(battery);
+  return std::move(*connection_.Call<v1::GetCensusResponse>(request).mutable_census());
+}
+
+v1::Submission Session::Await(const std::string& submission_id, const ResultSink& on_result) {
+  v1::WatchSubmissionRequest request;
+  request.set_id(submission_id);
+  v1::Submission submission;
   Progress progress;
-  v1::Submission submission = connection_.Watch(id, [&](const v1::WatchSubmissionResponse& event) {
-    if (event.submission().state() == v1::SUBMISSION_STATE_RUNNING) {
-      progress.Start(event.submission().job_count());
-    } else if (event.has_member()) {
-      progress.Hide();
-      on_result(event.member());
-      progress.Tick();
-    }
-  });
+  try {
+    connection_.Watch(request, [&](const v1::WatchSubmissionResponse& event) {
+      if (event.has_submission()) submission = event.submission();
+      if (event.submission().state() == v1::SUBMISSION_STATE_RUNNING) {
+        progress.Start(submission.job_count());
+      } else if (event.has_member()) {
+        progress.Hide();
+        on_result(event.member());
+        progress.Tick();
+      }
+    });
+  } catch (const DeadlinePassed& error) {
+    if (private_server_) throw;
+    throw DeadlinePassed(
+        absl::StrCat(error.what(), ". The work goes on: census wait ", submission_id));
+  }
   if (submission.state() == v1::SUBMISSION_STATE_DONE) return submission;
   const bool cancelled = submission.state() == v1::SUBMISSION_STATE_CANCELLED;
   throw Error(Exit::kServerFailed,
-              absl::StrCat("submission ", id,
+              absl::StrCat("submission ", submission_id,
                            cancelled ? " was cancelled" : " failed: ", submission.error()));
 }
 

@@ -3,8 +3,8 @@
 #include <functional>
 #include <optional>
 
-#include "client/commands.h"
 #include "client/connection.h"
+#include "client/options.h"
 #include "client/private_server.h"
 
 namespace census::client {
@@ -14,12 +14,19 @@ class Session {
  public:
   explicit Session(const Options& options);
 
+  using ResultSink = std::function<void(const v1::Member&)>;
+
   Connection& connection() { return connection_; }
 
-  // Uploads and submits, shows progress, and passes on each result. Returns the finished
-  // submission.
-  v1::Submission Examine(const Bundle& bundle,
-                         const std::function<void(const v1::Member&)>& on_result);
+  // Uploads and submits.
+  v1::Submission Submit(const Bundle& bundle);
+  // Shows progress, and passes on each result. Returns the submission once it is done.
+  v1::Submission Await(const std::string& submission_id, const ResultSink& on_result);
+  v1::Submission Examine(const Bundle& bundle, const ResultSink& on_result) {
+    return Await(Submit(bundle).id(), on_result);
+  }
+
+  v1::Census GetCensus(const std::string& name, const std::string& battery = "");
 
  private:
   const Options& options_;

@@ -9,19 +9,13 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_split.h>
 
-#include "client/words.h"
+#include "client/errors.h"
+#include "wording/words.h"
 
 namespace census::client {
 namespace {
 
 namespace fs = std::filesystem;
-
-bool IsSource(const fs::path& path) {
-  const std::string extension = absl::AsciiStrToLower(path.extension().string());
-  // "._name" is the metadata that macOS leaves beside a file.
-  return (extension == ".py" || extension == ".ipynb") &&
-         !path.filename().string().starts_with("._");
-}
 
 bool HoldsNoOwnCode(const fs::path& folder) {
   static const std::set<fs::path> kNames = {".git",         ".ipynb_checkpoints", "__pycache__",
@@ -93,6 +87,13 @@ void AddModules(const fs::path& folder, const std::set<std::string>& words, int 
 }
 
 }  // namespace
+
+bool IsSource(const fs::path& path) {
+  const std::string extension = absl::AsciiStrToLower(path.extension().string());
+  // "._name" is the metadata that macOS leaves beside a file.
+  return (extension == ".py" || extension == ".ipynb") &&
+         !path.filename().string().starts_with("._");
+}
 
 bool IsWithin(const fs::path& path, const fs::path& folder) {
   return std::ranges::mismatch(folder, path).in1 == folder.end();

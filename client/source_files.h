@@ -15,6 +15,9 @@ struct SourceFile {
   bool import_only = false;
 };
 
+// A Python file or a notebook, by its name.
+bool IsSource(const std::filesystem::path& path);
+
 bool IsWithin(const std::filesystem::path& path, const std::filesystem::path& folder);
 
 // The Python files and notebooks under `root`, sorted. Leaves out what git ignores, virtual

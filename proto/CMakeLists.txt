@@ -6,10 +6,15 @@ function(add_proto_library name)
 endfunction()
 
 add_proto_library(census_messages
-  census/v1/arguments.proto census/v1/census.proto census/v1/diff.proto census/v1/submission.proto)
+  census/v1/arguments.proto census/v1/census.proto census/v1/check.proto
+  census/v1/correction.proto census/v1/diff.proto census/v1/submission.proto)
 
 add_proto_library(census_internal census/internal/v1/records.proto census/internal/v1/worker.proto)
 target_link_libraries(census_internal PUBLIC census_messages)
+
+if(CENSUS_WORKER_ONLY)
+  return()
+endif()
 
 add_proto_library(census_service census/v1/service.proto)
 protobuf_generate(TARGET census_service IMPORT_DIRS ${CMAKE_CURRENT_SOURCE_DIR} LANGUAGE grpc

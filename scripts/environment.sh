@@ -5,12 +5,15 @@
 checkout=$(cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." && pwd)
 cache=${CENSUS_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/census}
 [[ $cache == /* ]] || cache=$PWD/$cache
-environment_file=${CENSUS_ENVIRONMENT:-$checkout/environment.yml}
+preset=${CENSUS_PRESET:-cpu}
+environment_file=$checkout/environment.yml
+[[ $preset != cuda ]] || environment_file=$checkout/environment-cuda.yml
+environment_file=${CENSUS_ENVIRONMENT:-$environment_file}
 
 short_hash() { sha256sum | cut -c1-12; }
 environment_id=$(grep -v '^ *#' "$environment_file" | short_hash)
 prefix=$cache/env-$environment_id
-workspace=$cache/build-$(echo "$checkout $environment_id" | short_hash)
+workspace=$cache/build-$(echo "$checkout $environment_id${preset#cpu}" | short_hash)
 build=$workspace/build
 
 micromamba_url=${CENSUS_MICROMAMBA_URL:-https://github.com/mamba-org/micromamba-releases/releases/download/2.3.3-0/micromamba-linux-64}
@@ -45,6 +48,8 @@ install_environment() {
   installer=$(type -P micromamba || type -P mamba || type -P conda || echo "$cache/micromamba")
   [[ -x $installer ]] || download_micromamba
   echo "census: installing the environment into $prefix"
+  # Lets the CUDA environment install on a machine without a driver, such as an image's builder.
+  [[ -e /dev/nvidiactl ]] || export CONDA_OVERRIDE_CUDA=${CONDA_OVERRIDE_CUDA:-12.9}
   rm -rf "$prefix" # what an interrupted install left
   if [[ $installer == */micromamba ]]; then
     MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$cache/mamba} \
@@ -69,6 +74,8 @@ ensure_environment() { locked "$prefix.lock" install_once; }
 activate() {
   export PATH=$prefix/bin:$PATH
   export CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$workspace CCACHE_NOHASHDIR=1
+  # ccache takes precompiled headers only with these.
+  export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
   unset CFLAGS CXXFLAGS CPPFLAGS LDFLAGS PYTHONHOME PYTHONPATH
 }
 
@@ -78,11 +85,8 @@ build_targets() {
     echo "census: building in $build (the first time takes some minutes)"
     # Through this link every checkout has the same relative paths, so all share one ccache.
     ln -sfn "$checkout" "$workspace/source"
-    cmake -S "$workspace/source" -B "$build" -G Ninja --log-level=WARNING \
-      -DCMAKE_BUILD_TYPE=Release -DCMAKE_PREFIX_PATH="$prefix" -DPython_ROOT_DIR="$prefix" \
-      -DCMAKE_C_COMPILER="$prefix/bin/x86_64-conda-linux-gnu-gcc" \
-      -DCMAKE_CXX_COMPILER="$prefix/bin/x86_64-conda-linux-gnu-g++" \
-      -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_LINKER_TYPE=MOLD || fail "configuring failed"
+    CONDA_PREFIX=$prefix cmake -S "$workspace/source" -B "$build" --preset "$preset" \
+      --log-level=WARNING || fail "configuring failed"
   fi
   [[ $(ninja -C "$build" -n "$@") != *"no work to do"* ]] || return 0
   ninja -C "$build" -j "$(nproc)" "$@" || fail "the build failed"

@@ -21,6 +21,7 @@
 #include "server/ipc/scratch.h"
 #include "server/logging.h"
 #include "server/web/http_server.h"
+#include "server/web/site.h"
 
 namespace census {
 namespace {
@@ -49,21 +50,15 @@ absl::Status Serve(const Flags& flags, const Descriptor& signals) {
   Handlers handlers(*store, *scheduler);
   ASSIGN_OR_RETURN(const auto grpc, GrpcServer::Start(flags.listen, handlers, metrics));
 
-  const auto render_metrics = [&]() -> absl::StatusOr<std::string> {
-    Metrics::Levels levels = scheduler->Levels();
-    ASSIGN_OR_RETURN(const Censuses::Totals totals, store->censuses().Count());
-    levels.members = totals.members;
-    levels.clusters = totals.clusters;
-    levels.families = totals.families;
-    return metrics.Render(levels);
-  };
+  Site site(handlers, *store, *scheduler, metrics);
   std::unique_ptr<HttpServer> http;
   if (!flags.http.empty()) {
-    ASSIGN_OR_RETURN(http, HttpServer::Start(flags.http, render_metrics));
+    ASSIGN_OR_RETURN(http, HttpServer::Start(flags.http, std::bind_front(&Site::Respond, &site)));
   }
 
   spdlog::info("serving {} with {} workers, battery {}, profile {}", flags.data.string(),
-               flags.scheduler.workers, battery::Id(), ProfileKey(scheduler->hello().profile()));
+               scheduler->info().worker_count(), battery::Id(),
+               ProfileKey(scheduler->info().profiles(0)));
   // Scripts wait for these lines, and learn the ports from them.
   std::cout << "grpc " << grpc->address() << '\n';
   if (http) std::cout << "http " << http->address() << '\n';

@@ -23,6 +23,14 @@ constexpr std::chrono::seconds kShutdownGrace{2};
     return Finish(#Method, handlers_.Handle(*request, *response));              \
   }
 
+// The same, for one that waits for a worker.
+#define CENSUS_ERRAND(Method)                                                                     \
+  grpc::Status Method(grpc::ServerContext* context, const v1::Method##Request* request,           \
+                      v1::Method##Response* response) override {                                  \
+    return Finish(#Method,                                                                        \
+                  handlers_.Handle(*request, *response, [&] { return Interruption(*context); })); \
+  }
+
 class Service final : public v1::CensusService::Service, public GrpcServer {
  public:
   Service(Handlers& handlers, Metrics& metrics) : handlers_(handlers), metrics_(metrics) {}
@@ -70,19 +78,19 @@ class Service final : public v1::CensusService::Service, public GrpcServer {
   CENSUS_UNARY(GetMember)
   CENSUS_UNARY(ListCensuses)
   CENSUS_UNARY(ListMembers)
+  CENSUS_UNARY(ImportPapers)
+  CENSUS_UNARY(CreateCorrection)
+  CENSUS_UNARY(DecideCorrection)
+  CENSUS_UNARY(ListCorrections)
   CENSUS_UNARY(GetServerInfo)
+  CENSUS_ERRAND(Diff)
+  CENSUS_ERRAND(Match)
 
   grpc::Status UploadFiles(grpc::ServerContext* /*context*/,
                            grpc::ServerReader<v1::UploadFilesRequest>* reader,
                            v1::UploadFilesResponse* response) override {
     const auto read = [reader](v1::UploadFilesRequest& chunk) { return reader->Read(&chunk); };
     return Finish("UploadFiles", handlers_.Upload(read, *response));
-  }
-
-  grpc::Status Diff(grpc::ServerContext* context, const v1::DiffRequest* request,
-                    v1::DiffResponse* response) override {
-    return Finish("Diff",
-                  handlers_.Diff(*request, [&] { return Interruption(*context); }, *response));
   }
 
   grpc::Status WatchSubmission(grpc::ServerContext* context,

@@ -7,6 +7,7 @@
 #include "server/api/paging.h"
 #include "server/api/validation.h"
 #include "server/core/battery.h"
+#include "server/core/catalogue.h"
 #include "server/core/limits.h"
 #include "server/core/status_macros.h"
 
@@ -15,6 +16,19 @@ namespace {
 
 // How soon an idle stream notices that its caller has gone or the server is stopping.
 constexpr absl::Duration kPatience = absl::Milliseconds(200);
+
+std::vector<const char*> GuaranteesOf(v1::Isolation isolation) {
+  const char* always = "Every scan and every fit has a sandboxed process of its own.";
+  if (isolation == v1::ISOLATION_FORK) {
+    return {always, "So has every run. No job can see or affect another."};
+  }
+  return {always,
+          "One submitter's runs share a sandboxed process. Those of two submitters never do.",
+          "Between runs its settings are restored and its scratch folder is emptied. It is "
+          "replaced after a run that patches a library or leaves a thread.",
+          "A run that fails there is tried again in a fresh process.",
+          "Code that sets out to can still see or affect the same submitter's other runs."};
+}
 
 }  // namespace
 
@@ -39,9 +53,12 @@ absl::Status Handlers::Upload(const std::function<bool(v1::UploadFilesRequest&)>
   return absl::OkStatus();
 }
 
-absl::Status Handlers::CheckUploaded(const v1::Repository& repository) {
+absl::Status Handlers::CheckUploaded(const v1::Repository& repository,
+                                     const Examiner::Contents& given) {
   std::vector<std::string> hashes;
-  for (const v1::File& file : repository.files()) hashes.push_back(file.sha256());
+  for (const v1::File& file : repository.files()) {
+    if (!given.contains(file.sha256())) hashes.push_back(file.sha256());
+  }
   ASSIGN_OR_RETURN(const auto missing, store_.files().Missing(hashes));
   if (missing.empty()) return absl::OkStatus();
   const auto file = std::ranges::find(repository.files(), missing.front(), &v1::File::sha256);
@@ -124,15 +141,19 @@ absl::Status Handlers::Handle(const v1::GetClusterRequest& request,
 absl::Status Handlers::Handle(const v1::GetMemberRequest& request,
                               v1::GetMemberResponse& response) {
   ASSIGN_OR_RETURN(const wire::Result result, store_.censuses().GetMember(request.id()));
+  ASSIGN_OR_RETURN(const wire::Job job, store_.censuses().GetJob(request.id()));
   *response.mutable_member() = result.member();
+  *response.mutable_sketches() = result.probe_values().sketches();
+  response.set_definition(job.implementation().definition());
+  response.set_definition_line(job.implementation().line());
   return absl::OkStatus();
 }
 
 absl::Status Handlers::Handle(const v1::ListCensusesRequest& request,
                               v1::ListCensusesResponse& response) {
   ASSIGN_OR_RETURN(const Page page, ParsePage(request.page_size(), request.page_token(), 2));
-  ASSIGN_OR_RETURN(auto entries,
-                   store_.censuses().List(page.after[0], page.after[1], page.size + 1));
+  ASSIGN_OR_RETURN(auto entries, store_.censuses().List(request.query(), page.after[0],
+                                                        page.after[1], page.size + 1));
   if (std::ssize(entries) > page.size) {
     entries.pop_back();
     response.set_next_page_token(PageToken({entries.back().name(), entries.back().battery()}));
@@ -144,8 +165,8 @@ absl::Status Handlers::Handle(const v1::ListCensusesRequest& request,
 absl::Status Handlers::Handle(const v1::ListMembersRequest& request,
                               v1::ListMembersResponse& response) {
   ASSIGN_OR_RETURN(const Page page, ParsePage(request.page_size(), request.page_token(), 1));
-  ASSIGN_OR_RETURN(auto members, store_.censuses().ListMembers(request.census(), request.battery(),
-                                                               page.after[0], page.size + 1));
+  ASSIGN_OR_RETURN(auto members,
+                   store_.censuses().ListMembers(request, page.after[0], page.size + 1));
   if (std::ssize(members) > page.size) {
     members.pop_back();
     response.set_next_page_token(PageToken({members.back().id()}));
@@ -154,41 +175,54 @@ absl::Status Handlers::Handle(const v1::ListMembersRequest& request,
   return absl::OkStatus();
 }
 
-absl::StatusOr<DiffSide> Handlers::Resolve(const v1::DiffSide& side) {
-  if (side.has_repository()) {
-    RETURN_IF_ERROR(CheckUploaded(side.repository()));
-    return DiffSide{.repository = side.repository()};
-  }
-  ASSIGN_OR_RETURN(const wire::Result result, store_.censuses().GetMember(side.member_id()));
-  ASSIGN_OR_RETURN(wire::Job job, store_.censuses().GetJob(side.member_id()));
-  return DiffSide{.job = std::move(job), .arguments = result.member().arguments()};
+absl::Status Handlers::Handle(const v1::ImportPapersRequest& request,
+                              v1::ImportPapersResponse& /*response*/) {
+  RETURN_IF_ERROR(ValidateImport(request));
+  return store_.papers().Import(request);
 }
 
-absl::Status Handlers::Diff(const v1::DiffRequest& request,
-                            const std::function<absl::Status()>& interrupted,
-                            v1::DiffResponse& response) {
-  RETURN_IF_ERROR(ValidateDiff(request));
-  ASSIGN_OR_RETURN(DiffSide a, Resolve(request.a()));
-  ASSIGN_OR_RETURN(DiffSide b, Resolve(request.b()));
-  google::protobuf::Duration timeout = request.timeout();
-  if (!request.has_timeout())
-    timeout.set_seconds(absl::ToInt64Seconds(scheduler_.options().default_timeout));
-  ASSIGN_OR_RETURN(*response.mutable_diff(),
-                   scheduler_.Diff(std::move(a), std::move(b), timeout, interrupted));
+absl::Status Handlers::Handle(const v1::CreateCorrectionRequest& request,
+                              v1::CreateCorrectionResponse& response) {
+  RETURN_IF_ERROR(ValidateCorrection(request));
+  ASSIGN_OR_RETURN(*response.mutable_correction(), store_.corrections().Create(request));
+  return absl::OkStatus();
+}
+
+absl::Status Handlers::Handle(const v1::DecideCorrectionRequest& request,
+                              v1::DecideCorrectionResponse& response) {
+  RETURN_IF_ERROR(ValidateDecision(request));
+  ASSIGN_OR_RETURN(*response.mutable_correction(), store_.corrections().Decide(request));
+  for (const std::string& id : response.correction().decision().submission_ids())
+    scheduler_.Enqueue(id);
+  return absl::OkStatus();
+}
+
+absl::Status Handlers::Handle(const v1::ListCorrectionsRequest& request,
+                              v1::ListCorrectionsResponse& response) {
+  ASSIGN_OR_RETURN(const Page page, ParsePage(request.page_size(), request.page_token(), 1));
+  ASSIGN_OR_RETURN(auto corrections,
+                   store_.corrections().List(request, page.after[0], page.size + 1));
+  if (std::ssize(corrections) > page.size) {
+    corrections.pop_back();
+    response.set_next_page_token(PageToken({corrections.back().id()}));
+  }
+  response.mutable_corrections()->Add(corrections.begin(), corrections.end());
   return absl::OkStatus();
 }
 
 absl::Status Handlers::Handle(const v1::GetServerInfoRequest& /*request*/,
                               v1::GetServerInfoResponse& response) {
   const Scheduler::Options& options = scheduler_.options();
+  response = scheduler_.info();
   response.set_version(CENSUS_VERSION);
   response.set_battery(battery::Id());
-  *response.add_profiles() = scheduler_.hello().profile();
-  response.set_worker_count(options.workers);
-  *response.mutable_sandbox() = scheduler_.hello().sandbox();
   response.mutable_default_timeout()->set_seconds(absl::ToInt64Seconds(options.default_timeout));
   response.mutable_max_timeout()->set_seconds(absl::ToInt64Seconds(kMaxTimeout));
-  response.set_job_memory_mib(static_cast<int>(options.examiner.job_memory_bytes / limits::kMiB));
+  response.set_job_memory_mib(
+      static_cast<int>(options.pool.examiner.runner.job_memory_bytes / limits::kMiB));
+  for (const Reference& reference : References()) response.add_references(reference.name);
+  for (const char* guarantee : GuaranteesOf(response.isolation()))
+    response.add_guarantees(guarantee);
   return absl::OkStatus();
 }
 

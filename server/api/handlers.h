@@ -5,6 +5,7 @@
 #include <absl/status/status.h>
 
 #include "census/v1/service.pb.h"
+#include "server/examiner/differ.h"
 #include "server/scheduler/scheduler.h"
 #include "server/store/store.h"
 
@@ -13,13 +14,15 @@ namespace census {
 // The RPCs of service.proto, free of gRPC. Thread-safe.
 class Handlers {
  public:
+  // Returns why to stop waiting, if there is a reason.
+  using Interruption = std::function<absl::Status()>;
+
   // The caller's end of a stream.
   template <typename Event>
   struct Stream {
     // Returns false once the caller is gone.
     std::function<bool(const Event&)> write;
-    // Returns why to stop waiting, if there is a reason.
-    std::function<absl::Status()> interrupted;
+    Interruption interrupted;
   };
 
   Handlers(Store& store, Scheduler& scheduler) : store_(store), scheduler_(scheduler) {}
@@ -34,10 +37,14 @@ class Handlers {
   absl::Status Handle(const v1::ListCensusesRequest&, v1::ListCensusesResponse&);
   absl::Status Handle(const v1::ListMembersRequest&, v1::ListMembersResponse&);
   absl::Status Handle(const v1::GetServerInfoRequest&, v1::GetServerInfoResponse&);
+  absl::Status Handle(const v1::ImportPapersRequest&, v1::ImportPapersResponse&);
+  absl::Status Handle(const v1::CreateCorrectionRequest&, v1::CreateCorrectionResponse&);
+  absl::Status Handle(const v1::DecideCorrectionRequest&, v1::DecideCorrectionResponse&);
+  absl::Status Handle(const v1::ListCorrectionsRequest&, v1::ListCorrectionsResponse&);
 
-  // `interrupted` is as in Stream.
-  absl::Status Diff(const v1::DiffRequest& request,
-                    const std::function<absl::Status()>& interrupted, v1::DiffResponse& response);
+  // These wait for a worker.
+  absl::Status Handle(const v1::DiffRequest&, v1::DiffResponse&, const Interruption& interrupted);
+  absl::Status Handle(const v1::MatchRequest&, v1::MatchResponse&, const Interruption& interrupted);
 
   // `read` returns false at the end of the stream.
   absl::Status Upload(const std::function<bool(v1::UploadFilesRequest&)>& read,
@@ -46,8 +53,11 @@ class Handlers {
   absl::Status Watch(const v1::WatchCensusRequest&, const Stream<v1::WatchCensusResponse>&);
 
  private:
-  absl::Status CheckUploaded(const v1::Repository& repository);
-  absl::StatusOr<DiffSide> Resolve(const v1::DiffSide& side);
+  absl::Status CheckUploaded(const v1::Repository& repository,
+                             const Examiner::Contents& given = {});
+  absl::StatusOr<Candidate> Resolve(const v1::DiffSide& side, Errand& errand);
+  Errand NewErrand(const google::protobuf::Duration& timeout) const;
+  absl::Status FindMatches(v1::MatchResponse& response);
   // Writes the next events after `cursor`, moves it on, and returns whether there were any.
   template <typename Event>
   absl::StatusOr<bool> Forward(const std::string& topic, int64_t& cursor, absl::Duration patience,

@@ -6,6 +6,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 
 #include "server/core/arguments.h"
@@ -58,6 +59,7 @@ absl::Status ValidateDeclaration(const v1::Declaration& declaration,
                                  const std::set<std::string_view>& paths) {
   RETURN_IF_ERROR(ValidateName("the symbol", declaration.symbol()));
   RETURN_IF_ERROR(ValidateText("the census", declaration.census()));
+  RETURN_IF_ERROR(ValidateText("the label", declaration.label()));
   RETURN_IF_ERROR(ValidateText("the licence", declaration.licence()));
   RETURN_IF_ERROR(ValidatePaper(declaration.paper()));
   if (!declaration.path().empty() && !paths.contains(declaration.path())) {
@@ -96,6 +98,35 @@ absl::Status ValidateTimeout(const google::protobuf::Duration& given) {
                  absl::StrCat("must be above 0, and at most ", absl::FormatDuration(kMaxTimeout)));
 }
 
+absl::Status ValidateCandidate(const v1::Repository& repository) {
+  if (repository.declarations_size() != 1 || repository.declarations(0).path().empty()) {
+    return absl::InvalidArgumentError("the repository needs exactly one declaration, with a path");
+  }
+  return ValidateRepository(repository);
+}
+
+// Unlike a name, it may have several lines.
+absl::Status ValidateProse(std::string_view field, std::string_view text) {
+  if (absl::StripAsciiWhitespace(text).empty())
+    return absl::InvalidArgumentError(absl::StrCat(field, " is empty"));
+  return ValidateText(field, absl::StrReplaceAll(text, {{"\n", " "}, {"\t", " "}}),
+                      limits::kTextBytes);
+}
+
+absl::Status ValidateRemedy(const v1::Remedy& remedy) {
+  RETURN_IF_ERROR(ValidatePaper(remedy.paper_change().paper()));
+  RETURN_IF_ERROR(ValidateText("the repository", remedy.paper_change().repository()));
+  const v1::Arguments& arguments = remedy.rerun().arguments();
+  if (remedy.has_rerun() && arguments.init().empty() && arguments.call().empty()) {
+    return absl::InvalidArgumentError("a rerun needs at least one other argument");
+  }
+  if (arguments.ByteSizeLong() > limits::kExpressionBytes) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the arguments are longer than ", limits::kExpressionBytes, " bytes"));
+  }
+  return ValidateArguments(arguments);
+}
+
 }  // namespace
 
 absl::Status ValidateSha256(std::string_view sha256) {
@@ -105,21 +136,64 @@ absl::Status ValidateSha256(std::string_view sha256) {
 
 absl::Status ValidateDiff(const v1::DiffRequest& request) {
   for (const v1::DiffSide* side : {&request.a(), &request.b()}) {
-    if (side->has_member_id()) continue;
-    const auto& declarations = side->repository().declarations();
-    if (declarations.size() != 1 || declarations[0].path().empty()) {
+    if (side->kind_case() == v1::DiffSide::KIND_NOT_SET) {
       return absl::InvalidArgumentError(
-          "each side needs a member's id, or a repository with one declaration that has a path");
+          "each side needs a member's id, a reference or a repository");
     }
-    RETURN_IF_ERROR(ValidateRepository(side->repository()));
+    if (side->has_repository()) RETURN_IF_ERROR(ValidateCandidate(side->repository()));
   }
   return request.has_timeout() ? ValidateTimeout(request.timeout()) : absl::OkStatus();
+}
+
+absl::Status ValidateMatch(const v1::MatchRequest& request) {
+  RETURN_IF_ERROR(ValidateCandidate(request.repository()));
+  return request.has_timeout() ? ValidateTimeout(request.timeout()) : absl::OkStatus();
+}
+
+absl::Status ValidateImport(const v1::ImportPapersRequest& request) {
+  for (const v1::Paper& paper : request.papers()) {
+    RETURN_IF_ERROR(ValidateName("the paper's id", paper.id()));
+    RETURN_IF_ERROR(ValidatePaper(paper));
+    RETURN_IF_ERROR(ValidateText("the origin", paper.origin()));
+    if (paper.title().empty() || paper.origin().empty())
+      return Invalid("the paper", paper.id(), "needs a title and its origin");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ValidateCorrection(const v1::CreateCorrectionRequest& request) {
+  const v1::Correction& correction = request.correction();
+  RETURN_IF_ERROR(ValidateText("the request id", request.request_id()));
+  RETURN_IF_ERROR(ValidateText("the reporter", correction.reporter()));
+  RETURN_IF_ERROR(ValidateProse("the report", correction.text()));
+  if (correction.member_id().empty()) {
+    if (correction.census().empty())
+      return absl::InvalidArgumentError("a report needs a census or a member");
+    if (correction.proposal().kind_case() != v1::Remedy::KIND_NOT_SET)
+      return absl::InvalidArgumentError("a proposed change needs a member");
+  }
+  return ValidateRemedy(correction.proposal());
+}
+
+absl::Status ValidateDecision(const v1::DecideCorrectionRequest& request) {
+  if (request.state() != v1::CORRECTION_STATE_ACCEPTED &&
+      request.state() != v1::CORRECTION_STATE_REJECTED) {
+    return absl::InvalidArgumentError("the state must be ACCEPTED or REJECTED");
+  }
+  if (request.state() == v1::CORRECTION_STATE_REJECTED && request.has_remedy()) {
+    return absl::InvalidArgumentError("a rejection has no remedy");
+  }
+  RETURN_IF_ERROR(ValidateProse("the reason", request.reason()));
+  return ValidateRemedy(request.remedy());
 }
 
 absl::Status ValidateSubmit(const v1::SubmitRequest& request) {
   RETURN_IF_ERROR(ValidateText("the request id", request.request_id()));
   for (const std::string& name : request.names()) RETURN_IF_ERROR(ValidateName("the name", name));
   if (request.has_timeout()) RETURN_IF_ERROR(ValidateTimeout(request.timeout()));
+
+  if (!v1::Device_IsValid(request.device()))
+    return absl::InvalidArgumentError("the device is unknown");
 
   int files = 0;
   bool asks = request.all() || !request.names().empty();

@@ -12,6 +12,10 @@ inline constexpr absl::Duration kMaxTimeout = absl::Hours(1);
 // Each returns INVALID_ARGUMENT with a message that names the field.
 absl::Status ValidateSha256(std::string_view sha256);
 absl::Status ValidateDiff(const v1::DiffRequest& request);
+absl::Status ValidateMatch(const v1::MatchRequest& request);
+absl::Status ValidateImport(const v1::ImportPapersRequest& request);
+absl::Status ValidateCorrection(const v1::CreateCorrectionRequest& request);
+absl::Status ValidateDecision(const v1::DecideCorrectionRequest& request);
 absl::Status ValidateSubmit(const v1::SubmitRequest& request);
 
 }  // namespace census

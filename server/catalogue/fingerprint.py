@@ -26,7 +26,8 @@ def fingerprints(client: str) -> Iterator[str]:
         if not member["family"]:
             raise SystemExit(f"{name} has no family: {member['no_family_reason']}")
         digests = {probe["name"]: probe["digest"] for probe in member["probes"]}
-        yield "\t".join([title, member["family"], *(digests.get(p) or "-" for p in OTHER_SIZES)])
+        others = (digests.get(probe) or "-" for probe in OTHER_SIZES)
+        yield "\t".join([title, name, member["family"], *others])
 
 
 if __name__ == "__main__":

@@ -41,6 +41,9 @@ inline constexpr int kLongSequence = 33;
 inline constexpr uint64_t kMatrixStream = 1U << 20U;
 inline constexpr uint64_t kVectorStream = kMatrixStream + 1;
 
+// The first of the streams that weigh the sums of a sketch.
+inline constexpr uint64_t kSketchStream = kMatrixStream + 2;
+
 // Extra probes at other sizes. The second has an even head width, as rotary embeddings need.
 struct OtherSizes {
   std::string_view name;

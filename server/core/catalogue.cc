@@ -1,7 +1,6 @@
 #include "server/core/catalogue.h"
 
 #include <algorithm>
-#include <vector>
 
 #include <absl/strings/str_split.h>
 
@@ -10,29 +9,51 @@
 namespace census {
 namespace {
 
-// A line each: the name, the family, and a digest or "-" for each of the other sizes.
 constexpr std::string_view kFingerprints =
-#include "fingerprints.inc"
+#include "catalogue/fingerprints.tsv.inc"
     ;
 
-bool Matches(const v1::Member& member, const std::vector<std::string_view>& fields) {
-  if (fields.size() != 2 + battery::kOtherSizes.size() || fields[1] != member.family())
-    return false;
-  for (size_t i = 2; const battery::OtherSizes& sizes : battery::kOtherSizes) {
-    const std::string_view known = fields[i++];
-    const auto own = std::ranges::find(member.probes(), sizes.name, &v1::Probe::name);
-    const bool both_ran = known != "-" && own != member.probes().end() && !own->digest().empty();
-    if (both_ran && own->digest() != known) return false;
+constexpr std::string_view kSource =
+#include "catalogue/references.py.inc"
+    ;
+
+std::vector<Reference> Parse() {
+  std::vector<Reference> references;
+  for (const std::string_view line : absl::StrSplit(kFingerprints, '\n')) {
+    const std::vector<std::string_view> fields = absl::StrSplit(line, '\t');
+    if (fields.size() != 3 + battery::kOtherSizes.size()) continue;
+    references.push_back({.name = fields[0],
+                          .symbol = fields[1],
+                          .family = fields[2],
+                          .digests = {fields.begin() + 3, fields.end()}});
   }
-  return true;
+  return references;
+}
+
+bool Matches(const v1::Member& member, const Reference& reference) {
+  return reference.family == member.family() &&
+         std::ranges::equal(battery::kOtherSizes, reference.digests,
+                            [&](const battery::OtherSizes& sizes, std::string_view known) {
+                              const auto own =
+                                  std::ranges::find(member.probes(), sizes.name, &v1::Probe::name);
+                              const bool both_ran = known != "-" && own != member.probes().end() &&
+                                                    !own->digest().empty();
+                              return !both_ran || own->digest() == known;
+                            });
 }
 
 }  // namespace
 
+std::span<const Reference> References() {
+  static const std::vector<Reference> kReferences = Parse();
+  return kReferences;
+}
+
+std::string_view ReferenceSource() { return kSource; }
+
 std::string ReferenceOf(const v1::Member& member) {
-  for (const std::string_view line : absl::StrSplit(kFingerprints, '\n')) {
-    const std::vector<std::string_view> fields = absl::StrSplit(line, '\t');
-    if (Matches(member, fields)) return std::string(fields[0]);
+  for (const Reference& reference : References()) {
+    if (Matches(member, reference)) return std::string(reference.name);
   }
   return "";
 }

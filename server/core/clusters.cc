@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "server/core/families.h"
+#include "server/core/papers.h"
 #include "server/core/result.h"
 
 namespace census {
@@ -19,7 +20,7 @@ class Holders {
   void Add(const v1::Member& member) {
     for (const v1::Source& source : member.sources()) {
       repositories_.insert(source.repository());
-      if (!source.paper().id().empty()) papers_.insert(source.paper().id());
+      if (!source.paper().id().empty()) papers_.insert(PaperKey(source.paper().id()));
     }
   }
   int papers() const { return static_cast<int>(papers_.size()); }

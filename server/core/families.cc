@@ -115,7 +115,7 @@ void RecordProbing(const wire::Probing& probing, wire::Result& result) {
   v1::Member& member = *result.mutable_member();
   for (const wire::ProbeResult& probe : probing.probes()) {
     *member.add_probes() = Summarize(probe);
-    *result.add_probes() = Shortened(probe);
+    *result.mutable_probe_values()->add_probes() = Shortened(probe);
   }
   std::set<std::pair<v1::FindingKind, std::string>> known;
   for (const v1::Finding& finding : probing.findings()) {

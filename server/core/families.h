@@ -11,6 +11,9 @@ namespace census {
 
 // The step of probing that all others build on.
 inline constexpr std::string_view kWeightsStep = "weights";
+// An archive's output with its own weights, and a summary of those weights.
+inline constexpr std::string_view kSavedWeights = "saved_weights";
+inline constexpr std::string_view kSavedMoments = "saved_moments";
 inline constexpr std::string_view kNoBiases = "no_biases";
 inline constexpr std::string_view kFurtherOutputs = "further_outputs";
 

@@ -15,6 +15,8 @@ inline constexpr int kFilesPerSubmission = 200'000;
 inline constexpr int kJobsPerSubmission = 50'000;
 inline constexpr size_t kNameBytes = 256;
 inline constexpr size_t kPathBytes = 1024;
+// Of a report, or the reason for a decision.
+inline constexpr size_t kTextBytes = 4000;
 inline constexpr size_t kExpressionBytes = 16384;
 inline constexpr int kArrayRank = 8;
 inline constexpr int kTupleDepth = 8;

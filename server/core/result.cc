@@ -51,9 +51,11 @@ wire::Job JobFor(wire::Implementation implementation, const v1::Repository& repo
   source.set_symbol(implementation.symbol());
   source.set_line(implementation.line());
   source.set_commit(repository.commit());
+  source.set_label(declared.label());
   source.set_licence(declared.licence().empty() ? repository.licence() : declared.licence());
   if (declared.has_paper() || repository.has_paper()) {
     *source.mutable_paper() = declared.has_paper() ? declared.paper() : repository.paper();
+    source.mutable_paper()->clear_origin();
   }
   *job.mutable_implementation() = std::move(implementation);
   return job;
@@ -124,6 +126,10 @@ void EnterInCensus(const wire::Implementation& implementation, const v1::Profile
         HashOf({scope, member.bucket(), member.output().digest()}).substr(0, kIdDigits));
     member.set_reference(ReferenceOf(member));
   }
+}
+
+bool IsArchive(v1::Form form) {
+  return form == v1::FORM_TORCHSCRIPT || form == v1::FORM_EXPORTED_PROGRAM;
 }
 
 std::string ProfileKey(const v1::Profile& profile) {

@@ -25,6 +25,8 @@ bool HitALimit(const wire::Result& result);
 void EnterInCensus(const wire::Implementation& implementation, const v1::Profile& profile,
                    v1::Member& member);
 
+bool IsArchive(v1::Form form);
+
 std::string ProfileKey(const v1::Profile& profile);
 
 }  // namespace census

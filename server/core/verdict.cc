@@ -14,6 +14,7 @@
 #include "server/core/clusters.h"
 #include "server/core/comparison.h"
 #include "server/core/families.h"
+#include "server/core/result.h"
 
 namespace census {
 namespace {
@@ -35,10 +36,6 @@ v1::Condition ConditionOf(std::string_view probe) {
 
 std::string Spoken(std::string_view name, std::string_view prefix) {
   return absl::StrReplaceAll(absl::AsciiStrToLower(absl::StripPrefix(name, prefix)), {{"_", " "}});
-}
-
-bool IsArchive(const v1::Member& member) {
-  return member.form() == v1::FORM_TORCHSCRIPT || member.form() == v1::FORM_EXPORTED_PROGRAM;
 }
 
 void AddException(std::string_view probe, v1::Diff& diff) {
@@ -108,7 +105,7 @@ class Tally {
       const Examined& other = a_ran ? b_ : a_;
       const wire::ProbeResult* refused = a_ran ? b : a;
       // An archive refuses other shapes by its nature, which says nothing of its computation.
-      if (refused != nullptr && IsCoreProbe(name) && !IsArchive(other.member)) {
+      if (refused != nullptr && IsCoreProbe(name) && !IsArchive(other.member.form())) {
         Record(name, Refused(a_ran, refused->refusal()));
       } else {
         one_sided_.emplace_back(name);
@@ -163,7 +160,7 @@ void AddNotes(const Examined& a, const Examined& b, const Tally& tally, v1::Diff
     diff.add_notes(absl::StrCat("An archive has float32 constants, so relative gaps under ",
                                 ToleranceFor(a, b), " count as agreement."));
   }
-  if (IsArchive(a.member) || IsArchive(b.member)) {
+  if (IsArchive(a.member.form()) || IsArchive(b.member.form())) {
     diff.add_notes(
         "An archive's saved weights play no part here: they are replaced by canonical ones.");
   }

@@ -5,6 +5,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/strip.h>
 #include <absl/synchronization/mutex.h>
+#include <absl/time/clock.h>
 #include <prometheus/counter.h>
 #include <prometheus/gauge.h>
 #include <prometheus/histogram.h>
@@ -49,7 +50,7 @@ struct Metrics::Series {
   Counters& submissions = Counter("submissions_total", "Submissions accepted.");
   Counters& jobs = Counter("jobs_total", "Jobs finished, by outcome.");
   Counters& restarts = Counter("worker_restarts_total", "Workers replaced after they died.");
-  Counters& cache_hits = Counter("cache_hits_total", "Fits and runs that were not repeated.");
+  Counters& cache_hits = Counter("cache_hits_total", "Steps that were not repeated.");
   Counters& rpcs = Counter("rpcs_total", "RPCs finished, by method and status code.");
   Histograms& wait = Histogram("wait_seconds", "Time in a queue, by step.");
   Histograms& run = Histogram("run_seconds", "Time on a worker, by step.");
@@ -60,6 +61,20 @@ struct Metrics::Series {
   Gauges& members = Gauge("members", "Current members of all censuses.");
   Gauges& clusters = Gauge("clusters", "Current clusters of all censuses.");
   Gauges& families = Gauge("families", "Current families of all censuses.");
+
+  Counters& stages = Counter("stage_seconds_total", "Time that runs spent in each stage.");
+  Counters& replacements = Counter("child_replacements_total", "Reused children ended, by reason.");
+  Counters& gpu_busy = Counter("gpu_busy_seconds_total", "Time in runs, over a GPU's workers.");
+  Gauges& gpu_memory =
+      Gauge("gpu_memory_bytes", "Peak memory of the last runs of a GPU's workers.");
+
+  absl::Mutex mutex;
+  std::map<const void*, int64_t> gpu_memory_by_worker ABSL_GUARDED_BY(mutex);
+  std::map<int64_t, int> jobs_by_second ABSL_GUARDED_BY(mutex);
+
+  void ForgetOldJobs(int64_t now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
+    jobs_by_second.erase(jobs_by_second.begin(), jobs_by_second.upper_bound(now - 60));
+  }
 
   absl::Mutex scrape_mutex;
   std::set<std::string> bucket_labels ABSL_GUARDED_BY(scrape_mutex);
@@ -72,8 +87,10 @@ Metrics::Metrics() : series_(std::make_unique<Series>()) {
   for (int outcome = v1::OUTCOME_COMPARED; outcome <= v1::Outcome_MAX; ++outcome) {
     series_->jobs.Add({{"outcome", LabelOf(static_cast<v1::Outcome>(outcome))}});
   }
-  for (const char* step : {"fit", "run"}) series_->cache_hits.Add({{"step", step}});
+  for (const char* stage : {"isolation", "load", "call", "probes", "commit"}) CountStage(stage, {});
+  for (const char* reason : {"failure", "jobs", "state", "submitter"}) CountReplacements(reason, 0);
   for (const char* step : {"scan", "fit", "run"}) {
+    series_->cache_hits.Add({{"step", step}});
     ForStep(series_->wait, step);
     ForStep(series_->run, step);
   }
@@ -85,6 +102,36 @@ void Metrics::CountSubmission() { series_->submissions.Add({}).Increment(); }
 
 void Metrics::CountJob(v1::Outcome outcome) {
   series_->jobs.Add({{"outcome", LabelOf(outcome)}}).Increment();
+  const int64_t now = absl::ToUnixSeconds(absl::Now());
+  const absl::MutexLock lock(series_->mutex);
+  ++series_->jobs_by_second[now];
+  series_->ForgetOldJobs(now);
+}
+
+int Metrics::JobsInLastMinute() {
+  const absl::MutexLock lock(series_->mutex);
+  series_->ForgetOldJobs(absl::ToUnixSeconds(absl::Now()));
+  int jobs = 0;
+  for (const auto& [_, count] : series_->jobs_by_second) jobs += count;
+  return jobs;
+}
+
+void Metrics::CountStage(const std::string& stage, absl::Duration time) {
+  series_->stages.Add({{"stage", stage}}).Increment(absl::ToDoubleSeconds(time));
+}
+
+void Metrics::CountReplacements(const std::string& reason, int count) {
+  series_->replacements.Add({{"reason", reason}}).Increment(count);
+}
+
+void Metrics::AddGpu(int index) { ObserveGpu(index, nullptr, 0, 0); }
+
+void Metrics::ObserveGpu(int index, const void* worker, double busy_seconds, int64_t memory_bytes) {
+  const prometheus::Labels gpu = {{"gpu", std::to_string(index)}};
+  series_->gpu_busy.Add(gpu).Increment(busy_seconds);
+  const absl::MutexLock lock(series_->mutex);
+  const int64_t before = std::exchange(series_->gpu_memory_by_worker[worker], memory_bytes);
+  series_->gpu_memory.Add(gpu).Increment(static_cast<double>(memory_bytes - before));
 }
 
 void Metrics::CountWorkerRestart() { series_->restarts.Add({}).Increment(); }

@@ -41,6 +41,16 @@ class Metrics {
   void ObserveWait(const std::string& step, absl::Duration time);
   void ObserveRun(const std::string& step, absl::Duration time);
 
+  // A stage of a run: "isolation", "load", "call", "probes" or "commit".
+  void CountStage(const std::string& stage, absl::Duration time);
+  // Of reused children.
+  void CountReplacements(const std::string& reason, int count);
+  void AddGpu(int index);
+  // `worker` tells apart those that share the GPU.
+  void ObserveGpu(int index, const void* worker, double busy_seconds, int64_t memory_bytes);
+
+  int JobsInLastMinute();
+
   // In Prometheus's text format.
   std::string Render(const Levels& levels);
 

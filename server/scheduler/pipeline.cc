@@ -1,13 +1,24 @@
 #include "server/scheduler/pipeline.h"
 
 #include <absl/cleanup/cleanup.h>
-#include <google/protobuf/util/time_util.h>
 #include <spdlog/spdlog.h>
 
 #include "server/core/result.h"
 #include "server/core/status_macros.h"
 
 namespace census {
+namespace {
+
+// Bounds the memory and the length of that transaction. The rest take the way of any job.
+constexpr size_t kKnownPerCommit = 2000;
+
+bool NeedsFit(const wire::Job& job) {
+  return !job.implementation().has_failure() && !job.implementation().declaration().skip_fit();
+}
+
+bool NeedsRun(const wire::Result& fit) { return fit.member().outcome() == v1::OUTCOME_UNSPECIFIED; }
+
+}  // namespace
 
 absl::StatusOr<std::optional<Task>> Pipeline::Advance(const Task& task,
                                                       const std::stop_token& stop) {
@@ -27,115 +38,152 @@ absl::StatusOr<std::optional<Task>> Pipeline::Advance(const Task& task,
   return std::nullopt;
 }
 
+absl::StatusOr<wire::Scanned> Pipeline::ScanOnce(const v1::SubmitRequest& request,
+                                                 const std::stop_token& stop) {
+  wire::ScanRequest scan;
+  *scan.mutable_repositories() = request.repositories();
+  *scan.mutable_names() = request.names();
+  scan.set_all(request.all());
+  const std::string key = KeyOfScan(scan, examiner_.HelloFor(v1::DEVICE_CPU));
+  ASSIGN_OR_RETURN(std::optional<wire::Scanned> cached, store_.cache().FindScan(key));
+  if (cached) {
+    metrics_.CountCacheHit(NameOf(Step::kScan));
+    return *std::move(cached);
+  }
+  const absl::Time start = absl::Now();
+  ASSIGN_OR_RETURN(wire::Scanned scanned, examiner_.Scan(scan, stop));
+  metrics_.ObserveRun(NameOf(Step::kScan), absl::Now() - start);
+  for (const wire::Implementation& found : scanned.implementations()) {
+    if (found.repository_index() < 0 || found.repository_index() >= request.repositories_size()) {
+      return absl::InternalError("the scan named a repository that doesn't exist");
+    }
+  }
+  RETURN_IF_ERROR(store_.cache().PutScan(key, scanned));
+  return scanned;
+}
+
 absl::Status Pipeline::Scan(const Task& task, const std::stop_token& stop) {
   const std::string& id = task.submission_id;
   ASSIGN_OR_RETURN(const v1::Submission submission, store_.submissions().Get(id));
   if (HasEnded(submission)) return absl::OkStatus();
   ASSIGN_OR_RETURN(const v1::SubmitRequest request, store_.submissions().GetRequest(id));
-
-  wire::ScanRequest scan;
-  *scan.mutable_repositories() = request.repositories();
-  *scan.mutable_names() = request.names();
-  scan.set_all(request.all());
-  const absl::Time start = absl::Now();
-  ASSIGN_OR_RETURN(Examiner::Scanned scanned, examiner_.Scan(scan, stop));
-  metrics_.ObserveRun(NameOf(Step::kScan), absl::Now() - start);
+  ASSIGN_OR_RETURN(wire::Scanned scanned, ScanOnce(request, stop));
 
   std::vector<wire::Job> jobs;
-  for (wire::Implementation& implementation : scanned.implementations) {
-    const int index = implementation.repository_index();
-    if (index < 0 || index >= request.repositories_size()) {
-      return absl::InternalError("the scan named a repository that doesn't exist");
-    }
-    wire::Job& job =
-        jobs.emplace_back(JobFor(std::move(implementation), request.repositories(index)));
+  std::vector<std::pair<wire::Job, wire::Result>> known;
+  for (wire::Implementation& implementation : *scanned.mutable_implementations()) {
+    const v1::Repository& repository = request.repositories(implementation.repository_index());
+    wire::Job job = JobFor(std::move(implementation), repository);
     job.mutable_source()->set_submission_id(id);
-    *job.mutable_timeout() = request.has_timeout()
-                                 ? request.timeout()
-                                 : google::protobuf::util::TimeUtil::MillisecondsToDuration(
-                                       absl::ToInt64Milliseconds(default_timeout_));
+    job.set_device(request.device());
+    *job.mutable_timeout() = request.timeout();
+    if (!request.has_timeout())
+      job.mutable_timeout()->set_seconds(absl::ToInt64Seconds(default_timeout_));
+    ASSIGN_OR_RETURN(std::optional<wire::Result> result,
+                     known.size() < kKnownPerCommit ? Known(job) : std::nullopt);
+    if (result) {
+      known.emplace_back(std::move(job), *std::move(result));
+    } else {
+      jobs.push_back(std::move(job));
+    }
   }
-  ASSIGN_OR_RETURN(const std::vector<int64_t> job_ids,
-                   store_.submissions().Start(id, jobs, scanned.summary));
-  spdlog::info("submission={} scanned: {} jobs", id, job_ids.size());
-  for (const int64_t job_id : job_ids) {
+  ASSIGN_OR_RETURN(const auto job_ids,
+                   store_.submissions().Start(id, jobs, known, scanned.summary()));
+  if (!job_ids) return absl::OkStatus();
+  spdlog::info("submission={} scanned: {} jobs", id, jobs.size() + known.size());
+  for (const auto& [_, result] : known) Count(id, result.member());
+  for (const int64_t job_id : *job_ids)
     backlog_.Push({.step = Step::kFit, .submission_id = id, .job_id = job_id});
-  }
   return absl::OkStatus();
+}
+
+Pipeline::MaybeResult Pipeline::KnownFit(const wire::Job& job) {
+  const wire::Implementation& implementation = job.implementation();
+  if (implementation.has_failure()) return ResultOfInvalid(implementation);
+  if (!implementation.declaration().skip_fit()) return Cached(WorkKey::OfFit(job, HelloFor(job)));
+  wire::Result declared;
+  *declared.mutable_member()->mutable_arguments() = implementation.declaration().arguments();
+  return declared;
+}
+
+Pipeline::MaybeResult Pipeline::Known(const wire::Job& job) {
+  ASSIGN_OR_RETURN(std::optional<wire::Result> result, KnownFit(job));
+  if (result && NeedsRun(*result)) {
+    ASSIGN_OR_RETURN(result,
+                     Cached(WorkKey::OfRun(job, result->member().arguments(), HelloFor(job))));
+    if (result) metrics_.CountCacheHit(NameOf(Step::kRun));
+  }
+  if (!result) return std::nullopt;
+  if (NeedsFit(job)) metrics_.CountCacheHit(NameOf(Step::kFit));
+  EnterInCensus(job.implementation(), HelloFor(job).profile(), *result->mutable_member());
+  return result;
 }
 
 absl::StatusOr<std::optional<Task>> Pipeline::Fit(const Task& task, const wire::Job& job,
                                                   const std::stop_token& stop) {
-  const wire::Implementation& implementation = job.implementation();
-  Task run{.step = Step::kRun, .submission_id = task.submission_id, .job_id = task.job_id};
-  std::optional<wire::Result> result;
-  if (implementation.has_failure()) {
-    result = ResultOfInvalid(implementation);
-  } else if (implementation.declaration().skip_fit()) {
-    run.arguments = implementation.declaration().arguments();
-  } else {
-    ASSIGN_OR_RETURN(result, Once(task, WorkKey::OfFit(job, examiner_.hello()),
-                                  [&] { return examiner_.Fit(job, stop); }));
-    if (!result) return std::nullopt;
-    run.arguments = result->member().arguments();
+  const WorkKey key = WorkKey::OfFit(job, HelloFor(job));
+  // If another worker is at it, the task will return.
+  if (!backlog_.Claim(key.work(), task)) return std::nullopt;
+  const absl::Cleanup release = [&] { backlog_.Release(key.work()); };
+  ASSIGN_OR_RETURN(std::optional<wire::Result> fit, KnownFit(job));
+  if (!fit) {
+    const absl::Time start = absl::Now();
+    ASSIGN_OR_RETURN(fit, examiner_.Fit(job, stop));
+    metrics_.ObserveRun(NameOf(Step::kFit), absl::Now() - start);
+    RETURN_IF_ERROR(store_.cache().Put(key.For(*fit), *fit));
+  } else if (NeedsFit(job)) {
+    metrics_.CountCacheHit(NameOf(Step::kFit));
   }
-
-  if (!result || result->member().outcome() == v1::OUTCOME_UNSPECIFIED) {
-    ASSIGN_OR_RETURN(result,
-                     Cached(Step::kRun, WorkKey::OfRun(job, run.arguments, examiner_.hello())));
+  if (NeedsRun(*fit)) {
+    return backlog_.PushRun({.step = Step::kRun,
+                             .submission_id = task.submission_id,
+                             .job_id = task.job_id,
+                             .arguments = fit->member().arguments()});
   }
-  if (!result) {
-    run.queued_at = absl::Now();
-    return backlog_.PushRun(std::move(run));
-  }
-  RETURN_IF_ERROR(Finish(task, job, *std::move(result)));
+  RETURN_IF_ERROR(Finish(task, job, *std::move(fit)));
   return std::nullopt;
 }
 
 absl::Status Pipeline::Run(const Task& task, const wire::Job& job, const std::stop_token& stop) {
-  const auto run = [&]() -> absl::StatusOr<wire::Result> {
-    ASSIGN_OR_RETURN(Examiner::Ran ran, examiner_.Run(job, task.arguments, stop));
-    return std::move(ran.result);
-  };
-  ASSIGN_OR_RETURN(std::optional<wire::Result> result,
-                   Once(task, WorkKey::OfRun(job, task.arguments, examiner_.hello()), run));
-  return result ? Finish(task, job, *std::move(result)) : absl::OkStatus();
+  const WorkKey key = WorkKey::OfRun(job, task.arguments, HelloFor(job));
+  if (!backlog_.Claim(key.work(), task)) return absl::OkStatus();
+  const absl::Cleanup release = [&] { backlog_.Release(key.work()); };
+  ASSIGN_OR_RETURN(std::optional<wire::Result> cached, Cached(key));
+  if (cached) {
+    metrics_.CountCacheHit(NameOf(Step::kRun));
+    return Finish(task, job, *std::move(cached));
+  }
+  const absl::Time start = absl::Now();
+  ASSIGN_OR_RETURN(Examiner::Ran ran, examiner_.Run(job, task.arguments, stop));
+  metrics_.ObserveRun(NameOf(Step::kRun), absl::Now() - start);
+  const std::string& cache_key = key.For(ran.result);
+  return Finish(task, job, std::move(ran.result), cache_key);
 }
 
-absl::Status Pipeline::Finish(const Task& task, const wire::Job& job, wire::Result result) {
-  v1::Member& member = *result.mutable_member();
-  EnterInCensus(job.implementation(), examiner_.hello().profile(), member);
-  ASSIGN_OR_RETURN(const bool finished, store_.submissions().FinishJob(task.job_id, result));
-  if (finished) {
-    metrics_.CountJob(member.outcome());
-    spdlog::info("submission={} member={} {}", task.submission_id, member.id(),
-                 v1::Outcome_Name(member.outcome()));
-  }
+absl::Status Pipeline::Finish(const Task& task, const wire::Job& job, wire::Result result,
+                              const std::string& cache_key) {
+  EnterInCensus(job.implementation(), HelloFor(job).profile(), *result.mutable_member());
+  const v1::Member member = result.member();
+  const absl::Time start = absl::Now();
+  ASSIGN_OR_RETURN(const bool finished,
+                   store_.submissions().FinishJob(task.job_id, std::move(result), cache_key));
+  metrics_.CountStage("commit", absl::Now() - start);
+  if (finished) Count(task.submission_id, member);
   return absl::OkStatus();
 }
 
-Pipeline::MaybeResult Pipeline::Cached(Step step, const WorkKey& key) {
-  for (const std::string& lookup : key.Lookups()) {
-    ASSIGN_OR_RETURN(std::optional<wire::Result> result, store_.cache().Find(lookup));
-    if (!result) continue;
-    metrics_.CountCacheHit(NameOf(step));
-    return result;
-  }
-  return std::nullopt;
+void Pipeline::Count(const std::string& submission_id, const v1::Member& member) {
+  metrics_.CountJob(member.outcome());
+  spdlog::info("submission={} member={} {}", submission_id, member.id(),
+               v1::Outcome_Name(member.outcome()));
 }
 
-Pipeline::MaybeResult Pipeline::Once(const Task& task, const WorkKey& key,
-                                     absl::FunctionRef<absl::StatusOr<wire::Result>()> work) {
-  if (!backlog_.Claim(key.work(), task)) return std::nullopt;
-  const absl::Cleanup release = [&] { backlog_.Release(key.work()); };
-  ASSIGN_OR_RETURN(std::optional<wire::Result> cached, Cached(task.step, key));
-  if (cached) return cached;
-
-  const absl::Time start = absl::Now();
-  ASSIGN_OR_RETURN(wire::Result result, work());
-  metrics_.ObserveRun(NameOf(task.step), absl::Now() - start);
-  RETURN_IF_ERROR(store_.cache().Put(key.For(result), result));
-  return result;
+Pipeline::MaybeResult Pipeline::Cached(const WorkKey& key) {
+  for (const std::string& lookup : key.Lookups()) {
+    ASSIGN_OR_RETURN(std::optional<wire::Result> result, store_.cache().Find(lookup));
+    if (result) return result;
+  }
+  return std::nullopt;
 }
 
 }  // namespace census

@@ -3,8 +3,8 @@
 #include <optional>
 #include <stop_token>
 
+#include "server/examiner/examiner.h"
 #include "server/scheduler/backlog.h"
-#include "server/scheduler/examiner.h"
 #include "server/scheduler/work_key.h"
 #include "server/store/store.h"
 
@@ -29,15 +29,22 @@ class Pipeline {
   using MaybeResult = absl::StatusOr<std::optional<wire::Result>>;
 
   absl::Status Scan(const Task& task, const std::stop_token& stop);
+  absl::StatusOr<wire::Scanned> ScanOnce(const v1::SubmitRequest& request,
+                                         const std::stop_token& stop);
   absl::StatusOr<std::optional<Task>> Fit(const Task& task, const wire::Job& job,
                                           const std::stop_token& stop);
   absl::Status Run(const Task& task, const wire::Job& job, const std::stop_token& stop);
-  absl::Status Finish(const Task& task, const wire::Job& job, wire::Result result);
+  // With a `cache_key`, also caches the result.
+  absl::Status Finish(const Task& task, const wire::Job& job, wire::Result result,
+                      const std::string& cache_key = "");
+  void Count(const std::string& submission_id, const v1::Member& member);
 
-  MaybeResult Cached(Step step, const WorkKey& key);
-  // From the cache, or else from `work`. Nothing if another worker is at it: the task will return.
-  MaybeResult Once(const Task& task, const WorkKey& key,
-                   absl::FunctionRef<absl::StatusOr<wire::Result>()> work);
+  // The job's result, if the cache has all that it takes.
+  MaybeResult Known(const wire::Job& job);
+  // How its fit ended, if it needs none or the cache has it.
+  MaybeResult KnownFit(const wire::Job& job);
+  MaybeResult Cached(const WorkKey& key);
+  wire::Hello HelloFor(const wire::Job& job) const { return examiner_.HelloFor(job.device()); }
 
   Store& store_;
   Backlog& backlog_;

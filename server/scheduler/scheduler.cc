@@ -1,9 +1,11 @@
 #include "server/scheduler/scheduler.h"
 
 #include <future>
+#include <set>
 
 #include <spdlog/spdlog.h>
 
+#include "server/core/result.h"
 #include "server/core/status_macros.h"
 #include "server/scheduler/pipeline.h"
 
@@ -12,6 +14,23 @@ namespace {
 
 constexpr absl::Duration kIdleCheckInterval = absl::Seconds(1);
 constexpr std::chrono::milliseconds kCallerCheckInterval{100};
+
+v1::GetServerInfoResponse Describe(const std::vector<std::unique_ptr<Examiner>>& examiners) {
+  const Examiner& first = *examiners.front();
+  v1::GetServerInfoResponse info;
+  info.set_worker_count(static_cast<int>(examiners.size()));
+  info.set_device(first.gpu() ? v1::DEVICE_CUDA : v1::DEVICE_CPU);
+  info.set_isolation(first.reuses() ? v1::ISOLATION_REUSE : v1::ISOLATION_FORK);
+  *info.mutable_sandbox() = first.HelloFor(v1::DEVICE_CPU).sandbox();
+  std::set<std::string> profiles;
+  for (const v1::Device device : {v1::DEVICE_UNSPECIFIED, v1::DEVICE_CPU}) {
+    for (const auto& examiner : examiners) {
+      const v1::Profile profile = examiner->HelloFor(device).profile();
+      if (profiles.insert(ProfileKey(profile)).second) *info.add_profiles() = profile;
+    }
+  }
+  return info;
+}
 
 }  // namespace
 
@@ -45,15 +64,13 @@ absl::Status Scheduler::Resume() {
 }
 
 absl::Status Scheduler::StartWorkers() {
-  std::vector<std::future<absl::Status>> starts;
-  for (int i = 0; i < options_.workers; ++i) {
-    examiners_.push_back(std::make_unique<Examiner>(options_.examiner, store_.files(), metrics_));
-    starts.push_back(
-        std::async(std::launch::async, &Examiner::EnsureWorker, examiners_.back().get()));
-  }
-  for (auto& start : starts) RETURN_IF_ERROR(start.get());
-  hello_ = examiners_.front()->hello();
+  ASSIGN_OR_RETURN(Pool pool,
+                   StartPool(options_.pool, std::bind_front(&Files::Read, &store_.files())));
+  if (!pool.no_gpu_reason.empty()) spdlog::info("running on the CPU, since {}", pool.no_gpu_reason);
+  examiners_ = std::move(pool.examiners);
+  info_ = Describe(examiners_);
   for (const auto& examiner : examiners_) {
+    if (const auto& gpu = examiner->gpu()) metrics_.AddGpu(gpu->index());
     threads_.emplace_back(std::bind_front(&Scheduler::Serve, this), std::ref(*examiner));
   }
   return absl::OkStatus();
@@ -63,12 +80,20 @@ absl::StatusOr<v1::Submission> Scheduler::Submit(const v1::SubmitRequest& reques
   const absl::MutexLock lock(intake_mutex_);
   ASSIGN_OR_RETURN(std::optional<v1::Submission> repeat, store_.submissions().FindRepeat(request));
   if (repeat) return *std::move(repeat);
+  if (request.device() == v1::DEVICE_CUDA && info_.device() != v1::DEVICE_CUDA) {
+    return absl::FailedPreconditionError(
+        "the submission asks for a GPU, and this server runs on the CPU");
+  }
   RETURN_IF_ERROR(backlog_.CheckRoom());
   ASSIGN_OR_RETURN(v1::Submission submission, store_.submissions().Create(request));
-  metrics_.CountSubmission();
-  spdlog::info("submission={} accepted", submission.id());
-  backlog_.Push({.step = Step::kScan, .submission_id = submission.id()});
+  Enqueue(submission.id());
   return submission;
+}
+
+void Scheduler::Enqueue(const std::string& submission_id) {
+  metrics_.CountSubmission();
+  spdlog::info("submission={} accepted", submission_id);
+  backlog_.Push({.step = Step::kScan, .submission_id = submission_id});
 }
 
 absl::StatusOr<v1::Submission> Scheduler::Cancel(const std::string& submission_id) {
@@ -83,17 +108,16 @@ absl::StatusOr<v1::Submission> Scheduler::Cancel(const std::string& submission_i
   return submission;
 }
 
-absl::StatusOr<v1::Diff> Scheduler::Diff(DiffSide a, DiffSide b,
-                                         const google::protobuf::Duration& timeout,
-                                         absl::FunctionRef<absl::Status()> interrupted) {
+absl::Status Scheduler::RunErrand(
+    std::function<absl::Status(Examiner&, const std::stop_token&)> work,
+    absl::FunctionRef<absl::Status()> interrupted) {
   RETURN_IF_ERROR(backlog_.CheckRoom());
-  // The task may outlive this call, so it owns all that it needs.
-  const auto promise = std::make_shared<std::promise<absl::StatusOr<v1::Diff>>>();
+  const auto promise = std::make_shared<std::promise<absl::Status>>();
   std::stop_source stop;
-  backlog_.Push({.errand = [promise, timeout, a = std::move(a), b = std::move(b),
-                            token = stop.get_token()](Examiner& examiner) {
-    if (!token.stop_requested()) promise->set_value(RunDiff(examiner, a, b, timeout, token));
-  }});
+  backlog_.Push(
+      {.errand = [promise, work = std::move(work), token = stop.get_token()](Examiner& examiner) {
+        if (!token.stop_requested()) promise->set_value(work(examiner, token));
+      }});
   auto answer = promise->get_future();
   while (answer.wait_for(kCallerCheckInterval) != std::future_status::ready) {
     if (absl::Status status = interrupted(); !status.ok()) {
@@ -106,7 +130,7 @@ absl::StatusOr<v1::Diff> Scheduler::Diff(DiffSide a, DiffSide b,
 
 Metrics::Levels Scheduler::Levels() const {
   Metrics::Levels levels = backlog_.Levels();
-  levels.workers = options_.workers;
+  levels.workers = info_.worker_count();
   const absl::MutexLock lock(mutex_);
   levels.busy_workers = static_cast<int>(running_.size());
   return levels;
@@ -117,8 +141,23 @@ void Scheduler::Serve(const std::stop_token& shutdown, Examiner& examiner) {
     if (const absl::Status status = examiner.EnsureWorker(); !status.ok()) {
       spdlog::error("{}", status.message());
     }
+    Report(examiner);
     std::optional<Task> task = backlog_.Pop(shutdown, kIdleCheckInterval);
     while (task) task = Perform(*task, shutdown, examiner);
+  }
+}
+
+void Scheduler::Report(Examiner& examiner) {
+  const Usage usage = examiner.TakeUsage();
+  for (int i = 0; i < usage.worker_restarts; ++i) {
+    spdlog::warn("replaced a dead worker");
+    metrics_.CountWorkerRestart();
+  }
+  for (const auto& [reason, count] : usage.replacements) metrics_.CountReplacements(reason, count);
+  for (const auto& [stage, seconds] : usage.stage_seconds)
+    metrics_.CountStage(stage, absl::Seconds(seconds));
+  if (const auto& gpu = examiner.gpu(); gpu && usage.gpu_memory_bytes) {
+    metrics_.ObserveGpu(gpu->index(), &examiner, usage.gpu_seconds, *usage.gpu_memory_bytes);
   }
 }
 

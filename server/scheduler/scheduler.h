@@ -9,9 +9,8 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/synchronization/mutex.h>
 
+#include "server/examiner/pool.h"
 #include "server/scheduler/backlog.h"
-#include "server/scheduler/differ.h"
-#include "server/scheduler/examiner.h"
 #include "server/store/store.h"
 
 namespace census {
@@ -20,10 +19,9 @@ namespace census {
 class Scheduler {
  public:
   struct Options {
-    int workers = 1;
     absl::Duration default_timeout = absl::Seconds(60);
     Backlog::Options backlog;
-    Examiner::Options examiner;
+    PoolOptions pool;
   };
 
   // Returns once the workers are warm, and takes up what the store lists as unfinished.
@@ -36,16 +34,19 @@ class Scheduler {
 
   // Requires a valid request whose files are stored.
   absl::StatusOr<v1::Submission> Submit(const v1::SubmitRequest& request);
+  // Queues a submission that is in the store already.
+  void Enqueue(const std::string& submission_id);
   absl::StatusOr<v1::Submission> Cancel(const std::string& submission_id);
 
-  // Waits for a worker and for its answer, unless `interrupted` gives a reason to stop. It must
-  // give one before the scheduler is destroyed.
-  absl::StatusOr<v1::Diff> Diff(DiffSide a, DiffSide b, const google::protobuf::Duration& timeout,
-                                absl::FunctionRef<absl::Status()> interrupted);
+  // Runs `work` on a worker, and waits for it, unless `interrupted` gives a reason to stop. It must
+  // give one before the scheduler is destroyed. `work` may outlive the call, so it must own all
+  // that it needs.
+  absl::Status RunErrand(std::function<absl::Status(Examiner&, const std::stop_token&)> work,
+                         absl::FunctionRef<absl::Status()> interrupted);
 
   const Options& options() const { return options_; }
-  // What the workers said when they started.
-  const wire::Hello& hello() const { return hello_; }
+  // Has what depends on the workers: their number, profiles, device, isolation and sandbox.
+  const v1::GetServerInfoResponse& info() const { return info_; }
   // Fills in the depths and the workers.
   Metrics::Levels Levels() const;
 
@@ -57,6 +58,7 @@ class Scheduler {
 
   absl::Status StartWorkers();
   absl::Status Resume();
+  void Report(Examiner& examiner);
   void Serve(const std::stop_token& shutdown, Examiner& examiner);
   std::optional<Task> Perform(const Task& task, const std::stop_token& shutdown,
                               Examiner& examiner);
@@ -65,7 +67,7 @@ class Scheduler {
   Store& store_;
   Metrics& metrics_;
   Backlog backlog_;
-  wire::Hello hello_;
+  v1::GetServerInfoResponse info_;
 
   // Makes looking for a repeat, checking for room and creating one step.
   absl::Mutex intake_mutex_;

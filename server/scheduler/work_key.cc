@@ -1,6 +1,7 @@
 #include "server/scheduler/work_key.h"
 
-#include <google/protobuf/text_format.h>
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
 #include "server/core/battery.h"
 #include "server/core/result.h"
@@ -9,11 +10,16 @@
 namespace census {
 namespace {
 
-// Unlike the binary format, this one sorts maps.
-std::string TextOf(const v1::Arguments& arguments) {
-  std::string text;
-  std::ignore = google::protobuf::TextFormat::PrintToString(arguments, &text);
-  return text;
+// With maps in order. Another protobuf release may write other bytes, which costs only cache hits.
+std::string Canonical(const google::protobuf::MessageLite& message) {
+  std::string bytes;
+  {
+    google::protobuf::io::StringOutputStream stream(&bytes);
+    google::protobuf::io::CodedOutputStream output(&stream);
+    output.SetSerializationDeterministic(true);
+    std::ignore = message.SerializeToCodedStream(&output);
+  }
+  return bytes;
 }
 
 std::string HashOfFiles(const wire::Implementation& implementation) {
@@ -33,19 +39,29 @@ WorkKey::WorkKey(const wire::Job& job, const wire::Hello& worker, std::string_vi
 
 WorkKey WorkKey::OfFit(const wire::Job& job, const wire::Hello& worker) {
   const wire::Implementation& implementation = job.implementation();
-  return {
-      job, worker,
-      HashOf({"fit", implementation.evidence(), TextOf(implementation.declaration().arguments())})};
+  return {job, worker,
+          HashOf({"fit", implementation.evidence(),
+                  Canonical(implementation.declaration().arguments())})};
 }
 
 WorkKey WorkKey::OfRun(const wire::Job& job, const v1::Arguments& arguments,
                        const wire::Hello& worker) {
-  return {job, worker, HashOf({"run", TextOf(arguments)})};
+  return {job, worker, HashOf({"run", Canonical(arguments)})};
 }
 
 const std::string& WorkKey::For(const wire::Result& result) const {
   if (HitALimit(result)) return same_submission_;
   return result.member().has_failure() ? same_files_ : work_;
+}
+
+std::string KeyOfScan(wire::ScanRequest request, const wire::Hello& worker) {
+  for (v1::Repository& repository : *request.mutable_repositories()) {
+    repository.clear_ref();
+    repository.clear_commit();
+    repository.clear_licence();
+    repository.clear_paper();
+  }
+  return HashOf({battery::Id(), worker.runtime(), Canonical(request)});
 }
 
 }  // namespace census

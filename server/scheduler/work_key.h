@@ -32,4 +32,7 @@ class WorkKey {
   std::string same_submission_;
 };
 
+// The cache key of a scan. The ref, the commit and the credits play no part in one.
+std::string KeyOfScan(wire::ScanRequest request, const wire::Hello& worker);
+
 }  // namespace census

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -45,13 +46,13 @@ class Rows {
     return message;
   }
 
- private:
-  friend class Transaction;
-
+  // Each binds the next ? mark, before the first row.
   void Bind(int64_t value);
   void Bind(std::string_view text);
   void Bind(Blob blob);
   void Bind(const google::protobuf::MessageLite& message);
+
+ private:
   void ParseInto(int column, google::protobuf::MessageLite& message) const;
 
   std::unique_ptr<sqlite3_stmt, void (*)(sqlite3_stmt*)> statement_;
@@ -83,6 +84,14 @@ class Transaction {
     Rows rows = Query(sql, values...);
     if (!rows.Next()) Abort(absl::InternalError("the store lacks a row that it should have"));
     return rows.Integer(0);
+  }
+
+  // The message in the first column of the first row, if there is a row.
+  template <typename Message, typename... Values>
+  std::optional<Message> Find(std::string_view sql, const Values&... values) {
+    Rows rows = Query(sql, values...);
+    if (!rows.Next()) return std::nullopt;
+    return rows.Parse<Message>(0);
   }
 
   void ExecuteScript(const std::string& sql);

@@ -3,16 +3,28 @@
 namespace census {
 
 absl::StatusOr<std::optional<wire::Result>> ResultCache::Find(const std::string& key) {
-  return database_.Read([&](Transaction& sql) -> std::optional<wire::Result> {
-    Rows rows = sql.Query("SELECT result FROM cache WHERE key = ?", key);
-    if (!rows.Next()) return std::nullopt;
-    return rows.Parse<wire::Result>(0);
+  return database_.Read([&](Transaction& sql) {
+    return sql.Find<wire::Result>("SELECT result FROM cache WHERE key = ?", key);
   });
 }
 
 absl::Status ResultCache::Put(const std::string& key, const wire::Result& result) {
+  return database_.Write([&](Transaction& sql) { Put(sql, key, result); });
+}
+
+void ResultCache::Put(Transaction& sql, const std::string& key, const wire::Result& result) {
+  sql.Execute("INSERT INTO cache VALUES (?, ?) ON CONFLICT DO NOTHING", key, result);
+}
+
+absl::StatusOr<std::optional<wire::Scanned>> ResultCache::FindScan(const std::string& key) {
+  return database_.Read([&](Transaction& sql) {
+    return sql.Find<wire::Scanned>("SELECT scanned FROM scans WHERE key = ?", key);
+  });
+}
+
+absl::Status ResultCache::PutScan(const std::string& key, const wire::Scanned& scanned) {
   return database_.Write([&](Transaction& sql) {
-    sql.Execute("INSERT INTO cache VALUES (?, ?) ON CONFLICT DO NOTHING", key, result);
+    sql.Execute("INSERT INTO scans VALUES (?, ?) ON CONFLICT DO NOTHING", key, scanned);
   });
 }
 

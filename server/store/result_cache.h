@@ -8,13 +8,17 @@
 
 namespace census {
 
-// Finished fits and runs, by a hash of all that they depend on. Thread-safe.
+// Finished scans, fits and runs, by a hash of all that they depend on. Thread-safe.
 class ResultCache {
  public:
   explicit ResultCache(Database& database) : database_(database) {}
 
   absl::StatusOr<std::optional<wire::Result>> Find(const std::string& key);
   absl::Status Put(const std::string& key, const wire::Result& result);
+  static void Put(Transaction& sql, const std::string& key, const wire::Result& result);
+
+  absl::StatusOr<std::optional<wire::Scanned>> FindScan(const std::string& key);
+  absl::Status PutScan(const std::string& key, const wire::Scanned& scanned);
 
  private:
   Database& database_;

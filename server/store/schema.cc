@@ -41,6 +41,8 @@ constexpr std::array kMigrations = {R"sql(
   CREATE INDEX jobs_by_submission ON jobs (submission);
 
   CREATE TABLE cache (key TEXT PRIMARY KEY, result BLOB NOT NULL);  -- Result
+  CREATE TABLE scans (key TEXT PRIMARY KEY, scanned BLOB NOT NULL); -- Scanned
+  CREATE TABLE probe_values (id INTEGER PRIMARY KEY, data BLOB NOT NULL);  -- ProbeValues
 
   CREATE TABLE censuses (
     name TEXT NOT NULL,
@@ -54,13 +56,19 @@ constexpr std::array kMigrations = {R"sql(
     id TEXT PRIMARY KEY,
     census TEXT NOT NULL,
     battery TEXT NOT NULL,
-    cluster TEXT NOT NULL,     -- empty unless compared
+    code_sha TEXT NOT NULL,
+    cluster TEXT NOT NULL,     -- this and the next are empty unless it was compared
+    digest TEXT NOT NULL,
     family TEXT NOT NULL,      -- may be empty
-    present INTEGER NOT NULL,  -- some current source holds it
+    withdrawn INTEGER NOT NULL,
+    present INTEGER NOT NULL,  -- some current source holds it, and it is not withdrawn
     result BLOB NOT NULL       -- Result
   );
   CREATE INDEX members_by_census ON members (census, battery, id, cluster, family) WHERE present = 1;
-  CREATE INDEX members_by_cluster ON members (cluster) WHERE present = 1;
+  CREATE INDEX members_by_cluster ON members (cluster, id);
+  CREATE INDEX members_by_digest ON members (digest, id);
+  CREATE INDEX members_by_family ON members (family, id);
+  CREATE INDEX members_by_code ON members (code_sha, id);
 
   -- Superseded rows stay, as history.
   CREATE TABLE sources (
@@ -68,11 +76,35 @@ constexpr std::array kMigrations = {R"sql(
     submission INTEGER NOT NULL REFERENCES submissions,
     member TEXT NOT NULL REFERENCES members,
     present INTEGER NOT NULL,
+    repository TEXT NOT NULL,
+    paper TEXT NOT NULL,       -- its PaperKey, or empty
     source BLOB NOT NULL,      -- Source
     job BLOB NOT NULL,         -- Job, to run it again
     PRIMARY KEY (key, submission, member)
   );
   CREATE INDEX sources_by_member ON sources (member, present);
+  CREATE INDEX sources_by_key ON sources (key) WHERE present = 1;
+  CREATE INDEX sources_by_repository ON sources (repository, member) WHERE present = 1;
+  CREATE INDEX sources_by_paper ON sources (paper, member) WHERE present = 1;
+
+  CREATE TABLE papers (key TEXT PRIMARY KEY, paper BLOB NOT NULL);  -- Paper, as imported
+
+  CREATE TABLE corrections (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    request_id TEXT NOT NULL,
+    member TEXT NOT NULL,      -- may be empty
+    state INTEGER NOT NULL,    -- CorrectionState
+    correction BLOB NOT NULL   -- Correction
+  );
+  CREATE UNIQUE INDEX corrections_by_request ON corrections (request_id) WHERE request_id != '';
+  CREATE INDEX corrections_by_member ON corrections (member);
+  -- The accepted ones. Of those that apply to a source, the last wins.
+  CREATE TABLE paper_changes (
+    id INTEGER PRIMARY KEY,
+    member TEXT NOT NULL REFERENCES members,
+    change BLOB NOT NULL       -- PaperChange
+  );
+  CREATE INDEX paper_changes_by_member ON paper_changes (member);
 
   CREATE TABLE events (
     cursor INTEGER PRIMARY KEY AUTOINCREMENT,

@@ -5,9 +5,12 @@
 
 #include "server/ipc/descriptor.h"
 #include "server/store/censuses.h"
+#include "server/store/corrections.h"
 #include "server/store/database.h"
 #include "server/store/events.h"
 #include "server/store/files.h"
+#include "server/store/membership.h"
+#include "server/store/papers.h"
 #include "server/store/result_cache.h"
 #include "server/store/submissions.h"
 
@@ -27,6 +30,8 @@ class Store {
   ResultCache& cache() { return cache_; }
   Censuses& censuses() { return censuses_; }
   Submissions& submissions() { return submissions_; }
+  Papers& papers() { return papers_; }
+  Corrections& corrections() { return corrections_; }
 
  private:
   Descriptor lock_;
@@ -34,8 +39,11 @@ class Store {
   Files files_{*database_};
   Events events_{*database_};
   ResultCache cache_{*database_};
-  Censuses censuses_{*database_, events_};
-  Submissions submissions_{*database_, events_, censuses_};
+  Censuses censuses_{*database_};
+  Papers papers_{*database_};
+  Membership membership_{events_};
+  Submissions submissions_{*database_, events_, membership_};
+  Corrections corrections_{*database_, membership_, submissions_};
 };
 
 }  // namespace census

@@ -4,9 +4,10 @@
 
 #include <absl/random/random.h>
 #include <absl/strings/str_cat.h>
-#include <absl/time/clock.h>
 #include <google/protobuf/util/message_differencer.h>
-#include <google/protobuf/util/time_util.h>
+
+#include "server/store/result_cache.h"
+#include "server/store/rows.h"
 
 namespace census {
 namespace {
@@ -31,10 +32,6 @@ v1::SubmitRequest LoadRequest(Transaction& sql, int64_t number) {
 void Save(Transaction& sql, const v1::Submission& submission) {
   sql.Execute("UPDATE submissions SET ended = ?, submission = ? WHERE id = ?", HasEnded(submission),
               submission, submission.id());
-}
-
-google::protobuf::Timestamp Now() {
-  return google::protobuf::util::TimeUtil::MicrosecondsToTimestamp(absl::ToUnixMicros(absl::Now()));
 }
 
 std::string NewId() {
@@ -75,19 +72,21 @@ absl::StatusOr<std::optional<v1::Submission>> Submissions::FindRepeat(
 }
 
 absl::StatusOr<v1::Submission> Submissions::Create(const v1::SubmitRequest& request) {
-  return database_.Write([&](Transaction& sql) {
-    v1::Submission submission;
-    submission.set_id(NewId());
-    submission.set_state(v1::SUBMISSION_STATE_QUEUED);
-    *submission.mutable_create_time() = Now();
-    const int64_t number = sql.Integer(
-        "INSERT INTO submissions (id, submitter, request_id, ended, submission) "
-        "VALUES (?, '', ?, 0, ?) RETURNING number",
-        submission.id(), request.request_id(), submission);
-    sql.Execute("INSERT INTO requests VALUES (?, ?)", number, request);
-    Publish(sql, submission);
-    return submission;
-  });
+  return database_.Write([&](Transaction& sql) { return Create(sql, request); });
+}
+
+v1::Submission Submissions::Create(Transaction& sql, const v1::SubmitRequest& request) {
+  v1::Submission submission;
+  submission.set_id(NewId());
+  submission.set_state(v1::SUBMISSION_STATE_QUEUED);
+  *submission.mutable_create_time() = Now();
+  const int64_t number = sql.Integer(
+      "INSERT INTO submissions (id, submitter, request_id, ended, submission) "
+      "VALUES (?, '', ?, 0, ?) RETURNING number",
+      submission.id(), request.request_id(), submission);
+  sql.Execute("INSERT INTO requests VALUES (?, ?)", number, request);
+  Publish(sql, submission);
+  return submission;
 }
 
 absl::StatusOr<v1::Submission> Submissions::Get(const std::string& id) {
@@ -115,39 +114,66 @@ absl::StatusOr<std::vector<Submissions::Unfinished>> Submissions::ListUnfinished
   });
 }
 
-absl::StatusOr<std::vector<int64_t>> Submissions::Start(const std::string& id,
-                                                        std::span<const wire::Job> jobs,
-                                                        const wire::ScanSummary& summary) {
-  return database_.Write([&](Transaction& sql) {
-    std::vector<int64_t> ids;
+absl::StatusOr<std::optional<std::vector<int64_t>>> Submissions::Start(
+    const std::string& id, std::span<const wire::Job> jobs,
+    std::span<const std::pair<wire::Job, wire::Result>> known, const wire::ScanSummary& summary) {
+  return database_.Write([&](Transaction& sql) -> std::optional<std::vector<int64_t>> {
     auto [number, submission] = Load(sql, id);
-    if (submission.state() != v1::SUBMISSION_STATE_QUEUED) return ids;
+    if (submission.state() != v1::SUBMISSION_STATE_QUEUED) return std::nullopt;
 
+    std::vector<int64_t> ids;
     std::set<std::string> censuses;
     for (const wire::Job& job : jobs) {
       censuses.insert(job.implementation().census());
       ids.push_back(sql.Integer("INSERT INTO jobs (submission, job) VALUES (?, ?) RETURNING id",
                                 number, job));
     }
+    for (const auto& [job, _] : known) censuses.insert(job.implementation().census());
     submission.mutable_censuses()->Add(censuses.begin(), censuses.end());
     *submission.mutable_unknown_names() = summary.unknown_names();
-    submission.set_job_count(static_cast<int>(jobs.size()));
-    submission.set_state(jobs.empty() ? v1::SUBMISSION_STATE_DONE : v1::SUBMISSION_STATE_RUNNING);
-    Publish(sql, submission);
+    submission.set_job_count(static_cast<int>(jobs.size() + known.size()));
+    submission.set_state(v1::SUBMISSION_STATE_RUNNING);
+    if (submission.job_count() > 0) Publish(sql, submission);
+    for (const auto& [job, result] : known) Record(sql, number, job, result);
+    Advance(sql, submission, static_cast<int>(known.size()));
     return ids;
   });
 }
 
+void Submissions::Record(Transaction& sql, int64_t number, const wire::Job& job,
+                         const wire::Result& result) {
+  membership_.Enter(sql, number, job, result);
+  v1::WatchSubmissionResponse event;
+  *event.mutable_member() = result.member();
+  *event.mutable_member()->add_sources() = job.source();
+  events_.Append(sql, Events::SubmissionTopic(job.source().submission_id()), event);
+}
+
+void Submissions::Advance(Transaction& sql, v1::Submission& submission, int count) {
+  submission.set_finished_job_count(submission.finished_job_count() + count);
+  if (submission.finished_job_count() < submission.job_count()) {
+    Save(sql, submission);
+  } else {
+    submission.set_state(v1::SUBMISSION_STATE_DONE);
+    Publish(sql, submission);
+  }
+}
+
 absl::StatusOr<std::optional<wire::Job>> Submissions::FindJob(int64_t job_id) {
-  return database_.Read([&](Transaction& sql) -> std::optional<wire::Job> {
-    Rows rows = sql.Query("SELECT job FROM jobs WHERE id = ?", job_id);
-    if (!rows.Next()) return std::nullopt;
-    return rows.Parse<wire::Job>(0);
+  return database_.Read([&](Transaction& sql) {
+    return sql.Find<wire::Job>("SELECT job FROM jobs WHERE id = ?", job_id);
   });
 }
 
-absl::StatusOr<bool> Submissions::FinishJob(int64_t job_id, const wire::Result& result) {
+absl::StatusOr<bool> Submissions::FinishJob(int64_t job_id, wire::Result result,
+                                            const std::string& cache_key) {
   return database_.Write([&](Transaction& sql) {
+    if (result.has_probe_values()) {
+      result.set_probe_values_id(sql.Integer(
+          "INSERT INTO probe_values (data) VALUES (?) RETURNING id", result.probe_values()));
+      result.clear_probe_values();
+    }
+    if (!cache_key.empty()) ResultCache::Put(sql, cache_key, result);
     wire::Job job;
     {
       Rows rows = sql.Query("DELETE FROM jobs WHERE id = ? RETURNING job", job_id);
@@ -155,20 +181,8 @@ absl::StatusOr<bool> Submissions::FinishJob(int64_t job_id, const wire::Result& 
       job = rows.Parse<wire::Job>(0);
     }
     auto [number, submission] = Load(sql, job.source().submission_id());
-    censuses_.Enter(sql, number, job, result);
-
-    v1::WatchSubmissionResponse event;
-    *event.mutable_member() = result.member();
-    *event.mutable_member()->add_sources() = job.source();
-    events_.Append(sql, Events::SubmissionTopic(submission.id()), event);
-
-    submission.set_finished_job_count(submission.finished_job_count() + 1);
-    if (submission.finished_job_count() < submission.job_count()) {
-      Save(sql, submission);
-    } else {
-      submission.set_state(v1::SUBMISSION_STATE_DONE);
-      Publish(sql, submission);
-    }
+    Record(sql, number, job, result);
+    Advance(sql, submission, 1);
     return true;
   });
 }

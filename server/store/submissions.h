@@ -12,9 +12,9 @@
 
 #include "census/v1/service.pb.h"
 #include "server/core/messages.h"
-#include "server/store/censuses.h"
 #include "server/store/database.h"
 #include "server/store/events.h"
+#include "server/store/membership.h"
 
 namespace census {
 
@@ -26,26 +26,30 @@ class Submissions {
     std::vector<int64_t> jobs;
   };
 
-  Submissions(Database& database, Events& events, Censuses& censuses)
-      : database_(database), events_(events), censuses_(censuses) {}
+  Submissions(Database& database, Events& events, Membership& membership)
+      : database_(database), events_(events), membership_(membership) {}
 
   // The submission that this request made before, if any. Returns ALREADY_EXISTS if its request id
   // was used for another request.
   absl::StatusOr<std::optional<v1::Submission>> FindRepeat(const v1::SubmitRequest& request);
   absl::StatusOr<v1::Submission> Create(const v1::SubmitRequest& request);
+  v1::Submission Create(Transaction& sql, const v1::SubmitRequest& request);
 
   absl::StatusOr<v1::Submission> Get(const std::string& id);
   absl::StatusOr<v1::SubmitRequest> GetRequest(const std::string& id);
   // Oldest first.
   absl::StatusOr<std::vector<Unfinished>> ListUnfinished();
 
-  // Records what the scan found, and returns the jobs' ids.
-  absl::StatusOr<std::vector<int64_t>> Start(const std::string& id, std::span<const wire::Job> jobs,
-                                             const wire::ScanSummary& summary);
+  // Records what the scan found. Finishes the jobs whose results are `known` already, and returns
+  // the ids of the others. Nothing if the submission had been started or ended.
+  absl::StatusOr<std::optional<std::vector<int64_t>>> Start(
+      const std::string& id, std::span<const wire::Job> jobs,
+      std::span<const std::pair<wire::Job, wire::Result>> known, const wire::ScanSummary& summary);
   // Nothing if the job has finished or was cancelled.
   absl::StatusOr<std::optional<wire::Job>> FindJob(int64_t job_id);
-  // Returns whether this call finished the job.
-  absl::StatusOr<bool> FinishJob(int64_t job_id, const wire::Result& result);
+  // Returns whether this call finished the job. With a `cache_key`, also caches the result.
+  absl::StatusOr<bool> FinishJob(int64_t job_id, wire::Result result,
+                                 const std::string& cache_key = "");
   // Drops the unfinished jobs.
   absl::StatusOr<v1::Submission> End(const std::string& id, v1::SubmissionState state,
                                      std::string_view error = "");
@@ -53,10 +57,13 @@ class Submissions {
  private:
   // Saves a submission whose state has changed.
   void Publish(Transaction& sql, v1::Submission& submission);
+  void Record(Transaction& sql, int64_t number, const wire::Job& job, const wire::Result& result);
+  // Saves a running submission after `count` more of its jobs have finished.
+  void Advance(Transaction& sql, v1::Submission& submission, int count);
 
   Database& database_;
   Events& events_;
-  Censuses& censuses_;
+  Membership& membership_;
 };
 
 bool HasEnded(const v1::Submission& submission);

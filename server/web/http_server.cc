@@ -1,14 +1,34 @@
 #include "server/web/http_server.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/strip.h>
+
+// A report of the greatest length may take three characters for each of its bytes.
+#define CPPHTTPLIB_FORM_URL_ENCODED_PAYLOAD_MAX_LENGTH 65536
 #include <httplib.h>
 
 namespace census {
+namespace {
+
+constexpr size_t kMaxFormBytes = CPPHTTPLIB_FORM_URL_ENCODED_PAYLOAD_MAX_LENGTH;
+
+std::string ValueOf(const std::map<std::string, std::string>& values, const std::string& name) {
+  const auto found = values.find(name);
+  return found == values.end() ? "" : found->second;
+}
+
+}  // namespace
+
+std::string WebRequest::Parameter(const std::string& name) const {
+  return ValueOf(parameters, name);
+}
+
+std::string WebRequest::Header(const std::string& name) const { return ValueOf(headers, name); }
 
 absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const std::string& address,
-                                                              MetricsSource metrics) {
+                                                              Responder respond) {
   const size_t colon = address.rfind(':');
   int port = 0;
   if (colon == std::string::npos || !absl::SimpleAtoi(address.substr(colon + 1), &port) ||
@@ -24,13 +44,9 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const std::string&
     const int on = 1;
     setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
   });
-  server->Get("/metrics", [metrics = std::move(metrics)](const httplib::Request& /*request*/,
-                                                         httplib::Response& response) {
-    const absl::StatusOr<std::string> text = metrics();
-    response.status = text.ok() ? httplib::OK_200 : httplib::InternalServerError_500;
-    response.set_content(text.ok() ? *text : text.status().ToString(),
-                         "text/plain; version=0.0.4; charset=utf-8");
-  });
+  server->set_payload_max_length(kMaxFormBytes);
+  // Each open connection holds a thread, and a browser opens several.
+  server->set_keep_alive_timeout(1);
 
   if (port == 0) {
     port = server->bind_to_any_port(bare_host);
@@ -41,16 +57,46 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const std::string&
     return absl::FailedPreconditionError(
         absl::StrCat("cannot listen on ", address, ": it is in use, or not this machine's"));
   }
-  return std::make_unique<HttpServer>(std::move(server), absl::StrCat(host, ":", port));
+  return std::make_unique<HttpServer>(std::move(server), absl::StrCat(host, ":", port),
+                                      std::move(respond));
 }
 
-HttpServer::HttpServer(std::unique_ptr<httplib::Server> server, std::string address)
-    : server_(std::move(server)),
-      address_(std::move(address)),
-      thread_([this] { server_->listen_after_bind(); }) {
+HttpServer::HttpServer(std::unique_ptr<httplib::Server> server, std::string address,
+                       Responder respond)
+    : server_(std::move(server)), address_(std::move(address)) {
+  const auto handle = [this, respond = std::move(respond)](const httplib::Request& given,
+                                                           httplib::Response& reply) {
+    WebRequest request{.is_post = given.method == "POST",
+                       .path = given.path,
+                       .parameters = {given.params.begin(), given.params.end()}};
+    for (const auto& [name, value] : given.headers)
+      request.headers.emplace(absl::AsciiStrToLower(name), value);
+    request.interrupted = [&] {
+      if (stopping_) return absl::UnavailableError("the server is stopping");
+      return given.is_connection_closed() ? absl::CancelledError("the reader has gone")
+                                          : absl::OkStatus();
+    };
+    WebResponse response = respond(request);
+    reply.status = response.status;
+    for (const auto& [name, value] : response.headers) reply.set_header(name, value);
+    reply.set_content(std::move(response.body), response.type);
+  };
+  // A route would match with std::regex, which recurses for each character.
+  server_->set_pre_routing_handler(
+      [handle](const httplib::Request& request, httplib::Response& reply) {
+        if (request.method != "GET" && request.method != "HEAD")
+          return httplib::Server::HandlerResponse::Unhandled;
+        handle(request, reply);
+        return httplib::Server::HandlerResponse::Handled;
+      });
+  server_->Post("/corrections/new", handle);
+  thread_ = std::jthread([this] { server_->listen_after_bind(); });
   server_->wait_until_ready();
 }
 
-HttpServer::~HttpServer() { server_->stop(); }
+HttpServer::~HttpServer() {
+  stopping_ = true;
+  server_->stop();
+}
 
 }  // namespace census

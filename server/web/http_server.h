@@ -1,6 +1,8 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <thread>
@@ -13,17 +15,41 @@ class Server;
 
 namespace census {
 
-// Serves /metrics until it is destroyed.
+struct WebRequest {
+  // Both are empty if it is absent.
+  std::string Parameter(const std::string& name) const;
+  std::string Header(const std::string& name) const;
+
+  bool is_post = false;
+  // Decoded.
+  std::string path;
+  // Of the query, and of a posted form.
+  std::map<std::string, std::string> parameters;
+  // By lower-case name.
+  std::map<std::string, std::string> headers;
+  // Returns why to stop working on it, if there is a reason.
+  std::function<absl::Status()> interrupted;
+};
+
+struct WebResponse {
+  int status = 200;
+  std::string type = "text/html; charset=utf-8";
+  std::string body;
+  std::map<std::string, std::string> headers;
+};
+
+// Passes GET and POST requests to a responder until it is destroyed.
 class HttpServer {
  public:
-  using MetricsSource = std::function<absl::StatusOr<std::string>()>;
+  // Called from several threads.
+  using Responder = std::function<WebResponse(const WebRequest&)>;
 
   // `address` is HOST:PORT. Port 0 picks a free one.
   static absl::StatusOr<std::unique_ptr<HttpServer>> Start(const std::string& address,
-                                                           MetricsSource metrics);
+                                                           Responder respond);
 
   // Takes a server that is bound to `address`.
-  HttpServer(std::unique_ptr<httplib::Server> server, std::string address);
+  HttpServer(std::unique_ptr<httplib::Server> server, std::string address, Responder respond);
   ~HttpServer();
 
   // With the actual port.
@@ -32,6 +58,7 @@ class HttpServer {
  private:
   std::unique_ptr<httplib::Server> server_;
   std::string address_;
+  std::atomic<bool> stopping_ = false;
   std::jthread thread_;
 };
 

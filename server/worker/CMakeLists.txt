@@ -14,16 +14,24 @@ foreach(name c10 torch_cpu torch_python)
   target_link_libraries(census_torch INTERFACE ${${name}_library})
 endforeach()
 
+if(CENSUS_CUDA)
+  # It registers its kernels as it loads. No symbol of it is named, so the linker would drop it.
+  find_library(torch_cuda_library torch_cuda HINTS ${torch_root}/lib REQUIRED)
+  target_link_libraries(census_torch INTERFACE
+    -Wl,--push-state,--no-as-needed ${torch_cuda_library} -Wl,--pop-state)
+endif()
+
 add_library(census_sandbox STATIC sandbox.cc syscall_filter.cc)
 target_link_libraries(census_sandbox PUBLIC census_ipc PRIVATE PkgConfig::seccomp)
 
 add_executable(census-worker
-  interpreter.cc job.cc main.cc python_bridge.cc python_subject.cc script_arguments.cc
-  script_subject.cc server_link.cc tensors.cc zygote.cc
+  child.cc device.cc huge_pages.cc interpreter.cc job.cc main.cc patch_watch.cc python_bridge.cc
+  python_subject.cc rehearsal.cc script_arguments.cc script_subject.cc tensors.cc zygote.cc
   probes/bench.cc probes/dataflow.cc probes/findings.cc probes/interceptor.cc probes/masks.cc
-  probes/prober.cc probes/weight_order.cc probes/weights.cc)
+  probes/prober.cc probes/saved_weights.cc probes/weight_order.cc probes/weights.cc)
 target_link_libraries(census-worker PRIVATE census_sandbox census_torch Python::Python)
 target_compile_definitions(census-worker PRIVATE CENSUS_PYTHON="${Python_EXECUTABLE}")
+target_precompile_headers(census-worker PRIVATE ${common_headers} <ATen/core/Tensor.h> <ATen/core/ivalue.h>)
 set_target_properties(census-worker PROPERTIES CXX_VISIBILITY_PRESET hidden)
 
 # The worker looks for its Python package in ../lib/census.

@@ -6,6 +6,7 @@
 #include <pybind11/embed.h>
 #include <pybind11/stl.h>
 
+#include "server/worker/patch_watch.h"
 #include "server/worker/python_bridge.h"
 
 namespace census {
@@ -21,6 +22,11 @@ void SetEnvironment(const fs::path& scratch) {
   setenv("TORCHDYNAMO_DISABLE", "1", 1);
   // Otherwise asking whether there is a GPU would spoil every later fork.
   setenv("PYTORCH_NVML_BASED_CUDA_CHECK", "1", 1);
+  // cuBLAS is deterministic only with a fixed workspace.
+  setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8", 1);
+  // Compiled kernels would be cached in the scratch folder, which is emptied.
+  setenv("CUDA_CACHE_DISABLE", "1", 1);
+  setenv("USE_PYTORCH_KERNEL_CACHE", "0", 1);
   setenv("HF_HUB_OFFLINE", "1", 1);
   setenv("OPENBLAS_NUM_THREADS", "1", 1);
   // Libraries ask for the user's name, and jobs can't read /etc/passwd.
@@ -72,8 +78,45 @@ absl::StatusOr<Runtime> StartInterpreter(const std::vector<std::string>& python_
   }
 }
 
-void Preload(const std::vector<std::string>& modules) {
-  if (!modules.empty()) py::module_::import("census_worker.runtime").attr("preload")(modules);
+bool Preload(const std::vector<std::string>& modules) {
+  return !modules.empty() &&
+         py::module_::import("census_worker.runtime").attr("preload")(modules).cast<bool>();
+}
+
+void KeepingState(const std::function<void()>& work) {
+  py::module_::import("census_worker.runtime").attr("keeping_state")(py::cpp_function(work));
+  RemoveOpenMpRegistration();
+}
+
+absl::StatusOr<std::string> StartGpu(const wire::Gpu& gpu) {
+  try {
+    return py::module_::import("census_worker.gpu")
+        .attr("start")(gpu.index(), gpu.memory_share())
+        .cast<std::string>();
+  } catch (const std::exception& error) {
+    const std::string_view text = error.what();
+    return absl::FailedPreconditionError(text.substr(0, text.find('\n')));
+  }
+}
+
+void WatchLibraries() {
+  py::module_::import("census_worker.reuse")
+      .attr("watch_libraries")(py::cpp_function(&WatchForPatches));
+}
+
+void RememberState(const fs::path& scratch) {
+  py::module_::import("census_worker.reuse").attr("move_into")(scratch.string());
+}
+
+void RestoreState(wire::Finished& finished) {
+  try {
+    finished.set_gpu_memory_bytes(
+        py::module_::import("census_worker.gpu").attr("release")().cast<int64_t>());
+    finished.set_reusable(
+        !SawPatch() && py::module_::import("census_worker.reuse").attr("restore")().cast<bool>());
+  } catch (const std::exception&) {
+    finished.set_reusable(false);
+  }
 }
 
 pid_t ForkInterpreter() {

@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -27,9 +28,22 @@ absl::StatusOr<Runtime> StartInterpreter(const std::vector<std::string>& python_
                                          const std::filesystem::path& scratch);
 
 // Imports installed modules for all later jobs. One that fails is left to the job to report.
-void Preload(const std::vector<std::string>& modules);
+// Returns whether any was new.
+bool Preload(const std::vector<std::string>& modules);
+
+// Runs `work` on trusted code, and then restores the settings that it changed.
+void KeepingState(const std::function<void()>& work);
 
 // fork(2), keeping Python sound in both processes.
 pid_t ForkInterpreter();
+
+// In a child. Returns the GPU's name.
+absl::StatusOr<std::string> StartGpu(const wire::Gpu& gpu);
+
+// For reused children. The first is called before the fork, the second once after it, and the third
+// after each request. That one says whether the child is as good as new.
+void WatchLibraries();
+void RememberState(const std::filesystem::path& scratch);
+void RestoreState(wire::Finished& finished);
 
 }  // namespace census

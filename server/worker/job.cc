@@ -1,8 +1,10 @@
 #include "server/worker/job.h"
 
 #include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
 
 #include "server/core/battery.h"
+#include "server/worker/device.h"
 #include "server/worker/probes/prober.h"
 #include "server/worker/python_subject.h"
 #include "server/worker/script_subject.h"
@@ -50,50 +52,41 @@ void Fit(const wire::FitRequest& request, ServerLink& server) {
       [](Subject& subject, wire::Answer& answer) { *answer.mutable_arguments() = subject.Fit(); });
 }
 
-void Run(const wire::RunRequest& request, ServerLink& server) {
+void Run(const wire::RunRequest& request, ServerLink& server, wire::Finished& finished) {
+  absl::Time mark = absl::Now();
+  const auto lap = [&] {
+    const absl::Time before = std::exchange(mark, absl::Now());
+    return absl::ToDoubleSeconds(mark - before);
+  };
+  const Device device = request.on_gpu() ? Device::Gpu() : Device();
   v1::Arguments arguments;
   const auto run = [&](Subject& subject, wire::Answer& answer) {
     arguments = *answer.mutable_arguments() = subject.Complete(request.arguments());
+    finished.set_load_seconds(lap());
     if (request.task() != wire::TASK_UNSPECIFIED) return;
     server.ReportProgress(v1::STAGE_CONSTRUCT, arguments);
     subject.Seed(battery::kSeed);
+    device.Seed(battery::kSeed);
     const std::unique_ptr<Instance> instance = subject.Construct(arguments);
     server.ReportProgress(v1::STAGE_CALL, arguments);
-    *answer.mutable_output() = ToRaw(instance->Call(arguments, SharedInputs(arguments)));
+    *answer.mutable_output() = ToRaw(device.Call(*instance, arguments, SharedInputs(arguments)));
   };
   if (const auto subject = Answer(request.implementation(), request.arguments(), server, run)) {
-    RunProbes(*subject, arguments, request, server);
+    finished.set_call_seconds(lap());
+    RunProbes(*subject, device, arguments, request, server);
+    finished.set_probe_seconds(lap());
   }
-  wire::JobMessage message;
-  message.set_finished(true);
-  server.Send(message);
-}
-
-void SendError(std::string_view error, ServerLink& server) {
-  wire::JobMessage message;
-  message.set_error(error);
-  server.Send(message);
 }
 
 }  // namespace
 
-void RunJob(Channel channel, const absl::Status& confined) {
-  ServerLink server(std::move(channel));
-  const wire::JobRequest request = server.ReceiveRequest();
-  if (!confined.ok()) {
-    SendError(absl::StrCat("the sandbox failed: ", confined.message()), server);
-    return;
-  }
-  try {
-    if (request.has_fit()) Fit(request.fit(), server);
-    if (request.has_run()) Run(request.run(), server);
-    if (request.has_scan()) {
-      wire::JobMessage message;
-      *message.mutable_scanned() = Scan(request.scan(), server);
-      server.Send(message);
-    }
-  } catch (const std::exception& error) {
-    SendError(error.what(), server);
+void DoJob(const wire::JobRequest& request, ServerLink& server, wire::Finished& finished) {
+  if (request.has_fit()) Fit(request.fit(), server);
+  if (request.has_run()) Run(request.run(), server, finished);
+  if (request.has_scan()) {
+    wire::JobMessage message;
+    *message.mutable_scanned() = Scan(request.scan(), server);
+    server.Send(message);
   }
 }
 

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <absl/status/status.h>
-
-#include "server/ipc/channel.h"
+#include "server/core/messages.h"
+#include "server/worker/server_link.h"
 
 namespace census {
 
-// Does the one request that comes over `channel`. Unless `confined` is OK it only reports that.
-void RunJob(Channel channel, const absl::Status& confined);
+// Does one scan, fit or run. Throws if the worker's own code fails, or a probe hits a limit.
+void DoJob(const wire::JobRequest& request, ServerLink& server, wire::Finished& finished);
 
 }  // namespace census

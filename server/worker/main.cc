@@ -6,8 +6,11 @@
 #include <span>
 
 #include "server/core/status_macros.h"
+#include "server/ipc/channel.h"
 #include "server/ipc/scratch.h"
+#include "server/worker/huge_pages.h"
 #include "server/worker/interpreter.h"
+#include "server/worker/rehearsal.h"
 #include "server/worker/zygote.h"
 
 namespace census {
@@ -29,20 +32,21 @@ Flags ParseFlags(std::span<char*> words) {
 }
 
 absl::StatusOr<Sandbox> WarmUp(const Flags& flags, wire::Hello& hello) {
-  const std::filesystem::path job_scratch = flags.scratch / "job";
-  ASSIGN_OR_RETURN(Runtime runtime, StartInterpreter(flags.python_path, job_scratch));
+  ASSIGN_OR_RETURN(Runtime runtime, StartInterpreter(flags.python_path, flags.scratch / "job"));
+  RETURN_IF_ERROR(Rehearse());
+  UseHugePages();
   hello = std::move(runtime.hello);
   for (const std::string& guard : Sandbox::Guards()) hello.add_sandbox(guard);
-  return Sandbox::Create({.readable = std::move(runtime.readable), .scratch = job_scratch});
+  return Sandbox::Create(std::move(runtime.readable));
 }
 
 absl::Status Work(const Flags& flags) {
-  Channel control{Descriptor(STDIN_FILENO)};
   wire::Hello hello;
   const absl::StatusOr<Sandbox> sandbox = WarmUp(flags, hello);
   hello.set_error(sandbox.status().message());
-  if (!control.Send(hello).ok() || !sandbox.ok()) return absl::OkStatus();
-  return ServeJobs(control, *sandbox);
+  if (!Channel(Descriptor(dup(STDIN_FILENO))).Send(hello).ok() || !sandbox.ok())
+    return absl::OkStatus();
+  return ServeJobs(Descriptor(STDIN_FILENO), *sandbox, flags.scratch);
 }
 
 }  // namespace

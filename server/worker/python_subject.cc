@@ -3,6 +3,7 @@
 #include <pybind11/stl.h>
 #include <torch/csrc/autograd/python_variable.h>
 
+#include "server/worker/device.h"
 #include "server/worker/python_bridge.h"
 #include "server/worker/tensors.h"
 
@@ -23,7 +24,9 @@ py::object MakeHost(ServerLink& server) {
     array.set_dtype(dtype);
     return MakeInput(array);
   });
-  return py::module_::import("census_worker.host").attr("Host")(read_file, send, shared_input);
+  const py::cpp_function device([] { return Device::Current().str(); });
+  return py::module_::import("census_worker.host")
+      .attr("Host")(read_file, send, shared_input, device);
 }
 
 // Calls a function of the loader, and turns its Refusal into ours.
@@ -37,9 +40,32 @@ py::object Invoke(const py::object& function, Arguments&&... arguments) {
   }
 }
 
+// Converts each set of arguments once. The probes pass the same few dozens of times.
+class ArgumentCache {
+ public:
+  const py::object& operator[](const v1::Arguments& arguments) {
+    std::string key;
+    for (const auto* list : {&arguments.init(), &arguments.call()}) {
+      for (const v1::Argument& argument : *list)
+        absl::StrAppend(&key, argument.ByteSizeLong(), ":", argument.SerializeAsString());
+      key += ';';
+    }
+    py::object& converted = converted_[key];
+    if (!converted)
+      converted = py::module_::import("census_worker.arguments")
+                      .attr("Arguments")
+                      .attr("from_json")(ToPython(arguments));
+    return converted;
+  }
+
+ private:
+  std::map<std::string, py::object> converted_;
+};
+
 class PythonInstance final : public Instance {
  public:
-  explicit PythonInstance(py::object instance) : instance_(std::move(instance)) {}
+  PythonInstance(py::object instance, ArgumentCache& cache)
+      : instance_(std::move(instance)), cache_(cache) {}
 
   std::vector<at::Tensor> Parameters() override {
     return Invoke(instance_.attr("parameters")).cast<std::vector<at::Tensor>>();
@@ -52,7 +78,7 @@ class PythonInstance final : public Instance {
   }
 
   Returned Call(const v1::Arguments& arguments, std::span<const at::Tensor> arrays) override {
-    const py::object returned = Invoke(instance_.attr("call"), ToPython(arguments),
+    const py::object returned = Invoke(instance_.attr("call"), cache_[arguments],
                                        std::vector(arrays.begin(), arrays.end()));
     return {.structure = returned.attr("structure").cast<std::string>(),
             .container = returned.attr("container").cast<std::string>(),
@@ -61,6 +87,7 @@ class PythonInstance final : public Instance {
 
  private:
   py::object instance_;
+  ArgumentCache& cache_;
 };
 
 class PythonSubject final : public Subject {
@@ -82,8 +109,8 @@ class PythonSubject final : public Subject {
   void Promote() override { Invoke(subject_.attr("promote")); }
 
   std::unique_ptr<Instance> Construct(const v1::Arguments& arguments) override {
-    return std::make_unique<PythonInstance>(
-        Invoke(subject_.attr("construct"), ToPython(arguments)));
+    return std::make_unique<PythonInstance>(Invoke(subject_.attr("construct"), cache_[arguments]),
+                                            cache_);
   }
 
   std::vector<std::string> Adaptations() override {
@@ -92,6 +119,7 @@ class PythonSubject final : public Subject {
 
  private:
   py::object subject_;
+  ArgumentCache cache_;
 };
 
 }  // namespace

@@ -10,8 +10,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <fstream>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/strip.h>
 
 #include "server/core/limits.h"
 #include "server/core/status_macros.h"
@@ -42,6 +46,19 @@ constexpr std::array kSystemPaths = {
     "/lib",         "/lib64",        "/usr/lib",      "/usr/lib64", "/etc/ld.so.cache",
     "/dev/urandom", "/proc/cpuinfo", "/proc/meminfo", "/proc/self", "/sys/devices/system/cpu"};
 
+// What the CUDA driver reads.
+constexpr std::array kGpuPaths = {"/proc/devices",
+                                  "/proc/driver/nvidia",
+                                  "/proc/sys/vm/mmap_min_addr",
+                                  "/sys/devices/system/memory",
+                                  "/sys/devices/system/node",
+                                  "/usr/local/nvidia"};
+
+int LandlockVersion() {
+  return static_cast<int>(
+      syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION));
+}
+
 absl::Status Checked(int64_t result, const char* what) {
   return result >= 0 ? absl::OkStatus() : absl::ErrnoToStatus(errno, what);
 }
@@ -56,6 +73,25 @@ absl::Status Allow(const Descriptor& ruleset, const fs::path& path, uint64_t rig
   return Checked(
       syscall(SYS_landlock_add_rule, ruleset.get(), LANDLOCK_RULE_PATH_BENEATH, &rule, 0),
       "landlock_add_rule");
+}
+
+// The control device, unified memory and the GPUs themselves, but not those for display, profiling
+// or partitioning.
+absl::Status AllowGpus(const Descriptor& ruleset) {
+  for (const char* path : kGpuPaths) RETURN_IF_ERROR(Allow(ruleset, path, kRead));
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator("/dev", ignored)) {
+    const std::string name = entry.path().filename();
+    std::string_view rest = name;
+    if (absl::ConsumePrefix(&rest, "nvidia") &&
+        (rest == "ctl" || rest == "-uvm" || std::ranges::all_of(rest, absl::ascii_isdigit))) {
+      RETURN_IF_ERROR(
+          Allow(ruleset, entry, LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE));
+    }
+  }
+  // The driver names its threads there.
+  return Allow(ruleset, "/proc/self/task",
+               LANDLOCK_ACCESS_FS_WRITE_FILE | (LandlockVersion() >= 3 ? kTruncate : 0));
 }
 
 absl::Status Limit(__rlimit_resource resource, rlim_t value) {
@@ -80,21 +116,21 @@ absl::Status DropCapabilities() {
 
 }  // namespace
 
-absl::StatusOr<Sandbox> Sandbox::Create(Options options) {
+absl::StatusOr<Sandbox> Sandbox::Create(std::vector<fs::path> readable) {
   Sandbox sandbox;
-  sandbox.options_ = std::move(options);
-  sandbox.landlock_version_ = static_cast<int>(
-      syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION));
+  sandbox.readable_ = std::move(readable);
+  sandbox.landlock_version_ = LandlockVersion();
   if (sandbox.landlock_version_ < 1) {
     return absl::FailedPreconditionError(
         "the sandbox needs Landlock: Linux 5.13 or later, with landlock among its security "
         "modules");
   }
-  ASSIGN_OR_RETURN(sandbox.syscall_filter_, CompileSyscallFilter());
+  ASSIGN_OR_RETURN(sandbox.syscall_filter_, CompileSyscallFilter(/*for_gpu=*/false));
+  ASSIGN_OR_RETURN(sandbox.gpu_syscall_filter_, CompileSyscallFilter(/*for_gpu=*/true));
   return sandbox;
 }
 
-absl::Status Sandbox::RestrictFiles() const {
+absl::Status Sandbox::RestrictFiles(const Allowance& allowance) const {
   const uint64_t handled = kVersion1Rights | (landlock_version_ >= 2 ? kRefer : 0) |
                            (landlock_version_ >= 3 ? kTruncate : 0);
   const landlock_ruleset_attr attributes{.handled_access_fs = handled};
@@ -102,27 +138,35 @@ absl::Status Sandbox::RestrictFiles() const {
       static_cast<int>(syscall(SYS_landlock_create_ruleset, &attributes, sizeof(attributes), 0)));
   RETURN_IF_ERROR(Checked(ruleset.get(), "landlock_create_ruleset"));
   for (const char* path : kSystemPaths) RETURN_IF_ERROR(Allow(ruleset, path, kRead));
-  for (const fs::path& path : options_.readable) RETURN_IF_ERROR(Allow(ruleset, path, kRead));
-  for (const fs::path& path : {fs::path("/dev/null"), options_.scratch}) {
+  for (const fs::path& path : readable_) RETURN_IF_ERROR(Allow(ruleset, path, kRead));
+  for (const fs::path& path : {fs::path("/dev/null"), allowance.scratch}) {
     RETURN_IF_ERROR(Allow(ruleset, path, (kRead | kWrite) & handled));
   }
+  if (allowance.start_gpu) RETURN_IF_ERROR(AllowGpus(ruleset));
   return Checked(syscall(SYS_landlock_restrict_self, ruleset.get(), 0), "landlock_restrict_self");
 }
 
-absl::Status Sandbox::Enter(int64_t memory_bytes) const {
-  RETURN_IF_ERROR(Checked(chdir(options_.scratch.c_str()), "chdir"));
-  RETURN_IF_ERROR(Limit(RLIMIT_AS, MappedBytes() + static_cast<rlim_t>(memory_bytes)));
+absl::Status Sandbox::Enter(const Allowance& allowance) const {
+  RETURN_IF_ERROR(Checked(chdir(allowance.scratch.c_str()), "chdir"));
+  if (allowance.mapped_bytes) {
+    RETURN_IF_ERROR(Limit(RLIMIT_AS, MappedBytes() + static_cast<rlim_t>(*allowance.mapped_bytes)));
+  }
   RETURN_IF_ERROR(Limit(RLIMIT_FSIZE, kScratchFileBytes));
   RETURN_IF_ERROR(Limit(RLIMIT_NOFILE, kOpenFiles));
   RETURN_IF_ERROR(Limit(RLIMIT_CORE, 0));
   RETURN_IF_ERROR(Checked(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "no_new_privs"));
-  RETURN_IF_ERROR(RestrictFiles());
+  RETURN_IF_ERROR(RestrictFiles(allowance));
   RETURN_IF_ERROR(DropCapabilities());
+  if (allowance.start_gpu) RETURN_IF_ERROR(allowance.start_gpu());
 
-  std::vector<uint64_t> filter = BindToProcess(syscall_filter_, getpid());
+  std::vector<uint64_t> filter =
+      BindToProcess(allowance.start_gpu ? gpu_syscall_filter_ : syscall_filter_, getpid());
   const sock_fprog program{.len = static_cast<uint16_t>(filter.size()),
                            .filter = reinterpret_cast<sock_filter*>(filter.data())};
-  return Checked(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), "seccomp");
+  // For CUDA's threads too. A positive result names a thread that could not take the filter.
+  const int64_t result =
+      syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program);
+  return Checked(result == 0 ? 0 : -1, "seccomp");
 }
 
 }  // namespace census

@@ -4,6 +4,8 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,29 +15,33 @@ namespace census {
 
 class Sandbox {
  public:
-  struct Options {
-    // Files and folders to read, besides the system's libraries.
-    std::vector<std::filesystem::path> readable;
+  // What one child gets.
+  struct Allowance {
     // The one folder to write in.
     std::filesystem::path scratch;
+    // How much more it may map. Without this, the caller must watch its resident memory.
+    std::optional<int64_t> mapped_bytes;
+    // If set, it may use the GPUs, and this starts CUDA. It runs before the system calls are
+    // filtered, since the driver sets up a socket that no job may.
+    std::function<absl::Status()> start_gpu;
   };
 
-  // Prepares what all jobs share. Fails if the kernel lacks a guard.
-  static absl::StatusOr<Sandbox> Create(Options options);
+  // Prepares what all children share. They may read `readable`, besides the system's libraries.
+  // Fails if the kernel lacks a guard.
+  static absl::StatusOr<Sandbox> Create(std::vector<std::filesystem::path> readable);
 
-  // Confines the calling process, which must have one thread. It may then map `memory_bytes` more.
-  absl::Status Enter(int64_t memory_bytes) const;
+  // Confines the calling process, which must have one thread.
+  absl::Status Enter(const Allowance& allowance) const;
 
   static std::vector<std::string> Guards() { return {"landlock", "seccomp", "rlimits"}; }
 
-  const std::filesystem::path& scratch() const { return options_.scratch; }
-
  private:
-  absl::Status RestrictFiles() const;
+  absl::Status RestrictFiles(const Allowance& allowance) const;
 
-  Options options_;
+  std::vector<std::filesystem::path> readable_;
   int landlock_version_ = 0;
   std::vector<uint64_t> syscall_filter_;
+  std::vector<uint64_t> gpu_syscall_filter_;
 };
 
 }  // namespace census

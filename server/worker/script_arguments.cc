@@ -243,6 +243,8 @@ v1::Arguments CompleteScript(const c10::FunctionSchema& schema, const v1::Argume
     } else {
       throw Mismatch(absl::StrCat("forward() needs the argument '", input.name(), "'"));
     }
+    const std::optional<c10::IValue>& own = input.default_value();
+    argument.set_default_value(own ? c10::str(*own) : "");
   }
   return complete;
 }

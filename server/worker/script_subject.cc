@@ -53,7 +53,8 @@ Refusal CallFailure(const std::exception& error) {
   const std::string line = torch_error != nullptr ? FirstLine(text) : LastLine(text);
   std::smatch raised;
   const bool named = std::regex_match(line, raised, kRaised);
-  const bool memory = text.find("can't allocate memory") != std::string::npos;
+  const bool memory = absl::StrContains(text, "can't allocate memory") ||
+                      absl::StrContains(text, "CUDA out of memory");
   Refusal refusal(memory ? v1::OUTCOME_OUT_OF_MEMORY : v1::OUTCOME_RAISED, v1::STAGE_CALL,
                   named ? raised.str(2) : line);
   v1::Failure& failure = *refusal.answer.mutable_failure();

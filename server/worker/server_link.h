@@ -3,24 +3,24 @@
 #include <string>
 
 #include "server/core/messages.h"
-#include "server/ipc/channel.h"
 
 namespace census {
 
-// A job's only way out of the sandbox. If the server has hung up, the process exits.
+// A job's only way out of the sandbox.
 class ServerLink {
  public:
-  explicit ServerLink(Channel channel) : channel_(std::move(channel)) {}
+  virtual ~ServerLink() = default;
 
-  wire::JobRequest ReceiveRequest();
-  std::string ReadFile(const std::string& sha256);
-  void Send(const wire::JobMessage& message);
+  virtual std::string ReadFile(const std::string& sha256) = 0;
+  virtual void Send(const wire::JobMessage& message) = 0;
 
   // Says what to report if the process ends before its next message.
-  void ReportProgress(v1::Stage stage, const v1::Arguments& arguments);
-
- private:
-  Channel channel_;
+  void ReportProgress(v1::Stage stage, const v1::Arguments& arguments) {
+    wire::JobMessage message;
+    message.mutable_progress()->mutable_failure()->set_stage(stage);
+    *message.mutable_progress()->mutable_arguments() = arguments;
+    Send(message);
+  }
 };
 
 }  // namespace census

@@ -66,7 +66,7 @@ class Subject {
   // Seeds every generator of random numbers that it can reach.
   virtual void Seed(uint64_t seed) = 0;
 
-  // Changes whenever one of those generators is drawn from.
+  // Tells how far those generators have been drawn from since then. It may draw from them itself.
   virtual std::string RandomState() = 0;
 
   // Prepares for instances in float64, which is torch's default dtype by now.

@@ -45,7 +45,7 @@ scmp_arg_cmp Equals(unsigned argument, uint64_t value) {
 
 }  // namespace
 
-absl::StatusOr<std::vector<uint64_t>> CompileSyscallFilter() {
+absl::StatusOr<std::vector<uint64_t>> CompileSyscallFilter(bool for_gpu) {
   const std::unique_ptr<void, void (*)(void*)> filter(seccomp_init(SCMP_ACT_ERRNO(EPERM)),
                                                       seccomp_release);
   bool ok = filter != nullptr;
@@ -74,12 +74,21 @@ absl::StatusOr<std::vector<uint64_t>> CompileSyscallFilter() {
     rule(SCMP_ACT_ALLOW, "ioctl", {Equals(1, command)});
   }
 
-  std::vector<uint64_t> program(BPF_MAXINSNS);
-  size_t bytes = program.size() * sizeof(uint64_t);
+  if (for_gpu) {
+    // The driver's requests have the type 'F', and those for unified memory have none.
+    for (const uint64_t type : {uint64_t{'F'} << 8U, uint64_t{0}}) {
+      rule(SCMP_ACT_ALLOW, "ioctl",
+           {{.arg = 1, .op = SCMP_CMP_MASKED_EQ, .datum_a = 0xFF00, .datum_b = type}});
+    }
+  }
+
+  // libseccomp 2.6.0 copies as much as the buffer holds, so it must have the exact size.
+  size_t bytes = 0;
+  ok = ok && seccomp_export_bpf_mem(filter.get(), nullptr, &bytes) == 0;
+  std::vector<uint64_t> program(bytes / sizeof(uint64_t));
   if (!ok || seccomp_export_bpf_mem(filter.get(), program.data(), &bytes) != 0) {
     return absl::InternalError("cannot compile the seccomp filter");
   }
-  program.resize(bytes / sizeof(uint64_t));
   return program;
 }
 

@@ -12,7 +12,7 @@
 namespace census {
 
 // Each element is one BPF instruction. Compiling is slow, so it is done once, for no process yet.
-absl::StatusOr<std::vector<uint64_t>> CompileSyscallFilter();
+absl::StatusOr<std::vector<uint64_t>> CompileSyscallFilter(bool for_gpu);
 
 // Fills in the one process that may be signalled.
 std::vector<uint64_t> BindToProcess(std::vector<uint64_t> filter, pid_t pid);

@@ -55,6 +55,12 @@ std::vector<at::Tensor> SharedInputs(const v1::Arguments& arguments) {
 }
 
 at::Tensor Widen(const at::Tensor& tensor) {
+  // Most are, and each of the operations below costs more than looking at all their values.
+  if (tensor.scalar_type() == at::kDouble && tensor.is_cpu() && tensor.layout() == at::kStrided &&
+      !tensor.is_neg() && !tensor.requires_grad() &&
+      !tensor.unsafeGetTensorImpl()->is_python_dispatch() && tensor.is_contiguous()) {
+    return tensor;
+  }
   at::Tensor dense = tensor.detach();
   if (dense.is_quantized()) dense = dense.dequantize();
   if (dense.layout() != at::kStrided) dense = dense.to_dense();

@@ -1,23 +1,35 @@
 #include "server/worker/zygote.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
+#include <fstream>
 
+#include <absl/strings/str_cat.h>
+
+#include "server/core/limits.h"
 #include "server/core/messages.h"
 #include "server/core/status_macros.h"
+#include "server/ipc/channel.h"
 #include "server/ipc/scratch.h"
+#include "server/worker/child.h"
+#include "server/worker/huge_pages.h"
 #include "server/worker/interpreter.h"
-#include "server/worker/job.h"
 
 namespace census {
 namespace {
 
+namespace fs = std::filesystem;
+
 constexpr int kJobSocket = 3;
+constexpr int kWatchIntervalMs = 20;
+// What CUDA's libraries come to keep in the host's memory.
+constexpr int64_t kCudaBytes = 3072 * limits::kMiB;
 
 // Leaves the child an empty input, its log and its socket, and no other descriptor.
 void KeepOnly(const Descriptor& socket, const Descriptor& log) {
@@ -28,51 +40,109 @@ void KeepOnly(const Descriptor& socket, const Descriptor& log) {
   closefrom(kJobSocket + 1);
 }
 
-[[noreturn]] void BecomeJob(pid_t parent, const wire::StartJob& start,
-                            const std::vector<Descriptor>& fds, const Sandbox& sandbox) {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (getppid() != parent) _exit(1);
-  KeepOnly(fds[0], fds[1]);
-  RunJob(Channel(Descriptor(kJobSocket)), sandbox.Enter(start.memory_bytes()));
-  // Tearing down Python and torch would cost more than most jobs do.
-  _exit(0);
+int64_t ResidentBytes(pid_t pid) {
+  int64_t mapped = 0;
+  int64_t resident = 0;
+  std::ifstream(absl::StrCat("/proc/", pid, "/statm")) >> mapped >> resident;
+  return resident * getpagesize();
 }
 
-wire::JobEnded Reap(pid_t child) {
-  kill(child, SIGKILL);
-  int status = 0;
-  waitpid(child, &status, 0);
-  wire::JobEnded ended;
-  if (WIFSIGNALED(status)) ended.set_signal(WTERMSIG(status));
-  if (WIFEXITED(status)) ended.set_exit_status(WEXITSTATUS(status));
-  return ended;
-}
+class Zygote {
+ public:
+  Zygote(Descriptor control, const Sandbox& sandbox, const fs::path& scratch)
+      : control_(std::move(control), std::bind_front(&Zygote::Wait, this)),
+        sandbox_(sandbox),
+        single_{.scratch = scratch / "job"},
+        reused_{.scratch = scratch / "reused"} {}
+
+  absl::Status Serve() {
+    while (true) {
+      wire::WorkerRequest request;
+      std::vector<Descriptor> fds;
+      if (!control_.Receive(request, &fds).ok()) break;
+      if (request.has_start()) {
+        RETURN_IF_ERROR(Start(request.start(), std::move(fds)));
+        if (!control_.Send(wire::JobStarted()).ok()) break;
+      } else {
+        ASSIGN_OR_RETURN(const wire::JobEnded ended,
+                         End(request.end().reused() ? reused_ : single_));
+        if (!control_.Send(ended).ok()) break;
+      }
+    }
+    RETURN_IF_ERROR(End(single_).status());
+    return End(reused_).status();
+  }
+
+ private:
+  struct Slot {
+    fs::path scratch;
+    pid_t pid = 0;
+    // For the reused child. CUDA doesn't start under a limit on the address space.
+    int64_t max_resident_bytes = 0;
+    bool out_of_memory = false;
+  };
+
+  // Watches the reused child's memory meanwhile.
+  absl::Status Wait(int fd, short events) {
+    pollfd ready{.fd = fd, .events = events};
+    while (poll(&ready, 1, reused_.pid == 0 ? -1 : kWatchIntervalMs) == 0) {
+      if (ResidentBytes(reused_.pid) <= reused_.max_resident_bytes) continue;
+      reused_.out_of_memory = true;
+      kill(reused_.pid, SIGKILL);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Start(const wire::StartJob& start, std::vector<Descriptor> fds) {
+    Slot& slot = start.reuse() ? reused_ : single_;
+    if (fds.size() != 2 || slot.pid != 0)
+      return absl::InternalError("a child was started out of turn");
+    if (Preload({start.preload().begin(), start.preload().end()})) UseHugePages();
+    if (start.reuse()) {
+      WatchLibraries();
+      slot.max_resident_bytes =
+          ResidentBytes(self_) + start.memory_bytes() + (start.has_gpu() ? kCudaBytes : 0);
+    }
+    if (mkdir(slot.scratch.c_str(), S_IRWXU) != 0) return absl::ErrnoToStatus(errno, "mkdir");
+    const pid_t pid = ForkInterpreter();
+    if (pid < 0) return absl::ErrnoToStatus(errno, "fork");
+    if (pid > 0) {
+      slot.pid = pid;
+      return absl::OkStatus();
+    }
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != self_) _exit(1);
+    KeepOnly(fds[0], fds[1]);
+    BeChild(Channel(Descriptor(kJobSocket)), start, sandbox_, slot.scratch);
+    // Tearing down Python and torch would cost more than most jobs do.
+    _exit(0);
+  }
+
+  static absl::StatusOr<wire::JobEnded> End(Slot& slot) {
+    wire::JobEnded ended;
+    if (slot.pid == 0) return ended;
+    kill(slot.pid, SIGKILL);
+    int status = 0;
+    waitpid(std::exchange(slot.pid, 0), &status, 0);
+    if (WIFSIGNALED(status)) ended.set_signal(WTERMSIG(status));
+    if (WIFEXITED(status)) ended.set_exit_status(WEXITSTATUS(status));
+    ended.set_out_of_memory(std::exchange(slot.out_of_memory, false));
+    if (!RemoveScratchFolder(slot.scratch))
+      return absl::InternalError("cannot empty the scratch folder");
+    return ended;
+  }
+
+  const pid_t self_ = getpid();
+  Channel control_;
+  const Sandbox& sandbox_;
+  Slot single_;
+  Slot reused_;
+};
 
 }  // namespace
 
-absl::Status ServeJobs(Channel& control, const Sandbox& sandbox) {
-  const pid_t self = getpid();
-  while (true) {
-    wire::StartJob start;
-    std::vector<Descriptor> fds;
-    if (!control.Receive(start, &fds).ok()) return absl::OkStatus();
-    if (fds.size() != 2) return absl::InternalError("a job came without its descriptors");
-    Preload({start.preload().begin(), start.preload().end()});
-    if (mkdir(sandbox.scratch().c_str(), S_IRWXU) != 0) return absl::ErrnoToStatus(errno, "mkdir");
-
-    const pid_t child = ForkInterpreter();
-    if (child < 0) return absl::ErrnoToStatus(errno, "fork");
-    if (child == 0) BecomeJob(self, start, fds, sandbox);
-    fds.clear();
-
-    wire::EndJob end;
-    const bool connected = control.Send(wire::JobStarted()).ok() && control.Receive(end).ok();
-    const wire::JobEnded ended = Reap(child);
-    if (!RemoveScratchFolder(sandbox.scratch())) {
-      return absl::InternalError("cannot empty the scratch folder");
-    }
-    if (!connected || !control.Send(ended).ok()) return absl::OkStatus();
-  }
+absl::Status ServeJobs(Descriptor control, const Sandbox& sandbox, const fs::path& scratch) {
+  return Zygote(std::move(control), sandbox, scratch).Serve();
 }
 
 }  // namespace census

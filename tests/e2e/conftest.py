@@ -12,4 +12,11 @@ def server(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def clean_surroundings(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("CENSUS_SERVER", raising=False)
+    for name in (
+        "CENSUS_SERVER",
+        "CENSUS_TOKEN",
+        "CENSUS_DEADLINE",
+        "GITHUB_ACTIONS",
+        "GITHUB_WORKSPACE",
+    ):
+        monkeypatch.delenv(name, raising=False)

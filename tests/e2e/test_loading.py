@@ -1,5 +1,6 @@
 """Repositories as their authors left them. Each must compute tanh(x), in its own roundabout way."""
 
+import importlib.util
 import json
 
 import pytest
@@ -135,6 +136,8 @@ ADAPTED = {
         "ONE = torch.ones(1).cuda()\nact = lambda x: x.to('cuda:1').tanh() * ONE * torch.ones(1, device=0)"
     ),
 }
+if not importlib.util.find_spec("timm"):
+    del ADAPTED["`timm.models.layers.helpers`"]  # The CUDA environment has none.
 
 
 @pytest.fixture(scope="module")

@@ -2,9 +2,12 @@ import importlib.util
 import json
 from pathlib import Path
 
+import pytest
+
 from harness import members_of
 
 
+@pytest.mark.skipif(not importlib.util.find_spec("timm"), reason="the CUDA environment has no timm")
 def test_a_census_of_attention_over_timms_source(server):
     timm = Path(importlib.util.find_spec("timm").origin).parent
     report = json.loads(server.client("submit", timm, "--name=Attention", "--format=json").stdout)

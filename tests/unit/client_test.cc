@@ -6,10 +6,10 @@
 #include "client/document.h"
 #include "client/errors.h"
 #include "client/licence.h"
-#include "client/words.h"
 #include "server/core/arguments.h"
 #include "tests/unit/scratch_test.h"
 #include "tests/unit/text_proto.h"
+#include "wording/words.h"
 
 namespace census::client {
 namespace {

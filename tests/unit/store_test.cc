@@ -23,7 +23,11 @@ class StoreTest : public ScratchTest {
     job.mutable_source()->set_path(path);
     job.mutable_source()->set_submission_id(store_->submissions().Create({}).value().id());
     last_submission_ = job.source().submission_id();
-    return store_->submissions().Start(last_submission_, {&job, 1}, {}).value().front();
+    return store_->submissions()
+        .Start(last_submission_, {&job, 1}, {}, {})
+        .value()
+        .value_or(std::vector<int64_t>())
+        .at(0);
   }
 
   bool Finish(int64_t job, const std::string& code, v1::Outcome outcome = v1::OUTCOME_COMPARED) {
@@ -39,7 +43,9 @@ class StoreTest : public ScratchTest {
   // From path to code.
   std::map<std::string, std::string> Present() {
     std::map<std::string, std::string> present;
-    const auto members = store_->censuses().ListMembers("Layer", "", "", 1000).value();
+    v1::ListMembersRequest query;
+    query.set_census("Layer");
+    const auto members = store_->censuses().ListMembers(query, "", 1000).value();
     for (const v1::Member& member : members) {
       EXPECT_FALSE(member.sources().empty());
       for (const v1::Source& source : member.sources())

@@ -30,8 +30,9 @@ std::string ConstructorKey(const v1::Arguments& arguments) {
 
 }  // namespace
 
-Bench::Bench(Subject& subject, const v1::Arguments& arguments, bool is_archive)
-    : subject_(subject), is_archive_(is_archive) {
+Bench::Bench(Subject& subject, const Device& device, const v1::Arguments& arguments,
+             bool is_archive)
+    : subject_(subject), device_(device), is_archive_(is_archive) {
   {
     const Promotion promotion;
     subject_.Promote();
@@ -102,7 +103,8 @@ void Bench::Prepare(const Setup& setup) {
 Returned Bench::Call(const Setup& setup, const Arrays& inputs, Observer* observer) {
   subject_.Seed(setup.call_seed);
   const Promotion promotion(observer);
-  Returned returned = instance_->Call(setup.arguments, inputs);
+  Returned returned =
+      (observer != nullptr ? Device() : device_).Call(*instance_, setup.arguments, inputs);
   met_rounded_values_ |= promotion.met_rounded_values();
   return returned;
 }
@@ -113,11 +115,16 @@ Outcome Bench::Run(const Setup& setup) {
 }
 
 Outcome Bench::RunAgain(const Setup& setup) {
-  subject_.Seed(setup.call_seed);
-  const std::string before = subject_.RandomState();
+  const auto random_state = [&] { return subject_.RandomState() + device_.RandomState(); };
+  device_.Seed(setup.call_seed);
+  std::string& undrawn = undrawn_states_[setup.call_seed];
+  if (undrawn.empty()) {
+    subject_.Seed(setup.call_seed);
+    undrawn = random_state();
+  }
   Outcome outcome{.inputs = Copies(setup.inputs)};
   outcome.returned = Call(setup, outcome.inputs, nullptr);
-  outcome.drew_random_numbers = subject_.RandomState() != before;
+  outcome.drew_random_numbers = random_state() != undrawn;
   if (outcome.returned.arrays.empty())
     throw Refusal(v1::OUTCOME_UNDIGESTED, v1::STAGE_CALL, "it returned no array");
   for (at::Tensor& array : outcome.returned.arrays) array = Widen(array).clone();

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "server/worker/device.h"
 #include "server/worker/probes/weights.h"
 #include "server/worker/subject.h"
 
@@ -21,6 +22,8 @@ struct Setup {
   WeightChoice weights;
   uint64_t construction_seed = 0;
   uint64_t call_seed = 0;
+  // CheckState has found that further calls give what the first gives.
+  bool is_repeatable = false;
 };
 
 struct Outcome {
@@ -34,7 +37,7 @@ struct Outcome {
 class Bench {
  public:
   // Finds the order of the weights. Requires complete arguments.
-  Bench(Subject& subject, const v1::Arguments& arguments, bool is_archive);
+  Bench(Subject& subject, const Device& device, const v1::Arguments& arguments, bool is_archive);
 
   // With an array of its own for each argument, the floats among them scaled.
   static Setup SetupFor(const v1::Arguments& arguments, double scale = 1);
@@ -56,13 +59,17 @@ class Bench {
                                    std::span<const WeightUse> orientations = {});
   void Construct(const v1::Arguments& arguments, uint64_t seed);
   void Prepare(const Setup& setup);
+  // A call that is observed stays on the CPU, so that the order of weights is the same everywhere.
   Returned Call(const Setup& setup, const Arrays& inputs, Observer* observer);
 
   Subject& subject_;
+  const Device device_;
   bool is_archive_;
   std::unique_ptr<Instance> instance_;
   // By constructor arguments, and which arrays the call takes.
   std::map<std::string, std::vector<WeightUse>> orders_;
+  // By seed, the generators' state if nothing is drawn from them.
+  std::map<uint64_t, std::string> undrawn_states_;
   std::vector<Repacking> repackings_;
   bool met_rounded_values_ = false;
 };

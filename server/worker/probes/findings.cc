@@ -70,6 +70,7 @@ double HistoryGap(Bench& bench, const Setup& setup, const Outcome& first) {
 class Rerunner {
  public:
   Rerunner(Bench& bench, const Setup& setup) : bench_(bench), first_(bench.Run(setup)) {
+    if (setup.is_repeatable) return;
     try {
       has_state_ = RepeatGap(bench, setup, first_) > 0;
     } catch (const Refusal&) {
@@ -180,7 +181,7 @@ void CheckOutcome(std::string_view probe, const Setup& setup, const Outcome& out
   }
 }
 
-void CheckState(Bench& bench, const Setup& unit, wire::Probing& report) {
+void CheckState(Bench& bench, Setup& unit, wire::Probing& report) {
   const Outcome first = bench.Run(unit);
   std::string evidence;
   try {
@@ -192,7 +193,8 @@ void CheckState(Bench& bench, const Setup& unit, wire::Probing& report) {
   } catch (const Refusal& refusal) {
     evidence = absl::StrCat("repeating the call raised ", refusal.answer.failure().exception());
   }
-  if (evidence.empty()) return;
+  unit.is_repeatable = evidence.empty();
+  if (unit.is_repeatable) return;
   AddFinding(report, v1::FINDING_KIND_STATEFUL, "unit", evidence);
   report.add_doubts("it is stateful");
 }
@@ -224,7 +226,8 @@ void CheckInitialisation(Bench& bench, const Setup& unit, wire::Probing& report)
   }
 }
 
-void CheckArguments(Bench& bench, const v1::Arguments& arguments, wire::Probing& report) {
+void CheckArguments(Bench& bench, const Setup& unit, wire::Probing& report) {
+  const v1::Arguments& arguments = unit.arguments;
   std::map<std::string, std::vector<size_t>> arrays;
   for (size_t i = 0; const std::string& name : ArrayNames(arguments)) arrays[name].push_back(i++);
   std::map<std::string, Effect> effects;
@@ -234,7 +237,7 @@ void CheckArguments(Bench& bench, const v1::Arguments& arguments, wire::Probing&
   for (const battery::CoreProbe& probe : battery::kCoreProbes) {
     if (probe.is_long || (has(&Effect::on_any) == std::ssize(arrays) && has(&Effect::on_first) > 0))
       continue;
-    const Setup setup = Bench::SetupFor(arguments, probe.scale);
+    const Setup setup = probe.scale == 1 ? unit : Bench::SetupFor(arguments, probe.scale);
     try {
       Rerunner runner(bench, setup);
       const at::Tensor& first = runner.first().returned.arrays.front();

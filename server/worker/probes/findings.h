@@ -16,7 +16,7 @@ void AddFinding(wire::Probing& report, v1::FindingKind kind, std::string_view pr
 void CheckOutcome(std::string_view probe, const Setup& setup, const Outcome& outcome,
                   wire::Probing& report);
 
-void CheckState(Bench& bench, const Setup& unit, wire::Probing& report);
+void CheckState(Bench& bench, Setup& unit, wire::Probing& report);
 
 // Returns the largest change that another seed at call time makes.
 double SeedGap(Bench& bench, Setup setup);
@@ -25,7 +25,7 @@ void CheckSeeds(Bench& bench, const Setup& unit, wire::Probing& report);
 // Whether the weights that were replaced are all that the constructor contributes.
 void CheckInitialisation(Bench& bench, const Setup& unit, wire::Probing& report);
 
-void CheckArguments(Bench& bench, const v1::Arguments& arguments, wire::Probing& report);
+void CheckArguments(Bench& bench, const Setup& unit, wire::Probing& report);
 
 void CheckBatch(Bench& bench, const v1::Arguments& arguments, wire::Probing& report);
 

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include <ATen/Context.h>
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <absl/functional/function_ref.h>
 #include <c10/core/DefaultDtype.h>
 #include <torch/library.h>
 
@@ -15,6 +17,7 @@ namespace {
 constexpr c10::DispatchKey kKey = c10::DispatchKey::DeferredInit;
 
 thread_local Promotion* active = nullptr;
+thread_local std::optional<at::Device> gathering;
 
 at::ScalarType Widened(at::ScalarType type) {
   if (at::isComplexType(type)) return at::kComplexDouble;
@@ -34,6 +37,55 @@ bool IsDtype(const c10::Argument& argument) {
   const c10::TypePtr& type = argument.real_type();
   const auto optional = type->cast<c10::OptionalType>();
   return (optional ? optional->getElementType() : type)->kind() == c10::TypeKind::ScalarTypeType;
+}
+
+// Replaces each tensor in an argument by what `change` makes of it.
+void MapTensors(c10::IValue& value, absl::FunctionRef<at::Tensor(const at::Tensor&)> change) {
+  if (value.isTensor()) {
+    if (value.toTensor().defined()) value = change(value.toTensor());
+  } else if (value.isTensorList() || value.isOptionalTensorList()) {
+    const c10::List<c10::IValue> items = value.toList().copy();
+    for (size_t i = 0; i < items.size(); ++i) {
+      c10::IValue item = items.get(i);
+      MapTensors(item, change);
+      items.set(i, std::move(item));
+    }
+    value = items;
+  }
+}
+
+void Gather(const c10::FunctionSchema& schema, std::span<c10::IValue> arguments, at::Device gpu) {
+  static const std::set<std::string_view> kCrossDevices = {
+      "aten::to", "aten::type_as", "aten::copy_", "aten::set_data",
+      "aten::_has_compatible_shallow_copy_type"};
+  static const std::set<std::string_view> kReadOnTheHost = {"lengths", "batch_sizes",
+                                                            "tensor_indices_or_sections"};
+  if (kCrossDevices.contains(schema.name())) return;
+  const c10::impl::ExcludeDispatchKeyGuard inside(kKey);
+  std::optional<at::Device> target;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const c10::AliasInfo* alias = schema.arguments()[i].alias_info();
+    // What is written to or viewed must stay where it is.
+    if (alias != nullptr && arguments[i].isTensor()) {
+      target = arguments[i].toTensor().device();
+      break;
+    }
+    MapTensors(arguments[i], [&](const at::Tensor& tensor) {
+      if (tensor.is_cuda()) target = gpu;
+      return tensor;
+    });
+  }
+  for (size_t i = 0; target && i < arguments.size(); ++i) {
+    if (schema.arguments()[i].alias_info() != nullptr) continue;
+    const at::Device device =
+        kReadOnTheHost.contains(schema.arguments()[i].name()) ? at::Device(at::kCPU) : *target;
+    MapTensors(arguments[i], [&](const at::Tensor& tensor) {
+      // A copy of a Python number would take part in type promotion.
+      return tensor.is_meta() || tensor.unsafeGetTensorImpl()->is_wrapped_number()
+                 ? tensor
+                 : tensor.to(device);
+    });
+  }
 }
 
 // The fused kernel keeps these steps to itself. With them, code that writes them out can be
@@ -66,19 +118,21 @@ class Interceptor {
     const auto arguments = std::span(*stack).last(schema.arguments().size());
     // Threads that torch starts inherit the key, but not the promotion.
     if (active != nullptr) Promote(schema, arguments);
-    if (active == nullptr ||
+    if (gathering) Gather(schema, arguments, *gathering);
+    if ((active == nullptr && !gathering) ||
         op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd)) {
       op.redispatchBoxed(below, stack);
       return;
     }
 
-    const std::vector<c10::IValue> kept(
-        arguments.begin(), active->observer_ != nullptr ? arguments.end() : arguments.begin());
+    const bool observed = active != nullptr && active->observer_ != nullptr;
+    const std::vector<c10::IValue> kept(arguments.begin(),
+                                        observed ? arguments.end() : arguments.begin());
     {
       const c10::impl::ExcludeDispatchKeyGuard inside(kKey);
       op.redispatchBoxed(below, stack);
     }
-    if (active->observer_ == nullptr) return;
+    if (!observed) return;
     const auto results = std::span(*stack).last(schema.returns().size());
     if (schema.name() == "aten::native_layer_norm") {
       ShowStepsOfLayerNorm(kept, results.front());
@@ -136,6 +190,16 @@ Promotion::Promotion(Observer* observer) : observer_(observer) {
 Promotion::~Promotion() {
   c10::impl::tls_set_dispatch_key_included(kKey, false);
   active = nullptr;
+}
+
+Gathering::Gathering(at::Device gpu) {
+  gathering = gpu;
+  c10::impl::tls_set_dispatch_key_included(kKey, true);
+}
+
+Gathering::~Gathering() {
+  c10::impl::tls_set_dispatch_key_included(kKey, active != nullptr);
+  gathering.reset();
 }
 
 }  // namespace census

@@ -43,4 +43,15 @@ class Promotion {
   bool met_rounded_values_ = false;
 };
 
+// While it lives, an operation on this thread whose operands are on several devices gets them all
+// on the GPU. So code runs there that makes a tensor without naming a device, or keeps one outside
+// its parameters.
+class Gathering {
+ public:
+  explicit Gathering(at::Device gpu);
+  Gathering(const Gathering&) = delete;
+  Gathering& operator=(const Gathering&) = delete;
+  ~Gathering();
+};
+
 }  // namespace census

@@ -8,8 +8,10 @@
 #include "server/core/arguments.h"
 #include "server/core/battery.h"
 #include "server/core/families.h"
+#include "server/core/result.h"
 #include "server/worker/probes/findings.h"
 #include "server/worker/probes/masks.h"
+#include "server/worker/probes/saved_weights.h"
 #include "server/worker/python_subject.h"
 #include "server/worker/tensors.h"
 
@@ -20,13 +22,20 @@ constexpr int kMaxMasks = 2;
 
 class Prober {
  public:
-  Prober(Subject& subject, const v1::Arguments& arguments, const wire::RunRequest& request,
-         ServerLink& server)
-      : subject_(subject), arguments_(arguments), request_(request), server_(server) {}
+  Prober(Subject& subject, const Device& device, const v1::Arguments& arguments,
+         const wire::RunRequest& request, ServerLink& server)
+      : subject_(subject),
+        device_(device),
+        arguments_(arguments),
+        request_(request),
+        server_(server) {}
 
   void Run() {
+    const bool is_diff = IsTracing() || request_.task() == wire::TASK_VARIANTS;
+    if (IsArchive() && !is_diff)
+      Step(kSavedWeights, [&] { TakeSavedWeights(subject_, device_, arguments_, report_); });
     std::optional<Bench> bench;
-    Step(kWeightsStep, [&] { bench.emplace(subject_, arguments_, IsArchive()); });
+    Step(kWeightsStep, [&] { bench.emplace(subject_, device_, arguments_, IsArchive()); });
     if (!bench) return;
     if (request_.task() == wire::TASK_VARIANTS) {
       TakeVariants(*bench);
@@ -42,10 +51,7 @@ class Prober {
  private:
   bool IsTracing() const { return request_.task() == wire::TASK_TRACE; }
 
-  bool IsArchive() const {
-    const v1::Form form = request_.implementation().form();
-    return form == v1::FORM_TORCHSCRIPT || form == v1::FORM_EXPORTED_PROGRAM;
-  }
+  bool IsArchive() const { return census::IsArchive(request_.implementation().form()); }
 
   bool IsWanted(std::string_view step) const {
     if (step == kWeightsStep) return true;
@@ -73,7 +79,9 @@ class Prober {
     } catch (const c10::Error& error) {
       give_up(error.what_without_backtrace());
     }
-    *message.mutable_probed() = report_;
+    // Every later probe would seem to be refused.
+    if (device_.IsBroken()) throw std::runtime_error("a CUDA error");
+    *message.mutable_probed() = std::move(report_);
     server_.Send(message);
   }
 
@@ -118,11 +126,11 @@ class Prober {
   }
 
   void TakeChecks(Bench& bench) {
-    const Setup unit = Bench::SetupFor(arguments_);
+    Setup unit = Bench::SetupFor(arguments_);
     Step("state", [&] { CheckState(bench, unit, report_); });
     Step("seeds", [&] { CheckSeeds(bench, unit, report_); });
     Step("initialisation", [&] { CheckInitialisation(bench, unit, report_); });
-    Step("arguments", [&] { CheckArguments(bench, arguments_, report_); });
+    Step("arguments", [&] { CheckArguments(bench, unit, report_); });
     Step("batch", [&] { CheckBatch(bench, arguments_, report_); });
   }
 
@@ -185,6 +193,7 @@ class Prober {
   }
 
   Subject& subject_;
+  const Device& device_;
   const v1::Arguments& arguments_;
   const wire::RunRequest& request_;
   ServerLink& server_;
@@ -193,9 +202,9 @@ class Prober {
 
 }  // namespace
 
-void RunProbes(Subject& subject, const v1::Arguments& arguments, const wire::RunRequest& request,
-               ServerLink& server) {
-  if (!CallArrays(arguments).empty()) Prober(subject, arguments, request, server).Run();
+void RunProbes(Subject& subject, const Device& device, const v1::Arguments& arguments,
+               const wire::RunRequest& request, ServerLink& server) {
+  if (!CallArrays(arguments).empty()) Prober(subject, device, arguments, request, server).Run();
 }
 
 }  // namespace census

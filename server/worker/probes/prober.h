@@ -1,5 +1,6 @@
 #pragma once
 
+#include "server/worker/device.h"
 #include "server/worker/server_link.h"
 #include "server/worker/subject.h"
 
@@ -7,7 +8,7 @@ namespace census {
 
 // Takes the steps of the request's task, and reports each as it begins and ends, so that one that
 // kills the process costs only itself. Requires complete arguments.
-void RunProbes(Subject& subject, const v1::Arguments& arguments, const wire::RunRequest& request,
-               ServerLink& server);
+void RunProbes(Subject& subject, const Device& device, const v1::Arguments& arguments,
+               const wire::RunRequest& request, ServerLink& server);
 
 }  // namespace census

@@ -25,9 +25,14 @@ class Stream {
 
   at::Tensor Take(int64_t count, double scale) {
     at::Tensor values = at::empty({count}, at::kDouble);
-    for (double& value : std::span(values.mutable_data_ptr<double>(), count))
-      value = scale * FloatAt(id_, position_++);
+    Fill(values, scale);
     return values;
+  }
+
+  // Requires IsPlain(target).
+  void Fill(const at::Tensor& target, double scale) {
+    for (double& value : std::span(target.mutable_data_ptr<double>(), target.numel()))
+      value = scale * FloatAt(id_, position_++);
   }
 
  private:
@@ -38,6 +43,12 @@ class Stream {
 bool IsReplaceable(const at::Tensor& parameter) {
   return parameter.is_floating_point() && parameter.numel() > 0 &&
          parameter.layout() == at::kStrided && !parameter.is_meta();
+}
+
+// Its values can be written where they are, without any operation.
+bool IsPlain(const at::Tensor& parameter) {
+  return parameter.scalar_type() == at::kDouble && parameter.is_cpu() &&
+         parameter.is_contiguous() && !parameter.unsafeGetTensorImpl()->is_python_dispatch();
 }
 
 bool IsMatrix(const at::Tensor& parameter, const WeightUse& use) {
@@ -144,8 +155,12 @@ void FillCanonically(std::span<const at::Tensor> parameters, std::span<const Wei
       continue;
     }
     Stream& stream = is_matrix ? matrices : vectors;
-    at::Tensor rows =
-        stream.Take(count, 1 / std::sqrt(static_cast<double>(fan_in))).view({-1, fan_in});
+    const double scale = 1 / std::sqrt(static_cast<double>(fan_in));
+    if (!repacking && use.contracted_axis < 0 && IsPlain(parameter)) {
+      stream.Fill(parameter, scale);
+      continue;
+    }
+    at::Tensor rows = stream.Take(count, scale).view({-1, fan_in});
     if (repacking && rows.size(0) == std::ssize(repacking->rows) &&
         (i == repacking->weight ||
          i == BiasOf(repacking->weight, rows.size(0), parameters, order))) {

@@ -6,7 +6,7 @@ import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -44,6 +44,8 @@ type Value = Python | Array | Tuple
 class Argument:
     value: Value
     origin: str
+    # The code's own, as Python.
+    default: str = ""
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,12 @@ class Arguments:
     def to_json(self) -> Json:
         def write(part: dict[str, Argument]) -> list[Json]:
             return [
-                {"name": name, "origin": item.origin, "value": _value_to_json(item.value)}
+                {
+                    "name": name,
+                    "origin": item.origin,
+                    "value": _value_to_json(item.value),
+                    "default_value": item.default,
+                }
                 for name, item in part.items()
             ]
 
@@ -179,12 +186,12 @@ def describe(default: object) -> str:
     return " ".join(text.split())[:200]
 
 
-@cache
+@lru_cache(maxsize=4096)
 def _compiled(expression: str) -> Any:
     return compile(expression, "<argument>", "eval")
 
 
-@cache
+@lru_cache(maxsize=4096)
 def _substitute(rule: str, sizes: tuple[tuple[str, int], ...]) -> str:
     return ast.unparse(_Folder(dict(sizes)).visit(ast.parse(rule, mode="eval")))
 

@@ -51,7 +51,7 @@ class ExportedInstance:
                         return {"path": path, "line": int(number), "text": text}
         return {}
 
-    def call(self, arguments: Json, arrays: list[torch.Tensor]) -> Returned:
+    def call(self, arguments: Arguments, arrays: list[torch.Tensor]) -> Returned:
         supply = iter(arrays)
         with refusing("STAGE_CALL"), torch.no_grad():
             flat = [
@@ -78,7 +78,7 @@ class ExportedSubject:
             arrays = arrays_in(Arguments.from_json(arguments).call)
             try:
                 inputs = [self._host.shared_input(array.shape, array.dtype) for array in arrays]
-                ExportedInstance(self._program).call(arguments, inputs)
+                ExportedInstance(self._program).call(Arguments.from_json(arguments), inputs)
                 break
             except Refusal as refusal:
                 if not standard:
@@ -109,7 +109,7 @@ class ExportedSubject:
     def promote(self) -> None:
         """Its casts are operations, and are promoted as they are dispatched."""
 
-    def construct(self, arguments: Json) -> ExportedInstance:
+    def construct(self, arguments: Arguments) -> ExportedInstance:
         # Instances of one program would share their weights.
         return ExportedInstance(_load(self._data))
 

@@ -15,3 +15,5 @@ class Host:
     read_file: Callable[[str], bytes]
     send: Callable[[Json], None]
     shared_input: Callable[[Sequence[int], str], torch.Tensor]
+    # Of the call that is running. At other times it is the CPU.
+    device: Callable[[], str]

@@ -7,15 +7,17 @@ import importlib
 import os
 import sys
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
 
+from census_worker import gpu, reuse
 from census_worker.host import Json
 
 
 def warm_up() -> None:
-    """Pays once for what each job would otherwise do on first use."""
+    """Imports what every job needs."""
     warnings.simplefilter("ignore")
     sys.dont_write_bytecode = True
     sys.argv = ["census"]
@@ -26,13 +28,16 @@ def warm_up() -> None:
         "census_worker.variations",
     ):
         importlib.import_module(module)
-    with torch.no_grad():
-        x = torch.nn.Linear(8, 8)(torch.ones(2, 4, 8))
-        (x @ x.mT).softmax(-1)
+
+
+def keeping_state(work: Callable[[], None]) -> None:
+    reuse.remember()
+    work()
+    reuse.restore()
     _freeze()
 
 
-def preload(modules: list[str]) -> None:
+def preload(modules: list[str]) -> bool:
     missing = [module for module in modules if module not in sys.modules and module not in _failed]
     for module in missing:
         try:
@@ -41,6 +46,7 @@ def preload(modules: list[str]) -> None:
             _failed.add(module)
     if missing:
         _freeze()
+    return bool(missing)
 
 
 _failed: set[str] = set()
@@ -57,7 +63,7 @@ def hello() -> Json:
         "device": "cpu",
         "cpu_kernels": torch.backends.cpu.get_cpu_capability(),
     }
-    return {"profile": profile, "runtime": _runtime_hash()}
+    return {"profile": profile, "runtime": _runtime_hash()} | gpu.survey()
 
 
 def readable() -> list[str]:

@@ -3,7 +3,7 @@
 import ast
 import inspect
 from collections.abc import Callable
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 type Parameters = dict[str, inspect.Parameter]
@@ -11,7 +11,7 @@ type Parameters = dict[str, inspect.Parameter]
 ANY_ARGUMENTS = inspect.Parameter("args", inspect.Parameter.VAR_POSITIONAL)
 
 
-@cache
+@lru_cache(maxsize=64)
 def parse(function: Callable[..., Any]) -> tuple[ast.FunctionDef, str] | None:
     """Its syntax tree, with the lines of its file, and its source."""
     try:

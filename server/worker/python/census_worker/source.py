@@ -33,9 +33,9 @@ class SourceInstance:
                 return location(frame.f_code.co_filename, line)
         return {}
 
-    def call(self, arguments: Json, arrays: list[torch.Tensor]) -> Returned:
+    def call(self, arguments: Arguments, arrays: list[torch.Tensor]) -> Returned:
         with refusing("STAGE_CALL"):
-            values = self._target.evaluate(Arguments.from_json(arguments).call, arrays)
+            values = self._target.evaluate(arguments.call, arrays)
             return Returned(self._target.invoke(self._instance, values))
 
 
@@ -44,7 +44,9 @@ class SourceSubject:
         self._implementation, self._host = implementation, host
         hashes = {file["path"]: file["sha256"] for file in implementation["files"]}
         self._program = Program(
-            json.loads(implementation["plan"]), lambda path: host.read_file(hashes[path])
+            json.loads(implementation["plan"]),
+            lambda path: host.read_file(hashes[path]),
+            host.device,
         )
         with refusing("STAGE_LOAD"):
             seed_generators(0)
@@ -76,9 +78,9 @@ class SourceSubject:
             seed_generators(0)
             self._target = Target(*self._program.reload_in_float64(), self._host)
 
-    def construct(self, arguments: Json) -> SourceInstance:
+    def construct(self, arguments: Arguments) -> SourceInstance:
         with refusing("STAGE_CONSTRUCT"):
-            return SourceInstance(self._target, Arguments.from_json(arguments))
+            return SourceInstance(self._target, arguments)
 
     def adaptations(self) -> list[str]:
         return list(self._program.adaptations)

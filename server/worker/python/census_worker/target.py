@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,9 +32,9 @@ def seed_generators(seed: int) -> None:
 
 
 def random_state() -> str:
-    _, keys, *position = np.random.get_state()  # noqa: NPY002
-    arrays = torch.default_generator.get_state().numpy().tobytes() + np.asarray(keys).tobytes()
-    return str(hash((arrays, *position, random.getstate())))
+    """Reading the states of the last two would cost more than most calls do, so it draws from them."""
+    state = torch.default_generator.get_state().numpy().tobytes()
+    return str(hash((state, np.random.random(), random.random())))  # noqa: NPY002
 
 
 class Target:
@@ -116,8 +117,9 @@ def _overrides(cls: type, name: str) -> list[Callable[..., Any]]:
 def _with_defaults(given: dict[str, Argument], parameters: Parameters) -> dict[str, Argument]:
     complete = {}
     for name, parameter in parameters.items():
+        default = "" if parameter.default is parameter.empty else describe(parameter.default)
         if name in given:
-            complete[name] = given[name]
-        elif parameter.default is not parameter.empty:
-            complete[name] = Argument(Python(describe(parameter.default)), DEFAULT)
-    return complete | given
+            complete[name] = replace(given[name], default=default)
+        elif default:
+            complete[name] = Argument(Python(default), DEFAULT, default)
+    return complete | {name: item for name, item in given.items() if name not in complete}

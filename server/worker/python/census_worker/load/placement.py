@@ -8,28 +8,30 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from census_worker import reuse
+
 NAMES_A_GPU = re.compile(r"cuda|get_device|\bgpu|device\w*\s*=\s*\d|\.to\(\d", re.IGNORECASE)
 _TENSOR_TYPES = ("Float", "Double", "Half", "Long", "Int", "Byte", "Bool")
 
 
 class Placement(TorchFunctionMode):
-    def __init__(self, device: torch.device, report: Callable[[str], None]) -> None:
+    def __init__(self, device: Callable[[], str], report: Callable[[str], None]) -> None:
         super().__init__()
         self._device = device
         self._report = report
 
     def install(self) -> None:
-        """For the rest of the process."""
-        self.__enter__()  # type: ignore[no-untyped-call]
-        if self._device.type != "cpu":
-            return
-        replacements: dict[str, object] = {
-            "current_device": lambda: 0,
-            "device": lambda _: contextlib.nullcontext(),
-            **dict.fromkeys(("set_device", "synchronize"), lambda *_, **__: None),
-            **{f"{name}Tensor": getattr(torch, f"{name}Tensor") for name in _TENSOR_TYPES},
-        }
-        vars(torch.cuda).update(replacements)
+        """For the rest of the job."""
+        reuse.undo.enter_context(self)
+        replacements = {f"{name}Tensor": getattr(torch, f"{name}Tensor") for name in _TENSOR_TYPES}
+        if not torch.cuda.is_initialized():
+            replacements |= {
+                "current_device": lambda: 0,
+                "device": lambda _: contextlib.nullcontext(),
+                "synchronize": lambda *_, **__: None,
+            }
+        for name, value in (replacements | {"set_device": lambda *_, **__: None}).items():
+            reuse.patch(vars(torch.cuda), name, value)
 
     def __torch_function__(
         self,
@@ -42,18 +44,21 @@ class Placement(TorchFunctionMode):
         name = getattr(func, "__name__", "")
         if name == "cuda":
             return args[0].to(self._moved())
-        if _is_gpu(kwargs.get("device")):
+        if self._is_elsewhere(kwargs.get("device")):
             kwargs["device"] = self._moved()
         position = {"to": 1, "_parse_to": 0}.get(name)
-        if position is not None and any(map(_is_gpu, args[position : position + 1])):
+        if position is not None and any(map(self._is_elsewhere, args[position : position + 1])):
             args = (*args[:position], self._moved(), *args[position + 1 :])
         if name == "type" and ".cuda." in str(args[1:]):
             return func(args[0], args[1].replace(".cuda", "")).to(self._moved())
         return func(*args, **kwargs)
 
+    def _is_elsewhere(self, device: object) -> bool:
+        return _is_gpu(device) and device != torch.device(self._device())
+
     def _moved(self) -> torch.device:
         self._report("moved hard-coded CUDA placement to the worker's device")
-        return self._device
+        return torch.device(self._device())
 
 
 def _is_gpu(device: object) -> bool:

@@ -11,9 +11,7 @@ from collections.abc import Callable, Sequence
 from types import CodeType, ModuleType, SimpleNamespace
 from typing import Any
 
-import torch
-
-from census_worker import text
+from census_worker import reuse, text
 from census_worker.load import removed_apis
 from census_worker.load.placement import NAMES_A_GPU, Placement
 from census_worker.load.unavailable import Unavailable, fail
@@ -27,10 +25,13 @@ _FLOAT32 = re.compile(r"(?<!finfo\()\b(torch|np|numpy)\.float(32)?\b")
 
 
 class Program:
-    def __init__(self, plan: Plan, read: Callable[[str], bytes | None]) -> None:
+    def __init__(
+        self, plan: Plan, read: Callable[[str], bytes | None], device: Callable[[], str]
+    ) -> None:
         self.adaptations: dict[str, None] = {}
         self._plan = plan
         self._read = read
+        self._device = device
         self._lines: dict[str, list[str]] = {}
         self._modules: dict[str, ModuleType] = {}
         self._failed: list[tuple[ModuleType, Step]] = []
@@ -40,6 +41,7 @@ class Program:
         self._promoted = False
         removed_apis.restore_attributes(self.report)
         _let_parsers_use_defaults()
+        Unavailable.last_error = None
 
     def report(self, adaptation: str) -> None:
         self.adaptations[adaptation] = None
@@ -70,14 +72,15 @@ class Program:
         """Redirecting placement slows every operation, so it starts only for code that needs it."""
         if not self._placed and NAMES_A_GPU.search(code):
             self._placed = True
-            Placement(torch.device("cpu"), self.report).install()
+            Placement(self._device, self.report).install()
 
     def _module(self, path: str) -> ModuleType:
         if path in self._modules:
             return self._modules[path]
         plan = self._plan["modules"][path]
         name = "submitted_" + path.rpartition(".")[0].removesuffix("/__init__").replace("/", ".")
-        module = self._modules[path] = sys.modules[name] = ModuleType(name)
+        module = self._modules[path] = ModuleType(name)
+        reuse.patch(sys.modules, name, module)
         vars(module).update(
             __file__=ROOT + path,
             __census_path__=path,
@@ -208,6 +211,7 @@ class Program:
         return module
 
     def _import_installed(self, name: str, names: Sequence[str], guarded: bool) -> object:
+        loaded = len(sys.modules)
         try:
             module = builtins.__import__(name, fromlist=names)
         except ImportError:
@@ -217,9 +221,11 @@ class Program:
                 raise
             if not names:
                 parent, _, child = name.rpartition(".")
-                setattr(sys.modules[parent], child, stand_in)
+                reuse.patch(vars(sys.modules[parent]), child, stand_in)
                 return sys.modules[name.partition(".")[0]]
             module = stand_in
+        if len(sys.modules) != loaded:
+            reuse.watch_libraries()
         if guarded or all(wanted == "*" or hasattr(module, wanted) for wanted in names):
             return module
         values = {}
@@ -261,4 +267,5 @@ def _let_parsers_use_defaults() -> None:
         return original(parser, *args, **kwargs)
 
     original = argparse.ArgumentParser.parse_known_args
+    reuse.undo.callback(setattr, argparse.ArgumentParser, "parse_known_args", original)
     argparse.ArgumentParser.parse_known_args = defaults_only  # type: ignore[method-assign,assignment]

@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from census_worker import reuse
+
 type Report = Callable[[str], None]
 
 
@@ -92,7 +94,7 @@ def _add_attributes(module: ModuleType, attributes: dict[str, object], report: R
             raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
         return original(name)
 
-    module.__dict__["__getattr__"] = look_up
+    reuse.patch(vars(module), "__getattr__", look_up)
 
 
 def replace_module(name: str, report: Report) -> ModuleType | None:

@@ -108,6 +108,10 @@ class Module:
                 self.binders[name].append(statement)
 
     @cached_property
+    def lines(self) -> list[str]:
+        return text.split_lines(self.text)
+
+    @cached_property
     def fillers(self) -> dict[str, list[Statement]]:
         """By name, the statements that change its value in place, themselves or by a call."""
         fillers = defaultdict(list)

@@ -7,6 +7,7 @@ import hashlib
 import json
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -21,6 +22,8 @@ from census_worker.scan.module import Module, Statement
 from census_worker.scan.names import Names
 from census_worker.scan.repository import Repository
 
+_MAX_DEFINITION = 20_000
+
 
 def scan(request: Json, host: Host) -> Json:
     """Sends each implementation that it finds, and returns the ScanSummary."""
@@ -34,7 +37,7 @@ def scan(request: Json, host: Host) -> Json:
         for implementation in scanner.implementations():
             missing.pop(implementation["symbol"], None)
             host.send({"found": implementation | {"repository_index": index}})
-        for declaration in scanner.unmet:
+        for declaration in scanner.unmet():
             name, path = declaration["symbol"], declaration["path"]
             missing.pop(name, None)
             unknown.append(
@@ -64,20 +67,26 @@ class _Scanner:
         self._closures = Closures(self._names)
         self._wanted, self._take_all = names, take_all
         self._declarations: list[Json] = message["declarations"]
-        self.unmet = list(self._declarations)
+        self._declarations_by_path = defaultdict(list)
+        for declaration in self._declarations:
+            self._declarations_by_path[declaration["path"]].append(declaration)
+        self._met: set[int] = set()
 
     def implementations(self) -> Iterator[Json]:
         for path in self._searched:
-            declared = [d for d in self._declarations if d["path"] in ("", path)]
+            declared = self._declarations_by_path[""] + self._declarations_by_path[path]
             data = self._repository.data(path)
             in_company = _is_source(path) and len(self._searched) > 1 and not artifacts.is_zip(data)
             if artifact := None if in_company else artifacts.identify(data):
                 declared = [d for d in declared if d["path"]]
                 found = self._archive(path, artifact, declared)
             else:
-                found = self._in_source(path, [d["symbol"] for d in declared])
+                found = self._in_source(path, declared)
             for implementation in found:
                 yield from self._as_declared(implementation | {"path": path}, declared)
+
+    def unmet(self) -> list[Json]:
+        return [d for d in self._declarations if id(d) not in self._met]
 
     def defined(self) -> set[str]:
         texts = (self._repository.data(path) for path in self._searched if _is_source(path))
@@ -91,7 +100,7 @@ class _Scanner:
     def _as_declared(self, implementation: Json, declared: list[Json]) -> Iterator[Json]:
         symbol = implementation["symbol"]
         matching = [d for d in declared if d["symbol"] == symbol]
-        self.unmet = [d for d in self.unmet if d not in matching]
+        self._met.update(map(id, matching))
         # One that names this file wins over one that names none.
         for declaration in [d for d in matching if d["path"]] or matching:
             census = declaration["census"] or symbol
@@ -113,8 +122,8 @@ class _Scanner:
             found["failure"] = {"stage": "STAGE_PARSE", "message": artifact.problem}
         return [found | {"symbol": symbol} for symbol in dict.fromkeys(symbols)]
 
-    def _in_source(self, path: str, declared: list[str]) -> list[Json]:
-        wanted = list(dict.fromkeys([*self._wanted, *declared]))
+    def _in_source(self, path: str, declared: list[Json]) -> list[Json]:
+        wanted = list(dict.fromkeys([*self._wanted, *(d["symbol"] for d in declared)]))
         data = self._repository.data(path)
         if not self._take_all and not any(_may_define(data, name) for name in wanted):
             return []
@@ -124,7 +133,8 @@ class _Scanner:
             try:
                 definition = definition_of(module, name)
                 if definition and (name in wanted or is_computation(self._names, *definition)):
-                    found[name] = self._implementation(name, *definition)
+                    fitted = {d["skip_fit"] for d in declared if d["symbol"] == name} != {True}
+                    found[name] = self._implementation(name, *definition, fitted)
             except RecursionError:
                 error = SyntaxError("the code is nested too deeply")
                 found[name] = _invalid(module, name, error, module.text)
@@ -135,16 +145,21 @@ class _Scanner:
                     found[name] = _invalid(module, name, error, cell)
         return list(found.values())
 
-    def _implementation(self, symbol: str, statement: Statement, node: ast.stmt) -> Json:
+    def _implementation(
+        self, symbol: str, statement: Statement, node: ast.stmt, fitted: bool
+    ) -> Json:
+        evidence = self._witnesses.about(statement, symbol) if fitted else {}
         closure = self._closures.of(statement, symbol)
+        lines = statement.module.lines[node.lineno - 1 : node.end_lineno]
         return {
             "symbol": symbol,
             "line": node.lineno,
+            "definition": "".join(lines)[:_MAX_DEFINITION],
             "form": "FORM_CLASS" if isinstance(node, ast.ClassDef) else "FORM_FUNCTION",
             "code_sha": closure.code_sha,
             "files": self._files(list(closure.plan["modules"])),
             "plan": json.dumps(closure.plan, separators=(",", ":")),
-            "evidence": json.dumps(self._witnesses.about(statement, symbol), separators=(",", ":")),
+            "evidence": json.dumps(evidence, separators=(",", ":")),
             "imports": closure.imports,
         }
 

@@ -1,0 +1,62 @@
+"""Measures Census's speed and memory, and prints medians with their range over the rounds."""
+
+import argparse
+import json
+import statistics
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from speed import growth, throughput
+
+PARTS = ["throughput", "growth", "soak"]
+
+
+def measure(args: argparse.Namespace, folder: Path) -> Iterator[dict[str, float]]:
+    if "throughput" in args.parts:
+        yield from throughput.rounds(folder, args.rounds, args.implementations)
+    if "growth" in args.parts:
+        yield from growth.rounds(folder, args.rounds, args.members)
+    if "soak" in args.parts:
+        yield growth.soak(folder, args.soak_jobs, args.soak_isolation)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="scripts/bench",
+        description=__doc__,
+        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
+    )
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS, help="what to measure")
+    parser.add_argument("--rounds", type=int, default=3, help="each measures every side once")
+    parser.add_argument("--implementations", type=int, default=500, help="in each round")
+    parser.add_argument("--members", type=int, default=100_000, help="in the large store")
+    parser.add_argument("--soak-jobs", type=int, default=20_000, help="a multiple of 500")
+    parser.add_argument(
+        "--soak-isolation", choices=["fork", "reuse"], default="reuse", help="its mode"
+    )
+    parser.add_argument(
+        "--folder", type=Path, help="for the stores, on a real disk; None is TMPDIR"
+    )
+    parser.add_argument("--json", action="store_true", help="medians by key, and 'spread' by key")
+    args = parser.parse_args()
+
+    samples: dict[str, list[float]] = defaultdict(list)
+    with tempfile.TemporaryDirectory(dir=args.folder) as folder:
+        for figures in measure(args, Path(folder)):
+            print("measured", next(iter(figures)), "and the rest of its round", file=sys.stderr)
+            for key, value in figures.items():
+                samples[key].append(value)
+    medians = {key: statistics.median(values) for key, values in samples.items()}
+    spread = {key: [min(values), max(values)] for key, values in samples.items()}
+    if args.json:
+        print(json.dumps(medians | {"spread": spread}, indent=2))
+        return
+    for key, (low, high) in spread.items():
+        print(f"{key:28} {medians[key]:10.3f}   {low:.3f} to {high:.3f}")
+
+
+if __name__ == "__main__":
+    main()

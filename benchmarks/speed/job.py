@@ -1,0 +1,45 @@
+"""One implementation's constructions and forward passes in plain PyTorch: the baselines' work.
+
+It leaves out the rest of what Census does: the scan, canonical weights, the comparisons behind the
+findings, the sandbox and the store.
+"""
+
+import hashlib
+import json
+import os
+import sys
+from typing import Any
+
+import torch
+
+_INPUT = torch.randn(2, 4, 8)
+_WIDE_INPUT, _LONG_INPUT = _INPUT.double(), torch.randn(2, 33, 8).double()
+
+
+def examine(path: str, arguments: dict[str, int], constructions: int, passes: int) -> str:
+    """One of each in float32, and the rest in float64, one of them on the long sequence."""
+    namespace: dict[str, Any] = {}
+    with open(path) as file:
+        exec(compile(file.read(), path, "exec"), namespace)
+    digest = hashlib.sha256()
+    with torch.no_grad():
+        for index in range(passes):
+            if index < constructions:
+                torch.set_default_dtype(torch.float64 if index else torch.float32)
+                torch.default_generator.manual_seed(0)
+                layer = namespace["Layer"](**arguments).eval()
+            x = {0: _INPUT, 1: _LONG_INPUT}.get(index, _WIDE_INPUT)
+            digest.update(layer(x).numpy().tobytes())
+    return digest.hexdigest()
+
+
+def warm_up() -> None:
+    with torch.no_grad():
+        x = torch.nn.Linear(8, 8)(_INPUT)
+        (x @ x.mT).softmax(-1)
+
+
+if __name__ == "__main__":
+    print(examine(*json.loads(sys.argv[1])), flush=True)
+    # Tearing down torch would only make the baseline slower.
+    os._exit(0)

@@ -1,0 +1,107 @@
+"""A real server, and the real client."""
+
+import http.client
+import json
+import os
+import re
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import grpc
+from census.v1 import service_pb2 as api
+from census.v1.service_pb2_grpc import CensusServiceStub
+
+from speed.workload import Repository
+
+CLIENT = Path(os.environ["CENSUS_BIN"]) / "census"
+LOCAL = [("grpc.enable_http_proxy", 0)]
+
+
+@dataclass(frozen=True)
+class Server:
+    pid: int
+    address: str
+    http: str
+
+    def submit(self, repository: Repository) -> tuple[float, list[dict[str, Any]]]:
+        """Returns the seconds from the client's start to its report, and the members."""
+        seconds, report = timed_client(
+            "submit", str(repository.root), "--server", self.address, "--format=json"
+        )
+        censuses = json.loads(report)["censuses"]
+        if failed := [member for census in censuses for member in census["not_compared"]]:
+            raise RuntimeError(f"an implementation was not compared: {failed[0]}")
+        clusters = (
+            c for census in censuses for bucket in census["buckets"] for c in bucket["clusters"]
+        )
+        return seconds, [member for cluster in clusters for member in cluster["members"]]
+
+    def throughput(self, repository: Repository) -> float:
+        seconds, members = self.submit(repository)
+        if sum(bool(member["family"]) for member in members) != len(repository.implementations):
+            raise RuntimeError("an implementation has no family")
+        return len(members) / seconds
+
+    def fill(self, repository: Repository) -> None:
+        """As submit, but without fetching the censuses."""
+        _, submission = timed_client(
+            "submit", str(repository.root), "--server", self.address, "--detach"
+        )
+        with grpc.insecure_channel(self.address, LOCAL) as channel:
+            request = api.WatchSubmissionRequest(id=submission.strip())
+            for _ in CensusServiceStub(channel).WatchSubmission(request):
+                pass
+
+    def get(self, path: str) -> str:
+        connection = http.client.HTTPConnection(self.http)
+        connection.request("GET", path)
+        response = connection.getresponse()
+        text = response.read().decode()
+        connection.close()
+        if response.status != 200:
+            raise RuntimeError(f"{path} gave {response.status}")
+        return text
+
+    def metrics(self) -> dict[str, float]:
+        samples = re.findall(r"^census_(\S+) (\S+)$", self.get("/metrics"), re.MULTILINE)
+        return {series: float(value) for series, value in samples}
+
+    def megabytes(self, field: str = "VmRSS") -> float:
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.partition(f"{field}:")[2].split()[0]) * 1024 / 1e6
+
+
+@contextmanager
+def serve(parent: Path, *flags: str) -> Iterator[Server]:
+    with tempfile.TemporaryDirectory(dir=parent) as data, open(f"{data}/log", "w") as log:
+        addresses = ["--listen=127.0.0.1:0", "--http=127.0.0.1:0", f"--data={data}", "--device=cpu"]
+        with subprocess.Popen(
+            [CLIENT, "serve", *addresses, *flags], stdout=subprocess.PIPE, stderr=log, text=True
+        ) as process:
+            try:
+                assert process.stdout
+                address, web = (process.stdout.readline().split()[1] for _ in range(2))
+                yield Server(process.pid, address, web)
+            finally:
+                process.terminate()
+
+
+def timed_client(*words: str) -> tuple[float, str]:
+    # Through a pipe, our reading would take a core from what is measured.
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        start = time.perf_counter()
+        status = subprocess.run(
+            [CLIENT, *words], stdout=output, stderr=errors, check=False
+        ).returncode
+        seconds = time.perf_counter() - start
+        for file in (output, errors):
+            file.seek(0)
+        if status != 0:
+            raise RuntimeError(errors.read()[-2000:])
+        return seconds, output.read()

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "client/candidate.h"
+#include "client/check/lock.h"
+#include "client/git.h"
+
+namespace census::client {
+
+// Finds the code that a lock was made from, to compare the present code with. Throws Error.
+class OldCode {
+ public:
+  // `base` is a git revision, or empty. Throws if the checkout at `root` lacks it.
+  OldCode(const Options& options, const std::filesystem::path& root, std::string base);
+
+  // From the base, or else from the server or the last commit, if the locked code is there.
+  std::optional<v1::Diff> DiffAgainst(Session& session, const Locked& before,
+                                      const Candidate& now) const;
+
+ private:
+  std::optional<v1::Diff> FromServer(Session& session, const Locked& before,
+                                     const Candidate& now) const;
+  std::optional<v1::Diff> FromGit(Session& session, const std::string& revision,
+                                  const Locked& before, const Candidate& now) const;
+
+  const Options& options_;
+  std::filesystem::path root_;
+  std::string base_;
+  Git git_;
+};
+
+}  // namespace census::client

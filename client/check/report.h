@@ -1,0 +1,20 @@
+// A check's results, for people and for CI systems.
+
+#pragma once
+
+#include <string>
+
+#include "census/v1/check.pb.h"
+#include "client/document.h"
+
+namespace census::client {
+
+std::string CheckReportText(const v1::CheckReport& report, Format format);
+
+// A test case for each implementation.
+std::string JunitXml(const v1::CheckReport& report);
+
+// A workflow command for each problem. Paths are relative to GITHUB_WORKSPACE, if that is set.
+std::string GithubAnnotations(const v1::CheckReport& report);
+
+}  // namespace census::client

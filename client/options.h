@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include <absl/time/time.h>
+#include <google/protobuf/duration.pb.h>
+
+#include "client/bundle.h"
+#include "client/document.h"
+
+namespace census::client {
+
+// The flags that several commands share.
+struct Options {
+  Selection selection;
+  // Empty for a private server.
+  std::string server;
+  std::string token;
+  // For the whole command.
+  absl::Time deadline = absl::InfiniteFuture();
+  // For each implementation.
+  std::optional<google::protobuf::Duration> timeout;
+  v1::Device device = v1::DEVICE_UNSPECIFIED;
+  Format format = Format::kText;
+};
+
+}  // namespace census::client

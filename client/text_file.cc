@@ -1,0 +1,89 @@
+#include "client/text_file.h"
+
+#include <fcntl.h>
+#include <iconv.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <fstream>
+#include <sstream>
+
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/strip.h>
+
+#include "client/errors.h"
+#include "utf8_validity.h"
+
+namespace census::client {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Null for UTF-8.
+const char* EncodingOf(std::string_view bytes) {
+  if (bytes.starts_with("\xFF\xFE") || (bytes.size() > 1 && bytes[1] == '\0')) return "UTF-16LE";
+  if (bytes.starts_with("\xFE\xFF") || bytes.starts_with('\0')) return "UTF-16BE";
+  return utf8_range::IsStructurallyValid(bytes) ? nullptr : "WINDOWS-1252";
+}
+
+std::optional<std::string> ToUtf8(std::string bytes, const char* encoding) {
+  std::string text(3 * bytes.size(), '\0');
+  char* from = bytes.data();
+  char* to = text.data();
+  size_t left = bytes.size();
+  size_t room = text.size();
+  iconv_t converter = iconv_open("UTF-8", encoding);
+  if (reinterpret_cast<intptr_t>(converter) == -1) return std::nullopt;
+  iconv(converter, &from, &left, &to, &room);
+  iconv_close(converter);
+  text.resize(text.size() - room);
+  return left == 0 ? std::optional(text) : std::nullopt;
+}
+
+bool WriteAll(int fd, std::string_view content) {
+  while (!content.empty()) {
+    const ssize_t written = write(fd, content.data(), content.size());
+    if (written < 0) return false;
+    content.remove_prefix(written);
+  }
+  return true;
+}
+
+}  // namespace
+
+std::string ReadBytes(const fs::path& file) {
+  const std::ifstream stream(file, std::ios::binary);
+  if (!stream || fs::is_directory(file)) throw BadInput(file.string() + ": cannot read this file");
+  std::ostringstream content;
+  content << stream.rdbuf();
+  return std::move(content).str();
+}
+
+std::string ReadText(const fs::path& file) {
+  std::string bytes = ReadBytes(file);
+  const char* encoding = EncodingOf(bytes);
+  const std::optional<std::string> text =
+      encoding == nullptr ? std::move(bytes) : ToUtf8(std::move(bytes), encoding);
+  if (!text || absl::StrContains(*text, '\0'))
+    throw BadInput(file.string() + ": this is not text. Save it as UTF-8");
+  return absl::StrReplaceAll(absl::StripPrefix(*text, "\xEF\xBB\xBF"),
+                             {{"\r\n", "\n"}, {"\r", "\n"}});
+}
+
+void ReplaceFile(const fs::path& file, std::string_view content) {
+  // Through a link, its target is replaced.
+  const fs::path target = fs::weakly_canonical(file);
+  const std::string draft = absl::StrCat(target.string(), ".", getpid(), ".new");
+  const int fd = open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  const bool done = fd >= 0 && WriteAll(fd, content) && fsync(fd) == 0 &&
+                    rename(draft.c_str(), target.c_str()) == 0;
+  const int error = errno;
+  close(fd);
+  if (done) return;
+  unlink(draft.c_str());
+  throw BadInput(absl::StrCat("cannot write ", file.string(), ": ", std::strerror(error)));
+}
+
+}  // namespace census::client

@@ -1,0 +1,33 @@
+# Most of a file's compile time goes to the headers of the standard library, Abseil and Protobuf.
+set(common_headers
+  <algorithm> <filesystem> <format> <fstream> <functional> <future> <iostream> <map> <set> <span>
+  <absl/container/flat_hash_map.h> <absl/status/statusor.h> <absl/strings/str_cat.h>
+  <absl/strings/str_join.h> <absl/strings/str_split.h> <absl/synchronization/mutex.h>
+  <google/protobuf/duration.pb.h> <google/protobuf/map_field.h> <google/protobuf/timestamp.pb.h>
+  <google/protobuf/wire_format.h>)
+
+file(CONFIGURE OUTPUT empty.cc CONTENT "")
+add_library(census_headers OBJECT ${PROJECT_BINARY_DIR}/empty.cc)
+target_link_libraries(census_headers PRIVATE protobuf::libprotobuf)
+target_precompile_headers(census_headers PRIVATE ${common_headers})
+
+# Gives those headers to each target under `folder` that precompiles none of its own.
+function(share_precompiled_headers folder)
+  get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
+  foreach(target ${targets})
+    get_target_property(type ${target} TYPE)
+    get_target_property(own ${target} PRECOMPILE_HEADERS)
+    if(type MATCHES "STATIC_LIBRARY|EXECUTABLE" AND NOT own)
+      target_precompile_headers(${target} REUSE_FROM census_headers)
+    endif()
+  endforeach()
+  get_directory_property(subfolders DIRECTORY ${folder} SUBDIRECTORIES)
+  foreach(subfolder ${subfolders})
+    share_precompiled_headers(${subfolder})
+  endforeach()
+endfunction()
+
+# For files that are mostly a header-only library: slow to optimise, and off the path of any job.
+function(optimise_lightly)
+  set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
+endfunction()

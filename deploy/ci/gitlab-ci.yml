@@ -1,0 +1,28 @@
+# Include or copy into .gitlab-ci.yml. Set the CI variable CENSUS_REPOSITORY to the git URL of your
+# copy of Census. To use a server, also set CENSUS_SERVER and CENSUS_TOKEN.
+census:
+  stage: test
+  image: buildpack-deps:bookworm-scm
+  variables:
+    # With the old code at hand, a failure names the line.
+    GIT_DEPTH: "0"
+    CENSUS_VERSION: main
+    CENSUS_DEADLINE: "1800"
+    # GitLab caches only what is inside the project.
+    CENSUS_CACHE: $CI_PROJECT_DIR/.census/cache
+  cache:
+    key: census-$CENSUS_VERSION
+    paths: [.census/cache]
+    when: always
+  script:
+    - mkdir -p .census && echo '*' > .census/.gitignore
+    - git clone --quiet --depth 1 --branch "$CENSUS_VERSION" "$CENSUS_REPOSITORY" .census/source
+    - base=${CI_MERGE_REQUEST_DIFF_BASE_SHA:-$CI_COMMIT_BEFORE_SHA}
+    - git cat-file -e "$base^{commit}" 2>/dev/null || base=
+    - >-
+      .census/source/scripts/census check --ref "$CI_COMMIT_REF_NAME"
+      ${base:+--base "$base"} --junit census-junit.xml
+  artifacts:
+    when: always
+    reports:
+      junit: census-junit.xml

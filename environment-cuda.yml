@@ -1,0 +1,53 @@
+# environment.yml with the CUDA build of torch, which doesn't solve with torchvision and timm.
+name: census-cuda
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # Toolchain
+  - ccache=4.14
+  - cmake=4.4
+  - gxx_linux-64=14.4
+  - mold=2.40
+  - ninja=1.13
+  - pkg-config=0.29
+  # C++ libraries
+  - cli11=2.7
+  - cpp-httplib=0.43
+  - indicators=2.3
+  - inja=3.5
+  - libgit2=1.9
+  - libgrpc=1.80
+  - libprotobuf=6.33
+  - libseccomp=2.6
+  - libsqlite=3.54
+  - nlohmann_json=3.12
+  - openssl=3.6
+  - prometheus-cpp=1.3
+  - pybind11=3.0
+  - spdlog=1.17
+  - tomlplusplus=3.3
+  - zlib=1.3
+  # The worker's runtime, and the packages that submitted code may import
+  - python=3.13
+  - pytorch=2.10.0=cuda129_mkl*
+  - diffusers=0.35
+  - einops=0.8
+  - numpy=2.5
+  - scipy=1.18
+  - transformers=5.9
+  # Tests and linters
+  - actionlint=1.7
+  - buf=1.66
+  - clang=22.1
+  - clang-tools=22.1
+  - gmock=1.17
+  - grpcio=1.80
+  - grpcurl=1.9
+  - gtest=1.17
+  - mypy=1.20
+  - onnx=1.20
+  - protobuf=6.33
+  - pytest=9.1
+  - ruff=0.16
+  - selenium=4.51

@@ -1,0 +1,168 @@
+#include "server/examiner/differ.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include "server/core/alignment.h"
+#include "server/core/arguments.h"
+#include "server/core/battery.h"
+#include "server/core/families.h"
+#include "server/core/result.h"
+#include "server/core/status_macros.h"
+#include "server/core/verdict.h"
+
+namespace census {
+namespace {
+
+struct Side {
+  wire::Job job;
+  Examined examined;
+};
+
+class Differ {
+ public:
+  Differ(Examiner& examiner, const Errand& errand, std::stop_token stop)
+      : examiner_(examiner), errand_(errand), stop_(std::move(stop)) {
+    examiner_.Lend(errand.contents);
+  }
+  Differ(const Differ&) = delete;
+  Differ& operator=(const Differ&) = delete;
+  ~Differ() { examiner_.Lend({}); }
+
+  absl::StatusOr<v1::Member> Run(const Candidate& given) {
+    ASSIGN_OR_RETURN(Side side, Take(given));
+    return std::move(side.examined.member);
+  }
+
+  absl::StatusOr<v1::Diff> Run(const Candidate& given_a, const Candidate& given_b) {
+    ASSIGN_OR_RETURN(Side a, Take(given_a));
+    ASSIGN_OR_RETURN(Side b, Take(given_b));
+    if (!given_b.job) RETURN_IF_ERROR(RefitLike(a, b));
+    if (!given_a.job) RETURN_IF_ERROR(RefitLike(b, a));
+
+    v1::Diff diff = Judge(a.examined, b.examined);
+    if (diff.verdict() == v1::VERDICT_DIFFERENT) {
+      ASSIGN_OR_RETURN(const wire::Probing variants_a, Probe(a, wire::TASK_VARIANTS));
+      ASSIGN_OR_RETURN(const wire::Probing variants_b, Probe(b, wire::TASK_VARIANTS));
+      Reconsider(a.examined, b.examined, variants_a, variants_b, diff);
+    }
+    if (diff.has_difference()) RETURN_IF_ERROR(Locate(a, b, *diff.mutable_difference()));
+    return diff;
+  }
+
+ private:
+  absl::StatusOr<wire::Job> Find(const v1::Repository& repository) {
+    wire::ScanRequest request;
+    *request.add_repositories() = repository;
+    ASSIGN_OR_RETURN(const wire::Scanned scanned, examiner_.Scan(request, stop_));
+    if (!scanned.implementations().empty()) return JobFor(scanned.implementations(0), repository);
+
+    const v1::Declaration& wanted = repository.declarations(0);
+    std::string message =
+        absl::StrCat(wanted.path(), " defines no class or function named '", wanted.symbol(), "'.");
+    for (const v1::UnknownName& unknown : scanned.summary().unknown_names()) {
+      if (!unknown.suggestions().empty())
+        absl::StrAppend(&message, " Did you mean ", absl::StrJoin(unknown.suggestions(), ", "),
+                        "?");
+    }
+    return absl::NotFoundError(message);
+  }
+
+  absl::StatusOr<Side> Take(const Candidate& given) {
+    ASSIGN_OR_RETURN(wire::Job job, given.job ? *given.job : Find(given.repository));
+    *job.mutable_timeout() = errand_.timeout;
+    if (!given.job) job.mutable_source()->set_submitter(errand_.submitter);
+    if (given.job) {
+      v1::Declaration& declaration = *job.mutable_implementation()->mutable_declaration();
+      *declaration.mutable_arguments() = given.arguments;
+      declaration.set_skip_fit(true);
+    }
+    return Examine(std::move(job));
+  }
+
+  absl::StatusOr<Side> Examine(wire::Job job) {
+    const wire::Implementation& implementation = job.implementation();
+    Examiner::Ran ran;
+    *ran.result.mutable_member()->mutable_arguments() = implementation.declaration().arguments();
+    if (implementation.has_failure()) {
+      ran.result = ResultOfInvalid(implementation);
+    } else if (!implementation.declaration().skip_fit()) {
+      ASSIGN_OR_RETURN(ran.result, examiner_.Fit(job, stop_));
+    }
+    if (ran.result.member().outcome() == v1::OUTCOME_UNSPECIFIED) {
+      ASSIGN_OR_RETURN(ran, examiner_.Run(job, ran.result.member().arguments(), stop_));
+    }
+    v1::Member& member = *ran.result.mutable_member();
+    EnterInCensus(implementation, examiner_.HelloFor(job.device()).profile(), member);
+    *member.add_sources() = job.source();
+    return Side{.job = std::move(job),
+                .examined = {.member = std::move(member), .probing = std::move(ran.probing)}};
+  }
+
+  // If `side` runs in another bucket than `model`, tries it on the model's arrays.
+  absl::Status RefitLike(const Side& model, Side& side) {
+    const v1::Member& wanted = model.examined.member;
+    const v1::Member& own = side.examined.member;
+    if (wanted.bucket().empty() || own.bucket().empty() || wanted.bucket() == own.bucket())
+      return absl::OkStatus();
+    const std::vector<v1::Array> arrays = CallArrays(wanted.arguments());
+    wire::Job job = side.job;
+    v1::Arguments& declared =
+        *job.mutable_implementation()->mutable_declaration()->mutable_arguments();
+    if (!CallArrays(declared).empty() || arrays.size() != CallArrays(own.arguments()).size())
+      return absl::OkStatus();
+    for (auto array = arrays.begin(); const v1::Argument& argument : own.arguments().call()) {
+      if (!argument.value().has_array()) continue;
+      v1::Argument& shaped = *declared.add_call();
+      shaped.set_name(argument.name());
+      *shaped.mutable_value()->mutable_array() = *array++;
+    }
+    ASSIGN_OR_RETURN(Side refitted, Examine(std::move(job)));
+    if (refitted.examined.member.bucket() == wanted.bucket()) side = std::move(refitted);
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<wire::Probing> Probe(const Side& side, wire::Task task,
+                                      std::string_view probe = "") {
+    wire::RunRequest request;
+    *request.mutable_arguments() = side.examined.member.arguments();
+    request.set_task(task);
+    request.set_probe(probe);
+    return examiner_.Probe(side.job, request, stop_);
+  }
+
+  absl::Status Locate(const Side& a, const Side& b, v1::Difference& difference) {
+    // A side that refused has its place already.
+    if (difference.has_a() || difference.has_b()) return absl::OkStatus();
+    const auto trace = [&](const Side& side) {
+      const auto& probes = side.examined.probing.probes();
+      const bool took_it =
+          std::ranges::count(probes, difference.probe(), &wire::ProbeResult::name) > 0;
+      return Probe(side, wire::TASK_TRACE,
+                   took_it ? difference.probe() : battery::kCoreProbes[0].name);
+    };
+    ASSIGN_OR_RETURN(const wire::Probing traced_a, trace(a));
+    ASSIGN_OR_RETURN(const wire::Probing traced_b, trace(b));
+    std::tie(*difference.mutable_a(), *difference.mutable_b()) =
+        Align(traced_a.trace(), traced_b.trace(), ToleranceFor(a.examined, b.examined));
+    return absl::OkStatus();
+  }
+
+  Examiner& examiner_;
+  const Errand& errand_;
+  std::stop_token stop_;
+};
+
+}  // namespace
+
+absl::StatusOr<v1::Diff> RunDiff(Examiner& examiner, const Errand& errand, const Candidate& a,
+                                 const Candidate& b, const std::stop_token& stop) {
+  return Differ(examiner, errand, stop).Run(a, b);
+}
+
+absl::StatusOr<v1::Member> RunAlone(Examiner& examiner, const Errand& errand,
+                                    const Candidate& candidate, const std::stop_token& stop) {
+  return Differ(examiner, errand, stop).Run(candidate);
+}
+
+}  // namespace census

@@ -1,0 +1,208 @@
+#include "server/examiner/examiner.h"
+
+#include <algorithm>
+
+#include <absl/strings/str_cat.h>
+
+#include "server/core/digest.h"
+#include "server/core/families.h"
+#include "server/core/result.h"
+#include "server/core/sketch.h"
+#include "server/core/status_macros.h"
+
+namespace census {
+namespace {
+
+constexpr int kAttempts = 3;
+
+bool IsWithin(std::string_view module, const std::string& package) {
+  return module == package || module.starts_with(package + ".");
+}
+
+bool IsValid(const wire::Probing& probing) {
+  const auto is_valid = [](const wire::ProbeResult& probe) {
+    return !probe.has_output() ||
+           (ValidateOutput(probe.output()).ok() && !probe.output().arrays().empty());
+  };
+  return std::ranges::all_of(probing.probes(), is_valid) &&
+         std::ranges::all_of(probing.saved(), is_valid);
+}
+
+}  // namespace
+
+Examiner::Examiner(const Options& options, FileSource files)
+    : options_(options),
+      stored_(std::move(files)),
+      files_(std::bind_front(&Examiner::ReadFile, this)),
+      runner_(options.runner) {}
+
+absl::Status Examiner::UseGpu(const std::optional<wire::Gpu>& gpu) {
+  gpu_ = gpu;
+  ASSIGN_OR_RETURN(gpu_name_, runner_.UseGpu(gpu));
+  return absl::OkStatus();
+}
+
+wire::Hello Examiner::HelloFor(v1::Device device) const {
+  wire::Hello hello = runner_.hello();
+  if (gpu_ && device != v1::DEVICE_CPU) hello.mutable_profile()->set_device(gpu_name_);
+  return hello;
+}
+
+absl::Status Examiner::ReadFile(const std::string& sha256, ChunkSink sink) const {
+  const auto lent = lent_.find(sha256);
+  return lent == lent_.end() ? stored_(sha256, sink) : sink(lent->second, /*last=*/true);
+}
+
+template <typename Attempt>
+std::invoke_result_t<Attempt> Examiner::Retrying(Attempt attempt) {
+  for (int tries = 1;; ++tries) {
+    const absl::Status started = EnsureWorker();
+    std::invoke_result_t<Attempt> result = started.ok() ? attempt() : started;
+    if (!absl::IsUnavailable(result.status())) return result;
+    runner_.DropWorker();
+    if (tries == kAttempts) return result;
+  }
+}
+
+absl::StatusOr<wire::Scanned> Examiner::Scan(const wire::ScanRequest& scan,
+                                             const std::stop_token& stop) {
+  Runner::Request request{.spec = {.timeout = options_.scan_timeout}};
+  *request.spec.request.mutable_scan() = scan;
+  for (const v1::Repository& repository : scan.repositories()) {
+    for (const v1::File& file : repository.files()) request.spec.readable.insert(file.sha256());
+  }
+  return Retrying([&]() -> absl::StatusOr<wire::Scanned> {
+    wire::Scanned scanned;
+    const auto too_many = [&] {
+      return scanned.implementations_size() > limits::kJobsPerSubmission;
+    };
+    const auto consume = [&](wire::JobMessage& message) {
+      if (message.has_found()) *scanned.add_implementations() = std::move(*message.mutable_found());
+      if (message.has_scanned()) *scanned.mutable_summary() = message.scanned();
+      return !too_many();
+    };
+    ASSIGN_OR_RETURN(const ChildEnd end, runner_.Serve(request, files_, stop, consume));
+    if (end.outcome != v1::OUTCOME_UNSPECIFIED) {
+      return absl::AbortedError(absl::StrCat("the process that parsed the files ", end.cause));
+    }
+    if (too_many()) {
+      return absl::OutOfRangeError(absl::StrCat(
+          "the submission has over ", limits::kJobsPerSubmission, " implementations. Split it."));
+    }
+    return scanned;
+  });
+}
+
+Runner::Request Examiner::RequestFor(const wire::Job& job) const {
+  Runner::Request request{.spec = {.timeout = absl::Seconds(job.timeout().seconds()) +
+                                              absl::Nanoseconds(job.timeout().nanos())},
+                          .submitter = job.source().submitter()};
+  for (const std::string& module : job.implementation().imports()) {
+    if (std::ranges::any_of(options_.preload, std::bind_front(IsWithin, module)))
+      request.preload.push_back(module);
+  }
+  for (const v1::File& file : job.implementation().files())
+    request.spec.readable.insert(file.sha256());
+  return request;
+}
+
+Runner::Request Examiner::RunRequestFor(const wire::Job& job, const wire::RunRequest& run) const {
+  Runner::Request request = RequestFor(job);
+  wire::RunRequest& own = *request.spec.request.mutable_run() = run;
+  *own.mutable_implementation() = job.implementation();
+  own.mutable_implementation()->clear_definition();
+  own.set_on_gpu(gpu_ && job.device() != v1::DEVICE_CPU);
+  return request;
+}
+
+absl::StatusOr<Examiner::Transcript> Examiner::Listen(const Runner::Request& request,
+                                                      const std::stop_token& stop) {
+  Transcript said;
+  bool answered = false;
+  size_t bytes = 0;
+  const auto consume = [&](wire::JobMessage& message) {
+    if (!answered) {
+      answered = message.has_answer();
+      said.answer = std::move(answered ? *message.mutable_answer() : *message.mutable_progress());
+      return true;
+    }
+    bytes += message.ByteSizeLong() + sizeof(std::string);
+    if (message.has_step()) said.steps.push_back(message.step());
+    if (IsValid(message.probed())) said.probing.MergeFrom(message.probed());
+    return bytes <= limits::kProbeBytes;
+  };
+  ASSIGN_OR_RETURN(ChildEnd end, runner_.Serve(request, files_, stop, consume));
+  if (answered) {
+    said.cause_of_loss = bytes > limits::kProbeBytes ? "returned too much" : end.cause;
+    return said;
+  }
+  if (end.outcome == v1::OUTCOME_UNSPECIFIED)
+    end = {.outcome = v1::OUTCOME_CRASHED, .cause = "finished without an answer"};
+  said.answer.set_outcome(end.outcome);
+  said.answer.mutable_failure()->set_message(absl::StrCat("the process ", end.cause));
+  said.answer.mutable_failure()->set_log(end.log);
+  return said;
+}
+
+absl::StatusOr<Examiner::Transcript> Examiner::Transcribe(const Runner::Request& request,
+                                                          const v1::Arguments& arguments,
+                                                          const std::stop_token& stop) {
+  while (true) {
+    ASSIGN_OR_RETURN(Transcript said, Retrying([&] { return Listen(request, stop); }));
+    const bool failed =
+        said.answer.outcome() != v1::OUTCOME_UNSPECIFIED || !said.cause_of_loss.empty();
+    if (failed && request.spec.request.has_run() && runner_.ReportFailure()) continue;
+    if (!said.answer.has_arguments()) *said.answer.mutable_arguments() = arguments;
+    return said;
+  }
+}
+
+absl::StatusOr<wire::Result> Examiner::Fit(const wire::Job& job, const std::stop_token& stop) {
+  Runner::Request request = RequestFor(job);
+  *request.spec.request.mutable_fit()->mutable_implementation() = job.implementation();
+  ASSIGN_OR_RETURN(const Transcript said,
+                   Transcribe(request, job.implementation().declaration().arguments(), stop));
+  return ResultOfFit(said.answer);
+}
+
+absl::StatusOr<Examiner::Ran> Examiner::Run(const wire::Job& job, const v1::Arguments& arguments,
+                                            const std::stop_token& stop) {
+  Runner::Request request = RunRequestFor(job, {});
+  wire::RunRequest& run = *request.spec.request.mutable_run();
+  *run.mutable_arguments() = arguments;
+  ASSIGN_OR_RETURN(Transcript said, Transcribe(request, arguments, stop));
+  Ran ran{.result = ResultOfRun(said.answer), .probing = std::move(said.probing)};
+  if (ran.result.member().outcome() != v1::OUTCOME_COMPARED) return ran;
+  const wire::RawOutput output = std::move(*said.answer.mutable_output());
+
+  // A step that kills its process costs only itself: another process takes the rest.
+  run.set_task(wire::TASK_PROBES);
+  for (int losses = 1; !said.cause_of_loss.empty(); ++losses) {
+    ran.result.set_incomplete(true);
+    const std::string lost = said.steps.empty() ? std::string(kWeightsStep) : said.steps.back();
+    const bool give_up = lost == kWeightsStep || losses == kAttempts;
+    if (IsEssentialStep(lost)) {
+      ran.probing.add_doubts(
+          absl::StrCat("in the probe '", lost, "', the process ", said.cause_of_loss));
+    }
+    if (give_up) break;
+    run.mutable_skip()->Add(said.steps.begin(), said.steps.end());
+    ASSIGN_OR_RETURN(said, Transcribe(request, arguments, stop));
+    ran.probing.MergeFrom(said.probing);
+    if (said.answer.outcome() != v1::OUTCOME_UNSPECIFIED)
+      said.cause_of_loss = "failed to load it again";
+  }
+  RecordProbing(ran.probing, ran.result);
+  for (v1::Sketch& sketch : Sketches(ran.probing, output, IsArchive(job.implementation().form()))) {
+    *ran.result.mutable_probe_values()->add_sketches() = std::move(sketch);
+  }
+  return ran;
+}
+
+absl::StatusOr<wire::Probing> Examiner::Probe(const wire::Job& job, const wire::RunRequest& run,
+                                              const std::stop_token& stop) {
+  ASSIGN_OR_RETURN(Transcript said, Transcribe(RunRequestFor(job, run), run.arguments(), stop));
+  return std::move(said.probing);
+}
+
+}  // namespace census

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <map>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "server/examiner/runner.h"
+
+namespace census {
+
+// Scans, fits and runs on one worker, and replaces that worker when it dies. Not thread-safe.
+//
+// What submitted code does is in the results. An error is CANCELLED, or a fault of the service that
+// outlasted the retries.
+class Examiner {
+ public:
+  struct Options {
+    Runner::Options runner;
+    absl::Duration scan_timeout = absl::Minutes(15);
+    // A worker imports one of these for good when a job first needs it. Jobs import the rest.
+    std::vector<std::string> preload = {"einops", "scipy",       "timm",
+                                        "torch",  "torchvision", "transformers"};
+  };
+
+  struct Ran {
+    wire::Result result;
+    // With all values, where the result keeps only their start.
+    wire::Probing probing;
+  };
+
+  // By hash.
+  using Contents = std::map<std::string, std::string>;
+
+  Examiner(const Options& options, FileSource files);
+  Examiner(const Examiner&) = delete;
+  Examiner& operator=(const Examiner&) = delete;
+
+  absl::Status EnsureWorker() { return runner_.EnsureWorker(); }
+  // As in Runner. Requires a worker.
+  absl::Status UseGpu(const std::optional<wire::Gpu>& gpu);
+
+  // Lets jobs read these as if they were stored, until the next call.
+  void Lend(Contents contents) { lent_ = std::move(contents); }
+
+  // The worker's, with the profile of a job that asks for `device`. Requires that EnsureWorker has
+  // succeeded once.
+  wire::Hello HelloFor(v1::Device device) const;
+  const std::optional<wire::Gpu>& gpu() const { return gpu_; }
+  bool reuses() const { return runner_.reuses(); }
+  Usage TakeUsage() { return runner_.TakeUsage(); }
+
+  absl::StatusOr<wire::Scanned> Scan(const wire::ScanRequest& scan, const std::stop_token& stop);
+  absl::StatusOr<wire::Result> Fit(const wire::Job& job, const std::stop_token& stop);
+  absl::StatusOr<Ran> Run(const wire::Job& job, const v1::Arguments& arguments,
+                          const std::stop_token& stop);
+  // For a task other than the run itself. `run` needs no implementation.
+  absl::StatusOr<wire::Probing> Probe(const wire::Job& job, const wire::RunRequest& run,
+                                      const std::stop_token& stop);
+
+ private:
+  // What one child said.
+  struct Transcript {
+    wire::Answer answer;
+    wire::Probing probing;
+    std::vector<std::string> steps;
+    // How it ended, if that was after its answer and in the last of its steps.
+    std::string cause_of_loss;
+  };
+
+  Runner::Request RequestFor(const wire::Job& job) const;
+  Runner::Request RunRequestFor(const wire::Job& job, const wire::RunRequest& run) const;
+  // Calls `attempt` again, with a new worker, if the worker failed.
+  template <typename Attempt>
+  std::invoke_result_t<Attempt> Retrying(Attempt attempt);
+  // Asks again in a fresh child, if the request fails in one that has served others.
+  absl::StatusOr<Transcript> Transcribe(const Runner::Request& request,
+                                        const v1::Arguments& arguments,
+                                        const std::stop_token& stop);
+  absl::StatusOr<Transcript> Listen(const Runner::Request& request, const std::stop_token& stop);
+  absl::Status ReadFile(const std::string& sha256, ChunkSink sink) const;
+
+  const Options options_;
+  const FileSource stored_;
+  const FileSource files_;
+  Contents lent_;
+  Runner runner_;
+  std::optional<wire::Gpu> gpu_;
+  std::string gpu_name_;
+};
+
+}  // namespace census

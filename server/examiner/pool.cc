@@ -1,0 +1,110 @@
+#include "server/examiner/pool.h"
+
+#include <algorithm>
+#include <future>
+#include <numeric>
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
+
+#include "server/core/status_macros.h"
+
+namespace census {
+namespace {
+
+using Examiners = std::vector<std::unique_ptr<Examiner>>;
+
+// The rest is for the CUDA contexts, which no share covers.
+constexpr double kSharedMemory = 0.9;
+
+// Takes the step for all at once, and returns the first error.
+absl::Status ForEach(Examiners& examiners,
+                     const std::function<absl::Status(Examiner&, size_t)>& step) {
+  std::vector<std::future<absl::Status>> steps;
+  steps.reserve(examiners.size());
+  for (size_t i = 0; i < examiners.size(); ++i) {
+    steps.push_back(std::async(std::launch::async, step, std::ref(*examiners[i]), i));
+  }
+  absl::Status status;
+  for (auto& done : steps) status.Update(done.get());
+  return status;
+}
+
+absl::Status Resize(size_t size, const PoolOptions& options, const FileSource& files,
+                    Examiners& examiners) {
+  while (examiners.size() < size)
+    examiners.push_back(std::make_unique<Examiner>(options.examiner, files));
+  examiners.resize(size);
+  return ForEach(examiners,
+                 [](Examiner& examiner, size_t /*index*/) { return examiner.EnsureWorker(); });
+}
+
+absl::Status MoveToGpus(const PoolOptions& options, const FileSource& files, Examiners& examiners) {
+  const wire::Hello hello = examiners.front()->HelloFor(v1::DEVICE_CPU);
+  if (hello.gpu_count() == 0) return absl::FailedPreconditionError(hello.no_gpu_reason());
+  std::vector<int> gpus = options.device.gpus;
+  if (gpus.empty()) {
+    gpus.resize(hello.gpu_count());
+    std::iota(gpus.begin(), gpus.end(), 0);
+  }
+  if (const int last = std::ranges::max(gpus); last >= hello.gpu_count()) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("there is no GPU ", last, ": the last is ", hello.gpu_count() - 1));
+  }
+  RETURN_IF_ERROR(Resize(gpus.size() * options.workers_per_gpu, options, files, examiners));
+  return ForEach(examiners, [&](Examiner& examiner, size_t index) {
+    wire::Gpu gpu;
+    gpu.set_index(gpus[index % gpus.size()]);
+    gpu.set_memory_share(
+        options.gpu_memory_share.value_or(kSharedMemory / options.workers_per_gpu));
+    return examiner.UseGpu(gpu);
+  });
+}
+
+}  // namespace
+
+absl::StatusOr<DeviceChoice> ParseDeviceChoice(std::string_view text) {
+  if (text == "auto") return DeviceChoice{};
+  if (text == "cpu") return DeviceChoice{.device = v1::DEVICE_CPU};
+  DeviceChoice choice{.device = v1::DEVICE_CUDA};
+  if (text == "cuda") return choice;
+  const absl::Status invalid = absl::InvalidArgumentError(absl::StrCat(
+      "'", text, "' is not auto, cpu, cuda, or a list of different GPUs such as cuda:0,1"));
+  if (!absl::ConsumePrefix(&text, "cuda:")) return invalid;
+  for (const std::string_view number : absl::StrSplit(text, ',')) {
+    int index = 0;
+    if (!absl::SimpleAtoi(number, &index) || index < 0 ||
+        std::ranges::count(choice.gpus, index) > 0)
+      return invalid;
+    choice.gpus.push_back(index);
+  }
+  return choice;
+}
+
+absl::StatusOr<Pool> StartPool(const PoolOptions& options, const FileSource& files) {
+  const v1::Device device = options.device.device;
+  // Only a worker can tell whether its torch has a GPU. Where one is likely, ask before the pool
+  // has its size.
+  std::error_code ignored;
+  const bool expects_gpu =
+      device == v1::DEVICE_CUDA ||
+      (device == v1::DEVICE_UNSPECIFIED && std::filesystem::exists("/dev/nvidiactl", ignored));
+  Pool pool;
+  RETURN_IF_ERROR(Resize(expects_gpu ? 1 : options.workers, options, files, pool.examiners));
+  if (device == v1::DEVICE_CPU) return pool;
+
+  const absl::Status moved = MoveToGpus(options, files, pool.examiners);
+  if (moved.ok()) return pool;
+  if (device == v1::DEVICE_CUDA) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("--device cuda needs a usable GPU, but ", moved.message()));
+  }
+  pool.no_gpu_reason = moved.message();
+  for (const auto& examiner : pool.examiners) RETURN_IF_ERROR(examiner->UseGpu(std::nullopt));
+  RETURN_IF_ERROR(Resize(options.workers, options, files, pool.examiners));
+  return pool;
+}
+
+}  // namespace census

@@ -1,0 +1,99 @@
+#include "server/examiner/runner.h"
+
+#include <algorithm>
+
+#include <absl/time/clock.h>
+
+#include "server/core/status_macros.h"
+
+namespace census {
+
+absl::Status Runner::EnsureWorker() {
+  if (worker_ && worker_->IsAlive()) return absl::OkStatus();
+  DropWorker();
+  ASSIGN_OR_RETURN(worker_, WorkerProcess::Start(options_.worker));
+  if (hello_.has_profile()) ++usage_.worker_restarts;
+  hello_ = worker_->hello();
+  return absl::OkStatus();
+}
+
+void Runner::DropWorker() {
+  reused_.reset();
+  worker_.reset();
+}
+
+absl::StatusOr<std::string> Runner::UseGpu(std::optional<wire::Gpu> gpu) {
+  reused_.reset();
+  gpu_ = std::move(gpu);
+  if (!gpu_) return "";
+  RETURN_IF_ERROR(EnsureReusedChild({}));
+  return reused_->gpu_name();
+}
+
+wire::StartJob Runner::StartFor(const Request& request) const {
+  wire::StartJob start;
+  // The syntax trees of a large repository need more room than one model does.
+  start.set_memory_bytes((request.spec.request.has_scan() ? 2 : 1) * options_.job_memory_bytes);
+  start.mutable_preload()->Add(request.preload.begin(), request.preload.end());
+  return start;
+}
+
+absl::Status Runner::EnsureReusedChild(const Request& request) {
+  if (reused_ && !reused_->alive()) Replace("state");
+  if (reused_ && served_ > 0 && submitter_ != request.submitter) Replace("submitter");
+  if (reused_ && served_ >= options_.jobs_per_child) Replace("jobs");
+  submitter_ = request.submitter;
+  if (reused_) return absl::OkStatus();
+  wire::StartJob start = StartFor(request);
+  start.set_reuse(true);
+  if (gpu_) *start.mutable_gpu() = *gpu_;
+  served_ = 0;
+  ASSIGN_OR_RETURN(reused_, Child::Start(*worker_, start));
+  return absl::OkStatus();
+}
+
+void Runner::Replace(const std::string& reason) {
+  reused_.reset();
+  ++usage_.replacements[reason];
+}
+
+bool Runner::ReportFailure() {
+  if (!reused_) return false;
+  Replace("failure");
+  return served_ > 1;
+}
+
+absl::StatusOr<ChildEnd> Runner::Serve(const Request& request, const FileSource& files,
+                                       const std::stop_token& stop, MessageSink consume) {
+  const absl::Time start = absl::Now();
+  std::unique_ptr<Child> fresh;
+  if (reuses() && request.spec.request.has_run()) {
+    RETURN_IF_ERROR(EnsureReusedChild(request));
+    ++served_;
+  } else {
+    ASSIGN_OR_RETURN(fresh, Child::Start(*worker_, StartFor(request)));
+  }
+  ASSIGN_OR_RETURN(ChildEnd end,
+                   (fresh ? fresh : reused_)->Serve(request.spec, files, stop, consume));
+  if (request.spec.request.has_run()) Account(request, end.finished, absl::Now() - start);
+  return end;
+}
+
+void Runner::Account(const Request& request, const wire::Finished& finished, absl::Duration time) {
+  double rest = absl::ToDoubleSeconds(time);
+  if (request.spec.request.run().on_gpu()) {
+    usage_.gpu_seconds += rest;
+    usage_.gpu_memory_bytes = std::max<int64_t>(finished.gpu_memory_bytes(), 0);
+  }
+  for (const auto& [stage, said] :
+       {std::pair("load", finished.load_seconds()), std::pair("call", finished.call_seconds()),
+        std::pair("probes", finished.probe_seconds())}) {
+    // The job may say anything, NaN too.
+    const double seconds = said > 0 ? std::min(said, rest) : 0;
+    usage_.stage_seconds[stage] += seconds;
+    rest -= seconds;
+  }
+  usage_.stage_seconds["isolation"] += rest;
+}
+
+}  // namespace census

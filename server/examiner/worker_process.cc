@@ -1,0 +1,149 @@
+#include "server/examiner/worker_process.h"
+
+#include <poll.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+
+#include <absl/strings/str_cat.h>
+
+#include "server/core/status_macros.h"
+#include "server/ipc/scratch.h"
+
+namespace census {
+namespace {
+
+// Importing torch or a preloaded package from a cold disk can take this long.
+constexpr int kReplyTimeoutMs = 300'000;
+
+absl::Status AwaitWorker(int fd, short events) {
+  pollfd ready{.fd = fd, .events = events};
+  if (poll(&ready, 1, kReplyTimeoutMs) == 0) return absl::UnavailableError("the worker hangs");
+  return absl::OkStatus();
+}
+
+// Built from nothing, since jobs can read it and the server's may hold secrets.
+std::vector<std::string> Environment(const WorkerProcess::Options& options) {
+  std::vector<std::string> variables;
+  if (!options.cpu_kernels.empty()) {
+    variables.push_back("ATEN_CPU_CAPABILITY=" + options.cpu_kernels);
+  }
+  for (const char* name : {"LD_LIBRARY_PATH", "MKL_CBWR", "CUDA_VISIBLE_DEVICES"}) {
+    if (const char* value = std::getenv(name)) variables.push_back(absl::StrCat(name, "=", value));
+  }
+  // OpenMP reads these as it is loaded, before the worker's main() could set them.
+  variables.insert(variables.end(), {"OMP_NUM_THREADS=1", "MKL_NUM_THREADS=1"});
+  return variables;
+}
+
+wire::WorkerRequest EndRequest(bool reused) {
+  wire::WorkerRequest request;
+  request.mutable_end()->set_reused(reused);
+  return request;
+}
+
+std::vector<char*> Pointers(std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (std::string& text : strings) pointers.push_back(text.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+// The control socket becomes the worker's standard input. In a process group of its own, it doesn't
+// get the Ctrl-C that is meant for the server.
+absl::StatusOr<pid_t> Spawn(std::vector<std::string> command, std::vector<std::string> environment,
+                            const Descriptor& control) {
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, control.get(), STDIN_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+  posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+  sigset_t none;
+  sigemptyset(&none);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setsigmask(&attributes, &none);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
+
+  pid_t pid = 0;
+  const int error = posix_spawn(&pid, command.front().c_str(), &actions, &attributes,
+                                Pointers(command).data(), Pointers(environment).data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) return absl::ErrnoToStatus(error, "cannot start " + command.front());
+  return pid;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(const Options& options) {
+  ASSIGN_OR_RETURN(auto sockets, SocketPair());
+  ASSIGN_OR_RETURN(const std::filesystem::path scratch, MakeScratchFolder("census-worker"));
+  std::vector<std::string> command = {options.program, "--scratch", scratch};
+  for (const std::string& folder : options.python_path) {
+    command.insert(command.end(), {"--python-path", std::filesystem::absolute(folder)});
+  }
+  const absl::StatusOr<pid_t> pid = Spawn(command, Environment(options), sockets.second);
+  if (!pid.ok()) {
+    RemoveScratchFolder(scratch);
+    return pid.status();
+  }
+  sockets.second.Close();
+
+  auto worker = std::make_unique<WorkerProcess>(*pid, std::move(sockets.first), scratch);
+  if (!worker->control_.Receive(worker->hello_).ok()) {
+    return absl::UnavailableError("a worker died while it started");
+  }
+  if (!worker->hello_.error().empty()) {
+    return absl::UnavailableError("a worker cannot start: " + worker->hello_.error());
+  }
+  return worker;
+}
+
+WorkerProcess::WorkerProcess(pid_t pid, Descriptor control, std::filesystem::path scratch)
+    : pid_(pid), control_(std::move(control), AwaitWorker), scratch_(std::move(scratch)) {}
+
+WorkerProcess::~WorkerProcess() {
+  kill(-pid_, SIGKILL);
+  waitpid(pid_, nullptr, 0);
+  RemoveScratchFolder(scratch_);
+}
+
+absl::Status WorkerProcess::Ask(const google::protobuf::MessageLite& request,
+                                google::protobuf::MessageLite& reply, std::span<const int> fds) {
+  absl::Status status = control_.Send(request, fds);
+  for (wire::JobEnded ignored; status.ok() && unread_replies_ > 0; --unread_replies_)
+    status = control_.Receive(ignored);
+  if (status.ok()) status = control_.Receive(reply);
+  if (status.ok()) return status;
+  return absl::UnavailableError(absl::StrCat("a worker failed: ", status.message()));
+}
+
+absl::Status WorkerProcess::StartChild(const wire::StartJob& start, std::span<const int> fds) {
+  wire::JobStarted started;
+  wire::WorkerRequest request;
+  *request.mutable_start() = start;
+  return Ask(request, started, fds);
+}
+
+absl::StatusOr<wire::JobEnded> WorkerProcess::EndChild(bool reused) {
+  wire::JobEnded ended;
+  RETURN_IF_ERROR(Ask(EndRequest(reused), ended));
+  return ended;
+}
+
+void WorkerProcess::DismissChild(bool reused) {
+  // If the worker is gone, the next request finds out.
+  if (control_.Send(EndRequest(reused)).ok()) ++unread_replies_;
+}
+
+bool WorkerProcess::IsAlive() const {
+  siginfo_t exited{};
+  return waitid(P_PID, pid_, &exited, WEXITED | WNOHANG | WNOWAIT) == 0 && exited.si_pid == 0;
+}
+
+}  // namespace census

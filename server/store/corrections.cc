@@ -1,0 +1,143 @@
+#include "server/store/corrections.h"
+
+#include <absl/strings/str_cat.h>
+#include <google/protobuf/util/message_differencer.h>
+
+#include "server/store/rerun.h"
+#include "server/store/rows.h"
+
+namespace census {
+namespace {
+
+using google::protobuf::util::MessageDifferencer;
+
+void Save(Transaction& sql, const v1::Correction& correction) {
+  sql.Execute("UPDATE corrections SET member = ?, state = ?, correction = ? WHERE id = ?",
+              correction.member_id(), correction.state(), correction, correction.id());
+}
+
+bool SaysTheSame(const v1::Correction& a, const v1::Correction& b) {
+  return a.census() == b.census() && a.text() == b.text() && a.reporter() == b.reporter() &&
+         MessageDifferencer::Equals(a.proposal(), b.proposal());
+}
+
+void AttachMember(Transaction& sql, const std::string& member_id, v1::Correction& correction) {
+  const std::string census = RequireMember(sql, member_id).member().census();
+  if (!correction.census().empty() && correction.census() != census) {
+    Abort(absl::InvalidArgumentError(absl::StrCat("the member ", member_id, " is in the census ",
+                                                  census, ", not in ", correction.census())));
+  }
+  correction.set_census(census);
+  correction.set_member_id(member_id);
+}
+
+}  // namespace
+
+absl::StatusOr<v1::Correction> Corrections::Create(const v1::CreateCorrectionRequest& request) {
+  return database_.Write([&](Transaction& sql) {
+    const v1::Correction& given = request.correction();
+    v1::Correction correction;
+    if (!given.census().empty())
+      correction.set_census(ResolveCensus(sql, given.census(), "").name());
+    if (!given.member_id().empty()) AttachMember(sql, given.member_id(), correction);
+    correction.set_text(given.text());
+    correction.set_reporter(given.reporter());
+    if (given.proposal().kind_case() != v1::Remedy::KIND_NOT_SET)
+      *correction.mutable_proposal() = given.proposal();
+
+    if (auto earlier = sql.Find<v1::Correction>(
+            "SELECT correction FROM corrections WHERE request_id = ? AND request_id != ''",
+            request.request_id())) {
+      if (SaysTheSame(*earlier, correction)) return *std::move(earlier);
+      Abort(absl::AlreadyExistsError(absl::StrCat("the request id '", request.request_id(),
+                                                  "' was used for a different report")));
+    }
+    correction.set_state(v1::CORRECTION_STATE_OPEN);
+    *correction.mutable_create_time() = Now();
+    correction.set_id(absl::StrCat(
+        sql.Integer("INSERT INTO corrections VALUES (NULL, ?, '', 0, x'') RETURNING id",
+                    request.request_id())));
+    Save(sql, correction);
+    return correction;
+  });
+}
+
+absl::StatusOr<v1::Correction> Corrections::Decide(const v1::DecideCorrectionRequest& request) {
+  return database_.Write([&](Transaction& sql) {
+    auto found =
+        sql.Find<v1::Correction>("SELECT correction FROM corrections WHERE id = ?", request.id());
+    if (!found)
+      Abort(absl::NotFoundError(absl::StrCat("there is no correction '", request.id(), "'")));
+    v1::Correction correction = *std::move(found);
+
+    v1::Decision decision;
+    decision.set_reason(request.reason());
+    const v1::Remedy& remedy = request.has_remedy() ? request.remedy() : correction.proposal();
+    const bool acts = request.state() == v1::CORRECTION_STATE_ACCEPTED &&
+                      remedy.kind_case() != v1::Remedy::KIND_NOT_SET;
+    if (acts) *decision.mutable_remedy() = remedy;
+    if (correction.state() != v1::CORRECTION_STATE_OPEN) {
+      const v1::Decision& earlier = correction.decision();
+      if (correction.state() == request.state() && earlier.reason() == decision.reason() &&
+          MessageDifferencer::Equals(earlier.remedy(), decision.remedy())) {
+        return correction;
+      }
+      Abort(absl::FailedPreconditionError(
+          absl::StrCat("correction ", correction.id(),
+                       " has been decided, and decisions are final. File another report")));
+    }
+
+    if (correction.member_id().empty() && !request.member_id().empty())
+      AttachMember(sql, request.member_id(), correction);
+    if (!request.member_id().empty() && request.member_id() != correction.member_id()) {
+      Abort(absl::InvalidArgumentError(absl::StrCat(
+          "correction ", correction.id(), " is about the member ", correction.member_id())));
+    }
+    if (acts) Apply(sql, correction.member_id(), decision);
+    *decision.mutable_time() = Now();
+    correction.set_state(request.state());
+    *correction.mutable_decision() = std::move(decision);
+    Save(sql, correction);
+    return correction;
+  });
+}
+
+void Corrections::Apply(Transaction& sql, const std::string& member_id, v1::Decision& decision) {
+  if (member_id.empty())
+    Abort(absl::InvalidArgumentError("the report names no member, so say which one to change"));
+  const v1::Remedy& remedy = decision.remedy();
+  if (remedy.has_withdrawal()) membership_.Withdraw(sql, member_id);
+  if (remedy.has_paper_change()) Membership::ChangePaper(sql, member_id, remedy.paper_change());
+  if (!remedy.has_rerun()) return;
+
+  std::vector<v1::SubmitRequest> reruns;
+  for (Rows rows =
+           sql.Query("SELECT job, source FROM sources WHERE member = ? AND present = 1", member_id);
+       rows.Next();) {
+    reruns.push_back(
+        RerunOf(rows.Parse<wire::Job>(0), rows.Parse<v1::Source>(1), remedy.rerun().arguments()));
+  }
+  if (reruns.empty()) {
+    Abort(absl::FailedPreconditionError(absl::StrCat(
+        "the member ", member_id, " has been superseded, so there is nothing to rerun")));
+  }
+  for (const v1::SubmitRequest& rerun : reruns)
+    decision.add_submission_ids(submissions_.Create(sql, rerun).id());
+}
+
+absl::StatusOr<std::vector<v1::Correction>> Corrections::List(
+    const v1::ListCorrectionsRequest& query, const std::string& before_id, int limit) {
+  return database_.Read([&](Transaction& sql) {
+    std::vector<v1::Correction> corrections;
+    for (Rows rows =
+             sql.Query("SELECT correction FROM corrections WHERE (?1 = '' OR id < ?1) "
+                       "AND ?2 IN (0, state) AND ?3 IN ('', member) ORDER BY id DESC LIMIT ?4",
+                       before_id, query.state(), query.member_id(), limit);
+         rows.Next();) {
+      corrections.push_back(rows.Parse<v1::Correction>(0));
+    }
+    return corrections;
+  });
+}
+
+}  // namespace census

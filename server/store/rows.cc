@@ -1,0 +1,84 @@
+#include "server/store/rows.h"
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <absl/time/clock.h>
+#include <google/protobuf/util/time_util.h>
+
+#include "server/store/papers.h"
+
+namespace census {
+
+using google::protobuf::util::TimeUtil;
+
+google::protobuf::Timestamp Now() {
+  return TimeUtil::MicrosecondsToTimestamp(absl::ToUnixMicros(absl::Now()));
+}
+
+absl::Status NoSuchMember(const std::string& id) {
+  return absl::NotFoundError(absl::StrCat("there is no member '", id, "'"));
+}
+
+std::optional<wire::Result> FindMember(Transaction& sql, const std::string& id) {
+  return sql.Find<wire::Result>("SELECT result FROM members WHERE id = ?", id);
+}
+
+wire::Result RequireMember(Transaction& sql, const std::string& id) {
+  std::optional<wire::Result> result = FindMember(sql, id);
+  if (!result) Abort(NoSuchMember(id));
+  return *std::move(result);
+}
+
+wire::Result WithSources(Transaction& sql, wire::Result result) {
+  auto& sources = *result.mutable_member()->mutable_sources();
+  for (Rows rows = sql.Query("SELECT source FROM sources WHERE member = ? AND present = 1",
+                             result.member().id());
+       rows.Next();) {
+    v1::Source& source = *sources.Add() = rows.Parse<v1::Source>(0);
+    if (source.has_paper()) Papers::AddTitle(sql, *source.mutable_paper());
+  }
+  std::ranges::sort(sources, {}, [](const v1::Source& source) {
+    return std::tie(source.repository(), source.path(), source.ref());
+  });
+  return result;
+}
+
+std::vector<wire::Result> ReadMembers(Transaction& sql, Rows rows) {
+  std::vector<wire::Result> members;
+  while (rows.Next()) members.push_back(WithSources(sql, rows.Parse<wire::Result>(0)));
+  return members;
+}
+
+v1::CensusEntry CensusEntryAt(const Rows& rows) {
+  v1::CensusEntry entry;
+  entry.set_name(rows.Text(0));
+  entry.set_battery(rows.Text(1));
+  *entry.mutable_update_time() = TimeUtil::MicrosecondsToTimestamp(rows.Integer(2));
+  return entry;
+}
+
+v1::CensusEntry ResolveCensus(Transaction& sql, const std::string& name,
+                              const std::string& battery) {
+  std::vector<v1::CensusEntry> entries;
+  std::set<std::string> spellings;
+  for (Rows rows = sql.Query("SELECT name, battery, update_time FROM censuses "
+                             "WHERE lower(name) = lower(?1) AND ?2 IN ('', battery) "
+                             "ORDER BY update_time DESC",
+                             name, battery);
+       rows.Next();) {
+    const v1::CensusEntry& entry = entries.emplace_back(CensusEntryAt(rows));
+    if (entry.name() == name) return entry;
+    spellings.insert(entry.name());
+  }
+  if (spellings.size() == 1) return entries.front();
+  std::string message = absl::StrCat("there is no census named '", name, "'");
+  if (!battery.empty()) absl::StrAppend(&message, " under the battery ", battery);
+  if (!spellings.empty()) absl::StrAppend(&message, ". Try ", absl::StrJoin(spellings, " or "));
+  Abort(absl::NotFoundError(message));
+}
+
+}  // namespace census

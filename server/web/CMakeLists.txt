@@ -1,0 +1,14 @@
+find_package(httplib CONFIG REQUIRED)
+find_package(inja CONFIG REQUIRED)
+
+add_library(census_web STATIC
+  assets.cc census_page.cc http_server.cc report_form.cc site.cc templates.cc view.cc)
+target_link_libraries(census_web
+  PUBLIC census_api PRIVATE census_wording httplib::httplib pantor::inja)
+embed_text(census_web
+  static/census.css static/census.js
+  templates/census.html templates/correction.html templates/corrections.html templates/diff.html
+  templates/error.html templates/index.html templates/layout.html templates/member.html
+  templates/member_card.html templates/members.html templates/report.html)
+target_precompile_headers(census_web PRIVATE ${common_headers} <nlohmann/json.hpp>)
+optimise_lightly(http_server.cc templates.cc)

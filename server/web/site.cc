@@ -1,0 +1,259 @@
+#include "server/web/site.h"
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
+
+#include "server/core/clusters.h"
+#include "server/core/papers.h"
+#include "server/core/status_macros.h"
+#include "server/web/assets.h"
+#include "server/web/census_page.h"
+#include "server/web/report_form.h"
+#include "server/web/templates.h"
+#include "utf8_validity.h"
+#include "wording/phrases.h"
+
+namespace census {
+namespace {
+
+constexpr const char* kJson = "application/json";
+
+int HttpStatusOf(const absl::Status& status) {
+  switch (status.code()) {
+    case absl::StatusCode::kInvalidArgument:
+      return 400;
+    case absl::StatusCode::kPermissionDenied:
+      return 403;
+    case absl::StatusCode::kNotFound:
+      return 404;
+    case absl::StatusCode::kAlreadyExists:
+    case absl::StatusCode::kFailedPrecondition:
+      return 409;
+    case absl::StatusCode::kResourceExhausted:
+      return 429;
+    case absl::StatusCode::kUnavailable:
+      return 503;
+    default:
+      return 500;
+  }
+}
+
+absl::StatusOr<WebResponse> Page(const std::string& name, const Json& data,
+                                 WebResponse response = {}) {
+  ASSIGN_OR_RETURN(response.body, Render(name, data));
+  return response;
+}
+
+WebResponse ErrorPage(const WebRequest& request, const absl::Status& status) {
+  const Json data = {{"status", HttpStatusOf(status)}, {"message", status.message()}};
+  if (request.path.ends_with(".json")) {
+    return {.status = HttpStatusOf(status),
+            .type = kJson,
+            .body = data.dump(-1, ' ', false, Json::error_handler_t::replace)};
+  }
+  return {.status = HttpStatusOf(status),
+          .body = Render("error", data).value_or("The server failed.")};
+}
+
+// Protobuf takes no other text.
+bool IsUtf8(const WebRequest& request) {
+  return utf8_range::IsStructurallyValid(request.path) &&
+         std::ranges::all_of(request.parameters, [](const auto& entry) {
+           return utf8_range::IsStructurallyValid(entry.second);
+         });
+}
+
+Json ActivityOf(const Metrics::Levels& levels, int jobs_in_last_minute) {
+  size_t waiting = levels.waiting_fits;
+  for (const auto& [_, depth] : levels.waiting_by_bucket) waiting += depth;
+  return {{"jobs_in_last_minute", jobs_in_last_minute},
+          {"waiting_jobs", waiting},
+          {"waiting_submissions", levels.waiting_scans},
+          {"busy_workers", levels.busy_workers},
+          {"workers", levels.workers}};
+}
+
+}  // namespace
+
+WebResponse Site::Respond(const WebRequest& request) {
+  Reply reply =
+      IsUtf8(request) ? Route(request) : absl::InvalidArgumentError("the request is not UTF-8");
+  WebResponse response = reply.ok() ? *std::move(reply) : ErrorPage(request, reply.status());
+  response.headers.insert({{"Content-Security-Policy",
+                            "default-src 'self'; img-src data:; base-uri 'none'; form-action "
+                            "'self'; frame-ancestors 'none'"},
+                           {"X-Content-Type-Options", "nosniff"},
+                           {"Referrer-Policy", "same-origin"},
+                           {"Cache-Control", "no-cache"}});
+  return response;
+}
+
+Site::Reply Site::Route(const WebRequest& request) {
+  std::string_view path = request.path;
+  if (path == "/corrections/new") return Report(request);
+  if (path == "/") return Index(request);
+  if (path == "/activity.json") return Activity();
+  if (path == "/metrics") return Scrape();
+  if (path == "/diff") return Diff(request);
+  if (path == "/corrections") return Corrections(request);
+  if (path == "/robots.txt")
+    return WebResponse{.type = "text/plain", .body = "User-agent: *\nDisallow: /diff\n"};
+  if (absl::ConsumePrefix(&path, "/census/")) return Census(request, std::string(path));
+  if (absl::ConsumePrefix(&path, "/member/")) return Member(std::string(path));
+  if (absl::ConsumePrefix(&path, "/paper/")) return Members(request, std::string(path), "");
+  if (absl::ConsumePrefix(&path, "/repository/")) return Members(request, "", std::string(path));
+  if (path.starts_with("/static/") && Assets().contains(path.substr(1))) {
+    return WebResponse{.type = path.ends_with(".css") ? "text/css" : "text/javascript",
+                       .body = std::string(Assets().at(path.substr(1)))};
+  }
+  return absl::NotFoundError("there is no such page");
+}
+
+Site::Reply Site::Index(const WebRequest& request) {
+  v1::ListCensusesRequest query;
+  query.set_query(absl::StripAsciiWhitespace(request.Parameter("q")));
+  query.set_page_token(request.Parameter("after"));
+  v1::ListCensusesResponse list;
+  RETURN_IF_ERROR(handlers_.Handle(query, list));
+  Json data = View(list);
+  data["query"] = query.query();
+  data["activity"] = ActivityOf(scheduler_.Levels(), metrics_.JobsInLastMinute());
+  return Page("index", data);
+}
+
+Site::Reply Site::Activity() {
+  return WebResponse{.type = kJson,
+                     .body = ActivityOf(scheduler_.Levels(), metrics_.JobsInLastMinute()).dump()};
+}
+
+Site::Reply Site::Scrape() {
+  Metrics::Levels levels = scheduler_.Levels();
+  ASSIGN_OR_RETURN(const Censuses::Totals totals, store_.censuses().Count());
+  levels.members = totals.members;
+  levels.clusters = totals.clusters;
+  levels.families = totals.families;
+  return WebResponse{.type = "text/plain; version=0.0.4; charset=utf-8",
+                     .body = metrics_.Render(levels)};
+}
+
+Site::Reply Site::Census(const WebRequest& request, const std::string& name) {
+  v1::GetCensusRequest query;
+  query.set_battery(request.Parameter("battery"));
+  v1::GetCensusResponse found;
+  if (name.ends_with(".json")) {
+    query.set_name(absl::StripSuffix(name, ".json"));
+    const absl::Status status = handlers_.Handle(query, found);
+    if (status.ok()) return WebResponse{.type = kJson, .body = JsonText(found.census())};
+    // A census's own name may end like that.
+    query.set_name(name);
+    if (!handlers_.Handle(query, found).ok()) return status;
+  } else {
+    query.set_name(name);
+    RETURN_IF_ERROR(handlers_.Handle(query, found));
+  }
+  int page = 1;
+  if (request.parameters.contains("page") && !absl::SimpleAtoi(request.Parameter("page"), &page)) {
+    return absl::InvalidArgumentError("the page must be a number");
+  }
+  ASSIGN_OR_RETURN(const Json data, CensusPage(found.census(), page, store_.censuses()));
+  return Page("census", data);
+}
+
+Site::Reply Site::Member(const std::string& id) {
+  v1::GetMemberRequest query;
+  query.set_id(id);
+  v1::GetMemberResponse found;
+  RETURN_IF_ERROR(handlers_.Handle(query, found));
+  v1::ListCorrectionsRequest about;
+  about.set_member_id(id);
+  v1::ListCorrectionsResponse corrections;
+  RETURN_IF_ERROR(handlers_.Handle(about, corrections));
+
+  Json data = {{"member", View(found.member())},
+               {"corrections", View(corrections)["corrections"]},
+               {"lines", Json::array()}};
+  const std::string_view definition = absl::StripTrailingAsciiWhitespace(found.definition());
+  for (int number = found.definition_line();
+       const std::string_view line : absl::StrSplit(definition, '\n')) {
+    if (!definition.empty()) data["lines"].push_back({{"number", number++}, {"text", line}});
+  }
+  return Page("member", data);
+}
+
+Site::Reply Site::Members(const WebRequest& request, const std::string& paper_id,
+                          const std::string& repository) {
+  v1::ListMembersRequest query;
+  query.set_paper(paper_id);
+  query.set_repository(repository);
+  query.set_include_absent(true);
+  query.set_page_token(request.Parameter("after"));
+  v1::ListMembersResponse list;
+  RETURN_IF_ERROR(handlers_.Handle(query, list));
+  ASSIGN_OR_RETURN(v1::Paper paper, store_.papers().Get(paper_id));
+  if (list.members().empty() && paper.title().empty()) {
+    return absl::NotFoundError(absl::StrCat("there is nothing from '", paper_id, repository, "'"));
+  }
+  // Other papers and repositories may hold the same code.
+  const auto is_foreign = [&](const v1::Source& source) {
+    return paper_id.empty() ? source.repository() != repository
+                            : PaperKey(source.paper().id()) != PaperKey(paper_id);
+  };
+  for (v1::Member& member : *list.mutable_members()) {
+    auto& sources = *member.mutable_sources();
+    sources.erase(std::remove_if(sources.begin(), sources.end(), is_foreign), sources.end());
+    for (const v1::Source& source : member.sources()) {
+      if (paper.title().empty() && !paper_id.empty()) paper = source.paper();
+    }
+  }
+  Json data = View(list);
+  data["paper"] = paper_id.empty() ? Json() : View(paper);
+  data["repository"] = repository;
+  data["caveat"] = kCaveat;
+  return Page("members", data);
+}
+
+Site::Reply Site::Diff(const WebRequest& request) {
+  v1::DiffRequest query;
+  query.mutable_a()->set_member_id(absl::StripAsciiWhitespace(request.Parameter("a")));
+  query.mutable_b()->set_member_id(absl::StripAsciiWhitespace(request.Parameter("b")));
+  v1::DiffResponse answer;
+  RETURN_IF_ERROR(handlers_.Handle(query, answer, request.interrupted));
+  return Page("diff", View(answer));
+}
+
+Site::Reply Site::Corrections(const WebRequest& request) {
+  v1::ListCorrectionsRequest query;
+  query.set_page_token(request.Parameter("after"));
+  v1::ListCorrectionsResponse list;
+  RETURN_IF_ERROR(handlers_.Handle(query, list));
+  return Page("corrections", View(list));
+}
+
+Site::Reply Site::Report(const WebRequest& request) {
+  if (request.is_post) RETURN_IF_ERROR(CheckPost(request));
+  v1::GetMemberRequest query;
+  query.set_id(request.Parameter("member"));
+  v1::GetMemberResponse found;
+  if (!query.id().empty()) RETURN_IF_ERROR(handlers_.Handle(query, found));
+
+  WebResponse response;
+  Json data = FormFields(request, found.member(), response);
+  data["member"] = found.has_member() ? View(found.member()) : Json();
+  data["census"] = found.has_member() ? found.member().census() : request.Parameter("census");
+  data["problem"] = nullptr;
+  if (request.is_post) {
+    v1::CreateCorrectionResponse created;
+    const absl::Status status = handlers_.Handle(ReadForm(request, found.member()), created);
+    if (status.ok())
+      return WebResponse{.status = 303,
+                         .headers = {{"Location", "/corrections#c" + created.correction().id()}}};
+    // The form comes back with all that was entered.
+    response.status = HttpStatusOf(status);
+    data["problem"] = status.message();
+  }
+  return Page("report", data, std::move(response));
+}
+
+}  // namespace census

@@ -1,0 +1,108 @@
+#include "server/web/view.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+
+#include "census/v1/correction.pb.h"
+#include "wording/phrases.h"
+#include "wording/words.h"
+
+namespace census {
+namespace {
+
+using google::protobuf::DynamicCastMessage;
+using google::protobuf::FieldDescriptor;
+using google::protobuf::Message;
+
+Json Text(std::string text) { return text.empty() ? Json() : Json(std::move(text)); }
+
+Json EnumView(const google::protobuf::EnumValueDescriptor& value) {
+  // Every enum starts with PREFIX_UNSPECIFIED.
+  const std::string_view first = value.type()->value(0)->name();
+  return value.number() == 0 ? Json()
+                             : Json(Spoken(value.name(), first.substr(0, first.rfind('_') + 1)));
+}
+
+// Of a repeated field, the item at `index`.
+Json FieldView(const Message& message, const FieldDescriptor* field, int index) {
+  const google::protobuf::Reflection& read = *message.GetReflection();
+  const bool single = !field->is_repeated();
+  switch (field->cpp_type()) {
+    case FieldDescriptor::CPPTYPE_STRING:
+      return Text(single ? read.GetString(message, field)
+                         : read.GetRepeatedString(message, field, index));
+    case FieldDescriptor::CPPTYPE_INT32:
+      return single ? read.GetInt32(message, field) : read.GetRepeatedInt32(message, field, index);
+    case FieldDescriptor::CPPTYPE_DOUBLE:
+      return absl::StrCat(single ? read.GetDouble(message, field)
+                                 : read.GetRepeatedDouble(message, field, index));
+    case FieldDescriptor::CPPTYPE_BOOL:
+      return single ? read.GetBool(message, field) : read.GetRepeatedBool(message, field, index);
+    case FieldDescriptor::CPPTYPE_ENUM:
+      return EnumView(
+          *(single ? read.GetEnum(message, field) : read.GetRepeatedEnum(message, field, index)));
+    case FieldDescriptor::CPPTYPE_MESSAGE:
+      if (!single) return View(read.GetRepeatedMessage(message, field, index));
+      return read.HasField(message, field) ? View(read.GetMessage(message, field)) : Json();
+    default:
+      return {};
+  }
+}
+
+void AddPhrases(const Message& message, Json& view) {
+  if (const auto* arguments = DynamicCastMessage<v1::Arguments>(&message)) {
+    view["init_text"] = Text(Signature(arguments->init()));
+    view["call_text"] = Text(Signature(arguments->call()));
+  } else if (const auto* source = DynamicCastMessage<v1::Source>(&message)) {
+    view["place"] = PlaceOf(*source);
+  } else if (const auto* member = DynamicCastMessage<v1::Member>(&message)) {
+    view["short_sha"] = member->code_sha().substr(0, 8);
+  } else if (const auto* location = DynamicCastMessage<v1::Location>(&message)) {
+    view["place"] = Text(Place(location->path(), location->line()));
+  } else if (const auto* failure = DynamicCastMessage<v1::Failure>(&message)) {
+    view["cause"] = Cause(*failure);
+  } else if (const auto* profile = DynamicCastMessage<v1::Profile>(&message)) {
+    view["text"] = ProfileText(*profile);
+  } else if (const auto* output = DynamicCastMessage<v1::Output>(&message)) {
+    view["values_text"] = ValuesText(output->values(), output->shape());
+    view["shape_text"] = ShapeText(output->shape());
+  } else if (const auto* difference = DynamicCastMessage<v1::Difference>(&message)) {
+    view["text"] = DifferenceText(*difference);
+  } else if (const auto* remedy = DynamicCastMessage<v1::Remedy>(&message)) {
+    view["text"] = RemedyText(*remedy);
+  }
+}
+
+}  // namespace
+
+Json View(const Message& message) {
+  if (const auto* time = DynamicCastMessage<google::protobuf::Timestamp>(&message))
+    return Date(*time);
+  Json view = Json::object();
+  const google::protobuf::Descriptor& type = *message.GetDescriptor();
+  for (int i = 0; i < type.field_count(); ++i) {
+    const FieldDescriptor* field = type.field(i);
+    Json& value = view[field->name()] =
+        field->is_repeated() ? Json::array() : FieldView(message, field, 0);
+    const int items = field->is_repeated() ? message.GetReflection()->FieldSize(message, field) : 0;
+    for (int item = 0; item < items; ++item) value.push_back(FieldView(message, field, item));
+  }
+  AddPhrases(message, view);
+  return view;
+}
+
+std::string UrlEncode(std::string_view text) {
+  std::string encoded;
+  for (const char c : text) {
+    if (absl::ascii_isalnum(c) || c == '-' || c == '_' || c == '.') {
+      encoded += c;
+    } else {
+      absl::StrAppendFormat(&encoded, "%%%02X", static_cast<unsigned char>(c));
+    }
+  }
+  return encoded;
+}
+
+}  // namespace census

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <absl/status/status.h>
+
+namespace census {
+
+// Scans, fits and runs some code of our own in this process. What torch, the loader and the dynamic
+// linker set up on first use is then inherited by every child, instead of being paid for by each.
+absl::Status Rehearse();
+
+}  // namespace census

@@ -1,0 +1,241 @@
+"""census check, as a project would use it."""
+
+import json
+import os
+import tomllib
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+import torch
+
+import archives
+from attention import FUSED, PACKED, changed
+from harness import census, layer, write
+from project import CULPRIT, WRONG_SCALE, commit
+
+ENTRY = '[[implementation]]\nsymbol = "Layer"\npath = "model.py"\n'
+NORM = layer(
+    "return x * self.weight / (x.square().mean(-1, keepdim=True) + self.eps).sqrt()",
+    "self.eps, self.weight = eps, nn.Parameter(torch.ones(dim))",
+    parameters="dim=512, eps=1e-6",
+)
+
+
+@pytest.fixture
+def lock(server, tmp_path):
+    """Locks the files, and returns a function that changes some and gives the check's problems."""
+
+    def locked(files, config=ENTRY):
+        write(tmp_path, files | {"census.toml": config})
+        server.client("check", "--update")
+
+        def problems_after(changes, status=1):
+            write(tmp_path, changes)
+            report = json.loads(server.client("check", "--format=json", status=status).stdout)
+            assert report["passed"] == (status == 0)
+            return {
+                problem["kind"].removeprefix("PROBLEM_KIND_"): problem
+                for result in report["results"]
+                for problem in result["problems"]
+            }
+
+        return problems_after
+
+    return locked
+
+
+def test_a_projects_life(tmp_path):
+    commit(tmp_path, {"net/model.py": PACKED})
+    census("init", ".", "--name", "Layer")
+    assert "census check --update" in census("check", status=2).stderr
+    census("check", "--update")
+    locked = commit(tmp_path, {})
+    text = Path("census.lock").read_text()
+
+    refactored = changed(
+        PACKED, "scores = q @ k.mT", "scores = torch.einsum('bhid,bhjd->bhij', q, k)"
+    )
+    commit(tmp_path, {"net/model.py": refactored.replace("qkv", "projections")})
+    other_cpu = os.environ | {"ATEN_CPU_CAPABILITY": "default"}
+    assert "passed: 1 implementation" in census("check", env=other_cpu).stdout
+
+    commit(tmp_path, {"net/model.py": WRONG_SCALE})
+    flags = ["--junit", "out/junit.xml", "--summary", "summary.md", "--annotations"]
+    failed = census("check", "--base", locked, *flags, status=1)
+    assert f"net/model.py:{CULPRIT}: Its output changed" in failed.stdout
+    assert "On unit it moved by about" in failed.stdout and "\x1b" not in failed.stdout
+    assert (
+        f"A, before: div at net/model.py:{CULPRIT}: scores = scores / math.sqrt(q" in failed.stdout
+    )
+    assert failed.stderr.startswith(f"::error file=net/model.py,line={CULPRIT},title=")
+    assert failed.stderr.count("\n") == 1
+    [case] = ElementTree.parse("out/junit.xml").iter("testcase")
+    assert case.get("line") == str(CULPRIT) and "math.sqrt(x.size(-1))" in case.find("failure").text
+    assert Path("summary.md").read_text().startswith("# Census check failed: 1 of 1")
+    assert Path("census.lock").read_text() == text
+
+    census("check", "--update")
+    assert Path("census.lock").read_text() != text
+    census("check")
+
+
+def test_the_lock_holds_float64_values_and_defaults_and_stays_put(lock, server, tmp_path):
+    lock({"model.py": NORM})
+    before = Path("census.lock").read_text()
+    [entry] = tomllib.loads(before)["implementation"]
+    assert entry["defaults"] == {"init": {"dim": "512", "eps": "1e-06"}}
+    assert entry["probes"]["unit"]["tolerance"] == 1e-9
+    assert list(entry["probes"]) == sorted(entry["probes"])
+
+    write(tmp_path, {"model.py": changed(NORM, "x.square()", "(x * x)")})
+    server.client("check", "--update")
+    changes = set(Path("census.lock").read_text().splitlines()) - set(before.splitlines())
+    assert [line.split()[0] for line in changes] == ["code_sha"]
+
+
+def test_the_first_lock_format_still_checks(server, tmp_path):
+    kept = Path(__file__).with_name("data") / "version1.lock"
+    write(tmp_path, {"model.py": NORM, "census.toml": ENTRY, "census.lock": kept.read_text()})
+    server.client("check")
+
+
+def test_the_server_has_the_old_code(lock):
+    problem = lock({"model.py": PACKED})({"model.py": WRONG_SCALE})["OUTPUT_CHANGED"]
+    assert (problem["location"]["line"], problem["diff"]["verdict"]) == (
+        CULPRIT,
+        "VERDICT_DIFFERENT",
+    )
+
+
+def test_a_change_on_one_probe_alone_fails(lock, server, tmp_path):
+    write(tmp_path, {"model.py": PACKED})
+    census("init", ".", "--name=Layer")
+    problems_after = lock({}, Path("census.toml").read_text())
+    for old, new, probe in [
+        ("math.sqrt(q.size(-1))", "self.heads", "width_21"),
+        ("~mask", "mask", "mask"),
+        ("self.out(merged)", "self.out(merged)[:, :32]", "long"),
+    ]:
+        message = problems_after({"model.py": changed(PACKED, old, new)})["OUTPUT_CHANGED"][
+            "message"
+        ]
+        assert probe in message and "unit" not in message
+
+
+def test_a_default_fails_also_where_the_fit_overrides_it(lock):
+    problems_after = lock({"model.py": NORM})
+    [problem] = problems_after({"model.py": changed(NORM, "512", "768")}).values()
+    assert problem["message"] == "The default of dim was 512, and is 768."
+    assert "dim=512" in NORM.splitlines()[problem["location"]["line"] - 1]
+    problems_after({"model.py": changed(NORM, "eps=1e-6", "eps=0.000001, name='norm'")}, status=0)
+
+
+def test_a_new_finding_fails_though_the_output_is_the_same(lock):
+    problems = lock({"model.py": layer("return x * 2")})({"model.py": layer("return x.mul_(2)")})
+    assert (
+        list(problems) == ["NEW_FINDING"] and "mutates input" in problems["NEW_FINDING"]["message"]
+    )
+
+
+def test_code_that_stops_running_or_disappears_fails(lock, server):
+    problems_after = lock({"model.py": NORM})
+    broken = problems_after({"model.py": changed(NORM, "self.weight /", "self.w /")})
+    assert "AttributeError" in broken["NOT_COMPARED"]["message"]
+    before = Path("census.lock").read_text()
+    server.client("check", "--update", status=1)
+    assert Path("census.lock").read_text() == before
+    assert list(problems_after({"model.py": "class Layer(:"})) == ["NOT_COMPARED"]
+    assert list(problems_after({"model.py": NORM.replace("Layer", "Norm")})) == ["DISAPPEARED"]
+    Path("model.py").unlink()
+    assert list(problems_after({})) == ["DISAPPEARED"]
+
+
+def test_a_move_passes_and_an_entry_that_is_not_locked_fails(lock):
+    problems_after = lock({"model.py": NORM})
+    moved = ENTRY.replace("model.py", "norm.py")
+    problems_after({"norm.py": NORM, "census.toml": moved}, status=0)
+    assert list(problems_after({"model.py": NORM, "census.toml": moved + ENTRY})) == ["NOT_LOCKED"]
+
+
+def test_two_entries_of_one_class_are_locked_apart(lock):
+    source = layer(
+        "return x.tanh() if self.soft else x.relu()", "self.soft = soft", parameters="soft"
+    )
+    problems_after = lock(
+        {"model.py": source}, f"{ENTRY}init.soft = true\n{ENTRY}init.soft = false\n"
+    )
+    problems = problems_after({"model.py": changed(source, "relu", "abs")})
+    assert problems["OUTPUT_CHANGED"]["diff"]["difference"]["b"]["operation"] == "abs"
+    assert [
+        e.get("label") for e in tomllib.loads(Path("census.lock").read_text())["implementation"]
+    ] == [None, "2"]
+
+
+@pytest.mark.parametrize("save", [archives.scripted, lambda m: archives.exported(m, 2, 4, 8)])
+def test_saved_weights_count(lock, tmp_path_factory, save):
+    source = layer("return self.fc(x)[..., :4]", "self.fc = nn.Linear(dim, dim)")
+    module = archives.build(write(tmp_path_factory.mktemp("m"), {"m.py": source}) / "m.py", 8)
+    problems_after = lock({"model.pt": save(module)}, ENTRY.replace("model.py", "model.pt"))
+    problems_after({"model.pt": save(module)}, status=0)
+    # The first shows in the output. The second is in a row that the output leaves out.
+    for row in (0, 7):
+        with torch.no_grad():
+            module.fc.weight[row, 0] += 1e-3
+            problems = problems_after({"model.pt": save(module)})
+            module.fc.weight[row, 0] -= 1e-3
+        assert list(problems) == ["SAVED_WEIGHTS_CHANGED"]
+        assert ("saved_weights" in problems["SAVED_WEIGHTS_CHANGED"]["message"]) == (row == 0)
+
+
+def test_code_that_cannot_be_probed_is_still_checked(lock):
+    source = layer("assert x.element_size() == 4\nreturn x * 2")
+    assert list(lock({"model.py": source})({"model.py": changed(source, "* 2", "* 3")})) == [
+        "OUTPUT_CHANGED"
+    ]
+
+
+def test_a_tolerance_can_be_given(lock):
+    problems_after = lock({"model.py": layer("return x * 2")})
+    problems_after({"model.py": layer("return x * 2.000001")})
+    problems_after({"census.toml": ENTRY + "tolerance = 1e-4\n"}, status=0)
+
+
+@pytest.mark.parametrize("pin", ["multi-head self-attention", "twin.py:Layer"])
+def test_same_as_holds_through_an_update(lock, server, pin):
+    files = {"model.py": PACKED, "twin.py": changed(PACKED, "q @ k.mT", "torch.matmul(q, k.mT)")}
+    problems = lock(files, f'{ENTRY}same_as = "{pin}"\n')({"model.py": WRONG_SCALE})
+    assert problems["NOT_SAME_AS"]["location"]["line"] == CULPRIT
+    assert f"not the same as {pin}" in server.client("check", "--update", status=1).stdout
+
+
+@pytest.mark.parametrize(
+    ("files", "flags", "complaint"),
+    [
+        ({"census.toml": "version = 1\n"}, [], "nothing to check"),
+        (
+            {"census.toml": ENTRY + 'same_as = "RMSNorm 1e-6"\n'},
+            [],
+            "Did you mean 'RMSNorm (eps 1e-6)'",
+        ),
+        ({"census.toml": ENTRY + ENTRY.replace("Layer", "Layr")}, [], "Did you mean Layer"),
+        ({"census.toml": ENTRY.replace("model", "mode")}, ["--update"], "no file 'mode.py'"),
+        ({"census.lock": ""}, [], "'battery' is missing"),
+        (
+            {"census.lock": "version = 1\n<<<<<<< HEAD\n"},
+            [],
+            "census.lock:2: this file has an unresolved merge",
+        ),
+        ({"census.lock": "version = 2\n"}, ["--update"], "reads version = 1 only"),
+        ({"census.lock": 'battery = "old"\nimplementation = []\n'}, [], "from the battery old"),
+        ({}, ["--base", "nowhere"], "no commit 'nowhere'"),
+    ],
+)
+def test_bad_input_is_status_2(lock, server, tmp_path, files, flags, complaint):
+    lock({"model.py": FUSED})
+    write(tmp_path, files)
+    assert complaint in server.client("check", *flags, status=2).stderr
+
+
+def test_without_a_configuration_there_is_nothing_to_check():
+    assert "nothing to check" in census("check", status=2).stderr

@@ -1,0 +1,97 @@
+"""The commands of the GitHub Action and the GitLab job, run as their runners would."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+import yaml
+
+from attention import PACKED
+from harness import BIN, CHECKOUT, write
+from project import CULPRIT, WRONG_SCALE, commit
+
+TEMPLATES = CHECKOUT / "deploy/ci"
+
+
+@pytest.fixture
+def installed(tmp_path_factory):
+    """A repository of Census whose script runs the client that is built already."""
+    root = tmp_path_factory.mktemp("census")
+    shutil.copytree(TEMPLATES, root / "deploy/ci")
+    write(root, {"scripts/census": f'#!/bin/sh\nexec "{BIN}/census" "$@"\n'})
+    (root / "scripts/census").chmod(0o755)
+    commit(root, {})
+    return root
+
+
+@pytest.fixture
+def base(server, tmp_path):
+    """The project's locked commit. The next one has changed the scale."""
+    write(tmp_path, {"model.py": PACKED, "census.toml": '[[implementation]]\nsymbol = "Layer"\n'})
+    server.client("check", "--update")
+    locked = commit(tmp_path, {})
+    commit(tmp_path, {"model.py": WRONG_SCALE})
+    return locked
+
+
+def bash(script, variables):
+    command = ["bash", "-e", "-o", "pipefail", "-c", script]
+    return subprocess.run(
+        command, env=os.environ | variables, capture_output=True, text=True, check=False
+    )
+
+
+def culprit_in_junit():
+    [case] = ElementTree.parse("census-junit.xml").iter("testcase")
+    return case.get("file"), int(case.get("line"))
+
+
+def test_actionlint_accepts_the_workflow_and_its_use_of_the_action(installed):
+    workflow = (TEMPLATES / "github-workflow.yml").read_text()
+    local = workflow.replace("OWNER/census/deploy/ci@main", "./deploy/ci")
+    write(installed, {".github/workflows/a.yml": workflow, ".github/workflows/b.yml": local})
+    subprocess.run(["actionlint"], cwd=installed, check=True)
+    write(installed, {".github/workflows/b.yml": local.replace("server:", "sever:")})
+    assert subprocess.run(["actionlint"], cwd=installed, check=False).returncode == 1
+
+
+def test_the_action(installed, base, tmp_path, tmp_path_factory):
+    action = yaml.safe_load((TEMPLATES / "action.yml").read_text())
+    inputs = {name: given["default"] for name, given in action["inputs"].items()} | {"base": base}
+    outside = tmp_path_factory.mktemp("runner")
+    runner = {
+        "GITHUB_ACTION_PATH": f"{installed}/deploy/ci",
+        "GITHUB_WORKSPACE": str(tmp_path),
+        "GITHUB_REF_NAME": "7/merge",
+        "GITHUB_OUTPUT": f"{outside}/output",
+        "GITHUB_STEP_SUMMARY": f"{outside}/summary",
+    }
+    version, check = (step for step in action["runs"]["steps"] if "run" in step)
+    assert bash(version["run"], runner).returncode == 0
+    assert re.fullmatch(r"hash=\w{16}\n", (outside / "output").read_text())
+    variables = {
+        name: inputs[re.search(r"inputs\.(\w+)", text)[1]] for name, text in check["env"].items()
+    }
+    done = bash(check["run"], runner | variables)
+    assert done.returncode == 1 and f"::error file=model.py,line={CULPRIT}," in done.stderr
+    assert "Census check failed" in (outside / "summary").read_text()
+    assert culprit_in_junit() == ("model.py", CULPRIT)
+
+
+@pytest.mark.parametrize("knows_base", [True, False])
+def test_the_gitlab_job(installed, base, server, knows_base):
+    job = yaml.safe_load((TEMPLATES / "gitlab-ci.yml").read_text())["census"]
+    runner = {
+        "CENSUS_REPOSITORY": f"file://{installed}",
+        "CENSUS_SERVER": server.address,
+        "CI_COMMIT_REF_NAME": "main",
+        "CI_COMMIT_BEFORE_SHA": base if knows_base else "0" * 40,
+    }
+    done = bash("\n".join(job["script"]), job["variables"] | runner)
+    assert done.returncode == 1, done.stderr
+    assert Path(job["artifacts"]["reports"]["junit"]).exists()
+    assert culprit_in_junit() == ("model.py", CULPRIT)

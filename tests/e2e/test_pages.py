@@ -1,0 +1,277 @@
+"""The site, in a real browser."""
+
+import http.client
+import json
+import re
+from urllib.parse import quote, urlencode
+
+import pytest
+from census.v1 import service_pb2 as api
+from selenium.webdriver.common.by import By
+
+from browser import emulate, open_browser
+from harness import CHECKOUT, code, eventually, layer, members_of
+
+MARKUP = "<img src=x onerror=\"document.title='hit'\">'&"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with open_browser() as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def attention(server):
+    done = server.client(
+        "submit", CHECKOUT / "examples/attention", "--name=Attention", "--format=json"
+    )
+    return {member["sources"][0]["path"]: member for member in members_of(json.loads(done.stdout))}
+
+
+def fetch(server, path, form=None, headers=None):
+    connection = http.client.HTTPConnection(server.http)
+    posted = {"Content-Type": "application/x-www-form-urlencoded"} if form else {}
+    connection.request(
+        "POST" if form else "GET", path, form and urlencode(form), posted | (headers or {})
+    )
+    response = connection.getresponse()
+    response.text = response.read().decode()
+    connection.close()
+    return response
+
+
+def find(browser, selector):
+    return browser.find_element(By.CSS_SELECTOR, selector)
+
+
+def follow(browser, text):
+    browser.find_element(By.PARTIAL_LINK_TEXT, text).click()
+
+
+def test_from_the_index_to_a_decision(server, browser, attention):
+    server.one(layer("return x"))
+    browser.get(f"http://{server.http}/")
+    assert "Layer" in find(browser, "table").text
+    find(browser, "[name=q]").send_keys("atten\n")
+    find(browser, "[name=q][value=atten]")
+    assert "Layer" not in find(browser, "table").text
+
+    follow(browser, "Attention")
+    find(browser, "#bucket-1")
+    assert find(browser, ".lead").text.startswith("12 implementations, 11 outputs, 9 computations")
+    follow(browser, "attention/live_dropout.py")
+    assert "dropout" in find(browser, ".listing").text
+    assert find(browser, ".finding").text == "stochastic"
+    member_page = browser.current_url
+
+    follow(browser, "Report a problem")
+    find(browser, "textarea").send_keys("Its dropout\nis live.")
+    find(browser, "[value=withdraw]").click()
+    find(browser, "button").click()
+    filed = find(browser, ".correction:target")
+    assert "open" in filed.text and "Its dropout\nis live." in filed.text
+    assert "live_dropout" in fetch(server, "/census/Attention").text
+
+    number = filed.get_attribute("id").removeprefix("c")
+    server.client("corrections", "accept", number, "--reason", "Confirmed in the source")
+    browser.refresh()
+    assert re.search(
+        r"Accepted on [\d-]+: Confirmed in the source\nDone: withdraw",
+        find(browser, ".decision").text,
+    )
+    assert "live_dropout" not in fetch(server, "/census/Attention").text
+    browser.get(member_page)
+    assert "withdrawn" in find(browser, ".alert").text
+    assert browser.get_log("browser") == []
+
+
+def test_the_census_page_has_every_element(server, attention):
+    server.one(layer("raise KeyError('k')").replace("Layer", "Attention"), "Attention")
+    text = " ".join(re.sub(r"<[^>]+>", "", fetch(server, "/census/attention").text).split())
+    for pattern in [
+        r"from 3 papers and 1 repository .*\(census \d{4}-\d\d-\d\d, battery \w{12}\)",
+        r"1 more implementation did not run \(KeyError 1\)",
+        r"Bucket 1 of 4 arg 1: rank 3, kind float, dtype float32",
+        r"multi-head self-attention \w{12} 3 implementations, 2 outputs",
+        r"Cluster \w{12}: 2 implementations from 1 paper, (recorded values identical|largest diff)",
+        r"\[(\S+, ){8}…\] shape \[2, 4, 8\] · float32 · Tensor",
+        r"class \w{8} attention/separate.py:7 · Attention Is All You Need",
+        r"init d_model=8, n_heads=2 call x:3/float/float32; mask=None",
+        r"Not compared .* raised KeyError: &apos;k&apos; at model.py:10",
+        r"not equivalence.*JSON twin",
+    ]:
+        assert re.search(pattern, text), pattern
+
+
+def test_the_json_twin_is_what_the_client_prints(server, attention):
+    twin = fetch(server, "/census/ATTENTION.json")
+    assert twin.getheader("Content-Type") == "application/json"
+    assert json.loads(twin.text) == json.loads(
+        server.client("show", "Attention", "--format=json").stdout
+    )
+    for name in ("Norm", "NORM"):
+        server.one(layer("return x").replace("Layer", name), name)
+    assert json.loads(fetch(server, "/census/NORM.json").text)["name"] == "NORM"
+    unclear = fetch(server, "/census/norm")
+    assert unclear.status == 404 and "Try NORM or Norm" in unclear.text
+
+
+def test_the_picture_puts_near_families_together_and_leads_to_their_diff(server, browser):
+    bodies = ["F.gelu(x)", "x.cos()", "F.gelu(x, approximate='tanh')", "-x.flip(1)"]
+    server.examine(
+        {f"m{i}.py": code(f"def act(x):\n    return {body}") for i, body in enumerate(bodies)},
+        "act",
+    )
+    browser.get(f"http://{server.http}/census/act")
+    rows = browser.find_elements(By.CSS_SELECTOR, ".distances tr")[1:]
+    near = [i for i, row in enumerate(rows) if "shade-1" in row.get_attribute("innerHTML")]
+    assert near[1] - near[0] == 1 and all("GELU" in rows[i].text for i in near) and len(near) == 2
+    find(browser, ".distances .shade-1 a").click()
+    assert (
+        "gelu" in find(browser, ".culprit").text
+        and find(browser, "h1").text == "Verdict: different"
+    )
+
+
+def test_a_paper_shows_its_id_until_it_has_a_title(server, browser, tmp_path):
+    member = server.one(layer("return x + 9"), "Layer", "--paper=10.1/a?b")
+    browser.get(f"http://{server.http}/member/{member['id']}")
+    follow(browser, "10.1/a?b")
+    row = find(browser, "tr:last-child").text
+    assert find(browser, "h1").text == "10.1/a?b"
+    assert all(
+        fact in row
+        for fact in ("compared", "none found", member["family"], member["output"]["digest"])
+    )
+    (tmp_path / "t.csv").write_text("id,title\ndoi:10.1/A?B,A Title\n")
+    server.client("papers", "import", "t.csv", "--origin", "the publisher")
+    browser.refresh()
+    assert (
+        find(browser, "h1").text == "A Title" and "from the publisher" in find(browser, "main").text
+    )
+
+
+def test_the_index_keeps_its_figures_current(server, browser):
+    browser.get(f"http://{server.http}/")
+    submission = server.submit({"m.py": layer("while True:\n    pass")})
+    eventually(lambda: find(browser, "[data-live=busy_workers]").text == "1")
+    server.stub.CancelSubmission(api.CancelSubmissionRequest(id=submission))
+    eventually(lambda: find(browser, "[data-live=busy_workers]").text == "0")
+    server.one(layer("return x - 1"))
+    eventually(lambda: int(find(browser, "[data-live=jobs_in_last_minute]").text) > 0)
+
+
+def test_every_page_escapes_user_text_and_fits_a_phone_in_the_dark(server, browser, attention):
+    long = MARKUP + "w" * 150
+    config = f"[[implementation]]\nsymbol = 'Layer'\ncensus = {json.dumps(long)}\nlicence = {json.dumps(long)}\n"
+    files = {
+        f"{MARKUP}.py": layer(f"raise KeyError({long!r})"),
+        "ok.py": layer(f"return x * len({long!r})"),
+        "census.toml": config,
+    }
+    flags = [
+        "--repository",
+        long,
+        "--ref",
+        long,
+        "--paper",
+        long,
+        "--paper-title",
+        long,
+        "--format=json",
+    ]
+    done = server.client("submit", server.checkout(files), "--name=Layer", *flags)
+    a, b = (member["id"] for member in members_of(json.loads(done.stdout)))
+    filed = server.client(
+        "corrections",
+        "report",
+        "--member",
+        a,
+        "--text",
+        long,
+        "--reporter",
+        long,
+        "--paper",
+        long,
+        "--format=json",
+    )
+    server.client("corrections", "reject", json.loads(filed.stdout)["id"], "--reason", long)
+
+    name = quote(long, safe="")
+    with_text = [
+        f"/?q={name}",
+        f"/census/{name}",
+        f"/census/x{name}",
+        f"/paper/{name}",
+        f"/repository/{name}",
+        "/corrections",
+    ]
+    with_text += [
+        f"/member/{a}",
+        f"/member/{b}",
+        f"/diff?a={a}&b={b}",
+        f"/corrections/new?member={a}",
+    ]
+    emulate(browser, 360, "dark")
+    for path in [*with_text, "/census/Attention"]:
+        browser.get(f"http://{server.http}{path}")
+        assert (MARKUP in find(browser, "main").text) == (path in with_text), path
+        images, overflow, background, outside = browser.execute_script(
+            """const page = document.documentElement;
+            const urls = performance.getEntriesByType("resource").map(entry => entry.name);
+            return [document.images.length, page.scrollWidth - page.clientWidth,
+                    getComputedStyle(document.body).backgroundColor,
+                    urls.filter(url => !url.startsWith(location.origin))];"""
+        )
+        assert (images, overflow, outside) == (0, 0, []), path
+        assert max(map(int, re.findall(r"\d+", background))) < 50
+    emulate(browser, 1200, "light")
+    browser.get_log("browser")
+
+
+def test_only_this_site_can_post_the_form(server, attention):
+    page = fetch(server, "/corrections/new?census=Attention")
+    cookie = {"Cookie": page.getheader("Set-Cookie").split(";")[0]}
+    assert "SameSite=Strict" in page.getheader("Set-Cookie")
+    form = {
+        "census": "Attention",
+        "text": "ä" * 2000,
+        "token": re.search(r'name="token" value="(\w+)', page.text)[1],
+    }
+    before = server.client("corrections", "list").stdout
+    for fields, headers in [
+        (form, {}),
+        (form | {"token": ""}, {"Cookie": "census_form="}),
+        (form | {"token": "0" * 64}, cookie),
+        (form, cookie | {"Origin": "http://elsewhere.invalid"}),
+        (form, cookie | {"Sec-Fetch-Site": "same-site"}),
+    ]:
+        assert fetch(server, "/corrections/new", fields, headers).status == 403
+    refused = fetch(server, "/corrections/new", form | {"census": "Nothing"}, cookie)
+    assert refused.status == 404 and form["text"] in refused.text
+    assert fetch(server, "/corrections/new", form | {"text": b"\xff"}, cookie).status == 400
+    assert server.client("corrections", "list").stdout == before
+    assert (
+        fetch(server, "/corrections/new", form, cookie | {"Origin": f"http://{server.http}"}).status
+        == 303
+    )
+
+
+def test_the_form_proposes_only_the_arguments_that_were_changed(server, browser, attention):
+    browser.get(f"http://{server.http}/corrections/new?member={attention['separate.py']['id']}")
+    find(browser, "textarea").send_keys("More heads")
+    find(browser, "[value=rerun]").click()
+    find(browser, "[name='init.n_heads']").send_keys("\b4\n")
+    assert "Proposed: rerun it with init.n_heads = 4." in find(browser, ".correction:target").text
+
+
+def test_a_large_census_is_paged_without_a_gap(server):
+    files = {f"m{i}.py": f"class Big(:  # {i}" for i in range(203)} | {
+        "ok.py": code("def Big(x):\n    return x")
+    }
+    members = server.examine(files, "Big")
+    pages = [fetch(server, f"/census/Big?page={page}") for page in (1, 2, 3, 4)]
+    shown = [re.findall(r'class="sha" href="/member/(\w+)', page.text) for page in pages]
+    assert [len(ids) for ids in shown] == [100, 100, 4, 0] and pages[3].status == 404
+    assert {id for ids in shown for id in ids} == {member["id"] for member in members.values()}

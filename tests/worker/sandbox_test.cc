@@ -1,0 +1,99 @@
+#include "server/worker/sandbox.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <functional>
+#include <thread>
+
+#include "server/core/limits.h"
+#include "tests/unit/scratch_test.h"
+
+namespace census {
+namespace {
+
+constexpr size_t kMemory = 256 * limits::kMiB;
+
+class SandboxTest : public ScratchTest {
+ protected:
+  // Whether `action` succeeds in a confined child.
+  bool Allows(const std::function<bool()>& action) const {
+    const pid_t child = fork();
+    if (child == 0) {
+      if (!sandbox_.Enter({.scratch = scratch_, .mapped_bytes = kMemory}).ok()) _exit(2);
+      _exit(action() ? 0 : 1);
+    }
+    int status = 0;
+    waitpid(child, &status, 0);
+    EXPECT_TRUE(WIFEXITED(status) && WEXITSTATUS(status) < 2) << status;
+    return status == 0;
+  }
+
+  bool AllowsOpening(const std::filesystem::path& path, int flags) const {
+    return Allows([&] { return open(path.c_str(), flags, S_IRWXU) >= 0; });
+  }
+
+  bool AllowsMapping(size_t bytes) const {
+    return Allows([&] {
+      return mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0) !=
+             MAP_FAILED;
+    });
+  }
+
+  const std::filesystem::path package_ = Write("packages/module.py");
+  const std::filesystem::path secret_ = Write("store/census.db");
+  const std::filesystem::path scratch_ = Write("scratch/file").parent_path();
+  const Sandbox sandbox_ = Sandbox::Create({package_.parent_path()}).value();
+};
+
+TEST_F(SandboxTest, ReadsPackagesAndNothingElse) {
+  EXPECT_TRUE(AllowsOpening(package_, O_RDONLY));
+  EXPECT_FALSE(AllowsOpening(secret_, O_RDONLY));
+  EXPECT_FALSE(AllowsOpening("/proc/" + std::to_string(getpid()) + "/environ", O_RDONLY));
+}
+
+TEST_F(SandboxTest, WritesInScratchAndNowhereElse) {
+  EXPECT_TRUE(AllowsOpening(scratch_ / "new", O_CREAT | O_WRONLY));
+  EXPECT_FALSE(AllowsOpening(package_, O_WRONLY));
+  EXPECT_FALSE(AllowsOpening(folder_ / "new", O_CREAT | O_WRONLY));
+  EXPECT_FALSE(Allows([&] { return chmod(package_.c_str(), 0) == 0; }));
+  EXPECT_FALSE(Allows([&] { return truncate(package_.c_str(), 0) == 0; }));
+}
+
+TEST_F(SandboxTest, OpensNoSocket) {
+  EXPECT_FALSE(Allows([] { return socket(AF_INET, SOCK_STREAM, 0) >= 0; }));
+  EXPECT_FALSE(Allows([] { return socket(AF_INET, SOCK_DGRAM, 0) >= 0; }));
+  EXPECT_FALSE(Allows([] { return socket(AF_UNIX, SOCK_STREAM, 0) >= 0; }));
+}
+
+TEST_F(SandboxTest, StartsThreadsButNoProcesses) {
+  EXPECT_TRUE(Allows([] {
+    bool ran = false;
+    std::jthread([&] { ran = true; }).join();
+    return ran;
+  }));
+  EXPECT_FALSE(Allows([] { return fork() >= 0; }));
+}
+
+TEST_F(SandboxTest, SignalsOnlyItself) {
+  EXPECT_TRUE(Allows([] { return kill(getpid(), 0) == 0; }));
+  EXPECT_FALSE(Allows([] { return kill(getppid(), 0) == 0; }));
+}
+
+TEST_F(SandboxTest, MapsJustUnderItsMemoryLimitAndCannotRaiseIt) {
+  EXPECT_TRUE(AllowsMapping(kMemory - (8 * limits::kMiB)));
+  EXPECT_FALSE(AllowsMapping(kMemory + (8 * limits::kMiB)));
+  EXPECT_FALSE(Allows([] {
+    const rlimit unlimited{.rlim_cur = RLIM_INFINITY, .rlim_max = RLIM_INFINITY};
+    return setrlimit(RLIMIT_AS, &unlimited) == 0;
+  }));
+}
+
+}  // namespace
+}  // namespace census

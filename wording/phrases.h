@@ -1,0 +1,60 @@
+// Puts the API's messages into words, so that a report and a page say the same. The results are
+// plain text: escape them for wherever they go.
+
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "census/v1/census.pb.h"
+#include "census/v1/correction.pb.h"
+#include "census/v1/diff.pb.h"
+
+namespace census {
+
+inline constexpr std::string_view kMethodInBrief =
+    "The members of a bucket take arrays of the same rank, kind and dtype, position by position, "
+    "and got bit-identical inputs. Nothing is compared across buckets. A cluster's members gave "
+    "the same values to six decimals. A family's members are one computation: in float64 and with "
+    "the same weights, they agreed on every core probe.";
+
+// "7 implementations, 4 outputs, 1 computation"
+std::string Headline(const v1::Census& census);
+// Who ran, when, and under which battery.
+std::string Introduction(const v1::Census& census);
+// What wasn't compared, and what else holds for the whole census, a sentence or two each.
+std::vector<std::string> Remarks(const v1::Census& census);
+
+// "2 implementations from 1 paper"
+std::string Holding(int implementations, int papers);
+// "3/float/float32[2,4,384]" becomes "arg 1: rank 3, kind float, dtype float32, shape [2,4,384]".
+std::string BucketText(std::string_view key);
+// Its size, and how far its members' values are apart.
+std::string ClusterText(const v1::Cluster& cluster);
+std::string ValuesText(const google::protobuf::RepeatedField<double>& values,
+                       const google::protobuf::RepeatedField<int32_t>& shape);
+
+// "x:3/float/float32, H=2; mask=None": what was passed, and after the semicolon, the defaults.
+std::string Signature(const google::protobuf::RepeatedPtrField<v1::Argument>& arguments);
+// REPOSITORY/PATH:LINE
+std::string PlaceOf(const v1::Source& source);
+std::string ProfileText(const v1::Profile& profile);
+// The exception and its message, on one line.
+std::string Cause(const v1::Failure& failure);
+// "mutates input"
+std::string Spoken(v1::FindingKind kind);
+
+// The gaps, the mismatch and the relation, as far as there are any.
+std::string DifferenceText(const v1::Difference& difference);
+
+// "withdraw the member"
+std::string RemedyText(const v1::Remedy& remedy);
+
+std::string Date(const google::protobuf::Timestamp& time);
+std::string OneLine(std::string text);
+
+// proto3 JSON, with the protos' own field names, and with empty lists and zeros spelled out.
+std::string JsonText(const google::protobuf::Message& message, bool one_line = false);
+
+}  // namespace census
