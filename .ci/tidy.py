@@ -37,7 +37,7 @@ def key_of(entry: Entry, build: Path) -> str:
     )
     # The command names the environment, so the installed headers need no hashing.
     key = hashlib.sha256(entry["command"].replace(str(workspace), "").encode())
-    for path in map(Path, [workspace / "source/.clang-tidy", entry["file"], *inputs]):
+    for path in map(Path, [f"{workspace}/source/.clang-tidy", entry["file"], *inputs]):
         if path.is_relative_to(workspace) and path.suffix != ".gch":
             key.update(path.read_bytes())
     return key.hexdigest()
@@ -55,7 +55,18 @@ def main(build: Path, cache: Path, scratch: Path) -> int:
         flags, _ = split(next(entry for entry in entries if entry["file"] == f"{header}.cxx"))
         output = scratch / f"{Path(header).parent.name}.pch"
         subprocess.run(
-            ["clang", "--driver-mode=g++", "-w", "-c", *flags, "-fpch-instantiate-templates", header, "-o", output], check=True
+            [
+                "clang",
+                "--driver-mode=g++",
+                "-w",
+                "-c",
+                *flags,
+                "-fpch-instantiate-templates",
+                header,
+                "-o",
+                output,
+            ],
+            check=True,
         )
         return output
 

@@ -160,7 +160,7 @@ Config::Entry ReadImplementation(const toml::table& table) {
                       .same_as = Text(table, "same_as")};
   if (const toml::node* tolerance = table.get("tolerance")) {
     entry.tolerance = tolerance->value_or(0.0);
-    if (!(entry.tolerance > 0 && entry.tolerance < 1))
+    if (std::isnan(entry.tolerance) || entry.tolerance <= 0 || entry.tolerance >= 1)
       Reject(tolerance->source(), "'tolerance' must be a number between 0 and 1");
   }
   return entry;

@@ -59,6 +59,11 @@ std::string DeclarationText(const v1::Member& member, const v1::Source& source) 
     for (const v1::Argument& argument : *arguments) {
       const bool suspect = std::ranges::find(suspects, argument.name()) != suspects.end();
       if (argument.origin() == v1::ORIGIN_DEFAULT && !suspect) continue;
+      // Written out, it would hide a later change to the repository's own settings from `check`.
+      if (!member.has_failure() && argument.origin() == v1::ORIGIN_FITTED &&
+          argument.value().python().starts_with("Config(")) {
+        text += "# Left to the fit, which reads the repository's settings:\n# ";
+      }
       absl::StrAppend(&text, part, ".", TomlKey(argument.name()), " = ",
                       ValueText(argument.value()),
                       suspect ? "  # the failing line depends on this\n" : "\n");

@@ -96,39 +96,47 @@ class Connection::Stub {
   }
 
  private:
+  struct Backoff {
+    absl::Duration next = kFirstPause;
+    absl::Duration total;
+  };
+
   void Retry(absl::FunctionRef<grpc::Status(grpc::ClientContext&)> attempt) {
-    const bool has_deadline = options_.deadline != absl::InfiniteFuture();
-    absl::Duration pause = kFirstPause;
-    absl::Duration paused;
-    while (true) {
+    for (Backoff backoff;;) {
       grpc::ClientContext context;
-      if (has_deadline) context.set_deadline(absl::ToChronoTime(options_.deadline));
+      if (HasDeadline()) context.set_deadline(absl::ToChronoTime(options_.deadline));
       if (!options_.token.empty()) context.AddMetadata("authorization", "Bearer " + options_.token);
       const absl::Time start = absl::Now();
       const grpc::Status status = attempt(context);
-      const grpc::StatusCode code = status.error_code();
-      reached_ |= code != grpc::UNAVAILABLE;
+      reached_ |= status.error_code() != grpc::UNAVAILABLE;
       if (status.ok()) return;
-      if (code == grpc::NOT_FOUND) throw NotFound(status.error_message());
-      if (code == grpc::DEADLINE_EXCEEDED) throw DeadlinePassed("the deadline passed");
       // A stream that held for long starts afresh.
-      if (absl::Now() - start > kPatience)
-        std::tie(pause, paused) = std::pair(kFirstPause, absl::ZeroDuration());
-      const bool may_pass =
-          options_.retries && (code == grpc::UNAVAILABLE || code == grpc::RESOURCE_EXHAUSTED);
-      if (!may_pass || (!has_deadline && paused >= (reached_ ? kPatience : kFirstPatience)))
-        throw ErrorFor(status);
-      if (paused == absl::ZeroDuration())
-        Warn(absl::StrCat(options_.address, " is ",
-                          code == grpc::UNAVAILABLE ? "not answering" : "busy", ". Trying again"));
-      // At random, so that the clients of a restarted server don't all come back at once.
-      const absl::Duration nap = pause * std::uniform_real_distribution(0.5, 1.0)(random_);
-      absl::SleepFor(std::min(nap, options_.deadline - absl::Now()));
-      if (absl::Now() >= options_.deadline)
-        throw DeadlinePassed(absl::StrCat("the deadline passed, and ", ErrorFor(status).what()));
-      paused += nap;
-      pause = std::min(2 * pause, kLongestPause);
+      if (absl::Now() - start > kPatience) backoff = {};
+      PauseOrThrow(status, backoff);
     }
+  }
+
+  bool HasDeadline() const { return options_.deadline != absl::InfiniteFuture(); }
+
+  void PauseOrThrow(const grpc::Status& status, Backoff& backoff) {
+    const grpc::StatusCode code = status.error_code();
+    if (code == grpc::NOT_FOUND) throw NotFound(status.error_message());
+    if (code == grpc::DEADLINE_EXCEEDED) throw DeadlinePassed("the deadline passed");
+    const bool may_pass =
+        options_.retries && (code == grpc::UNAVAILABLE || code == grpc::RESOURCE_EXHAUSTED);
+    const bool is_patient =
+        HasDeadline() || backoff.total < (reached_ ? kPatience : kFirstPatience);
+    if (!may_pass || !is_patient) throw ErrorFor(status);
+    if (backoff.total == absl::ZeroDuration()) {
+      Warn(absl::StrCat(options_.address, " is ",
+                        code == grpc::UNAVAILABLE ? "not answering" : "busy", ". Trying again"));
+    }
+    // At random, so that the clients of a restarted server don't all come back at once.
+    const absl::Duration pause = backoff.next * std::uniform_real_distribution(0.5, 1.0)(random_);
+    absl::SleepFor(std::min(pause, options_.deadline - absl::Now()));
+    if (absl::Now() >= options_.deadline)
+      throw DeadlinePassed(absl::StrCat("the deadline passed, and ", ErrorFor(status).what()));
+    backoff = {.next = std::min(2 * backoff.next, kLongestPause), .total = backoff.total + pause};
   }
 
   Error ErrorFor(const grpc::Status& status) const {

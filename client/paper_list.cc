@@ -6,6 +6,7 @@
 #include <map>
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
@@ -49,6 +50,11 @@ v1::Paper PaperOf(const Record& record, const std::string& place) {
   paper.set_title(Field(record, kTitleColumns));
   paper.set_origin(Field(record, kOriginColumns));
   if (paper.id().empty()) throw BadInput(place + ": this paper has no id");
+  if (paper.id().find(',') == 4 &&
+      paper.id().find_first_not_of("0123456789,") == std::string::npos) {
+    throw BadInput(absl::StrCat(place, ": the id ", paper.id(),
+                                " was saved as a number. Format that column as text"));
+  }
   return paper;
 }
 
@@ -62,8 +68,14 @@ class CsvReader {
       rest_.remove_prefix(5);
       return;
     }
-    const std::string_view start = absl::StripLeadingAsciiWhitespace(rest_);
-    const std::string_view header = start.substr(0, start.find('\n'));
+    // A title or comments may stand above the header.
+    const std::string lower = absl::AsciiStrToLower(rest_.substr(0, 4096));
+    std::string_view header;
+    for (const std::string_view line : absl::StrSplit(lower, '\n')) {
+      if (header.empty() && absl::StrContains(line, "title") &&
+          line.find_first_of(",;\t") != std::string_view::npos)
+        header = line;
+    }
     separator_ = std::ranges::max({',', ';', '\t'}, {},
                                   [&](char c) { return std::ranges::count(header, c); });
   }
@@ -117,13 +129,15 @@ class CsvReader {
 
 std::vector<v1::Paper> ParseCsv(std::string_view text, const std::string& file) {
   CsvReader reader(text, file);
-  std::vector<std::string> header = reader.Next();
-  std::ranges::transform(header, header.begin(), ColumnName);
-  for (const Columns columns : {kIdColumns, kTitleColumns}) {
-    if (std::ranges::find_first_of(header, columns) == header.end()) {
-      throw BadInput(file +
-                     ": the first row must name the columns, with 'id' and 'title' among them");
-    }
+  std::vector<std::string> header;
+  const auto has = [&](Columns columns) {
+    return std::ranges::find_first_of(header, columns) != header.end();
+  };
+  while (!has(kIdColumns) || !has(kTitleColumns)) {
+    header = reader.Next();
+    if (header.empty())
+      throw BadInput(file + ": this is neither JSON, nor CSV with columns named 'id' and 'title'");
+    std::ranges::transform(header, header.begin(), ColumnName);
   }
   std::vector<v1::Paper> papers;
   for (std::vector<std::string> cells; !(cells = reader.Next()).empty();) {

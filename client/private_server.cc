@@ -31,7 +31,7 @@ std::string ReadLine(int fd) {
 
 }  // namespace
 
-PrivateServer::PrivateServer() {
+PrivateServer::PrivateServer(v1::Device device) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
     throw CannotStart(errno);
@@ -40,8 +40,11 @@ PrivateServer::PrivateServer() {
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
   posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-  std::array<std::string, 3> words = {ServerProgram(), "--private", "--log-level=error"};
-  const std::array<char*, 4> argv = {words[0].data(), words[1].data(), words[2].data(), nullptr};
+  std::array<std::string, 4> words = {ServerProgram(), "--private", "--log-level=error",
+                                      device == v1::DEVICE_CPU ? "--device=cpu" : "--device=cuda"};
+  const std::array<char*, 5> argv = {words[0].data(), words[1].data(), words[2].data(),
+                                     device == v1::DEVICE_UNSPECIFIED ? nullptr : words[3].data(),
+                                     nullptr};
   const int error = posix_spawn(&pid_, argv[0], &actions, nullptr, argv.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   close(ends[1]);

@@ -5,6 +5,8 @@
 #include <span>
 #include <string>
 
+#include "census/v1/submission.pb.h"
+
 namespace census::client {
 
 // A censusd of our own, which keeps nothing. It stops when its input closes, so it never outlives
@@ -12,7 +14,7 @@ namespace census::client {
 class PrivateServer {
  public:
   // Returns once it is serving. Throws Error.
-  PrivateServer();
+  explicit PrivateServer(v1::Device device);
   PrivateServer(const PrivateServer&) = delete;
   PrivateServer& operator=(const PrivateServer&) = delete;
   ~PrivateServer();

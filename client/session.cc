@@ -10,11 +10,12 @@ namespace census::client {
 
 Session::Session(const Options& options)
     : options_(options),
-      connection_(
-          {.address = options.server.empty() ? private_server_.emplace().address() : options.server,
-           .token = options.server.empty() ? "" : options.token,
-           .deadline = options.deadline,
-           .retries = !options.server.empty()}) {}
+      connection_({.address = options.server.empty()
+                                  ? private_server_.emplace(options.device).address()
+                                  : options.server,
+                   .token = options.server.empty() ? "" : options.token,
+                   .deadline = options.deadline,
+                   .retries = !options.server.empty()}) {}
 
 v1::Submission Session::Submit(const Bundle& bundle) {
   v1::SubmitRequest request;

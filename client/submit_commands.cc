@@ -85,7 +85,9 @@ void Wait(const Options& options, const std::string& submission_id) {
 }
 
 void Init(const Options& options) {
-  const Bundle bundle = Collect(options.selection);
+  Selection selection = options.selection;
+  selection.tolerant = true;
+  const Bundle bundle = Collect(selection);
   const fs::path& root = bundle.roots.front();
   const bool exists = fs::exists(kConfigName);
   const Config config = exists ? ReadConfig(kConfigName) : Config{.root = root};

@@ -21,11 +21,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* kLastResort = "WINDOWS-1252";
+
 // Null for UTF-8.
 const char* EncodingOf(std::string_view bytes) {
   if (bytes.starts_with("\xFF\xFE") || (bytes.size() > 1 && bytes[1] == '\0')) return "UTF-16LE";
   if (bytes.starts_with("\xFE\xFF") || bytes.starts_with('\0')) return "UTF-16BE";
-  return utf8_range::IsStructurallyValid(bytes) ? nullptr : "WINDOWS-1252";
+  return utf8_range::IsStructurallyValid(bytes) ? nullptr : kLastResort;
 }
 
 std::optional<std::string> ToUtf8(std::string bytes, const char* encoding) {
@@ -64,6 +66,7 @@ std::string ReadBytes(const fs::path& file) {
 std::string ReadText(const fs::path& file) {
   std::string bytes = ReadBytes(file);
   const char* encoding = EncodingOf(bytes);
+  if (encoding == kLastResort) Warn(file.string() + " is not UTF-8, so it is read as Windows-1252");
   const std::optional<std::string> text =
       encoding == nullptr ? std::move(bytes) : ToUtf8(std::move(bytes), encoding);
   if (!text || absl::StrContains(*text, '\0'))

@@ -53,7 +53,7 @@ def rounds(folder: Path, count: int, members: int) -> Iterator[dict[str, float]]
 def soak(folder: Path, jobs: int, isolation: str) -> dict[str, float]:
     """Runs distinct jobs into one census, and then times its first page."""
     with serve(folder, f"--isolation={isolation}") as server:
-        sizes = []
+        sizes: list[float] = []
         for _ in range(jobs // _SOAK_BATCH):
             # The second half goes elsewhere, so that the census has half of the jobs.
             server.fill(

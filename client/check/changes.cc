@@ -36,14 +36,15 @@ std::optional<std::string> ChangeOfArray(const v1::ArraySketch& before, const v1
                         ShapeText(before.shape()));
   }
   const double scale = std::max(before.scale(), now.scale());
-  // These two are gaps between values. That of the sums is an estimate, and so the second choice.
-  double gap =
+  // Gaps between values, where that of the sums is an estimate.
+  const double sampled =
       std::max(LargestGap(before.values(), now.values()), std::abs(before.scale() - now.scale()));
-  if (gap <= tolerance * scale) gap = LargestGap(before.sums(), now.sums()) * scale;
+  const bool is_sampled = sampled > tolerance * scale;
+  const double gap = is_sampled ? sampled : LargestGap(before.sums(), now.sums()) * scale;
   if (gap <= tolerance * scale) return std::nullopt;
   if (std::isinf(gap)) return "differs in which values are NaN or infinite";
-  return std::format("moved by about {:.2g}, which is {:.2g} of its scale (the tolerance is {})",
-                     gap, gap / scale, tolerance);
+  return std::format("moved by {} {:.2g}, where values reach {:.2g} and the tolerance is {}",
+                     is_sampled ? "at least" : "about", gap, scale, tolerance);
 }
 
 // 0 and 0.0 are one default.
@@ -51,6 +52,15 @@ bool IsSameDefault(const std::string& a, const std::string& b) {
   double x = 0;
   double y = 0;
   return a == b || (absl::SimpleAtod(a, &x) && absl::SimpleAtod(b, &y) && x == y);
+}
+
+using Defaults = std::map<std::string, std::string>;
+
+// Among `others`, one of the same signature with the same default.
+Defaults::iterator FindTwin(const std::string& name, const std::string& python, Defaults& others) {
+  return std::ranges::find_if(others, [&](const auto& other) {
+    return other.first.front() == name.front() && IsSameDefault(other.second, python);
+  });
 }
 
 bool AssignsOrAnnotates(std::string_view line, std::string_view name) {
@@ -71,6 +81,10 @@ class Comparison {
     result_.set_name(now_.locked.Name());
     CompareProbes(v1::PROBLEM_KIND_OUTPUT_CHANGED);
     CompareProbes(v1::PROBLEM_KIND_SAVED_WEIGHTS_CHANGED);
+    if (before_.returns != now_.locked.returns) {
+      Add(v1::PROBLEM_KIND_OUTPUT_CHANGED, absl::StrCat("It returns a ", now_.locked.returns,
+                                                        " instead of a ", before_.returns, "."));
+    }
     CompareDefaults();
     CompareFindings();
     for (const auto& [probe, _] : now_.locked.sketches) {
@@ -118,10 +132,19 @@ class Comparison {
   }
 
   void CompareDefaults() {
+    Defaults added = now_.locked.defaults;
+    std::erase_if(added, [&](const auto& entry) { return before_.defaults.contains(entry.first); });
     for (const auto& [name, value] : before_.defaults) {
       const auto found = now_.locked.defaults.find(name);
       const bool is_gone = found == now_.locked.defaults.end();
       if (!is_gone && IsSameDefault(value, found->second)) continue;
+      const auto renamed = FindTwin(name, value, added);
+      if (is_gone && renamed != added.end()) {
+        result_.add_notes(
+            absl::StrCat(name, " seems to be ", renamed->first, " now, with the same default."));
+        added.erase(renamed);
+        continue;
+      }
       const std::string bare = name.substr(name.find('.') + 1);
       v1::Problem& problem = Add(v1::PROBLEM_KIND_DEFAULT_CHANGED,
                                  absl::StrCat("The default of ", bare, " was ", value, ", and is ",
@@ -135,10 +158,8 @@ class Comparison {
         ++line;
       }
     }
-    for (const auto& [name, value] : now_.locked.defaults) {
-      if (!before_.defaults.contains(name))
-        result_.add_notes(absl::StrCat("The default ", name, " = ", value, " is new."));
-    }
+    for (const auto& [name, value] : added)
+      result_.add_notes(absl::StrCat("The default ", name, " = ", value, " is new."));
   }
 
   void CompareFindings() {
@@ -175,6 +196,23 @@ std::optional<std::string> ChangeOf(const v1::Sketch& before, const v1::Sketch& 
     }
   }
   return std::nullopt;
+}
+
+std::vector<v1::Location> NewLines(std::string_view old_text, const Observed& now) {
+  std::set<std::string_view> old_lines = {""};
+  for (const std::string_view line : absl::StrSplit(old_text, '\n'))
+    old_lines.insert(absl::StripAsciiWhitespace(line));
+  std::vector<v1::Location> lines;
+  for (int number = now.details.definition_line();
+       std::string_view line : absl::StrSplit(now.details.definition(), '\n')) {
+    line = absl::StripAsciiWhitespace(line);
+    if (!old_lines.contains(line) && !line.starts_with('#')) {
+      lines.emplace_back().set_line(number);
+      lines.back().set_text(line);
+    }
+    ++number;
+  }
+  return lines;
 }
 
 v1::CheckResult Changes(const Locked& before, const Observed& now) {

@@ -19,11 +19,14 @@ struct Observed {
   double tolerance = 0;
 };
 
-// What changed and by how much, such as "moved by about 0.12, which is 0.3 of its scale".
+// What changed and by how much, such as "moved by at least 0.12, …".
 std::optional<std::string> ChangeOf(const v1::Sketch& before, const v1::Sketch& now,
                                     double tolerance = 0);
 
 // Its problems have places relative to the repository's root. Requires a compared member.
 v1::CheckResult Changes(const Locked& before, const Observed& now);
+
+// The lines of its definition that `old_text` lacks, without their path.
+std::vector<v1::Location> NewLines(std::string_view old_text, const Observed& now);
 
 }  // namespace census::client

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <fstream>
 #include <iostream>
+#include <ranges>
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
@@ -23,6 +24,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr int kShownLines = 5;
 constexpr std::string_view kCaveat =
     "Agreement on these inputs is not equivalence, and says nothing of what a paper intended.";
 
@@ -46,11 +48,11 @@ void Explain(const v1::Diff& diff, v1::Problem& problem) {
 class Checker {
  public:
   Checker(const Options& options, const CheckOptions& check, const fs::path& config_file,
-          const fs::path& lock_file, Lock lock)
+          fs::path lock_file, Lock lock)
       : options_(options),
         update_(check.update),
         config_(ReadConfig(config_file)),
-        lock_file_(lock_file),
+        lock_file_(std::move(lock_file)),
         lock_(std::move(lock)),
         old_code_(options, config_.root, check.base) {
     if (config_.implementations.empty()) {
@@ -86,7 +88,8 @@ class Checker {
       if (update_) continue;
       results[name].set_name(name);
       AddProblem(v1::PROBLEM_KIND_DISAPPEARED,
-                 "It has disappeared from its file, or from census.toml.",
+                 "It has disappeared from its file, or from census.toml. If it has moved, change "
+                 "its entry there.",
                  LocalPath(config_.root / locked.path), 0, results[name]);
     }
     v1::CheckReport report;
@@ -196,6 +199,10 @@ class Checker {
       AddProblem(v1::PROBLEM_KIND_NOT_LOCKED, "It is new to census.lock.", now.locked.path,
                  member.sources(0).line(), result);
     }
+    if (absl::StrContains(member.failure().message(), "unexpected keyword argument")) {
+      result.add_notes(absl::StrCat("If an argument was renamed, rename it at ",
+                                    EntryFor(now.locked).place, " too."));
+    }
     result.set_name(now.locked.Name());
     for (v1::Problem& problem : *result.mutable_problems()) {
       problem.mutable_location()->set_path(LocalPath(config_.root / problem.location().path()));
@@ -209,12 +216,7 @@ class Checker {
       result.clear_problems();
     } else if (before && !result.problems().empty() &&
                result.problems(0).kind() == v1::PROBLEM_KIND_OUTPUT_CHANGED) {
-      const std::optional<v1::Diff> diff =
-          old_code_.DiffAgainst(session_, *before, CandidateOf(now));
-      if (diff && diff->has_difference()) Explain(*diff, *result.mutable_problems(0));
-      if (!diff)
-        result.add_notes(
-            "To see the line where it changed, give the old code with --base REVISION.");
+      ExplainChange(*before, now, result);
     }
     if (now.locked.sketches.contains("float32")) {
       result.add_notes(absl::StrCat(
@@ -223,6 +225,29 @@ class Checker {
     }
     JudgePin(now, result);
     return result;
+  }
+
+  void ExplainChange(const Locked& before, const Observed& now, v1::CheckResult& result) {
+    const std::optional<OldCode::Found> old =
+        old_code_.DiffAgainst(session_, before, CandidateOf(now));
+    if (!old)
+      result.add_notes("To see the line where it changed, give the old code with --base REVISION.");
+    if (!old || !old->diff.has_difference()) return;
+    v1::Problem& problem = *result.mutable_problems(0);
+    Explain(old->diff, problem);
+    const std::string& text = old->diff.difference().b().location().text();
+    if (text.empty() || text != old->diff.difference().a().location().text()) return;
+
+    // The line is as it was, so what it reads has changed, as when the constructor sets a scale.
+    std::vector<v1::Location> lines = NewLines(old->text, now);
+    if (lines.empty())
+      result.add_notes("Its definition has no new line, so look at what it uses or is given.");
+    for (v1::Location& line : lines | std::views::take(kShownLines)) {
+      line.set_path(LocalPath(config_.root / now.locked.path));
+      result.add_notes(
+          absl::StrCat("This line is new: ", Place(line.path(), line.line()), ": ", line.text()));
+    }
+    if (lines.size() == 1) *problem.mutable_location() = lines.front();
   }
 
   Candidate CandidateOf(const Observed& now) const {
@@ -257,6 +282,8 @@ class Checker {
     const Config::Entry& entry = EntryFor(now.locked);
     const std::string pin = PinOf(entry);
     if (pin.empty() || absl::EqualsIgnoreCase(now.details.member().reference(), pin)) return;
+    if (pin == now.locked.Name() || pin == now.locked.path)
+      throw BadInput(entry.place + ": same_as names this entry itself");
     const auto twin = observed_.find(pin);
     const Candidate other =
         twin != observed_.end()

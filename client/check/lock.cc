@@ -35,7 +35,8 @@ std::string EntryText(const Locked& locked) {
   if (!locked.label.empty()) absl::StrAppend(&text, "label = ", TomlString(locked.label), "\n");
   const auto quote = [](std::string* out, const std::string& name) { *out += TomlString(name); };
   absl::StrAppend(&text, "code_sha = ", TomlString(locked.code_sha),
-                  "\narguments = ", TomlString(locked.arguments), "\nfindings = [",
+                  "\narguments = ", TomlString(locked.arguments),
+                  "\nreturns = ", TomlString(locked.returns), "\nfindings = [",
                   absl::StrJoin(locked.findings, ", ", quote), "]\n");
   for (const auto& [name, value] : locked.defaults) {
     const size_t dot = name.find('.') + 1;
@@ -94,13 +95,14 @@ v1::Sketch ReadSketch(std::string_view probe, const toml::table& table) {
 }
 
 Locked ReadEntry(const toml::table& table) {
-  CheckKeys(table,
-            {"path", "symbol", "label", "code_sha", "arguments", "findings", "defaults", "probes"});
+  CheckKeys(table, {"path", "symbol", "label", "code_sha", "arguments", "returns", "findings",
+                    "defaults", "probes"});
   Locked locked{.path = ValueOf<std::string>(Required(table, "path")),
                 .symbol = ValueOf<std::string>(Required(table, "symbol")),
                 .label = Text(table, "label"),
                 .code_sha = Text(table, "code_sha"),
-                .arguments = Text(table, "arguments")};
+                .arguments = Text(table, "arguments"),
+                .returns = Text(table, "returns")};
   for (const toml::node& finding : List(table, "findings"))
     locked.findings.insert(ValueOf<std::string>(finding));
   if (const toml::node* defaults = table.get("defaults")) {
@@ -131,10 +133,12 @@ std::string FindingName(const v1::Finding& finding) {
 Locked LockedOf(const v1::Member& member,
                 const google::protobuf::RepeatedPtrField<v1::Sketch>& sketches) {
   const v1::Source& source = member.sources(0);
-  Locked locked{.path = source.path(),
-                .symbol = source.symbol(),
-                .label = source.label(),
-                .code_sha = member.code_sha()};
+  Locked locked{
+      .path = source.path(),
+      .symbol = source.symbol(),
+      .label = source.label(),
+      .code_sha = member.code_sha(),
+      .returns = absl::StrCat(member.output().container(), " of ", member.output().dtype())};
   for (const auto& [part, arguments] : {std::pair("init.", &member.arguments().init()),
                                         std::pair("call.", &member.arguments().call())}) {
     google::protobuf::RepeatedPtrField<v1::Argument> passed;

@@ -23,6 +23,8 @@ struct Locked {
   // To find the old code by. Neither is compared.
   std::string code_sha;
   std::string arguments;
+  // Such as "tuple of float32".
+  std::string returns;
   // By "init.NAME" or "call.NAME", as Python.
   std::map<std::string, std::string> defaults;
   std::set<std::string> findings;

@@ -10,6 +10,7 @@
 #include "client/config_text.h"
 #include "client/errors.h"
 #include "client/source_files.h"
+#include "client/text_file.h"
 
 namespace census::client {
 
@@ -23,21 +24,23 @@ OldCode::OldCode(const Options& options, const fs::path& root, std::string base)
   }
 }
 
-std::optional<v1::Diff> OldCode::DiffAgainst(Session& session, const Locked& before,
-                                             const Candidate& now) const {
-  std::optional<v1::Diff> diff =
-      base_.empty() ? std::nullopt : FromGit(session, base_, before, now);
-  if (diff && diff->a().code_sha() == before.code_sha) return diff;
-  // The base may be a harmless refactoring of the locked code.
-  if (diff && diff->has_difference()) return diff;
-  if (diff = FromServer(session, before, now); diff) return diff;
-  if (git_.Knows("HEAD")) diff = FromGit(session, "HEAD", before, now);
-  return diff && (diff->a().code_sha() == before.code_sha || diff->has_difference()) ? diff
-                                                                                     : std::nullopt;
+std::optional<OldCode::Found> OldCode::DiffAgainst(Session& session, const Locked& before,
+                                                   const Candidate& now) const {
+  const auto from_git = [&](const std::string& revision) {
+    std::optional<Found> found =
+        git_.Knows(revision) ? FromGit(session, revision, before, now) : std::nullopt;
+    // It may be a harmless refactoring of the locked code, but not one of the present code.
+    const bool tells =
+        found && (found->diff.a().code_sha() == before.code_sha || found->diff.has_difference());
+    return tells ? found : std::nullopt;
+  };
+  std::optional<Found> found = base_.empty() ? std::nullopt : from_git(base_);
+  if (!found) found = FromServer(session, before, now);
+  return found ? found : from_git("HEAD");
 }
 
-std::optional<v1::Diff> OldCode::FromServer(Session& session, const Locked& before,
-                                            const Candidate& now) const {
+std::optional<OldCode::Found> OldCode::FromServer(Session& session, const Locked& before,
+                                                  const Candidate& now) const {
   if (before.code_sha.empty()) return std::nullopt;
   v1::ListMembersRequest query;
   query.set_code_sha(before.code_sha);
@@ -49,13 +52,16 @@ std::optional<v1::Diff> OldCode::FromServer(Session& session, const Locked& befo
     if (LockedOf(member, {}).arguments != before.arguments) continue;
     Candidate stored;
     stored.message.set_member_id(member.id());
-    return RunDiff(session, options_, stored, now);
+    v1::GetMemberRequest request;
+    request.set_id(member.id());
+    return Found{.diff = RunDiff(session, options_, stored, now),
+                 .text = session.connection().Call<v1::GetMemberResponse>(request).definition()};
   }
   return std::nullopt;
 }
 
-std::optional<v1::Diff> OldCode::FromGit(Session& session, const std::string& revision,
-                                         const Locked& before, const Candidate& now) const {
+std::optional<OldCode::Found> OldCode::FromGit(Session& session, const std::string& revision,
+                                               const Locked& before, const Candidate& now) const {
   std::string temporary = fs::temp_directory_path() / "census-base-XXXXXX";
   if (mkdtemp(temporary.data()) == nullptr) throw BadInput("cannot create " + temporary);
   const absl::Cleanup remove = [&] {
@@ -74,10 +80,11 @@ std::optional<v1::Diff> OldCode::FromGit(Session& session, const std::string& re
   std::ofstream(copy / kConfigName) << "[[implementation]]\nsymbol = " << TomlString(before.symbol)
                                     << "\npath = " << TomlString(before.path) << "\n";
   Candidate old = CandidateIn(Collect({.paths = {copy}}), declaration);
-  // Its places stay relative to the root, since the copy won't last.
-  old.bundle.roots.clear();
+  // The copy won't last, so its places are shown under the real root.
+  old.bundle.roots = {root_};
   try {
-    return RunDiff(session, options_, old, now);
+    return Found{.diff = RunDiff(session, options_, old, now),
+                 .text = IsSource(before.path) ? ReadBytes(copy / before.path) : ""};
   } catch (const NotFound&) {
     return std::nullopt;
   }

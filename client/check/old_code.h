@@ -12,18 +12,24 @@ namespace census::client {
 // Finds the code that a lock was made from, to compare the present code with. Throws Error.
 class OldCode {
  public:
+  struct Found {
+    v1::Diff diff;
+    // The old definition, or its whole file.
+    std::string text;
+  };
+
   // `base` is a git revision, or empty. Throws if the checkout at `root` lacks it.
   OldCode(const Options& options, const std::filesystem::path& root, std::string base);
 
   // From the base, or else from the server or the last commit, if the locked code is there.
-  std::optional<v1::Diff> DiffAgainst(Session& session, const Locked& before,
-                                      const Candidate& now) const;
+  std::optional<Found> DiffAgainst(Session& session, const Locked& before,
+                                   const Candidate& now) const;
 
  private:
-  std::optional<v1::Diff> FromServer(Session& session, const Locked& before,
-                                     const Candidate& now) const;
-  std::optional<v1::Diff> FromGit(Session& session, const std::string& revision,
-                                  const Locked& before, const Candidate& now) const;
+  std::optional<Found> FromServer(Session& session, const Locked& before,
+                                  const Candidate& now) const;
+  std::optional<Found> FromGit(Session& session, const std::string& revision, const Locked& before,
+                               const Candidate& now) const;
 
   const Options& options_;
   std::filesystem::path root_;

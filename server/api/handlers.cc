@@ -22,11 +22,11 @@ std::vector<const char*> GuaranteesOf(v1::Isolation isolation) {
   if (isolation == v1::ISOLATION_FORK) {
     return {always, "So has every run. No job can see or affect another."};
   }
-  return {always,
-          "One submitter's runs share a sandboxed process. Those of two submitters never do.",
-          "Between runs its settings are restored and its scratch folder is emptied. It is "
-          "replaced after a run that patches a library or leaves a thread.",
-          "A run that fails there is tried again in a fresh process.",
+  const char* restored =
+      "Between runs its settings are restored and its scratch folder is emptied. It is replaced "
+      "after a run that patches a library or leaves a thread.";
+  return {always, "One submitter's runs share a sandboxed process. Two submitters' never do.",
+          restored, "A run that fails there is tried again in a fresh process.",
           "Code that sets out to can still see or affect the same submitter's other runs."};
 }
 

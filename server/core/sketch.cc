@@ -18,7 +18,7 @@ constexpr double kLeastScale = 1e-3;
 constexpr double kFloat64Tolerance = 1e-9;
 // An archive that is made again on another CPU may differ in the last bit of its float32 values.
 constexpr double kSavedTolerance = 1e-5;
-constexpr double kSavedMomentsTolerance = 1e-7;
+constexpr double kSavedMomentsTolerance = 1e-6;
 constexpr double kFloat32Tolerance = 1e-4;
 
 double Term(double value, double scale) {

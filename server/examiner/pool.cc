@@ -70,7 +70,7 @@ absl::StatusOr<DeviceChoice> ParseDeviceChoice(std::string_view text) {
   if (text == "cpu") return DeviceChoice{.device = v1::DEVICE_CPU};
   DeviceChoice choice{.device = v1::DEVICE_CUDA};
   if (text == "cuda") return choice;
-  const absl::Status invalid = absl::InvalidArgumentError(absl::StrCat(
+  absl::Status invalid = absl::InvalidArgumentError(absl::StrCat(
       "'", text, "' is not auto, cpu, cuda, or a list of different GPUs such as cuda:0,1"));
   if (!absl::ConsumePrefix(&text, "cuda:")) return invalid;
   for (const std::string_view number : absl::StrSplit(text, ',')) {

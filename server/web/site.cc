@@ -144,7 +144,7 @@ Site::Reply Site::Census(const WebRequest& request, const std::string& name) {
   v1::GetCensusResponse found;
   if (name.ends_with(".json")) {
     query.set_name(absl::StripSuffix(name, ".json"));
-    const absl::Status status = handlers_.Handle(query, found);
+    absl::Status status = handlers_.Handle(query, found);
     if (status.ok()) return WebResponse{.type = kJson, .body = JsonText(found.census())};
     // A census's own name may end like that.
     query.set_name(name);
@@ -202,7 +202,7 @@ Site::Reply Site::Members(const WebRequest& request, const std::string& paper_id
   };
   for (v1::Member& member : *list.mutable_members()) {
     auto& sources = *member.mutable_sources();
-    sources.erase(std::remove_if(sources.begin(), sources.end(), is_foreign), sources.end());
+    sources.erase(std::ranges::remove_if(sources, is_foreign).begin(), sources.end());
     for (const v1::Source& source : member.sources()) {
       if (paper.title().empty() && !paper_id.empty()) paper = source.paper();
     }

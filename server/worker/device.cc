@@ -9,8 +9,8 @@
 namespace census {
 namespace {
 
-at::Device started_gpu = at::kCPU;
-at::Device current = at::kCPU;
+std::optional<at::Device> started_gpu;
+std::optional<at::Device> current;
 
 // For each call, since submitted code may have asked for speed instead.
 void MakeGpuExact() {
@@ -32,11 +32,11 @@ void Device::SetGpu(int index) {
 
 Device Device::Gpu() {
   Device gpu;
-  gpu.device_ = started_gpu;
+  gpu.device_ = started_gpu.value_or(at::kCPU);
   return gpu;
 }
 
-at::Device Device::Current() { return current; }
+at::Device Device::Current() { return current.value_or(at::kCPU); }
 
 Returned Device::Call(Instance& instance, const v1::Arguments& arguments,
                       std::span<const at::Tensor> arrays) const {
@@ -51,7 +51,7 @@ Returned Device::Call(Instance& instance, const v1::Arguments& arguments,
     Returned returned;
     {
       current = device_;
-      const absl::Cleanup back = [] { current = at::kCPU; };
+      const absl::Cleanup back = [] { current.reset(); };
       const Gathering gathering(device_);
       returned = instance.Call(arguments, moved);
     }

@@ -28,8 +28,8 @@ void UseHugePages() {
     uintptr_t end = 0;
     if (fields.at(1) == "rw-p" && (fields.size() == 5 || fields.back() == "[heap]") &&
         absl::SimpleHexAtoi(range.first, &start) && absl::SimpleHexAtoi(range.second, &end)) {
-      madvise(reinterpret_cast<void*>(start), end - start,
-              kCollapse);  // NOLINT(performance-no-int-to-ptr)
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel gave us this address.
+      madvise(reinterpret_cast<void*>(start), end - start, kCollapse);
     }
   }
 }

@@ -64,7 +64,7 @@ def test_a_projects_life(tmp_path):
     flags = ["--junit", "out/junit.xml", "--summary", "summary.md", "--annotations"]
     failed = census("check", "--base", locked, *flags, status=1)
     assert f"net/model.py:{CULPRIT}: Its output changed" in failed.stdout
-    assert "On unit it moved by about" in failed.stdout and "\x1b" not in failed.stdout
+    assert "On unit it moved by at least" in failed.stdout and "\x1b" not in failed.stdout
     assert (
         f"A, before: div at net/model.py:{CULPRIT}: scores = scores / math.sqrt(q" in failed.stdout
     )
@@ -108,6 +108,38 @@ def test_the_server_has_the_old_code(lock):
     )
 
 
+def test_a_scale_that_the_constructor_sets_is_named_there(lock):
+    source = layer("return x * self.scale", "self.scale = dim**-0.5")
+    problem = lock({"model.py": source})({"model.py": changed(source, "-0.5", "-1")})[
+        "OUTPUT_CHANGED"
+    ]
+    assert problem["location"]["text"] == "self.scale = dim**-1"
+
+
+def test_init_leaves_the_repositorys_settings_in_view(lock, tmp_path):
+    settings = "class Config:\n    hidden_size: int = 64\n    gain: float = 0.5\n"
+    source = layer(
+        "return self.fc(x) * self.gain",
+        "self.fc, self.gain = nn.Linear(config.hidden_size, 4), config.gain",
+        parameters="config",
+    )
+    write(tmp_path, {"model.py": source + settings})
+    census("init", ".", "--name=Layer")
+    problems_after = lock({}, Path("census.toml").read_text())
+    assert list(problems_after({"model.py": source + changed(settings, "0.5", "0.7")})) == [
+        "OUTPUT_CHANGED"
+    ]
+
+
+def test_another_container_or_dtype_fails(lock):
+    problems_after = lock({"model.py": layer("return x * 2")})
+    for body, now in [
+        ("return {'y': x * 2}", "dict of float32"),
+        ("return x.double() * 2", "Tensor of float64"),
+    ]:
+        assert now in problems_after({"model.py": layer(body)})["OUTPUT_CHANGED"]["message"]
+
+
 def test_a_change_on_one_probe_alone_fails(lock, server, tmp_path):
     write(tmp_path, {"model.py": PACKED})
     census("init", ".", "--name=Layer")
@@ -129,6 +161,7 @@ def test_a_default_fails_also_where_the_fit_overrides_it(lock):
     assert problem["message"] == "The default of dim was 512, and is 768."
     assert "dim=512" in NORM.splitlines()[problem["location"]["line"] - 1]
     problems_after({"model.py": changed(NORM, "eps=1e-6", "eps=0.000001, name='norm'")}, status=0)
+    problems_after({"model.py": NORM.replace("eps", "epsilon")}, status=0)
 
 
 def test_a_new_finding_fails_though_the_output_is_the_same(lock):
@@ -186,6 +219,8 @@ def test_saved_weights_count(lock, tmp_path_factory, save):
             module.fc.weight[row, 0] -= 1e-3
         assert list(problems) == ["SAVED_WEIGHTS_CHANGED"]
         assert ("saved_weights" in problems["SAVED_WEIGHTS_CHANGED"]["message"]) == (row == 0)
+    module.fc.weight.data[4:] = module.fc.weight.data[4:].flip(0)
+    assert list(problems_after({"model.pt": save(module)})) == ["SAVED_WEIGHTS_CHANGED"]
 
 
 def test_code_that_cannot_be_probed_is_still_checked(lock):
@@ -220,6 +255,7 @@ def test_same_as_holds_through_an_update(lock, server, pin):
         ),
         ({"census.toml": ENTRY + ENTRY.replace("Layer", "Layr")}, [], "Did you mean Layer"),
         ({"census.toml": ENTRY.replace("model", "mode")}, ["--update"], "no file 'mode.py'"),
+        ({"census.toml": ENTRY + 'same_as = "model.py:Layer"\n'}, [], "names this entry itself"),
         ({"census.lock": ""}, [], "'battery' is missing"),
         (
             {"census.lock": "version = 1\n<<<<<<< HEAD\n"},

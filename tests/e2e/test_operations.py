@@ -42,7 +42,8 @@ def test_an_acknowledged_submission_survives_kill_9_and_the_client_resumes(tmp_p
         streamed += client.stderr.read()
         assert client.wait() == 0
         assert len(members_of(json.loads((tmp_path / "report").read_text()))) >= 30
-        assert len(set(streamed.strip().splitlines())) == len(streamed.strip().splitlines()) == 30
+        results = [line for line in streamed.splitlines() if " Layer " in line]
+        assert len(set(results)) == len(results) == 30
         assert [m.outcome for m in second.results(queued)] == [census_pb2.OUTCOME_COMPARED]
         assert "resumed" in second.log.read_text()
 

@@ -3,6 +3,7 @@
 import csv
 import hashlib
 import io
+import itertools
 import json
 import subprocess
 
@@ -58,7 +59,7 @@ def test_an_ambiguous_prefix_lists_its_candidates(server):
     # Seventeen ids can't all start with another digit.
     files = {f"m{i}.py": layer(f"return x * {i + 2}").replace("Layer", "Many") for i in range(17)}
     families = sorted(member["family"] for member in server.examine(files, "Many").values())
-    a, b = next(pair for pair in zip(families, families[1:]) if pair[0][0] == pair[1][0])
+    a, b = next(pair for pair in itertools.pairwise(families) if pair[0][0] == pair[1][0])
     complaint = server.client("members", "--name=Many", "--family", a[0], status=2).stderr
     assert "more than one family" in complaint and a in complaint and b in complaint
 
@@ -124,7 +125,7 @@ QUOTED = '"Größe, “quoted”\n and ""plain"""'
     [
         f"id,title\n1706.03762,{QUOTED}\n".encode(),
         f"\r\nTitle;Year;arXiv ID\r\n{QUOTED};2017;1706.03762\r\n;;\r\n".encode("utf-8-sig"),
-        f"paper_id\ttitle\r1706.03762\t{QUOTED}".encode("utf-16"),
+        f"My papers, 2026\rpaper_id\ttitle\r1706.03762\t{QUOTED}".encode("utf-16"),
         f"sep=;\nid; title\n1706.03762; {QUOTED}\n9;\n".encode("cp1252"),
         (json.dumps({"id": "arXiv:1706.03762", "title": TITLE, "authors": []}) + "\r\n\r\n").encode(
             "utf-8-sig"
@@ -145,7 +146,8 @@ def test_titles_are_read_as_people_save_them(server, known, tmp_path, content):
 @pytest.mark.parametrize(
     ("content", "complaint"),
     [
-        ("1706.03762,Title\n", "must name the columns"),
+        ("1706.03762,Title\n", "columns named 'id' and 'title'"),
+        ("id;title\n1706,0376;A\n", "list:2: the id 1706,0376 was saved as a number"),
         ("id,title\n1,A\n2,B, and C\n", "list:3: this row has more cells"),
         ('id,title\n1,"A\nB"\n2,"C\n', "list:4: a quote is never closed"),
         (

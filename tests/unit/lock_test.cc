@@ -67,7 +67,7 @@ TEST(Sketch, IgnoresRoundingAtAnyScale) {
 
 TEST(Sketch, SaysByHowMuch) {
   EXPECT_THAT(ChangeOf(SketchOf({1, 4}), SketchOf({1.5, 4})),
-              Optional(HasSubstr("about 0.5, which is 0.12 of its scale")));
+              Optional(HasSubstr("at least 0.5, where values reach 4")));
 }
 
 using LockTest = ScratchTest;
@@ -91,7 +91,8 @@ TEST_F(LockTest, ReadsBackWhatItWrote) {
 }
 
 TEST(PaperKey, IsTheSameForTheSpellingsOfOneId) {
-  for (const char* id : {"arXiv:1706.03762", "https://arxiv.org/abs/1706.03762v7", " 1706.03762"})
+  for (const char* id : {"arXiv:1706.03762", "arxiv.org/pdf/1706.03762v2.pdf",
+                         "https://arxiv.org/abs/1706.03762v7", " 1706.03762"})
     EXPECT_EQ(PaperKey(id), "1706.03762");
   EXPECT_EQ(PaperKey("DOI:10.1109/CVPR.2016.90"), "10.1109/cvpr.2016.90");
   EXPECT_EQ(PaperKey("yolov3"), "yolov3");

@@ -54,13 +54,14 @@ void MapTensors(c10::IValue& value, absl::FunctionRef<at::Tensor(const at::Tenso
   }
 }
 
-void Gather(const c10::FunctionSchema& schema, std::span<c10::IValue> arguments, at::Device gpu) {
+// Returns whether it moved anything.
+bool Gather(const c10::FunctionSchema& schema, std::span<c10::IValue> arguments, at::Device gpu) {
   static const std::set<std::string_view> kCrossDevices = {
       "aten::to", "aten::type_as", "aten::copy_", "aten::set_data",
       "aten::_has_compatible_shallow_copy_type"};
   static const std::set<std::string_view> kReadOnTheHost = {"lengths", "batch_sizes",
                                                             "tensor_indices_or_sections"};
-  if (kCrossDevices.contains(schema.name())) return;
+  if (kCrossDevices.contains(schema.name())) return false;
   const c10::impl::ExcludeDispatchKeyGuard inside(kKey);
   std::optional<at::Device> target;
   for (size_t i = 0; i < arguments.size(); ++i) {
@@ -75,17 +76,21 @@ void Gather(const c10::FunctionSchema& schema, std::span<c10::IValue> arguments,
       return tensor;
     });
   }
+  bool moved = false;
   for (size_t i = 0; target && i < arguments.size(); ++i) {
     if (schema.arguments()[i].alias_info() != nullptr) continue;
     const at::Device device =
         kReadOnTheHost.contains(schema.arguments()[i].name()) ? at::Device(at::kCPU) : *target;
     MapTensors(arguments[i], [&](const at::Tensor& tensor) {
       // A copy of a Python number would take part in type promotion.
-      return tensor.is_meta() || tensor.unsafeGetTensorImpl()->is_wrapped_number()
-                 ? tensor
-                 : tensor.to(device);
+      if (tensor.device() == device || tensor.is_meta() ||
+          tensor.unsafeGetTensorImpl()->is_wrapped_number())
+        return tensor;
+      moved = true;
+      return tensor.to(device);
     });
   }
+  return moved;
 }
 
 // The fused kernel keeps these steps to itself. With them, code that writes them out can be
@@ -118,7 +123,11 @@ class Interceptor {
     const auto arguments = std::span(*stack).last(schema.arguments().size());
     // Threads that torch starts inherit the key, but not the promotion.
     if (active != nullptr) Promote(schema, arguments);
-    if (gathering) Gather(schema, arguments, *gathering);
+    if (gathering && Gather(schema, arguments, *gathering)) {
+      // `keys` names the devices that the operands were on.
+      op.callBoxed(stack);
+      return;
+    }
     if ((active == nullptr && !gathering) ||
         op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd)) {
       op.redispatchBoxed(below, stack);

@@ -4,6 +4,7 @@
 
 #include "server/core/battery.h"
 #include "server/core/families.h"
+#include "server/core/shared_input.h"
 #include "server/worker/probes/bench.h"
 #include "server/worker/probes/interceptor.h"
 #include "server/worker/tensors.h"
@@ -11,16 +12,19 @@
 namespace census {
 namespace {
 
-// The mean, the mean magnitude and the root mean square.
+// The mean, the mean magnitude, the root mean square, and a sum in which each value's position
+// counts.
 wire::RawOutput MomentsOf(const std::vector<at::Tensor>& parameters) {
   long double sum = 0;
   long double magnitudes = 0;
   long double squares = 0;
+  long double weighted = 0;
   int64_t count = 0;
   for (const at::Tensor& parameter : parameters) {
     const at::Tensor wide = Widen(parameter);
     count += wide.numel();
-    for (const double value : ValuesOf(wide)) {
+    for (uint64_t position = 0; const double value : ValuesOf(wide)) {
+      weighted += value * FloatAt(battery::kSketchStream, position++);
       sum += value;
       magnitudes += std::abs(value);
       squares += value * value;
@@ -32,8 +36,9 @@ wire::RawOutput MomentsOf(const std::vector<at::Tensor>& parameters) {
   wire::RawOutput output;
   output.set_structure("*");
   wire::RawArray& array = *output.add_arrays();
-  array.add_shape(3);
-  for (const double moment : {mean(sum), mean(magnitudes), std::sqrt(mean(squares))})
+  array.add_shape(4);
+  for (const double moment :
+       {mean(sum), mean(magnitudes), std::sqrt(mean(squares)), mean(weighted) * std::sqrt(count)})
     array.add_values(moment);
   return output;
 }

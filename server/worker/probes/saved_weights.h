@@ -6,7 +6,7 @@
 namespace census {
 
 // Reports what an archive's own weights give in float64, and their moments. Those show a change
-// that the small inputs don't reach, and stay as they are when weights are fused or reordered.
+// that the small inputs don't reach.
 // Throws Refusal.
 void TakeSavedWeights(Subject& archive, const Device& device, const v1::Arguments& arguments,
                       wire::Probing& report);

@@ -42,6 +42,9 @@ _SETTINGS: list[tuple[Callable[[], Any], Callable[[Any], object]]] = [
     (gc.isenabled, lambda enabled: gc.enable() if enabled else gc.disable()),
     (lambda: sys.path.copy(), partial(sys.path.__setitem__, slice(None))),
 ]
+_GLOBAL_HOOKS = [
+    name for name in vars(torch_module) if name.startswith("_global_") and name.endswith("_hooks")
+]
 # What is not worth restoring. A change in any of these ends the child.
 _SIGNS: list[Callable[[], object]] = [
     threading.active_count,
@@ -50,9 +53,6 @@ _SIGNS: list[Callable[[], object]] = [
     lambda: (_C._len_torch_function_stack(), _C._len_torch_dispatch_stack()),
     lambda: (torch.is_inference_mode_enabled(), _C._is_any_autocast_enabled()),
     lambda: [len(getattr(torch_module, name)) for name in _GLOBAL_HOOKS],
-]
-_GLOBAL_HOOKS = [
-    name for name in vars(torch_module) if name.startswith("_global_") and name.endswith("_hooks")
 ]
 
 _settings: list[Any] = []

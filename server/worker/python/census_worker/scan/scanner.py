@@ -148,7 +148,7 @@ class _Scanner:
     def _implementation(
         self, symbol: str, statement: Statement, node: ast.stmt, fitted: bool
     ) -> Json:
-        evidence = self._witnesses.about(statement, symbol) if fitted else {}
+        evidence: object = self._witnesses.about(statement, symbol) if fitted else {}
         closure = self._closures.of(statement, symbol)
         lines = statement.module.lines[node.lineno - 1 : node.end_lineno]
         return {
