@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 #include <set>
+#include <span>
 #include <string>
 #include <tuple>
 
@@ -56,8 +57,8 @@ double LargestDifference(std::span<const wire::Result> members) {
 // Groups of equal size stay in the order of their keys.
 template <typename Groups>
 void SortLargestFirst(Groups& groups) {
-  std::stable_sort(groups.begin(), groups.end(), [](const auto& a, const auto& b) {
-    return a.implementation_count() > b.implementation_count();
+  std::stable_sort(groups.pointer_begin(), groups.pointer_end(), [](const auto* a, const auto* b) {
+    return a->implementation_count() > b->implementation_count();
   });
 }
 
@@ -74,7 +75,7 @@ v1::Bucket AssembleBucket(const std::string& key, std::vector<wire::Result> memb
     cluster.push_back(std::move(result));
   }
   bucket.set_paper_count(holders.papers());
-  for (const auto& [_, cluster] : clusters) *bucket.add_clusters() = AssembleCluster(cluster);
+  for (auto& [_, cluster] : clusters) *bucket.add_clusters() = AssembleCluster(std::move(cluster));
   for (v1::Family& family : AssembleFamilies(bucket)) *bucket.add_families() = std::move(family);
   SortLargestFirst(*bucket.mutable_families());
   SortLargestFirst(*bucket.mutable_clusters());
@@ -123,7 +124,7 @@ v1::Summary Summarize(const v1::Census& census) {
 
 }  // namespace
 
-v1::Cluster AssembleCluster(std::span<const wire::Result> members) {
+v1::Cluster AssembleCluster(std::vector<wire::Result> members) {
   const v1::Member& first = members.front().member();
   v1::Cluster cluster;
   cluster.set_id(first.cluster_id());
@@ -136,9 +137,9 @@ v1::Cluster AssembleCluster(std::span<const wire::Result> members) {
   cluster.set_container(first.output().container());
   cluster.set_largest_difference(LargestDifference(members));
   Holders holders;
-  for (const wire::Result& result : members) {
+  for (wire::Result& result : members) {
     holders.Add(result.member());
-    *cluster.add_members() = result.member();
+    cluster.mutable_members()->AddAllocated(result.release_member());
   }
   cluster.set_implementation_count(cluster.members_size());
   cluster.set_paper_count(holders.papers());

@@ -2,7 +2,6 @@
 
 #pragma once
 
-#include <span>
 #include <vector>
 
 #include "server/core/messages.h"
@@ -14,7 +13,7 @@ inline constexpr std::string_view kCaveat =
     "intended, and nothing reproduces a paper's results.";
 
 // Requires one or more members, all of one cluster.
-v1::Cluster AssembleCluster(std::span<const wire::Result> members);
+v1::Cluster AssembleCluster(std::vector<wire::Result> members);
 
 v1::Census AssembleCensus(const v1::CensusEntry& entry, std::vector<wire::Result> members);
 

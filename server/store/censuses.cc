@@ -27,12 +27,12 @@ absl::StatusOr<Censuses::Snapshot> Censuses::Get(const std::string& name,
 
 absl::StatusOr<v1::Cluster> Censuses::GetCluster(const std::string& id) {
   return database_.Read([&](Transaction& sql) {
-    const std::vector<wire::Result> members = ReadMembers(
+    std::vector<wire::Result> members = ReadMembers(
         sql, sql.Query("SELECT result FROM members "
                        "WHERE cluster = ? AND cluster != '' AND present = 1 ORDER BY id",
                        id));
     if (members.empty()) Abort(absl::NotFoundError(absl::StrCat("there is no cluster '", id, "'")));
-    return AssembleCluster(members);
+    return AssembleCluster(std::move(members));
   });
 }
 

@@ -3,6 +3,7 @@
 #include <inja/inja.hpp>
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
 
 #include "server/web/assets.h"
@@ -10,6 +11,16 @@
 
 namespace census {
 namespace {
+
+// Inja's own `include` copies the variables of all loops around it, each time.
+std::string WithIncludes(std::string_view text) {
+  std::vector<std::pair<std::string, std::string_view>> includes;
+  for (const auto& [file, content] : Assets()) {
+    includes.emplace_back(
+        absl::StrCat("{% include \"", absl::StripPrefix(file, "templates/"), "\" %}"), content);
+  }
+  return absl::StrReplaceAll(text, includes);
+}
 
 class Templates {
  public:
@@ -26,7 +37,7 @@ class Templates {
       std::string_view path = file;
       if (!absl::ConsumePrefix(&path, "templates/")) continue;
       const std::string name(path);
-      environment_.include_template(name, parsed_[name] = environment_.parse(text));
+      environment_.include_template(name, parsed_[name] = environment_.parse(WithIncludes(text)));
     }
   }
 
