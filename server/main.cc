@@ -1,5 +1,6 @@
 // censusd: wires the parts together, and takes them down in reverse order.
 
+#include <malloc.h>
 #include <poll.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
@@ -85,6 +86,8 @@ int main(int argc, char** argv) {
   const auto* flags = std::get_if<census::Flags>(&parsed);
   if (flags == nullptr) return *std::get_if<int>(&parsed);
 
+  // By default each thread would keep what its largest answer took.
+  mallopt(M_ARENA_MAX, 2);
   const census::Descriptor signals = census::CatchStopSignals();
   census::ConfigureLogging(flags->log_level, flags->log_format == "json");
   // gRPC's own log would break the format of ours, and its errors reach us as statuses anyway.

@@ -125,9 +125,9 @@ absl::Status Handlers::Watch(const v1::WatchCensusRequest& request,
 
 absl::Status Handlers::Handle(const v1::GetCensusRequest& request,
                               v1::GetCensusResponse& response) {
-  ASSIGN_OR_RETURN(Censuses::Snapshot snapshot,
+  ASSIGN_OR_RETURN(const Censuses::Snapshot snapshot,
                    store_.censuses().Get(request.name(), request.battery()));
-  *response.mutable_census() = std::move(snapshot.census);
+  *response.mutable_census() = *snapshot.census;
   response.set_cursor(FormatCursor(snapshot.cursor));
   return absl::OkStatus();
 }

@@ -11,18 +11,28 @@ namespace census {
 
 absl::StatusOr<Censuses::Snapshot> Censuses::Get(const std::string& name,
                                                  const std::string& battery) {
+  // One at a time, which also bounds the memory that assembling takes.
+  const absl::MutexLock lock(mutex_);
   v1::CensusEntry entry;
+  std::string version;
   std::vector<wire::Result> members;
   int64_t cursor = 0;
-  RETURN_IF_ERROR(database_.Read([&](Transaction& sql) {
+  RETURN_IF_ERROR(database_.Read([&, &last_version = last_version_](Transaction& sql) {
     entry = ResolveCensus(sql, name, battery);
+    version =
+        absl::StrCat(sql.Integer("SELECT max(number) FROM papers"), " ", entry.SerializeAsString());
+    cursor = sql.Integer("SELECT max(cursor) FROM events");
+    if (version == last_version) return;
     members = ReadMembers(
         sql,
         sql.Query("SELECT result FROM members WHERE census = ? AND battery = ? AND present = 1",
                   entry.name(), entry.battery()));
-    cursor = sql.Integer("SELECT max(cursor) FROM events");
   }));
-  return Snapshot{.census = AssembleCensus(entry, std::move(members)), .cursor = cursor};
+  if (version != last_version_) {
+    last_ = std::make_shared<v1::Census>(AssembleCensus(entry, std::move(members)));
+    last_version_ = version;
+  }
+  return Snapshot{.census = last_, .cursor = cursor};
 }
 
 absl::StatusOr<v1::Cluster> Censuses::GetCluster(const std::string& id) {

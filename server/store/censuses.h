@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -14,7 +15,7 @@ namespace census {
 class Censuses {
  public:
   struct Snapshot {
-    v1::Census census;
+    std::shared_ptr<const v1::Census> census;
     int64_t cursor;
   };
   struct Totals {
@@ -44,6 +45,10 @@ class Censuses {
 
  private:
   Database& database_;
+  // The census that was last assembled. A reader who pages through a large one asks for it often.
+  absl::Mutex mutex_;
+  std::string last_version_ ABSL_GUARDED_BY(mutex_);
+  std::shared_ptr<const v1::Census> last_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace census

@@ -90,10 +90,10 @@ void Membership::Enter(Transaction& sql, int64_t submission, const wire::Job& jo
   sql.Execute("INSERT INTO sources VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", key,
               submission, member.id(), newest, source.repository(), PaperKey(source.paper().id()),
               source, job);
+  if (newest || (known && !is_same_run)) Touch(sql, member);
   if (!newest) return;
   if (!held_before)
     Announce(sql, v1::CHANGE_KIND_JOINED, member, source, RefreshPresence(sql, member));
-  Touch(sql, member);
 }
 
 void Membership::Withdraw(Transaction& sql, const std::string& member_id) {

@@ -7,7 +7,8 @@ namespace census {
 absl::Status Papers::Import(const v1::ImportPapersRequest& request) {
   return database_.Write([&](Transaction& sql) {
     for (const v1::Paper& paper : request.papers()) {
-      sql.Execute("INSERT OR REPLACE INTO papers VALUES (?, ?)", PaperKey(paper.id()), paper);
+      sql.Execute("INSERT OR REPLACE INTO papers (key, paper) VALUES (?, ?)", PaperKey(paper.id()),
+                  paper);
     }
   });
 }

@@ -87,7 +87,11 @@ constexpr std::array kMigrations = {R"sql(
   CREATE INDEX sources_by_repository ON sources (repository, member) WHERE present = 1;
   CREATE INDEX sources_by_paper ON sources (paper, member) WHERE present = 1;
 
-  CREATE TABLE papers (key TEXT PRIMARY KEY, paper BLOB NOT NULL);  -- Paper, as imported
+  CREATE TABLE papers (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,  -- rises with each import
+    key TEXT NOT NULL UNIQUE,
+    paper BLOB NOT NULL        -- Paper, as imported
+  );
 
   CREATE TABLE corrections (
     id INTEGER PRIMARY KEY AUTOINCREMENT,

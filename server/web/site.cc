@@ -139,25 +139,20 @@ Site::Reply Site::Scrape() {
 }
 
 Site::Reply Site::Census(const WebRequest& request, const std::string& name) {
-  v1::GetCensusRequest query;
-  query.set_battery(request.Parameter("battery"));
-  v1::GetCensusResponse found;
-  if (name.ends_with(".json")) {
-    query.set_name(absl::StripSuffix(name, ".json"));
-    absl::Status status = handlers_.Handle(query, found);
-    if (status.ok()) return WebResponse{.type = kJson, .body = JsonText(found.census())};
-    // A census's own name may end like that.
-    query.set_name(name);
-    if (!handlers_.Handle(query, found).ok()) return status;
-  } else {
-    query.set_name(name);
-    RETURN_IF_ERROR(handlers_.Handle(query, found));
+  const std::string battery = request.Parameter("battery");
+  absl::StatusOr<Censuses::Snapshot> found = store_.censuses().Get(name, battery);
+  // A census's own name may end like that.
+  if (!found.ok() && name.ends_with(".json")) {
+    ASSIGN_OR_RETURN(const Censuses::Snapshot twin,
+                     store_.censuses().Get(std::string(absl::StripSuffix(name, ".json")), battery));
+    return WebResponse{.type = kJson, .body = JsonText(*twin.census)};
   }
+  RETURN_IF_ERROR(found.status());
   int page = 1;
   if (request.parameters.contains("page") && !absl::SimpleAtoi(request.Parameter("page"), &page)) {
     return absl::InvalidArgumentError("the page must be a number");
   }
-  ASSIGN_OR_RETURN(const Json data, CensusPage(found.census(), page, store_.censuses()));
+  ASSIGN_OR_RETURN(const Json data, CensusPage(*found->census, page, store_.censuses()));
   return Page("census", data);
 }
 

@@ -8,7 +8,7 @@
 
 namespace census {
 
-// The routes of docs/pages.md. They ask the same handlers as gRPC does. Thread-safe.
+// The routes of docs/pages.md. Thread-safe.
 class Site {
  public:
   Site(Handlers& handlers, Store& store, Scheduler& scheduler, Metrics& metrics)

@@ -3,6 +3,7 @@
 #include <ATen/Context.h>
 #include <ATen/ops/zeros.h>
 #include <absl/cleanup/cleanup.h>
+#include <absl/strings/match.h>
 
 #include "server/worker/probes/interceptor.h"
 
@@ -25,6 +26,13 @@ void MakeGpuExact() {
 }
 
 }  // namespace
+
+bool IsOutOfMemory(std::string_view error) {
+  // The last is torch failing to list a full GPU's processes, which the sandbox denies.
+  return absl::StrContains(error, "can't allocate memory") ||
+         absl::StrContains(error, "CUDA out of memory") ||
+         absl::StrContains(error, "NVML_SUCCESS ==");
+}
 
 void Device::SetGpu(int index) {
   started_gpu = at::Device(at::kCUDA, static_cast<at::DeviceIndex>(index));
@@ -63,7 +71,7 @@ Returned Device::Call(Instance& instance, const v1::Arguments& arguments,
   } catch (const c10::Error& error) {
     // Kernels run behind the code that launched them, so their errors may only show here.
     const std::string text = error.what_without_backtrace();
-    const bool memory = dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr;
+    const bool memory = IsOutOfMemory(text);
     Refusal refusal(memory ? v1::OUTCOME_OUT_OF_MEMORY : v1::OUTCOME_RAISED, v1::STAGE_CALL,
                     text.substr(0, text.find('\n')));
     refusal.answer.mutable_failure()->set_exception("RuntimeError");

@@ -36,4 +36,7 @@ class Device {
   at::Device device_ = at::kCPU;
 };
 
+// Whether an error's text means that an allocation failed, on any device.
+bool IsOutOfMemory(std::string_view error);
+
 }  // namespace census

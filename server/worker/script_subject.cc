@@ -13,6 +13,7 @@
 #include <torch/csrc/jit/runtime/interpreter.h>
 #include <torch/csrc/jit/serialization/import.h>
 
+#include "server/worker/device.h"
 #include "server/worker/script_arguments.h"
 #include "server/worker/tensors.h"
 
@@ -53,8 +54,7 @@ Refusal CallFailure(const std::exception& error) {
   const std::string line = torch_error != nullptr ? FirstLine(text) : LastLine(text);
   std::smatch raised;
   const bool named = std::regex_match(line, raised, kRaised);
-  const bool memory = absl::StrContains(text, "can't allocate memory") ||
-                      absl::StrContains(text, "CUDA out of memory");
+  const bool memory = IsOutOfMemory(text);
   Refusal refusal(memory ? v1::OUTCOME_OUT_OF_MEMORY : v1::OUTCOME_RAISED, v1::STAGE_CALL,
                   named ? raised.str(2) : line);
   v1::Failure& failure = *refusal.answer.mutable_failure();

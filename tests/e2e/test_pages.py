@@ -144,8 +144,10 @@ def test_a_paper_shows_its_id_until_it_has_a_title(server, browser, tmp_path):
         fact in row
         for fact in ("compared", "none found", member["family"], member["output"]["digest"])
     )
+    assert "A Title" not in fetch(server, "/census/Layer").text
     (tmp_path / "t.csv").write_text("id,title\ndoi:10.1/A?B,A Title\n")
     server.client("papers", "import", "t.csv", "--origin", "the publisher")
+    assert "A Title" in fetch(server, "/census/Layer").text
     browser.refresh()
     assert (
         find(browser, "h1").text == "A Title" and "from the publisher" in find(browser, "main").text

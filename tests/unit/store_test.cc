@@ -104,7 +104,8 @@ TEST_F(StoreTest, AJobFinishesOnceAndNotAfterItsCancellation) {
 TEST_F(StoreTest, ATimeoutDoesNotTakeAResultFromOtherSources) {
   Finish(Submit("a"), "code");
   Finish(Submit("b"), "code", v1::OUTCOME_TIMED_OUT);
-  EXPECT_EQ(store_->censuses().Get("layer", "").value().census.summary().implementation_count(), 1);
+  EXPECT_EQ(store_->censuses().Get("layer", "").value().census->summary().implementation_count(),
+            1);
 }
 
 TEST_F(StoreTest, UnfinishedJobsAreThereAfterReopening) {

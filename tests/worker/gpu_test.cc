@@ -135,13 +135,13 @@ TEST_F(GpuTest, AnErrorInOneProbeIsNotTakenForARefusalOfTheOthers) {
 
 TEST_F(GpuTest, AJobGetsItsShareOfTheMemoryAndNoMore) {
   const auto take = [](double share) {
-    return lab()
-        .Call(absl::StrCat("torch.empty(int(torch.cuda.mem_get_info()[1] * ", share,
-                           "), dtype=torch.int8, device=x.device) if x.is_cuda else 0; return x"))
-        .outcome();
+    return lab().Call(
+        absl::StrCat("torch.empty(int(torch.cuda.mem_get_info()[1] * ", share,
+                     "), dtype=torch.int8, device=x.device) if x.is_cuda else 0; return x"));
   };
-  EXPECT_EQ(take(kMemoryShare * 1.2), v1::OUTCOME_OUT_OF_MEMORY);
-  EXPECT_EQ(take(kMemoryShare * 0.5), v1::OUTCOME_COMPARED);
+  const v1::Member greedy = take(kMemoryShare * 1.2);
+  EXPECT_EQ(greedy.outcome(), v1::OUTCOME_OUT_OF_MEMORY) << greedy.failure().message();
+  EXPECT_EQ(take(kMemoryShare * 0.5).outcome(), v1::OUTCOME_COMPARED);
 }
 
 TEST_F(GpuTest, TheSandboxStillHolds) {

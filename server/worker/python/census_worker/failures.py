@@ -12,6 +12,8 @@ from census_worker.load.program import ROOT
 from census_worker.load.unavailable import Unavailable
 
 _MAX_MESSAGE = 1000
+# To explain that a GPU is out of memory, torch asks NVML for its processes. The sandbox denies that.
+_NO_PROCESS_LIST = "NVML_SUCCESS =="
 _OUT_OF_MEMORY = re.compile(
     r"can't allocate memory|not enough memory|out of memory|std::bad_alloc|Cannot allocate memory"
 )
@@ -41,6 +43,8 @@ def answer_for(error: BaseException, stage: str) -> Json:
     traceback.clear_frames(error.__traceback__)
     cause = _root_cause(error, frames)
     message = message_of(cause)
+    if _NO_PROCESS_LIST in message:
+        message = "CUDA out of memory"
     failure: Json = {"stage": stage, "exception": type(cause).__name__, "message": message}
     if isinstance(cause, SyntaxError) and (cause.filename or "").startswith(ROOT):
         failure["location"] = location(cause.filename or "", cause.lineno or 1)
