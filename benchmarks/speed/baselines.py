@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
-from pathlib import Path
 
 from speed import job
 
@@ -62,8 +61,6 @@ def import_torch_seconds() -> float:
 
 def _answer(task: Task, pipe: Connection) -> None:
     pipe.send(job.examine(*task))
-    # OpenMP would leave this behind for each child.
-    Path(f"/dev/shm/__KMP_REGISTERED_LIB_{os.getpid()}_{os.getuid()}").unlink(missing_ok=True)
 
 
 def _on_each_core(run: Callable[[Task], None], tasks: list[Task]) -> float:

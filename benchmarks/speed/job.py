@@ -8,6 +8,7 @@ import hashlib
 import json
 import os
 import sys
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -30,6 +31,8 @@ def examine(path: str, arguments: dict[str, int], constructions: int, passes: in
                 layer = namespace["Layer"](**arguments).eval()
             x = {0: _INPUT, 1: _LONG_INPUT}.get(index, _WIDE_INPUT)
             digest.update(layer(x).numpy().tobytes())
+    # OpenMP registers each process there, and cleans up only after a full exit.
+    Path(f"/dev/shm/__KMP_REGISTERED_LIB_{os.getpid()}_{os.getuid()}").unlink(missing_ok=True)
     return digest.hexdigest()
 
 
