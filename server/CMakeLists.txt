@@ -33,7 +33,8 @@ add_library(census_metrics STATIC metrics/metrics.cc)
 target_link_libraries(census_metrics PUBLIC census_messages PRIVATE prometheus-cpp::core)
 
 add_library(census_scheduler STATIC
-  scheduler/backlog.cc scheduler/pipeline.cc scheduler/scheduler.cc scheduler/work_key.cc)
+  scheduler/backlog.cc scheduler/pipeline.cc scheduler/scan_shares.cc scheduler/scheduler.cc
+  scheduler/work_key.cc)
 target_link_libraries(census_scheduler
   PUBLIC census_examiner census_store census_metrics spdlog::spdlog)
 

@@ -18,21 +18,26 @@ _WIDE_INPUT, _LONG_INPUT = _INPUT.double(), torch.randn(2, 33, 8).double()
 
 
 def examine(path: str, arguments: dict[str, int], constructions: int, passes: int) -> str:
-    """One of each in float32, and the rest in float64, one of them on the long sequence."""
     namespace: dict[str, Any] = {}
     with open(path) as file:
         exec(compile(file.read(), path, "exec"), namespace)
+    digest = repeat(namespace["Layer"], arguments, constructions, passes)
+    # OpenMP registers each process there, and cleans up only after a full exit.
+    Path(f"/dev/shm/__KMP_REGISTERED_LIB_{os.getpid()}_{os.getuid()}").unlink(missing_ok=True)
+    return digest
+
+
+def repeat(cls: Any, arguments: dict[str, int], constructions: int, passes: int) -> str:
+    """One of each in float32, and the rest in float64, one of them on the long sequence."""
     digest = hashlib.sha256()
     with torch.no_grad():
         for index in range(passes):
             if index < constructions:
                 torch.set_default_dtype(torch.float64 if index else torch.float32)
                 torch.default_generator.manual_seed(0)
-                layer = namespace["Layer"](**arguments).eval()
+                layer = cls(**arguments).eval()
             x = {0: _INPUT, 1: _LONG_INPUT}.get(index, _WIDE_INPUT)
             digest.update(layer(x).numpy().tobytes())
-    # OpenMP registers each process there, and cleans up only after a full exit.
-    Path(f"/dev/shm/__KMP_REGISTERED_LIB_{os.getpid()}_{os.getuid()}").unlink(missing_ok=True)
     return digest.hexdigest()
 
 

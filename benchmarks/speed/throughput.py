@@ -1,10 +1,12 @@
 """Census against the baselines and against itself, in rounds that each measure every side."""
 
 import re
+import time
 from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
 
-from speed import baselines
+from speed import baselines, ceilings
 from speed.server import Server, serve, timed_client
 from speed.workload import KINDS, Repository, new_repository
 
@@ -45,11 +47,13 @@ def rounds(folder: Path, count: int, size: int) -> Iterator[dict[str, float]]:
     work = count_work(folder)
     cores = f"--workers={baselines.CORES}"
     with (
-        serve(folder, cores) as forking,
-        serve(folder, cores, "--isolation=reuse") as reusing,
+        serve(folder, cores, *ceilings.SERVER_FLAGS) as forking,
+        serve(folder, cores, "--isolation=reuse", *ceilings.SERVER_FLAGS) as reusing,
         serve(folder, "--workers=1") as single,
-        serve(folder, "--workers=2") as double,
+        nullcontext(forking) if baselines.CORES == 2 else serve(folder, "--workers=2") as double,
     ):
+        for server in (forking, reusing):
+            ceilings.without_probes(server, folder, 4 * baselines.CORES, work)
         for _ in range(count):
             repository = new_repository(folder, size)
             tasks = [
@@ -60,18 +64,16 @@ def rounds(folder: Path, count: int, size: int) -> Iterator[dict[str, float]]:
             figures |= _with_stages("fork", forking, repository)
             figures["cached_per_second"] = forking.throughput(repository)
             figures["forkserver_per_second"] = baselines.forkserver(tasks)
+            plain_fork = ceilings.without_probes(forking, folder, size, work)
             figures |= _with_stages("reuse", reusing, repository)
+            plain_reuse = ceilings.without_probes(reusing, folder, size, work)
             figures["floor_per_second"] = baselines.floor(tasks)
             fitted = new_repository(folder, size)
             figures["fitted_per_second"] = forking.throughput(
                 fitted.declare(fitted.root.name, fit=True)
             )
-            figures["one_worker_per_second"] = single.throughput(repository)
-            two = (
-                figures["fork_per_second"]
-                if baselines.CORES == 2
-                else double.throughput(repository)
-            )
+            figures |= _with_cores("one_worker", single, new_repository(folder, size))
+            figures |= _with_cores("two_workers", double, new_repository(folder, size))
             figures["run_seconds"] = timed_client(
                 "run", str(EXAMPLES), "--name=Attention", "--device=cpu"
             )[0]
@@ -83,11 +85,26 @@ def rounds(folder: Path, count: int, size: int) -> Iterator[dict[str, float]]:
                 "reuse_vs_floor": figures["reuse_per_second"] / figures["floor_per_second"],
                 "fitted_vs_declared": figures["fitted_per_second"] / ours,
                 "cached_vs_first": figures["cached_per_second"] / ours,
-                "two_workers_vs_one": two / figures["one_worker_per_second"],
+                "two_workers_vs_one": figures["two_workers_per_second"]
+                / figures["one_worker_per_second"],
+                "ceiling_vs_fresh_python": plain_fork / figures["fresh_python_per_second"],
+                "ceiling_vs_forkserver": plain_fork / figures["forkserver_per_second"],
+                "ceiling_reuse_vs_floor": plain_reuse / figures["floor_per_second"],
+                "ceiling_two_workers_vs_one": min(
+                    2, baselines.CORES / figures["one_worker_busy_cores"]
+                ),
                 "run_vs_import_torch": figures["run_seconds"] / figures["import_torch_seconds"],
                 "constructions_per_job": sum(task[2] for task in tasks) / size,
                 "passes_per_job": sum(task[3] for task in tasks) / size,
             } | figures
+
+
+def _with_cores(name: str, server: Server, repository: Repository) -> dict[str, float]:
+    """Its throughput, and how many cores were busy on average."""
+    start, busy = time.perf_counter(), ceilings.busy_seconds()
+    rate = server.throughput(repository)
+    cores = (ceilings.busy_seconds() - busy) / (time.perf_counter() - start)
+    return {f"{name}_per_second": rate, f"{name}_busy_cores": cores}
 
 
 def _with_stages(mode: str, server: Server, repository: Repository) -> dict[str, float]:

@@ -30,6 +30,11 @@ bool IsValid(const wire::Probing& probing) {
 
 }  // namespace
 
+absl::Status TooManyImplementations() {
+  return absl::OutOfRangeError(absl::StrCat("the submission has over ", limits::kJobsPerSubmission,
+                                            " implementations. Split it."));
+}
+
 Examiner::Examiner(const Options& options, FileSource files)
     : options_(options),
       stored_(std::move(files)),
@@ -85,9 +90,10 @@ absl::StatusOr<wire::Scanned> Examiner::Scan(const wire::ScanRequest& scan,
     if (end.outcome != v1::OUTCOME_UNSPECIFIED) {
       return absl::AbortedError(absl::StrCat("the process that parsed the files ", end.cause));
     }
-    if (too_many()) {
-      return absl::OutOfRangeError(absl::StrCat(
-          "the submission has over ", limits::kJobsPerSubmission, " implementations. Split it."));
+    if (too_many()) return TooManyImplementations();
+    for (const wire::Implementation& found : scanned.implementations()) {
+      if (found.repository_index() < 0 || found.repository_index() >= scan.repositories_size())
+        return absl::InternalError("the scan named a repository that doesn't exist");
     }
     return scanned;
   });

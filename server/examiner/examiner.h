@@ -9,6 +9,8 @@
 
 namespace census {
 
+absl::Status TooManyImplementations();
+
 // Scans, fits and runs on one worker, and replaces that worker when it dies. Not thread-safe.
 //
 // What submitted code does is in the results. An error is CANCELLED, or a fault of the service that

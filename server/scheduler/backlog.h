@@ -32,6 +32,10 @@ class Examiner;
 struct Task {
   Step step = Step::kScan;
   std::string submission_id;
+  // For a scan: above 0, it only puts that share in the cache, for the scan itself to find.
+  int share = 0;
+  // For a scan: it has waited for a share.
+  bool is_resumed = false;
   // For a fit or a run.
   int64_t job_id = 0;
   // For a run.

@@ -5,6 +5,7 @@
 
 #include "server/core/result.h"
 #include "server/core/status_macros.h"
+#include "server/scheduler/scan_shares.h"
 
 namespace census {
 namespace {
@@ -38,26 +39,24 @@ absl::StatusOr<std::optional<Task>> Pipeline::Advance(const Task& task,
   return std::nullopt;
 }
 
-absl::StatusOr<wire::Scanned> Pipeline::ScanOnce(const v1::SubmitRequest& request,
-                                                 const std::stop_token& stop) {
-  wire::ScanRequest scan;
-  *scan.mutable_repositories() = request.repositories();
-  *scan.mutable_names() = request.names();
-  scan.set_all(request.all());
+Pipeline::MaybeScanned Pipeline::ScanShare(const Task& task, const wire::ScanRequest& scan,
+                                           const std::stop_token& stop) {
   const std::string key = KeyOfScan(scan, examiner_.HelloFor(v1::DEVICE_CPU));
+  Task resumed = task;
+  resumed.is_resumed = true;
+  if (!backlog_.Claim(key, resumed)) return std::nullopt;
+  const absl::Cleanup release = [&] { backlog_.Release(key); };
+  const bool is_first = scan.share() == 0 && !task.is_resumed;
   ASSIGN_OR_RETURN(std::optional<wire::Scanned> cached, store_.cache().FindScan(key));
   if (cached) {
-    metrics_.CountCacheHit(NameOf(Step::kScan));
-    return *std::move(cached);
+    if (is_first) metrics_.CountCacheHit(NameOf(Step::kScan));
+    return cached;
   }
+  for (int share = 1; is_first && share < scan.share_count(); ++share)
+    backlog_.Push({.submission_id = task.submission_id, .share = share});
   const absl::Time start = absl::Now();
   ASSIGN_OR_RETURN(wire::Scanned scanned, examiner_.Scan(scan, stop));
   metrics_.ObserveRun(NameOf(Step::kScan), absl::Now() - start);
-  for (const wire::Implementation& found : scanned.implementations()) {
-    if (found.repository_index() < 0 || found.repository_index() >= request.repositories_size()) {
-      return absl::InternalError("the scan named a repository that doesn't exist");
-    }
-  }
   RETURN_IF_ERROR(store_.cache().PutScan(key, scanned));
   return scanned;
 }
@@ -65,10 +64,23 @@ absl::StatusOr<wire::Scanned> Pipeline::ScanOnce(const v1::SubmitRequest& reques
 absl::Status Pipeline::Scan(const Task& task, const std::stop_token& stop) {
   const std::string& id = task.submission_id;
   ASSIGN_OR_RETURN(const v1::Submission submission, store_.submissions().Get(id));
-  if (HasEnded(submission)) return absl::OkStatus();
+  if (submission.state() != v1::SUBMISSION_STATE_QUEUED) return absl::OkStatus();
   ASSIGN_OR_RETURN(const v1::SubmitRequest request, store_.submissions().GetRequest(id));
-  ASSIGN_OR_RETURN(wire::Scanned scanned, ScanOnce(request, stop));
+  const int count = CountShares(request, options_.workers);
+  if (task.share > 0) return ScanShare(task, ShareOf(request, task.share, count), stop).status();
+  std::vector<wire::Scanned> shares;
+  for (int share = 0; share < count; ++share) {
+    ASSIGN_OR_RETURN(auto scanned, ScanShare(task, ShareOf(request, share, count), stop));
+    if (!scanned) return absl::OkStatus();
+    shares.push_back(*std::move(scanned));
+  }
+  return Start(submission, request, MergeShares(std::move(shares)));
+}
 
+absl::Status Pipeline::Start(const v1::Submission& submission, const v1::SubmitRequest& request,
+                             wire::Scanned scanned) {
+  const std::string& id = submission.id();
+  if (scanned.implementations_size() > limits::kJobsPerSubmission) return TooManyImplementations();
   std::vector<wire::Job> jobs;
   std::vector<std::pair<wire::Job, wire::Result>> known;
   for (wire::Implementation& implementation : *scanned.mutable_implementations()) {
@@ -78,7 +90,7 @@ absl::Status Pipeline::Scan(const Task& task, const std::stop_token& stop) {
     job.set_device(request.device());
     *job.mutable_timeout() = request.timeout();
     if (!request.has_timeout())
-      job.mutable_timeout()->set_seconds(absl::ToInt64Seconds(default_timeout_));
+      job.mutable_timeout()->set_seconds(absl::ToInt64Seconds(options_.default_timeout));
     ASSIGN_OR_RETURN(std::optional<wire::Result> result,
                      known.size() < kKnownPerCommit ? Known(job) : std::nullopt);
     if (result) {
@@ -119,21 +131,28 @@ Pipeline::MaybeResult Pipeline::Known(const wire::Job& job) {
   return result;
 }
 
-absl::StatusOr<std::optional<Task>> Pipeline::Fit(const Task& task, const wire::Job& job,
-                                                  const std::stop_token& stop) {
+Pipeline::MaybeResult Pipeline::FitOnce(const Task& task, const wire::Job& job,
+                                        const std::stop_token& stop) {
   const WorkKey key = WorkKey::OfFit(job, HelloFor(job));
-  // If another worker is at it, the task will return.
   if (!backlog_.Claim(key.work(), task)) return std::nullopt;
   const absl::Cleanup release = [&] { backlog_.Release(key.work()); };
-  ASSIGN_OR_RETURN(std::optional<wire::Result> fit, KnownFit(job));
-  if (!fit) {
-    const absl::Time start = absl::Now();
-    ASSIGN_OR_RETURN(fit, examiner_.Fit(job, stop));
-    metrics_.ObserveRun(NameOf(Step::kFit), absl::Now() - start);
-    RETURN_IF_ERROR(store_.cache().Put(key.For(*fit), *fit));
-  } else if (NeedsFit(job)) {
+  ASSIGN_OR_RETURN(std::optional<wire::Result> fit, Cached(key));
+  if (fit) {
     metrics_.CountCacheHit(NameOf(Step::kFit));
+    return fit;
   }
+  const absl::Time start = absl::Now();
+  ASSIGN_OR_RETURN(fit, examiner_.Fit(job, stop));
+  metrics_.ObserveRun(NameOf(Step::kFit), absl::Now() - start);
+  RETURN_IF_ERROR(store_.cache().Put(key.For(*fit), *fit));
+  return fit;
+}
+
+absl::StatusOr<std::optional<Task>> Pipeline::Fit(const Task& task, const wire::Job& job,
+                                                  const std::stop_token& stop) {
+  ASSIGN_OR_RETURN(std::optional<wire::Result> fit,
+                   NeedsFit(job) ? FitOnce(task, job, stop) : KnownFit(job));
+  if (!fit) return std::nullopt;
   if (NeedsRun(*fit)) {
     return backlog_.PushRun({.step = Step::kRun,
                              .submission_id = task.submission_id,

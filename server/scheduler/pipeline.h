@@ -14,23 +14,33 @@ namespace census {
 // Not thread-safe: each worker has its own.
 class Pipeline {
  public:
-  Pipeline(Store& store, Backlog& backlog, Metrics& metrics, Examiner& examiner,
-           absl::Duration default_timeout)
+  struct Options {
+    absl::Duration default_timeout;
+    int workers;
+  };
+
+  Pipeline(Store& store, Backlog& backlog, Metrics& metrics, Examiner& examiner, Options options)
       : store_(store),
         backlog_(backlog),
         metrics_(metrics),
         examiner_(examiner),
-        default_timeout_(default_timeout) {}
+        options_(options) {}
 
   // May return a run that found no room in its bucket, which the caller must advance next.
   absl::StatusOr<std::optional<Task>> Advance(const Task& task, const std::stop_token& stop);
 
  private:
   using MaybeResult = absl::StatusOr<std::optional<wire::Result>>;
+  using MaybeScanned = absl::StatusOr<std::optional<wire::Scanned>>;
+
+  // Both return nothing if another worker is at it. The task then comes back.
+  MaybeScanned ScanShare(const Task& task, const wire::ScanRequest& scan,
+                         const std::stop_token& stop);
+  MaybeResult FitOnce(const Task& task, const wire::Job& job, const std::stop_token& stop);
 
   absl::Status Scan(const Task& task, const std::stop_token& stop);
-  absl::StatusOr<wire::Scanned> ScanOnce(const v1::SubmitRequest& request,
-                                         const std::stop_token& stop);
+  absl::Status Start(const v1::Submission& submission, const v1::SubmitRequest& request,
+                     wire::Scanned scanned);
   absl::StatusOr<std::optional<Task>> Fit(const Task& task, const wire::Job& job,
                                           const std::stop_token& stop);
   absl::Status Run(const Task& task, const wire::Job& job, const std::stop_token& stop);
@@ -50,7 +60,7 @@ class Pipeline {
   Backlog& backlog_;
   Metrics& metrics_;
   Examiner& examiner_;
-  const absl::Duration default_timeout_;
+  const Options options_;
 };
 
 }  // namespace census

@@ -169,8 +169,10 @@ std::optional<Task> Scheduler::Perform(const Task& task, const std::stop_token& 
     const absl::MutexLock lock(mutex_);
     running_[&examiner] = {.submission_id = task.submission_id, .stop = stop};
   }
-  auto next = Pipeline(store_, backlog_, metrics_, examiner, options_.default_timeout)
-                  .Advance(task, stop.get_token());
+  auto next =
+      Pipeline(store_, backlog_, metrics_, examiner,
+               {.default_timeout = options_.default_timeout, .workers = info_.worker_count()})
+          .Advance(task, stop.get_token());
   {
     const absl::MutexLock lock(mutex_);
     running_.erase(&examiner);

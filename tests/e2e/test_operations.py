@@ -144,3 +144,17 @@ def test_operators_can_add_packages(tmp_path):
     flags = ["--workers", 1, "--python-path", tmp_path / "extra", "--preload", "lab_ops"]
     with Server(tmp_path / "server", *flags) as server:
         assert server.one(source)["outcome"] == "OUTCOME_COMPARED"
+
+
+def test_workers_share_the_scan_of_a_large_repository(server):
+    files = {f"{i:03}.py": "" for i in range(200)}
+    files |= {"000.py": "def even(x):\n    return x", "001.py": "def odd(x):\n    return -x"}
+    request = server.request(files, "even")
+    request.names.extend(["odd", "neither"])
+    request.repositories[0].declarations.add(path="003.py", symbol="odd")
+    scans = server.count("scan")
+    submission = server.events(server.stub.Submit(request).submission.id)[-1].submission
+    assert server.count("scan") == scans + 2
+    assert (submission.job_count, list(submission.censuses)) == (2, ["even", "odd"])
+    unknown = [(name.name, name.path) for name in submission.unknown_names]
+    assert unknown == [("neither", ""), ("odd", "003.py")]

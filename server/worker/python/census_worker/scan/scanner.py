@@ -33,7 +33,7 @@ def scan(request: Json, host: Host) -> Json:
     unknown: list[Json] = []
     missing, defined = dict.fromkeys(request["names"]), set[str]()
     for index, message in enumerate(request["repositories"]):
-        scanner = _Scanner(message, request["names"], request["all"], host)
+        scanner = _Scanner(message, request, host)
         for implementation in scanner.implementations():
             missing.pop(implementation["symbol"], None)
             host.send({"found": implementation | {"repository_index": index}})
@@ -59,13 +59,15 @@ def _near(name: str, defined: set[str]) -> list[str]:
 
 
 class _Scanner:
-    def __init__(self, message: Json, names: list[str], take_all: bool, host: Host) -> None:
+    def __init__(self, message: Json, request: Json, host: Host) -> None:
         hashes = {file["path"]: file["sha256"] for file in message["files"]}
         self._repository = Repository(message["name"], hashes, host.read_file)
         self._searched = sorted(f["path"] for f in message["files"] if not f["import_only"])
         self._names = Names(self._repository)
         self._closures = Closures(self._names)
-        self._wanted, self._take_all = names, take_all
+        self._share = self._searched[request["share"] :: max(request["share_count"], 1)]
+        self._wanted: list[str] = request["names"]
+        self._take_all: bool = request["all"]
         self._declarations: list[Json] = message["declarations"]
         self._declarations_by_path = defaultdict(list)
         for declaration in self._declarations:
@@ -73,7 +75,7 @@ class _Scanner:
         self._met: set[int] = set()
 
     def implementations(self) -> Iterator[Json]:
-        for path in self._searched:
+        for path in self._share:
             declared = self._declarations_by_path[""] + self._declarations_by_path[path]
             data = self._repository.data(path)
             in_company = _is_source(path) and len(self._searched) > 1 and not artifacts.is_zip(data)
@@ -86,7 +88,9 @@ class _Scanner:
                 yield from self._as_declared(implementation | {"path": path}, declared)
 
     def unmet(self) -> list[Json]:
-        return [d for d in self._declarations if id(d) not in self._met]
+        elsewhere = set(self._searched) - set(self._share)
+        own = (d for d in self._declarations if d["path"] not in elsewhere)
+        return [d for d in own if id(d) not in self._met]
 
     def defined(self) -> set[str]:
         texts = (self._repository.data(path) for path in self._searched if _is_source(path))

@@ -1,0 +1,51 @@
+"""What Census would reach if its probes cost no more than the baselines' plain calls.
+
+Code without an array argument gets no probes. So each implementation is wrapped in such a function,
+which does the baselines' work, and goes through a real server: upload, scan, sandbox, commit, stream.
+"""
+
+import json
+import os
+from pathlib import Path
+
+from speed.server import Server, timed_client
+from speed.workload import new_repository
+
+SERVER_FLAGS = (f"--python-path={Path(__file__).resolve().parents[1]}", "--preload=speed")
+_WRAPPER = """
+from speed.job import repeat
+
+
+def plain():
+    return len(repeat(Layer, {arguments!r}, {constructions}, {passes}))
+"""
+
+
+def without_probes(server: Server, folder: Path, size: int, work: list[tuple[int, int]]) -> float:
+    """Implementations per second, on a server with SERVER_FLAGS."""
+    repository = new_repository(folder, size)
+    for one in repository.implementations:
+        constructions, passes = work[one.kind]
+        with one.path.open("a") as file:
+            file.write(
+                _WRAPPER.format(arguments=one.arguments, constructions=constructions, passes=passes)
+            )
+    (repository.root / "census.toml").write_text(
+        f'[[implementation]]\nsymbol = "plain"\ncensus = "{repository.root.name}"\nfit = false\n'
+    )
+    seconds, report = timed_client(
+        "submit", str(repository.root), "--server", server.address, "--format=json"
+    )
+    [census] = json.loads(report)["censuses"]
+    if [member["outcome"] for member in census["not_compared"]] != ["OUTCOME_FIXTURE_ONLY"] * size:
+        raise RuntimeError(f"the plain work didn't run: {census['not_compared'][0]}")
+    return size / seconds
+
+
+def busy_seconds() -> float:
+    """The time that our cores have spent on any process since the machine started."""
+    ours = {f"cpu{core}" for core in os.sched_getaffinity(0)}
+    rows = (line.split() for line in Path("/proc/stat").read_text().splitlines())
+    # User, nice, system and the two kinds of interrupt, but not idle, waiting or stolen.
+    ticks = sum(int(row[i]) for row in rows if row[0] in ours for i in (1, 2, 3, 6, 7))
+    return ticks / os.sysconf("SC_CLK_TCK")
