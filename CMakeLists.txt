@@ -3,6 +3,7 @@ project(census VERSION 0.1.0 LANGUAGES C CXX)
 
 option(CENSUS_WORKER_ONLY "Build only census-worker and its tests, which need no gRPC" OFF)
 option(CENSUS_CUDA "Link the CUDA LibTorch, and fail if this torch has none" OFF)
+set(CENSUS_SANITIZER "" CACHE STRING "address or thread: build the server with it, and no worker")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -25,13 +26,19 @@ if(NOT CENSUS_WORKER_ONLY)
 endif()
 
 include(cmake/embed.cmake)
+if(CENSUS_SANITIZER)
+  include(cmake/sanitizers.cmake)
+endif()
 include(cmake/precompile.cmake)
 
 add_subdirectory(proto)
 add_subdirectory(server)
 if(NOT CENSUS_WORKER_ONLY)
+  add_subdirectory(transport)
   add_subdirectory(wording)
   add_subdirectory(client)
+endif()
+if(NOT CENSUS_WORKER_ONLY AND NOT CENSUS_SANITIZER)
   add_custom_target(programs DEPENDS census censusd census-worker)
 endif()
 

@@ -1,150 +1,12 @@
 #include "client/command_line.h"
 
-#include <cmath>
 #include <iostream>
-#include <map>
 
-#include <CLI/CLI.hpp>
-#include <absl/strings/ascii.h>
-#include <absl/time/clock.h>
-#include <google/protobuf/util/time_util.h>
-
-#include "client/commands.h"
+#include "client/command_flags.h"
 #include "client/private_server.h"
 
 namespace census::client {
 namespace {
-
-constexpr const char* kDefaultServer = "127.0.0.1:7410";
-
-using Text = const std::string&;
-
-// A command, and the flags that several commands share.
-class Command {
- public:
-  Command(CLI::App& parent, Options& options, Text name, Text description, Text examples)
-      : app_(*parent.add_subcommand(name, description)->footer("Examples:\n" + examples)),
-        options_(options) {}
-
-  CLI::App* operator->() { return &app_; }
-  CLI::App& operator*() { return app_; }
-
-  CLI::Option* Add(Text flag, Text help, const std::function<void(Text)>& set) {
-    return app_.add_option_function<std::string>(flag, set, help);
-  }
-
-  Command& WithFormats(const std::vector<std::string>& names = {"text", "json", "markdown",
-                                                                "csv"}) {
-    static const std::map<std::string, Format> kFormats = {{"text", Format::kText},
-                                                           {"json", Format::kJson},
-                                                           {"markdown", Format::kMarkdown},
-                                                           {"csv", Format::kCsv}};
-    Add("--format", "Form of the output; text by default", [&options = options_](Text name) {
-      options.format = kFormats.at(name);
-    })->check(CLI::IsMember(names));
-    return *this;
-  }
-
-  Command& WithDeadline() {
-    AddSeconds("--deadline", "For the whole command, retries included", 1e7,
-               [&options = options_](double seconds) {
-                 options.deadline = absl::Now() + absl::Seconds(seconds);
-               })
-        ->envname("CENSUS_DEADLINE");
-    return *this;
-  }
-
-  Command& WithServerOrPrivate(Text help = "HOST:PORT or unix:PATH; by default, a private server") {
-    app_.add_option("--server", options_.server, help)->envname("CENSUS_SERVER");
-    Add("--token", "Sent to the server as a bearer token", [&options = options_](Text token) {
-      options.token = absl::StripAsciiWhitespace(token);
-      if (!std::ranges::all_of(options.token, absl::ascii_isgraph))
-        throw BadInput("the token has a character that no token has");
-    })->envname("CENSUS_TOKEN");
-    return WithDeadline();
-  }
-
-  Command& WithServer() {
-    app_.preparse_callback(
-        [&options = options_](size_t /*words*/) { options.server = kDefaultServer; });
-    return WithServerOrPrivate(std::string("HOST:PORT or unix:PATH; by default, ") +
-                               kDefaultServer);
-  }
-
-  Command& WithTimeout() {
-    AddSeconds("--timeout", "For each implementation; 60 by default", 3600,
-               [&options = options_](double seconds) {
-                 options.timeout = google::protobuf::util::TimeUtil::MillisecondsToDuration(
-                     std::llround(seconds * 1000));
-               });
-    return *this;
-  }
-
-  Command& WithConfig() {
-    app_.add_option("--config", options_.selection.config,
-                    "By default, census.toml in the root or here");
-    return WithTimeout();
-  }
-
-  Command& WithNames() {
-    app_.add_option("--name", options_.selection.names,
-                    "The class or function to look for; may repeat")
-        ->allow_extra_args(false)
-        ->type_name("NAME");
-    app_.add_flag("--all", options_.selection.all, "Take every nn.Module and tensor function");
-    return *this;
-  }
-
-  // Where a submission comes from, and where it runs.
-  Command& WithOrigin() {
-    v1::Repository& to = options_.selection.overrides;
-    Add("--repository", "Its name; by default, the root folder's",
-        [&to](Text name) { to.set_name(name); });
-    Add("--ref", "A newer submission supersedes those of the same ref; by default, the branch",
-        [&to](Text ref) { to.set_ref(ref); });
-    Add("--paper", "The id of the paper that the code belongs to",
-        [&to](Text id) { to.mutable_paper()->set_id(id); });
-    Add("--paper-title", "That paper's title", [&to](Text title) {
-      to.mutable_paper()->set_title(title);
-    })->needs("--paper");
-    Add("--device", "Where to run; by default, where the server does",
-        [&options = options_](Text name) {
-          if (name != "auto") options.device = name == "cpu" ? v1::DEVICE_CPU : v1::DEVICE_CUDA;
-        })
-        ->check(CLI::IsMember({"auto", "cpu", "cuda"}));
-    return *this;
-  }
-
-  Command& WithSelection() {
-    app_.add_option("PATH", options_.selection.paths,
-                    "Source files, archives and repositories' roots");
-    return WithNames().WithConfig().WithOrigin().WithFormats();
-  }
-
-  Command& WithRemedy(RemedyFlags& flags) {
-    app_.add_flag("--withdraw", flags.withdraw, "Take the member out of its census");
-    app_.add_option("--paper", flags.paper, "Give it the paper with this id, or '' for none")
-        ->excludes("--withdraw");
-    app_.add_option("--paper-title", flags.paper_title, "That paper's title")->needs("--paper");
-    app_.add_option("--repository", flags.repository, "Change the paper only in this one")
-        ->needs("--paper");
-    app_.add_option("--rerun", flags.arguments, "Run it with this line of census.toml; may repeat")
-        ->allow_extra_args(false)
-        ->excludes("--withdraw", "--paper");
-    return *this;
-  }
-
- private:
-  CLI::Option* AddSeconds(Text flag, Text help, double most,
-                          const std::function<void(const double&)>& set) {
-    return app_.add_option_function<double>(flag, set, help)
-        ->type_name("SECONDS")
-        ->check(CLI::Range(0.001, most).description(""));
-  }
-
-  CLI::App& app_;
-  Options& options_;
-};
 
 // All commands, and where their flags go.
 class CommandLine {
@@ -161,6 +23,8 @@ class CommandLine {
     AddSubmitting();
     AddQuestions();
     AddCuration();
+    AddTokens();
+    AddUpkeep();
   }
 
   Exit Run(std::span<char*> words) {
@@ -327,6 +191,86 @@ class CommandLine {
     AddDecision(reject, v1::CORRECTION_STATE_REJECTED);
   }
 
+  void AddTokens() {
+    CLI::App& tokens =
+        *app_.add_subcommand("token", "Make and revoke a server's tokens")->require_subcommand(1);
+    Command create(tokens, options_, "create", "Make a token, and print its secret",
+                   "  census token create owner --role admin --data ./data\n"
+                   "  census token create ci --role submit --max-queued-jobs 500 --server "
+                   "census.example:7410");
+    create->add_option("NAME", *token_.mutable_name(), "Its holder's name as a submitter")
+        ->required();
+    create
+        .Add("--role", "What it may do",
+             [this](Text name) {
+               v1::Role role = v1::ROLE_UNSPECIFIED;
+               if (v1::Role_Parse("ROLE_" + absl::AsciiStrToUpper(name), &role))
+                 token_.set_role(role);
+             })
+        ->check(CLI::IsMember({"read", "submit", "admin"}))
+        ->required();
+    create.AddCount("--requests-per-minute", "By default, the server's", 1,
+                    [this](int count) { token_.set_requests_per_minute(count); });
+    create.AddCount("--max-queued-jobs", "By default, the server's", 1,
+                    [this](int count) { token_.set_max_queued_jobs(count); });
+    create.WithServerOrData().WithFormats({"text", "json"})->final_callback([this] {
+      CreateToken(options_, token_);
+    });
+
+    Command revoke(tokens, options_, "revoke", "End a token at once", "  census token revoke ci");
+    revoke->add_option("NAME", first_, "The token's")->required();
+    revoke.WithServerOrData().WithFormats({"text", "json"})->final_callback([this] {
+      RevokeToken(options_, first_);
+    });
+
+    Command list(tokens, options_, "list", "List the tokens, without their secrets",
+                 "  census token list --format json");
+    list.WithServerOrData().WithFormats({"text", "json"})->final_callback([this] {
+      ListTokens(options_);
+    });
+  }
+
+  void AddUpkeep() {
+    CLI::App& admin = *app_.add_subcommand("admin", "Back up, restore and tidy a server's store")
+                           ->require_subcommand(1);
+    Command backup(admin, options_, "backup",
+                   "Copy the whole store to a file, while the server runs",
+                   "  census admin backup census-monday.db --server 127.0.0.1:7410");
+    backup->add_option("FILE", first_, "A new file")->required();
+    backup.WithServerOrData()->final_callback([this] { Backup(options_, first_); });
+
+    Command restore(admin, options_, "restore", "Check a backup, and make it a new folder's store",
+                    "  census admin restore census-monday.db --data ./restored");
+    restore->add_option("FILE", first_, "From census admin backup")->required();
+    restore.WithData("A folder without a store; by default, that of `census serve`")
+        ->callback([this] { Restore(options_, first_); });
+
+    Command rerun(admin, options_, "rerun",
+                  "Run a census again under the server's runtime and battery",
+                  "  census admin rerun Attention");
+    rerun->add_option("NAME", *rerun_.mutable_name(), "The census")->required();
+    rerun->add_option("--battery", *rerun_.mutable_battery(),
+                      "Whose sources to take; by default, the one that it was last updated under");
+    rerun->add_flag("--detach", flag_, "Print the submissions' ids, and don't wait");
+    rerun.WithServer()->callback([this] { Rerun(options_, rerun_, flag_); });
+
+    Command erase(admin, options_, "delete",
+                  "Erase a submission, and bring back what it superseded",
+                  "  census admin delete 5b1f0c9e7a3d2468");
+    erase->add_option("ID", first_, "The submission's")->required();
+    erase.WithServer()->callback([this] { DeleteSubmission(options_, first_); });
+
+    Command collect(admin, options_, "collect", "Erase the uploads that no submission names",
+                    "  census admin collect --min-age 3600");
+    collect
+        .AddCount("--min-age", "Spare those that are younger; a day by default", 0,
+                  [this](int seconds) { collect_.mutable_min_age()->set_seconds(seconds); })
+        ->type_name("SECONDS");
+    collect.WithServer().WithFormats({"text", "json"})->callback([this] {
+      CollectUploads(options_, collect_);
+    });
+  }
+
   void AddDecision(Command& command, v1::CorrectionState state) {
     command->add_option("ID", *decision_.mutable_id(), "The correction's number")->required();
     command->add_option("--reason", *decision_.mutable_reason(), "It will be public")->required();
@@ -349,13 +293,17 @@ class CommandLine {
   v1::ListCorrectionsRequest corrections_;
   v1::Correction correction_;
   v1::DecideCorrectionRequest decision_;
+  v1::Token token_;
+  v1::RerunCensusRequest rerun_;
+  v1::CollectUploadsRequest collect_;
   bool agrees_ = true;
 };
 
 }  // namespace
 
 Exit RunCommandLine(std::span<char*> words) {
-  if (words.size() > 1 && std::string_view(words[1]) == "serve") BecomeServer(words.subspan(2));
+  if (words.size() > 1 && std::string_view(words[1]) == "serve")
+    BecomeServer({words.begin() + 2, words.end()});
   return CommandLine().Run(words);
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "census/v1/admin.pb.h"
 #include "census/v1/service.pb.h"
 #include "client/options.h"
 
@@ -65,5 +66,17 @@ struct RemedyFlags {
 void Report(const Options& options, v1::Correction correction, const RemedyFlags& proposal);
 void Decide(const Options& options, v1::DecideCorrectionRequest request, const RemedyFlags& remedy);
 void ListCorrections(const Options& options, const v1::ListCorrectionsRequest& query);
+
+// Prints the secret, and in text nothing else to stdout.
+void CreateToken(const Options& options, const v1::Token& token);
+void RevokeToken(const Options& options, const std::string& name);
+void ListTokens(const Options& options);
+
+void Backup(const Options& options, const std::filesystem::path& file);
+[[noreturn]] void Restore(const Options& options, const std::filesystem::path& file);
+// Unless it is to `detach`, waits for all that it submits.
+void Rerun(const Options& options, const v1::RerunCensusRequest& request, bool detach);
+void DeleteSubmission(const Options& options, const std::string& id);
+void CollectUploads(const Options& options, const v1::CollectUploadsRequest& request);
 
 }  // namespace census::client

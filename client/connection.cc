@@ -4,14 +4,18 @@
 #include <future>
 #include <random>
 
+#include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/strip.h>
 #include <absl/time/clock.h>
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/grpcpp.h>
 
+#include "census/v1/admin.grpc.pb.h"
 #include "census/v1/service.grpc.pb.h"
 #include "client/errors.h"
+#include "transport/metadata.h"
 
 namespace census::client {
 namespace {
@@ -26,24 +30,32 @@ constexpr absl::Duration kLongestPause = absl::Seconds(4);
 constexpr absl::Duration kPatience = absl::Seconds(60);
 constexpr absl::Duration kFirstPatience = absl::Seconds(3);
 
-std::shared_ptr<grpc::Channel> Dial(const std::string& address) {
-  grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(-1);
-  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
-  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
-  for (const char* local : {"unix:", "127.", "localhost:", "[::1]"}) {
-    if (address.starts_with(local)) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  }
-  return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
+// Zero if the server names none.
+absl::Duration RetryDelayIn(const grpc::ClientContext& context) {
+  const auto& trailers = context.GetServerTrailingMetadata();
+  const auto found = trailers.find(kRetryDelayKey);
+  int64_t milliseconds = 0;
+  const bool is_given =
+      found != trailers.end() &&
+      absl::SimpleAtoi({found->second.data(), found->second.size()}, &milliseconds);
+  return absl::Milliseconds(is_given ? milliseconds : 0);
+}
+
+// gRPC gives this the code of an overload, though waiting can't help.
+bool IsTooLarge(const grpc::Status& status) {
+  return status.error_code() == grpc::RESOURCE_EXHAUSTED &&
+         absl::StrContains(status.error_message(), "larger than max");
 }
 
 // Returns false if the stream broke.
 bool WriteFile(const std::string& sha256, const std::filesystem::path& path,
                grpc::ClientWriter<v1::UploadFilesRequest>& writer) {
   std::ifstream stream(path, std::ios::binary);
-  std::string buffer(std::min<size_t>(kChunkBytes, std::filesystem::file_size(path) + 1), '\0');
+  const size_t size = std::filesystem::file_size(path);
+  std::string buffer(std::min(kChunkBytes, size + 1), '\0');
   v1::UploadFilesRequest chunk;
   chunk.set_sha256(sha256);
+  chunk.set_size(static_cast<int64_t>(size));
   while (!chunk.last()) {
     stream.read(buffer.data(), std::ssize(buffer));
     chunk.set_data(std::string_view(buffer).substr(0, stream.gcount()));
@@ -57,11 +69,12 @@ bool WriteFile(const std::string& sha256, const std::filesystem::path& path,
 
 class Connection::Stub {
  public:
-  explicit Stub(Options options) : options_(std::move(options)), channel_(Dial(options_.address)) {}
+  explicit Stub(Options options)
+      : options_(std::move(options)), channel_(Dial(options_.address, options_.tls)) {}
 
   void Call(const Message& request, Message& response) {
     const std::string method =
-        absl::StrCat("/", v1::CensusService::service_full_name(), "/",
+        absl::StrCat("/", request.GetDescriptor()->file()->service(0)->full_name(), "/",
                      absl::StripSuffix(request.GetDescriptor()->name(), "Request"));
     Retry([&](grpc::ClientContext& context) {
       const auto done = std::make_shared<std::promise<grpc::Status>>();
@@ -95,6 +108,15 @@ class Connection::Stub {
     });
   }
 
+  void Backup(absl::FunctionRef<void()> begin, absl::FunctionRef<void(std::string_view)> on_data) {
+    Retry([&](grpc::ClientContext& context) {
+      begin();
+      const auto reader = v1::AdminService::Stub(channel_).Backup(&context, {});
+      for (v1::BackupResponse chunk; reader->Read(&chunk);) on_data(chunk.data());
+      return reader->Finish();
+    });
+  }
+
  private:
   struct Backoff {
     absl::Duration next = kFirstPause;
@@ -105,34 +127,42 @@ class Connection::Stub {
     for (Backoff backoff;;) {
       grpc::ClientContext context;
       if (HasDeadline()) context.set_deadline(absl::ToChronoTime(options_.deadline));
-      if (!options_.token.empty()) context.AddMetadata("authorization", "Bearer " + options_.token);
+      if (!options_.token.empty())
+        context.AddMetadata(kAuthorizationKey, "Bearer " + options_.token);
       const absl::Time start = absl::Now();
       const grpc::Status status = attempt(context);
       reached_ |= status.error_code() != grpc::UNAVAILABLE;
       if (status.ok()) return;
       // A stream that held for long starts afresh.
       if (absl::Now() - start > kPatience) backoff = {};
-      PauseOrThrow(status, backoff);
+      PauseOrThrow(status, RetryDelayIn(context), backoff);
     }
   }
 
   bool HasDeadline() const { return options_.deadline != absl::InfiniteFuture(); }
 
-  void PauseOrThrow(const grpc::Status& status, Backoff& backoff) {
+  void PauseOrThrow(const grpc::Status& status, absl::Duration asked, Backoff& backoff) {
     const grpc::StatusCode code = status.error_code();
     if (code == grpc::NOT_FOUND) throw NotFound(status.error_message());
     if (code == grpc::DEADLINE_EXCEEDED) throw DeadlinePassed("the deadline passed");
+    if (IsTooLarge(status))
+      throw BadInput("the request is too large. Split it. (" + status.error_message() + ")");
+    // The server cancels a stream that we have left unread for long.
     const bool may_pass =
-        options_.retries && (code == grpc::UNAVAILABLE || code == grpc::RESOURCE_EXHAUSTED);
+        options_.retries &&
+        (code == grpc::UNAVAILABLE || code == grpc::RESOURCE_EXHAUSTED || code == grpc::CANCELLED);
     const bool is_patient =
         HasDeadline() || backoff.total < (reached_ ? kPatience : kFirstPatience);
     if (!may_pass || !is_patient) throw ErrorFor(status);
     if (backoff.total == absl::ZeroDuration()) {
-      Warn(absl::StrCat(options_.address, " is ",
-                        code == grpc::UNAVAILABLE ? "not answering" : "busy", ". Trying again"));
+      Warn(absl::StrCat(
+          options_.address, " is ",
+          code == grpc::RESOURCE_EXHAUSTED ? "busy: " + status.error_message() : "not answering",
+          ". Trying again"));
     }
     // At random, so that the clients of a restarted server don't all come back at once.
-    const absl::Duration pause = backoff.next * std::uniform_real_distribution(0.5, 1.0)(random_);
+    const absl::Duration pause =
+        asked + backoff.next * std::uniform_real_distribution(0.5, 1.0)(random_);
     absl::SleepFor(std::min(pause, options_.deadline - absl::Now()));
     if (absl::Now() >= options_.deadline)
       throw DeadlinePassed(absl::StrCat("the deadline passed, and ", ErrorFor(status).what()));
@@ -150,9 +180,12 @@ class Connection::Stub {
         return BadInput(absl::StrCat("the server refused: ", status.error_message(),
                                      ". Check --token or CENSUS_TOKEN"));
       case grpc::UNAVAILABLE:
-        return {Exit::kServerFailed,
-                absl::StrCat("cannot reach the server at ", options_.address,
-                             ". Is `census serve` running there? (", status.error_message(), ")")};
+        return {Exit::kServerFailed, absl::StrCat("cannot reach the server at ", options_.address,
+                                                  ". Is `census serve` running there, ",
+                                                  UsesTls(options_.address, options_.tls)
+                                                      ? "with TLS? See --ca, --cert and --plaintext"
+                                                      : "without TLS? See --ca",
+                                                  ". (", status.error_message(), ")")};
       default:
         return {Exit::kServerFailed, "the server failed: " + status.error_message()};
     }
@@ -173,6 +206,8 @@ Connection::~Connection() = default;
 void Connection::Call(const Message& request, Message& response) { stub_->Call(request, response); }
 
 void Connection::Upload(const Bundle& bundle) {
+  // A reader may not even ask.
+  if (bundle.files.empty()) return;
   v1::FindMissingFilesRequest request;
   for (const auto& [sha256, _] : bundle.files) request.add_sha256s(sha256);
   const auto missing = Call<v1::FindMissingFilesResponse>(request);
@@ -187,6 +222,11 @@ void Connection::Watch(v1::WatchSubmissionRequest request,
 void Connection::Watch(v1::WatchCensusRequest request,
                        absl::FunctionRef<void(const v1::WatchCensusResponse&)> on_event) {
   stub_->Watch(&Service::WatchCensus, std::move(request), on_event);
+}
+
+void Connection::Backup(absl::FunctionRef<void()> begin,
+                        absl::FunctionRef<void(std::string_view)> on_data) {
+  stub_->Backup(begin, on_data);
 }
 
 std::string NewRequestId() {

@@ -9,16 +9,19 @@
 
 #include "census/v1/service.pb.h"
 #include "client/bundle.h"
+#include "client/channel.h"
 
 namespace census::client {
 
 // The API, with retries. While the server is away or full, a call is made again after a growing
-// pause, and a stream is resumed from its cursor. Methods throw Error.
+// pause or the one that the server asks for, and a stream is resumed from its cursor. Methods throw
+// Error.
 class Connection {
  public:
   struct Options {
     std::string address;
     std::string token;
+    TlsOptions tls;
     // If there is one, retries go on until then.
     absl::Time deadline = absl::InfiniteFuture();
     // Not for a private server, which nobody restarts.
@@ -57,6 +60,9 @@ class Connection {
              absl::FunctionRef<void(const v1::WatchSubmissionResponse&)> on_event);
   void Watch(v1::WatchCensusRequest request,
              absl::FunctionRef<void(const v1::WatchCensusResponse&)> on_event);
+
+  // A broken stream begins again, and `begin` is called each time.
+  void Backup(absl::FunctionRef<void()> begin, absl::FunctionRef<void(std::string_view)> on_data);
 
  private:
   class Stub;

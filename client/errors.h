@@ -20,9 +20,12 @@ class Error : public std::runtime_error {
   Exit exit_;
 };
 
-// Commands catch these two, where they have more to say or to try.
+// Commands catch these, where they have more to say or to try.
 struct NotFound : Error {
   explicit NotFound(const std::string& message) : Error(Exit::kBadInput, message) {}
+};
+struct UnknownVersion : Error {
+  explicit UnknownVersion(const std::string& message) : Error(Exit::kBadInput, message) {}
 };
 struct DeadlinePassed : Error {
   explicit DeadlinePassed(const std::string& message) : Error(Exit::kServerFailed, message) {}

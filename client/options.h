@@ -7,6 +7,7 @@
 #include <google/protobuf/duration.pb.h>
 
 #include "client/bundle.h"
+#include "client/channel.h"
 #include "client/document.h"
 
 namespace census::client {
@@ -16,7 +17,10 @@ struct Options {
   Selection selection;
   // Empty for a private server.
   std::string server;
+  // With a private server: the data folder to work on, and no workers. Empty for the default one.
+  std::optional<std::filesystem::path> data;
   std::string token;
+  TlsOptions tls;
   // For the whole command.
   absl::Time deadline = absl::InfiniteFuture();
   // For each implementation.

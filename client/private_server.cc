@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <filesystem>
@@ -23,6 +24,12 @@ Error CannotStart(int error) {
   return {Exit::kServerFailed, "cannot start " + ServerProgram() + ": " + std::strerror(error)};
 }
 
+std::vector<char*> Pointers(std::vector<std::string>& words) {
+  std::vector<char*> pointers(words.size() + 1);
+  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
+  return pointers;
+}
+
 std::string ReadLine(int fd) {
   std::string line;
   for (char c = 0; read(fd, &c, 1) == 1 && c != '\n';) line += c;
@@ -31,7 +38,7 @@ std::string ReadLine(int fd) {
 
 }  // namespace
 
-PrivateServer::PrivateServer(v1::Device device) {
+PrivateServer::PrivateServer(std::vector<std::string> flags) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
     throw CannotStart(errno);
@@ -40,11 +47,8 @@ PrivateServer::PrivateServer(v1::Device device) {
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
   posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-  std::array<std::string, 4> words = {ServerProgram(), "--private", "--log-level=error",
-                                      device == v1::DEVICE_CPU ? "--device=cpu" : "--device=cuda"};
-  const std::array<char*, 5> argv = {words[0].data(), words[1].data(), words[2].data(),
-                                     device == v1::DEVICE_UNSPECIFIED ? nullptr : words[3].data(),
-                                     nullptr};
+  flags.insert(flags.begin(), {ServerProgram(), "--private", "--log-level=error"});
+  const std::vector<char*> argv = Pointers(flags);
   const int error = posix_spawn(&pid_, argv[0], &actions, nullptr, argv.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   close(ends[1]);
@@ -65,12 +69,9 @@ void PrivateServer::Stop() const {
   if (pid_ > 0) waitpid(pid_, nullptr, 0);
 }
 
-void BecomeServer(std::span<char*> flags) {
-  std::string program = ServerProgram();
-  std::vector<char*> argv = {program.data()};
-  argv.insert(argv.end(), flags.begin(), flags.end());
-  argv.push_back(nullptr);
-  execv(program.c_str(), argv.data());
+void BecomeServer(std::vector<std::string> flags) {
+  flags.insert(flags.begin(), ServerProgram());
+  execv(flags.front().c_str(), Pointers(flags).data());
   throw CannotStart(errno);
 }
 

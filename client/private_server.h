@@ -2,19 +2,17 @@
 
 #include <sys/types.h>
 
-#include <span>
 #include <string>
-
-#include "census/v1/submission.pb.h"
+#include <vector>
 
 namespace census::client {
 
-// A censusd of our own, which keeps nothing. It stops when its input closes, so it never outlives
-// this process, however that ends.
+// A censusd of our own. It stops when its input closes, so it never outlives this process, however
+// that ends.
 class PrivateServer {
  public:
   // Returns once it is serving. Throws Error.
-  explicit PrivateServer(v1::Device device);
+  explicit PrivateServer(std::vector<std::string> flags);
   PrivateServer(const PrivateServer&) = delete;
   PrivateServer& operator=(const PrivateServer&) = delete;
   ~PrivateServer();
@@ -30,6 +28,6 @@ class PrivateServer {
 };
 
 // Replaces this process with censusd. Throws Error if it can't.
-[[noreturn]] void BecomeServer(std::span<char*> flags);
+[[noreturn]] void BecomeServer(std::vector<std::string> flags);
 
 }  // namespace census::client

@@ -7,13 +7,24 @@
 #include "client/progress.h"
 
 namespace census::client {
+namespace {
+
+std::vector<std::string> PrivateFlags(const Options& options) {
+  if (options.data && options.data->empty()) return {"--visit"};
+  if (options.data) return {"--visit", "--data", *options.data};
+  if (options.device == v1::DEVICE_UNSPECIFIED) return {};
+  return {"--device", options.device == v1::DEVICE_CPU ? "cpu" : "cuda"};
+}
+
+}  // namespace
 
 Session::Session(const Options& options)
     : options_(options),
       connection_({.address = options.server.empty()
-                                  ? private_server_.emplace(options.device).address()
+                                  ? private_server_.emplace(PrivateFlags(options)).address()
                                   : options.server,
                    .token = options.server.empty() ? "" : options.token,
+                   .tls = options.server.empty() ? TlsOptions() : options.tls,
                    .deadline = options.deadline,
                    .retries = !options.server.empty()}) {}
 

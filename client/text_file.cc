@@ -44,15 +44,6 @@ std::optional<std::string> ToUtf8(std::string bytes, const char* encoding) {
   return left == 0 ? std::optional(text) : std::nullopt;
 }
 
-bool WriteAll(int fd, std::string_view content) {
-  while (!content.empty()) {
-    const ssize_t written = write(fd, content.data(), content.size());
-    if (written < 0) return false;
-    content.remove_prefix(written);
-  }
-  return true;
-}
-
 }  // namespace
 
 std::string ReadBytes(const fs::path& file) {
@@ -75,18 +66,41 @@ std::string ReadText(const fs::path& file) {
                              {{"\r\n", "\n"}, {"\r", "\n"}});
 }
 
+Draft::Draft(fs::path file, fs::perms permissions)
+    : file_(std::move(file)),
+      target_(fs::weakly_canonical(file_)),
+      draft_(absl::StrCat(target_.string(), ".", getpid(), ".new")),
+      fd_(open(draft_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC,
+               static_cast<mode_t>(permissions))) {
+  Require(fd_ >= 0);
+}
+
+Draft::~Draft() {
+  close(fd_);
+  unlink(draft_.c_str());
+}
+
+void Draft::Require(bool succeeded) const {
+  if (succeeded) return;
+  const std::string cause = std::strerror(errno);
+  throw BadInput(absl::StrCat("cannot write ", file_.string(), ": ", cause));
+}
+
+// NOLINTNEXTLINE(readability-make-member-function-const): it changes the file.
+void Draft::Append(std::string_view content) {
+  while (!content.empty()) {
+    const ssize_t written = write(fd_, content.data(), content.size());
+    Require(written >= 0);
+    content.remove_prefix(written);
+  }
+}
+
+void Draft::Publish() { Require(fsync(fd_) == 0 && rename(draft_.c_str(), target_.c_str()) == 0); }
+
 void ReplaceFile(const fs::path& file, std::string_view content) {
-  // Through a link, its target is replaced.
-  const fs::path target = fs::weakly_canonical(file);
-  const std::string draft = absl::StrCat(target.string(), ".", getpid(), ".new");
-  const int fd = open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-  const bool done = fd >= 0 && WriteAll(fd, content) && fsync(fd) == 0 &&
-                    rename(draft.c_str(), target.c_str()) == 0;
-  const int error = errno;
-  close(fd);
-  if (done) return;
-  unlink(draft.c_str());
-  throw BadInput(absl::StrCat("cannot write ", file.string(), ": ", std::strerror(error)));
+  Draft draft(file, static_cast<fs::perms>(0666));
+  draft.Append(content);
+  draft.Publish();
 }
 
 }  // namespace census::client

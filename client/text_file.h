@@ -14,7 +14,29 @@ std::string ReadBytes(const std::filesystem::path& file);
 // UTF-8, UTF-16, or else Windows-1252.
 std::string ReadText(const std::filesystem::path& file);
 
-// Readers, and a crash at any moment, see either the old content or the new.
+// A file's next content. Readers, and a crash at any moment, see either the old or the new.
+class Draft {
+ public:
+  // The umask applies to `permissions`.
+  Draft(std::filesystem::path file, std::filesystem::perms permissions);
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+  // Discards it, unless it was published.
+  ~Draft();
+
+  void Append(std::string_view content);
+  void Publish();
+
+ private:
+  void Require(bool succeeded) const;
+
+  std::filesystem::path file_;
+  // Through a link, its target is replaced.
+  std::filesystem::path target_;
+  std::filesystem::path draft_;
+  int fd_;
+};
+
 void ReplaceFile(const std::filesystem::path& file, std::string_view content);
 
 }  // namespace census::client

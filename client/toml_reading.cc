@@ -26,7 +26,8 @@ toml::table ReadToml(const std::filesystem::path& file, int version) {
   toml::table document = ParseToml(ReadText(file), file.string());
   if (const toml::node* given = document.get("version");
       given != nullptr && given->value_exact<int64_t>() != version) {
-    Reject(given->source(), absl::StrCat("this census reads version = ", version, " only"));
+    throw UnknownVersion(
+        absl::StrCat(PlaceOf(given->source()), ": this census reads version = ", version, " only"));
   }
   return document;
 }

@@ -6,13 +6,14 @@
 #include <string>
 #include <string_view>
 
-#include <toml++/toml.h>
+#include "client/errors.h"
+#include "client/toml.h"
 
 namespace census::client {
 
 using Names = std::initializer_list<std::string_view>;
 
-// Also refuses a `version` other than the given one.
+// Throws UnknownVersion for a `version` other than the given one.
 toml::table ReadToml(const std::filesystem::path& file, int version);
 toml::table ParseToml(std::string_view text, const std::string& name);
 

@@ -6,7 +6,7 @@ function(add_proto_library name)
 endfunction()
 
 add_proto_library(census_messages
-  census/v1/arguments.proto census/v1/census.proto census/v1/check.proto
+  census/v1/access.proto census/v1/arguments.proto census/v1/census.proto census/v1/check.proto
   census/v1/correction.proto census/v1/diff.proto census/v1/submission.proto)
 
 add_proto_library(census_internal census/internal/v1/records.proto census/internal/v1/worker.proto)
@@ -16,10 +16,11 @@ if(CENSUS_WORKER_ONLY)
   return()
 endif()
 
-add_proto_library(census_service census/v1/service.proto)
+add_proto_library(census_service census/v1/admin.proto census/v1/service.proto)
 protobuf_generate(TARGET census_service IMPORT_DIRS ${CMAKE_CURRENT_SOURCE_DIR} LANGUAGE grpc
   GENERATE_EXTENSIONS .grpc.pb.h .grpc.pb.cc
   PLUGIN "protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>")
 target_link_libraries(census_service PUBLIC census_messages gRPC::grpc++)
 
 add_proto_library(grpc_health grpc/health/v1/health.proto)
+add_proto_library(census_error_details census/internal/v1/error_details.proto)

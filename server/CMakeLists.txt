@@ -1,7 +1,8 @@
 add_library(census_core STATIC
-  core/alignment.cc core/arguments.cc core/battery.cc core/catalogue.cc core/clusters.cc
-  core/comparison.cc core/digest.cc core/distance.cc core/families.cc core/papers.cc core/result.cc
-  core/sha256.cc core/shared_input.cc core/sketch.cc core/verdict.cc)
+  core/alignment.cc core/arguments.cc core/battery.cc core/bounded_parse.cc core/catalogue.cc
+  core/clusters.cc core/comparison.cc core/digest.cc core/distance.cc core/families.cc
+  core/papers.cc core/result.cc core/sha256.cc core/shared_input.cc core/sketch.cc
+  core/transcript.cc core/verdict.cc)
 target_link_libraries(census_core PUBLIC census_internal absl::statusor PRIVATE OpenSSL::Crypto)
 embed_text(census_core catalogue/fingerprints.tsv catalogue/references.py)
 
@@ -13,7 +14,9 @@ add_library(census_examiner STATIC
   examiner/worker_process.cc)
 target_link_libraries(census_examiner PUBLIC census_ipc)
 
-add_subdirectory(worker)
+if(NOT CENSUS_SANITIZER)
+  add_subdirectory(worker)
+endif()
 if(CENSUS_WORKER_ONLY)
   return()
 endif()
@@ -23,11 +26,12 @@ find_package(spdlog CONFIG REQUIRED)
 pkg_check_modules(sqlite3 REQUIRED IMPORTED_TARGET sqlite3)
 
 add_library(census_store STATIC
-  store/censuses.cc store/corrections.cc store/database.cc store/events.cc store/files.cc
-  store/member_query.cc store/membership.cc store/papers.cc store/rerun.cc store/result_cache.cc
-  store/rows.cc store/schema.cc store/store.cc store/submissions.cc)
+  store/backup.cc store/censuses.cc store/corrections.cc store/database.cc store/events.cc
+  store/files.cc store/member_query.cc store/membership.cc store/papers.cc store/reconcile.cc
+  store/rerun.cc store/result_cache.cc store/rows.cc store/schema.cc store/store.cc
+  store/submissions.cc store/tokens.cc store/unused_files.cc)
 target_link_libraries(census_store
-  PUBLIC census_ipc census_service PRIVATE PkgConfig::sqlite3 absl::random_random)
+  PUBLIC census_ipc census_service PRIVATE OpenSSL::Crypto PkgConfig::sqlite3 absl::random_random)
 
 add_library(census_metrics STATIC metrics/metrics.cc)
 target_link_libraries(census_metrics PUBLIC census_messages PRIVATE prometheus-cpp::core)
@@ -38,13 +42,19 @@ add_library(census_scheduler STATIC
 target_link_libraries(census_scheduler
   PUBLIC census_examiner census_store census_metrics spdlog::spdlog)
 
+add_library(census_access STATIC access/caller.cc access/gate.cc access/quotas.cc access/tls.cc)
+target_link_libraries(census_access PUBLIC census_store census_transport PRIVATE OpenSSL::SSL)
+
 add_library(census_api STATIC
-  api/errands.cc api/grpc_server.cc api/handlers.cc api/paging.cc api/validation.cc)
-target_link_libraries(census_api PUBLIC census_scheduler PRIVATE gRPC::grpc++_reflection grpc_health)
+  api/admin.cc api/errands.cc api/grpc_call.cc api/grpc_server.cc api/handlers.cc api/paging.cc
+  api/stall_watch.cc api/validation.cc)
+target_link_libraries(census_api
+  PUBLIC census_access census_scheduler
+  PRIVATE census_error_details census_wording gRPC::grpc++_reflection grpc_health)
 target_compile_definitions(census_api PUBLIC CENSUS_VERSION="${PROJECT_VERSION}")
 
 add_subdirectory(web)
 
-add_executable(censusd flags.cc logging.cc main.cc)
-target_link_libraries(censusd PRIVATE census_web CLI11::CLI11)
+add_executable(censusd flags.cc logging.cc main.cc stop_signals.cc)
+target_link_libraries(censusd PRIVATE census_web census_wording CLI11::CLI11)
 optimise_lightly(flags.cc)

@@ -23,6 +23,55 @@ fs::path DefaultDataFolder() {
   return "census-data";
 }
 
+CLI::Option* AddSeconds(CLI::App& app, const std::string& flag, absl::Duration& duration, int least,
+                        const std::string& help) {
+  return app
+      .add_option_function<int>(
+          flag, [&duration](int seconds) { duration = absl::Seconds(seconds); }, help)
+      ->check(CLI::Range(least, 3600))
+      ->default_str(std::to_string(absl::ToInt64Seconds(duration)));
+}
+
+void AddAccessFlags(CLI::App& app, Flags& flags) {
+  app.option_defaults()->group("Access");
+  CLI::Option* certificate = app.add_option("--tls-cert", flags.tls.certificate,
+                                            "PEM certificate chain, for gRPC and the pages")
+                                 ->type_name("FILE");
+  certificate->needs(app.add_option("--tls-key", flags.tls.key, "Its PEM key")
+                         ->type_name("FILE")
+                         ->needs(certificate));
+  app.add_option("--tls-client-ca", flags.tls.client_ca,
+                 "Require client certificates that this PEM authority signed")
+      ->type_name("FILE")
+      ->needs(certificate);
+  app.add_flag("--public-read", flags.gate.public_read, "Let callers without a token read");
+  app.add_flag("--insecure", flags.insecure, "Listen beyond loopback without TLS or tokens");
+  app.add_flag("--allow-unsandboxed", flags.scheduler.pool.examiner.runner.worker.allow_unsandboxed,
+               "Run code even if the sandbox fails its test")
+      ->envname("CENSUS_ALLOW_UNSANDBOXED");
+}
+
+void AddLimitFlags(CLI::App& app, Flags& flags) {
+  app.option_defaults()->group("Limits");
+  const auto add = [&](const char* flag, auto& limit, const char* help) {
+    app.add_option(flag, limit, help)->check(CLI::Range(1, 1 << 24));
+  };
+  Backlog::Options& backlog = flags.scheduler.backlog;
+  add("--bucket-capacity", backlog.bucket_capacity, "Jobs that may wait in one bucket");
+  add("--max-backlog", backlog.max_jobs, "Refuse submissions while this many jobs wait");
+  add("--max-submissions", backlog.max_scans, "Or while this many wait to be parsed");
+  add("--max-uploads", flags.gate.max_uploads, "Open at once. A token gets a quarter");
+  add("--max-watchers", flags.gate.max_watchers, "The same");
+  add("--requests-per-minute", flags.gate.default_quota.requests_per_minute,
+      "For a token that sets none, and for the public as a whole");
+  add("--max-queued-jobs", flags.gate.default_quota.max_queued_jobs, "For a token that sets none");
+  AddSeconds(app, "--stall-timeout", flags.stall_timeout, 1,
+             "Seconds for a caller to send or take one message");
+  AddSeconds(app, "--drain-timeout", flags.drain_timeout, 0,
+             "Seconds for running jobs to finish after SIGTERM")
+      ->envname("CENSUS_DRAIN_TIMEOUT");
+}
+
 }  // namespace
 
 std::variant<Flags, int> ParseFlags(int argc, char** argv) {
@@ -32,7 +81,6 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   Runner::Options& runner = pool.examiner.runner;
   pool.workers = UsableCores();
   runner.worker.program = fs::read_symlink("/proc/self/exe").replace_filename("census-worker");
-  int64_t timeout = absl::ToInt64Seconds(scheduler.default_timeout);
   int64_t memory = runner.job_memory_bytes / static_cast<int64_t>(limits::kMiB);
 
   CLI::App app("Runs the Census server until it is interrupted.", "census serve");
@@ -63,17 +111,11 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   app.add_option("--gpu-memory-share", pool.gpu_memory_share,
                  "Of a GPU's memory, for each worker. By default, 0.9 split evenly")
       ->check(CLI::Range(0.001, 1.0));
-  app.add_option("--timeout", timeout, "Seconds for a fit or a run, unless a submission says")
-      ->check(CLI::Range(1, 3600));
+  AddSeconds(app, "--timeout", scheduler.default_timeout, 1,
+             "Seconds for a fit or a run, unless a submission says");
   app.add_option("--job-memory", memory, "MiB that a job may use above the worker's baseline")
       ->check(CLI::Range(64, 1 << 22))
       ->envname("CENSUS_JOB_MEMORY");
-  app.add_option("--bucket-capacity", scheduler.backlog.bucket_capacity,
-                 "Jobs that may wait in one bucket")
-      ->check(CLI::Range(1, 1 << 24));
-  app.add_option("--max-backlog", scheduler.backlog.max_fits,
-                 "Refuse submissions while this many jobs wait to be fitted")
-      ->check(CLI::Range(1, 1 << 24));
   app.add_option("--python-path", runner.worker.python_path,
                  "Folders with further packages for jobs, separated by ':'")
       ->delimiter(':')
@@ -91,11 +133,16 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
       ->check(CLI::IsMember({"debug", "info", "warning", "error"}));
   app.add_option("--log-format", flags.log_format, "Form of a log line")
       ->check(CLI::IsMember({"text", "json"}));
+  AddAccessFlags(app, flags);
+  AddLimitFlags(app, flags);
   app.add_flag("--private", flags.is_private)->group("");
+  app.add_flag("--visit", flags.is_visit)->group("");
+  app.add_option("--restore", flags.restore)->group("");
   app.footer(
       "Examples:\n"
       "  census serve\n"
-      "  census serve --listen 127.0.0.1:9000 --data ./data --workers 4 --log-format json");
+      "  census serve --listen 127.0.0.1:9000 --data ./data --workers 4 --log-format json\n"
+      "  census serve --listen 0.0.0.0:7410 --tls-cert server.pem --tls-key server.key");
   app.get_formatter()->enable_footer_formatting(false);
   try {
     app.parse(argc, argv);
@@ -104,7 +151,6 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   }
   // Each worker takes seconds to start, which one census rarely repays beyond a few.
   if (flags.is_private && app.count("--workers") == 0) pool.workers = std::min(pool.workers, 8);
-  scheduler.default_timeout = absl::Seconds(timeout);
   runner.reuse = isolation == "reuse";
   pool.device = ParseDeviceChoice(device).value();
   runner.job_memory_bytes = memory * static_cast<int64_t>(limits::kMiB);

@@ -4,6 +4,8 @@
 #include <string>
 #include <variant>
 
+#include "server/access/gate.h"
+#include "server/access/tls.h"
 #include "server/scheduler/scheduler.h"
 
 namespace census {
@@ -13,10 +15,22 @@ struct Flags {
   // Empty for no HTTP server.
   std::string http = "127.0.0.1:7411";
   std::filesystem::path data;
-  // Serve one client from a temporary folder, until standard input ends.
+  TlsFiles tls;
+  // Listen beyond loopback without TLS and tokens.
+  bool insecure = false;
+  absl::Duration drain_timeout = absl::Seconds(10);
+  absl::Duration stall_timeout = absl::Seconds(60);
+
+  // The client uses these three. Serve one client, until standard input ends.
   bool is_private = false;
+  // With that: from the store in `data` and without workers, rather than from a temporary one.
+  bool is_visit = false;
+  // Instead of serving, make this backup the store.
+  std::filesystem::path restore;
+
   std::string log_level = "info";
   std::string log_format = "text";
+  Gate::Options gate;
   Scheduler::Options scheduler;
 };
 

@@ -4,12 +4,36 @@
 #include <absl/time/time.h>
 #include <google/protobuf/json/json.h>
 #include <google/protobuf/struct.pb.h>
-#include <spdlog/formatter.h>
+#include <spdlog/pattern_formatter.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
+#include "wording/words.h"
+
 namespace census {
 namespace {
+
+// A message may quote submitted text, which must not forge a line or steer a terminal.
+std::string MessageOf(const spdlog::details::log_msg& entry) {
+  return Printable({entry.payload.data(), entry.payload.size()});
+}
+
+class TextFormatter final : public spdlog::formatter {
+ public:
+  void format(const spdlog::details::log_msg& entry, spdlog::memory_buf_t& out) override {
+    const std::string message = MessageOf(entry);
+    spdlog::details::log_msg escaped = entry;
+    escaped.payload = message;
+    pattern_.format(escaped, out);
+  }
+
+  std::unique_ptr<spdlog::formatter> clone() const override {
+    return std::make_unique<TextFormatter>();
+  }
+
+ private:
+  spdlog::pattern_formatter pattern_{"%Y-%m-%dT%H:%M:%S.%eZ %l %v", spdlog::pattern_time_type::utc};
+};
 
 class JsonFormatter final : public spdlog::formatter {
  public:
@@ -19,7 +43,8 @@ class JsonFormatter final : public spdlog::formatter {
       (*object.mutable_fields())[key].set_string_value(value);
     };
     using Pair = std::pair<std::string_view, std::string_view>;
-    std::string_view message(entry.payload.data(), entry.payload.size());
+    const std::string text = MessageOf(entry);
+    std::string_view message = text;
     while (message.find('=') < message.find(' ')) {
       const auto [word, rest] = Pair(absl::StrSplit(message, absl::MaxSplits(' ', 1)));
       const auto [key, value] = Pair(absl::StrSplit(word, absl::MaxSplits('=', 1)));
@@ -49,7 +74,7 @@ void ConfigureLogging(const std::string& level, bool json) {
   if (json) {
     spdlog::set_formatter(std::make_unique<JsonFormatter>());
   } else {
-    spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l %v", spdlog::pattern_time_type::utc);
+    spdlog::set_formatter(std::make_unique<TextFormatter>());
   }
 }
 

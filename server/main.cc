@@ -1,17 +1,16 @@
 // censusd: wires the parts together, and takes them down in reverse order.
 
 #include <malloc.h>
-#include <poll.h>
-#include <sys/signalfd.h>
-#include <unistd.h>
+#include <sys/resource.h>
 
-#include <array>
 #include <csignal>
 #include <iostream>
 
 #include <absl/cleanup/cleanup.h>
 #include <absl/log/globals.h>
 #include <absl/log/initialize.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 #include <spdlog/spdlog.h>
 
 #include "server/api/grpc_server.h"
@@ -21,61 +20,128 @@
 #include "server/flags.h"
 #include "server/ipc/scratch.h"
 #include "server/logging.h"
+#include "server/stop_signals.h"
+#include "server/store/backup.h"
 #include "server/web/http_server.h"
 #include "server/web/site.h"
+#include "transport/loopback.h"
 
 namespace census {
 namespace {
 
-// Call this before any thread starts, so that all inherit the mask.
-Descriptor CatchStopSignals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  for (const int number : {SIGINT, SIGTERM, SIGHUP}) sigaddset(&signals, number);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  std::ignore = std::signal(SIGPIPE, SIG_IGN);
-  return Descriptor(signalfd(-1, &signals, SFD_CLOEXEC));
+// After the drain, for closing connections and ending workers.
+constexpr absl::Duration kExitTimeout = absl::Seconds(5);
+
+void PrepareProcess() {
+  // By default each thread would keep what its largest answer took.
+  mallopt(M_ARENA_MAX, 2);
+  // A closed socket and a file at its size limit are errors to handle.
+  for (const int number : {SIGPIPE, SIGXFSZ}) std::ignore = std::signal(number, SIG_IGN);
+  // The usual 1,024 descriptors are fewer than the connections that the limits allow.
+  rlimit descriptors{};
+  getrlimit(RLIMIT_NOFILE, &descriptors);
+  descriptors.rlim_cur = descriptors.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &descriptors);
+  // gRPC's own log would break the format of ours, and its errors reach us as statuses anyway.
+  absl::InitializeLog();
+  absl::SetStderrThreshold(absl::LogSeverity::kFatal);
 }
 
-void AwaitStop(const Descriptor& signals, bool or_end_of_input) {
-  std::array<pollfd, 2> fds = {{{.fd = signals.get(), .events = POLLIN},
-                                {.fd = or_end_of_input ? STDIN_FILENO : -1, .events = POLLIN}}};
-  while (poll(fds.data(), fds.size(), -1) < 0) {
+absl::Status CheckExposure(const Flags& flags, const Tls& tls, Store& store) {
+  ASSIGN_OR_RETURN(const Tokens::Lookup tokens, store.tokens().Find(""));
+  std::vector<std::string> lacking;
+  if (!tls.enabled()) lacking.emplace_back("TLS (--tls-cert and --tls-key)");
+  if (!tokens.any_exists)
+    lacking.push_back("a token (census token create NAME --role admin --data " +
+                      flags.data.string() + ")");
+  for (const std::string& address : {flags.listen, flags.http}) {
+    if (lacking.empty() || address.empty() || IsLoopback(address)) continue;
+    const std::string problem =
+        absl::StrCat("listening on ", address, " needs ", absl::StrJoin(lacking, " and "));
+    if (!flags.insecure)
+      return absl::InvalidArgumentError(problem + ". On a network that you trust, give --insecure");
+    spdlog::warn("{}, but --insecure was given", problem);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::unique_ptr<Scheduler>> StartScheduler(const Flags& flags, Store& store,
+                                                          Metrics& metrics) {
+  if (flags.is_visit) return std::make_unique<Scheduler>(flags.scheduler, store, metrics);
+  Scheduler::Options options = flags.scheduler;
+  auto& secrets = options.pool.examiner.runner.worker.secrets = {Store::FileIn(flags.data)};
+  if (!flags.tls.key.empty()) secrets.push_back(flags.tls.key);
+  ASSIGN_OR_RETURN(auto scheduler, Scheduler::Create(options, store, metrics));
+  const v1::GetServerInfoResponse& info = scheduler->info();
+  spdlog::info("serving {} with {} workers, battery {}, profile {}, sandbox {}",
+               flags.data.string(), info.worker_count(), battery::Id(),
+               ProfileKey(info.profiles(0)), absl::StrJoin(info.sandbox(), "+"));
+  return scheduler;
+}
+
+// Gives running jobs time to finish, unless another signal comes. The rest run at the next start.
+void Drain(Scheduler& scheduler, const StopSignals& signals, absl::Duration timeout) {
+  scheduler.Drain();
+  const absl::Time deadline = absl::Now() + timeout;
+  while (scheduler.Levels().busy_workers > 0 && absl::Now() < deadline) {
+    if (signals.Await(absl::Milliseconds(20))) return;
   }
 }
 
-absl::Status Serve(const Flags& flags, const Descriptor& signals) {
+absl::Status Serve(const Flags& flags, const StopSignals& signals) {
   Metrics metrics;
-  ASSIGN_OR_RETURN(const auto store, Store::Open(flags.data));
-  ASSIGN_OR_RETURN(const auto scheduler, Scheduler::Create(flags.scheduler, *store, metrics));
+  ASSIGN_OR_RETURN(const Tls tls, ReadTls(flags.tls));
+  ASSIGN_OR_RETURN(const auto store,
+                   flags.is_visit ? Store::Visit(flags.data) : Store::Open(flags.data));
+  RETURN_IF_ERROR(CheckExposure(flags, tls, *store));
+  ASSIGN_OR_RETURN(const auto scheduler, StartScheduler(flags, *store, metrics));
+  Gate gate(flags.gate, store->tokens());
   Handlers handlers(*store, *scheduler);
-  ASSIGN_OR_RETURN(const auto grpc, GrpcServer::Start(flags.listen, handlers, metrics));
+  AdminHandlers admin(*store, *scheduler);
+  ASSIGN_OR_RETURN(
+      const auto grpc,
+      GrpcServer::Start({.address = flags.listen, .tls = tls, .stall_timeout = flags.stall_timeout},
+                        gate, handlers, admin, metrics));
 
-  Site site(handlers, *store, *scheduler, metrics);
+  Site site(gate, handlers, *store, *scheduler, metrics, /*any_host=*/flags.insecure);
   std::unique_ptr<HttpServer> http;
   if (!flags.http.empty()) {
-    ASSIGN_OR_RETURN(http, HttpServer::Start(flags.http, std::bind_front(&Site::Respond, &site)));
+    ASSIGN_OR_RETURN(http,
+                     HttpServer::Start(flags.http, tls, std::bind_front(&Site::Respond, &site)));
   }
 
-  spdlog::info("serving {} with {} workers, battery {}, profile {}", flags.data.string(),
-               scheduler->info().worker_count(), battery::Id(),
-               ProfileKey(scheduler->info().profiles(0)));
   // Scripts wait for these lines, and learn the ports from them.
   std::cout << "grpc " << grpc->address() << '\n';
   if (http) std::cout << "http " << http->address() << '\n';
   std::cout.flush();
 
-  AwaitStop(signals, flags.is_private);
+  signals.Await();
+  ExitAfter(flags.drain_timeout + kExitTimeout);
   spdlog::info("stopping");
+  grpc->AnnounceStop();
+  Drain(*scheduler, signals, flags.drain_timeout);
   return absl::OkStatus();
 }
 
-absl::Status ServePrivately(Flags flags, const Descriptor& signals) {
-  ASSIGN_OR_RETURN(flags.data, MakeScratchFolder("census"));
-  const absl::Cleanup remove = [&] { RemoveScratchFolder(flags.data); };
-  flags.listen = "unix:" + (flags.data / "grpc").string();
+absl::Status ServePrivately(Flags flags, const StopSignals& signals) {
+  ASSIGN_OR_RETURN(const std::filesystem::path folder, MakeScratchFolder("census"));
+  const absl::Cleanup remove = [&] { RemoveScratchFolder(folder); };
+  if (!flags.is_visit) flags.data = folder;
+  flags.listen = "unix:" + (folder / "grpc").string();
   flags.http.clear();
+  flags.gate.always_open = true;
+  flags.drain_timeout = absl::ZeroDuration();
   return Serve(flags, signals);
+}
+
+absl::Status Run(const Flags& flags) {
+  if (!flags.restore.empty()) {
+    RETURN_IF_ERROR(RestoreBackup(flags.restore, flags.data));
+    std::cout << "Restored the store in " << flags.data.string() << ".\n";
+    return absl::OkStatus();
+  }
+  const StopSignals signals(/*or_end_of_input=*/flags.is_private);
+  return flags.is_private ? ServePrivately(flags, signals) : Serve(flags, signals);
 }
 
 }  // namespace
@@ -86,16 +152,9 @@ int main(int argc, char** argv) {
   const auto* flags = std::get_if<census::Flags>(&parsed);
   if (flags == nullptr) return *std::get_if<int>(&parsed);
 
-  // By default each thread would keep what its largest answer took.
-  mallopt(M_ARENA_MAX, 2);
-  const census::Descriptor signals = census::CatchStopSignals();
+  census::PrepareProcess();
   census::ConfigureLogging(flags->log_level, flags->log_format == "json");
-  // gRPC's own log would break the format of ours, and its errors reach us as statuses anyway.
-  absl::InitializeLog();
-  absl::SetStderrThreshold(absl::LogSeverity::kFatal);
-
-  const absl::Status status =
-      flags->is_private ? census::ServePrivately(*flags, signals) : census::Serve(*flags, signals);
+  const absl::Status status = census::Run(*flags);
   if (status.ok()) return 0;
   spdlog::error("{}", status.message());
   return absl::IsInvalidArgument(status) ? 2 : 3;

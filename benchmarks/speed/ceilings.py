@@ -2,6 +2,7 @@
 
 Code without an array argument gets no probes. So each implementation is wrapped in such a function,
 which does the baselines' work, and goes through a real server: upload, scan, sandbox, commit, stream.
+It stays in float32, which is no slower: a reused child is replaced once code sets the default dtype.
 """
 
 import json
@@ -17,7 +18,7 @@ from speed.job import repeat
 
 
 def plain():
-    return len(repeat(Layer, {arguments!r}, {constructions}, {passes}))
+    return len(repeat(Layer, {arguments!r}, {constructions}, {passes}, widen=False))
 """
 
 
@@ -39,6 +40,8 @@ def without_probes(server: Server, folder: Path, size: int, work: list[tuple[int
     [census] = json.loads(report)["censuses"]
     if [member["outcome"] for member in census["not_compared"]] != ["OUTCOME_FIXTURE_ONLY"] * size:
         raise RuntimeError(f"the plain work didn't run: {census['not_compared'][0]}")
+    if server.metrics()['child_replacements_total{reason="state"}']:
+        raise RuntimeError("the plain work cost a reused child")
     return size / seconds
 
 

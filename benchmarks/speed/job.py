@@ -14,7 +14,8 @@ from typing import Any
 import torch
 
 _INPUT = torch.randn(2, 4, 8)
-_WIDE_INPUT, _LONG_INPUT = _INPUT.double(), torch.randn(2, 33, 8).double()
+_INPUTS = [_INPUT, torch.randn(2, 33, 8)]
+_WIDE_INPUTS = [x.double() for x in _INPUTS]
 
 
 def examine(path: str, arguments: dict[str, int], constructions: int, passes: int) -> str:
@@ -27,16 +28,19 @@ def examine(path: str, arguments: dict[str, int], constructions: int, passes: in
     return digest
 
 
-def repeat(cls: Any, arguments: dict[str, int], constructions: int, passes: int) -> str:
-    """One of each in float32, and the rest in float64, one of them on the long sequence."""
+def repeat(
+    cls: Any, arguments: dict[str, int], constructions: int, passes: int, widen: bool = True
+) -> str:
+    """One of each in float32, and if it is to `widen`, the rest in float64. One input is long."""
     digest = hashlib.sha256()
     with torch.no_grad():
         for index in range(passes):
             if index < constructions:
-                torch.set_default_dtype(torch.float64 if index else torch.float32)
+                if widen:
+                    torch.set_default_dtype(torch.float64 if index else torch.float32)
                 torch.default_generator.manual_seed(0)
                 layer = cls(**arguments).eval()
-            x = {0: _INPUT, 1: _LONG_INPUT}.get(index, _WIDE_INPUT)
+            x = (_WIDE_INPUTS if widen and index else _INPUTS)[index == 1]
             digest.update(layer(x).numpy().tobytes())
     return digest.hexdigest()
 

@@ -319,8 +319,10 @@ Lock LockToStartFrom(const fs::path& file, bool update) {
   }
   try {
     return ReadLock(file);
+  } catch (const UnknownVersion&) {
+    throw;
   } catch (const Error& error) {
-    if (!update || absl::StrContains(error.what(), "reads version")) throw;
+    if (!update) throw;
     // As after a merge conflict.
     Warn(absl::StrCat(error.what(), ". It will be written anew"));
     return {};

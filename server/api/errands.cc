@@ -42,8 +42,7 @@ absl::StatusOr<Candidate> ReferenceNamed(const std::string& name, Errand& errand
 
 // Returns what `work` gives on a worker.
 template <typename Value, typename Work>
-absl::StatusOr<Value> Await(Scheduler& scheduler, Work work,
-                            const Handlers::Interruption& interrupted) {
+absl::StatusOr<Value> Await(Scheduler& scheduler, Work work, Call& call) {
   const auto value = std::make_shared<Value>();
   RETURN_IF_ERROR(scheduler.RunErrand(
       [value, work = std::move(work)](Examiner& examiner,
@@ -51,17 +50,27 @@ absl::StatusOr<Value> Await(Scheduler& scheduler, Work work,
         ASSIGN_OR_RETURN(*value, work(examiner, stop));
         return absl::OkStatus();
       },
-      interrupted));
+      [&] { return call.Interruption(); }));
   return std::move(*value);
 }
 
 }  // namespace
 
-Errand Handlers::NewErrand(const google::protobuf::Duration& timeout) const {
-  Errand errand{.timeout = timeout};
-  if (timeout.seconds() == 0 && timeout.nanos() == 0) {
-    errand.timeout.set_seconds(absl::ToInt64Seconds(scheduler_.options().default_timeout));
+absl::Status Handlers::CheckUploaded(const v1::Repository& repository,
+                                     const Examiner::Contents& given) {
+  for (const v1::File& file : repository.files()) {
+    if (!given.contains(file.sha256())) RETURN_IF_ERROR(store_.files().Require(file));
   }
+  return absl::OkStatus();
+}
+
+Errand Handlers::NewErrand(const google::protobuf::Duration& timeout, const Caller& caller) const {
+  Errand errand{.timeout = timeout, .submitter = caller.name};
+  const int64_t usual = absl::ToInt64Seconds(scheduler_.options().default_timeout);
+  const bool is_unset = timeout.seconds() == 0 && timeout.nanos() == 0;
+  // A reader must not keep a worker for an hour.
+  if (is_unset || (caller.role < v1::ROLE_SUBMIT && timeout.seconds() > usual))
+    errand.timeout.set_seconds(usual);
   return errand;
 }
 
@@ -77,24 +86,25 @@ absl::StatusOr<Candidate> Handlers::Resolve(const v1::DiffSide& side, Errand& er
 }
 
 absl::Status Handlers::Handle(const v1::DiffRequest& request, v1::DiffResponse& response,
-                              const Interruption& interrupted) {
+                              Call& call) {
+  if (request.a().has_repository() || request.b().has_repository())
+    RETURN_IF_ERROR(call.caller().Require(v1::ROLE_SUBMIT));
   RETURN_IF_ERROR(ValidateDiff(request));
-  Errand errand = NewErrand(request.timeout());
+  Errand errand = NewErrand(request.timeout(), call.caller());
   ASSIGN_OR_RETURN(Candidate a, Resolve(request.a(), errand));
   ASSIGN_OR_RETURN(Candidate b, Resolve(request.b(), errand));
   auto work = [errand = std::move(errand), a = std::move(a), b = std::move(b)](
                   Examiner& examiner, const std::stop_token& stop) {
     return RunDiff(examiner, errand, a, b, stop);
   };
-  ASSIGN_OR_RETURN(*response.mutable_diff(),
-                   Await<v1::Diff>(scheduler_, std::move(work), interrupted));
+  ASSIGN_OR_RETURN(*response.mutable_diff(), Await<v1::Diff>(scheduler_, std::move(work), call));
   return absl::OkStatus();
 }
 
 absl::Status Handlers::Handle(const v1::MatchRequest& request, v1::MatchResponse& response,
-                              const Interruption& interrupted) {
+                              Call& call) {
   RETURN_IF_ERROR(ValidateMatch(request));
-  Errand errand = NewErrand(request.timeout());
+  Errand errand = NewErrand(request.timeout(), call.caller());
   for (const std::string& content : request.contents()) Lend(content, errand);
   RETURN_IF_ERROR(CheckUploaded(request.repository(), errand.contents));
   auto work = [errand = std::move(errand),
@@ -103,7 +113,7 @@ absl::Status Handlers::Handle(const v1::MatchRequest& request, v1::MatchResponse
     return RunAlone(examiner, errand, candidate, stop);
   };
   ASSIGN_OR_RETURN(*response.mutable_member(),
-                   Await<v1::Member>(scheduler_, std::move(work), interrupted));
+                   Await<v1::Member>(scheduler_, std::move(work), call));
   response.set_caveat(kCaveat);
   return FindMatches(response);
 }

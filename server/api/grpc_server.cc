@@ -1,66 +1,130 @@
 #include "server/api/grpc_server.h"
 
-#include <atomic>
+#include <list>
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/strip.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
+#include <grpcpp/support/method_handler.h>
 
-#include "census/v1/service.grpc.pb.h"
 #include "grpc/health/v1/health.pb.h"
+#include "server/api/grpc_call.h"
 #include "server/core/limits.h"
 #include "server/core/status_macros.h"
 
 namespace census {
 namespace {
 
+using enum CallKind;
+using v1::ROLE_ADMIN;
+using v1::ROLE_READ;
+using v1::ROLE_SUBMIT;
+
 constexpr std::chrono::seconds kShutdownGrace{2};
+// For all that gRPC holds of messages on their way.
+constexpr size_t kBufferBytes = 512 * limits::kMiB;
+// Finds watchers whose machine has gone without a word.
+constexpr int kKeepaliveMs = 60'000;
 
-// Defines the unary RPC `Method` by the handler for its request type.
-#define CENSUS_UNARY(Method)                                                    \
-  grpc::Status Method(grpc::ServerContext*, const v1::Method##Request* request, \
-                      v1::Method##Response* response) override {                \
-    return Finish(#Method, handlers_.Handle(*request, *response));              \
+template <typename Request>
+absl::StatusOr<Request> ReadRequest(Stream& stream) {
+  Request request;
+  ASSIGN_OR_RETURN(const bool any, stream.Read(request));
+  if (!any) return absl::InvalidArgumentError("the call has no request");
+  return request;
+}
+
+template <typename Request, typename Response, typename Target>
+absl::Status Answer(Target& target, Stream& stream) {
+  ASSIGN_OR_RETURN(const Request request, ReadRequest<Request>(stream));
+  Response response;
+  if constexpr (requires { target.Handle(request, response); }) {
+    RETURN_IF_ERROR(target.Handle(request, response));
+  } else {
+    RETURN_IF_ERROR(target.Handle(request, response, stream));
   }
+  return stream.Write(response);
+}
 
-// The same, for one that waits for a worker.
-#define CENSUS_ERRAND(Method)                                                                     \
-  grpc::Status Method(grpc::ServerContext* context, const v1::Method##Request* request,           \
-                      v1::Method##Response* response) override {                                  \
-    return Finish(#Method,                                                                        \
-                  handlers_.Handle(*request, *response, [&] { return Interruption(*context); })); \
-  }
+std::shared_ptr<grpc::ServerCredentials> CredentialsFor(const Tls& tls) {
+  if (!tls.enabled()) return grpc::InsecureServerCredentials();
+  grpc::SslServerCredentialsOptions options(
+      tls.client_ca.empty() ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
+                            : GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+  options.pem_root_certs = tls.client_ca;
+  options.pem_key_cert_pairs.push_back({.private_key = tls.key, .cert_chain = tls.certificate});
+  return grpc::SslServerCredentials(options);
+}
 
-class Service final : public v1::CensusService::Service, public GrpcServer {
+class Server final : public grpc::Service, public GrpcServer {
  public:
-  Service(Handlers& handlers, Metrics& metrics) : handlers_(handlers), metrics_(metrics) {}
+  Server(const Options& options, Gate& gate, Metrics& metrics)
+      : shared_{.gate = gate, .stalls = StallWatch(options.stall_timeout)}, metrics_(metrics) {}
 
-  ~Service() override {
+  ~Server() override {
     if (!server_) return;
-    stopping_ = true;
-    server_->GetHealthCheckService()->Shutdown();
+    shared_.stopping = true;
     server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
   }
 
-  absl::Status Listen(const std::string& address) {
+  void AddRoutes(Handlers& api) {
+    Unary<v1::GetSubmissionRequest, v1::GetSubmissionResponse>(api, ROLE_READ);
+    Unary<v1::GetCensusRequest, v1::GetCensusResponse>(api, ROLE_READ);
+    Unary<v1::GetClusterRequest, v1::GetClusterResponse>(api, ROLE_READ);
+    Unary<v1::GetMemberRequest, v1::GetMemberResponse>(api, ROLE_READ);
+    Unary<v1::ListCensusesRequest, v1::ListCensusesResponse>(api, ROLE_READ);
+    Unary<v1::ListMembersRequest, v1::ListMembersResponse>(api, ROLE_READ);
+    Unary<v1::CreateCorrectionRequest, v1::CreateCorrectionResponse>(api, ROLE_READ);
+    Unary<v1::ListCorrectionsRequest, v1::ListCorrectionsResponse>(api, ROLE_READ);
+    Unary<v1::GetServerInfoRequest, v1::GetServerInfoResponse>(api, ROLE_READ);
+    Unary<v1::DiffRequest, v1::DiffResponse>(api, ROLE_READ, kErrand);
+    Streaming<v1::WatchSubmissionRequest>(api, ROLE_READ);
+    Streaming<v1::WatchCensusRequest>(api, ROLE_READ);
+
+    Unary<v1::FindMissingFilesRequest, v1::FindMissingFilesResponse>(api, ROLE_SUBMIT);
+    Route(*v1::UploadFilesRequest::descriptor(), ROLE_SUBMIT, kUpload,
+          std::bind_front(&Handlers::Upload, &api));
+    Unary<v1::SubmitRequest, v1::SubmitResponse>(api, ROLE_SUBMIT);
+    Unary<v1::CancelSubmissionRequest, v1::CancelSubmissionResponse>(api, ROLE_SUBMIT);
+    Unary<v1::MatchRequest, v1::MatchResponse>(api, ROLE_SUBMIT, kErrand);
+
+    Unary<v1::ImportPapersRequest, v1::ImportPapersResponse>(api, ROLE_ADMIN);
+    Unary<v1::DecideCorrectionRequest, v1::DecideCorrectionResponse>(api, ROLE_ADMIN);
+  }
+
+  void AddRoutes(AdminHandlers& admin) {
+    Unary<v1::CreateTokenRequest, v1::CreateTokenResponse>(admin, ROLE_ADMIN);
+    Unary<v1::RevokeTokenRequest, v1::RevokeTokenResponse>(admin, ROLE_ADMIN);
+    Unary<v1::ListTokensRequest, v1::ListTokensResponse>(admin, ROLE_ADMIN);
+    Streaming<v1::BackupRequest>(admin, ROLE_ADMIN);
+    Unary<v1::RerunCensusRequest, v1::RerunCensusResponse>(admin, ROLE_ADMIN);
+    Unary<v1::DeleteSubmissionRequest, v1::DeleteSubmissionResponse>(admin, ROLE_ADMIN);
+    Unary<v1::CollectUploadsRequest, v1::CollectUploadsResponse>(admin, ROLE_ADMIN);
+  }
+
+  absl::Status Listen(const Options& options) {
+    const std::string& address = options.address;
     grpc::EnableDefaultHealthCheckService(true);
     // Links in its descriptor, for reflection.
     google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     int port = 0;
     server_ = grpc::ServerBuilder()
-                  .AddListeningPort(address, grpc::InsecureServerCredentials(), &port)
+                  .AddListeningPort(address, CredentialsFor(options.tls), &port)
                   // Otherwise a second server on the port would silently get half the calls.
                   .AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0)
+                  .AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs)
                   .SetMaxReceiveMessageSize(limits::kRequestBytes)
+                  .SetResourceQuota(grpc::ResourceQuota().Resize(kBufferBytes))
                   .RegisterService(this)
                   .BuildAndStart();
     if (!server_) {
-      return absl::FailedPreconditionError(
-          absl::StrCat("cannot listen on ", address, ": it is in use, or not HOST:PORT"));
+      return absl::FailedPreconditionError(absl::StrCat(
+          "cannot listen on ", address, ": it is in use, or not this machine's HOST:PORT"));
     }
-    server_->GetHealthCheckService()->SetServingStatus(v1::CensusService::service_full_name(),
-                                                       true);
+    const auto& api = *v1::SubmitRequest::descriptor()->file()->service(0);
+    server_->GetHealthCheckService()->SetServingStatus(std::string(api.full_name()), true);
     address_ = address.starts_with("unix")
                    ? address
                    : absl::StrCat(address.substr(0, address.rfind(':')), ":", port);
@@ -69,74 +133,65 @@ class Service final : public v1::CensusService::Service, public GrpcServer {
 
   const std::string& address() const override { return address_; }
 
-  CENSUS_UNARY(FindMissingFiles)
-  CENSUS_UNARY(Submit)
-  CENSUS_UNARY(GetSubmission)
-  CENSUS_UNARY(CancelSubmission)
-  CENSUS_UNARY(GetCensus)
-  CENSUS_UNARY(GetCluster)
-  CENSUS_UNARY(GetMember)
-  CENSUS_UNARY(ListCensuses)
-  CENSUS_UNARY(ListMembers)
-  CENSUS_UNARY(ImportPapers)
-  CENSUS_UNARY(CreateCorrection)
-  CENSUS_UNARY(DecideCorrection)
-  CENSUS_UNARY(ListCorrections)
-  CENSUS_UNARY(GetServerInfo)
-  CENSUS_ERRAND(Diff)
-  CENSUS_ERRAND(Match)
-
-  grpc::Status UploadFiles(grpc::ServerContext* /*context*/,
-                           grpc::ServerReader<v1::UploadFilesRequest>* reader,
-                           v1::UploadFilesResponse* response) override {
-    const auto read = [reader](v1::UploadFilesRequest& chunk) { return reader->Read(&chunk); };
-    return Finish("UploadFiles", handlers_.Upload(read, *response));
-  }
-
-  grpc::Status WatchSubmission(grpc::ServerContext* context,
-                               const v1::WatchSubmissionRequest* request,
-                               grpc::ServerWriter<v1::WatchSubmissionResponse>* writer) override {
-    return Finish("WatchSubmission", handlers_.Watch(*request, StreamTo(context, writer)));
-  }
-
-  grpc::Status WatchCensus(grpc::ServerContext* context, const v1::WatchCensusRequest* request,
-                           grpc::ServerWriter<v1::WatchCensusResponse>* writer) override {
-    return Finish("WatchCensus", handlers_.Watch(*request, StreamTo(context, writer)));
-  }
+  void AnnounceStop() override { server_->GetHealthCheckService()->Shutdown(); }
 
  private:
-  absl::Status Interruption(const grpc::ServerContext& context) const {
-    if (stopping_) return absl::UnavailableError("the server is stopping");
-    return context.IsCancelled() ? absl::CancelledError("the caller has gone") : absl::OkStatus();
+  template <typename Request, typename Response, typename Target>
+  void Unary(Target& target, v1::Role role, CallKind kind = kBrief) {
+    Route(*Request::descriptor(), role, kind,
+          [&target](Stream& stream) { return Answer<Request, Response>(target, stream); });
   }
 
-  template <typename Event>
-  Handlers::Stream<Event> StreamTo(grpc::ServerContext* context,
-                                   grpc::ServerWriter<Event>* writer) {
-    return {.write = [writer](const Event& event) { return writer->Write(event); },
-            .interrupted = [this, context] { return Interruption(*context); }};
+  template <typename Request, typename Target>
+  void Streaming(Target& target, v1::Role role) {
+    Route(*Request::descriptor(), role, kWatch, [&target](Stream& stream) -> absl::Status {
+      ASSIGN_OR_RETURN(const Request request, ReadRequest<Request>(stream));
+      return target.Handle(request, stream);
+    });
   }
 
-  grpc::Status Finish(const std::string& method, const absl::Status& status) {
-    metrics_.CountRpc(method, absl::StatusCodeToString(status.code()));
-    return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
+  // Serves the method that takes this request. To gRPC each is a stream both ways, which is the
+  // same on the wire.
+  void Route(const google::protobuf::Descriptor& request, v1::Role role, CallKind kind,
+             const std::function<absl::Status(Stream&)>& handle) {
+    const std::string method(absl::StripSuffix(request.name(), "Request"));
+    const auto serve = [=, this](Server* /*self*/, grpc::ServerContext* context,
+                                 GrpcCall::Bytes* bytes) {
+      GrpcCall call(shared_, *context, *bytes);
+      absl::Status status = call.Admit(role, kind);
+      if (status.ok()) status = handle(call);
+      metrics_.CountRpc(method, absl::StatusCodeToString(status.code()));
+      return call.Finish(status);
+    };
+    using Handler =
+        grpc::internal::BidiStreamingHandler<Server, grpc::ByteBuffer, grpc::ByteBuffer>;
+    const std::string& path = paths_.emplace_back(
+        absl::StrCat("/", request.file()->service(0)->full_name(), "/", method));
+    AddMethod(std::make_unique<grpc::internal::RpcServiceMethod>(
+                  path.c_str(), grpc::internal::RpcMethod::BIDI_STREAMING,
+                  std::make_unique<Handler>(serve, this).release())
+                  .release());
   }
 
-  Handlers& handlers_;
+  GrpcCall::Shared shared_;
   Metrics& metrics_;
-  std::atomic<bool> stopping_ = false;
+  // gRPC points into these.
+  std::list<std::string> paths_;
   std::string address_;
   std::unique_ptr<grpc::Server> server_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const std::string& address,
+absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const Options& options, Gate& gate,
                                                               Handlers& handlers,
+                                                              AdminHandlers& admin,
                                                               Metrics& metrics) {
-  auto service = std::make_unique<Service>(handlers, metrics);
-  RETURN_IF_ERROR(service->Listen(address));
-  return service;
+  auto server = std::make_unique<Server>(options, gate, metrics);
+  server->AddRoutes(handlers);
+  server->AddRoutes(admin);
+  RETURN_IF_ERROR(server->Listen(options));
+  return server;
 }
 
 }  // namespace census

@@ -5,6 +5,9 @@
 
 #include <absl/status/statusor.h>
 
+#include "server/access/gate.h"
+#include "server/access/tls.h"
+#include "server/api/admin.h"
 #include "server/api/handlers.h"
 #include "server/metrics/metrics.h"
 
@@ -13,13 +16,24 @@ namespace census {
 // Serves the handlers over gRPC, with health and reflection, until it is destroyed.
 class GrpcServer {
  public:
-  // `address` is HOST:PORT, where port 0 picks a free one, or unix:PATH.
-  static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(const std::string& address,
-                                                           Handlers& handlers, Metrics& metrics);
+  struct Options {
+    // HOST:PORT, where port 0 picks a free one, or unix:PATH.
+    std::string address;
+    Tls tls;
+    // For a caller to send or take one message.
+    absl::Duration stall_timeout;
+  };
+
+  static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(const Options& options, Gate& gate,
+                                                           Handlers& handlers, AdminHandlers& admin,
+                                                           Metrics& metrics);
   virtual ~GrpcServer() = default;
 
   // With the actual port.
   virtual const std::string& address() const = 0;
+
+  // Turns health to NOT_SERVING. Calls are still answered.
+  virtual void AnnounceStop() = 0;
 };
 
 }  // namespace census

@@ -41,35 +41,28 @@ absl::Status Handlers::Handle(const v1::FindMissingFilesRequest& request,
   return absl::OkStatus();
 }
 
-absl::Status Handlers::Upload(const std::function<bool(v1::UploadFilesRequest&)>& read,
-                              v1::UploadFilesResponse& response) {
+absl::Status Handlers::Upload(Stream& stream) {
   Files::Upload upload(store_.files());
-  for (v1::UploadFilesRequest chunk; read(chunk);) {
+  while (true) {
+    v1::UploadFilesRequest chunk;
+    ASSIGN_OR_RETURN(const bool more, stream.Read(chunk));
+    RETURN_IF_ERROR(stream.Interruption());
+    if (!more) break;
     RETURN_IF_ERROR(ValidateSha256(chunk.sha256()));
-    RETURN_IF_ERROR(upload.Add(chunk.sha256(), std::move(*chunk.mutable_data()), chunk.last()));
+    RETURN_IF_ERROR(upload.Add(chunk.sha256(), chunk.data(), chunk.last(), chunk.size()));
   }
   ASSIGN_OR_RETURN(const int count, upload.Finish());
+  v1::UploadFilesResponse response;
   response.set_file_count(count);
-  return absl::OkStatus();
+  return stream.Write(response);
 }
 
-absl::Status Handlers::CheckUploaded(const v1::Repository& repository,
-                                     const Examiner::Contents& given) {
-  std::vector<std::string> hashes;
-  for (const v1::File& file : repository.files()) {
-    if (!given.contains(file.sha256())) hashes.push_back(file.sha256());
-  }
-  ASSIGN_OR_RETURN(const auto missing, store_.files().Missing(hashes));
-  if (missing.empty()) return absl::OkStatus();
-  const auto file = std::ranges::find(repository.files(), missing.front(), &v1::File::sha256);
-  return absl::FailedPreconditionError(
-      absl::StrCat(file->path(), " (", file->sha256(), ") has not been uploaded"));
-}
-
-absl::Status Handlers::Handle(const v1::SubmitRequest& request, v1::SubmitResponse& response) {
+absl::Status Handlers::Handle(const v1::SubmitRequest& request, v1::SubmitResponse& response,
+                              Call& call) {
   RETURN_IF_ERROR(ValidateSubmit(request));
-  for (const auto& repository : request.repositories()) RETURN_IF_ERROR(CheckUploaded(repository));
-  ASSIGN_OR_RETURN(*response.mutable_submission(), scheduler_.Submit(request));
+  Scheduler::Submitter submitter{.name = call.caller().name};
+  if (const auto& quota = call.caller().quota) submitter.max_queued_jobs = quota->max_queued_jobs;
+  ASSIGN_OR_RETURN(*response.mutable_submission(), scheduler_.Submit(submitter, request));
   return absl::OkStatus();
 }
 
@@ -80,46 +73,50 @@ absl::Status Handlers::Handle(const v1::GetSubmissionRequest& request,
 }
 
 absl::Status Handlers::Handle(const v1::CancelSubmissionRequest& request,
-                              v1::CancelSubmissionResponse& response) {
+                              v1::CancelSubmissionResponse& response, Call& call) {
+  ASSIGN_OR_RETURN(const v1::Submission submission, store_.submissions().Get(request.id()));
+  if (submission.submitter() != call.caller().name && call.caller().role != v1::ROLE_ADMIN)
+    return absl::PermissionDeniedError(
+        "only its submitter or an administrator may cancel a submission");
   ASSIGN_OR_RETURN(*response.mutable_submission(), scheduler_.Cancel(request.id()));
   return absl::OkStatus();
 }
 
 template <typename Event>
 absl::StatusOr<bool> Handlers::Forward(const std::string& topic, int64_t& cursor,
-                                       absl::Duration patience, const Stream<Event>& stream) {
-  RETURN_IF_ERROR(stream.interrupted());
+                                       absl::Duration patience, Stream& stream) {
+  RETURN_IF_ERROR(stream.Interruption());
   ASSIGN_OR_RETURN(const auto events, store_.events().After(topic, cursor, patience));
   for (const Events::Event& stored : events) {
     Event event;
     if (!event.ParseFromString(stored.message)) return absl::InternalError("a damaged event");
     cursor = stored.cursor;
     event.set_cursor(FormatCursor(cursor));
-    if (!stream.write(event)) return absl::CancelledError("the caller has gone");
+    RETURN_IF_ERROR(stream.Write(event));
   }
   return !events.empty();
 }
 
-absl::Status Handlers::Watch(const v1::WatchSubmissionRequest& request,
-                             const Stream<v1::WatchSubmissionResponse>& stream) {
+absl::Status Handlers::Handle(const v1::WatchSubmissionRequest& request, Stream& stream) {
   ASSIGN_OR_RETURN(int64_t cursor, ParseCursor(request.cursor()));
   while (true) {
     // Read first: once it has ended, all its events are in the log.
     ASSIGN_OR_RETURN(const v1::Submission submission, store_.submissions().Get(request.id()));
     const bool ended = HasEnded(submission);
-    ASSIGN_OR_RETURN(const bool any, Forward(Events::SubmissionTopic(request.id()), cursor,
-                                             ended ? absl::ZeroDuration() : kPatience, stream));
+    ASSIGN_OR_RETURN(const bool any, Forward<v1::WatchSubmissionResponse>(
+                                         Events::SubmissionTopic(request.id()), cursor,
+                                         ended ? absl::ZeroDuration() : kPatience, stream));
     if (ended && !any) return absl::OkStatus();
   }
 }
 
-absl::Status Handlers::Watch(const v1::WatchCensusRequest& request,
-                             const Stream<v1::WatchCensusResponse>& stream) {
-  if (request.name().empty()) return absl::InvalidArgumentError("the name is empty");
+absl::Status Handlers::Handle(const v1::WatchCensusRequest& request, Stream& stream) {
+  RETURN_IF_ERROR(ValidateName("the name", request.name()));
   ASSIGN_OR_RETURN(int64_t cursor, ParseCursor(request.cursor()));
   while (true) {
-    RETURN_IF_ERROR(
-        Forward(Events::CensusTopic(request.name()), cursor, kPatience, stream).status());
+    RETURN_IF_ERROR(Forward<v1::WatchCensusResponse>(Events::CensusTopic(request.name()), cursor,
+                                                     kPatience, stream)
+                        .status());
   }
 }
 
@@ -141,11 +138,13 @@ absl::Status Handlers::Handle(const v1::GetClusterRequest& request,
 absl::Status Handlers::Handle(const v1::GetMemberRequest& request,
                               v1::GetMemberResponse& response) {
   ASSIGN_OR_RETURN(const wire::Result result, store_.censuses().GetMember(request.id()));
-  ASSIGN_OR_RETURN(const wire::Job job, store_.censuses().GetJob(request.id()));
+  const absl::StatusOr<wire::Job> job = store_.censuses().GetJob(request.id());
   *response.mutable_member() = result.member();
   *response.mutable_sketches() = result.probe_values().sketches();
-  response.set_definition(job.implementation().definition());
-  response.set_definition_line(job.implementation().line());
+  // Its submission may have been deleted.
+  if (!job.ok()) return absl::IsNotFound(job.status()) ? absl::OkStatus() : job.status();
+  response.set_definition(job->implementation().definition());
+  response.set_definition_line(job->implementation().line());
   return absl::OkStatus();
 }
 
@@ -182,16 +181,18 @@ absl::Status Handlers::Handle(const v1::ImportPapersRequest& request,
 }
 
 absl::Status Handlers::Handle(const v1::CreateCorrectionRequest& request,
-                              v1::CreateCorrectionResponse& response) {
+                              v1::CreateCorrectionResponse& response, Call& call) {
   RETURN_IF_ERROR(ValidateCorrection(request));
-  ASSIGN_OR_RETURN(*response.mutable_correction(), store_.corrections().Create(request));
+  ASSIGN_OR_RETURN(*response.mutable_correction(),
+                   store_.corrections().Create(call.caller().name, request));
   return absl::OkStatus();
 }
 
 absl::Status Handlers::Handle(const v1::DecideCorrectionRequest& request,
-                              v1::DecideCorrectionResponse& response) {
+                              v1::DecideCorrectionResponse& response, Call& call) {
   RETURN_IF_ERROR(ValidateDecision(request));
-  ASSIGN_OR_RETURN(*response.mutable_correction(), store_.corrections().Decide(request));
+  ASSIGN_OR_RETURN(*response.mutable_correction(),
+                   store_.corrections().Decide(call.caller().name, request));
   for (const std::string& id : response.correction().decision().submission_ids())
     scheduler_.Enqueue(id);
   return absl::OkStatus();
@@ -211,9 +212,11 @@ absl::Status Handlers::Handle(const v1::ListCorrectionsRequest& request,
 }
 
 absl::Status Handlers::Handle(const v1::GetServerInfoRequest& /*request*/,
-                              v1::GetServerInfoResponse& response) {
+                              v1::GetServerInfoResponse& response, Call& call) {
   const Scheduler::Options& options = scheduler_.options();
   response = scheduler_.info();
+  response.set_caller(call.caller().name);
+  response.set_caller_role(call.caller().role);
   response.set_version(CENSUS_VERSION);
   response.set_battery(battery::Id());
   response.mutable_default_timeout()->set_seconds(absl::ToInt64Seconds(options.default_timeout));

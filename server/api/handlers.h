@@ -1,67 +1,54 @@
 #pragma once
 
-#include <functional>
-
 #include <absl/status/status.h>
 
 #include "census/v1/service.pb.h"
+#include "server/api/call.h"
 #include "server/examiner/differ.h"
 #include "server/scheduler/scheduler.h"
 #include "server/store/store.h"
 
 namespace census {
 
-// The RPCs of service.proto, free of gRPC. Thread-safe.
+// The RPCs of service.proto, free of gRPC. The caller has the role that grpc_server.cc lists.
+// Thread-safe.
 class Handlers {
  public:
-  // Returns why to stop waiting, if there is a reason.
-  using Interruption = std::function<absl::Status()>;
-
-  // The caller's end of a stream.
-  template <typename Event>
-  struct Stream {
-    // Returns false once the caller is gone.
-    std::function<bool(const Event&)> write;
-    Interruption interrupted;
-  };
-
   Handlers(Store& store, Scheduler& scheduler) : store_(store), scheduler_(scheduler) {}
 
   absl::Status Handle(const v1::FindMissingFilesRequest&, v1::FindMissingFilesResponse&);
-  absl::Status Handle(const v1::SubmitRequest&, v1::SubmitResponse&);
+  absl::Status Handle(const v1::SubmitRequest&, v1::SubmitResponse&, Call&);
   absl::Status Handle(const v1::GetSubmissionRequest&, v1::GetSubmissionResponse&);
-  absl::Status Handle(const v1::CancelSubmissionRequest&, v1::CancelSubmissionResponse&);
+  absl::Status Handle(const v1::CancelSubmissionRequest&, v1::CancelSubmissionResponse&, Call&);
   absl::Status Handle(const v1::GetCensusRequest&, v1::GetCensusResponse&);
   absl::Status Handle(const v1::GetClusterRequest&, v1::GetClusterResponse&);
   absl::Status Handle(const v1::GetMemberRequest&, v1::GetMemberResponse&);
   absl::Status Handle(const v1::ListCensusesRequest&, v1::ListCensusesResponse&);
   absl::Status Handle(const v1::ListMembersRequest&, v1::ListMembersResponse&);
-  absl::Status Handle(const v1::GetServerInfoRequest&, v1::GetServerInfoResponse&);
+  absl::Status Handle(const v1::GetServerInfoRequest&, v1::GetServerInfoResponse&, Call&);
   absl::Status Handle(const v1::ImportPapersRequest&, v1::ImportPapersResponse&);
-  absl::Status Handle(const v1::CreateCorrectionRequest&, v1::CreateCorrectionResponse&);
-  absl::Status Handle(const v1::DecideCorrectionRequest&, v1::DecideCorrectionResponse&);
+  absl::Status Handle(const v1::CreateCorrectionRequest&, v1::CreateCorrectionResponse&, Call&);
+  absl::Status Handle(const v1::DecideCorrectionRequest&, v1::DecideCorrectionResponse&, Call&);
   absl::Status Handle(const v1::ListCorrectionsRequest&, v1::ListCorrectionsResponse&);
 
   // These wait for a worker.
-  absl::Status Handle(const v1::DiffRequest&, v1::DiffResponse&, const Interruption& interrupted);
-  absl::Status Handle(const v1::MatchRequest&, v1::MatchResponse&, const Interruption& interrupted);
+  absl::Status Handle(const v1::DiffRequest&, v1::DiffResponse&, Call&);
+  absl::Status Handle(const v1::MatchRequest&, v1::MatchResponse&, Call&);
 
-  // `read` returns false at the end of the stream.
-  absl::Status Upload(const std::function<bool(v1::UploadFilesRequest&)>& read,
-                      v1::UploadFilesResponse& response);
-  absl::Status Watch(const v1::WatchSubmissionRequest&, const Stream<v1::WatchSubmissionResponse>&);
-  absl::Status Watch(const v1::WatchCensusRequest&, const Stream<v1::WatchCensusResponse>&);
+  absl::Status Upload(Stream& stream);
+  absl::Status Handle(const v1::WatchSubmissionRequest&, Stream&);
+  absl::Status Handle(const v1::WatchCensusRequest&, Stream&);
 
  private:
   absl::Status CheckUploaded(const v1::Repository& repository,
                              const Examiner::Contents& given = {});
   absl::StatusOr<Candidate> Resolve(const v1::DiffSide& side, Errand& errand);
-  Errand NewErrand(const google::protobuf::Duration& timeout) const;
+  Errand NewErrand(const google::protobuf::Duration& timeout, const Caller& caller) const;
   absl::Status FindMatches(v1::MatchResponse& response);
   // Writes the next events after `cursor`, moves it on, and returns whether there were any.
   template <typename Event>
   absl::StatusOr<bool> Forward(const std::string& topic, int64_t& cursor, absl::Duration patience,
-                               const Stream<Event>& stream);
+                               Stream& stream);
 
   Store& store_;
   Scheduler& scheduler_;

@@ -5,6 +5,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
@@ -13,6 +14,7 @@
 #include "server/core/limits.h"
 #include "server/core/sha256.h"
 #include "server/core/status_macros.h"
+#include "wording/words.h"
 
 namespace census {
 namespace {
@@ -27,14 +29,16 @@ absl::Status ValidateText(std::string_view field, std::string_view text,
   if (text.size() > limit) {
     return Invalid(field, text, absl::StrCat("is longer than ", limit, " bytes"));
   }
-  if (std::ranges::any_of(text, absl::ascii_iscntrl)) {
+  if (Printable(text) != text) {
     return Invalid(field, text, "has a control character");
   }
   return absl::OkStatus();
 }
 
-absl::Status ValidateName(std::string_view field, std::string_view name) {
-  return name.empty() ? Invalid(field, name, "is empty") : ValidateText(field, name);
+absl::Status ValidateCount(std::string_view what, int count, int limit) {
+  if (count <= limit) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("a request may hold ", limit, " ", what, ", not ", count));
 }
 
 absl::Status ValidatePath(std::string_view path) {
@@ -65,6 +69,10 @@ absl::Status ValidateDeclaration(const v1::Declaration& declaration,
   if (!declaration.path().empty() && !paths.contains(declaration.path())) {
     return Invalid("the declared path", declaration.path(), "is not among the repository's files");
   }
+  if (declaration.arguments().ByteSizeLong() > limits::kReplyTextBytes / 2) {
+    return Invalid("the declaration of", declaration.symbol(),
+                   absl::StrCat("has over ", limits::kReplyTextBytes / 2, " bytes of arguments"));
+  }
   if (const absl::Status status = ValidateArguments(declaration.arguments()); !status.ok()) {
     return Invalid("the declaration of", declaration.symbol(),
                    absl::StrCat("is invalid: ", status.message()));
@@ -78,6 +86,9 @@ absl::Status ValidateRepository(const v1::Repository& repository) {
   RETURN_IF_ERROR(ValidateText("the commit", repository.commit()));
   RETURN_IF_ERROR(ValidateText("the licence", repository.licence()));
   RETURN_IF_ERROR(ValidatePaper(repository.paper()));
+  RETURN_IF_ERROR(ValidateCount("files", repository.files_size(), limits::kFilesPerSubmission));
+  RETURN_IF_ERROR(
+      ValidateCount("declarations", repository.declarations_size(), limits::kJobsPerSubmission));
   std::set<std::string_view> paths;
   for (const v1::File& file : repository.files()) {
     RETURN_IF_ERROR(ValidatePath(file.path()));
@@ -128,6 +139,27 @@ absl::Status ValidateRemedy(const v1::Remedy& remedy) {
 }
 
 }  // namespace
+
+absl::Status ValidateName(std::string_view field, std::string_view name) {
+  return name.empty() ? Invalid(field, name, "is empty") : ValidateText(field, name);
+}
+
+absl::Status ValidateToken(const v1::Token& token) {
+  constexpr size_t kLongest = 64;
+  const auto is_plain = [](char c) {
+    return absl::ascii_isalnum(c) || absl::StrContains("._-@", c);
+  };
+  if (token.name().empty() || token.name().size() > kLongest ||
+      !std::ranges::all_of(token.name(), is_plain)) {
+    return absl::InvalidArgumentError(absl::StrCat("a token's name has 1 to ", kLongest,
+                                                   " letters, digits, '.', '_', '-' or '@'"));
+  }
+  if (token.role() == v1::ROLE_UNSPECIFIED || !v1::Role_IsValid(token.role()))
+    return absl::InvalidArgumentError("the role must be READ, SUBMIT or ADMIN");
+  if (token.requests_per_minute() < 0 || token.max_queued_jobs() < 0)
+    return absl::InvalidArgumentError("a quota is negative");
+  return absl::OkStatus();
+}
 
 absl::Status ValidateSha256(std::string_view sha256) {
   if (IsSha256(sha256)) return absl::OkStatus();
@@ -189,6 +221,7 @@ absl::Status ValidateDecision(const v1::DecideCorrectionRequest& request) {
 
 absl::Status ValidateSubmit(const v1::SubmitRequest& request) {
   RETURN_IF_ERROR(ValidateText("the request id", request.request_id()));
+  RETURN_IF_ERROR(ValidateCount("names", request.names_size(), limits::kNamesPerSubmission));
   for (const std::string& name : request.names()) RETURN_IF_ERROR(ValidateName("the name", name));
   if (request.has_timeout()) RETURN_IF_ERROR(ValidateTimeout(request.timeout()));
 

@@ -10,6 +10,8 @@ namespace census {
 inline constexpr absl::Duration kMaxTimeout = absl::Hours(1);
 
 // Each returns INVALID_ARGUMENT with a message that names the field.
+absl::Status ValidateName(std::string_view field, std::string_view name);
+absl::Status ValidateToken(const v1::Token& token);
 absl::Status ValidateSha256(std::string_view sha256);
 absl::Status ValidateDiff(const v1::DiffRequest& request);
 absl::Status ValidateMatch(const v1::MatchRequest& request);

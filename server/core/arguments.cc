@@ -37,7 +37,9 @@ absl::Status ValidateArray(const v1::Array& array) {
 absl::Status ValidateValue(const v1::Value& value, int depth) {
   if (value.has_array()) return ValidateArray(value.array());
   if (value.has_tuple()) {
-    if (depth == limits::kTupleDepth) return absl::InvalidArgumentError("is nested too deeply");
+    if (depth == limits::kTupleDepth)
+      return absl::InvalidArgumentError(
+          absl::StrCat("is nested too deeply: the limit is ", limits::kTupleDepth));
     for (const v1::Value& item : value.tuple().items()) {
       RETURN_IF_ERROR(ValidateValue(item, depth + 1));
     }

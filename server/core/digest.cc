@@ -30,7 +30,13 @@ absl::Status ValidateOutput(const wire::RawOutput& output) {
   if (std::ranges::count(output.structure(), '*') != output.arrays_size()) {
     return absl::InvalidArgumentError("the output's structure doesn't match its arrays");
   }
+  int64_t total = 0;
   for (const wire::RawArray& array : output.arrays()) {
+    total += array.values_size();
+    if (total > limits::kElements) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("the output has over ", limits::kElements, " values"));
+    }
     int64_t elements = 1;
     for (const int size : array.shape()) {
       if (size < 0) return absl::InvalidArgumentError("an output has a negative size");

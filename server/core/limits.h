@@ -1,4 +1,4 @@
-// Fixed limits. docs/api.md lists them for users.
+// Fixed limits. docs/limits.md lists them for users.
 
 #pragma once
 
@@ -11,6 +11,11 @@ inline constexpr size_t kMiB = size_t{1} << 20U;
 
 inline constexpr size_t kFileBytes = 1024 * kMiB;
 inline constexpr size_t kRequestBytes = 64 * kMiB;
+// Of a caller who may only read.
+inline constexpr size_t kReaderRequestBytes = kMiB;
+// Of a request or a frame. An empty message takes two bytes to send, and a hundred to hold.
+inline constexpr int64_t kFieldsPerMessage = 2'000'000;
+inline constexpr int kNamesPerSubmission = 10'000;
 inline constexpr int kFilesPerSubmission = 200'000;
 inline constexpr int kJobsPerSubmission = 50'000;
 inline constexpr size_t kNameBytes = 256;
@@ -30,5 +35,17 @@ inline constexpr size_t kFrameBytes = 96 * kMiB;
 // Of all the probes of one implementation.
 inline constexpr size_t kProbeBytes = 128 * kMiB;
 inline constexpr size_t kLogBytes = 4096;
+// Of what a job says besides its values: messages, arguments, findings.
+inline constexpr size_t kReplyTextBytes = 256 * size_t{1024};
+// Of what is stored of one implementation's probes.
+inline constexpr size_t kRecordedProbeBytes = 16 * kMiB;
+// Of all that the scan of one submission finds.
+inline constexpr size_t kScanBytes = 512 * kMiB;
+
+inline constexpr size_t kScratchFileBytes = 64 * kMiB;
+inline constexpr size_t kScratchBytes = 256 * kMiB;
+inline constexpr int kScratchEntries = 1000;
+inline constexpr int kJobThreads = 256;
+inline constexpr int kJobDescriptors = 256;
 
 }  // namespace census::limits

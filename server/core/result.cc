@@ -17,10 +17,23 @@ namespace {
 constexpr int kShownValues = 8;
 constexpr size_t kIdDigits = 16;
 
+// Of the parts that a member would keep as they are.
+size_t TextBytes(const wire::Answer& answer) {
+  const wire::RawOutput& output = answer.output();
+  size_t bytes = answer.ByteSizeLong() - output.ByteSizeLong() + output.container().size();
+  if (!output.arrays().empty())
+    bytes += output.arrays(0).dtype().size() + output.arrays(0).shape_size();
+  return bytes;
+}
+
 absl::Status ValidateAnswer(const wire::Answer& answer) {
   if (!v1::Outcome_IsValid(answer.outcome()) || answer.outcome() == v1::OUTCOME_COMPARED ||
       answer.outcome() == v1::OUTCOME_FIXTURE_ONLY) {
     return absl::InvalidArgumentError("the outcome is not for a job to decide");
+  }
+  if (TextBytes(answer) > limits::kReplyTextBytes) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("it has over ", limits::kReplyTextBytes, " bytes besides its values"));
   }
   absl::Status status = ValidateArguments(answer.arguments());
   status.Update(ValidateOutput(answer.output()));
@@ -109,6 +122,22 @@ bool HitALimit(const wire::Result& result) {
   const v1::Outcome outcome = result.member().outcome();
   return result.incomplete() || outcome == v1::OUTCOME_TIMED_OUT ||
          outcome == v1::OUTCOME_OUT_OF_MEMORY || outcome == v1::OUTCOME_CRASHED;
+}
+
+std::string BehaviourOf(const wire::Result& result) {
+  const v1::Member& member = result.member();
+  std::string text = HashOf({v1::Outcome_Name(member.outcome()), member.failure().exception(),
+                             member.output().digest(), member.output().dtype(),
+                             member.output().container(), member.family()});
+  for (const v1::Finding& finding : member.findings())
+    text += HashOf({v1::FindingKind_Name(finding.kind()), finding.argument()});
+  for (const v1::Sketch& sketch : result.probe_values().sketches())
+    text += HashOf({sketch.SerializeAsString()});
+  return HashOf({text});
+}
+
+std::string VariantId(const std::string& member_id, const std::string& behaviour) {
+  return HashOf({member_id, behaviour}).substr(0, kIdDigits);
 }
 
 void EnterInCensus(const wire::Implementation& implementation, const v1::Profile& profile,

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <csignal>
 #include <cstring>
 
 #include <absl/strings/str_cat.h>
@@ -19,6 +20,13 @@ namespace {
 
 // CUDA can take long to start on a busy machine.
 constexpr absl::Duration kReadyTimeout = absl::Minutes(2);
+
+// The start of what a job wrote, in plain ASCII.
+std::string Excerpt(std::string_view text) {
+  std::string plain(text.substr(0, limits::kLogBytes));
+  std::ranges::replace_if(plain, [](char c) { return c != '\n' && (c < ' ' || c > '~'); }, '?');
+  return plain;
+}
 
 std::string Describe(const wire::JobEnded& ended) {
   if (ended.signal() == 0) {
@@ -40,7 +48,7 @@ absl::StatusOr<std::unique_ptr<Child>> Child::Start(WorkerProcess& worker,
   log.second.Close();
   auto child = std::make_unique<Child>(worker, start.reuse(), std::move(sockets.first),
                                        std::move(log.first));
-  if (start.reuse()) RETURN_IF_ERROR(child->AwaitReady());
+  RETURN_IF_ERROR(child->AwaitReady());
   return child;
 }
 
@@ -88,7 +96,7 @@ absl::StatusOr<wire::Finished> Child::Converse(const ChildSpec& spec, const File
   while (true) {
     wire::JobMessage message;
     RETURN_IF_ERROR(channel_.Receive(message));
-    if (message.has_error()) return absl::AbortedError(message.error());
+    if (message.has_error()) return absl::AbortedError(Excerpt(message.error()));
     if (message.has_finished()) return message.finished();
     if (!message.has_read_file()) {
       if (!consume(message)) return wire::Finished();
@@ -116,17 +124,22 @@ absl::StatusOr<ChildEnd> Child::Explain(const absl::Status& talk, absl::Duration
   alive_ = false;
   ASSIGN_OR_RETURN(const wire::JobEnded ended, worker_.EndChild(reused_));
   DrainLog();
-  std::ranges::replace_if(log_, [](char c) { return c != '\n' && (c < ' ' || c > '~'); }, '?');
+  log_ = Excerpt(log_);
   if (ended.out_of_memory()) {
     return ChildEnd{.outcome = v1::OUTCOME_OUT_OF_MEMORY, .cause = "went over the memory limit"};
   }
+  if (!ended.excess().empty())
+    return ChildEnd{.outcome = v1::OUTCOME_CRASHED, .cause = ended.excess(), .log = log_};
   switch (talk.code()) {
     case absl::StatusCode::kDeadlineExceeded:
       return ChildEnd{
           .outcome = v1::OUTCOME_TIMED_OUT,
           .cause = absl::StrCat("ran past the time limit of ", absl::FormatDuration(timeout))};
     case absl::StatusCode::kUnavailable:
-      return ChildEnd{.outcome = v1::OUTCOME_CRASHED, .cause = Describe(ended), .log = log_};
+      return ChildEnd{.outcome = v1::OUTCOME_CRASHED,
+                      .cause = Describe(ended),
+                      .log = log_,
+                      .was_killed = ended.signal() == SIGKILL || ended.signal() == SIGTERM};
     case absl::StatusCode::kAborted:
     case absl::StatusCode::kDataLoss:
       return ChildEnd{.outcome = v1::OUTCOME_CRASHED,

@@ -35,6 +35,8 @@ struct ChildEnd {
   // Such as "was killed by SIGABRT".
   std::string cause;
   std::string log;
+  // It ended as it would if an operator or the kernel had killed it, so it may be blameless.
+  bool was_killed = false;
   wire::Finished finished;
 };
 
@@ -42,7 +44,7 @@ struct ChildEnd {
 // does is never an error. Not thread-safe.
 class Child {
  public:
-  // `worker` must outlive the child. Returns FAILED_PRECONDITION if a reused child can't get ready.
+  // `worker` must outlive the child. Returns FAILED_PRECONDITION if it can't get ready.
   static absl::StatusOr<std::unique_ptr<Child>> Start(WorkerProcess& worker,
                                                       const wire::StartJob& start);
 

@@ -1,13 +1,13 @@
 #include "server/examiner/examiner.h"
 
 #include <algorithm>
+#include <cerrno>
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
 
-#include "server/core/digest.h"
 #include "server/core/families.h"
 #include "server/core/result.h"
-#include "server/core/sketch.h"
 #include "server/core/status_macros.h"
 
 namespace census {
@@ -19,13 +19,27 @@ bool IsWithin(std::string_view module, const std::string& package) {
   return module == package || module.starts_with(package + ".");
 }
 
-bool IsValid(const wire::Probing& probing) {
-  const auto is_valid = [](const wire::ProbeResult& probe) {
-    return !probe.has_output() ||
-           (ValidateOutput(probe.output()).ok() && !probe.output().arrays().empty());
-  };
-  return std::ranges::all_of(probing.probes(), is_valid) &&
-         std::ranges::all_of(probing.saved(), is_valid);
+// A worker imports outside the sandbox, and for all later jobs. These run programs or change
+// settings.
+bool IsForTestsOrCommands(std::string_view module) {
+  const std::vector<std::string_view> parts = absl::StrSplit(module, '.');
+  return std::ranges::any_of(parts, [](std::string_view part) {
+    return part == "__main__" || part == "conftest" || part == "cli" || part.starts_with("test");
+  });
+}
+
+// Its scratch folder is capped far below any disk's size, so this is the machine's fault.
+bool FoundTheDiskFull(const wire::Answer& answer) {
+  return answer.failure().exception() == "OSError" &&
+         answer.failure().message().starts_with(absl::StrCat("[Errno ", ENOSPC, "]"));
+}
+
+absl::Status ValidateFound(const wire::Implementation& found, const wire::ScanRequest& scan) {
+  if (found.repository_index() < 0 || found.repository_index() >= scan.repositories_size())
+    return absl::InternalError("the scan named a repository that doesn't exist");
+  if (found.symbol().size() <= limits::kNameBytes) return absl::OkStatus();
+  return absl::OutOfRangeError(
+      absl::StrCat(found.path(), " defines a name of over ", limits::kNameBytes, " bytes"));
 }
 
 }  // namespace
@@ -78,22 +92,30 @@ absl::StatusOr<wire::Scanned> Examiner::Scan(const wire::ScanRequest& scan,
   }
   return Retrying([&]() -> absl::StatusOr<wire::Scanned> {
     wire::Scanned scanned;
-    const auto too_many = [&] {
-      return scanned.implementations_size() > limits::kJobsPerSubmission;
-    };
+    size_t bytes = 0;
+    absl::Status problem;
     const auto consume = [&](wire::JobMessage& message) {
-      if (message.has_found()) *scanned.add_implementations() = std::move(*message.mutable_found());
+      bytes += message.SpaceUsedLong();
       if (message.has_scanned()) *scanned.mutable_summary() = message.scanned();
-      return !too_many();
+      if (message.has_found()) {
+        problem = ValidateFound(message.found(), scan);
+        *scanned.add_implementations() = std::move(*message.mutable_found());
+      }
+      if (scanned.implementations_size() > limits::kJobsPerSubmission)
+        problem = TooManyImplementations();
+      if (bytes > limits::kScanBytes) {
+        problem = absl::OutOfRangeError(absl::StrCat("the submission's implementations take over ",
+                                                     limits::kScanBytes / limits::kMiB,
+                                                     " MiB to describe. Split it."));
+      }
+      return problem.ok();
     };
     ASSIGN_OR_RETURN(const ChildEnd end, runner_.Serve(request, files_, stop, consume));
+    RETURN_IF_ERROR(problem);
     if (end.outcome != v1::OUTCOME_UNSPECIFIED) {
-      return absl::AbortedError(absl::StrCat("the process that parsed the files ", end.cause));
-    }
-    if (too_many()) return TooManyImplementations();
-    for (const wire::Implementation& found : scanned.implementations()) {
-      if (found.repository_index() < 0 || found.repository_index() >= scan.repositories_size())
-        return absl::InternalError("the scan named a repository that doesn't exist");
+      return absl::Status(
+          end.was_killed ? absl::StatusCode::kUnavailable : absl::StatusCode::kOutOfRange,
+          absl::StrCat("the process that parsed the files ", end.cause));
     }
     return scanned;
   });
@@ -104,7 +126,8 @@ Runner::Request Examiner::RequestFor(const wire::Job& job) const {
                                               absl::Nanoseconds(job.timeout().nanos())},
                           .submitter = job.source().submitter()};
   for (const std::string& module : job.implementation().imports()) {
-    if (std::ranges::any_of(options_.preload, std::bind_front(IsWithin, module)))
+    if (std::ranges::any_of(options_.preload, std::bind_front(IsWithin, module)) &&
+        !IsForTestsOrCommands(module))
       request.preload.push_back(module);
   }
   for (const v1::File& file : job.implementation().files())
@@ -121,25 +144,14 @@ Runner::Request Examiner::RunRequestFor(const wire::Job& job, const wire::RunReq
   return request;
 }
 
-absl::StatusOr<Examiner::Transcript> Examiner::Listen(const Runner::Request& request,
-                                                      const std::stop_token& stop) {
+absl::StatusOr<Transcript> Examiner::Listen(const Runner::Request& request,
+                                            const std::stop_token& stop) {
   Transcript said;
-  bool answered = false;
-  size_t bytes = 0;
-  const auto consume = [&](wire::JobMessage& message) {
-    if (!answered) {
-      answered = message.has_answer();
-      said.answer = std::move(answered ? *message.mutable_answer() : *message.mutable_progress());
-      return true;
-    }
-    bytes += message.ByteSizeLong() + sizeof(std::string);
-    if (message.has_step()) said.steps.push_back(message.step());
-    if (IsValid(message.probed())) said.probing.MergeFrom(message.probed());
-    return bytes <= limits::kProbeBytes;
-  };
+  const auto consume = [&](wire::JobMessage& message) { return said.Add(message); };
   ASSIGN_OR_RETURN(ChildEnd end, runner_.Serve(request, files_, stop, consume));
-  if (answered) {
-    said.cause_of_loss = bytes > limits::kProbeBytes ? "returned too much" : end.cause;
+  said.was_killed = end.was_killed;
+  if (said.is_answered) {
+    if (said.cause_of_loss.empty()) said.cause_of_loss = end.cause;
     return said;
   }
   if (end.outcome == v1::OUTCOME_UNSPECIFIED)
@@ -150,14 +162,17 @@ absl::StatusOr<Examiner::Transcript> Examiner::Listen(const Runner::Request& req
   return said;
 }
 
-absl::StatusOr<Examiner::Transcript> Examiner::Transcribe(const Runner::Request& request,
-                                                          const v1::Arguments& arguments,
-                                                          const std::stop_token& stop) {
-  while (true) {
+absl::StatusOr<Transcript> Examiner::Transcribe(const Runner::Request& request,
+                                                const v1::Arguments& arguments,
+                                                const std::stop_token& stop) {
+  for (int kills = 0;;) {
     ASSIGN_OR_RETURN(Transcript said, Retrying([&] { return Listen(request, stop); }));
     const bool failed =
         said.answer.outcome() != v1::OUTCOME_UNSPECIFIED || !said.cause_of_loss.empty();
     if (failed && request.spec.request.has_run() && runner_.ReportFailure()) continue;
+    if (said.was_killed && ++kills < kAttempts) continue;
+    if (FoundTheDiskFull(said.answer))
+      return absl::InternalError("there is no room for a job's scratch files. Make room in TMPDIR");
     if (!said.answer.has_arguments()) *said.answer.mutable_arguments() = arguments;
     return said;
   }
@@ -198,10 +213,7 @@ absl::StatusOr<Examiner::Ran> Examiner::Run(const wire::Job& job, const v1::Argu
     if (said.answer.outcome() != v1::OUTCOME_UNSPECIFIED)
       said.cause_of_loss = "failed to load it again";
   }
-  RecordProbing(ran.probing, ran.result);
-  for (v1::Sketch& sketch : Sketches(ran.probing, output, IsArchive(job.implementation().form()))) {
-    *ran.result.mutable_probe_values()->add_sketches() = std::move(sketch);
-  }
+  RecordProbes(ran.probing, output, IsArchive(job.implementation().form()), ran.result);
   return ran;
 }
 

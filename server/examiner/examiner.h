@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "server/core/transcript.h"
 #include "server/examiner/runner.h"
 
 namespace census {
@@ -13,8 +14,8 @@ absl::Status TooManyImplementations();
 
 // Scans, fits and runs on one worker, and replaces that worker when it dies. Not thread-safe.
 //
-// What submitted code does is in the results. An error is CANCELLED, or a fault of the service that
-// outlasted the retries.
+// What submitted code does is in the results. An error is CANCELLED, OUT_OF_RANGE for files that
+// are too much to scan, or a fault of the service that outlasted the retries.
 class Examiner {
  public:
   struct Options {
@@ -61,21 +62,12 @@ class Examiner {
                                       const std::stop_token& stop);
 
  private:
-  // What one child said.
-  struct Transcript {
-    wire::Answer answer;
-    wire::Probing probing;
-    std::vector<std::string> steps;
-    // How it ended, if that was after its answer and in the last of its steps.
-    std::string cause_of_loss;
-  };
-
   Runner::Request RequestFor(const wire::Job& job) const;
   Runner::Request RunRequestFor(const wire::Job& job, const wire::RunRequest& run) const;
   // Calls `attempt` again, with a new worker, if the worker failed.
   template <typename Attempt>
   std::invoke_result_t<Attempt> Retrying(Attempt attempt);
-  // Asks again in a fresh child, if the request fails in one that has served others.
+  // Asks again in a fresh child, if the request fails in one that has served others or is killed.
   absl::StatusOr<Transcript> Transcribe(const Runner::Request& request,
                                         const v1::Arguments& arguments,
                                         const std::stop_token& stop);

@@ -11,7 +11,10 @@ namespace census {
 absl::Status Runner::EnsureWorker() {
   if (worker_ && worker_->IsAlive()) return absl::OkStatus();
   DropWorker();
-  ASSIGN_OR_RETURN(worker_, WorkerProcess::Start(options_.worker));
+  auto started = WorkerProcess::Start(options_.worker);
+  // A code that comes from errno, such as NOT_FOUND, would mean something else to our callers.
+  if (!started.ok()) return absl::UnavailableError(started.status().message());
+  worker_ = *std::move(started);
   if (hello_.has_profile()) ++usage_.worker_restarts;
   hello_ = worker_->hello();
   return absl::OkStatus();

@@ -9,6 +9,7 @@
 #include <cstdlib>
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 
 #include "server/core/status_macros.h"
 #include "server/ipc/scratch.h"
@@ -87,6 +88,8 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(const Option
   for (const std::string& folder : options.python_path) {
     command.insert(command.end(), {"--python-path", std::filesystem::absolute(folder)});
   }
+  for (const std::filesystem::path& secret : options.secrets)
+    command.insert(command.end(), {"--secret", std::filesystem::absolute(secret)});
   const absl::StatusOr<pid_t> pid = Spawn(command, Environment(options), sockets.second);
   if (!pid.ok()) {
     RemoveScratchFolder(scratch);
@@ -101,6 +104,13 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(const Option
   if (!worker->hello_.error().empty()) {
     return absl::UnavailableError("a worker cannot start: " + worker->hello_.error());
   }
+  if (const auto& gaps = worker->hello_.sandbox_gaps();
+      !gaps.empty() && !options.allow_unsandboxed) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("the sandbox failed its test: ", absl::StrJoin(gaps, "; "),
+                     ". To run trusted code all the same, give --allow-unsandboxed, or set "
+                     "CENSUS_ALLOW_UNSANDBOXED=1"));
+  }
   return worker;
 }
 
@@ -114,7 +124,7 @@ WorkerProcess::~WorkerProcess() {
 }
 
 absl::Status WorkerProcess::Ask(const google::protobuf::MessageLite& request,
-                                google::protobuf::MessageLite& reply, std::span<const int> fds) {
+                                google::protobuf::Message& reply, std::span<const int> fds) {
   absl::Status status = control_.Send(request, fds);
   for (wire::JobEnded ignored; status.ok() && unread_replies_ > 0; --unread_replies_)
     status = control_.Receive(ignored);

@@ -24,9 +24,12 @@ class WorkerProcess {
     std::vector<std::string> python_path;
     // A value for ATEN_CPU_CAPABILITY. Empty leaves the choice to torch.
     std::string cpu_kernels;
+    // Files that the sandbox must prove to hide.
+    std::vector<std::filesystem::path> secrets;
+    bool allow_unsandboxed = false;
   };
 
-  // Returns once the worker has warmed up.
+  // Returns once the worker has warmed up. Fails if its sandbox has a gap.
   static absl::StatusOr<std::unique_ptr<WorkerProcess>> Start(const Options& options);
 
   WorkerProcess(pid_t pid, Descriptor control, std::filesystem::path scratch);
@@ -45,8 +48,8 @@ class WorkerProcess {
   const wire::Hello& hello() const { return hello_; }
 
  private:
-  absl::Status Ask(const google::protobuf::MessageLite& request,
-                   google::protobuf::MessageLite& reply, std::span<const int> fds = {});
+  absl::Status Ask(const google::protobuf::MessageLite& request, google::protobuf::Message& reply,
+                   std::span<const int> fds = {});
 
   pid_t pid_;
   Channel control_;

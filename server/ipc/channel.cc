@@ -10,6 +10,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "server/core/bounded_parse.h"
 #include "server/core/limits.h"
 #include "server/core/status_macros.h"
 
@@ -95,17 +96,21 @@ absl::Status Channel::Read(std::span<char> buffer, std::vector<Descriptor>* fds)
   return absl::OkStatus();
 }
 
-absl::Status Channel::Receive(google::protobuf::MessageLite& message,
-                              std::vector<Descriptor>* fds) {
+absl::Status Channel::Receive(google::protobuf::Message& message, std::vector<Descriptor>* fds) {
   uint32_t size = 0;
   RETURN_IF_ERROR(Read({reinterpret_cast<char*>(&size), sizeof(size)}, fds));
   if (size > limits::kFrameBytes) {
     return absl::DataLossError(absl::StrCat("a message of ", size, " bytes is too large"));
   }
-  std::string body(size, '\0');
-  RETURN_IF_ERROR(Read(body, nullptr));
-  if (!message.ParseFromString(body)) return absl::DataLossError("a message doesn't parse");
-  return absl::OkStatus();
+  // It grows as bytes come, so that a mere claim costs no memory.
+  std::string body;
+  while (body.size() < size) {
+    const size_t start = body.size();
+    body.resize(std::min<size_t>(size, start + (limits::kMiB / 16)));
+    RETURN_IF_ERROR(Read(std::span(body).subspan(start), nullptr));
+  }
+  const absl::Status parsed = ParseBounded(body, message);
+  return parsed.ok() ? parsed : absl::DataLossError(parsed.message());
 }
 
 }  // namespace census

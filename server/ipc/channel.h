@@ -5,7 +5,7 @@
 #include <vector>
 
 #include <absl/status/status.h>
-#include <google/protobuf/message_lite.h>
+#include <google/protobuf/message.h>
 
 #include "server/ipc/descriptor.h"
 
@@ -28,8 +28,7 @@ class Channel {
   absl::Status Send(const google::protobuf::MessageLite& message, std::span<const int> fds = {});
 
   // Descriptors that came along are kept only if `fds` is given.
-  absl::Status Receive(google::protobuf::MessageLite& message,
-                       std::vector<Descriptor>* fds = nullptr);
+  absl::Status Receive(google::protobuf::Message& message, std::vector<Descriptor>* fds = nullptr);
 
  private:
   absl::Status Wait(short events);

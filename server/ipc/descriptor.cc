@@ -15,7 +15,7 @@ void Descriptor::Close() {
 absl::StatusOr<std::pair<Descriptor, Descriptor>> SocketPair() {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-    return absl::ErrnoToStatus(errno, "socketpair");
+    return absl::InternalError(absl::ErrnoToStatus(errno, "socketpair").message());
   }
   return std::pair(Descriptor(ends[0]), Descriptor(ends[1]));
 }

@@ -50,6 +50,8 @@ struct Metrics::Series {
   Counters& submissions = Counter("submissions_total", "Submissions accepted.");
   Counters& jobs = Counter("jobs_total", "Jobs finished, by outcome.");
   Counters& restarts = Counter("worker_restarts_total", "Workers replaced after they died.");
+  Counters& faults =
+      Counter("faults_total", "Steps that a fault of the service broke off, by cause.");
   Counters& cache_hits = Counter("cache_hits_total", "Steps that were not repeated.");
   Counters& rpcs = Counter("rpcs_total", "RPCs finished, by method and status code.");
   Histograms& wait = Histogram("wait_seconds", "Time in a queue, by step.");
@@ -89,6 +91,7 @@ Metrics::Metrics() : series_(std::make_unique<Series>()) {
   }
   for (const char* stage : {"isolation", "load", "call", "probes", "commit"}) CountStage(stage, {});
   for (const char* reason : {"failure", "jobs", "state", "submitter"}) CountReplacements(reason, 0);
+  for (const char* cause : {"full_disk", "other"}) series_->faults.Add({{"cause", cause}});
   for (const char* step : {"scan", "fit", "run"}) {
     series_->cache_hits.Add({{"step", step}});
     ForStep(series_->wait, step);
@@ -135,6 +138,10 @@ void Metrics::ObserveGpu(int index, const void* worker, double busy_seconds, int
 }
 
 void Metrics::CountWorkerRestart() { series_->restarts.Add({}).Increment(); }
+
+void Metrics::CountFault(const std::string& cause) {
+  series_->faults.Add({{"cause", cause}}).Increment();
+}
 
 void Metrics::CountRpc(const std::string& method, const std::string& code) {
   series_->rpcs.Add({{"method", method}, {"code", code}}).Increment();

@@ -35,6 +35,8 @@ class Metrics {
   void CountSubmission();
   void CountJob(v1::Outcome outcome);
   void CountWorkerRestart();
+  // A cause is "full_disk" or "other".
+  void CountFault(const std::string& cause);
   void CountRpc(const std::string& method, const std::string& code);
   // A step is "scan", "fit" or "run".
   void CountCacheHit(const std::string& step);

@@ -15,12 +15,13 @@ std::string NameOf(Step step) {
 
 absl::Status Backlog::CheckRoom() const {
   const absl::MutexLock lock(mutex_);
-  const size_t scans = Queue(Step::kScan).size();
-  const size_t fits = Queue(Step::kFit).size();
-  if (scans < options_.max_scans && fits < options_.max_fits) return absl::OkStatus();
-  return absl::ResourceExhaustedError(absl::StrCat("the server is full: ", scans,
-                                                   " submissions and ", fits,
-                                                   " jobs are waiting. Try again later."));
+  const auto full = [](size_t limit, std::string_view what) {
+    return absl::ResourceExhaustedError(absl::StrCat("the server is full: it lets ", limit, what));
+  };
+  if (Queue(Step::kScan).size() >= options_.max_scans)
+    return full(options_.max_scans, " submissions wait (--max-submissions)");
+  if (Jobs() >= options_.max_jobs) return full(options_.max_jobs, " jobs wait (--max-backlog)");
+  return absl::OkStatus();
 }
 
 void Backlog::Push(Task task) {
@@ -54,7 +55,8 @@ std::optional<Task> Backlog::Pop(const std::stop_token& stop, absl::Duration pat
   }
   while (true) {
     FairQueue<Task>& queue = queues_.at(turn_++ % queues_.size());
-    if (!queue.empty()) return queue.Pop();
+    const bool must_wait = &queue == &Queue(Step::kScan) && Jobs() >= options_.max_jobs;
+    if (!queue.empty() && !must_wait) return queue.Pop();
   }
 }
 

@@ -42,6 +42,8 @@ struct Task {
   v1::Arguments arguments;
   // If set, this is the whole task: work that a caller waits for, and that nothing keeps.
   std::function<void(Examiner&)> errand;
+  // How often it has met a fault of the service.
+  int faults = 0;
   absl::Time queued_at = absl::Now();
 };
 
@@ -50,7 +52,8 @@ class Backlog {
  public:
   struct Options {
     size_t max_scans = 1'000;
-    size_t max_fits = 100'000;
+    // Of those that wait for a fit or a run.
+    size_t max_jobs = 100'000;
     // At least 1.
     size_t bucket_capacity = 1'000;
   };
@@ -67,7 +70,8 @@ class Backlog {
   // itself: that slows the fits down to the pace of the runs, and drops nothing.
   std::optional<Task> PushRun(Task task);
 
-  // Returns nothing after `patience`, or once `stop` is requested.
+  // Returns nothing after `patience`, or once `stop` is requested. Scans wait while the jobs are
+  // at their limit, since each may add thousands.
   std::optional<Task> Pop(const std::stop_token& stop, absl::Duration patience);
 
   // Returns true if the caller is to do the work named `key`, and then to Release it. Otherwise
@@ -79,6 +83,9 @@ class Backlog {
   Metrics::Levels Levels() const;
 
  private:
+  size_t Jobs() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
+    return Queue(Step::kFit).size() + Queue(Step::kRun).size();
+  }
   void PushLocked(Task task) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   const FairQueue<Task>& Queue(Step step) const ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
     return queues_.at(static_cast<size_t>(step));

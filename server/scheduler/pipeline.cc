@@ -87,6 +87,7 @@ absl::Status Pipeline::Start(const v1::Submission& submission, const v1::SubmitR
     const v1::Repository& repository = request.repositories(implementation.repository_index());
     wire::Job job = JobFor(std::move(implementation), repository);
     job.mutable_source()->set_submission_id(id);
+    job.mutable_source()->set_submitter(submission.submitter());
     job.set_device(request.device());
     *job.mutable_timeout() = request.timeout();
     if (!request.has_timeout())
@@ -121,8 +122,7 @@ Pipeline::MaybeResult Pipeline::KnownFit(const wire::Job& job) {
 Pipeline::MaybeResult Pipeline::Known(const wire::Job& job) {
   ASSIGN_OR_RETURN(std::optional<wire::Result> result, KnownFit(job));
   if (result && NeedsRun(*result)) {
-    ASSIGN_OR_RETURN(result,
-                     Cached(WorkKey::OfRun(job, result->member().arguments(), HelloFor(job))));
+    ASSIGN_OR_RETURN(result, Cached(KeyOfRun(job, result->member().arguments())));
     if (result) metrics_.CountCacheHit(NameOf(Step::kRun));
   }
   if (!result) return std::nullopt;
@@ -164,7 +164,7 @@ absl::StatusOr<std::optional<Task>> Pipeline::Fit(const Task& task, const wire::
 }
 
 absl::Status Pipeline::Run(const Task& task, const wire::Job& job, const std::stop_token& stop) {
-  const WorkKey key = WorkKey::OfRun(job, task.arguments, HelloFor(job));
+  const WorkKey key = KeyOfRun(job, task.arguments);
   if (!backlog_.Claim(key.work(), task)) return absl::OkStatus();
   const absl::Cleanup release = [&] { backlog_.Release(key.work()); };
   ASSIGN_OR_RETURN(std::optional<wire::Result> cached, Cached(key));

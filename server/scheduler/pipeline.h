@@ -54,6 +54,9 @@ class Pipeline {
   // How its fit ended, if it needs none or the cache has it.
   MaybeResult KnownFit(const wire::Job& job);
   MaybeResult Cached(const WorkKey& key);
+  WorkKey KeyOfRun(const wire::Job& job, const v1::Arguments& arguments) const {
+    return WorkKey::OfRun(job, arguments, HelloFor(job), examiner_.reuses());
+  }
   wire::Hello HelloFor(const wire::Job& job) const { return examiner_.HelloFor(job.device()); }
 
   Store& store_;

@@ -13,6 +13,11 @@ namespace census {
 namespace {
 
 constexpr absl::Duration kIdleCheckInterval = absl::Seconds(1);
+constexpr absl::Duration kPauseAfterFault = absl::Seconds(1);
+// Each time, the examiner has tried several workers.
+constexpr int kFaultsPerTask = 5;
+// The size of a submission is unknown until it is scanned, so a quota of jobs can't cover these.
+constexpr int kUnscannedPerSubmitter = 100;
 constexpr std::chrono::milliseconds kCallerCheckInterval{100};
 
 v1::GetServerInfoResponse Describe(const std::vector<std::unique_ptr<Examiner>>& examiners) {
@@ -22,6 +27,7 @@ v1::GetServerInfoResponse Describe(const std::vector<std::unique_ptr<Examiner>>&
   info.set_device(first.gpu() ? v1::DEVICE_CUDA : v1::DEVICE_CPU);
   info.set_isolation(first.reuses() ? v1::ISOLATION_REUSE : v1::ISOLATION_FORK);
   *info.mutable_sandbox() = first.HelloFor(v1::DEVICE_CPU).sandbox();
+  *info.mutable_sandbox_gaps() = first.HelloFor(v1::DEVICE_CPU).sandbox_gaps();
   std::set<std::string> profiles;
   for (const v1::Device device : {v1::DEVICE_UNSPECIFIED, v1::DEVICE_CPU}) {
     for (const auto& examiner : examiners) {
@@ -46,6 +52,7 @@ Scheduler::Scheduler(Options options, Store& store, Metrics& metrics)
     : options_(std::move(options)), store_(store), metrics_(metrics), backlog_(options_.backlog) {}
 
 Scheduler::~Scheduler() {
+  Drain();
   for (std::jthread& thread : threads_) thread.request_stop();
 }
 
@@ -69,6 +76,7 @@ absl::Status Scheduler::StartWorkers() {
   if (!pool.no_gpu_reason.empty()) spdlog::info("running on the CPU, since {}", pool.no_gpu_reason);
   examiners_ = std::move(pool.examiners);
   info_ = Describe(examiners_);
+  for (const std::string& gap : info_.sandbox_gaps()) spdlog::warn("running without {}", gap);
   for (const auto& examiner : examiners_) {
     if (const auto& gpu = examiner->gpu()) metrics_.AddGpu(gpu->index());
     threads_.emplace_back(std::bind_front(&Scheduler::Serve, this), std::ref(*examiner));
@@ -76,16 +84,38 @@ absl::Status Scheduler::StartWorkers() {
   return absl::OkStatus();
 }
 
-absl::StatusOr<v1::Submission> Scheduler::Submit(const v1::SubmitRequest& request) {
+absl::Status Scheduler::CheckRoom() const {
+  if (draining_.stop_requested()) return absl::UnavailableError("the server is stopping");
+  return backlog_.CheckRoom();
+}
+
+absl::Status Scheduler::CheckQuota(const Submitter& submitter) {
+  if (!submitter.max_queued_jobs) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const Submissions::Load load, store_.submissions().LoadOf(submitter.name));
+  const auto used_up = [&](int quota, std::string_view what) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the token '", submitter.name, "' has used its quota of ", quota, what));
+  };
+  if (load.jobs + load.unscanned >= *submitter.max_queued_jobs)
+    return used_up(*submitter.max_queued_jobs, " queued jobs");
+  if (load.unscanned >= kUnscannedPerSubmitter)
+    return used_up(kUnscannedPerSubmitter, " submissions that wait to be parsed");
+  return absl::OkStatus();
+}
+
+absl::StatusOr<v1::Submission> Scheduler::Submit(const Submitter& submitter,
+                                                 const v1::SubmitRequest& request) {
   const absl::MutexLock lock(intake_mutex_);
-  ASSIGN_OR_RETURN(std::optional<v1::Submission> repeat, store_.submissions().FindRepeat(request));
+  ASSIGN_OR_RETURN(std::optional<v1::Submission> repeat,
+                   store_.submissions().FindRepeat(submitter.name, request));
   if (repeat) return *std::move(repeat);
   if (request.device() == v1::DEVICE_CUDA && info_.device() != v1::DEVICE_CUDA) {
     return absl::FailedPreconditionError(
         "the submission asks for a GPU, and this server runs on the CPU");
   }
-  RETURN_IF_ERROR(backlog_.CheckRoom());
-  ASSIGN_OR_RETURN(v1::Submission submission, store_.submissions().Create(request));
+  RETURN_IF_ERROR(CheckRoom());
+  RETURN_IF_ERROR(CheckQuota(submitter));
+  ASSIGN_OR_RETURN(v1::Submission submission, store_.submissions().Create(submitter.name, request));
   Enqueue(submission.id());
   return submission;
 }
@@ -111,7 +141,7 @@ absl::StatusOr<v1::Submission> Scheduler::Cancel(const std::string& submission_i
 absl::Status Scheduler::RunErrand(
     std::function<absl::Status(Examiner&, const std::stop_token&)> work,
     absl::FunctionRef<absl::Status()> interrupted) {
-  RETURN_IF_ERROR(backlog_.CheckRoom());
+  RETURN_IF_ERROR(CheckRoom());
   const auto promise = std::make_shared<std::promise<absl::Status>>();
   std::stop_source stop;
   backlog_.Push(
@@ -137,13 +167,13 @@ Metrics::Levels Scheduler::Levels() const {
 }
 
 void Scheduler::Serve(const std::stop_token& shutdown, Examiner& examiner) {
-  while (!shutdown.stop_requested()) {
+  while (!draining_.stop_requested()) {
     if (const absl::Status status = examiner.EnsureWorker(); !status.ok()) {
       spdlog::error("{}", status.message());
     }
     Report(examiner);
-    std::optional<Task> task = backlog_.Pop(shutdown, kIdleCheckInterval);
-    while (task) task = Perform(*task, shutdown, examiner);
+    std::optional<Task> task = backlog_.Pop(draining_.get_token(), kIdleCheckInterval);
+    while (task && !draining_.stop_requested()) task = Perform(*task, shutdown, examiner);
   }
 }
 
@@ -178,18 +208,29 @@ std::optional<Task> Scheduler::Perform(const Task& task, const std::stop_token& 
     running_.erase(&examiner);
   }
   if (next.ok()) return *std::move(next);
-  if (stop.stop_requested()) return std::nullopt;
-
-  // A fault of the service is never recorded as an implementation's outcome.
-  spdlog::error("submission={} failed: {}", task.submission_id, next.status().message());
-  const auto ended = store_.submissions().End(task.submission_id, v1::SUBMISSION_STATE_FAILED,
-                                              next.status().message());
-  if (!ended.ok()) {
-    spdlog::error("submission={} is tried again: {}", task.submission_id, ended.status().message());
-    absl::SleepFor(kIdleCheckInterval);
-    backlog_.Push(task);
-  }
+  if (!stop.stop_requested()) Recover(task, next.status());
   return std::nullopt;
+}
+
+// A fault of the service is never recorded as an implementation's outcome.
+void Scheduler::Recover(Task task, const absl::Status& fault) {
+  const bool is_deleted = absl::IsNotFound(store_.submissions().Get(task.submission_id).status());
+  if (is_deleted) return;
+  const bool is_past_a_limit = absl::IsOutOfRange(fault);
+  // That is waited out, for however long it takes.
+  const bool is_disk_full = absl::IsResourceExhausted(fault);
+  if (!is_past_a_limit) metrics_.CountFault(is_disk_full ? "full_disk" : "other");
+  if (is_past_a_limit || (!is_disk_full && ++task.faults >= kFaultsPerTask)) {
+    spdlog::error("submission={} failed: {}", task.submission_id, fault.message());
+    const absl::Status ended =
+        store_.submissions()
+            .End(task.submission_id, v1::SUBMISSION_STATE_FAILED, fault.message())
+            .status();
+    if (ended.ok()) return;
+  }
+  spdlog::warn("submission={} is tried again: {}", task.submission_id, fault.message());
+  absl::SleepFor(kPauseAfterFault);
+  backlog_.Push(std::move(task));
 }
 
 }  // namespace census

@@ -24,16 +24,24 @@ class Scheduler {
     PoolOptions pool;
   };
 
+  struct Submitter {
+    std::string name;
+    // Without this, only the server's own limits hold.
+    std::optional<int> max_queued_jobs;
+  };
+
   // Returns once the workers are warm, and takes up what the store lists as unfinished.
   static absl::StatusOr<std::unique_ptr<Scheduler>> Create(const Options& options, Store& store,
                                                            Metrics& metrics);
 
+  // Has no workers.
   Scheduler(Options options, Store& store, Metrics& metrics);
   // Kills the running jobs. They stay in the store for the next start.
   ~Scheduler();
 
-  // Requires a valid request whose files are stored.
-  absl::StatusOr<v1::Submission> Submit(const v1::SubmitRequest& request);
+  // Requires a valid request.
+  absl::StatusOr<v1::Submission> Submit(const Submitter& submitter,
+                                        const v1::SubmitRequest& request);
   // Queues a submission that is in the store already.
   void Enqueue(const std::string& submission_id);
   absl::StatusOr<v1::Submission> Cancel(const std::string& submission_id);
@@ -43,6 +51,9 @@ class Scheduler {
   // that it needs.
   absl::Status RunErrand(std::function<absl::Status(Examiner&, const std::stop_token&)> work,
                          absl::FunctionRef<absl::Status()> interrupted);
+
+  // From now on, new work is refused, and workers only finish the step that they are in.
+  void Drain() { draining_.request_stop(); }
 
   const Options& options() const { return options_; }
   // Has what depends on the workers: their number, profiles, device, isolation and sandbox.
@@ -58,6 +69,10 @@ class Scheduler {
 
   absl::Status StartWorkers();
   absl::Status Resume();
+  absl::Status CheckRoom() const;
+  absl::Status CheckQuota(const Submitter& submitter);
+  // Queues a task again, or fails its submission.
+  void Recover(Task task, const absl::Status& fault);
   void Report(Examiner& examiner);
   void Serve(const std::stop_token& shutdown, Examiner& examiner);
   std::optional<Task> Perform(const Task& task, const std::stop_token& shutdown,
@@ -69,6 +84,7 @@ class Scheduler {
   Backlog backlog_;
   v1::GetServerInfoResponse info_;
 
+  std::stop_source draining_;
   // Makes looking for a repeat, checking for room and creating one step.
   absl::Mutex intake_mutex_;
   mutable absl::Mutex mutex_;

@@ -45,8 +45,9 @@ WorkKey WorkKey::OfFit(const wire::Job& job, const wire::Hello& worker) {
 }
 
 WorkKey WorkKey::OfRun(const wire::Job& job, const v1::Arguments& arguments,
-                       const wire::Hello& worker) {
-  return {job, worker, HashOf({"run", Canonical(arguments)})};
+                       const wire::Hello& worker, bool is_reused) {
+  return {job, worker,
+          HashOf({"run", Canonical(arguments), is_reused ? job.source().submitter() : ""})};
 }
 
 const std::string& WorkKey::For(const wire::Result& result) const {

@@ -11,8 +11,10 @@ namespace census {
 class WorkKey {
  public:
   static WorkKey OfFit(const wire::Job& job, const wire::Hello& worker);
+  // In a reused child, a submitter's earlier code can tamper with a run, which then holds only for
+  // that submitter.
   static WorkKey OfRun(const wire::Job& job, const v1::Arguments& arguments,
-                       const wire::Hello& worker);
+                       const wire::Hello& worker, bool is_reused);
 
   // The same for all jobs that would do the same work.
   const std::string& work() const { return work_; }

@@ -48,12 +48,7 @@ absl::StatusOr<v1::Cluster> Censuses::GetCluster(const std::string& id) {
 
 absl::StatusOr<wire::Result> Censuses::GetMember(const std::string& id) {
   return database_.Read([&](Transaction& sql) {
-    wire::Result result = WithSources(sql, RequireMember(sql, id));
-    if (auto values = sql.Find<wire::ProbeValues>("SELECT data FROM probe_values WHERE id = ?",
-                                                  result.probe_values_id())) {
-      *result.mutable_probe_values() = *std::move(values);
-    }
-    return result;
+    return WithProbeValues(sql, WithSources(sql, RequireMember(sql, id)));
   });
 }
 
@@ -64,7 +59,9 @@ absl::StatusOr<wire::Job> Censuses::GetJob(const std::string& member_id) {
     if (!job)
       job = sql.Find<wire::Job>("SELECT job FROM sources WHERE member = ? ORDER BY submission DESC",
                                 member_id);
-    if (!job) Abort(NoSuchMember(member_id));
+    if (!job)
+      Abort(
+          absl::NotFoundError(absl::StrCat("no code is stored for the member '", member_id, "'")));
     return *std::move(job);
   });
 }

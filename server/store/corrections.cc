@@ -1,5 +1,7 @@
 #include "server/store/corrections.h"
 
+#include <map>
+
 #include <absl/strings/str_cat.h>
 #include <google/protobuf/util/message_differencer.h>
 
@@ -33,21 +35,24 @@ void AttachMember(Transaction& sql, const std::string& member_id, v1::Correction
 
 }  // namespace
 
-absl::StatusOr<v1::Correction> Corrections::Create(const v1::CreateCorrectionRequest& request) {
+absl::StatusOr<v1::Correction> Corrections::Create(const std::string& submitter,
+                                                   const v1::CreateCorrectionRequest& request) {
   return database_.Write([&](Transaction& sql) {
     const v1::Correction& given = request.correction();
     v1::Correction correction;
     if (!given.census().empty())
       correction.set_census(ResolveCensus(sql, given.census(), "").name());
     if (!given.member_id().empty()) AttachMember(sql, given.member_id(), correction);
+    correction.set_submitter(submitter);
     correction.set_text(given.text());
     correction.set_reporter(given.reporter());
     if (given.proposal().kind_case() != v1::Remedy::KIND_NOT_SET)
       *correction.mutable_proposal() = given.proposal();
 
-    if (auto earlier = sql.Find<v1::Correction>(
-            "SELECT correction FROM corrections WHERE request_id = ? AND request_id != ''",
-            request.request_id())) {
+    if (auto earlier =
+            sql.Find<v1::Correction>("SELECT correction FROM corrections "
+                                     "WHERE submitter = ? AND request_id = ? AND request_id != ''",
+                                     submitter, request.request_id())) {
       if (SaysTheSame(*earlier, correction)) return *std::move(earlier);
       Abort(absl::AlreadyExistsError(absl::StrCat("the request id '", request.request_id(),
                                                   "' was used for a different report")));
@@ -55,14 +60,15 @@ absl::StatusOr<v1::Correction> Corrections::Create(const v1::CreateCorrectionReq
     correction.set_state(v1::CORRECTION_STATE_OPEN);
     *correction.mutable_create_time() = Now();
     correction.set_id(absl::StrCat(
-        sql.Integer("INSERT INTO corrections VALUES (NULL, ?, '', 0, x'') RETURNING id",
-                    request.request_id())));
+        sql.Integer("INSERT INTO corrections VALUES (NULL, ?, '', 0, x'', ?) RETURNING id",
+                    request.request_id(), submitter)));
     Save(sql, correction);
     return correction;
   });
 }
 
-absl::StatusOr<v1::Correction> Corrections::Decide(const v1::DecideCorrectionRequest& request) {
+absl::StatusOr<v1::Correction> Corrections::Decide(const std::string& administrator,
+                                                   const v1::DecideCorrectionRequest& request) {
   return database_.Write([&](Transaction& sql) {
     auto found =
         sql.Find<v1::Correction>("SELECT correction FROM corrections WHERE id = ?", request.id());
@@ -71,6 +77,7 @@ absl::StatusOr<v1::Correction> Corrections::Decide(const v1::DecideCorrectionReq
     v1::Correction correction = *std::move(found);
 
     v1::Decision decision;
+    decision.set_administrator(administrator);
     decision.set_reason(request.reason());
     const v1::Remedy& remedy = request.has_remedy() ? request.remedy() : correction.proposal();
     const bool acts = request.state() == v1::CORRECTION_STATE_ACCEPTED &&
@@ -110,19 +117,21 @@ void Corrections::Apply(Transaction& sql, const std::string& member_id, v1::Deci
   if (remedy.has_paper_change()) Membership::ChangePaper(sql, member_id, remedy.paper_change());
   if (!remedy.has_rerun()) return;
 
-  std::vector<v1::SubmitRequest> reruns;
+  // By submitter, since only a source's own can supersede it.
+  std::multimap<std::string, v1::SubmitRequest> reruns;
   for (Rows rows =
            sql.Query("SELECT job, source FROM sources WHERE member = ? AND present = 1", member_id);
        rows.Next();) {
-    reruns.push_back(
-        RerunOf(rows.Parse<wire::Job>(0), rows.Parse<v1::Source>(1), remedy.rerun().arguments()));
+    const auto source = rows.Parse<v1::Source>(1);
+    reruns.emplace(source.submitter(),
+                   RerunOf(rows.Parse<wire::Job>(0), source, remedy.rerun().arguments()));
   }
   if (reruns.empty()) {
     Abort(absl::FailedPreconditionError(absl::StrCat(
         "the member ", member_id, " has been superseded, so there is nothing to rerun")));
   }
-  for (const v1::SubmitRequest& rerun : reruns)
-    decision.add_submission_ids(submissions_.Create(sql, rerun).id());
+  for (const auto& [submitter, rerun] : reruns)
+    decision.add_submission_ids(submissions_.Create(sql, submitter, rerun).id());
 }
 
 absl::StatusOr<std::vector<v1::Correction>> Corrections::List(

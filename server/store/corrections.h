@@ -18,10 +18,12 @@ class Corrections {
   Corrections(Database& database, Membership& membership, Submissions& submissions)
       : database_(database), membership_(membership), submissions_(submissions) {}
 
-  absl::StatusOr<v1::Correction> Create(const v1::CreateCorrectionRequest& request);
+  absl::StatusOr<v1::Correction> Create(const std::string& submitter,
+                                        const v1::CreateCorrectionRequest& request);
 
   // The caller is to queue the submissions that the decision names.
-  absl::StatusOr<v1::Correction> Decide(const v1::DecideCorrectionRequest& request);
+  absl::StatusOr<v1::Correction> Decide(const std::string& administrator,
+                                        const v1::DecideCorrectionRequest& request);
 
   // Newest first. An empty `before_id` starts at the newest.
   absl::StatusOr<std::vector<v1::Correction>> List(const v1::ListCorrectionsRequest& query,

@@ -1,9 +1,12 @@
 #include "server/store/database.h"
 
+#include <cerrno>
 #include <exception>
 
 #include <absl/strings/str_cat.h>
 #include <sqlite3.h>
+
+#include "server/core/overload.h"
 
 namespace census {
 namespace {
@@ -15,10 +18,21 @@ struct Aborted : std::exception {
   absl::Status status;
 };
 
+constexpr absl::Duration kFullDiskDelay = absl::Seconds(5);
+
+bool IsOutOfRoom(sqlite3* connection) {
+  const int code = sqlite3_errcode(connection);
+  const int cause =
+      code == SQLITE_IOERR || code == SQLITE_CANTOPEN ? sqlite3_system_errno(connection) : 0;
+  return code == SQLITE_FULL || cause == ENOSPC || cause == EDQUOT || cause == EFBIG;
+}
+
 absl::Status LastError(sqlite3* connection) {
-  const bool full = sqlite3_errcode(connection) == SQLITE_FULL;
-  return {full ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kInternal,
-          absl::StrCat("store: ", sqlite3_errmsg(connection))};
+  if (!IsOutOfRoom(connection))
+    return absl::InternalError(absl::StrCat("store: ", sqlite3_errmsg(connection)));
+  return Overloaded(
+      "the server's disk is full. Nothing is lost, and work goes on once there is room",
+      kFullDiskDelay);
 }
 
 void Check(int code, sqlite3* connection) {
@@ -101,22 +115,40 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::filesystem::
   const int opened = sqlite3_open(file.c_str(), &connection);
   auto database = std::make_unique<Database>(connection);
   sqlite3_busy_timeout(connection, kBusyTimeoutMs);
+  // Only a new store can take this, and asking an old one would write to it.
+  std::error_code ignored;
+  if (std::filesystem::file_size(file, ignored) == 0)
+    sqlite3_exec(connection, "PRAGMA auto_vacuum = INCREMENTAL", nullptr, nullptr, nullptr);
   if (opened != SQLITE_OK ||
-      sqlite3_exec(connection,
-                   "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON",
-                   nullptr, nullptr, nullptr) != SQLITE_OK) {
+      sqlite3_exec(
+          connection,
+          "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; "
+          "PRAGMA journal_size_limit = 16777216",
+          nullptr, nullptr, nullptr) != SQLITE_OK) {
     return absl::FailedPreconditionError(
-        absl::StrCat("cannot open the store ", file.string(), ": ", sqlite3_errmsg(connection)));
+        absl::StrCat("cannot open the store ", file.string(), ": ",
+                     IsOutOfRoom(connection) ? "the disk is full" : sqlite3_errmsg(connection)));
   }
   return database;
 }
 
+absl::Status Database::CopyTo(const std::filesystem::path& file) {
+  // VACUUM runs outside any transaction.
+  return Guarded([&](Transaction& sql) { sql.Execute("VACUUM INTO ?", file.string()); });
+}
+
 absl::Status Database::Run(std::string_view begin, absl::FunctionRef<void(Transaction&)> body) {
+  return Guarded([&](Transaction& sql) {
+    sql.Execute(begin);
+    body(sql);
+    sql.Execute("COMMIT");
+  });
+}
+
+absl::Status Database::Guarded(absl::FunctionRef<void(Transaction&)> body) {
   const absl::MutexLock lock(mutex_);
   try {
-    transaction_.Execute(begin);
     body(transaction_);
-    transaction_.Execute("COMMIT");
     return absl::OkStatus();
   } catch (const Aborted& aborted) {
     // This fails if SQLite has rolled back by itself, which is as good.

@@ -128,6 +128,9 @@ class Database {
     return Transact("BEGIN IMMEDIATE", body);
   }
 
+  // Writes one consistent state to a new file. Other connections go on meanwhile.
+  absl::Status CopyTo(const std::filesystem::path& file);
+
  private:
   template <typename Body>
   ResultOf<Body> Transact(std::string_view begin, Body& body) {
@@ -142,6 +145,7 @@ class Database {
   }
 
   absl::Status Run(std::string_view begin, absl::FunctionRef<void(Transaction&)> body);
+  absl::Status Guarded(absl::FunctionRef<void(Transaction&)> body);
 
   absl::Mutex mutex_;
   Transaction transaction_ ABSL_GUARDED_BY(mutex_);

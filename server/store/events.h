@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -26,14 +27,19 @@ class Events {
 
   void Append(Transaction& sql, std::string_view topic, const google::protobuf::MessageLite& event);
 
-  // The next events after `cursor`. If there are none, waits up to `patience` for some.
+  // The next few events after `cursor`. If there are none, waits up to `patience` for some.
   absl::StatusOr<std::vector<Event>> After(std::string_view topic, int64_t cursor,
                                            absl::Duration patience);
 
  private:
+  int64_t& AppendedTo(std::string_view topic) ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
+    return appended_.at(std::hash<std::string_view>()(topic) % appended_.size());
+  }
+
   Database& database_;
   absl::Mutex mutex_;
-  int64_t appended_ ABSL_GUARDED_BY(mutex_) = 0;
+  // Counts by a hash of the topic, so that an event wakes few readers of other topics.
+  std::array<int64_t, 1024> appended_ ABSL_GUARDED_BY(mutex_) = {};
 };
 
 }  // namespace census

@@ -1,8 +1,11 @@
 #include "server/store/files.h"
 
 #include <set>
+#include <utility>
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
+#include <absl/time/clock.h>
 
 #include "server/core/limits.h"
 #include "server/core/status_macros.h"
@@ -10,7 +13,8 @@
 namespace census {
 namespace {
 
-constexpr size_t kBatchBytes = 8 * limits::kMiB;
+constexpr size_t kChunkBytes = limits::kMiB;
+constexpr size_t kBatchBytes = 2 * limits::kMiB;
 constexpr size_t kHashDigits = 64;
 
 absl::StatusOr<std::string> Lookup(Database& database, std::string_view query,
@@ -24,31 +28,49 @@ absl::StatusOr<std::string> Lookup(Database& database, std::string_view query,
 
 }  // namespace
 
-absl::Status Files::Upload::Add(const std::string& sha256, std::string data, bool last) {
+absl::Status Files::Upload::Add(const std::string& sha256, std::string_view data, bool last,
+                                int64_t size) {
   if (!open_) open_ = OpenFile{.sha256 = sha256};
   if (sha256 != open_->sha256) {
     return absl::InvalidArgumentError(
         absl::StrCat("the file ", open_->sha256, " had no last chunk before the next file began"));
   }
   open_->size += data.size();
-  if (open_->size > limits::kFileBytes) {
+  if (open_->size > limits::kFileBytes || std::cmp_greater(size, limits::kFileBytes)) {
     return absl::InvalidArgumentError(absl::StrCat("the file ", sha256, " is over the limit of ",
                                                    limits::kFileBytes / limits::kMiB, " MiB"));
   }
   open_->hash.Add(data);
-  std::string chunk = Sha256().Add(data).Finish();
-  open_->chunks += chunk;
-  pending_bytes_ += data.size() + kHashDigits;
-  pending_chunks_.emplace_back(std::move(chunk), std::move(data));
-  if (last) {
-    if (const std::string actual = open_->hash.Finish(); actual != sha256) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("a file was announced as '", sha256, "', but its SHA-256 is ", actual));
-    }
-    pending_files_.emplace_back(sha256, std::move(open_->chunks));
-    open_.reset();
-    ++file_count_;
+  OpenFile& file = *open_;
+  // The store's chunks have one size, however the caller cuts the file.
+  while (file.rest.size() + data.size() > kChunkBytes) {
+    const size_t room = kChunkBytes - file.rest.size();
+    file.rest += data.substr(0, room);
+    data.remove_prefix(room);
+    CutChunk(file);
+    RETURN_IF_ERROR(CommitIfDue());
   }
+  file.rest += data;
+  if (!last) return absl::OkStatus();
+  if (const std::string actual = file.hash.Finish(); actual != sha256) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("a file was announced as '", sha256, "', but its SHA-256 is ", actual));
+  }
+  CutChunk(file);
+  pending_files_.emplace_back(sha256, std::move(file.chunks));
+  open_.reset();
+  ++file_count_;
+  return CommitIfDue();
+}
+
+void Files::Upload::CutChunk(OpenFile& file) {
+  std::string chunk = Sha256().Add(file.rest).Finish();
+  file.chunks += chunk;
+  pending_bytes_ += file.rest.size() + (3 * kHashDigits);
+  pending_chunks_.emplace_back(std::move(chunk), std::exchange(file.rest, {}));
+}
+
+absl::Status Files::Upload::CommitIfDue() {
   return pending_bytes_ < kBatchBytes ? absl::OkStatus() : Commit();
 }
 
@@ -68,9 +90,30 @@ absl::Status Files::Upload::Commit() {
       sql.Execute("INSERT INTO chunks VALUES (?, ?) ON CONFLICT DO NOTHING", sha256, Blob{data});
     }
     for (const auto& [sha256, chunks] : std::exchange(pending_files_, {})) {
-      sql.Execute("INSERT INTO files VALUES (?, ?) ON CONFLICT DO NOTHING", sha256, chunks);
+      for (const std::string& chunk : ChunksOf(chunks)) {
+        if (!sql.Execute("SELECT 1 FROM chunks WHERE sha256 = ?", chunk))
+          Abort(
+              absl::UnavailableError("unused uploads were erased during this one. Send it again"));
+      }
+      sql.Execute(
+          "INSERT INTO files VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET upload_time = ?3",
+          sha256, chunks, absl::ToUnixMicros(absl::Now()));
     }
   });
+}
+
+std::vector<std::string> Files::ChunksOf(std::string_view hashes) {
+  return absl::StrSplit(hashes, absl::ByLength(kHashDigits));
+}
+
+void Files::Require(Transaction& sql, const v1::File& file) {
+  if (sql.Execute("SELECT 1 FROM files WHERE sha256 = ?", file.sha256())) return;
+  Abort(absl::FailedPreconditionError(
+      absl::StrCat(file.path(), " (", file.sha256(), ") has not been uploaded")));
+}
+
+absl::Status Files::Require(const v1::File& file) {
+  return database_.Read([&](Transaction& sql) { Require(sql, file); });
 }
 
 absl::StatusOr<std::vector<std::string>> Files::Missing(std::span<const std::string> sha256s) {

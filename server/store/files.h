@@ -7,6 +7,7 @@
 
 #include <absl/functional/function_ref.h>
 
+#include "census/v1/submission.pb.h"
 #include "server/core/sha256.h"
 #include "server/store/database.h"
 
@@ -21,8 +22,9 @@ class Files {
    public:
     explicit Upload(Files& files) : database_(files.database_) {}
 
-    // Returns INVALID_ARGUMENT if a file is too large or doesn't match `sha256`.
-    absl::Status Add(const std::string& sha256, std::string data, bool last);
+    // Returns INVALID_ARGUMENT if a file is too large or doesn't match `sha256`. `size` is that of
+    // the whole file, if it is known.
+    absl::Status Add(const std::string& sha256, std::string_view data, bool last, int64_t size = 0);
 
     // Commits the rest, and returns the number of files.
     absl::StatusOr<int> Finish();
@@ -32,9 +34,13 @@ class Files {
       std::string sha256;
       Sha256 hash;
       std::string chunks;
+      // What follows them, and doesn't fill a chunk yet.
+      std::string rest;
       size_t size = 0;
     };
 
+    void CutChunk(OpenFile& file);
+    absl::Status CommitIfDue();
     absl::Status Commit();
 
     Database& database_;
@@ -46,6 +52,14 @@ class Files {
   };
 
   explicit Files(Database& database) : database_(database) {}
+
+  // From the column `chunks`.
+  static std::vector<std::string> ChunksOf(std::string_view hashes);
+
+  // Aborts with FAILED_PRECONDITION if the file is not stored.
+  static void Require(Transaction& sql, const v1::File& file);
+  // The same, for a caller outside the store.
+  absl::Status Require(const v1::File& file);
 
   // Those of `sha256s` that aren't stored, each once.
   absl::StatusOr<std::vector<std::string>> Missing(std::span<const std::string> sha256s);

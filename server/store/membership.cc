@@ -1,21 +1,18 @@
 #include "server/store/membership.h"
 
+#include <set>
+
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
 
 #include "census/v1/service.pb.h"
 #include "server/core/papers.h"
-#include "server/core/result.h"
 #include "server/core/sha256.h"
+#include "server/store/reconcile.h"
 #include "server/store/rows.h"
 
 namespace census {
 namespace {
-
-std::string SourceKey(const v1::Member& member, const v1::Source& source) {
-  return HashOf({member.census(), member.battery(), source.submitter(), source.repository(),
-                 source.ref(), source.path(), source.symbol()});
-}
 
 // Sets whether a member is present, and returns whether that is news.
 bool RefreshPresence(Transaction& sql, const v1::Member& member) {
@@ -61,14 +58,33 @@ v1::Source Corrected(Transaction& sql, const std::string& member_id, v1::Source 
   return source;
 }
 
+// A member that a correction names stays, since no correction is ever erased.
+void EraseIfUnused(Transaction& sql, const std::string& member_id) {
+  const v1::Member member = RequireMember(sql, member_id).member();
+  sql.Execute(
+      "DELETE FROM members WHERE id = ?1 "
+      "AND NOT EXISTS (SELECT 1 FROM sources WHERE member = ?1) "
+      "AND NOT EXISTS (SELECT 1 FROM corrections WHERE member = ?1)",
+      member_id);
+  sql.Execute(
+      "DELETE FROM censuses WHERE name = ?1 AND battery = ?2 "
+      "AND NOT EXISTS (SELECT 1 FROM members WHERE census = ?1 AND battery = ?2 AND present = 1) "
+      "AND NOT EXISTS (SELECT 1 FROM members WHERE census = ?1 AND battery = ?2)",
+      member.census(), member.battery());
+}
+
 }  // namespace
 
-void Membership::Enter(Transaction& sql, int64_t submission, const wire::Job& job,
-                       wire::Result result) {
-  const std::optional<wire::Result> known = FindMember(sql, result.member().id());
-  // One submitter's tight time limit must not take a result away from the other sources.
-  if (known && HitALimit(result) && !HitALimit(*known)) result = *known;
-  result.mutable_member()->set_withdrawn(known && known->member().withdrawn());
+std::string SourceKey(const std::string& census, const std::string& battery,
+                      const v1::Source& source) {
+  return HashOf({census, battery, source.submitter(), source.repository(), source.ref(),
+                 source.path(), source.symbol()});
+}
+
+std::string Membership::Enter(Transaction& sql, int64_t submission, const wire::Job& job,
+                              wire::Result result) {
+  const std::string own_id = result.member().id();
+  const std::optional<wire::Result> known = Reconcile(sql, job.source().submitter(), result);
   const v1::Member& member = result.member();
   const bool is_same_run = known && known->probe_values_id() != 0 &&
                            known->probe_values_id() == result.probe_values_id();
@@ -82,8 +98,9 @@ void Membership::Enter(Transaction& sql, int64_t submission, const wire::Job& jo
     }
   }
 
-  const v1::Source source = Corrected(sql, member.id(), job.source());
-  const std::string key = SourceKey(member, source);
+  v1::Source source = Corrected(sql, own_id, job.source());
+  if (member.id() != own_id) source = Corrected(sql, member.id(), source);
+  const std::string key = SourceKey(member.census(), member.battery(), source);
   const bool newest =
       !sql.Execute("SELECT 1 FROM sources WHERE key = ? AND submission > ?", key, submission);
   const bool held_before = newest && Supersede(sql, key, submission, member.id());
@@ -91,9 +108,51 @@ void Membership::Enter(Transaction& sql, int64_t submission, const wire::Job& jo
               submission, member.id(), newest, source.repository(), PaperKey(source.paper().id()),
               source, job);
   if (newest || (known && !is_same_run)) Touch(sql, member);
-  if (!newest) return;
-  if (!held_before)
+  if (newest && !held_before)
     Announce(sql, v1::CHANGE_KIND_JOINED, member, source, RefreshPresence(sql, member));
+  return member.id();
+}
+
+void Membership::Remove(Transaction& sql, int64_t submission) {
+  std::vector<int64_t> row_ids;
+  for (Rows rows = sql.Query("SELECT rowid FROM sources WHERE submission = ?", submission);
+       rows.Next();)
+    row_ids.push_back(rows.Integer(0));
+  std::set<std::string> keys;
+  std::set<std::string> members;
+  // One by one, so that a member leaves with its last source.
+  for (const int64_t row_id : row_ids) {
+    Rows row = sql.Query(
+        "DELETE FROM sources WHERE rowid = ? RETURNING key, member, present, source", row_id);
+    row.Next();
+    members.insert(row.Text(1));
+    if (row.Integer(2) == 0) continue;
+    keys.insert(row.Text(0));
+    const v1::Member member = RequireMember(sql, row.Text(1)).member();
+    Announce(sql, v1::CHANGE_KIND_LEFT, member, row.Parse<v1::Source>(3),
+             RefreshPresence(sql, member));
+    Touch(sql, member);
+  }
+  for (const std::string& key : keys) Reinstate(sql, key);
+  for (const std::string& id : members) EraseIfUnused(sql, id);
+}
+
+void Membership::Reinstate(Transaction& sql, const std::string& source_key) {
+  std::vector<std::pair<std::string, v1::Source>> newest;
+  for (Rows rows = sql.Query("SELECT member, source FROM sources WHERE key = ?1 AND submission = "
+                             "(SELECT max(submission) FROM sources WHERE key = ?1)",
+                             source_key);
+       rows.Next();) {
+    newest.emplace_back(rows.Text(0), Corrected(sql, rows.Text(0), rows.Parse<v1::Source>(1)));
+  }
+  for (const auto& [id, source] : newest) {
+    sql.Execute(
+        "UPDATE sources SET present = 1, paper = ?3, source = ?4 WHERE key = ?1 AND member = ?2 "
+        "AND submission = (SELECT max(submission) FROM sources WHERE key = ?1)",
+        source_key, id, PaperKey(source.paper().id()), source);
+    const v1::Member member = RequireMember(sql, id).member();
+    Announce(sql, v1::CHANGE_KIND_JOINED, member, source, RefreshPresence(sql, member));
+  }
 }
 
 void Membership::Withdraw(Transaction& sql, const std::string& member_id) {

@@ -1,7 +1,12 @@
 #pragma once
 
+#include <map>
+#include <span>
+#include <vector>
+
 #include "census/v1/service.pb.h"
 #include "server/core/messages.h"
+#include "server/store/database.h"
 
 namespace census {
 
@@ -9,5 +14,15 @@ namespace census {
 // declared.
 v1::SubmitRequest RerunOf(const wire::Job& job, const v1::Source& source,
                           const v1::Arguments& changes);
+
+// A submission that supersedes the sources of `jobs`, which came from `original`. It has all of
+// their repositories' files, so that the fit sees what it saw before.
+v1::SubmitRequest RerunOf(const v1::SubmitRequest& original, std::span<const wire::Job> jobs);
+
+// The jobs of a census's current sources, by the number of their submission. Leaves out those that
+// a later submission has entered under today's battery. Aborts with FAILED_PRECONDITION if an
+// unfinished one may do so, since a rerun would supersede it with older code.
+std::map<int64_t, std::vector<wire::Job>> SourcesToRerun(Transaction& sql,
+                                                         const v1::CensusEntry& census);
 
 }  // namespace census

@@ -33,6 +33,14 @@ wire::Result RequireMember(Transaction& sql, const std::string& id) {
   return *std::move(result);
 }
 
+wire::Result WithProbeValues(Transaction& sql, wire::Result result) {
+  if (auto values = sql.Find<wire::ProbeValues>("SELECT data FROM probe_values WHERE id = ?",
+                                                result.probe_values_id())) {
+    *result.mutable_probe_values() = *std::move(values);
+  }
+  return result;
+}
+
 wire::Result WithSources(Transaction& sql, wire::Result result) {
   auto& sources = *result.mutable_member()->mutable_sources();
   for (Rows rows = sql.Query("SELECT source FROM sources WHERE member = ? AND present = 1",

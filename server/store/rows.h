@@ -20,6 +20,8 @@ absl::Status NoSuchMember(const std::string& id);
 std::optional<wire::Result> FindMember(Transaction& sql, const std::string& id);
 wire::Result RequireMember(Transaction& sql, const std::string& id);
 
+wire::Result WithProbeValues(Transaction& sql, wire::Result result);
+
 // Adds the current sources, with imported titles.
 wire::Result WithSources(Transaction& sql, wire::Result result);
 

@@ -116,22 +116,45 @@ constexpr std::array kMigrations = {R"sql(
     event BLOB NOT NULL        -- WatchSubmissionResponse or WatchCensusResponse
   );
   CREATE INDEX events_by_topic ON events (topic, cursor);
+)sql",
+                                    R"sql(
+  -- Revoked ones stay, so that a server which has had a token is never open again.
+  CREATE TABLE tokens (
+    name TEXT PRIMARY KEY,
+    sha256 TEXT UNIQUE,        -- of its secret; NULL once it is revoked
+    token BLOB NOT NULL        -- Token
+  );
+
+  ALTER TABLE files ADD COLUMN upload_time INTEGER NOT NULL DEFAULT 0;  -- as update_time
+  CREATE INDEX sources_by_submission ON sources (submission);
+  CREATE INDEX submissions_unfinished_by_submitter ON submissions (submitter) WHERE ended = 0;
+
+  ALTER TABLE corrections ADD COLUMN submitter TEXT NOT NULL DEFAULT '';
+  DROP INDEX corrections_by_request;
+  CREATE UNIQUE INDEX corrections_by_request ON corrections (submitter, request_id)
+    WHERE request_id != '';
 )sql"};
+
+size_t VersionOf(Transaction& sql) {
+  const auto version = static_cast<size_t>(sql.Integer("PRAGMA user_version"));
+  if (version <= kMigrations.size()) return version;
+  Abort(absl::FailedPreconditionError(
+      absl::StrCat("the store has schema version ", version, ", and this censusd knows only ",
+                   kMigrations.size(), ". Use the newer censusd that wrote it.")));
+}
 
 }  // namespace
 
+absl::StatusOr<bool> NeedsMigration(Database& database) {
+  return database.Read([](Transaction& sql) { return VersionOf(sql) < kMigrations.size(); });
+}
+
 absl::Status Migrate(Database& database) {
   return database.Write([](Transaction& sql) {
-    const auto version = static_cast<size_t>(sql.Integer("PRAGMA user_version"));
-    if (version > kMigrations.size()) {
-      Abort(absl::FailedPreconditionError(
-          absl::StrCat("the store has schema version ", version, ", and this censusd knows only ",
-                       kMigrations.size(), ". Use the newer censusd that wrote it.")));
+    // A current store is not written to, so that it opens on a full disk.
+    for (size_t step = VersionOf(sql); step < kMigrations.size(); ++step) {
+      sql.ExecuteScript(absl::StrCat(kMigrations.at(step), "PRAGMA user_version = ", step + 1));
     }
-    for (size_t step = version; step < kMigrations.size(); ++step) {
-      sql.ExecuteScript(kMigrations.at(step));
-    }
-    sql.ExecuteScript(absl::StrCat("PRAGMA user_version = ", kMigrations.size()));
   });
 }
 

@@ -6,7 +6,9 @@
 
 namespace census {
 
-// Brings a store of any earlier version up to date, in one transaction. Refuses a newer one.
+// Both refuse a store of a newer version.
+absl::StatusOr<bool> NeedsMigration(Database& database);
+// Brings a store of any earlier version up to date, in one transaction.
 absl::Status Migrate(Database& database);
 
 }  // namespace census

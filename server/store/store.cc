@@ -6,13 +6,17 @@
 #include <absl/strings/str_cat.h>
 
 #include "server/core/status_macros.h"
+#include "server/store/backup.h"
 #include "server/store/schema.h"
 
 namespace census {
 
-absl::StatusOr<std::unique_ptr<Store>> Store::Open(const std::filesystem::path& folder) {
+namespace fs = std::filesystem;
+
+absl::StatusOr<Descriptor> Store::Lock(const fs::path& folder) {
   std::error_code error;
-  std::filesystem::create_directories(folder, error);
+  // It holds other people's code.
+  if (fs::create_directories(folder, error)) fs::permissions(folder, fs::perms::owner_all, error);
   Descriptor lock(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!lock.is_open()) {
     return absl::ErrnoToStatus(error ? error.value() : errno,
@@ -22,9 +26,27 @@ absl::StatusOr<std::unique_ptr<Store>> Store::Open(const std::filesystem::path& 
     return absl::FailedPreconditionError(
         absl::StrCat("another censusd is using the data folder ", folder.string()));
   }
-  ASSIGN_OR_RETURN(std::unique_ptr<Database> database, Database::Open(folder / "census.db"));
+  return lock;
+}
+
+absl::StatusOr<std::unique_ptr<Store>> Store::Open(const fs::path& folder) {
+  ASSIGN_OR_RETURN(Descriptor lock, Lock(folder));
+  RemoveUnfinishedCopies(folder);
+  ASSIGN_OR_RETURN(std::unique_ptr<Database> database, Database::Open(FileIn(folder)));
   RETURN_IF_ERROR(Migrate(*database));
-  return std::make_unique<Store>(std::move(lock), std::move(database));
+  return std::make_unique<Store>(folder, std::move(lock), std::move(database));
+}
+
+absl::StatusOr<std::unique_ptr<Store>> Store::Visit(const fs::path& folder) {
+  if (absl::Status alone = Open(folder).status(); !alone.ok() && !absl::IsFailedPrecondition(alone))
+    return alone;
+  ASSIGN_OR_RETURN(std::unique_ptr<Database> database, Database::Open(FileIn(folder)));
+  ASSIGN_OR_RETURN(const bool is_old, NeedsMigration(*database));
+  if (is_old) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("an older censusd is using ", folder.string(), ". Restart it with this one"));
+  }
+  return std::make_unique<Store>(folder, Descriptor(), std::move(database));
 }
 
 }  // namespace census

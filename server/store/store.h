@@ -13,6 +13,8 @@
 #include "server/store/papers.h"
 #include "server/store/result_cache.h"
 #include "server/store/submissions.h"
+#include "server/store/tokens.h"
+#include "server/store/unused_files.h"
 
 namespace census {
 
@@ -22,9 +24,21 @@ class Store {
   // Creates or migrates the store in `folder`, and keeps other servers out of it.
   static absl::StatusOr<std::unique_ptr<Store>> Open(const std::filesystem::path& folder);
 
-  Store(Descriptor lock, std::unique_ptr<Database> database)
-      : lock_(std::move(lock)), database_(std::move(database)) {}
+  // For an administrator's command. It keeps nobody out, and a server may be using the store.
+  static absl::StatusOr<std::unique_ptr<Store>> Visit(const std::filesystem::path& folder);
 
+  static std::filesystem::path FileIn(const std::filesystem::path& folder) {
+    return folder / "census.db";
+  }
+  // Creates the folder. Returns FAILED_PRECONDITION while another process has the lock.
+  static absl::StatusOr<Descriptor> Lock(const std::filesystem::path& folder);
+
+  Store(std::filesystem::path folder, Descriptor lock, std::unique_ptr<Database> database)
+      : folder_(std::move(folder)), lock_(std::move(lock)), database_(std::move(database)) {}
+
+  const std::filesystem::path& folder() const { return folder_; }
+  Tokens& tokens() { return tokens_; }
+  UnusedFiles& unused_files() { return unused_files_; }
   Files& files() { return files_; }
   Events& events() { return events_; }
   ResultCache& cache() { return cache_; }
@@ -34,8 +48,11 @@ class Store {
   Corrections& corrections() { return corrections_; }
 
  private:
+  const std::filesystem::path folder_;
   Descriptor lock_;
   std::unique_ptr<Database> database_;
+  Tokens tokens_{*database_};
+  UnusedFiles unused_files_{*database_};
   Files files_{*database_};
   Events events_{*database_};
   ResultCache cache_{*database_};

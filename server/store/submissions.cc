@@ -6,6 +6,8 @@
 #include <absl/strings/str_cat.h>
 #include <google/protobuf/util/message_differencer.h>
 
+#include "server/store/files.h"
+#include "server/store/rerun.h"
 #include "server/store/result_cache.h"
 #include "server/store/rows.h"
 
@@ -17,7 +19,7 @@ struct Stored {
   v1::Submission submission;
 };
 
-Stored Load(Transaction& sql, const std::string& id) {
+Stored Require(Transaction& sql, const std::string& id) {
   Rows rows = sql.Query("SELECT number, submission FROM submissions WHERE id = ?", id);
   if (!rows.Next()) Abort(absl::NotFoundError(absl::StrCat("there is no submission '", id, "'")));
   return {.number = rows.Integer(0), .submission = rows.Parse<v1::Submission>(1)};
@@ -55,12 +57,12 @@ void Submissions::Publish(Transaction& sql, v1::Submission& submission) {
 }
 
 absl::StatusOr<std::optional<v1::Submission>> Submissions::FindRepeat(
-    const v1::SubmitRequest& request) {
+    const std::string& submitter, const v1::SubmitRequest& request) {
   return database_.Read([&](Transaction& sql) -> std::optional<v1::Submission> {
     Rows rows = sql.Query(
         "SELECT number, submission FROM submissions "
-        "WHERE submitter = '' AND request_id = ? AND request_id != ''",
-        request.request_id());
+        "WHERE submitter = ? AND request_id = ? AND request_id != ''",
+        submitter, request.request_id());
     if (!rows.Next()) return std::nullopt;
     if (!google::protobuf::util::MessageDifferencer::Equals(LoadRequest(sql, rows.Integer(0)),
                                                             request)) {
@@ -71,30 +73,74 @@ absl::StatusOr<std::optional<v1::Submission>> Submissions::FindRepeat(
   });
 }
 
-absl::StatusOr<v1::Submission> Submissions::Create(const v1::SubmitRequest& request) {
-  return database_.Write([&](Transaction& sql) { return Create(sql, request); });
+absl::StatusOr<v1::Submission> Submissions::Create(const std::string& submitter,
+                                                   const v1::SubmitRequest& request) {
+  return database_.Write([&](Transaction& sql) { return Create(sql, submitter, request); });
 }
 
-v1::Submission Submissions::Create(Transaction& sql, const v1::SubmitRequest& request) {
+v1::Submission Submissions::Create(Transaction& sql, const std::string& submitter,
+                                   const v1::SubmitRequest& request) {
+  for (const v1::Repository& repository : request.repositories()) {
+    for (const v1::File& file : repository.files()) Files::Require(sql, file);
+  }
   v1::Submission submission;
+  submission.set_submitter(submitter);
   submission.set_id(NewId());
   submission.set_state(v1::SUBMISSION_STATE_QUEUED);
   *submission.mutable_create_time() = Now();
   const int64_t number = sql.Integer(
       "INSERT INTO submissions (id, submitter, request_id, ended, submission) "
-      "VALUES (?, '', ?, 0, ?) RETURNING number",
-      submission.id(), request.request_id(), submission);
+      "VALUES (?, ?, ?, 0, ?) RETURNING number",
+      submission.id(), submitter, request.request_id(), submission);
   sql.Execute("INSERT INTO requests VALUES (?, ?)", number, request);
   Publish(sql, submission);
   return submission;
 }
 
+absl::StatusOr<std::vector<std::string>> Submissions::CreateReruns(const std::string& census,
+                                                                   const std::string& battery) {
+  return database_.Write([&](Transaction& sql) {
+    std::vector<std::string> ids;
+    for (const auto& [number, held] : SourcesToRerun(sql, ResolveCensus(sql, census, battery))) {
+      const std::string& submitter = held.front().source().submitter();
+      ids.push_back(Create(sql, submitter, RerunOf(LoadRequest(sql, number), held)).id());
+    }
+    return ids;
+  });
+}
+
+absl::Status Submissions::Delete(const std::string& id) {
+  return database_.Write([&](Transaction& sql) {
+    const int64_t number = Require(sql, id).number;
+    membership_.Remove(sql, number);
+    sql.Execute("DELETE FROM events WHERE topic = ?", Events::SubmissionTopic(id));
+    sql.Execute("DELETE FROM jobs WHERE submission = ?", number);
+    sql.Execute("DELETE FROM requests WHERE submission = ?", number);
+    sql.Execute("DELETE FROM submissions WHERE number = ?", number);
+  });
+}
+
+absl::StatusOr<Submissions::Load> Submissions::LoadOf(const std::string& submitter) {
+  return database_.Read([&](Transaction& sql) {
+    Load load;
+    for (Rows rows = sql.Query(
+             "SELECT submission FROM submissions WHERE submitter = ? AND ended = 0", submitter);
+         rows.Next();) {
+      const auto submission = rows.Parse<v1::Submission>(0);
+      if (submission.state() == v1::SUBMISSION_STATE_QUEUED) ++load.unscanned;
+      load.jobs += submission.job_count() - submission.finished_job_count();
+    }
+    return load;
+  });
+}
+
 absl::StatusOr<v1::Submission> Submissions::Get(const std::string& id) {
-  return database_.Read([&](Transaction& sql) { return Load(sql, id).submission; });
+  return database_.Read([&](Transaction& sql) { return Require(sql, id).submission; });
 }
 
 absl::StatusOr<v1::SubmitRequest> Submissions::GetRequest(const std::string& id) {
-  return database_.Read([&](Transaction& sql) { return LoadRequest(sql, Load(sql, id).number); });
+  return database_.Read(
+      [&](Transaction& sql) { return LoadRequest(sql, Require(sql, id).number); });
 }
 
 absl::StatusOr<std::vector<Submissions::Unfinished>> Submissions::ListUnfinished() {
@@ -118,7 +164,7 @@ absl::StatusOr<std::optional<std::vector<int64_t>>> Submissions::Start(
     const std::string& id, std::span<const wire::Job> jobs,
     std::span<const std::pair<wire::Job, wire::Result>> known, const wire::ScanSummary& summary) {
   return database_.Write([&](Transaction& sql) -> std::optional<std::vector<int64_t>> {
-    auto [number, submission] = Load(sql, id);
+    auto [number, submission] = Require(sql, id);
     if (submission.state() != v1::SUBMISSION_STATE_QUEUED) return std::nullopt;
 
     std::vector<int64_t> ids;
@@ -142,9 +188,9 @@ absl::StatusOr<std::optional<std::vector<int64_t>>> Submissions::Start(
 
 void Submissions::Record(Transaction& sql, int64_t number, const wire::Job& job,
                          const wire::Result& result) {
-  membership_.Enter(sql, number, job, result);
   v1::WatchSubmissionResponse event;
   *event.mutable_member() = result.member();
+  event.mutable_member()->set_id(membership_.Enter(sql, number, job, result));
   *event.mutable_member()->add_sources() = job.source();
   events_.Append(sql, Events::SubmissionTopic(job.source().submission_id()), event);
 }
@@ -180,7 +226,7 @@ absl::StatusOr<bool> Submissions::FinishJob(int64_t job_id, wire::Result result,
       if (!rows.Next()) return false;
       job = rows.Parse<wire::Job>(0);
     }
-    auto [number, submission] = Load(sql, job.source().submission_id());
+    auto [number, submission] = Require(sql, job.source().submission_id());
     Record(sql, number, job, result);
     Advance(sql, submission, 1);
     return true;
@@ -190,7 +236,7 @@ absl::StatusOr<bool> Submissions::FinishJob(int64_t job_id, wire::Result result,
 absl::StatusOr<v1::Submission> Submissions::End(const std::string& id, v1::SubmissionState state,
                                                 std::string_view error) {
   return database_.Write([&](Transaction& sql) {
-    Stored stored = Load(sql, id);
+    Stored stored = Require(sql, id);
     if (!HasEnded(stored.submission)) {
       sql.Execute("DELETE FROM jobs WHERE submission = ?", stored.number);
       stored.submission.set_state(state);

@@ -26,14 +26,30 @@ class Submissions {
     std::vector<int64_t> jobs;
   };
 
+  // What one submitter has waiting.
+  struct Load {
+    int unscanned = 0;
+    int64_t jobs = 0;
+  };
+
   Submissions(Database& database, Events& events, Membership& membership)
       : database_(database), events_(events), membership_(membership) {}
 
   // The submission that this request made before, if any. Returns ALREADY_EXISTS if its request id
   // was used for another request.
-  absl::StatusOr<std::optional<v1::Submission>> FindRepeat(const v1::SubmitRequest& request);
-  absl::StatusOr<v1::Submission> Create(const v1::SubmitRequest& request);
-  v1::Submission Create(Transaction& sql, const v1::SubmitRequest& request);
+  absl::StatusOr<std::optional<v1::Submission>> FindRepeat(const std::string& submitter,
+                                                           const v1::SubmitRequest& request);
+  // Returns FAILED_PRECONDITION if one of its files is not stored.
+  absl::StatusOr<v1::Submission> Create(const std::string& submitter,
+                                        const v1::SubmitRequest& request);
+  v1::Submission Create(Transaction& sql, const std::string& submitter,
+                        const v1::SubmitRequest& request);
+  // Creates what RerunCensus does, and returns the ids.
+  absl::StatusOr<std::vector<std::string>> CreateReruns(const std::string& census,
+                                                        const std::string& battery);
+  absl::Status Delete(const std::string& id);
+
+  absl::StatusOr<Load> LoadOf(const std::string& submitter);
 
   absl::StatusOr<v1::Submission> Get(const std::string& id);
   absl::StatusOr<v1::SubmitRequest> GetRequest(const std::string& id);

@@ -7,12 +7,28 @@
 
 // A report of the greatest length may take three characters for each of its bytes.
 #define CPPHTTPLIB_FORM_URL_ENCODED_PAYLOAD_MAX_LENGTH 65536
+// The default of 5 would drop connections in a burst.
+#define CPPHTTPLIB_LISTEN_BACKLOG 256
 #include <httplib.h>
 
 namespace census {
 namespace {
 
 constexpr size_t kMaxFormBytes = CPPHTTPLIB_FORM_URL_ENCODED_PAYLOAD_MAX_LENGTH;
+constexpr size_t kIdleThreads = 8;
+constexpr size_t kMaxThreads = 256;
+constexpr size_t kMaxWaiting = 256;
+
+std::unique_ptr<httplib::Server> NewServer(const Tls& tls) {
+  if (!tls.enabled()) return std::make_unique<httplib::Server>();
+  return std::make_unique<httplib::SSLServer>(httplib::SSLServer::PemMemory{
+      .cert_pem = tls.certificate.c_str(),
+      .cert_pem_len = tls.certificate.size(),
+      .key_pem = tls.key.c_str(),
+      .key_pem_len = tls.key.size(),
+      .client_ca_pem = tls.client_ca.empty() ? nullptr : tls.client_ca.c_str(),
+      .client_ca_pem_len = tls.client_ca.size()});
+}
 
 std::string ValueOf(const std::map<std::string, std::string>& values, const std::string& name) {
   const auto found = values.find(name);
@@ -28,7 +44,7 @@ std::string WebRequest::Parameter(const std::string& name) const {
 std::string WebRequest::Header(const std::string& name) const { return ValueOf(headers, name); }
 
 absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const std::string& address,
-                                                              Responder respond) {
+                                                              const Tls& tls, Responder respond) {
   const size_t colon = address.rfind(':');
   int port = 0;
   if (colon == std::string::npos || !absl::SimpleAtoi(address.substr(colon + 1), &port) ||
@@ -38,7 +54,13 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const std::string&
   const std::string host = address.substr(0, colon);
   const std::string bare_host(absl::StripSuffix(absl::StripPrefix(host, "["), "]"));
 
-  auto server = std::make_unique<httplib::Server>();
+  std::unique_ptr<httplib::Server> server = NewServer(tls);
+  if (!server->is_valid())
+    return absl::InvalidArgumentError("the pages can't use this certificate");
+  // The server takes ownership. Connections beyond the threads and the queue are closed.
+  server->new_task_queue = [] {
+    return std::make_unique<httplib::ThreadPool>(kIdleThreads, kMaxThreads, kMaxWaiting).release();
+  };
   // The default would also set SO_REUSEPORT, and hide that another server has the port.
   server->set_socket_options([](int socket) {
     const int on = 1;

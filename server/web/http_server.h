@@ -9,6 +9,8 @@
 
 #include <absl/status/statusor.h>
 
+#include "server/access/tls.h"
+
 namespace httplib {
 class Server;
 }
@@ -46,7 +48,7 @@ class HttpServer {
 
   // `address` is HOST:PORT. Port 0 picks a free one.
   static absl::StatusOr<std::unique_ptr<HttpServer>> Start(const std::string& address,
-                                                           Responder respond);
+                                                           const Tls& tls, Responder respond);
 
   // Takes a server that is bound to `address`.
   HttpServer(std::unique_ptr<httplib::Server> server, std::string address, Responder respond);

@@ -6,12 +6,14 @@
 #include <absl/strings/strip.h>
 
 #include "server/core/clusters.h"
+#include "server/core/overload.h"
 #include "server/core/papers.h"
 #include "server/core/status_macros.h"
 #include "server/web/assets.h"
 #include "server/web/census_page.h"
 #include "server/web/report_form.h"
 #include "server/web/templates.h"
+#include "transport/loopback.h"
 #include "utf8_validity.h"
 #include "wording/phrases.h"
 
@@ -20,10 +22,24 @@ namespace {
 
 constexpr const char* kJson = "application/json";
 
+class PageCall final : public Call {
+ public:
+  PageCall(const Caller& caller, const WebRequest& request) : caller_(caller), request_(request) {}
+
+  const Caller& caller() const override { return caller_; }
+  absl::Status Interruption() override { return request_.interrupted(); }
+
+ private:
+  const Caller& caller_;
+  const WebRequest& request_;
+};
+
 int HttpStatusOf(const absl::Status& status) {
   switch (status.code()) {
     case absl::StatusCode::kInvalidArgument:
       return 400;
+    case absl::StatusCode::kUnauthenticated:
+      return 401;
     case absl::StatusCode::kPermissionDenied:
       return 403;
     case absl::StatusCode::kNotFound:
@@ -47,14 +63,22 @@ absl::StatusOr<WebResponse> Page(const std::string& name, const Json& data,
 }
 
 WebResponse ErrorPage(const WebRequest& request, const absl::Status& status) {
-  const Json data = {{"status", HttpStatusOf(status)}, {"message", status.message()}};
-  if (request.path.ends_with(".json")) {
-    return {.status = HttpStatusOf(status),
-            .type = kJson,
-            .body = data.dump(-1, ' ', false, Json::error_handler_t::replace)};
+  WebResponse response{.status = HttpStatusOf(status)};
+  // A browser then asks for the token as a password.
+  if (absl::IsUnauthenticated(status))
+    response.headers["WWW-Authenticate"] = R"(Basic realm="Census")";
+  if (absl::IsResourceExhausted(status)) {
+    response.headers["Retry-After"] =
+        absl::StrCat(absl::ToInt64Seconds(absl::Ceil(RetryDelayOf(status), absl::Seconds(1))));
   }
-  return {.status = HttpStatusOf(status),
-          .body = Render("error", data).value_or("The server failed.")};
+  const Json data = {{"status", response.status}, {"message", status.message()}};
+  if (request.path.ends_with(".json")) {
+    response.type = kJson;
+    response.body = data.dump(-1, ' ', false, Json::error_handler_t::replace);
+  } else {
+    response.body = Render("error", data).value_or("The server failed.");
+  }
+  return response;
 }
 
 // Protobuf takes no other text.
@@ -78,25 +102,46 @@ Json ActivityOf(const Metrics::Levels& levels, int jobs_in_last_minute) {
 }  // namespace
 
 WebResponse Site::Respond(const WebRequest& request) {
-  Reply reply =
-      IsUtf8(request) ? Route(request) : absl::InvalidArgumentError("the request is not UTF-8");
+  Reply reply = Admit(request);
   WebResponse response = reply.ok() ? *std::move(reply) : ErrorPage(request, reply.status());
   response.headers.insert({{"Content-Security-Policy",
                             "default-src 'self'; img-src data:; base-uri 'none'; form-action "
                             "'self'; frame-ancestors 'none'"},
                            {"X-Content-Type-Options", "nosniff"},
                            {"Referrer-Policy", "same-origin"},
-                           {"Cache-Control", "no-cache"}});
+                           {"Cache-Control", "private, no-cache"}});
   return response;
 }
 
-Site::Reply Site::Route(const WebRequest& request) {
+Site::Reply Site::Admit(const WebRequest& request) {
+  if (!IsUtf8(request)) return absl::InvalidArgumentError("the request is not UTF-8");
+  // The same on every server, and an error's page needs its style too.
+  if (const std::string_view path = request.path;
+      path.starts_with("/static/") && Assets().contains(path.substr(1))) {
+    return WebResponse{.type = path.ends_with(".css") ? "text/css" : "text/javascript",
+                       .body = std::string(Assets().at(path.substr(1)))};
+  }
+  ASSIGN_OR_RETURN(const Gate::Pass pass,
+                   gate_.Admit(request.Header("authorization"), v1::ROLE_READ,
+                               request.path == "/diff" ? CallKind::kErrand : CallKind::kBrief));
+  // Any site can point a name of its own at 127.0.0.1, and have a visitor's browser read from it.
+  const bool is_open = !pass.caller.quota;
+  if (const std::string host = request.Header("host");
+      is_open && !any_host_ && !host.empty() && !IsLoopback(host)) {
+    return absl::PermissionDeniedError(
+        "a server without tokens answers only as localhost or a loopback address");
+  }
+  PageCall call(pass.caller, request);
+  return Route(request, call);
+}
+
+Site::Reply Site::Route(const WebRequest& request, Call& call) {
   std::string_view path = request.path;
-  if (path == "/corrections/new") return Report(request);
+  if (path == "/corrections/new") return Report(request, call);
   if (path == "/") return Index(request);
   if (path == "/activity.json") return Activity();
   if (path == "/metrics") return Scrape();
-  if (path == "/diff") return Diff(request);
+  if (path == "/diff") return Diff(request, call);
   if (path == "/corrections") return Corrections(request);
   if (path == "/robots.txt")
     return WebResponse{.type = "text/plain", .body = "User-agent: *\nDisallow: /diff\n"};
@@ -104,10 +149,6 @@ Site::Reply Site::Route(const WebRequest& request) {
   if (absl::ConsumePrefix(&path, "/member/")) return Member(std::string(path));
   if (absl::ConsumePrefix(&path, "/paper/")) return Members(request, std::string(path), "");
   if (absl::ConsumePrefix(&path, "/repository/")) return Members(request, "", std::string(path));
-  if (path.starts_with("/static/") && Assets().contains(path.substr(1))) {
-    return WebResponse{.type = path.ends_with(".css") ? "text/css" : "text/javascript",
-                       .body = std::string(Assets().at(path.substr(1)))};
-  }
   return absl::NotFoundError("there is no such page");
 }
 
@@ -209,12 +250,12 @@ Site::Reply Site::Members(const WebRequest& request, const std::string& paper_id
   return Page("members", data);
 }
 
-Site::Reply Site::Diff(const WebRequest& request) {
+Site::Reply Site::Diff(const WebRequest& request, Call& call) {
   v1::DiffRequest query;
   query.mutable_a()->set_member_id(absl::StripAsciiWhitespace(request.Parameter("a")));
   query.mutable_b()->set_member_id(absl::StripAsciiWhitespace(request.Parameter("b")));
   v1::DiffResponse answer;
-  RETURN_IF_ERROR(handlers_.Handle(query, answer, request.interrupted));
+  RETURN_IF_ERROR(handlers_.Handle(query, answer, call));
   return Page("diff", View(answer));
 }
 
@@ -226,7 +267,7 @@ Site::Reply Site::Corrections(const WebRequest& request) {
   return Page("corrections", View(list));
 }
 
-Site::Reply Site::Report(const WebRequest& request) {
+Site::Reply Site::Report(const WebRequest& request, Call& call) {
   if (request.is_post) RETURN_IF_ERROR(CheckPost(request));
   v1::GetMemberRequest query;
   query.set_id(request.Parameter("member"));
@@ -240,7 +281,7 @@ Site::Reply Site::Report(const WebRequest& request) {
   data["problem"] = nullptr;
   if (request.is_post) {
     v1::CreateCorrectionResponse created;
-    const absl::Status status = handlers_.Handle(ReadForm(request, found.member()), created);
+    const absl::Status status = handlers_.Handle(ReadForm(request, found.member()), created, call);
     if (status.ok())
       return WebResponse{.status = 303,
                          .headers = {{"Location", "/corrections#c" + created.correction().id()}}};

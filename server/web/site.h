@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "server/access/gate.h"
 #include "server/api/handlers.h"
 #include "server/metrics/metrics.h"
 #include "server/web/http_server.h"
@@ -11,15 +12,23 @@ namespace census {
 // The routes of docs/pages.md. Thread-safe.
 class Site {
  public:
-  Site(Handlers& handlers, Store& store, Scheduler& scheduler, Metrics& metrics)
-      : handlers_(handlers), store_(store), scheduler_(scheduler), metrics_(metrics) {}
+  // With `any_host`, a server without tokens also answers under names other than loopback's.
+  Site(Gate& gate, Handlers& handlers, Store& store, Scheduler& scheduler, Metrics& metrics,
+       bool any_host)
+      : gate_(gate),
+        handlers_(handlers),
+        store_(store),
+        scheduler_(scheduler),
+        metrics_(metrics),
+        any_host_(any_host) {}
 
   WebResponse Respond(const WebRequest& request);
 
  private:
   using Reply = absl::StatusOr<WebResponse>;
 
-  Reply Route(const WebRequest& request);
+  Reply Admit(const WebRequest& request);
+  Reply Route(const WebRequest& request, Call& call);
   Reply Index(const WebRequest& request);
   Reply Activity();
   Reply Scrape();
@@ -27,14 +36,16 @@ class Site {
   Reply Member(const std::string& id);
   Reply Members(const WebRequest& request, const std::string& paper_id,
                 const std::string& repository);
-  Reply Diff(const WebRequest& request);
+  Reply Diff(const WebRequest& request, Call& call);
   Reply Corrections(const WebRequest& request);
-  Reply Report(const WebRequest& request);
+  Reply Report(const WebRequest& request, Call& call);
 
+  Gate& gate_;
   Handlers& handlers_;
   Store& store_;
   Scheduler& scheduler_;
   Metrics& metrics_;
+  const bool any_host_;
 };
 
 }  // namespace census

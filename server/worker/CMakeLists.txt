@@ -21,7 +21,8 @@ if(CENSUS_CUDA)
     -Wl,--push-state,--no-as-needed ${torch_cuda_library} -Wl,--pop-state)
 endif()
 
-add_library(census_sandbox STATIC sandbox.cc syscall_filter.cc)
+add_library(census_sandbox STATIC
+  footprint.cc lifeline.cc sandbox.cc sandbox_trial.cc syscall_filter.cc)
 target_link_libraries(census_sandbox PUBLIC census_ipc PRIVATE PkgConfig::seccomp)
 
 add_executable(census-worker

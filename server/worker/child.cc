@@ -66,16 +66,12 @@ void BeChild(Channel channel, const wire::StartJob& start, const Sandbox& sandbo
     };
   }
   if (const absl::Status confined = sandbox.Enter(allowance); !confined.ok()) {
-    // The server reads only once it has written.
-    if (!start.reuse()) server.ReceiveRequest();
     server.SendError(absl::StrCat("a sandboxed process can't start: ", confined.message()));
     return;
   }
-  if (start.reuse()) {
-    RememberState(scratch);
-    ready.mutable_ready();
-    server.Send(ready);
-  }
+  if (start.reuse()) RememberState(scratch);
+  ready.mutable_ready();
+  server.Send(ready);
   for (bool more = true; more;) {
     wire::JobMessage message;
     wire::Finished& finished = *message.mutable_finished();

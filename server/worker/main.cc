@@ -10,7 +10,9 @@
 #include "server/ipc/scratch.h"
 #include "server/worker/huge_pages.h"
 #include "server/worker/interpreter.h"
+#include "server/worker/lifeline.h"
 #include "server/worker/rehearsal.h"
+#include "server/worker/sandbox_trial.h"
 #include "server/worker/zygote.h"
 
 namespace census {
@@ -19,6 +21,7 @@ namespace {
 struct Flags {
   std::filesystem::path scratch;
   std::vector<std::string> python_path;
+  std::vector<std::filesystem::path> secrets;
 };
 
 Flags ParseFlags(std::span<char*> words) {
@@ -27,17 +30,22 @@ Flags ParseFlags(std::span<char*> words) {
     const std::string_view flag = words[i];
     if (flag == "--scratch") flags.scratch = words[i + 1];
     if (flag == "--python-path") flags.python_path.emplace_back(words[i + 1]);
+    if (flag == "--secret") flags.secrets.emplace_back(words[i + 1]);
   }
   return flags;
 }
 
 absl::StatusOr<Sandbox> WarmUp(const Flags& flags, wire::Hello& hello) {
+  const Lifeline lifeline(STDIN_FILENO, flags.scratch.c_str());
   ASSIGN_OR_RETURN(Runtime runtime, StartInterpreter(flags.python_path, flags.scratch / "job"));
+  ASSIGN_OR_RETURN(const Sandbox sandbox, Sandbox::Create(std::move(runtime.readable)));
+  const Trial trial = TrySandbox(sandbox, flags.scratch, flags.secrets);
   RETURN_IF_ERROR(Rehearse());
   UseHugePages();
   hello = std::move(runtime.hello);
-  for (const std::string& guard : Sandbox::Guards()) hello.add_sandbox(guard);
-  return Sandbox::Create(std::move(runtime.readable));
+  hello.mutable_sandbox()->Add(trial.passed.begin(), trial.passed.end());
+  hello.mutable_sandbox_gaps()->Add(trial.gaps.begin(), trial.gaps.end());
+  return sandbox.With(trial.usable);
 }
 
 absl::Status Work(const Flags& flags) {

@@ -27,9 +27,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr rlim_t kScratchFileBytes = 64 * limits::kMiB;
-constexpr rlim_t kOpenFiles = 256;
-
 // Rights that older kernel headers lack, and the versions of Landlock that brought them.
 constexpr uint64_t kVersion1Rights = (LANDLOCK_ACCESS_FS_MAKE_SYM << 1U) - 1;
 constexpr uint64_t kRefer = 1U << 13U;
@@ -77,7 +74,7 @@ absl::Status Allow(const Descriptor& ruleset, const fs::path& path, uint64_t rig
 
 // The control device, unified memory and the GPUs themselves, but not those for display, profiling
 // or partitioning.
-absl::Status AllowGpus(const Descriptor& ruleset) {
+absl::Status AllowGpus(const Descriptor& ruleset, uint64_t handled) {
   for (const char* path : kGpuPaths) RETURN_IF_ERROR(Allow(ruleset, path, kRead));
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator("/dev", ignored)) {
@@ -90,8 +87,7 @@ absl::Status AllowGpus(const Descriptor& ruleset) {
     }
   }
   // The driver names its threads there.
-  return Allow(ruleset, "/proc/self/task",
-               LANDLOCK_ACCESS_FS_WRITE_FILE | (LandlockVersion() >= 3 ? kTruncate : 0));
+  return Allow(ruleset, "/proc/self/task", LANDLOCK_ACCESS_FS_WRITE_FILE | (handled & kTruncate));
 }
 
 absl::Status Limit(__rlimit_resource resource, rlim_t value) {
@@ -107,6 +103,14 @@ rlim_t MappedBytes() {
   return pages * static_cast<rlim_t>(getpagesize());
 }
 
+absl::Status LimitResources(std::optional<int64_t> mapped_bytes) {
+  if (mapped_bytes)
+    RETURN_IF_ERROR(Limit(RLIMIT_AS, MappedBytes() + static_cast<rlim_t>(*mapped_bytes)));
+  RETURN_IF_ERROR(Limit(RLIMIT_FSIZE, limits::kScratchFileBytes));
+  RETURN_IF_ERROR(Limit(RLIMIT_NOFILE, limits::kJobDescriptors));
+  return Limit(RLIMIT_CORE, 0);
+}
+
 // Root could otherwise raise its limits again.
 absl::Status DropCapabilities() {
   __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
@@ -120,17 +124,22 @@ absl::StatusOr<Sandbox> Sandbox::Create(std::vector<fs::path> readable) {
   Sandbox sandbox;
   sandbox.readable_ = std::move(readable);
   sandbox.landlock_version_ = LandlockVersion();
-  if (sandbox.landlock_version_ < 1) {
-    return absl::FailedPreconditionError(
-        "the sandbox needs Landlock: Linux 5.13 or later, with landlock among its security "
-        "modules");
-  }
   ASSIGN_OR_RETURN(sandbox.syscall_filter_, CompileSyscallFilter(/*for_gpu=*/false));
   ASSIGN_OR_RETURN(sandbox.gpu_syscall_filter_, CompileSyscallFilter(/*for_gpu=*/true));
   return sandbox;
 }
 
+Sandbox Sandbox::With(std::set<Guard> guards) const {
+  Sandbox other = *this;
+  other.guards_ = std::move(guards);
+  return other;
+}
+
 absl::Status Sandbox::RestrictFiles(const Allowance& allowance) const {
+  if (landlock_version_ < 1) {
+    return absl::FailedPreconditionError(
+        "it needs Linux 5.13 or later, with landlock among its security modules");
+  }
   const uint64_t handled = kVersion1Rights | (landlock_version_ >= 2 ? kRefer : 0) |
                            (landlock_version_ >= 3 ? kTruncate : 0);
   const landlock_ruleset_attr attributes{.handled_access_fs = handled};
@@ -142,25 +151,24 @@ absl::Status Sandbox::RestrictFiles(const Allowance& allowance) const {
   for (const fs::path& path : {fs::path("/dev/null"), allowance.scratch}) {
     RETURN_IF_ERROR(Allow(ruleset, path, (kRead | kWrite) & handled));
   }
-  if (allowance.start_gpu) RETURN_IF_ERROR(AllowGpus(ruleset));
+  if (allowance.start_gpu) RETURN_IF_ERROR(AllowGpus(ruleset, handled));
   return Checked(syscall(SYS_landlock_restrict_self, ruleset.get(), 0), "landlock_restrict_self");
 }
 
 absl::Status Sandbox::Enter(const Allowance& allowance) const {
   RETURN_IF_ERROR(Checked(chdir(allowance.scratch.c_str()), "chdir"));
-  if (allowance.mapped_bytes) {
-    RETURN_IF_ERROR(Limit(RLIMIT_AS, MappedBytes() + static_cast<rlim_t>(*allowance.mapped_bytes)));
-  }
-  RETURN_IF_ERROR(Limit(RLIMIT_FSIZE, kScratchFileBytes));
-  RETURN_IF_ERROR(Limit(RLIMIT_NOFILE, kOpenFiles));
-  RETURN_IF_ERROR(Limit(RLIMIT_CORE, 0));
+  if (guards_.contains(Guard::kRlimits)) RETURN_IF_ERROR(LimitResources(allowance.mapped_bytes));
   RETURN_IF_ERROR(Checked(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "no_new_privs"));
-  RETURN_IF_ERROR(RestrictFiles(allowance));
+  if (guards_.contains(Guard::kLandlock)) RETURN_IF_ERROR(RestrictFiles(allowance));
   RETURN_IF_ERROR(DropCapabilities());
   if (allowance.start_gpu) RETURN_IF_ERROR(allowance.start_gpu());
+  if (!guards_.contains(Guard::kSeccomp)) return absl::OkStatus();
+  return FilterSyscalls(/*for_gpu=*/allowance.start_gpu != nullptr);
+}
 
+absl::Status Sandbox::FilterSyscalls(bool for_gpu) const {
   std::vector<uint64_t> filter =
-      BindToProcess(allowance.start_gpu ? gpu_syscall_filter_ : syscall_filter_, getpid());
+      BindToProcess(for_gpu ? gpu_syscall_filter_ : syscall_filter_, getpid());
   const sock_fprog program{.len = static_cast<uint16_t>(filter.size()),
                            .filter = reinterpret_cast<sock_filter*>(filter.data())};
   // For CUDA's threads too. A positive result names a thread that could not take the filter.

@@ -6,12 +6,14 @@
 #include <filesystem>
 #include <functional>
 #include <optional>
-#include <string>
+#include <set>
 #include <vector>
 
 #include <absl/status/statusor.h>
 
 namespace census {
+
+enum class Guard : uint8_t { kLandlock, kSeccomp, kRlimits };
 
 class Sandbox {
  public:
@@ -27,17 +29,19 @@ class Sandbox {
   };
 
   // Prepares what all children share. They may read `readable`, besides the system's libraries.
-  // Fails if the kernel lacks a guard.
   static absl::StatusOr<Sandbox> Create(std::vector<std::filesystem::path> readable);
 
-  // Confines the calling process, which must have one thread.
-  absl::Status Enter(const Allowance& allowance) const;
+  // The same, with only these guards.
+  Sandbox With(std::set<Guard> guards) const;
 
-  static std::vector<std::string> Guards() { return {"landlock", "seccomp", "rlimits"}; }
+  // Confines the calling process, which must have one thread. Fails if the kernel lacks a guard.
+  absl::Status Enter(const Allowance& allowance) const;
 
  private:
   absl::Status RestrictFiles(const Allowance& allowance) const;
+  absl::Status FilterSyscalls(bool for_gpu) const;
 
+  std::set<Guard> guards_ = {Guard::kLandlock, Guard::kSeccomp, Guard::kRlimits};
   std::vector<std::filesystem::path> readable_;
   int landlock_version_ = 0;
   std::vector<uint64_t> syscall_filter_;

@@ -20,12 +20,10 @@ constexpr uint32_t kOwnPid = 0x7E57AB1E;
 
 // Landlock decides which files these reach.
 constexpr std::string_view kFiles =
-    "access chdir close close_range dup dup2 dup3 faccessat faccessat2 fchdir fdatasync flock "
-    "fstat "
-    "fstatfs fsync ftruncate getcwd getdents64 lseek lstat mkdir mkdirat newfstatat open openat "
-    "pipe pipe2 pread64 pwrite64 read readlink readlinkat readv rename renameat renameat2 rmdir "
-    "stat "
-    "statfs statx umask unlink unlinkat write writev";
+    "access chdir close dup dup2 dup3 faccessat faccessat2 fchdir fdatasync flock fstat fstatfs "
+    "fsync ftruncate getcwd getdents64 lseek lstat mkdir mkdirat newfstatat pipe pipe2 pread64 "
+    "pwrite64 read readlink readlinkat readv rename renameat renameat2 rmdir stat statfs statx "
+    "umask unlink unlinkat write writev";
 constexpr std::string_view kMemory =
     "brk get_mempolicy madvise mbind membarrier mincore mmap mprotect mremap msync munmap";
 constexpr std::string_view kWaiting =
@@ -43,6 +41,10 @@ scmp_arg_cmp Equals(unsigned argument, uint64_t value) {
   return {.arg = argument, .op = SCMP_CMP_EQ, .datum_a = value};
 }
 
+scmp_arg_cmp HasBits(unsigned argument, uint64_t mask, uint64_t bits) {
+  return {.arg = argument, .op = SCMP_CMP_MASKED_EQ, .datum_a = mask, .datum_b = bits};
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<uint64_t>> CompileSyscallFilter(bool for_gpu) {
@@ -58,9 +60,17 @@ absl::StatusOr<std::vector<uint64_t>> CompileSyscallFilter(bool for_gpu) {
   for (const std::string_view group : {kFiles, kMemory, kWaiting, kOwnProcess, kQuestions}) {
     for (const std::string_view name : absl::StrSplit(group, ' ')) rule(SCMP_ACT_ALLOW, name, {});
   }
+  // Before Linux 6.2, Landlock lets a file that is opened for reading be truncated.
+  for (const auto& [name, flags] : {std::pair("open", 1U), std::pair("openat", 2U)}) {
+    rule(SCMP_ACT_ALLOW, name, {HasBits(flags, O_TRUNC, 0)});
+    for (const int mode : {O_WRONLY, O_RDWR})
+      rule(SCMP_ACT_ALLOW, name, {HasBits(flags, O_ACCMODE, mode)});
+  }
+  // All threads share one table of descriptors, which is the one that the worker watches.
+  constexpr uint64_t kThread = CLONE_THREAD | CLONE_FILES;
+  rule(SCMP_ACT_ALLOW, "close_range", {Equals(2, 0)});
   // Threads, but no processes. A filter can't see clone3's flags, and on ENOSYS libc uses clone.
-  rule(SCMP_ACT_ALLOW, "clone",
-       {{.arg = 0, .op = SCMP_CMP_MASKED_EQ, .datum_a = CLONE_THREAD, .datum_b = CLONE_THREAD}});
+  rule(SCMP_ACT_ALLOW, "clone", {HasBits(0, kThread, kThread)});
   rule(SCMP_ACT_ERRNO(ENOSYS), "clone3", {});
   for (const char* name : {"kill", "tgkill"}) rule(SCMP_ACT_ALLOW, name, {Equals(0, kOwnPid)});
   for (const char* name : {"prlimit64", "sched_setaffinity"}) {
@@ -77,8 +87,7 @@ absl::StatusOr<std::vector<uint64_t>> CompileSyscallFilter(bool for_gpu) {
   if (for_gpu) {
     // The driver's requests have the type 'F', and those for unified memory have none.
     for (const uint64_t type : {uint64_t{'F'} << 8U, uint64_t{0}}) {
-      rule(SCMP_ACT_ALLOW, "ioctl",
-           {{.arg = 1, .op = SCMP_CMP_MASKED_EQ, .datum_a = 0xFF00, .datum_b = type}});
+      rule(SCMP_ACT_ALLOW, "ioctl", {HasBits(1, 0xFF00, type)});
     }
   }
 

@@ -8,9 +8,7 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <fstream>
-
-#include <absl/strings/str_cat.h>
+#include <limits>
 
 #include "server/core/limits.h"
 #include "server/core/messages.h"
@@ -18,8 +16,10 @@
 #include "server/ipc/channel.h"
 #include "server/ipc/scratch.h"
 #include "server/worker/child.h"
+#include "server/worker/footprint.h"
 #include "server/worker/huge_pages.h"
 #include "server/worker/interpreter.h"
+#include "server/worker/lifeline.h"
 
 namespace census {
 namespace {
@@ -28,6 +28,7 @@ namespace fs = std::filesystem;
 
 constexpr int kJobSocket = 3;
 constexpr int kWatchIntervalMs = 20;
+constexpr unsigned kWatchesPerThoroughOne = 25;
 // What CUDA's libraries come to keep in the host's memory.
 constexpr int64_t kCudaBytes = 3072 * limits::kMiB;
 
@@ -40,18 +41,13 @@ void KeepOnly(const Descriptor& socket, const Descriptor& log) {
   closefrom(kJobSocket + 1);
 }
 
-int64_t ResidentBytes(pid_t pid) {
-  int64_t mapped = 0;
-  int64_t resident = 0;
-  std::ifstream(absl::StrCat("/proc/", pid, "/statm")) >> mapped >> resident;
-  return resident * getpagesize();
-}
-
 class Zygote {
  public:
   Zygote(Descriptor control, const Sandbox& sandbox, const fs::path& scratch)
-      : control_(std::move(control), std::bind_front(&Zygote::Wait, this)),
+      : control_fd_(control.get()),
+        control_(std::move(control), std::bind_front(&Zygote::Wait, this)),
         sandbox_(sandbox),
+        scratch_(scratch),
         single_{.scratch = scratch / "job"},
         reused_{.scratch = scratch / "reused"} {}
 
@@ -78,26 +74,39 @@ class Zygote {
     fs::path scratch;
     pid_t pid = 0;
     // For the reused child. CUDA doesn't start under a limit on the address space.
-    int64_t max_resident_bytes = 0;
-    bool out_of_memory = false;
+    int64_t max_resident_bytes = std::numeric_limits<int64_t>::max();
+    // Why it was killed, if it was.
+    wire::JobEnded verdict;
   };
 
-  // Watches the reused child's memory meanwhile.
+  // Watches the children meanwhile.
   absl::Status Wait(int fd, short events) {
     pollfd ready{.fd = fd, .events = events};
-    while (poll(&ready, 1, reused_.pid == 0 ? -1 : kWatchIntervalMs) == 0) {
-      if (ResidentBytes(reused_.pid) <= reused_.max_resident_bytes) continue;
-      reused_.out_of_memory = true;
-      kill(reused_.pid, SIGKILL);
+    while (poll(&ready, 1, single_.pid == 0 && reused_.pid == 0 ? -1 : kWatchIntervalMs) == 0) {
+      const bool thorough = ++watches_ % kWatchesPerThoroughOne == 0;
+      for (Slot* slot : {&single_, &reused_}) Watch(*slot, thorough);
     }
     return absl::OkStatus();
+  }
+
+  static void Watch(Slot& slot, bool thorough) {
+    if (slot.pid == 0) return;
+    const Footprint footprint = MeasureFootprint(slot.pid, slot.scratch, thorough);
+    if (footprint.resident_bytes > slot.max_resident_bytes) slot.verdict.set_out_of_memory(true);
+    if (!footprint.excess.empty()) slot.verdict.set_excess(footprint.excess);
+    if (footprint.is_defunct || slot.verdict.ByteSizeLong() > 0) kill(slot.pid, SIGKILL);
+  }
+
+  void Import(const wire::StartJob& start) const {
+    const Lifeline lifeline(control_fd_, scratch_.c_str());
+    if (Preload({start.preload().begin(), start.preload().end()})) UseHugePages();
   }
 
   absl::Status Start(const wire::StartJob& start, std::vector<Descriptor> fds) {
     Slot& slot = start.reuse() ? reused_ : single_;
     if (fds.size() != 2 || slot.pid != 0)
       return absl::InternalError("a child was started out of turn");
-    if (Preload({start.preload().begin(), start.preload().end()})) UseHugePages();
+    if (!start.preload().empty()) Import(start);
     if (start.reuse()) {
       WatchLibraries();
       slot.max_resident_bytes =
@@ -119,24 +128,26 @@ class Zygote {
   }
 
   static absl::StatusOr<wire::JobEnded> End(Slot& slot) {
-    wire::JobEnded ended;
+    wire::JobEnded ended = std::exchange(slot.verdict, {});
     if (slot.pid == 0) return ended;
     kill(slot.pid, SIGKILL);
     int status = 0;
     waitpid(std::exchange(slot.pid, 0), &status, 0);
     if (WIFSIGNALED(status)) ended.set_signal(WTERMSIG(status));
     if (WIFEXITED(status)) ended.set_exit_status(WEXITSTATUS(status));
-    ended.set_out_of_memory(std::exchange(slot.out_of_memory, false));
     if (!RemoveScratchFolder(slot.scratch))
       return absl::InternalError("cannot empty the scratch folder");
     return ended;
   }
 
   const pid_t self_ = getpid();
+  const int control_fd_;
   Channel control_;
   const Sandbox& sandbox_;
+  const fs::path scratch_;
   Slot single_;
   Slot reused_;
+  unsigned watches_ = 0;
 };
 
 }  // namespace

@@ -16,6 +16,12 @@ def clean_surroundings(tmp_path, monkeypatch):
         "CENSUS_SERVER",
         "CENSUS_TOKEN",
         "CENSUS_DEADLINE",
+        "CENSUS_CA",
+        "CENSUS_CERT",
+        "CENSUS_KEY",
+        "CENSUS_TLS",
+        "CENSUS_PLAINTEXT",
+        "CENSUS_ALLOW_UNSANDBOXED",
         "GITHUB_ACTIONS",
         "GITHUB_WORKSPACE",
     ):

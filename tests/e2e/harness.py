@@ -1,6 +1,9 @@
 """Real servers and the real client, for the tests to drive."""
 
+import copy
+import functools
 import hashlib
+import http.client
 import itertools
 import json
 import os
@@ -8,12 +11,12 @@ import re
 import subprocess
 import textwrap
 import time
-import urllib.request
 from pathlib import Path
 
 import grpc
+import pytest
+from census.v1 import admin_pb2_grpc, service_pb2_grpc, submission_pb2
 from census.v1 import service_pb2 as api
-from census.v1 import service_pb2_grpc, submission_pb2
 
 BIN = Path(os.environ["CENSUS_BIN"])
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -90,25 +93,71 @@ def children_of(pid):
     return found
 
 
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] not in "ZX"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def refusal(call, *args, **options):
+    """The error that a call must end in."""
+    with pytest.raises(grpc.RpcError) as raised:
+        result = call(*args, **options)
+        if isinstance(result, grpc.Call):
+            list(result)
+    return raised.value
+
+
+def connect(address, *options):
+    return grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0), *options])
+
+
+class Bearer:
+    """A stub whose calls carry a token."""
+
+    def __init__(self, stub, token):
+        self._stub, self._metadata = stub, [("authorization", f"Bearer {token}")] if token else []
+
+    def __getattr__(self, name):
+        return functools.partial(getattr(self._stub, name), metadata=self._metadata)
+
+
 class Server:
-    def __init__(self, folder, *flags, listen="127.0.0.1:0", environment=None):
+    def __init__(self, folder, *flags, listen="127.0.0.1:0", environment=None, under=()):
         self.folder = folder
         folder.mkdir(exist_ok=True)
         self.log = folder / "log"
         addresses = ["--listen", listen, "--http", "127.0.0.1:0", "--data", folder / "data"]
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
-                [BIN / "census", "serve", *addresses, *map(str, flags)],
+                [*under, BIN / "census", "serve", *addresses, *map(str, flags)],
                 stdout=subprocess.PIPE,
                 stderr=log,
                 text=True,
-                env=os.environ | (environment or {}),
+                env=os.environ | {"CENSUS_DRAIN_TIMEOUT": "0"} | (environment or {}),
             )
         ready = [self.process.stdout.readline().split() for _ in range(2)]
         assert all(ready), self.log.read_text()
         self.address, self.http = ready[0][1], ready[1][1]
-        self.channel = grpc.insecure_channel(self.address, [("grpc.enable_http_proxy", 0)])
+        self.channel = connect(self.address)
         self.stub = service_pb2_grpc.CensusServiceStub(self.channel)
+        self.admin = admin_pb2_grpc.AdminServiceStub(self.channel)
+        self.token = ""
+
+    def holding(self, token):
+        """The same server, for a caller with this token."""
+        other = copy.copy(self)
+        other.token = token
+        other.stub = Bearer(service_pb2_grpc.CensusServiceStub(self.channel), token)
+        other.admin = Bearer(admin_pb2_grpc.AdminServiceStub(self.channel), token)
+        return other
+
+    def new_caller(self, name, role, *flags):
+        made = census(
+            "token", "create", name, "--role", role, "--data", self.folder / "data", *flags
+        )
+        return self.holding(made.stdout.strip())
 
     def __enter__(self):
         return self
@@ -119,7 +168,8 @@ class Server:
         self.process.communicate()
 
     def client(self, *words, **options):
-        return census(*words, "--server", self.address, **options)
+        token = ["--token", self.token] if self.token else []
+        return census(*words, "--server", self.address, *token, **options)
 
     def checkout(self, files):
         return write(self.folder / f"repo{next(_numbers)}", files)
@@ -165,10 +215,18 @@ class Server:
     def results(self, submission):
         return [event.member for event in self.events(submission) if event.HasField("member")]
 
+    def get(self, path, method="GET", **headers):
+        """The response, with its body as `text`."""
+        connection = http.client.HTTPConnection(self.http)
+        token = {"Authorization": f"Bearer {self.token}"} if self.token else {}
+        connection.request(method, path, headers=token | headers)
+        response = connection.getresponse()
+        response.text = response.read().decode()
+        connection.close()
+        return response
+
     def metrics(self):
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with opener.open(f"http://{self.http}/metrics") as response:
-            samples = re.findall(r"^(census_\S+) (\S+)$", response.read().decode(), re.MULTILINE)
+        samples = re.findall(r"^(census_\S+) (\S+)$", self.get("/metrics").text, re.MULTILINE)
         return {series: float(value) for series, value in samples}
 
     def count(self, step):
@@ -177,3 +235,7 @@ class Server:
 
     def jobs(self):
         return [job for worker in children_of(self.process.pid) for job in children_of(worker)]
+
+    def megabytes(self, field="VmRSS"):
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.partition(f"{field}:")[2].split()[0]) * 1024 / 1e6

@@ -1,11 +1,8 @@
-"""Every outcome, and what a job can't see or do."""
-
-import socket
-from pathlib import Path
+"""Every outcome, and what one costs."""
 
 import pytest
 
-from harness import Server, code, layer
+from harness import code, layer
 
 
 @pytest.mark.parametrize(
@@ -53,36 +50,3 @@ def test_a_crash_in_one_probe_costs_only_that_probe(server):
     assert member["findings"][0]["kind"] == "FINDING_KIND_MUTATES_INPUT"
     extra = server.one(layer("import os\nif x.shape[-1] == 21:\n    os.abort()\nreturn x * 2"))
     assert extra["family"] == server.one(layer("return x + x"))["family"]
-
-
-def test_a_job_sees_nothing_of_the_server_or_of_another_job(tmp_path):
-    leaves = "open('left', 'w').close()\ntorch.left = 1\nreturn x"
-    looks = """
-        import os
-        assert not hasattr(torch, 'left') and not os.listdir('.') and 'SECRET' not in os.environ
-        assert len(os.listdir('/proc/self/fd')) == 5  # the standard three, its socket, this listing
-        return x
-    """
-    with Server(tmp_path / "server", "--workers", 1, environment={"SECRET": "1"}) as server:
-        assert server.one(layer(leaves))["outcome"] == "OUTCOME_COMPARED"
-        assert server.one(layer(looks))["outcome"] == "OUTCOME_COMPARED"
-
-
-def test_a_job_cannot_reach_files_sockets_or_programs(server, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        attempts = [
-            f"open({str(server.folder / 'data/census.db')!r}, 'rb')",
-            f"open({str(tmp_path / 'written')!r}, 'w')",
-            f"import socket\nsocket.socket().connect({listener.getsockname()})",
-            "import os\nos.fork()",
-        ]
-        found = server.examine(
-            {f"{i}.py": layer(f"{text}\nreturn x") for i, text in enumerate(attempts)}
-        )
-    assert [member["failure"]["exception"] for member in found.values()] == ["PermissionError"] * 4
-    assert not (tmp_path / "written").exists()
-
-
-def test_jobs_leave_no_files_behind(server):
-    pid = server.one(layer("import os\nreturn x * 0 + os.getpid()"))["output"]["values"][0]
-    assert not list(Path("/dev/shm").glob(f"__KMP_REGISTERED_LIB_{pid}_*"))

@@ -54,11 +54,18 @@ TEST(Backlog, AFullBucketHandsBackItsOldestRun) {
 }
 
 TEST(Backlog, RefusesSubmissionsOnlyWhileFull) {
-  Backlog backlog({.max_fits = 1});
+  Backlog backlog({.max_jobs = 1});
   backlog.Push({.step = Step::kFit});
   EXPECT_TRUE(absl::IsResourceExhausted(backlog.CheckRoom()));
   Take(backlog, 1);
   EXPECT_TRUE(backlog.CheckRoom().ok());
+}
+
+TEST(Backlog, ScansWaitWhileTheJobsAreAtTheirLimit) {
+  Backlog backlog({.max_jobs = 2});
+  backlog.Push({.step = Step::kScan, .job_id = 9});
+  for (int job = 1; job <= 3; ++job) backlog.Push({.step = Step::kFit, .job_id = job});
+  EXPECT_THAT(Take(backlog, 9), ElementsAre(1, 2, 9, 3));
 }
 
 TEST(Backlog, ATaskWhoseWorkIsInFlightReturnsAfterIt) {

@@ -7,6 +7,7 @@
 #include <gmock/gmock.h>
 
 #include "server/core/result.h"
+#include "server/store/schema.h"
 #include "tests/unit/scratch_test.h"
 
 namespace census {
@@ -14,14 +15,17 @@ namespace {
 
 using testing::ElementsAre;
 using testing::HasSubstr;
+using testing::Pair;
 
 class StoreTest : public ScratchTest {
  protected:
   // Starts a submission of one source, and returns its job.
-  int64_t Submit(const std::string& path) {
+  int64_t Submit(const std::string& path, const std::string& submitter = "") {
     wire::Job job;
+    job.mutable_source()->set_submitter(submitter);
     job.mutable_source()->set_path(path);
-    job.mutable_source()->set_submission_id(store_->submissions().Create({}).value().id());
+    job.mutable_source()->set_submission_id(
+        store_->submissions().Create(submitter, {}).value().id());
     last_submission_ = job.source().submission_id();
     return store_->submissions()
         .Start(last_submission_, {&job, 1}, {}, {})
@@ -30,12 +34,14 @@ class StoreTest : public ScratchTest {
         .at(0);
   }
 
-  bool Finish(int64_t job, const std::string& code, v1::Outcome outcome = v1::OUTCOME_COMPARED) {
+  bool Finish(int64_t job, const std::string& code, v1::Outcome outcome = v1::OUTCOME_COMPARED,
+              const std::string& digest = "") {
     wire::Implementation implementation;
     implementation.set_census("Layer");
     implementation.set_code_sha(code);
     wire::Result result;
     result.mutable_member()->set_outcome(outcome);
+    result.mutable_member()->mutable_output()->set_digest(digest);
     EnterInCensus(implementation, {}, *result.mutable_member());
     return store_->submissions().FinishJob(job, result).value();
   }
@@ -54,7 +60,22 @@ class StoreTest : public ScratchTest {
     return present;
   }
 
-  // The same, as a watcher would have it.
+  // From path to digest.
+  std::map<std::string, std::string> Digests(bool include_absent = false) {
+    std::map<std::string, std::string> digests;
+    v1::ListMembersRequest query;
+    query.set_census("Layer");
+    query.set_include_absent(include_absent);
+    const auto members = store_->censuses().ListMembers(query, "", 1000).value();
+    for (const v1::Member& member : members) {
+      if (member.sources().empty()) digests["absent"] = member.output().digest();
+      for (const v1::Source& source : member.sources())
+        digests[source.path()] = member.output().digest();
+    }
+    return digests;
+  }
+
+  // As Present, as a watcher would have it.
   std::map<std::string, std::string> Replayed() {
     std::map<std::string, std::string> present;
     const auto events =
@@ -89,6 +110,78 @@ TEST_F(StoreTest, TheNewestSubmissionOfASourceWinsInAnyOrderOfFinishing) {
   for (const auto& [job, code] : jobs) ASSERT_TRUE(Finish(job, code));
   EXPECT_EQ(Present(), model);
   EXPECT_EQ(Replayed(), model);
+}
+
+TEST_F(StoreTest, DeletingSubmissionsInAnyOrderLeavesTheNewestOfTheRest) {
+  std::mt19937 random(11);  // NOLINT(bugprone-random-generator-seed): the test must repeat.
+  // Each with its id, path and code.
+  std::vector<std::array<std::string, 3>> kept;
+  for (int i = 0; i < 24; ++i) {
+    const std::string path = absl::StrCat("file", random() % 4);
+    const std::string code = absl::StrCat("code", random() % 3);
+    Finish(Submit(path), code);
+    kept.push_back({last_submission_, path, code});
+  }
+  while (true) {
+    const auto victim = kept.begin() + static_cast<int>(random() % kept.size());
+    ASSERT_TRUE(store_->submissions().Delete(victim->front()).ok());
+    kept.erase(victim);
+    std::map<std::string, std::string> model;
+    for (const auto& [id, path, code] : kept) model[path] = code;
+    ASSERT_EQ(Replayed(), model);
+    if (kept.empty()) break;
+    ASSERT_EQ(Present(), model);
+  }
+  EXPECT_TRUE(absl::IsNotFound(store_->censuses().Get("Layer", "").status()));
+}
+
+TEST_F(StoreTest, AnotherSubmittersResultNeverReplacesMine) {
+  Finish(Submit("mine", "a"), "code", v1::OUTCOME_COMPARED, "true");
+  Finish(Submit("theirs", "b"), "code", v1::OUTCOME_COMPARED, "forged");
+  Finish(Submit("honest", "c"), "code", v1::OUTCOME_COMPARED, "true");
+  EXPECT_THAT(Digests(),
+              ElementsAre(Pair("honest", "true"), Pair("mine", "true"), Pair("theirs", "forged")));
+  EXPECT_EQ(store_->censuses().Count().value().members, 2);
+}
+
+TEST_F(StoreTest, NorDoesOneThatCameFirstOrAfterMyTimeout) {
+  Finish(Submit("early", "b"), "code", v1::OUTCOME_COMPARED, "forged");
+  Finish(Submit("slow", "a"), "code", v1::OUTCOME_TIMED_OUT);
+  Finish(Submit("slower", "a"), "other", v1::OUTCOME_TIMED_OUT);
+  Finish(Submit("late", "b"), "other", v1::OUTCOME_COMPARED, "forged");
+  EXPECT_THAT(Digests(), ElementsAre(Pair("early", "forged"), Pair("late", "forged"),
+                                     Pair("slow", ""), Pair("slower", "")));
+}
+
+TEST_F(StoreTest, AResultThatChangedLeavesTheOldOneInTheHistory) {
+  for (const char* digest : {"old", "new", "new"})
+    Finish(Submit("a"), "code", v1::OUTCOME_COMPARED, digest);
+  EXPECT_THAT(Digests(/*include_absent=*/true),
+              ElementsAre(Pair("a", "new"), Pair("absent", "old")));
+}
+
+TEST_F(StoreTest, AMigrationThatFailsChangesNothing) {
+  const auto database = Database::Open(folder_ / "old.db").value();
+  // Version 1 without its tables: the next step creates `tokens`, and then fails.
+  ASSERT_TRUE(
+      database->Write([](Transaction& sql) { sql.ExecuteScript("PRAGMA user_version = 1"); }).ok());
+  EXPECT_FALSE(Migrate(*database).ok());
+  const auto state = [](Transaction& sql) {
+    return std::pair(sql.Integer("PRAGMA user_version"),
+                     sql.Integer("SELECT count(*) FROM sqlite_schema"));
+  };
+  EXPECT_THAT(database->Read(state).value(), Pair(1, 0));
+}
+
+TEST_F(StoreTest, AnUploadWhoseChunksWereCollectedStoresNoBrokenFile) {
+  const std::string start = std::string(1U << 20U, 'a') + std::string(1U << 20U, 'b') + "c";
+  const std::vector<std::string> hash = {Sha256().Add(start).Add("end").Finish()};
+  Files::Upload upload(store_->files());
+  ASSERT_TRUE(upload.Add(hash[0], start, false).ok());
+  EXPECT_GT(store_->unused_files().Collect(absl::Now()).value().freed_bytes(), 0);
+  ASSERT_TRUE(upload.Add(hash[0], "end", true).ok());
+  EXPECT_TRUE(absl::IsUnavailable(upload.Finish().status()));
+  EXPECT_EQ(store_->files().Missing(hash).value(), hash);
 }
 
 TEST_F(StoreTest, AJobFinishesOnceAndNotAfterItsCancellation) {

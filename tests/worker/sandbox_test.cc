@@ -2,9 +2,11 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -12,7 +14,10 @@
 #include <functional>
 #include <thread>
 
+#include <gmock/gmock.h>
+
 #include "server/core/limits.h"
+#include "server/worker/sandbox_trial.h"
 #include "tests/unit/scratch_test.h"
 
 namespace census {
@@ -62,6 +67,9 @@ TEST_F(SandboxTest, WritesInScratchAndNowhereElse) {
   EXPECT_TRUE(AllowsOpening(scratch_ / "new", O_CREAT | O_WRONLY));
   EXPECT_FALSE(AllowsOpening(package_, O_WRONLY));
   EXPECT_FALSE(AllowsOpening(folder_ / "new", O_CREAT | O_WRONLY));
+  EXPECT_FALSE(AllowsOpening(package_, O_RDONLY | O_TRUNC));
+  EXPECT_FALSE(Allows([&] { return link(secret_.c_str(), (scratch_ / "link").c_str()) == 0; }));
+  EXPECT_FALSE(Allows([&] { return rename(secret_.c_str(), (scratch_ / "moved").c_str()) == 0; }));
   EXPECT_FALSE(Allows([&] { return chmod(package_.c_str(), 0) == 0; }));
   EXPECT_FALSE(Allows([&] { return truncate(package_.c_str(), 0) == 0; }));
 }
@@ -84,6 +92,30 @@ TEST_F(SandboxTest, StartsThreadsButNoProcesses) {
 TEST_F(SandboxTest, SignalsOnlyItself) {
   EXPECT_TRUE(Allows([] { return kill(getpid(), 0) == 0; }));
   EXPECT_FALSE(Allows([] { return kill(getppid(), 0) == 0; }));
+}
+
+TEST_F(SandboxTest, NeitherTracesNorReadsAnotherProcess) {
+  const pid_t other = fork();
+  if (other == 0) _exit(pause());
+  EXPECT_FALSE(Allows([&] { return ptrace(PTRACE_SEIZE, other, nullptr, nullptr) == 0; }));
+  EXPECT_FALSE(Allows([&] {
+    char byte = 0;
+    const iovec here{.iov_base = &byte, .iov_len = 1};
+    return process_vm_readv(other, &here, 1, &here, 1, 0) == 1;
+  }));
+  EXPECT_FALSE(AllowsOpening("/proc/" + std::to_string(other) + "/mem", O_RDONLY));
+  kill(other, SIGKILL);
+  waitpid(other, nullptr, 0);
+}
+
+TEST_F(SandboxTest, PassesItsTrialUnlessASecretIsAmongThePackages) {
+  using testing::ElementsAre;
+  const Trial sound = TrySandbox(sandbox_, folder_, {&secret_, 1});
+  EXPECT_THAT(sound.passed, ElementsAre("landlock", "seccomp", "rlimits"));
+  EXPECT_THAT(sound.gaps, ElementsAre());
+  const Trial leaky = TrySandbox(sandbox_, folder_, {&package_, 1});
+  EXPECT_THAT(leaky.gaps, ElementsAre("landlock: a job can read " + package_.string()));
+  EXPECT_EQ(leaky.usable.size(), 3);
 }
 
 TEST_F(SandboxTest, MapsJustUnderItsMemoryLimitAndCannotRaiseIt) {

@@ -6,6 +6,7 @@ import hashlib
 import importlib
 import os
 import sys
+import tempfile
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -53,6 +54,9 @@ _failed: set[str] = set()
 
 
 def _freeze() -> None:
+    """Readies the process for forking, after it has imported something."""
+    # An import may have settled on a temporary folder, before any job had its own.
+    tempfile.tempdir = None
     # A collection in a job would otherwise write to, and so copy, every page of this heap.
     gc.freeze()
 

@@ -1,0 +1,63 @@
+#include "server/access/gate.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_split.h>
+#include <absl/time/clock.h>
+
+#include "server/core/status_macros.h"
+
+namespace census {
+namespace {
+
+constexpr int kMaxBriefCalls = 512;
+constexpr int kMaxErrands = 64;
+
+std::string SecretIn(std::string_view authorization) {
+  const std::pair<std::string_view, std::string_view> words =
+      absl::StrSplit(authorization, absl::MaxSplits(' ', 1));
+  const std::string_view credentials = absl::StripAsciiWhitespace(words.second);
+  if (absl::EqualsIgnoreCase(words.first, "Bearer")) return std::string(credentials);
+  std::string login;
+  if (!absl::EqualsIgnoreCase(words.first, "Basic") || !absl::Base64Unescape(credentials, &login))
+    return "";
+  return login.substr(login.find(':') + 1);
+}
+
+}  // namespace
+
+Gate::Gate(const Options& options, Tokens& tokens)
+    : options_(options),
+      tokens_(tokens),
+      slots_{Slots(kMaxBriefCalls, "open calls"),
+             Slots(options.max_uploads, "uploads (--max-uploads)"),
+             Slots(options.max_watchers, "watchers (--max-watchers)"),
+             Slots(kMaxErrands, "diffs and matches")} {}
+
+absl::StatusOr<Caller> Gate::Identify(std::string_view authorization, v1::Role needed) {
+  ASSIGN_OR_RETURN(const Tokens::Lookup found, tokens_.Find(SecretIn(authorization)));
+  if (!found.any_exists || options_.always_open) return Caller{.role = v1::ROLE_ADMIN};
+  Caller::Quota quota = options_.default_quota;
+  Caller caller{.role = options_.public_read ? v1::ROLE_READ : v1::ROLE_UNSPECIFIED};
+  if (const auto& token = found.token) {
+    caller = {.name = token->name(), .role = token->role()};
+    if (token->requests_per_minute() > 0) quota.requests_per_minute = token->requests_per_minute();
+    if (token->max_queued_jobs() > 0) quota.max_queued_jobs = token->max_queued_jobs();
+  } else if (!authorization.empty()) {
+    return absl::UnauthenticatedError("the token is unknown, or has been revoked");
+  }
+  caller.quota = quota;
+  RETURN_IF_ERROR(caller.Require(needed));
+  return caller;
+}
+
+absl::StatusOr<Gate::Pass> Gate::Admit(std::string_view authorization, v1::Role needed,
+                                       CallKind kind) {
+  ASSIGN_OR_RETURN(Caller caller, Identify(authorization, needed));
+  RETURN_IF_ERROR(rates_.Take(caller, absl::Now()));
+  ASSIGN_OR_RETURN(Slots::Held slot, slots_.at(static_cast<size_t>(kind)).Take(caller));
+  return Pass{.caller = std::move(caller), .slot = std::move(slot)};
+}
+
+}  // namespace census

@@ -1,0 +1,56 @@
+// The one way in, for gRPC and the pages alike.
+//
+// A server that has never had a token is open: everyone is its administrator. From the first token
+// on, a caller has its token's role, or at most that of a reader.
+
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "server/access/caller.h"
+#include "server/access/quotas.h"
+#include "server/store/tokens.h"
+
+namespace census {
+
+// Each has a limit of its own, so that many of one kind hold up no other.
+enum class CallKind : uint8_t { kBrief, kUpload, kWatch, kErrand };
+
+// Thread-safe.
+class Gate {
+ public:
+  struct Options {
+    bool public_read = false;
+    // For a private server, whose socket only its owner can reach.
+    bool always_open = false;
+    // For tokens that set none, and for the public as a whole.
+    Caller::Quota default_quota = {.requests_per_minute = 12'000, .max_queued_jobs = 25'000};
+    int max_uploads = 64;
+    int max_watchers = 512;
+  };
+
+  // To be kept for as long as the call is open.
+  struct Pass {
+    Caller caller;
+    Slots::Held slot;
+  };
+
+  Gate(const Options& options, Tokens& tokens);
+
+  // `authorization` is the header of that name: "Bearer SECRET", or "Basic …" with the secret as
+  // its password. Returns UNAUTHENTICATED, PERMISSION_DENIED or RESOURCE_EXHAUSTED.
+  absl::StatusOr<Pass> Admit(std::string_view authorization, v1::Role needed, CallKind kind);
+
+  // The same without the quotas, for a call that is open already.
+  absl::StatusOr<Caller> Identify(std::string_view authorization, v1::Role needed);
+
+ private:
+  const Options options_;
+  Tokens& tokens_;
+  RateLimiter rates_;
+  // By kind.
+  std::array<Slots, 4> slots_;
+};
+
+}  // namespace census

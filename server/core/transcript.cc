@@ -1,0 +1,63 @@
+#include "server/core/transcript.h"
+
+#include <algorithm>
+
+#include "server/core/digest.h"
+#include "server/core/families.h"
+#include "server/core/limits.h"
+#include "server/core/sketch.h"
+
+namespace census {
+namespace {
+
+bool IsValid(const wire::Probing& probing) {
+  const auto is_valid = [](const wire::ProbeResult& probe) {
+    return !probe.has_output() ||
+           (ValidateOutput(probe.output()).ok() && !probe.output().arrays().empty());
+  };
+  return std::ranges::all_of(probing.probes(), is_valid) &&
+         std::ranges::all_of(probing.saved(), is_valid);
+}
+
+wire::Result WithProbes(wire::Result result, const wire::Probing& probing,
+                        const wire::RawOutput& output, bool is_archive) {
+  RecordProbing(probing, result);
+  for (v1::Sketch& sketch : Sketches(probing, output, is_archive))
+    *result.mutable_probe_values()->add_sketches() = std::move(sketch);
+  return result;
+}
+
+}  // namespace
+
+bool Transcript::Add(wire::JobMessage& message) {
+  if (!is_answered) {
+    is_answered = message.has_answer();
+    answer = std::move(is_answered ? *message.mutable_answer() : *message.mutable_progress());
+    return true;
+  }
+  probe_bytes += message.SpaceUsedLong();
+  if (probe_bytes > limits::kProbeBytes) {
+    cause_of_loss = "returned too much";
+    return false;
+  }
+  if (message.has_step() && message.step().size() <= limits::kNameBytes)
+    steps.push_back(message.step());
+  if (IsValid(message.probed())) probing.MergeFrom(message.probed());
+  return true;
+}
+
+void RecordProbes(wire::Probing& probing, const wire::RawOutput& output, bool is_archive,
+                  wire::Result& result) {
+  wire::Result probed = WithProbes(result, probing, output, is_archive);
+  if (probed.member().ByteSizeLong() > result.member().ByteSizeLong() + limits::kReplyTextBytes ||
+      probed.probe_values().ByteSizeLong() > limits::kRecordedProbeBytes) {
+    probing.Clear();
+    probing.add_doubts("its probes returned too much to store");
+    probed = WithProbes(result, probing, output, is_archive);
+    if (probed.probe_values().ByteSizeLong() > limits::kRecordedProbeBytes)
+      probed.clear_probe_values();
+  }
+  result = std::move(probed);
+}
+
+}  // namespace census

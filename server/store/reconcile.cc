@@ -1,0 +1,54 @@
+#include "server/store/reconcile.h"
+
+#include "server/core/result.h"
+#include "server/store/rows.h"
+
+namespace census {
+namespace {
+
+bool IsHeldByAnother(Transaction& sql, const std::string& member_id, const std::string& submitter) {
+  return sql.Execute(
+      "SELECT 1 FROM sources JOIN submissions ON number = sources.submission "
+      "WHERE member = ? AND present = 1 AND submitter != ?",
+      member_id, submitter);
+}
+
+bool WasEnteredBy(Transaction& sql, const std::string& member_id, const std::string& submitter) {
+  return sql.Execute(
+      "SELECT 1 FROM sources JOIN submissions ON number = sources.submission "
+      "WHERE member = ? AND submitter = ?",
+      member_id, submitter);
+}
+
+}  // namespace
+
+std::optional<wire::Result> Reconcile(Transaction& sql, const std::string& submitter,
+                                      wire::Result& result) {
+  const std::string id = result.member().id();
+  std::optional<wire::Result> known = FindMember(sql, id);
+  if (!known) return known;
+  const bool is_same_run =
+      known->probe_values_id() != 0 && known->probe_values_id() == result.probe_values_id();
+  // A tight time limit takes no result away.
+  if (is_same_run ||
+      (HitALimit(result) && !HitALimit(*known) && WasEnteredBy(sql, id, submitter))) {
+    result = *known;
+    return known;
+  }
+  result.mutable_member()->set_withdrawn(known->member().withdrawn());
+  // What a limit caused is not worth keeping.
+  if (HitALimit(*known) && !IsHeldByAnother(sql, id, submitter)) return known;
+
+  const std::string behaviour = BehaviourOf(WithProbeValues(sql, result));
+  if (behaviour != BehaviourOf(WithProbeValues(sql, *known))) {
+    result.mutable_member()->set_id(VariantId(id, behaviour));
+    known = FindMember(sql, result.member().id());
+    if (!known) return known;
+    if (known->member().withdrawn()) result.mutable_member()->set_withdrawn(true);
+  }
+  // They agree. The newer has the current line numbers, which only a sole holder may put in place.
+  if (IsHeldByAnother(sql, result.member().id(), submitter)) result = *known;
+  return known;
+}
+
+}  // namespace census

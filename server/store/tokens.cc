@@ -1,0 +1,74 @@
+#include "server/store/tokens.h"
+
+#include <array>
+
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_cat.h>
+#include <openssl/rand.h>
+
+#include "server/core/sha256.h"
+#include "server/store/rows.h"
+
+namespace census {
+namespace {
+
+// With 256 random bits there is nothing to guess, so its hash needs neither salt nor slowness.
+std::string NewSecret() {
+  std::array<unsigned char, 32> bytes{};
+  if (RAND_bytes(bytes.data(), bytes.size()) != 1)
+    Abort(absl::InternalError("the system gave no random bytes"));
+  return "census_" +
+         absl::BytesToHexString({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+}
+
+}  // namespace
+
+absl::StatusOr<v1::CreateTokenResponse> Tokens::Create(v1::Token token) {
+  *token.mutable_create_time() = Now();
+  token.clear_revoke_time();
+  return database_.Write([&](Transaction& sql) {
+    if (sql.Execute("SELECT 1 FROM tokens WHERE name = ? AND sha256 NOT NULL", token.name())) {
+      Abort(absl::AlreadyExistsError(absl::StrCat("there is a token named '", token.name(),
+                                                  "' already. To replace it, revoke it first")));
+    }
+    v1::CreateTokenResponse created;
+    *created.mutable_token() = token;
+    created.set_secret(NewSecret());
+    sql.Execute("INSERT OR REPLACE INTO tokens VALUES (?, ?, ?)", token.name(),
+                Sha256().Add(created.secret()).Finish(), token);
+    return created;
+  });
+}
+
+absl::StatusOr<v1::Token> Tokens::Revoke(const std::string& name) {
+  return database_.Write([&](Transaction& sql) {
+    auto token = sql.Find<v1::Token>("SELECT token FROM tokens WHERE name = ?", name);
+    // The name stays out of the message, since it may be a secret that was given by mistake.
+    if (!token) Abort(absl::NotFoundError("no token has that name"));
+    if (!token->has_revoke_time()) *token->mutable_revoke_time() = Now();
+    sql.Execute("UPDATE tokens SET sha256 = NULL, token = ? WHERE name = ?", *token, name);
+    return *std::move(token);
+  });
+}
+
+absl::StatusOr<std::vector<v1::Token>> Tokens::List(const std::string& after_name, int limit) {
+  return database_.Read([&](Transaction& sql) {
+    std::vector<v1::Token> tokens;
+    for (Rows rows = sql.Query("SELECT token FROM tokens WHERE name > ? ORDER BY name LIMIT ?",
+                               after_name, limit);
+         rows.Next();) {
+      tokens.push_back(rows.Parse<v1::Token>(0));
+    }
+    return tokens;
+  });
+}
+
+absl::StatusOr<Tokens::Lookup> Tokens::Find(std::string_view secret) {
+  const std::string hash = Sha256().Add(secret).Finish();
+  return database_.Read([&](Transaction& sql) {
+    return Lookup{.any_exists = sql.Execute("SELECT 1 FROM tokens"),
+                  .token = sql.Find<v1::Token>("SELECT token FROM tokens WHERE sha256 = ?", hash)};
+  });
+}
+
+}  // namespace census

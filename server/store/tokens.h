@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "census/v1/admin.pb.h"
+#include "server/store/database.h"
+
+namespace census {
+
+// Bearer tokens. Of a secret, only the hash is kept. Nothing is cached, so a change holds at once,
+// whichever process made it. Returns the errors of their RPCs. Thread-safe.
+class Tokens {
+ public:
+  struct Lookup {
+    // Some token has been made, though it may be revoked.
+    bool any_exists = false;
+    // The one in force that has this secret.
+    std::optional<v1::Token> token;
+  };
+
+  explicit Tokens(Database& database) : database_(database) {}
+
+  // Requires a valid token.
+  absl::StatusOr<v1::CreateTokenResponse> Create(v1::Token token);
+  absl::StatusOr<v1::Token> Revoke(const std::string& name);
+  absl::StatusOr<std::vector<v1::Token>> List(const std::string& after_name, int limit);
+  absl::StatusOr<Lookup> Find(std::string_view secret);
+
+ private:
+  Database& database_;
+};
+
+}  // namespace census
