@@ -3,7 +3,8 @@
 #   docker build -f docker/Dockerfile -t census .
 #   docker run -p 127.0.0.1:7410:7410 -p 127.0.0.1:7411:7411 -v census:/home/census/data census
 #
-# The server has no access control, so publish its ports on loopback only.
+# As it stands the server has no TLS or tokens, so publish its ports on loopback only. For more, see
+# docs/operations.md.
 FROM debian:12-slim
 RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates curl \
     && rm -rf /var/lib/apt/lists/* && useradd --create-home census
@@ -13,4 +14,4 @@ COPY --chown=census . source
 RUN source/scripts/census --version && mkdir data
 EXPOSE 7410 7411
 ENTRYPOINT ["source/scripts/census"]
-CMD ["serve", "--listen", "0.0.0.0:7410", "--http", "0.0.0.0:7411", "--data", "data"]
+CMD ["serve", "--listen", "0.0.0.0:7410", "--http", "0.0.0.0:7411", "--data", "data", "--insecure"]
