@@ -47,7 +47,8 @@ std::string PlaceOfStore(const Options& options) {
 void CreateToken(const Options& options, const v1::Token& token) {
   v1::CreateTokenRequest request;
   *request.mutable_token() = token;
-  const auto created = Session(options).connection().Call<v1::CreateTokenResponse>(request);
+  const auto created =
+      Session(options, Session::Retries::kNone).connection().Call<v1::CreateTokenResponse>(request);
   std::cout << (options.format == Format::kJson ? JsonText(created) : created.secret() + '\n');
   Warn(absl::StrCat("keep this secret, which can't be shown again. From now on, callers of ",
                     PlaceOfStore(options), " need a token"));
@@ -95,10 +96,11 @@ void Restore(const Options& options, const fs::path& file) {
 }
 
 void Rerun(const Options& options, const v1::RerunCensusRequest& request, bool detach) {
-  Session session(options);
-  const auto made = session.connection().Call<v1::RerunCensusResponse>(request);
+  const auto made =
+      Session(options, Session::Retries::kNone).connection().Call<v1::RerunCensusResponse>(request);
   if (made.submission_ids().empty())
     Warn("it has no current source, or each has a newer submission");
+  Session session(options);
   for (const std::string& id : made.submission_ids()) {
     if (detach) {
       std::cout << id << '\n';
@@ -113,7 +115,9 @@ void Rerun(const Options& options, const v1::RerunCensusRequest& request, bool d
 void DeleteSubmission(const Options& options, const std::string& id) {
   v1::DeleteSubmissionRequest request;
   request.set_id(id);
-  Session(options).connection().Call<v1::DeleteSubmissionResponse>(request);
+  Session(options, Session::Retries::kNone)
+      .connection()
+      .Call<v1::DeleteSubmissionResponse>(request);
   std::cout << "Deleted submission " << id << ". Its files stay until: census admin collect\n";
 }
 

@@ -249,8 +249,7 @@ class CommandLine {
                   "Run a census again under the server's runtime and battery",
                   "  census admin rerun Attention");
     rerun->add_option("NAME", *rerun_.mutable_name(), "The census")->required();
-    rerun->add_option("--battery", *rerun_.mutable_battery(),
-                      "Whose sources to take; by default, the one that it was last updated under");
+    rerun->add_option("--battery", *rerun_.mutable_battery(), "Only the sources under this one");
     rerun->add_flag("--detach", flag_, "Print the submissions' ids, and don't wait");
     rerun.WithServer()->callback([this] { Rerun(options_, rerun_, flag_); });
 

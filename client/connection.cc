@@ -41,6 +41,11 @@ absl::Duration RetryDelayIn(const grpc::ClientContext& context) {
   return absl::Milliseconds(is_given ? milliseconds : 0);
 }
 
+// The server's own UNAVAILABLE comes with a delay.
+bool IsUnreachable(const grpc::Status& status, absl::Duration retry_delay) {
+  return status.error_code() == grpc::UNAVAILABLE && retry_delay == absl::ZeroDuration();
+}
+
 // gRPC gives this the code of an overload, though waiting can't help.
 bool IsTooLarge(const grpc::Status& status) {
   return status.error_code() == grpc::RESOURCE_EXHAUSTED &&
@@ -101,6 +106,7 @@ class Connection::Stub {
     Retry([&](grpc::ClientContext& context) {
       const auto reader = (service_.*open)(&context, request);
       for (Event event; reader->Read(&event);) {
+        heard_ = true;
         request.set_cursor(event.cursor());
         on_event(event);
       }
@@ -112,7 +118,7 @@ class Connection::Stub {
     Retry([&](grpc::ClientContext& context) {
       begin();
       const auto reader = v1::AdminService::Stub(channel_).Backup(&context, {});
-      for (v1::BackupResponse chunk; reader->Read(&chunk);) on_data(chunk.data());
+      for (v1::BackupResponse chunk; reader->Read(&chunk); heard_ = true) on_data(chunk.data());
       return reader->Finish();
     });
   }
@@ -131,11 +137,12 @@ class Connection::Stub {
         context.AddMetadata(kAuthorizationKey, "Bearer " + options_.token);
       const absl::Time start = absl::Now();
       const grpc::Status status = attempt(context);
-      reached_ |= status.error_code() != grpc::UNAVAILABLE;
+      const absl::Duration asked = RetryDelayIn(context);
+      reached_ |= heard_ || !IsUnreachable(status, asked);
+      // A stream that got on, or held for long, starts afresh.
+      if (std::exchange(heard_, false) || absl::Now() - start > kPatience) backoff = {};
       if (status.ok()) return;
-      // A stream that held for long starts afresh.
-      if (absl::Now() - start > kPatience) backoff = {};
-      PauseOrThrow(status, RetryDelayIn(context), backoff);
+      PauseOrThrow(status, asked, backoff);
     }
   }
 
@@ -153,7 +160,7 @@ class Connection::Stub {
         (code == grpc::UNAVAILABLE || code == grpc::RESOURCE_EXHAUSTED || code == grpc::CANCELLED);
     const bool is_patient =
         HasDeadline() || backoff.total < (reached_ ? kPatience : kFirstPatience);
-    if (!may_pass || !is_patient) throw ErrorFor(status);
+    if (!may_pass || !is_patient) throw ErrorFor(status, asked);
     if (backoff.total == absl::ZeroDuration()) {
       Warn(absl::StrCat(
           options_.address, " is ",
@@ -165,11 +172,20 @@ class Connection::Stub {
         asked + backoff.next * std::uniform_real_distribution(0.5, 1.0)(random_);
     absl::SleepFor(std::min(pause, options_.deadline - absl::Now()));
     if (absl::Now() >= options_.deadline)
-      throw DeadlinePassed(absl::StrCat("the deadline passed, and ", ErrorFor(status).what()));
+      throw DeadlinePassed(
+          absl::StrCat("the deadline passed, and ", ErrorFor(status, asked).what()));
     backoff = {.next = std::min(2 * backoff.next, kLongestPause), .total = backoff.total + pause};
   }
 
-  Error ErrorFor(const grpc::Status& status) const {
+  Error ErrorFor(const grpc::Status& status, absl::Duration asked) const {
+    if (IsUnreachable(status, asked)) {
+      return {Exit::kServerFailed, absl::StrCat("cannot reach the server at ", options_.address,
+                                                ". Is `census serve` running there, ",
+                                                UsesTls(options_.address, options_.tls)
+                                                    ? "with TLS? See --ca, --cert and --plaintext"
+                                                    : "without TLS? See --ca",
+                                                ". (", status.error_message(), ")")};
+    }
     switch (status.error_code()) {
       case grpc::INVALID_ARGUMENT:
       case grpc::FAILED_PRECONDITION:
@@ -179,13 +195,6 @@ class Connection::Stub {
       case grpc::PERMISSION_DENIED:
         return BadInput(absl::StrCat("the server refused: ", status.error_message(),
                                      ". Check --token or CENSUS_TOKEN"));
-      case grpc::UNAVAILABLE:
-        return {Exit::kServerFailed, absl::StrCat("cannot reach the server at ", options_.address,
-                                                  ". Is `census serve` running there, ",
-                                                  UsesTls(options_.address, options_.tls)
-                                                      ? "with TLS? See --ca, --cert and --plaintext"
-                                                      : "without TLS? See --ca",
-                                                  ". (", status.error_message(), ")")};
       default:
         return {Exit::kServerFailed, "the server failed: " + status.error_message()};
     }
@@ -196,6 +205,8 @@ class Connection::Stub {
   Service service_{channel_};
   grpc::TemplatedGenericStub<Message, Message> generic_{channel_};
   bool reached_ = false;
+  // The running attempt has brought a message.
+  bool heard_ = false;
   std::minstd_rand random_{std::random_device()()};
 };
 
@@ -205,13 +216,14 @@ Connection::~Connection() = default;
 
 void Connection::Call(const Message& request, Message& response) { stub_->Call(request, response); }
 
-void Connection::Upload(const Bundle& bundle) {
+bool Connection::Upload(const Bundle& bundle) {
   // A reader may not even ask.
-  if (bundle.files.empty()) return;
+  if (bundle.files.empty()) return false;
   v1::FindMissingFilesRequest request;
   for (const auto& [sha256, _] : bundle.files) request.add_sha256s(sha256);
   const auto missing = Call<v1::FindMissingFilesResponse>(request);
   if (!missing.sha256s().empty()) stub_->Upload(bundle, missing);
+  return !missing.sha256s().empty();
 }
 
 void Connection::Watch(v1::WatchSubmissionRequest request,

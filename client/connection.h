@@ -24,7 +24,6 @@ class Connection {
     TlsOptions tls;
     // If there is one, retries go on until then.
     absl::Time deadline = absl::InfiniteFuture();
-    // Not for a private server, which nobody restarts.
     bool retries = true;
   };
 
@@ -52,8 +51,8 @@ class Connection {
     return all;
   }
 
-  // Sends those of the bundle's files that the server lacks.
-  void Upload(const Bundle& bundle);
+  // Sends those of the bundle's files that the server lacks, and returns whether there were any.
+  bool Upload(const Bundle& bundle);
 
   // Both pass on each event until the stream ends.
   void Watch(v1::WatchSubmissionRequest request,

@@ -18,7 +18,7 @@ std::vector<std::string> PrivateFlags(const Options& options) {
 
 }  // namespace
 
-Session::Session(const Options& options)
+Session::Session(const Options& options, Retries retries)
     : options_(options),
       connection_({.address = options.server.empty()
                                   ? private_server_.emplace(PrivateFlags(options)).address()
@@ -26,7 +26,8 @@ Session::Session(const Options& options)
                    .token = options.server.empty() ? "" : options.token,
                    .tls = options.server.empty() ? TlsOptions() : options.tls,
                    .deadline = options.deadline,
-                   .retries = !options.server.empty()}) {}
+                   // Nobody restarts a private server.
+                   .retries = retries == Retries::kYes && !options.server.empty()}) {}
 
 v1::Submission Session::Submit(const Bundle& bundle) {
   v1::SubmitRequest request;
@@ -37,7 +38,13 @@ v1::Submission Session::Submit(const Bundle& bundle) {
   request.set_device(options_.device);
   if (options_.timeout) *request.mutable_timeout() = *options_.timeout;
   connection_.Upload(bundle);
-  return connection_.Call<v1::SubmitResponse>(request).submission();
+  try {
+    return connection_.Call<v1::SubmitResponse>(request).submission();
+  } catch (const Error& error) {
+    // A file that the server had may have been collected since.
+    if (error.exit() != Exit::kBadInput || !connection_.Upload(bundle)) throw;
+    return connection_.Call<v1::SubmitResponse>(request).submission();
+  }
 }
 
 v1::Census Session::GetCensus(const std::string& name, const std::string& battery) {

@@ -12,7 +12,10 @@ namespace census::client {
 // A connection to the server that the options name, or else to a private one. Throws Error.
 class Session {
  public:
-  explicit Session(const Options& options);
+  // None for a call that may have taken effect though its answer was lost.
+  enum class Retries : uint8_t { kYes, kNone };
+
+  explicit Session(const Options& options, Retries retries = Retries::kYes);
 
   using ResultSink = std::function<void(const v1::Member&)>;
 

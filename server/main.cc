@@ -84,7 +84,7 @@ void Drain(Scheduler& scheduler, const StopSignals& signals, absl::Duration time
   scheduler.Drain();
   const absl::Time deadline = absl::Now() + timeout;
   while (scheduler.Levels().busy_workers > 0 && absl::Now() < deadline) {
-    if (signals.Await(absl::Milliseconds(20))) return;
+    if (signals.Await(2, absl::Milliseconds(20))) return;
   }
 }
 
@@ -115,8 +115,7 @@ absl::Status Serve(const Flags& flags, const StopSignals& signals) {
   if (http) std::cout << "http " << http->address() << '\n';
   std::cout.flush();
 
-  signals.Await();
-  ExitAfter(flags.drain_timeout + kExitTimeout);
+  signals.Await(1);
   spdlog::info("stopping");
   grpc->AnnounceStop();
   Drain(*scheduler, signals, flags.drain_timeout);
@@ -140,7 +139,8 @@ absl::Status Run(const Flags& flags) {
     std::cout << "Restored the store in " << flags.data.string() << ".\n";
     return absl::OkStatus();
   }
-  const StopSignals signals(/*or_end_of_input=*/flags.is_private);
+  const StopSignals signals(/*or_end_of_input=*/flags.is_private,
+                            flags.drain_timeout + kExitTimeout);
   return flags.is_private ? ServePrivately(flags, signals) : Serve(flags, signals);
 }
 

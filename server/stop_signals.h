@@ -1,5 +1,8 @@
 #pragma once
 
+#include <thread>
+
+#include <absl/synchronization/mutex.h>
 #include <absl/time/time.h>
 
 #include "server/ipc/descriptor.h"
@@ -10,18 +13,20 @@ namespace census {
 class StopSignals {
  public:
   // With `or_end_of_input`, the end of standard input counts as one.
-  explicit StopSignals(bool or_end_of_input);
+  // The process exits `exit_timeout` after the first, whatever it is doing then, starting included.
+  // The store survives that as it does a crash.
+  StopSignals(bool or_end_of_input, absl::Duration exit_timeout);
 
-  // Takes the next one, and returns false if none came in time.
-  bool Await(absl::Duration patience = absl::InfiniteDuration()) const;
+  // Returns whether `count` of them have come, at the latest after `patience`.
+  bool Await(int count, absl::Duration patience = absl::InfiniteDuration()) const;
 
  private:
-  Descriptor signals_;
-  bool or_end_of_input_;
-};
+  void Listen(const std::stop_token& stop, bool or_end_of_input, absl::Duration exit_timeout);
 
-// Ends the process after this long, whatever it is doing. The store survives that as it does a
-// crash.
-void ExitAfter(absl::Duration time);
+  Descriptor signals_;
+  mutable absl::Mutex mutex_;
+  int count_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::jthread thread_;
+};
 
 }  // namespace census

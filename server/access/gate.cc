@@ -35,6 +35,10 @@ Gate::Gate(const Options& options, Tokens& tokens)
              Slots(options.max_watchers, "watchers (--max-watchers)"),
              Slots(kMaxErrands, "diffs and matches")} {}
 
+int Gate::Capacity() const {
+  return kMaxBriefCalls + options_.max_uploads + options_.max_watchers + kMaxErrands;
+}
+
 absl::StatusOr<Caller> Gate::Identify(std::string_view authorization, v1::Role needed) {
   ASSIGN_OR_RETURN(const Tokens::Lookup found, tokens_.Find(SecretIn(authorization)));
   if (!found.any_exists || options_.always_open) return Caller{.role = v1::ROLE_ADMIN};

@@ -45,6 +45,9 @@ class Gate {
   // The same without the quotas, for a call that is open already.
   absl::StatusOr<Caller> Identify(std::string_view authorization, v1::Role needed);
 
+  // How many calls may be open, of all kinds together.
+  int Capacity() const;
+
  private:
   const Options options_;
   Tokens& tokens_;

@@ -29,12 +29,12 @@ std::string MessageOf(const absl::Status& status) {
   return text;
 }
 
-std::string RetryDetails(const std::string& message, int64_t milliseconds) {
+std::string RetryDetails(grpc::StatusCode code, const std::string& message, int64_t milliseconds) {
   wire::RetryInfo info;
   *info.mutable_retry_delay() =
       google::protobuf::util::TimeUtil::MillisecondsToDuration(milliseconds);
   wire::RpcStatus details;
-  details.set_code(grpc::RESOURCE_EXHAUSTED);
+  details.set_code(code);
   details.set_message(message);
   google::protobuf::Any& any = *details.add_details();
   any.set_type_url("type.googleapis.com/google.rpc.RetryInfo");
@@ -95,11 +95,12 @@ absl::Status GrpcCall::Write(const google::protobuf::Message& message) {
 grpc::Status GrpcCall::Finish(const absl::Status& status) {
   const auto code = static_cast<grpc::StatusCode>(status.code());
   const std::string message = MessageOf(status);
-  if (!absl::IsResourceExhausted(status)) return {code, message};
+  // With a delay, a client can tell our own UNAVAILABLE from a server that it can't reach.
+  if (!absl::IsResourceExhausted(status) && !absl::IsUnavailable(status)) return {code, message};
   const int64_t milliseconds =
       absl::ToInt64Milliseconds(absl::Ceil(RetryDelayOf(status), absl::Milliseconds(1)));
   context_.AddTrailingMetadata(kRetryDelayKey, absl::StrCat(milliseconds));
-  return {code, message, RetryDetails(message, milliseconds)};
+  return {code, message, RetryDetails(code, message, milliseconds)};
 }
 
 }  // namespace census

@@ -24,6 +24,8 @@ using v1::ROLE_SUBMIT;
 constexpr std::chrono::seconds kShutdownGrace{2};
 // For all that gRPC holds of messages on their way.
 constexpr size_t kBufferBytes = 512 * limits::kMiB;
+// For refusals, and for reflection, which doesn't pass the gate.
+constexpr int kSpareThreads = 256;
 // Finds watchers whose machine has gone without a word.
 constexpr int kKeepaliveMs = 60'000;
 
@@ -116,7 +118,9 @@ class Server final : public grpc::Service, public GrpcServer {
                   .AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0)
                   .AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs)
                   .SetMaxReceiveMessageSize(limits::kRequestBytes)
-                  .SetResourceQuota(grpc::ResourceQuota().Resize(kBufferBytes))
+                  .SetResourceQuota(grpc::ResourceQuota()
+                                        .Resize(kBufferBytes)
+                                        .SetMaxThreads(shared_.gate.Capacity() + kSpareThreads))
                   .RegisterService(this)
                   .BuildAndStart();
     if (!server_) {

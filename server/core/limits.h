@@ -10,6 +10,7 @@ namespace census::limits {
 inline constexpr size_t kMiB = size_t{1} << 20U;
 
 inline constexpr size_t kFileBytes = 1024 * kMiB;
+inline constexpr size_t kUploadBytes = 8 * kFileBytes;
 inline constexpr size_t kRequestBytes = 64 * kMiB;
 // Of a caller who may only read.
 inline constexpr size_t kReaderRequestBytes = kMiB;

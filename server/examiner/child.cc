@@ -110,11 +110,16 @@ absl::StatusOr<wire::Finished> Child::Converse(const ChildSpec& spec, const File
 
 absl::Status Child::SendFile(const std::string& sha256, const FileSource& files) {
   absl::Status sent;
+  absl::Time asked_at = absl::Now();
   const absl::Status read = files(sha256, [&](std::string data, bool last) {
+    // Waiting for the store is not the job's time.
+    deadline_ += absl::Now() - asked_at;
     wire::FileChunk chunk;
     chunk.set_data(std::move(data));
     chunk.set_last(last);
-    return sent = channel_.Send(chunk);
+    sent = channel_.Send(chunk);
+    asked_at = absl::Now();
+    return sent;
   });
   RETURN_IF_ERROR(sent);
   return read.ok() ? read : absl::InternalError(read.message());

@@ -28,7 +28,14 @@ bool IsForTestsOrCommands(std::string_view module) {
   });
 }
 
-// Its scratch folder is capped far below any disk's size, so this is the machine's fault.
+absl::Status CheckRoomForScratch() {
+  std::error_code error;
+  const std::filesystem::path folder = std::filesystem::temp_directory_path(error);
+  if (error || std::filesystem::space(folder, error).available >= limits::kMiB)
+    return absl::OkStatus();
+  return absl::ResourceExhaustedError("the server's disk is full in " + folder.string());
+}
+
 bool FoundTheDiskFull(const wire::Answer& answer) {
   return answer.failure().exception() == "OSError" &&
          answer.failure().message().starts_with(absl::StrCat("[Errno ", ENOSPC, "]"));
@@ -79,6 +86,7 @@ std::invoke_result_t<Attempt> Examiner::Retrying(Attempt attempt) {
     std::invoke_result_t<Attempt> result = started.ok() ? attempt() : started;
     if (!absl::IsUnavailable(result.status())) return result;
     runner_.DropWorker();
+    RETURN_IF_ERROR(CheckRoomForScratch());
     if (tries == kAttempts) return result;
   }
 }
@@ -171,8 +179,11 @@ absl::StatusOr<Transcript> Examiner::Transcribe(const Runner::Request& request,
         said.answer.outcome() != v1::OUTCOME_UNSPECIFIED || !said.cause_of_loss.empty();
     if (failed && request.spec.request.has_run() && runner_.ReportFailure()) continue;
     if (said.was_killed && ++kills < kAttempts) continue;
-    if (FoundTheDiskFull(said.answer))
-      return absl::InternalError("there is no room for a job's scratch files. Make room in TMPDIR");
+    if (FoundTheDiskFull(said.answer) && !CheckRoomForScratch().ok()) {
+      // The job is to blame only if there is room once its own files are gone.
+      runner_.DropWorker();
+      RETURN_IF_ERROR(CheckRoomForScratch());
+    }
     if (!said.answer.has_arguments()) *said.answer.mutable_arguments() = arguments;
     return said;
   }

@@ -29,6 +29,16 @@ void Backlog::Push(Task task) {
   PushLocked(std::move(task));
 }
 
+void Backlog::Defer(Task task) {
+  const absl::MutexLock lock(mutex_);
+  deferred_.emplace_back(absl::Now() + absl::Seconds(1), std::move(task));
+}
+
+void Backlog::Withdraw(const std::string& submission_id) {
+  const absl::MutexLock lock(mutex_);
+  queues_.at(static_cast<size_t>(Step::kScan)).Erase(submission_id);
+}
+
 void Backlog::PushLocked(Task task) {
   const std::string lane = task.submission_id;
   // A run that comes back waits with the fits, so that no bucket outgrows its capacity.
@@ -50,6 +60,8 @@ std::optional<Task> Backlog::Pop(const std::stop_token& stop, absl::Duration pat
     return stop.stop_requested() || !std::ranges::all_of(queues_, &FairQueue<Task>::empty);
   };
   const absl::MutexLock lock(mutex_);
+  for (; !deferred_.empty() && deferred_.front().first <= absl::Now(); deferred_.pop_front())
+    PushLocked(std::move(deferred_.front().second));
   if (!mutex_.AwaitWithTimeout(absl::Condition(&ready), patience) || stop.stop_requested()) {
     return std::nullopt;
   }
@@ -75,7 +87,7 @@ void Backlog::Release(const std::string& key) {
 
 Metrics::Levels Backlog::Levels() const {
   const absl::MutexLock lock(mutex_);
-  return {.waiting_scans = Queue(Step::kScan).size(),
+  return {.waiting_scans = Queue(Step::kScan).size() + deferred_.size(),
           .waiting_fits = Queue(Step::kFit).size(),
           .waiting_by_bucket = Queue(Step::kRun).Depths()};
 }

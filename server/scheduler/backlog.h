@@ -36,6 +36,8 @@ struct Task {
   int share = 0;
   // For a scan: it has waited for a share.
   bool is_resumed = false;
+  // For a scan: it waits while its submitter has this many jobs queued.
+  std::optional<int> max_queued_jobs;
   // For a fit or a run.
   int64_t job_id = 0;
   // For a run.
@@ -66,6 +68,12 @@ class Backlog {
   // Queues work that has been accepted, so it never refuses.
   void Push(Task task);
 
+  // The same, but a second from now.
+  void Defer(Task task);
+
+  // Takes a scan or an errand out, if it is still waiting.
+  void Withdraw(const std::string& submission_id);
+
   // Queues a run in its bucket. A full bucket hands back its oldest run, which the caller must do
   // itself: that slows the fits down to the pace of the runs, and drops nothing.
   std::optional<Task> PushRun(Task task);
@@ -95,6 +103,8 @@ class Backlog {
   mutable absl::Mutex mutex_;
   // One per step.
   std::array<FairQueue<Task>, 3> queues_ ABSL_GUARDED_BY(mutex_);
+  // Oldest first, each with the time when it is due.
+  std::deque<std::pair<absl::Time, Task>> deferred_ ABSL_GUARDED_BY(mutex_);
   size_t turn_ ABSL_GUARDED_BY(mutex_) = 0;
   absl::flat_hash_map<std::string, std::vector<Task>> followers_ ABSL_GUARDED_BY(mutex_);
 };

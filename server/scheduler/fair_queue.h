@@ -39,6 +39,13 @@ class FairQueue {
     return item;
   }
 
+  void Erase(const std::string& lane) {
+    const auto erased = lanes_.extract(lane);
+    if (erased.empty()) return;
+    size_ -= erased.mapped().size();
+    std::erase(turns_, lane);
+  }
+
   bool empty() const { return size_ == 0; }
   size_t size() const { return size_; }
 

@@ -65,6 +65,13 @@ absl::Status Pipeline::Scan(const Task& task, const std::stop_token& stop) {
   const std::string& id = task.submission_id;
   ASSIGN_OR_RETURN(const v1::Submission submission, store_.submissions().Get(id));
   if (submission.state() != v1::SUBMISSION_STATE_QUEUED) return absl::OkStatus();
+  if (task.max_queued_jobs) {
+    ASSIGN_OR_RETURN(const auto load, store_.submissions().LoadOf(submission.submitter()));
+    if (load.jobs >= *task.max_queued_jobs) {
+      backlog_.Defer(task);
+      return absl::OkStatus();
+    }
+  }
   ASSIGN_OR_RETURN(const v1::SubmitRequest request, store_.submissions().GetRequest(id));
   const int count = CountShares(request, options_.workers);
   if (task.share > 0) return ScanShare(task, ShareOf(request, task.share, count), stop).status();

@@ -116,14 +116,15 @@ absl::StatusOr<v1::Submission> Scheduler::Submit(const Submitter& submitter,
   RETURN_IF_ERROR(CheckRoom());
   RETURN_IF_ERROR(CheckQuota(submitter));
   ASSIGN_OR_RETURN(v1::Submission submission, store_.submissions().Create(submitter.name, request));
-  Enqueue(submission.id());
+  Enqueue(submission.id(), submitter.max_queued_jobs);
   return submission;
 }
 
-void Scheduler::Enqueue(const std::string& submission_id) {
+void Scheduler::Enqueue(const std::string& submission_id, std::optional<int> max_queued_jobs) {
   metrics_.CountSubmission();
   spdlog::info("submission={} accepted", submission_id);
-  backlog_.Push({.step = Step::kScan, .submission_id = submission_id});
+  backlog_.Push(
+      {.step = Step::kScan, .submission_id = submission_id, .max_queued_jobs = max_queued_jobs});
 }
 
 absl::StatusOr<v1::Submission> Scheduler::Cancel(const std::string& submission_id) {
@@ -131,6 +132,7 @@ absl::StatusOr<v1::Submission> Scheduler::Cancel(const std::string& submission_i
   ASSIGN_OR_RETURN(v1::Submission submission,
                    store_.submissions().End(submission_id, v1::SUBMISSION_STATE_CANCELLED));
   spdlog::info("submission={} asked to cancel", submission_id);
+  backlog_.Withdraw(submission_id);
   const absl::MutexLock lock(mutex_);
   for (auto& [_, running] : running_) {
     if (running.submission_id == submission_id) running.stop.request_stop();
@@ -144,14 +146,17 @@ absl::Status Scheduler::RunErrand(
   RETURN_IF_ERROR(CheckRoom());
   const auto promise = std::make_shared<std::promise<absl::Status>>();
   std::stop_source stop;
+  const std::string lane = absl::StrCat("errand ", ++errand_count_);
   backlog_.Push(
-      {.errand = [promise, work = std::move(work), token = stop.get_token()](Examiner& examiner) {
-        if (!token.stop_requested()) promise->set_value(work(examiner, token));
-      }});
+      {.submission_id = lane,
+       .errand = [promise, work = std::move(work), token = stop.get_token()](Examiner& examiner) {
+         if (!token.stop_requested()) promise->set_value(work(examiner, token));
+       }});
   auto answer = promise->get_future();
   while (answer.wait_for(kCallerCheckInterval) != std::future_status::ready) {
     if (absl::Status status = interrupted(); !status.ok()) {
       stop.request_stop();
+      backlog_.Withdraw(lane);
       return status;
     }
   }

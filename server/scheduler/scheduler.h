@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <stop_token>
 #include <string>
@@ -43,7 +44,7 @@ class Scheduler {
   absl::StatusOr<v1::Submission> Submit(const Submitter& submitter,
                                         const v1::SubmitRequest& request);
   // Queues a submission that is in the store already.
-  void Enqueue(const std::string& submission_id);
+  void Enqueue(const std::string& submission_id, std::optional<int> max_queued_jobs = {});
   absl::StatusOr<v1::Submission> Cancel(const std::string& submission_id);
 
   // Runs `work` on a worker, and waits for it, unless `interrupted` gives a reason to stop. It must
@@ -85,6 +86,7 @@ class Scheduler {
   v1::GetServerInfoResponse info_;
 
   std::stop_source draining_;
+  std::atomic<int64_t> errand_count_ = 0;
   // Makes looking for a repeat, checking for room and creating one step.
   absl::Mutex intake_mutex_;
   mutable absl::Mutex mutex_;

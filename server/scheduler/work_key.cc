@@ -29,11 +29,17 @@ std::string HashOfFiles(const wire::Implementation& implementation) {
   return hash.Finish();
 }
 
+// An archive's code sha leaves out parts that loading does read, so two that differ can share one.
+const std::string& CodeOf(const wire::Implementation& implementation) {
+  const bool by_file = IsArchive(implementation.form()) && !implementation.files().empty();
+  return by_file ? implementation.files(0).sha256() : implementation.code_sha();
+}
+
 }  // namespace
 
 WorkKey::WorkKey(const wire::Job& job, const wire::Hello& worker, std::string_view inputs)
     : work_(HashOf({battery::Id(), ProfileKey(worker.profile()), worker.runtime(),
-                    job.implementation().code_sha(), inputs})),
+                    CodeOf(job.implementation()), inputs})),
       same_files_(HashOf({work_, HashOfFiles(job.implementation())})),
       same_submission_(HashOf({work_, job.source().submission_id()})) {}
 

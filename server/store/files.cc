@@ -40,6 +40,11 @@ absl::Status Files::Upload::Add(const std::string& sha256, std::string_view data
     return absl::InvalidArgumentError(absl::StrCat("the file ", sha256, " is over the limit of ",
                                                    limits::kFileBytes / limits::kMiB, " MiB"));
   }
+  bytes_ += data.size();
+  if (bytes_ > max_bytes_) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the upload is over the limit of ", max_bytes_ / limits::kMiB, " MiB"));
+  }
   open_->hash.Add(data);
   OpenFile& file = *open_;
   // The store's chunks have one size, however the caller cuts the file.

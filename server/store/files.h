@@ -8,6 +8,7 @@
 #include <absl/functional/function_ref.h>
 
 #include "census/v1/submission.pb.h"
+#include "server/core/limits.h"
 #include "server/core/sha256.h"
 #include "server/store/database.h"
 
@@ -20,10 +21,11 @@ class Files {
   // Receives files chunk by chunk, and commits them in batches. Not thread-safe.
   class Upload {
    public:
-    explicit Upload(Files& files) : database_(files.database_) {}
+    explicit Upload(Files& files, size_t max_bytes = limits::kUploadBytes)
+        : database_(files.database_), max_bytes_(max_bytes) {}
 
-    // Returns INVALID_ARGUMENT if a file is too large or doesn't match `sha256`. `size` is that of
-    // the whole file, if it is known.
+    // Returns INVALID_ARGUMENT if a file or the upload is too large, or a file doesn't match
+    // `sha256`. `size` is that of the whole file, if it is known.
     absl::Status Add(const std::string& sha256, std::string_view data, bool last, int64_t size = 0);
 
     // Commits the rest, and returns the number of files.
@@ -44,6 +46,8 @@ class Files {
     absl::Status Commit();
 
     Database& database_;
+    const size_t max_bytes_;
+    size_t bytes_ = 0;
     std::optional<OpenFile> open_;
     std::vector<std::pair<std::string, std::string>> pending_chunks_;
     std::vector<std::pair<std::string, std::string>> pending_files_;

@@ -6,6 +6,7 @@
 #include <absl/time/clock.h>
 
 #include "census/v1/service.pb.h"
+#include "server/core/battery.h"
 #include "server/core/papers.h"
 #include "server/core/sha256.h"
 #include "server/store/reconcile.h"
@@ -35,10 +36,11 @@ void Save(Transaction& sql, const wire::Result& result) {
 }
 
 void Touch(Transaction& sql, const v1::Member& member) {
+  // Readers get the battery that was updated last, which tidying an old one must not change.
   sql.Execute(
-      "INSERT INTO censuses VALUES (?, ?, ?) "
-      "ON CONFLICT (name, battery) DO UPDATE SET update_time = excluded.update_time",
-      member.census(), member.battery(), absl::ToUnixMicros(absl::Now()));
+      "INSERT INTO censuses VALUES (?1, ?2, ?3) "
+      "ON CONFLICT (name, battery) DO UPDATE SET update_time = iif(?2 = ?4, ?3, update_time + 1)",
+      member.census(), member.battery(), absl::ToUnixMicros(absl::Now()), battery::Id());
 }
 
 // Returns whether the change is for this source.
@@ -68,6 +70,7 @@ void EraseIfUnused(Transaction& sql, const std::string& member_id) {
       member_id);
   sql.Execute(
       "DELETE FROM censuses WHERE name = ?1 AND battery = ?2 "
+      // The first of these has an index, and mostly settles it.
       "AND NOT EXISTS (SELECT 1 FROM members WHERE census = ?1 AND battery = ?2 AND present = 1) "
       "AND NOT EXISTS (SELECT 1 FROM members WHERE census = ?1 AND battery = ?2)",
       member.census(), member.battery());

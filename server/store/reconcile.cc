@@ -6,6 +6,14 @@
 namespace census {
 namespace {
 
+// Whether `result` is what `fuller` would be under a tighter limit.
+bool IsCutShort(const wire::Result& result, const wire::Result& fuller) {
+  const v1::Member& member = result.member();
+  if (member.outcome() == v1::OUTCOME_TIMED_OUT || member.outcome() == v1::OUTCOME_OUT_OF_MEMORY)
+    return true;
+  return result.incomplete() && member.output().digest() == fuller.member().output().digest();
+}
+
 bool IsHeldByAnother(Transaction& sql, const std::string& member_id, const std::string& submitter) {
   return sql.Execute(
       "SELECT 1 FROM sources JOIN submissions ON number = sources.submission "
@@ -31,13 +39,13 @@ std::optional<wire::Result> Reconcile(Transaction& sql, const std::string& submi
       known->probe_values_id() != 0 && known->probe_values_id() == result.probe_values_id();
   // A tight time limit takes no result away.
   if (is_same_run ||
-      (HitALimit(result) && !HitALimit(*known) && WasEnteredBy(sql, id, submitter))) {
+      (IsCutShort(result, *known) && !HitALimit(*known) && WasEnteredBy(sql, id, submitter))) {
     result = *known;
     return known;
   }
   result.mutable_member()->set_withdrawn(known->member().withdrawn());
   // What a limit caused is not worth keeping.
-  if (HitALimit(*known) && !IsHeldByAnother(sql, id, submitter)) return known;
+  if (IsCutShort(*known, result) && !IsHeldByAnother(sql, id, submitter)) return known;
 
   const std::string behaviour = BehaviourOf(WithProbeValues(sql, result));
   if (behaviour != BehaviourOf(WithProbeValues(sql, *known))) {

@@ -5,7 +5,6 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "server/core/battery.h"
 #include "server/store/membership.h"
 
 namespace census {
@@ -86,25 +85,31 @@ v1::SubmitRequest RerunOf(const v1::SubmitRequest& original, std::span<const wir
 }
 
 std::map<int64_t, std::vector<wire::Job>> SourcesToRerun(Transaction& sql,
-                                                         const v1::CensusEntry& census) {
+                                                         const std::string& census,
+                                                         const std::string& battery) {
+  std::vector<std::string> batteries;
+  for (Rows rows = sql.Query("SELECT battery FROM censuses WHERE name = ?", census); rows.Next();)
+    batteries.push_back(rows.Text(0));
   std::map<int64_t, std::vector<wire::Job>> jobs;
   std::set<std::string> submitters;
-  for (Rows rows = sql.Query(
-           "SELECT submission, job, source FROM members JOIN sources ON member = id "
-           "WHERE census = ? AND battery = ? AND members.present = 1 AND sources.present = 1",
-           census.name(), census.battery());
+  for (Rows rows =
+           sql.Query("SELECT submission, job, source FROM members JOIN sources ON member = id "
+                     "WHERE census = ? AND ? IN ('', battery) AND members.present = 1 AND "
+                     "sources.present = 1",
+                     census, battery);
        rows.Next();) {
     auto job = rows.Parse<wire::Job>(1);
     // With its corrected paper.
     *job.mutable_source() = rows.Parse<v1::Source>(2);
-    if (sql.Execute("SELECT 1 FROM sources WHERE key = ? AND submission > ?",
-                    SourceKey(census.name(), battery::Id(), job.source()), rows.Integer(0))) {
-      continue;
-    }
+    const auto has_later = [&](const std::string& any) {
+      return sql.Execute("SELECT 1 FROM sources WHERE key = ? AND submission > ?",
+                         SourceKey(census, any, job.source()), rows.Integer(0));
+    };
+    if (std::ranges::any_of(batteries, has_later)) continue;
     submitters.insert(job.source().submitter());
     jobs[rows.Integer(0)].push_back(std::move(job));
   }
-  RequireSettled(sql, census.name(), submitters);
+  RequireSettled(sql, census, submitters);
   return jobs;
 }
 

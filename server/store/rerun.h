@@ -19,10 +19,12 @@ v1::SubmitRequest RerunOf(const wire::Job& job, const v1::Source& source,
 // their repositories' files, so that the fit sees what it saw before.
 v1::SubmitRequest RerunOf(const v1::SubmitRequest& original, std::span<const wire::Job> jobs);
 
-// The jobs of a census's current sources, by the number of their submission. Leaves out those that
-// a later submission has entered under today's battery. Aborts with FAILED_PRECONDITION if an
-// unfinished one may do so, since a rerun would supersede it with older code.
+// The jobs of a census's current sources, by the number of their submission: under one battery, or
+// if that is empty, under all. Leaves out a source that has a later submission under any battery.
+// Aborts with FAILED_PRECONDITION if an unfinished submission may bring one, since a rerun would
+// supersede it with older code.
 std::map<int64_t, std::vector<wire::Job>> SourcesToRerun(Transaction& sql,
-                                                         const v1::CensusEntry& census);
+                                                         const std::string& census,
+                                                         const std::string& battery);
 
 }  // namespace census

@@ -100,8 +100,9 @@ v1::Submission Submissions::Create(Transaction& sql, const std::string& submitte
 absl::StatusOr<std::vector<std::string>> Submissions::CreateReruns(const std::string& census,
                                                                    const std::string& battery) {
   return database_.Write([&](Transaction& sql) {
+    const std::string name = ResolveCensus(sql, census, battery).name();
     std::vector<std::string> ids;
-    for (const auto& [number, held] : SourcesToRerun(sql, ResolveCensus(sql, census, battery))) {
+    for (const auto& [number, held] : SourcesToRerun(sql, name, battery)) {
       const std::string& submitter = held.front().source().submitter();
       ids.push_back(Create(sql, submitter, RerunOf(LoadRequest(sql, number), held)).id());
     }

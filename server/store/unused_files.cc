@@ -41,6 +41,13 @@ int64_t EraseLooseChunks(Transaction& sql) {
   return bytes;
 }
 
+// Shrinks the store's file. Returns whether it did.
+bool ReleaseSomePages(Transaction& sql) {
+  const int64_t before = sql.Integer("PRAGMA freelist_count");
+  sql.ExecuteScript("PRAGMA incremental_vacuum(1024)");
+  return sql.Integer("PRAGMA freelist_count") < before;
+}
+
 }  // namespace
 
 absl::StatusOr<v1::CollectUploadsResponse> UnusedFiles::Collect(absl::Time cutoff) {
@@ -55,7 +62,7 @@ absl::StatusOr<v1::CollectUploadsResponse> UnusedFiles::Collect(absl::Time cutof
     ASSIGN_OR_RETURN(
         more, database_.Read([&](Transaction& sql) { return StrikeOutUsed(sql, last, unused); }));
   }
-  return database_.Write([&](Transaction& sql) {
+  const auto erase = [&](Transaction& sql) {
     while (StrikeOutUsed(sql, last, unused)) {
     }
     int count = 0;
@@ -67,9 +74,14 @@ absl::StatusOr<v1::CollectUploadsResponse> UnusedFiles::Collect(absl::Time cutof
     v1::CollectUploadsResponse collected;
     collected.set_file_count(count);
     collected.set_freed_bytes(EraseLooseChunks(sql));
-    sql.ExecuteScript("DELETE FROM scans; PRAGMA incremental_vacuum");
+    sql.Execute("DELETE FROM scans");
     return collected;
-  });
+  };
+  ASSIGN_OR_RETURN(v1::CollectUploadsResponse collected, database_.Write(erase));
+  for (bool more = true; more;) {
+    ASSIGN_OR_RETURN(more, database_.Write(&ReleaseSomePages));
+  }
+  return collected;
 }
 
 }  // namespace census

@@ -194,6 +194,24 @@ def test_a_quota_of_queued_jobs_holds_up_only_its_token(server, callers):
     assert small.results(small.submit({"m.py": layer("return x")}))
 
 
+def test_a_submission_is_not_parsed_while_its_token_is_over_its_quota(tmp_path):
+    with Server(tmp_path / "server", "--workers=1") as server:
+        small, other = (
+            server.new_caller("small", "submit", "--max-queued-jobs=2"),
+            server.new_caller("other", "admin"),
+        )
+        blocking = other.submit({"m.py": ASLEEP})
+        eventually(lambda: other.count("scan") == 1 and server.jobs())
+        # Each counts as one job until it is parsed, so both are accepted.
+        files = [{f"{i}.py": layer(f"return x * {k}{i}") for i in range(6)} for k in (1, 2)]
+        first, second = (small.submit(each) for each in files)
+        other.stub.CancelSubmission(api.CancelSubmissionRequest(id=blocking))
+        results, events = small.events(first), small.events(second)
+        [_, started, *_] = events
+        earlier = [e for e in results if int(e.cursor[1:]) < int(started.cursor[1:])]
+        assert sum(event.HasField("member") for event in earlier) >= 5
+
+
 def test_open_then_public_and_reused_children_keep_submitters_apart(tmp_path):
     with Server(tmp_path / "server", "--workers=1", "--public-read", "--isolation=reuse") as server:
         assert server.get("/", Host="rebound.example").status == 403

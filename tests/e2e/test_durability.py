@@ -128,41 +128,43 @@ def test_a_lasting_fault_fails_the_submission_and_is_neither_stored_nor_cached(t
         assert [member.outcome for member in server.results(server.submit(files))] == [COMPARED]
 
 
+def with_small_disk(folder):
+    """A wrapper under which a program finds 8 MB mounted there."""
+    script = f'mount -t tmpfs -o size=8m small {folder} && exec "$@"'
+    wrapper = ["unshare", "-rm", "sh", "-c", script, "sh"]
+    if subprocess.run([*wrapper, "true"], check=False).returncode != 0:
+        pytest.skip("a test can't have a file system of its own here")
+    return wrapper
+
+
 @contextlib.contextmanager
-def without_room(server, is_mounted):
-    if is_mounted:
-        filler = Path(f"/proc/{server.process.pid}/root{server.folder}/data/filler")
-        with contextlib.suppress(OSError):
-            filler.write_bytes(bytes(16 << 20))
-        yield
-        filler.unlink()
-    else:
-        _, hard = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE)
-        size = (server.folder / "data/census.db-wal").stat().st_size
-        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (size, hard))
-        yield
-        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (hard, hard))
+def filled(server, folder):
+    filler = Path(f"/proc/{server.process.pid}/root{folder}/filler")
+    with contextlib.suppress(OSError):
+        filler.write_bytes(bytes(16 << 20))
+    yield
+    filler.unlink()
 
 
-@pytest.mark.parametrize("is_mounted", [True, False], ids=["small disk", "file size limit"])
-def test_a_full_disk_is_a_clear_error_and_work_resumes(tmp_path, gate, is_mounted):
+@contextlib.contextmanager
+def unable_to_grow(server, folder):
+    _, hard = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE)
+    size = (folder / "census.db-wal").stat().st_size
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (size, hard))
+    yield
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (hard, hard))
+
+
+@pytest.mark.parametrize("without_room", [filled, unable_to_grow])
+def test_a_full_disk_is_a_clear_error_and_work_resumes(tmp_path, gate, without_room):
     data = tmp_path / "server/data"
     data.mkdir(parents=True)
-    mount = [
-        "unshare",
-        "-rm",
-        "sh",
-        "-c",
-        f'mount -t tmpfs -o size=8m small {data} && exec "$@"',
-        "sh",
-    ]
-    if is_mounted and subprocess.run([*mount, "true"], check=False).returncode != 0:
-        pytest.skip("a test can't have a file system of its own here")
-    with Server(tmp_path / "server", "--workers=1", under=mount if is_mounted else ()) as server:
+    wrapper = with_small_disk(data) if without_room is filled else ()
+    with Server(tmp_path / "server", "--workers=1", under=wrapper) as server:
         request = server.request({"m.py": layer("return x")})
         accepted = server.submit(waiting(gate))
         waiting_job(server)
-        with without_room(server, is_mounted):
+        with without_room(server, data):
             gate.touch()
             content = os.urandom(1 << 20)
             chunk = api.UploadFilesRequest(
@@ -184,6 +186,24 @@ def test_a_full_disk_is_a_clear_error_and_work_resumes(tmp_path, gate, is_mounte
             assert [member.outcome for member in server.results(submission)] == [COMPARED]
         server.client("admin", "backup", "copy.db")
     census("admin", "restore", "copy.db", "--data=checked")
+
+
+def test_a_full_scratch_disk_is_waited_out_and_is_no_outcome(tmp_path):
+    (tmp_path / "tmp").mkdir()
+    writes = {"m.py": layer("with open('file', 'w') as file:\n    file.write('text')\nreturn x")}
+    environment = {"TMPDIR": str(tmp_path / "tmp")}
+    with Server(
+        tmp_path / "server",
+        "--workers=1",
+        under=with_small_disk(tmp_path / "tmp"),
+        environment=environment,
+    ) as server:
+        with filled(server, tmp_path / "tmp"):
+            submission = server.submit(writes)
+            eventually(lambda: server.metrics()['census_faults_total{cause="full_disk"}'] >= 1)
+        assert [member.outcome for member in server.results(submission)] == [COMPARED]
+        pretends = server.one(layer("raise OSError(28, 'No space left on device')"))
+        assert pretends["outcome"] == "OUTCOME_RAISED"
 
 
 @pytest.mark.parametrize("dump", DUMPS, ids=lambda dump: dump.stem)

@@ -3,6 +3,8 @@
 import json
 import socket
 import threading
+import zipfile
+from pathlib import Path
 
 import grpc
 import pytest
@@ -138,6 +140,25 @@ def test_stalled_callers_hold_up_nobody_and_are_cut_off(tmp_path):
             release.set()
             for connection in (narrow, *silent):
                 connection.close()
+
+
+def test_an_abandoned_diff_leaves_the_queue(tmp_path):
+    with Server(tmp_path / "server", "--workers=1", "--max-submissions=1") as server:
+        server.submit({"m.py": layer("import time\ntime.sleep(3600)")})
+        eventually(lambda: server.count("scan") == 1 and server.jobs())
+        side = {"reference": server.stub.GetServerInfo(api.GetServerInfoRequest()).references[0]}
+        diff = server.stub.Diff.future(api.DiffRequest(a=side, b=side))
+        eventually(lambda: server.metrics()['census_intake_depth{step="scan"}'] == 1)
+        diff.cancel()
+        eventually(lambda: server.metrics()['census_intake_depth{step="scan"}'] == 0)
+
+
+def test_an_archive_that_unpacks_too_far_is_not_unpacked(server):
+    with zipfile.ZipFile("bomb.pt", "w") as archive:
+        archive.writestr("model/constants.pkl", b"")
+        archive.getinfo("model/constants.pkl").file_size = (4 << 30) + 1
+    [member] = server.examine({"bomb.pt": Path("bomb.pt").read_bytes()}).values()
+    assert "unpacks to over 4 GiB" in member["failure"]["message"]
 
 
 def test_real_use_a_repository_of_20_000_files(server, tmp_path):

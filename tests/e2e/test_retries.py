@@ -78,6 +78,21 @@ def test_a_client_waits_for_its_server_and_resumes_after_a_restart(tmp_path):
     ]
 
 
+def test_wait_outlasts_a_restart_without_a_deadline(tmp_path):
+    address = f"unix:{tmp_path}/grpc"
+    with Server(tmp_path / "server", "--workers=1", listen=address) as server:
+        slow = "import time\ntime.sleep(0.05)\nreturn x * {}"
+        submission = server.submit({f"m{i}.py": layer(slow.format(i + 1)) for i in range(3)})
+        client = start("wait", submission, "--server", address)
+        client.stdout.readline()
+        server.process.kill()
+    # Longer than a client waits for a server that has never answered.
+    with pytest.raises(subprocess.TimeoutExpired):
+        client.wait(timeout=7)
+    with Server(tmp_path / "server", "--workers=1", listen=address):
+        assert client.wait() == 0
+
+
 def test_detach_and_wait_are_the_two_halves_of_submit(server):
     root = server.checkout({"m.py": layer("return x + 1")})
     submission = server.client("submit", root, "--name=Layer", "--detach").stdout.strip()

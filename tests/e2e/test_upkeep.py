@@ -107,7 +107,7 @@ def test_a_rerun_under_a_new_battery_keeps_the_old_census(tmp_path):
         [newer] = server.results(
             server.submit({"m.py": layer("return x.exp()")}, repository="changes")
         )
-        server.client("admin", "rerun", "Layer", "--battery", old["battery"])
+        server.client("admin", "rerun", "Layer")
         new = shown(server, "Layer")
         assert new["battery"] == battery.decode() != old["battery"]
         assert shown(server, "Layer", "--battery", old["battery"]) == old

@@ -132,5 +132,10 @@ TEST(Document, UserTextSteersNeitherATerminalNorMarkdown) {
   EXPECT_EQ(markdown.Code("a`b"), "`` a`b ``");
 }
 
+TEST(Config, MalformedTomlIsAnErrorWhereTheLibraryWouldMisbehave) {
+  for (const char* text : {"[&", "é", "init.a = 1 §"})
+    EXPECT_THROW(ParseArguments(text, "here"), Error) << text;
+}
+
 }  // namespace
 }  // namespace census::client

@@ -160,6 +160,20 @@ TEST_F(StoreTest, AResultThatChangedLeavesTheOldOneInTheHistory) {
               ElementsAre(Pair("a", "new"), Pair("absent", "old")));
 }
 
+TEST_F(StoreTest, ANewCrashIsNotHiddenByAnOldResult) {
+  Finish(Submit("a"), "code", v1::OUTCOME_COMPARED, "old");
+  Finish(Submit("a"), "code", v1::OUTCOME_CRASHED);
+  EXPECT_THAT(Digests(/*include_absent=*/true), ElementsAre(Pair("a", ""), Pair("absent", "old")));
+}
+
+TEST_F(StoreTest, AnUploadHasALimitOverAllItsFiles) {
+  const std::string half(limits::kMiB / 2, 'x');
+  const std::string hash = Sha256().Add(half).Finish();
+  Files::Upload upload(store_->files(), limits::kMiB);
+  EXPECT_TRUE(upload.Add(hash, half, true).ok() && upload.Add(hash, half, true).ok());
+  EXPECT_THAT(upload.Add(hash, "x", false).message(), HasSubstr("over the limit of 1 MiB"));
+}
+
 TEST_F(StoreTest, AMigrationThatFailsChangesNothing) {
   const auto database = Database::Open(folder_ / "old.db").value();
   // Version 1 without its tables: the next step creates `tokens`, and then fails.
