@@ -45,8 +45,8 @@ def forkserver(tasks: list[Task]) -> float:
     return _on_each_core(run, tasks)
 
 
-def floor(tasks: list[Task]) -> float:
-    with _forkserver.Pool(CORES) as pool:
+def floor(tasks: list[Task], processes: int = CORES) -> float:
+    with _forkserver.Pool(processes) as pool:
         pool.starmap(job.examine, tasks[: 8 * CORES], chunksize=4)
         start = time.perf_counter()
         pool.starmap(job.examine, tasks, chunksize=8)

@@ -68,6 +68,7 @@ def rounds(folder: Path, count: int, size: int) -> Iterator[dict[str, float]]:
             figures |= _with_stages("reuse", reusing, repository)
             plain_reuse = ceilings.without_probes(reusing, folder, size, work)
             figures["floor_per_second"] = baselines.floor(tasks)
+            floor_scaling = baselines.floor(tasks, 2) / baselines.floor(tasks, 1)
             fitted = new_repository(folder, size)
             figures["fitted_per_second"] = forking.throughput(
                 fitted.declare(fitted.root.name, fit=True)
@@ -93,6 +94,7 @@ def rounds(folder: Path, count: int, size: int) -> Iterator[dict[str, float]]:
                 "ceiling_two_workers_vs_one": min(
                     2, baselines.CORES / figures["one_worker_busy_cores"]
                 ),
+                "floor_two_vs_one": floor_scaling,
                 "run_vs_import_torch": figures["run_seconds"] / figures["import_torch_seconds"],
                 "constructions_per_job": sum(task[2] for task in tasks) / size,
                 "passes_per_job": sum(task[3] for task in tasks) / size,
@@ -101,9 +103,11 @@ def rounds(folder: Path, count: int, size: int) -> Iterator[dict[str, float]]:
 
 def _with_cores(name: str, server: Server, repository: Repository) -> dict[str, float]:
     """Its throughput, and how many cores were busy on average."""
-    start, busy = time.perf_counter(), ceilings.busy_seconds()
+    busy = ceilings.busy_seconds() - time.process_time()
     rate = server.throughput(repository)
-    cores = (ceilings.busy_seconds() - busy) / (time.perf_counter() - start)
+    # Without our own reading of the report, which is outside the time.
+    busy = ceilings.busy_seconds() - time.process_time() - busy
+    cores = busy * rate / len(repository.implementations)
     return {f"{name}_per_second": rate, f"{name}_busy_cores": cores}
 
 
