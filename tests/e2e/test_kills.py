@@ -5,6 +5,7 @@ The model is a dictionary from each source to the factor that it was last submit
 
 import contextlib
 import itertools
+import math
 import os
 import random
 import signal
@@ -27,8 +28,8 @@ CLIENTS = 4
 QUICK = [("grpc.initial_reconnect_backoff_ms", 100), ("grpc.max_reconnect_backoff_ms", 200)]
 
 
-def persistently(call):
-    deadline = time.monotonic() + 300
+def persistently(call, seconds=300):
+    deadline = time.monotonic() + seconds
     while True:
         try:
             return call()
@@ -37,7 +38,7 @@ def persistently(call):
             time.sleep(0.05)
 
 
-def follow(watch, request, events):
+def follow(watch, request, events, seconds=300):
     """Appends a stream's events, and resumes it after each break."""
 
     def resume():
@@ -45,7 +46,7 @@ def follow(watch, request, events):
         for event in watch(request):
             events.append(event)
 
-    persistently(resume)
+    persistently(resume, seconds)
     return events
 
 
@@ -90,8 +91,8 @@ class Load:
             assert sorted(results) == sorted(factors.items())
 
     def watch_census(self):
-        with contextlib.suppress(AssertionError, ValueError):
-            follow(self.api.stub.WatchCensus, api.WatchCensusRequest(name="f"), self.changes)
+        """For the whole test, however long that is."""
+        follow(self.api.stub.WatchCensus, api.WatchCensusRequest(name="f"), self.changes, math.inf)
 
     def check(self, server):
         for submission, events in self.streams.items():
@@ -145,7 +146,9 @@ def test_nothing_is_lost_or_doubled(tmp_path):
     environment = {"TMPDIR": str(tmp_path / "tmp")}
 
     def start():
-        return Server(folder, "--workers=2", listen=address, environment=environment)
+        return Server(
+            folder, "--workers", choose.choice([1, 2]), listen=address, environment=environment
+        )
 
     server = start()
     load = Load(server)
@@ -178,6 +181,7 @@ def test_nothing_is_lost_or_doubled(tmp_path):
             if choose.random() < 0.2:
                 command = [
                     BIN / "censusd",
+                    "--workers=1",
                     "--listen",
                     address,
                     "--http",
