@@ -11,6 +11,16 @@ add_library(census_headers OBJECT ${PROJECT_BINARY_DIR}/empty.cc)
 target_link_libraries(census_headers PRIVATE protobuf::libprotobuf)
 target_precompile_headers(census_headers PRIVATE ${common_headers})
 
+# Clang's precompiled header names files of its own build, so ccache must not hand it to another.
+# What is compiled with it can still be shared: ccache then hashes this list in its place.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  set_target_properties(census_headers PROPERTIES CXX_COMPILER_LAUNCHER "")
+  file(SHA256 ${PROJECT_SOURCE_DIR}/tests/sanitizers/plain_libraries.h first_header)
+  string(SHA256 header_list "${common_headers}")
+  file(CONFIGURE OUTPUT CMakeFiles/census_headers.dir/cmake_pch.hxx.pch.sum
+    CONTENT "${first_header} ${header_list}")
+endif()
+
 # Gives those headers to each target under `folder` that precompiles none of its own.
 function(share_precompiled_headers folder)
   get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)

@@ -76,6 +76,7 @@ activate() {
   export CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$workspace CCACHE_NOHASHDIR=1
   # ccache takes precompiled headers only with these.
   export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
+  export CCACHE_PCH_EXTSUM=1
   unset CFLAGS CXXFLAGS CPPFLAGS LDFLAGS PYTHONHOME PYTHONPATH
 }
 

@@ -10,5 +10,7 @@ embed_text(census_web
   templates/census.html templates/correction.html templates/corrections.html templates/diff.html
   templates/error.html templates/index.html templates/layout.html templates/member.html
   templates/member_card.html templates/members.html templates/report.html)
-target_precompile_headers(census_web PRIVATE ${common_headers} <nlohmann/json.hpp>)
+if(NOT CENSUS_SANITIZER)
+  target_precompile_headers(census_web PRIVATE ${common_headers} <nlohmann/json.hpp>)
+endif()
 optimise_lightly(http_server.cc templates.cc)
