@@ -18,6 +18,7 @@ dependencies:
   - inja=3.5
   - libgit2=1.9
   - libgrpc=1.80
+  - libpq=18
   - libprotobuf=6.33
   - libseccomp=2.6
   - libsqlite=3.54
@@ -41,12 +42,16 @@ dependencies:
   - buf=1.66
   - clang=22.1
   - clang-tools=22.1
+  - docker-compose=5.5
   - gmock=1.17
   - grpcio=1.80
   - grpcurl=1.9
   - gtest=1.17
+  - kubernetes-helm=4.2
   - mypy=1.20
   - onnx=1.20
+  - postgresql=18
+  - prometheus=2.34
   - protobuf=6.33
   - pytest=9.1
   - ruff=0.16
