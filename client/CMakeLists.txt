@@ -15,7 +15,7 @@ target_link_libraries(census_client
   PRIVATE census_transport ${iconv_library} OpenSSL::Crypto PkgConfig::git2 indicators::indicators
     tomlplusplus::tomlplusplus)
 
-add_executable(census command_line.cc main.cc)
+add_executable(census command_line.cc completion.cc help_page.cc main.cc)
 target_link_libraries(census PRIVATE census_client CLI11::CLI11)
 target_compile_definitions(census PRIVATE CENSUS_VERSION="${PROJECT_VERSION}")
 optimise_lightly(command_line.cc)

@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "client/command_flags.h"
+#include "client/completion.h"
 #include "client/private_server.h"
 
 namespace census::client {
@@ -303,6 +304,10 @@ class CommandLine {
 Exit RunCommandLine(std::span<char*> words) {
   if (words.size() > 1 && std::string_view(words[1]) == "serve")
     BecomeServer({words.begin() + 2, words.end()});
+  if (words.size() > 1 && std::string_view(words[1]) == "__complete") {
+    Complete({words.begin() + 2, words.end()}, std::cout);
+    return Exit::kDone;
+  }
   return CommandLine().Run(words);
 }
 
