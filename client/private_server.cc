@@ -21,6 +21,13 @@ std::string ServerProgram() {
 }
 
 Error CannotStart(int error) {
+  if (error == ENOENT && !std::filesystem::exists(ServerProgram())) {
+    return {Exit::kServerFailed,
+            "this needs censusd, and only the client is installed. Install the server too, with "
+            "`scripts/install --cpu PREFIX` or the conda package census-server. Or give --server "
+            "ADDR to use one that runs elsewhere: `census submit` then takes the place of `census "
+            "run`."};
+  }
   return {Exit::kServerFailed, "cannot start " + ServerProgram() + ": " + std::strerror(error)};
 }
 

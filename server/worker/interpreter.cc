@@ -34,6 +34,14 @@ void SetEnvironment(const fs::path& scratch) {
   setenv("PYTHONUTF8", "1", 1);
 }
 
+fs::path Prefix() { return fs::read_symlink("/proc/self/exe").parent_path().parent_path(); }
+
+// Installed in a conda environment, the worker uses that one's Python, as it does its libraries
+// (cmake/install.cmake). Anywhere else it uses those that it was built with.
+fs::path PythonProgram() {
+  return fs::exists(Prefix() / "conda-meta") ? Prefix() / "bin/python3" : fs::path(CENSUS_PYTHON);
+}
+
 void Initialize() {
   PyConfig config;
   PyConfig_InitPythonConfig(&config);
@@ -44,7 +52,7 @@ void Initialize() {
   // The order of a set of strings must not change results.
   config.use_hash_seed = 1;
   config.hash_seed = 0;
-  PyConfig_SetBytesString(&config, &config.executable, CENSUS_PYTHON);
+  PyConfig_SetBytesString(&config, &config.executable, PythonProgram().c_str());
   py::initialize_interpreter(&config, 0, nullptr, /*add_program_dir_to_path=*/false);
 }
 
@@ -60,9 +68,8 @@ absl::StatusOr<Runtime> StartInterpreter(const std::vector<std::string>& python_
   try {
     SetEnvironment(scratch);
     Initialize();
-    const fs::path loader = fs::read_symlink("/proc/self/exe").parent_path() / "../lib/census";
     const py::object path = py::module_::import("sys").attr("path");
-    path.attr("append")(loader.lexically_normal().string());
+    path.attr("append")((Prefix() / "lib/census").string());
     for (const std::string& folder : python_path) path.attr("append")(folder);
 
     const py::module_ module = py::module_::import("census_worker.runtime");
