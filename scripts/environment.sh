@@ -42,21 +42,26 @@ download_micromamba() {
   chmod +x "$partial" && mv "$partial" "$cache/micromamba"
 }
 
-install_environment() {
+create_environment() {
+  local file=$1 folder=$2
   [[ $(uname -sm) == "Linux x86_64" ]] || fail "Census runs on Linux x86_64, not $(uname -sm)"
   local installer
   installer=$(type -P micromamba || type -P mamba || type -P conda || echo "$cache/micromamba")
   [[ -x $installer ]] || download_micromamba
-  echo "census: installing the environment into $prefix"
+  echo "census: installing the environment into $folder"
   # Lets the CUDA environment install on a machine without a driver, such as an image's builder.
   [[ -e /dev/nvidiactl ]] || export CONDA_OVERRIDE_CUDA=${CONDA_OVERRIDE_CUDA:-12.9}
-  rm -rf "$prefix" # what an interrupted install left
   if [[ $installer == */micromamba ]]; then
     MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$cache/mamba} \
-      "$installer" create --yes --quiet --prefix "$prefix" --file "$environment_file"
+      "$installer" create --yes --quiet --prefix "$folder" --file "$file"
   else
-    CONDA_ALWAYS_YES=true "$installer" env create --quiet --prefix "$prefix" --file "$environment_file"
-  fi || fail "$installer could not install $environment_file"
+    CONDA_ALWAYS_YES=true "$installer" env create --quiet --prefix "$folder" --file "$file"
+  fi || fail "$installer could not install $file"
+}
+
+install_environment() {
+  rm -rf "$prefix" # what an interrupted install left
+  create_environment "$environment_file" "$prefix"
   touch "$prefix/.installed"
 }
 
@@ -97,3 +102,16 @@ ensure_built() {
   ensure_environment
   locked "$workspace/lock" build_targets "$@"
 }
+
+# Prints the conda packages that the built client or server needs to run, as a JSON list.
+requirements_of() {
+  "$prefix/bin/python" -I "$checkout/packaging/requirements.py" "$1" "$build/bin" "$environment_file"
+}
+
+copy_component() {
+  env -u DESTDIR -u CMAKE_INSTALL_MODE \
+    "$prefix/bin/cmake" --install "$build" --component "$1" --prefix "$2" >/dev/null
+}
+
+# Installs the client or the server into a folder. The lock keeps a rebuild from changing it.
+install_component() { locked "$workspace/lock" copy_component "$@"; }
