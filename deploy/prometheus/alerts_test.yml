@@ -56,7 +56,9 @@ tests:
     interval: 1m
     input_series:
       - { series: 'census_backlog{job="census", instance="a", device="any"}', values: 0+0x29 42+0x20 }
+      - { series: 'census_backlog{job="census", instance="a", device="cuda"}', values: 0+0x50 }
     alert_rule_test:
+      - { eval_time: 45m, alertname: CensusGpuQueueStuck }
       - { eval_time: 44m, alertname: CensusQueueStuck }
       - { eval_time: 45m, alertname: CensusQueueStuck, exp_alerts: *stuck }
 
