@@ -45,18 +45,19 @@ download_micromamba() {
 create_environment() {
   local file=$1 folder=$2
   [[ $(uname -sm) == "Linux x86_64" ]] || fail "Census runs on Linux x86_64, not $(uname -sm)"
-  local installer
+  local installer output
   installer=$(type -P micromamba || type -P mamba || type -P conda || echo "$cache/micromamba")
   [[ -x $installer ]] || download_micromamba
   echo "census: installing the environment into $folder"
   # Lets the CUDA environment install on a machine without a driver, such as an image's builder.
   [[ -e /dev/nvidiactl ]] || export CONDA_OVERRIDE_CUDA=${CONDA_OVERRIDE_CUDA:-12.9}
+  # With --quiet, micromamba would not say why it failed.
   if [[ $installer == */micromamba ]]; then
-    MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$cache/mamba} \
-      "$installer" create --yes --quiet --prefix "$folder" --file "$file"
+    output=$(MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$cache/mamba} \
+      "$installer" create --yes --prefix "$folder" --file "$file" 2>&1)
   else
-    CONDA_ALWAYS_YES=true "$installer" env create --quiet --prefix "$folder" --file "$file"
-  fi || fail "$installer could not install $file"
+    output=$(CONDA_ALWAYS_YES=true "$installer" env create --quiet --prefix "$folder" --file "$file" 2>&1)
+  fi || fail "$installer could not install $file:"$'\n'"$(tail -n 20 <<<"$output")"
 }
 
 install_environment() {

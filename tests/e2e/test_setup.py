@@ -11,7 +11,7 @@ import pytest
 
 from harness import CHECKOUT
 
-TOOLS = "bash cat chmod curl cut dirname flock grep mkdir mv readlink rm sha256sum touch uname"
+TOOLS = "bash cat chmod curl cut dirname flock grep mkdir mv readlink rm sha256sum tail touch uname"
 INSTALLER = b"""#!/bin/sh
 echo "${0##*/} $*" >> "$CALLS"
 while [ "$1" != --prefix ]; do shift; done
@@ -81,3 +81,10 @@ def test_an_installer_on_the_path_is_used(setup, tmp_path, installer):
     (tmp_path / "bin" / installer).chmod(0o755)
     assert "downloading" not in setup().stderr
     assert (tmp_path / "calls").read_text().startswith(f"{installer} ")
+
+
+def test_a_failed_install_shows_the_installers_reason(setup, tmp_path):
+    (tmp_path / "bin/micromamba").write_text("#!/bin/sh\necho nothing provides ninja; exit 1\n")
+    (tmp_path / "bin/micromamba").chmod(0o755)
+    done = setup()
+    assert (done.returncode, done.stdout) == (3, "") and "nothing provides ninja" in done.stderr
