@@ -48,7 +48,7 @@ spec:
 {{- end }}
 {{- end }}
 
-{{/* Takes the chart's context and a device. */}}
+{{/* Takes the chart's context and a pattern of devices. */}}
 {{- define "census.backlog" -}}
-sum(census_backlog{job="{{ include "census.job" (first .) }}", device="{{ last . }}"})
+sum(census_backlog{job="{{ include "census.job" (first .) }}", device=~"{{ last . }}"})
 {{- end }}
