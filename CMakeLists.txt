@@ -40,6 +40,7 @@ if(NOT CENSUS_WORKER_ONLY)
 endif()
 if(NOT CENSUS_WORKER_ONLY AND NOT CENSUS_SANITIZER)
   add_custom_target(programs DEPENDS census censusd census-worker)
+  add_subdirectory(benchmarks)
   include(cmake/install.cmake)
 endif()
 

@@ -38,8 +38,9 @@ void RequireFolder(const Options& options) {
 
 std::string PlaceOfStore(const Options& options) {
   if (!options.server.empty()) return "the server at " + options.server;
+  if (!options.store.empty()) return "the PostgreSQL store";
   return options.data && !options.data->empty() ? "the store in " + options.data->string()
-                                                : "the store in the default data folder";
+                                                : "the store of `census serve`";
 }
 
 }  // namespace
@@ -92,6 +93,13 @@ void Backup(const Options& options, const fs::path& file) {
 void Restore(const Options& options, const fs::path& file) {
   std::vector<std::string> flags = {"--restore", fs::absolute(file)};
   if (options.data) flags.insert(flags.end(), {"--data", *options.data});
+  BecomeServer(std::move(flags));
+}
+
+void CopyStore(const Options& options) {
+  std::vector<std::string> flags = {"--copy"};
+  if (options.data) flags.insert(flags.end(), {"--data", *options.data});
+  if (!options.store.empty()) flags.insert(flags.end(), {"--store", options.store});
   BecomeServer(std::move(flags));
 }
 

@@ -92,16 +92,24 @@ class Command {
     return *this;
   }
 
+  Command& WithStore(Text help) {
+    app_.add_option("--store", options_.store, help)->type_name("URL");
+    return *this;
+  }
+
   // For what can be done to a store whether or not a server is running on it.
   Command& WithServerOrData() {
     app_.parse_complete_callback([&options = options_] {
-      // A folder that is named wins over CENSUS_SERVER.
-      if (options.data) options.server.clear();
+      if (options.data && !options.store.empty())
+        throw BadInput("give --data or --store, not both");
+      // A store that is named wins over CENSUS_SERVER.
+      if (options.data || !options.store.empty()) options.server.clear();
       if (options.server.empty() && !options.data) options.data.emplace();
     });
     return WithServerOrPrivate("HOST:PORT or unix:PATH")
         .WithData(
-            "Or a server's data folder, which needs no token; by default, that of `census serve`");
+            "Or a server's data folder, which needs no token; by default, that of `census serve`")
+        .WithStore("Or a PostgreSQL store, which needs none either");
   }
 
   Command& WithServer() {

@@ -232,8 +232,9 @@ class CommandLine {
   }
 
   void AddUpkeep() {
-    CLI::App& admin = *app_.add_subcommand("admin", "Back up, restore and tidy a server's store")
-                           ->require_subcommand(1);
+    CLI::App& admin =
+        *app_.add_subcommand("admin", "Back up, restore, copy and tidy a server's store")
+             ->require_subcommand(1);
     Command backup(admin, options_, "backup",
                    "Copy the whole store to a file, while the server runs",
                    "  census admin backup census-monday.db --server 127.0.0.1:7410");
@@ -245,6 +246,13 @@ class CommandLine {
     restore->add_option("FILE", first_, "From census admin backup")->required();
     restore.WithData("A folder without a store; by default, that of `census serve`")
         ->callback([this] { Restore(options_, first_); });
+
+    Command copy(admin, options_, "copy",
+                 "Copy a stopped server's store into an empty PostgreSQL database",
+                 "  census admin copy --data ./data --store postgresql://census@db.example/census");
+    copy.WithData("From here; by default, the folder of `census serve`")
+        .WithStore("To here; by default, CENSUS_STORE")
+        ->callback([this] { CopyStore(options_); });
 
     Command rerun(admin, options_, "rerun",
                   "Run a census again under the server's runtime and battery",

@@ -74,6 +74,7 @@ void ListTokens(const Options& options);
 
 void Backup(const Options& options, const std::filesystem::path& file);
 [[noreturn]] void Restore(const Options& options, const std::filesystem::path& file);
+[[noreturn]] void CopyStore(const Options& options);
 // Unless it is to `detach`, waits for all that it submits.
 void Rerun(const Options& options, const v1::RerunCensusRequest& request, bool detach);
 void DeleteSubmission(const Options& options, const std::string& id);

@@ -19,6 +19,8 @@ struct Options {
   std::string server;
   // With a private server: the data folder to work on, and no workers. Empty for the default one.
   std::optional<std::filesystem::path> data;
+  // With that: a PostgreSQL store to work on instead, if it is not empty.
+  std::string store;
   std::string token;
   TlsOptions tls;
   // For the whole command.

@@ -10,6 +10,7 @@ namespace census::client {
 namespace {
 
 std::vector<std::string> PrivateFlags(const Options& options) {
+  if (!options.store.empty()) return {"--visit", "--store", options.store};
   if (options.data && options.data->empty()) return {"--visit"};
   if (options.data) return {"--visit", "--data", *options.data};
   if (options.device == v1::DEVICE_UNSPECIFIED) return {};

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "client/errors.h"
-#include "client/toml.h"
+#include "compat/toml.h"
 
 namespace census::client {
 

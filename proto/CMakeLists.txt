@@ -9,7 +9,8 @@ add_proto_library(census_messages
   census/v1/access.proto census/v1/arguments.proto census/v1/census.proto census/v1/check.proto
   census/v1/correction.proto census/v1/diff.proto census/v1/submission.proto)
 
-add_proto_library(census_internal census/internal/v1/records.proto census/internal/v1/worker.proto)
+add_proto_library(census_internal
+  census/internal/v1/errand.proto census/internal/v1/records.proto census/internal/v1/worker.proto)
 target_link_libraries(census_internal PUBLIC census_messages)
 
 if(CENSUS_WORKER_ONLY)
@@ -21,6 +22,9 @@ protobuf_generate(TARGET census_service IMPORT_DIRS ${CMAKE_CURRENT_SOURCE_DIR} 
   GENERATE_EXTENSIONS .grpc.pb.h .grpc.pb.cc
   PLUGIN "protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>")
 target_link_libraries(census_service PUBLIC census_messages gRPC::grpc++)
+
+add_proto_library(census_replica_state census/internal/v1/replica.proto)
+target_link_libraries(census_replica_state PUBLIC census_service)
 
 add_proto_library(grpc_health grpc/health/v1/health.proto)
 add_proto_library(census_error_details census/internal/v1/error_details.proto)

@@ -23,26 +23,36 @@ endif()
 
 find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
+find_package(tomlplusplus CONFIG REQUIRED)
+pkg_check_modules(pq REQUIRED IMPORTED_TARGET libpq)
 pkg_check_modules(sqlite3 REQUIRED IMPORTED_TARGET sqlite3)
 
+add_library(census_sql STATIC
+  store/sql/bells.cc store/sql/database.cc store/sql/postgres.cc store/sql/postgres_connection.cc
+  store/sql/sqlite.cc)
+target_link_libraries(census_sql
+  PUBLIC census_ipc absl::crc32c PRIVATE PkgConfig::pq PkgConfig::sqlite3 spdlog::spdlog)
+
 add_library(census_store STATIC
-  store/backup.cc store/censuses.cc store/corrections.cc store/database.cc store/events.cc
-  store/files.cc store/member_query.cc store/membership.cc store/papers.cc store/reconcile.cc
-  store/rerun.cc store/result_cache.cc store/rows.cc store/schema.cc store/store.cc
-  store/submissions.cc store/tokens.cc store/unused_files.cc)
+  store/backup.cc store/censuses.cc store/copy.cc store/corrections.cc store/errands.cc
+  store/events.cc store/files.cc store/member_query.cc store/membership.cc store/papers.cc
+  store/reconcile.cc store/replicas.cc store/rerun.cc store/result_cache.cc store/rows.cc
+  store/schema.cc store/store.cc store/submissions.cc store/tasks.cc store/tokens.cc
+  store/unused_files.cc)
 target_link_libraries(census_store
-  PUBLIC census_ipc census_service PRIVATE OpenSSL::Crypto PkgConfig::sqlite3 absl::random_random)
+  PUBLIC census_replica_state census_sql PRIVATE OpenSSL::Crypto absl::random_random)
 
 add_library(census_metrics STATIC metrics/metrics.cc)
 target_link_libraries(census_metrics PUBLIC census_messages PRIVATE prometheus-cpp::core)
 
 add_library(census_scheduler STATIC
-  scheduler/backlog.cc scheduler/pipeline.cc scheduler/scan_shares.cc scheduler/scheduler.cc
-  scheduler/work_key.cc)
+  scheduler/backlog.cc scheduler/claimer.cc scheduler/lone_supply.cc scheduler/pipeline.cc
+  scheduler/scan_shares.cc scheduler/scheduler.cc scheduler/shared_supply.cc scheduler/work_key.cc)
 target_link_libraries(census_scheduler
   PUBLIC census_examiner census_store census_metrics spdlog::spdlog)
 
-add_library(census_access STATIC access/caller.cc access/gate.cc access/quotas.cc access/tls.cc)
+add_library(census_access STATIC
+  access/caller.cc access/gate.cc access/quotas.cc access/secret_file.cc access/tls.cc)
 target_link_libraries(census_access PUBLIC census_store census_transport PRIVATE OpenSSL::SSL)
 
 add_library(census_api STATIC
@@ -55,6 +65,7 @@ target_compile_definitions(census_api PUBLIC CENSUS_VERSION="${PROJECT_VERSION}"
 
 add_subdirectory(web)
 
-add_executable(censusd flags.cc logging.cc main.cc stop_signals.cc)
-target_link_libraries(censusd PRIVATE census_web census_wording CLI11::CLI11)
-optimise_lightly(flags.cc)
+add_executable(censusd flags.cc listeners.cc logging.cc main.cc settings.cc stop_signals.cc)
+target_link_libraries(censusd
+  PRIVATE census_web census_wording CLI11::CLI11 tomlplusplus::tomlplusplus)
+optimise_lightly(flags.cc settings.cc)

@@ -13,17 +13,18 @@
 #include <absl/strings/str_join.h>
 #include <spdlog/spdlog.h>
 
-#include "server/api/grpc_server.h"
+#include "server/access/secret_file.h"
 #include "server/core/battery.h"
 #include "server/core/result.h"
 #include "server/core/status_macros.h"
 #include "server/flags.h"
 #include "server/ipc/scratch.h"
+#include "server/listeners.h"
 #include "server/logging.h"
 #include "server/stop_signals.h"
 #include "server/store/backup.h"
-#include "server/web/http_server.h"
-#include "server/web/site.h"
+#include "server/store/copy.h"
+#include "server/store/sql/postgres_connection.h"
 #include "transport/loopback.h"
 
 namespace census {
@@ -47,13 +48,20 @@ void PrepareProcess() {
   absl::SetStderrThreshold(absl::LogSeverity::kFatal);
 }
 
+// It has no password.
+std::string NameOfStore(const Flags& flags) {
+  return flags.store.url.empty() ? flags.data.string()
+                                 : DescribePostgres(flags.store.url).value_or("");
+}
+
 absl::Status CheckExposure(const Flags& flags, const Tls& tls, Store& store) {
   ASSIGN_OR_RETURN(const Tokens::Lookup tokens, store.tokens().Find(""));
   std::vector<std::string> lacking;
   if (!tls.enabled()) lacking.emplace_back("TLS (--tls-cert and --tls-key)");
   if (!tokens.any_exists)
-    lacking.push_back("a token (census token create NAME --role admin --data " +
-                      flags.data.string() + ")");
+    lacking.push_back(
+        absl::StrCat("a token (--admin-token-file, or census token create NAME --role admin ",
+                     store.is_shared() ? "--store URL" : "--data " + flags.data.string(), ")"));
   for (const std::string& address : {flags.listen, flags.http}) {
     if (lacking.empty() || address.empty() || IsLoopback(address)) continue;
     const std::string problem =
@@ -65,17 +73,35 @@ absl::Status CheckExposure(const Flags& flags, const Tls& tls, Store& store) {
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::unique_ptr<Store>> OpenStore(const Flags& flags) {
+  if (!flags.store.url.empty()) return Store::Join(flags.store);
+  return flags.is_visit ? Store::Visit(flags.data) : Store::Open(flags.data);
+}
+
+// Files that no job may be able to read.
+std::vector<std::filesystem::path> SecretsOf(const Flags& flags) {
+  std::vector<std::filesystem::path> secrets = {flags.tls.key, flags.admin_token_file,
+                                                flags.config};
+  if (flags.store.url.empty()) secrets.push_back(Store::FileIn(flags.data));
+  std::erase(secrets, "");
+  return secrets;
+}
+
 absl::StatusOr<std::unique_ptr<Scheduler>> StartScheduler(const Flags& flags, Store& store,
                                                           Metrics& metrics) {
-  if (flags.is_visit) return std::make_unique<Scheduler>(flags.scheduler, store, metrics);
   Scheduler::Options options = flags.scheduler;
-  auto& secrets = options.pool.examiner.runner.worker.secrets = {Store::FileIn(flags.data)};
-  if (!flags.tls.key.empty()) secrets.push_back(flags.tls.key);
+  options.has_workers = flags.mode != Mode::kApi;
+  options.lease = flags.store.lease;
+  options.serves_metrics = !flags.http.empty() || !flags.metrics.empty();
+  options.pool.examiner.runner.worker.secrets = SecretsOf(flags);
   ASSIGN_OR_RETURN(auto scheduler, Scheduler::Create(options, store, metrics));
   const v1::GetServerInfoResponse& info = scheduler->info();
-  spdlog::info("serving {} with {} workers, battery {}, profile {}, sandbox {}",
-               flags.data.string(), info.worker_count(), battery::Id(),
-               ProfileKey(info.profiles(0)), absl::StrJoin(info.sandbox(), "+"));
+  std::string summary = absl::StrCat(info.worker_count(), " workers, battery ", battery::Id());
+  if (options.has_workers) {
+    absl::StrAppend(&summary, ", profile ", ProfileKey(info.profiles(0)), ", sandbox ",
+                    absl::StrJoin(info.sandbox(), "+"));
+  }
+  spdlog::info("serving {} with {}", NameOfStore(flags), summary);
   return scheduler;
 }
 
@@ -91,33 +117,20 @@ void Drain(Scheduler& scheduler, const StopSignals& signals, absl::Duration time
 absl::Status Serve(const Flags& flags, const StopSignals& signals) {
   Metrics metrics;
   ASSIGN_OR_RETURN(const Tls tls, ReadTls(flags.tls));
-  ASSIGN_OR_RETURN(const auto store,
-                   flags.is_visit ? Store::Visit(flags.data) : Store::Open(flags.data));
+  ASSIGN_OR_RETURN(const auto store, OpenStore(flags));
+  if (!flags.admin_token_file.empty()) {
+    ASSIGN_OR_RETURN(const std::string secret, ReadSecret(flags.admin_token_file));
+    RETURN_IF_ERROR(store->tokens().SetAdmin(secret));
+  }
   RETURN_IF_ERROR(CheckExposure(flags, tls, *store));
   ASSIGN_OR_RETURN(const auto scheduler, StartScheduler(flags, *store, metrics));
-  Gate gate(flags.gate, store->tokens());
-  Handlers handlers(*store, *scheduler);
-  AdminHandlers admin(*store, *scheduler);
-  ASSIGN_OR_RETURN(
-      const auto grpc,
-      GrpcServer::Start({.address = flags.listen, .tls = tls, .stall_timeout = flags.stall_timeout},
-                        gate, handlers, admin, metrics));
-
-  Site site(gate, handlers, *store, *scheduler, metrics, /*any_host=*/flags.insecure);
-  std::unique_ptr<HttpServer> http;
-  if (!flags.http.empty()) {
-    ASSIGN_OR_RETURN(http,
-                     HttpServer::Start(flags.http, tls, std::bind_front(&Site::Respond, &site)));
-  }
-
+  ASSIGN_OR_RETURN(const auto listeners, Listeners::Open(flags, tls, *store, *scheduler, metrics));
   // Scripts wait for these lines, and learn the ports from them.
-  std::cout << "grpc " << grpc->address() << '\n';
-  if (http) std::cout << "http " << http->address() << '\n';
-  std::cout.flush();
+  std::cout << listeners->Addresses() << std::flush;
 
   signals.Await(1);
   spdlog::info("stopping");
-  grpc->AnnounceStop();
+  listeners->AnnounceStop();
   Drain(*scheduler, signals, flags.drain_timeout);
   return absl::OkStatus();
 }
@@ -125,20 +138,36 @@ absl::Status Serve(const Flags& flags, const StopSignals& signals) {
 absl::Status ServePrivately(Flags flags, const StopSignals& signals) {
   ASSIGN_OR_RETURN(const std::filesystem::path folder, MakeScratchFolder("census"));
   const absl::Cleanup remove = [&] { RemoveScratchFolder(folder); };
-  if (!flags.is_visit) flags.data = folder;
+  // The environment and its config file may be those of a public server.
+  if (!flags.is_visit) {
+    flags.data = folder;
+    flags.store.url.clear();
+  }
+  flags.mode = flags.is_visit ? Mode::kApi : Mode::kAll;
   flags.listen = "unix:" + (folder / "grpc").string();
-  flags.http.clear();
+  flags.http = flags.health = flags.metrics = "";
+  flags.tls = {};
+  flags.admin_token_file.clear();
   flags.gate.always_open = true;
   flags.drain_timeout = absl::ZeroDuration();
   return Serve(flags, signals);
 }
 
-absl::Status Run(const Flags& flags) {
+absl::Status Run(Flags flags) {
+  if (flags.is_copy) {
+    ASSIGN_OR_RETURN(const int64_t rows, CopyToPostgres(flags.data, flags.store));
+    std::cout << "Copied " << rows << " rows from " << flags.data.string() << " to "
+              << NameOfStore(flags) << ".\n";
+    return absl::OkStatus();
+  }
   if (!flags.restore.empty()) {
+    if (!flags.store.url.empty())
+      return absl::InvalidArgumentError("a backup is restored into a folder. Name one with --data");
     RETURN_IF_ERROR(RestoreBackup(flags.restore, flags.data));
     std::cout << "Restored the store in " << flags.data.string() << ".\n";
     return absl::OkStatus();
   }
+  if (flags.mode == Mode::kWorker) flags.listen = flags.http = "";
   const StopSignals signals(/*or_end_of_input=*/flags.is_private,
                             flags.drain_timeout + kExitTimeout);
   return flags.is_private ? ServePrivately(flags, signals) : Serve(flags, signals);

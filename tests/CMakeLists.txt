@@ -10,9 +10,13 @@ endif()
 
 add_executable(unit_tests
   unit/access_test.cc unit/backlog_test.cc unit/channel_test.cc unit/client_test.cc
-  unit/comparison_test.cc unit/lock_test.cc unit/method_test.cc unit/store_test.cc)
+  unit/comparison_test.cc unit/lock_test.cc unit/method_test.cc unit/replicas_test.cc
+  unit/sqlite_test.cc unit/store_test.cc)
 target_link_libraries(unit_tests PRIVATE census_api census_client GTest::gmock_main)
-gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST)
+gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST TEST_FILTER -*/Postgres NO_PRETTY_VALUES)
+set(under_postgres ${Python_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/e2e/postgres.py)
+add_test(NAME postgres.store
+  COMMAND ${under_postgres} $<TARGET_FILE:unit_tests> --gtest_filter=*/Postgres --gtest_brief=1)
 
 add_subdirectory(fuzz)
 
@@ -39,11 +43,18 @@ add_custom_command(OUTPUT ${stubs}/census/v1/service_pb2_grpc.py
   DEPENDS ${protos})
 add_custom_target(python_stubs ALL DEPENDS ${stubs}/census/v1/service_pb2_grpc.py)
 
-foreach(name access api archives check ci_templates cli config containment corrections diff
-    durability families findings fit isolation kills limits loading method operations overload pages
-    questions real_code retries rewrites setup tls upkeep workers)
-  add_test(NAME e2e.${name}
-    COMMAND ${Python_EXECUTABLE} -B -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/e2e/test_${name}.py)
-  set_tests_properties(e2e.${name} PROPERTIES TIMEOUT 900
+function(add_pytest name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "UNDER;FILES")
+  add_test(NAME ${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/e2e
+    COMMAND ${arg_UNDER} ${Python_EXECUTABLE} -B -m pytest -q ${arg_FILES})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900
     ENVIRONMENT "CENSUS_DEVICE=cpu;CENSUS_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PYTHONPATH=${stubs}")
+endfunction()
+
+file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/e2e e2e/test_*.py)
+foreach(file ${files})
+  string(REGEX REPLACE "test_(.*)\\.py" "\\1" name ${file})
+  add_pytest(e2e.${name} FILES ${file})
 endforeach()
+# Under postgres.py, each server that these start has its store there.
+add_pytest(postgres.api UNDER ${under_postgres} FILES test_api.py test_corrections.py test_questions.py)

@@ -9,9 +9,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from speed import growth, throughput
+from speed import growth, store, throughput
 
-PARTS = ["throughput", "growth", "soak"]
+PARTS = ["throughput", "growth", "soak", "store"]
 
 
 def measure(args: argparse.Namespace, folder: Path) -> Iterator[dict[str, float]]:
@@ -21,6 +21,8 @@ def measure(args: argparse.Namespace, folder: Path) -> Iterator[dict[str, float]
         yield from growth.rounds(folder, args.rounds, args.members)
     if "soak" in args.parts:
         yield growth.soak(folder, args.soak_jobs, args.soak_isolation)
+    if "store" in args.parts:
+        yield from store.rounds(folder, args.rounds, args.implementations)
 
 
 def main() -> None:

@@ -40,6 +40,8 @@ absl::Status AdminHandlers::Handle(const v1::ListTokensRequest& request,
 }
 
 absl::Status AdminHandlers::Handle(const v1::BackupRequest& /*request*/, Stream& stream) {
+  if (store_.is_shared())
+    return absl::FailedPreconditionError("the store is in PostgreSQL. Back it up with pg_dump");
   ASSIGN_OR_RETURN(std::ifstream copy, OpenBackup(store_.folder()));
   v1::BackupResponse chunk;
   for (std::string& data = *chunk.mutable_data(); !copy.eof();) {

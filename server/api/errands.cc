@@ -19,70 +19,57 @@ namespace {
 
 constexpr int kMaxMatches = 1000;
 
-std::string Lend(std::string_view content, Errand& errand) {
-  return errand.contents.emplace(Sha256().Add(content).Finish(), content).first->first;
+std::string Lend(std::string_view content, wire::Errand& errand) {
+  std::string sha256 = Sha256().Add(content).Finish();
+  (*errand.mutable_contents())[sha256] = content;
+  return sha256;
 }
 
-absl::StatusOr<Candidate> ReferenceNamed(const std::string& name, Errand& errand) {
+absl::StatusOr<wire::Candidate> ReferenceNamed(const std::string& name, wire::Errand& errand) {
   const auto reference = std::ranges::find_if(References(), [&](const Reference& known) {
     return absl::EqualsIgnoreCase(known.name, name);
   });
   if (reference == References().end())
     return absl::NotFoundError(absl::StrCat("there is no reference '", name, "'"));
-  Candidate candidate;
-  candidate.repository.set_name("catalogue");
-  v1::File& file = *candidate.repository.add_files();
+  wire::Candidate candidate;
+  v1::Repository& repository = *candidate.mutable_repository();
+  repository.set_name("catalogue");
+  v1::File& file = *repository.add_files();
   file.set_path("references.py");
   file.set_sha256(Lend(ReferenceSource(), errand));
-  v1::Declaration& declaration = *candidate.repository.add_declarations();
+  v1::Declaration& declaration = *repository.add_declarations();
   declaration.set_path(file.path());
   declaration.set_symbol(reference->symbol);
   return candidate;
 }
 
-// Returns what `work` gives on a worker.
-template <typename Value, typename Work>
-absl::StatusOr<Value> Await(Scheduler& scheduler, Work work, Call& call) {
-  const auto value = std::make_shared<Value>();
-  RETURN_IF_ERROR(scheduler.RunErrand(
-      [value, work = std::move(work)](Examiner& examiner,
-                                      const std::stop_token& stop) -> absl::Status {
-        ASSIGN_OR_RETURN(*value, work(examiner, stop));
-        return absl::OkStatus();
-      },
-      [&] { return call.Interruption(); }));
-  return std::move(*value);
-}
-
 }  // namespace
 
-absl::Status Handlers::CheckUploaded(const v1::Repository& repository,
-                                     const Examiner::Contents& given) {
-  for (const v1::File& file : repository.files()) {
-    if (!given.contains(file.sha256())) RETURN_IF_ERROR(store_.files().Require(file));
-  }
-  return absl::OkStatus();
-}
-
-Errand Handlers::NewErrand(const google::protobuf::Duration& timeout, const Caller& caller) const {
-  Errand errand{.timeout = timeout, .submitter = caller.name};
+wire::Errand Handlers::NewErrand(const google::protobuf::Duration& timeout,
+                                 const Caller& caller) const {
+  wire::Errand errand;
+  errand.set_submitter(caller.name);
+  *errand.mutable_timeout() = timeout;
   const int64_t usual = absl::ToInt64Seconds(scheduler_.options().default_timeout);
   const bool is_unset = timeout.seconds() == 0 && timeout.nanos() == 0;
   // A reader must not keep a worker for an hour.
   if (is_unset || (caller.role < v1::ROLE_SUBMIT && timeout.seconds() > usual))
-    errand.timeout.set_seconds(usual);
+    errand.mutable_timeout()->set_seconds(usual);
   return errand;
 }
 
-absl::StatusOr<Candidate> Handlers::Resolve(const v1::DiffSide& side, Errand& errand) {
+absl::StatusOr<wire::Candidate> Handlers::Resolve(const v1::DiffSide& side, wire::Errand& errand) {
   if (side.has_reference()) return ReferenceNamed(side.reference(), errand);
+  wire::Candidate candidate;
   if (side.has_repository()) {
-    RETURN_IF_ERROR(CheckUploaded(side.repository()));
-    return Candidate{.repository = side.repository()};
+    RETURN_IF_ERROR(store_.files().Require(side.repository()));
+    *candidate.mutable_repository() = side.repository();
+    return candidate;
   }
   ASSIGN_OR_RETURN(const wire::Result result, store_.censuses().GetMember(side.member_id()));
-  ASSIGN_OR_RETURN(wire::Job job, store_.censuses().GetJob(side.member_id()));
-  return Candidate{.job = std::move(job), .arguments = result.member().arguments()};
+  ASSIGN_OR_RETURN(*candidate.mutable_job(), store_.censuses().GetJob(side.member_id()));
+  *candidate.mutable_arguments() = result.member().arguments();
+  return candidate;
 }
 
 absl::Status Handlers::Handle(const v1::DiffRequest& request, v1::DiffResponse& response,
@@ -90,30 +77,29 @@ absl::Status Handlers::Handle(const v1::DiffRequest& request, v1::DiffResponse& 
   if (request.a().has_repository() || request.b().has_repository())
     RETURN_IF_ERROR(call.caller().Require(v1::ROLE_SUBMIT));
   RETURN_IF_ERROR(ValidateDiff(request));
-  Errand errand = NewErrand(request.timeout(), call.caller());
-  ASSIGN_OR_RETURN(Candidate a, Resolve(request.a(), errand));
-  ASSIGN_OR_RETURN(Candidate b, Resolve(request.b(), errand));
-  auto work = [errand = std::move(errand), a = std::move(a), b = std::move(b)](
-                  Examiner& examiner, const std::stop_token& stop) {
-    return RunDiff(examiner, errand, a, b, stop);
-  };
-  ASSIGN_OR_RETURN(*response.mutable_diff(), Await<v1::Diff>(scheduler_, std::move(work), call));
+  wire::Errand errand = NewErrand(request.timeout(), call.caller());
+  ASSIGN_OR_RETURN(*errand.mutable_a(), Resolve(request.a(), errand));
+  ASSIGN_OR_RETURN(*errand.mutable_b(), Resolve(request.b(), errand));
+  ASSIGN_OR_RETURN(const wire::ErrandAnswer answer,
+                   scheduler_.Delegate(std::move(errand), [&] { return call.Interruption(); }));
+  *response.mutable_diff() = answer.diff();
   return absl::OkStatus();
 }
 
 absl::Status Handlers::Handle(const v1::MatchRequest& request, v1::MatchResponse& response,
                               Call& call) {
   RETURN_IF_ERROR(ValidateMatch(request));
-  Errand errand = NewErrand(request.timeout(), call.caller());
+  wire::Errand errand = NewErrand(request.timeout(), call.caller());
   for (const std::string& content : request.contents()) Lend(content, errand);
-  RETURN_IF_ERROR(CheckUploaded(request.repository(), errand.contents));
-  auto work = [errand = std::move(errand),
-               candidate = Candidate{.repository = request.repository()}](
-                  Examiner& examiner, const std::stop_token& stop) {
-    return RunAlone(examiner, errand, candidate, stop);
-  };
-  ASSIGN_OR_RETURN(*response.mutable_member(),
-                   Await<v1::Member>(scheduler_, std::move(work), call));
+  v1::Repository stored;
+  for (const v1::File& file : request.repository().files()) {
+    if (!errand.contents().contains(file.sha256())) *stored.add_files() = file;
+  }
+  RETURN_IF_ERROR(store_.files().Require(stored));
+  *errand.mutable_a()->mutable_repository() = request.repository();
+  ASSIGN_OR_RETURN(const wire::ErrandAnswer answer,
+                   scheduler_.Delegate(std::move(errand), [&] { return call.Interruption(); }));
+  *response.mutable_member() = answer.member();
   response.set_caveat(kCaveat);
   return FindMatches(response);
 }

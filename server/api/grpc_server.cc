@@ -29,6 +29,10 @@ constexpr int kSpareThreads = 256;
 // Finds watchers whose machine has gone without a word.
 constexpr int kKeepaliveMs = 60'000;
 
+constexpr int kHealthRequestBytes = 4096;
+constexpr size_t kHealthBufferBytes = 32 * limits::kMiB;
+constexpr int kHealthThreads = 16;
+
 template <typename Request>
 absl::StatusOr<Request> ReadRequest(Stream& stream) {
   Request request;
@@ -59,15 +63,62 @@ std::shared_ptr<grpc::ServerCredentials> CredentialsFor(const Tls& tls) {
   return grpc::SslServerCredentials(options);
 }
 
-class Server final : public grpc::Service, public GrpcServer {
+// Serves health and reflection, and what the builder has been given.
+class Listener : public GrpcServer {
+ public:
+  ~Listener() override { Close(); }
+
+  absl::Status Listen(grpc::ServerBuilder& builder, const std::string& address, const Tls& tls) {
+    int port = 0;
+    server_ = builder
+                  .AddListeningPort(address, CredentialsFor(tls), &port)
+                  // Otherwise a second server on the port would silently get half the calls.
+                  .AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0)
+                  .AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs)
+                  .BuildAndStart();
+    if (!server_) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          "cannot listen on ", address, ": it is in use, or not this machine's HOST:PORT"));
+    }
+    const auto& api = *v1::SubmitRequest::descriptor()->file()->service(0);
+    server_->GetHealthCheckService()->SetServingStatus(std::string(api.full_name()), true);
+    address_ = address.starts_with("unix")
+                   ? address
+                   : absl::StrCat(address.substr(0, address.rfind(':')), ":", port);
+    return absl::OkStatus();
+  }
+
+  const std::string& address() const override { return address_; }
+
+  void AnnounceStop() override { server_->GetHealthCheckService()->Shutdown(); }
+
+ protected:
+  void Close() {
+    if (server_) server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
+    server_.reset();
+  }
+
+ private:
+  std::string address_;
+  std::unique_ptr<grpc::Server> server_;
+};
+
+// A builder reads these as it is made.
+void EnableHealthAndReflection() {
+  grpc::EnableDefaultHealthCheckService(true);
+  // Links in its descriptor, for reflection.
+  google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+}
+
+class Server final : public grpc::Service, public Listener {
  public:
   Server(const Options& options, Gate& gate, Metrics& metrics)
       : shared_{.gate = gate, .stalls = StallWatch(options.stall_timeout)}, metrics_(metrics) {}
 
   ~Server() override {
-    if (!server_) return;
     shared_.stopping = true;
-    server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
+    Close();
   }
 
   void AddRoutes(Handlers& api) {
@@ -104,40 +155,6 @@ class Server final : public grpc::Service, public GrpcServer {
     Unary<v1::DeleteSubmissionRequest, v1::DeleteSubmissionResponse>(admin, ROLE_ADMIN);
     Unary<v1::CollectUploadsRequest, v1::CollectUploadsResponse>(admin, ROLE_ADMIN);
   }
-
-  absl::Status Listen(const Options& options) {
-    const std::string& address = options.address;
-    grpc::EnableDefaultHealthCheckService(true);
-    // Links in its descriptor, for reflection.
-    google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();
-    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-    int port = 0;
-    server_ = grpc::ServerBuilder()
-                  .AddListeningPort(address, CredentialsFor(options.tls), &port)
-                  // Otherwise a second server on the port would silently get half the calls.
-                  .AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0)
-                  .AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs)
-                  .SetMaxReceiveMessageSize(limits::kRequestBytes)
-                  .SetResourceQuota(grpc::ResourceQuota()
-                                        .Resize(kBufferBytes)
-                                        .SetMaxThreads(shared_.gate.Capacity() + kSpareThreads))
-                  .RegisterService(this)
-                  .BuildAndStart();
-    if (!server_) {
-      return absl::FailedPreconditionError(absl::StrCat(
-          "cannot listen on ", address, ": it is in use, or not this machine's HOST:PORT"));
-    }
-    const auto& api = *v1::SubmitRequest::descriptor()->file()->service(0);
-    server_->GetHealthCheckService()->SetServingStatus(std::string(api.full_name()), true);
-    address_ = address.starts_with("unix")
-                   ? address
-                   : absl::StrCat(address.substr(0, address.rfind(':')), ":", port);
-    return absl::OkStatus();
-  }
-
-  const std::string& address() const override { return address_; }
-
-  void AnnounceStop() override { server_->GetHealthCheckService()->Shutdown(); }
 
  private:
   template <typename Request, typename Response, typename Target>
@@ -181,8 +198,6 @@ class Server final : public grpc::Service, public GrpcServer {
   Metrics& metrics_;
   // gRPC points into these.
   std::list<std::string> paths_;
-  std::string address_;
-  std::unique_ptr<grpc::Server> server_;
 };
 
 }  // namespace
@@ -194,8 +209,26 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const Options& opt
   auto server = std::make_unique<Server>(options, gate, metrics);
   server->AddRoutes(handlers);
   server->AddRoutes(admin);
-  RETURN_IF_ERROR(server->Listen(options));
+  EnableHealthAndReflection();
+  grpc::ServerBuilder builder;
+  builder.SetMaxReceiveMessageSize(limits::kRequestBytes)
+      .SetResourceQuota(
+          grpc::ResourceQuota().Resize(kBufferBytes).SetMaxThreads(gate.Capacity() + kSpareThreads))
+      .RegisterService(server.get());
+  RETURN_IF_ERROR(server->Listen(builder, options.address, options.tls));
   return server;
+}
+
+absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::StartHealthOnly(
+    const std::string& address) {
+  auto listener = std::make_unique<Listener>();
+  EnableHealthAndReflection();
+  grpc::ServerBuilder builder;
+  builder.SetMaxReceiveMessageSize(kHealthRequestBytes)
+      .SetResourceQuota(
+          grpc::ResourceQuota().Resize(kHealthBufferBytes).SetMaxThreads(kHealthThreads));
+  RETURN_IF_ERROR(listener->Listen(builder, address, Tls()));
+  return listener;
 }
 
 }  // namespace census

@@ -27,6 +27,8 @@ class GrpcServer {
   static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(const Options& options, Gate& gate,
                                                            Handlers& handlers, AdminHandlers& admin,
                                                            Metrics& metrics);
+  // For probes that can't speak TLS. It has no handlers.
+  static absl::StatusOr<std::unique_ptr<GrpcServer>> StartHealthOnly(const std::string& address);
   virtual ~GrpcServer() = default;
 
   // With the actual port.

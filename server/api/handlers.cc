@@ -8,16 +8,14 @@
 #include "server/api/validation.h"
 #include "server/core/battery.h"
 #include "server/core/catalogue.h"
-#include "server/core/limits.h"
 #include "server/core/status_macros.h"
 
 namespace census {
 namespace {
 
-// How soon an idle stream notices that its caller has gone or the server is stopping.
-constexpr absl::Duration kPatience = absl::Milliseconds(200);
-
 std::vector<const char*> GuaranteesOf(v1::Isolation isolation) {
+  // No replica has workers.
+  if (isolation == v1::ISOLATION_UNSPECIFIED) return {};
   const char* always = "Every scan and every fit has a sandboxed process of its own.";
   if (isolation == v1::ISOLATION_FORK) {
     return {always, "So has every run. No job can see or affect another."};
@@ -83,41 +81,44 @@ absl::Status Handlers::Handle(const v1::CancelSubmissionRequest& request,
 }
 
 template <typename Event>
-absl::StatusOr<bool> Handlers::Forward(const std::string& topic, int64_t& cursor,
-                                       absl::Duration patience, Stream& stream) {
-  RETURN_IF_ERROR(stream.Interruption());
-  ASSIGN_OR_RETURN(const auto events, store_.events().After(topic, cursor, patience));
-  for (const Events::Event& stored : events) {
-    Event event;
-    if (!event.ParseFromString(stored.message)) return absl::InternalError("a damaged event");
-    cursor = stored.cursor;
-    event.set_cursor(FormatCursor(cursor));
-    RETURN_IF_ERROR(stream.Write(event));
+absl::Status Handlers::Forward(const std::string& topic, const std::string& from,
+                               absl::FunctionRef<absl::StatusOr<bool>()> has_ended,
+                               Stream& stream) {
+  ASSIGN_OR_RETURN(int64_t cursor, ParseCursor(from));
+  const auto interrupted = [&] { return stream.Interruption(); };
+  while (true) {
+    RETURN_IF_ERROR(interrupted());
+    const Bells::Mark mark = store_.bells().Listen(topic);
+    // Ask first: once it has ended, all its events are in the log.
+    ASSIGN_OR_RETURN(const bool ended, has_ended());
+    ASSIGN_OR_RETURN(const auto events, store_.events().After(topic, cursor));
+    for (const Events::Event& stored : events) {
+      Event event;
+      if (!event.ParseFromString(stored.message)) return absl::InternalError("a damaged event");
+      cursor = stored.cursor;
+      event.set_cursor(FormatCursor(cursor));
+      RETURN_IF_ERROR(stream.Write(event));
+    }
+    if (!events.empty()) continue;
+    if (ended) return absl::OkStatus();
+    RETURN_IF_ERROR(store_.bells().AwaitFor(mark, interrupted));
   }
-  return !events.empty();
 }
 
 absl::Status Handlers::Handle(const v1::WatchSubmissionRequest& request, Stream& stream) {
-  ASSIGN_OR_RETURN(int64_t cursor, ParseCursor(request.cursor()));
-  while (true) {
-    // Read first: once it has ended, all its events are in the log.
+  const auto has_ended = [&]() -> absl::StatusOr<bool> {
     ASSIGN_OR_RETURN(const v1::Submission submission, store_.submissions().Get(request.id()));
-    const bool ended = HasEnded(submission);
-    ASSIGN_OR_RETURN(const bool any, Forward<v1::WatchSubmissionResponse>(
-                                         Events::SubmissionTopic(request.id()), cursor,
-                                         ended ? absl::ZeroDuration() : kPatience, stream));
-    if (ended && !any) return absl::OkStatus();
-  }
+    return HasEnded(submission);
+  };
+  return Forward<v1::WatchSubmissionResponse>(Events::SubmissionTopic(request.id()),
+                                              request.cursor(), has_ended, stream);
 }
 
 absl::Status Handlers::Handle(const v1::WatchCensusRequest& request, Stream& stream) {
   RETURN_IF_ERROR(ValidateName("the name", request.name()));
-  ASSIGN_OR_RETURN(int64_t cursor, ParseCursor(request.cursor()));
-  while (true) {
-    RETURN_IF_ERROR(Forward<v1::WatchCensusResponse>(Events::CensusTopic(request.name()), cursor,
-                                                     kPatience, stream)
-                        .status());
-  }
+  return Forward<v1::WatchCensusResponse>(
+      Events::CensusTopic(request.name()), request.cursor(),
+      []() -> absl::StatusOr<bool> { return false; }, stream);
 }
 
 absl::Status Handlers::Handle(const v1::GetCensusRequest& request,
@@ -213,16 +214,14 @@ absl::Status Handlers::Handle(const v1::ListCorrectionsRequest& request,
 
 absl::Status Handlers::Handle(const v1::GetServerInfoRequest& /*request*/,
                               v1::GetServerInfoResponse& response, Call& call) {
-  const Scheduler::Options& options = scheduler_.options();
-  response = scheduler_.info();
+  ASSIGN_OR_RETURN(response, scheduler_.DescribeWorkers());
   response.set_caller(call.caller().name);
   response.set_caller_role(call.caller().role);
   response.set_version(CENSUS_VERSION);
   response.set_battery(battery::Id());
-  response.mutable_default_timeout()->set_seconds(absl::ToInt64Seconds(options.default_timeout));
+
   response.mutable_max_timeout()->set_seconds(absl::ToInt64Seconds(kMaxTimeout));
-  response.set_job_memory_mib(
-      static_cast<int>(options.pool.examiner.runner.job_memory_bytes / limits::kMiB));
+
   for (const Reference& reference : References()) response.add_references(reference.name);
   for (const char* guarantee : GuaranteesOf(response.isolation()))
     response.add_guarantees(guarantee);

@@ -4,7 +4,6 @@
 
 #include "census/v1/service.pb.h"
 #include "server/api/call.h"
-#include "server/examiner/differ.h"
 #include "server/scheduler/scheduler.h"
 #include "server/store/store.h"
 
@@ -40,15 +39,13 @@ class Handlers {
   absl::Status Handle(const v1::WatchCensusRequest&, Stream&);
 
  private:
-  absl::Status CheckUploaded(const v1::Repository& repository,
-                             const Examiner::Contents& given = {});
-  absl::StatusOr<Candidate> Resolve(const v1::DiffSide& side, Errand& errand);
-  Errand NewErrand(const google::protobuf::Duration& timeout, const Caller& caller) const;
+  absl::StatusOr<wire::Candidate> Resolve(const v1::DiffSide& side, wire::Errand& errand);
+  wire::Errand NewErrand(const google::protobuf::Duration& timeout, const Caller& caller) const;
   absl::Status FindMatches(v1::MatchResponse& response);
-  // Writes the next events after `cursor`, moves it on, and returns whether there were any.
+  // Writes a topic's events after `from`, until there are no more and `has_ended` had said so.
   template <typename Event>
-  absl::StatusOr<bool> Forward(const std::string& topic, int64_t& cursor, absl::Duration patience,
-                               Stream& stream);
+  absl::Status Forward(const std::string& topic, const std::string& from,
+                       absl::FunctionRef<absl::StatusOr<bool>()> has_ended, Stream& stream);
 
   Store& store_;
   Scheduler& scheduler_;

@@ -13,6 +13,7 @@
 #include <absl/time/clock.h>
 
 #include "server/core/limits.h"
+#include "server/core/outage.h"
 #include "server/core/status_macros.h"
 
 namespace census {
@@ -122,6 +123,8 @@ absl::Status Child::SendFile(const std::string& sha256, const FileSource& files)
     return sent;
   });
   RETURN_IF_ERROR(sent);
+  // Any other code would be taken for the job's or the worker's doing.
+  if (IsOutage(read)) return Outage(read.message(), absl::StatusCode::kInternal);
   return read.ok() ? read : absl::InternalError(read.message());
 }
 

@@ -21,24 +21,24 @@ struct Side {
 
 class Differ {
  public:
-  Differ(Examiner& examiner, const Errand& errand, std::stop_token stop)
+  Differ(Examiner& examiner, const wire::Errand& errand, std::stop_token stop)
       : examiner_(examiner), errand_(errand), stop_(std::move(stop)) {
-    examiner_.Lend(errand.contents);
+    examiner_.Lend({errand.contents().begin(), errand.contents().end()});
   }
   Differ(const Differ&) = delete;
   Differ& operator=(const Differ&) = delete;
   ~Differ() { examiner_.Lend({}); }
 
-  absl::StatusOr<v1::Member> Run(const Candidate& given) {
+  absl::StatusOr<v1::Member> Run(const wire::Candidate& given) {
     ASSIGN_OR_RETURN(Side side, Take(given));
     return std::move(side.examined.member);
   }
 
-  absl::StatusOr<v1::Diff> Run(const Candidate& given_a, const Candidate& given_b) {
+  absl::StatusOr<v1::Diff> Run(const wire::Candidate& given_a, const wire::Candidate& given_b) {
     ASSIGN_OR_RETURN(Side a, Take(given_a));
     ASSIGN_OR_RETURN(Side b, Take(given_b));
-    if (!given_b.job) RETURN_IF_ERROR(RefitLike(a, b));
-    if (!given_a.job) RETURN_IF_ERROR(RefitLike(b, a));
+    if (!given_b.has_job()) RETURN_IF_ERROR(RefitLike(a, b));
+    if (!given_a.has_job()) RETURN_IF_ERROR(RefitLike(b, a));
 
     v1::Diff diff = Judge(a.examined, b.examined);
     if (diff.verdict() == v1::VERDICT_DIFFERENT) {
@@ -68,13 +68,13 @@ class Differ {
     return absl::NotFoundError(message);
   }
 
-  absl::StatusOr<Side> Take(const Candidate& given) {
-    ASSIGN_OR_RETURN(wire::Job job, given.job ? *given.job : Find(given.repository));
-    *job.mutable_timeout() = errand_.timeout;
-    if (!given.job) job.mutable_source()->set_submitter(errand_.submitter);
-    if (given.job) {
+  absl::StatusOr<Side> Take(const wire::Candidate& given) {
+    ASSIGN_OR_RETURN(wire::Job job, given.has_job() ? given.job() : Find(given.repository()));
+    *job.mutable_timeout() = errand_.timeout();
+    if (!given.has_job()) job.mutable_source()->set_submitter(errand_.submitter());
+    if (given.has_job()) {
       v1::Declaration& declaration = *job.mutable_implementation()->mutable_declaration();
-      *declaration.mutable_arguments() = given.arguments;
+      *declaration.mutable_arguments() = given.arguments();
       declaration.set_skip_fit(true);
     }
     return Examine(std::move(job));
@@ -149,20 +149,22 @@ class Differ {
   }
 
   Examiner& examiner_;
-  const Errand& errand_;
+  const wire::Errand& errand_;
   std::stop_token stop_;
 };
 
 }  // namespace
 
-absl::StatusOr<v1::Diff> RunDiff(Examiner& examiner, const Errand& errand, const Candidate& a,
-                                 const Candidate& b, const std::stop_token& stop) {
-  return Differ(examiner, errand, stop).Run(a, b);
-}
-
-absl::StatusOr<v1::Member> RunAlone(Examiner& examiner, const Errand& errand,
-                                    const Candidate& candidate, const std::stop_token& stop) {
-  return Differ(examiner, errand, stop).Run(candidate);
+absl::StatusOr<wire::ErrandAnswer> RunErrand(Examiner& examiner, const wire::Errand& errand,
+                                             const std::stop_token& stop) {
+  Differ differ(examiner, errand, stop);
+  wire::ErrandAnswer answer;
+  if (errand.has_b()) {
+    ASSIGN_OR_RETURN(*answer.mutable_diff(), differ.Run(errand.a(), errand.b()));
+  } else {
+    ASSIGN_OR_RETURN(*answer.mutable_member(), differ.Run(errand.a()));
+  }
+  return answer;
 }
 
 }  // namespace census

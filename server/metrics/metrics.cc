@@ -29,6 +29,12 @@ prometheus::Histogram& ForStep(Histograms& histograms, const std::string& step) 
                                                                 0.5, 1, 2.5, 5, 15, 60, 300, 1800});
 }
 
+void SetOrOmit(Gauges& gauges, const std::optional<Metrics::Totals>& totals,
+               int64_t Metrics::Totals::* figure) {
+  prometheus::Gauge& gauge = gauges.Add({});
+  totals ? gauge.Set(static_cast<double>(*totals.*figure)) : gauges.Remove(&gauge);
+}
+
 }  // namespace
 
 struct Metrics::Series {
@@ -52,12 +58,18 @@ struct Metrics::Series {
   Counters& restarts = Counter("worker_restarts_total", "Workers replaced after they died.");
   Counters& faults =
       Counter("faults_total", "Steps that a fault of the service broke off, by cause.");
+  Counters& takeovers =
+      Counter("takeovers_total", "Tasks claimed after another replica's lease ended.");
+  Counters& late_answers =
+      Counter("late_answers_total", "Results dropped, since the job was taken over or cancelled.");
   Counters& cache_hits = Counter("cache_hits_total", "Steps that were not repeated.");
   Counters& rpcs = Counter("rpcs_total", "RPCs finished, by method and status code.");
   Histograms& wait = Histogram("wait_seconds", "Time in a queue, by step.");
   Histograms& run = Histogram("run_seconds", "Time on a worker, by step.");
   Gauges& intake = Gauge("intake_depth", "Submissions waiting to be scanned, jobs to be fitted.");
   Gauges& queues = Gauge("queue_depth", "Jobs waiting to run, by bucket.");
+  Gauges& backlog = Gauge("backlog", "All that waits for a worker, by the device that it needs.");
+  Gauges& store_up = Gauge("store_up", "Whether the store answered this scrape.");
   Gauges& workers = Gauge("workers", "Workers in the pool.");
   Gauges& busy_workers = Gauge("busy_workers", "Workers that have a task.");
   Gauges& members = Gauge("members", "Current members of all censuses.");
@@ -82,16 +94,24 @@ struct Metrics::Series {
   std::set<std::string> bucket_labels ABSL_GUARDED_BY(scrape_mutex);
 };
 
+size_t Metrics::Levels::WaitingJobs() const {
+  size_t waiting = waiting_fits;
+  for (const auto& [_, depth] : waiting_by_bucket) waiting += depth;
+  return waiting;
+}
+
 Metrics::Metrics() : series_(std::make_unique<Series>()) {
   // A rate needs a series from before its first event.
   series_->submissions.Add({});
   series_->restarts.Add({});
+  series_->takeovers.Add({});
+  series_->late_answers.Add({});
   for (int outcome = v1::OUTCOME_COMPARED; outcome <= v1::Outcome_MAX; ++outcome) {
     series_->jobs.Add({{"outcome", LabelOf(static_cast<v1::Outcome>(outcome))}});
   }
   for (const char* stage : {"isolation", "load", "call", "probes", "commit"}) CountStage(stage, {});
   for (const char* reason : {"failure", "jobs", "state", "submitter"}) CountReplacements(reason, 0);
-  for (const char* cause : {"full_disk", "other"}) series_->faults.Add({{"cause", cause}});
+  for (const char* cause : {"full_disk", "store", "other"}) series_->faults.Add({{"cause", cause}});
   for (const char* step : {"scan", "fit", "run"}) {
     series_->cache_hits.Add({{"step", step}});
     ForStep(series_->wait, step);
@@ -139,6 +159,10 @@ void Metrics::ObserveGpu(int index, const void* worker, double busy_seconds, int
 
 void Metrics::CountWorkerRestart() { series_->restarts.Add({}).Increment(); }
 
+void Metrics::CountTakeover() { series_->takeovers.Add({}).Increment(); }
+
+void Metrics::CountLateAnswer() { series_->late_answers.Add({}).Increment(); }
+
 void Metrics::CountFault(const std::string& cause) {
   series_->faults.Add({{"cause", cause}}).Increment();
 }
@@ -175,9 +199,14 @@ std::string Metrics::Render(const Levels& levels) {
   series.intake.Add({{"step", "fit"}}).Set(static_cast<double>(levels.waiting_fits));
   series.workers.Add({}).Set(levels.workers);
   series.busy_workers.Add({}).Set(levels.busy_workers);
-  series.members.Add({}).Set(static_cast<double>(levels.members));
-  series.clusters.Add({}).Set(static_cast<double>(levels.clusters));
-  series.families.Add({}).Set(static_cast<double>(levels.families));
+  const size_t waiting = levels.waiting_scans + levels.WaitingJobs();
+  series.backlog.Add({{"device", "any"}})
+      .Set(static_cast<double>(waiting - levels.waiting_for_gpus));
+  series.backlog.Add({{"device", "cuda"}}).Set(static_cast<double>(levels.waiting_for_gpus));
+  series.store_up.Add({}).Set(levels.is_store_up ? 1 : 0);
+  SetOrOmit(series.members, levels.totals, &Totals::members);
+  SetOrOmit(series.clusters, levels.totals, &Totals::clusters);
+  SetOrOmit(series.families, levels.totals, &Totals::families);
   return prometheus::TextSerializer().Serialize(series.registry.Collect());
 }
 

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include <absl/time/time.h>
@@ -17,16 +18,26 @@ class Metrics {
   // "other".
   static constexpr size_t kMaxBucketLabels = 32;
 
+  struct Totals {
+    int64_t members;
+    int64_t clusters;
+    int64_t families;
+  };
+
   // The values that are read when a scrape comes, rather than counted as things happen.
   struct Levels {
     size_t waiting_scans = 0;
     size_t waiting_fits = 0;
     std::map<std::string, size_t> waiting_by_bucket;
+    // Of all those.
+    size_t waiting_for_gpus = 0;
     int workers = 0;
     int busy_workers = 0;
-    int64_t members = 0;
-    int64_t clusters = 0;
-    int64_t families = 0;
+    bool is_store_up = true;
+    // Only on the server that speaks for the store.
+    std::optional<Totals> totals;
+
+    size_t WaitingJobs() const;
   };
 
   Metrics();
@@ -35,7 +46,9 @@ class Metrics {
   void CountSubmission();
   void CountJob(v1::Outcome outcome);
   void CountWorkerRestart();
-  // A cause is "full_disk" or "other".
+  void CountTakeover();
+  void CountLateAnswer();
+  // A cause is "full_disk", "store" or "other".
   void CountFault(const std::string& cause);
   void CountRpc(const std::string& method, const std::string& code);
   // A step is "scan", "fit" or "run".

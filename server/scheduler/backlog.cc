@@ -15,12 +15,16 @@ std::string NameOf(Step step) {
 
 absl::Status Backlog::CheckRoom() const {
   const absl::MutexLock lock(mutex_);
+  return CheckRoom(Queue(Step::kScan).size(), Jobs());
+}
+
+absl::Status Backlog::CheckRoom(size_t scans, size_t jobs) const {
   const auto full = [](size_t limit, std::string_view what) {
     return absl::ResourceExhaustedError(absl::StrCat("the server is full: it lets ", limit, what));
   };
-  if (Queue(Step::kScan).size() >= options_.max_scans)
+  if (scans >= options_.max_scans)
     return full(options_.max_scans, " submissions wait (--max-submissions)");
-  if (Jobs() >= options_.max_jobs) return full(options_.max_jobs, " jobs wait (--max-backlog)");
+  if (jobs >= options_.max_jobs) return full(options_.max_jobs, " jobs wait (--max-backlog)");
   return absl::OkStatus();
 }
 
@@ -62,14 +66,28 @@ std::optional<Task> Backlog::Pop(const std::stop_token& stop, absl::Duration pat
   const absl::MutexLock lock(mutex_);
   for (; !deferred_.empty() && deferred_.front().first <= absl::Now(); deferred_.pop_front())
     PushLocked(std::move(deferred_.front().second));
-  if (!mutex_.AwaitWithTimeout(absl::Condition(&ready), patience) || stop.stop_requested()) {
-    return std::nullopt;
-  }
+  ++popping_;
+  const bool is_ready = mutex_.AwaitWithTimeout(absl::Condition(&ready), patience);
+  --popping_;
+  if (!is_ready || stop.stop_requested()) return std::nullopt;
   while (true) {
     FairQueue<Task>& queue = queues_.at(turn_++ % queues_.size());
     const bool must_wait = &queue == &Queue(Step::kScan) && Jobs() >= options_.max_jobs;
     if (!queue.empty() && !must_wait) return queue.Pop();
   }
+}
+
+int Backlog::AwaitIdleWorkers(const std::stop_token& stop, absl::Duration patience) const {
+  const std::stop_callback wake(stop, [this] { const absl::MutexLock lock(mutex_); });
+  const auto idle = [&]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
+    return std::max(0, popping_ - static_cast<int>(Queue(Step::kScan).size() + Jobs()));
+  };
+  const auto ready = [&]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
+    return stop.stop_requested() || idle() > 0;
+  };
+  const absl::MutexLock lock(mutex_);
+  mutex_.AwaitWithTimeout(absl::Condition(&ready), patience);
+  return stop.stop_requested() ? 0 : idle();
 }
 
 bool Backlog::Claim(const std::string& key, const Task& task) {

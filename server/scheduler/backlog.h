@@ -1,5 +1,5 @@
-// The work that waits for a worker. It mirrors what the store lists as unfinished, and is rebuilt
-// from that at start.
+// The work that waits for one of this server's workers: all that is unfinished, or with a shared
+// store, what this replica has claimed.
 //
 // Steps take turns; within the fit, submissions do; within the run, buckets do.
 
@@ -43,7 +43,9 @@ struct Task {
   // For a run.
   v1::Arguments arguments;
   // If set, this is the whole task: work that a caller waits for, and that nothing keeps.
-  std::function<void(Examiner&)> errand;
+  std::function<absl::Status(Examiner&, const std::stop_token&)> errand;
+  // Stops once nobody wants it from this server any more.
+  std::stop_token wanted;
   // How often it has met a fault of the service.
   int faults = 0;
   absl::Time queued_at = absl::Now();
@@ -64,6 +66,8 @@ class Backlog {
 
   // Returns RESOURCE_EXHAUSTED while no new submission should be accepted.
   absl::Status CheckRoom() const;
+  // The same, for a queue that holds this much.
+  absl::Status CheckRoom(size_t scans, size_t jobs) const;
 
   // Queues work that has been accepted, so it never refuses.
   void Push(Task task);
@@ -81,6 +85,11 @@ class Backlog {
   // Returns nothing after `patience`, or once `stop` is requested. Scans wait while the jobs are
   // at their limit, since each may add thousands.
   std::optional<Task> Pop(const std::stop_token& stop, absl::Duration patience);
+
+  // Waits until more workers are in Pop than there are tasks for, and returns how many more.
+  // Returns
+  // 0 after `patience`, or once `stop` is requested.
+  int AwaitIdleWorkers(const std::stop_token& stop, absl::Duration patience) const;
 
   // Returns true if the caller is to do the work named `key`, and then to Release it. Otherwise
   // another worker is at it, and `task` is queued again when that one is done.
@@ -106,6 +115,7 @@ class Backlog {
   // Oldest first, each with the time when it is due.
   std::deque<std::pair<absl::Time, Task>> deferred_ ABSL_GUARDED_BY(mutex_);
   size_t turn_ ABSL_GUARDED_BY(mutex_) = 0;
+  int popping_ ABSL_GUARDED_BY(mutex_) = 0;
   absl::flat_hash_map<std::string, std::vector<Task>> followers_ ABSL_GUARDED_BY(mutex_);
 };
 

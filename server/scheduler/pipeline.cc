@@ -25,7 +25,7 @@ absl::StatusOr<std::optional<Task>> Pipeline::Advance(const Task& task,
                                                       const std::stop_token& stop) {
   metrics_.ObserveWait(NameOf(task.step), absl::Now() - task.queued_at);
   if (task.errand) {
-    task.errand(examiner_);
+    RETURN_IF_ERROR(task.errand(examiner_, stop));
     return std::nullopt;
   }
   if (task.step == Step::kScan) {
@@ -53,7 +53,7 @@ Pipeline::MaybeScanned Pipeline::ScanShare(const Task& task, const wire::ScanReq
     return cached;
   }
   for (int share = 1; is_first && share < scan.share_count(); ++share)
-    backlog_.Push({.submission_id = task.submission_id, .share = share});
+    backlog_.Push({.submission_id = task.submission_id, .share = share, .wanted = task.wanted});
   const absl::Time start = absl::Now();
   ASSIGN_OR_RETURN(wire::Scanned scanned, examiner_.Scan(scan, stop));
   metrics_.ObserveRun(NameOf(Step::kScan), absl::Now() - start);
@@ -61,16 +61,22 @@ Pipeline::MaybeScanned Pipeline::ScanShare(const Task& task, const wire::ScanReq
   return scanned;
 }
 
+absl::StatusOr<bool> Pipeline::MustWait(const Task& scan, const std::string& submitter) {
+  if (scan.max_queued_jobs) {
+    ASSIGN_OR_RETURN(const auto load, store_.submissions().LoadOf(submitter));
+    if (load.jobs >= *scan.max_queued_jobs) return true;
+  }
+  return supply_.MustScansWait();
+}
+
 absl::Status Pipeline::Scan(const Task& task, const std::stop_token& stop) {
   const std::string& id = task.submission_id;
   ASSIGN_OR_RETURN(const v1::Submission submission, store_.submissions().Get(id));
   if (submission.state() != v1::SUBMISSION_STATE_QUEUED) return absl::OkStatus();
-  if (task.max_queued_jobs) {
-    ASSIGN_OR_RETURN(const auto load, store_.submissions().LoadOf(submission.submitter()));
-    if (load.jobs >= *task.max_queued_jobs) {
-      backlog_.Defer(task);
-      return absl::OkStatus();
-    }
+  ASSIGN_OR_RETURN(const bool must_wait, MustWait(task, submission.submitter()));
+  if (must_wait) {
+    backlog_.Defer(task);
+    return absl::OkStatus();
   }
   ASSIGN_OR_RETURN(const v1::SubmitRequest request, store_.submissions().GetRequest(id));
   const int count = CountShares(request, options_.workers);
@@ -113,7 +119,7 @@ absl::Status Pipeline::Start(const v1::Submission& submission, const v1::SubmitR
   spdlog::info("submission={} scanned: {} jobs", id, jobs.size() + known.size());
   for (const auto& [_, result] : known) Count(id, result.member());
   for (const int64_t job_id : *job_ids)
-    backlog_.Push({.step = Step::kFit, .submission_id = id, .job_id = job_id});
+    supply_.Offer({.step = Step::kFit, .submission_id = id, .job_id = job_id});
   return absl::OkStatus();
 }
 
@@ -164,7 +170,8 @@ absl::StatusOr<std::optional<Task>> Pipeline::Fit(const Task& task, const wire::
     return backlog_.PushRun({.step = Step::kRun,
                              .submission_id = task.submission_id,
                              .job_id = task.job_id,
-                             .arguments = fit->member().arguments()});
+                             .arguments = fit->member().arguments(),
+                             .wanted = task.wanted});
   }
   RETURN_IF_ERROR(Finish(task, job, *std::move(fit)));
   return std::nullopt;
@@ -194,7 +201,12 @@ absl::Status Pipeline::Finish(const Task& task, const wire::Job& job, wire::Resu
   ASSIGN_OR_RETURN(const bool finished,
                    store_.submissions().FinishJob(task.job_id, std::move(result), cache_key));
   metrics_.CountStage("commit", absl::Now() - start);
-  if (finished) Count(task.submission_id, member);
+  if (finished) {
+    Count(task.submission_id, member);
+  } else {
+    spdlog::info("submission={} job={} was answered too late", task.submission_id, task.job_id);
+    metrics_.CountLateAnswer();
+  }
   return absl::OkStatus();
 }
 
@@ -202,14 +214,6 @@ void Pipeline::Count(const std::string& submission_id, const v1::Member& member)
   metrics_.CountJob(member.outcome());
   spdlog::info("submission={} member={} {}", submission_id, member.id(),
                v1::Outcome_Name(member.outcome()));
-}
-
-Pipeline::MaybeResult Pipeline::Cached(const WorkKey& key) {
-  for (const std::string& lookup : key.Lookups()) {
-    ASSIGN_OR_RETURN(std::optional<wire::Result> result, store_.cache().Find(lookup));
-    if (result) return result;
-  }
-  return std::nullopt;
 }
 
 }  // namespace census

@@ -4,7 +4,7 @@
 #include <stop_token>
 
 #include "server/examiner/examiner.h"
-#include "server/scheduler/backlog.h"
+#include "server/scheduler/supply.h"
 #include "server/scheduler/work_key.h"
 #include "server/store/store.h"
 
@@ -19,8 +19,10 @@ class Pipeline {
     int workers;
   };
 
-  Pipeline(Store& store, Backlog& backlog, Metrics& metrics, Examiner& examiner, Options options)
+  Pipeline(Store& store, Supply& supply, Backlog& backlog, Metrics& metrics, Examiner& examiner,
+           Options options)
       : store_(store),
+        supply_(supply),
         backlog_(backlog),
         metrics_(metrics),
         examiner_(examiner),
@@ -38,6 +40,7 @@ class Pipeline {
                          const std::stop_token& stop);
   MaybeResult FitOnce(const Task& task, const wire::Job& job, const std::stop_token& stop);
 
+  absl::StatusOr<bool> MustWait(const Task& scan, const std::string& submitter);
   absl::Status Scan(const Task& task, const std::stop_token& stop);
   absl::Status Start(const v1::Submission& submission, const v1::SubmitRequest& request,
                      wire::Scanned scanned);
@@ -53,13 +56,14 @@ class Pipeline {
   MaybeResult Known(const wire::Job& job);
   // How its fit ended, if it needs none or the cache has it.
   MaybeResult KnownFit(const wire::Job& job);
-  MaybeResult Cached(const WorkKey& key);
+  MaybeResult Cached(const WorkKey& key) { return store_.cache().Find(key.Lookups()); }
   WorkKey KeyOfRun(const wire::Job& job, const v1::Arguments& arguments) const {
     return WorkKey::OfRun(job, arguments, HelloFor(job), examiner_.reuses());
   }
   wire::Hello HelloFor(const wire::Job& job) const { return examiner_.HelloFor(job.device()); }
 
   Store& store_;
+  Supply& supply_;
   Backlog& backlog_;
   Metrics& metrics_;
   Examiner& examiner_;

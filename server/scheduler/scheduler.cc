@@ -1,13 +1,15 @@
 #include "server/scheduler/scheduler.h"
 
-#include <future>
 #include <set>
 
 #include <spdlog/spdlog.h>
 
+#include "server/core/outage.h"
 #include "server/core/result.h"
 #include "server/core/status_macros.h"
+#include "server/scheduler/lone_supply.h"
 #include "server/scheduler/pipeline.h"
+#include "server/scheduler/shared_supply.h"
 
 namespace census {
 namespace {
@@ -18,11 +20,15 @@ constexpr absl::Duration kPauseAfterFault = absl::Seconds(1);
 constexpr int kFaultsPerTask = 5;
 // The size of a submission is unknown until it is scanned, so a quota of jobs can't cover these.
 constexpr int kUnscannedPerSubmitter = 100;
-constexpr std::chrono::milliseconds kCallerCheckInterval{100};
 
-v1::GetServerInfoResponse Describe(const std::vector<std::unique_ptr<Examiner>>& examiners) {
-  const Examiner& first = *examiners.front();
+v1::GetServerInfoResponse Describe(const Scheduler::Options& options,
+                                   const std::vector<std::unique_ptr<Examiner>>& examiners) {
   v1::GetServerInfoResponse info;
+  info.mutable_default_timeout()->set_seconds(absl::ToInt64Seconds(options.default_timeout));
+  info.set_job_memory_mib(
+      static_cast<int>(options.pool.examiner.runner.job_memory_bytes / limits::kMiB));
+  if (examiners.empty()) return info;
+  const Examiner& first = *examiners.front();
   info.set_worker_count(static_cast<int>(examiners.size()));
   info.set_device(first.gpu() ? v1::DEVICE_CUDA : v1::DEVICE_CPU);
   info.set_isolation(first.reuses() ? v1::ISOLATION_REUSE : v1::ISOLATION_FORK);
@@ -38,44 +44,49 @@ v1::GetServerInfoResponse Describe(const std::vector<std::unique_ptr<Examiner>>&
   return info;
 }
 
+std::string CauseOf(const absl::Status& fault) {
+  if (IsOutage(fault)) return "store";
+  return absl::IsResourceExhausted(fault) ? "full_disk" : "other";
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Scheduler>> Scheduler::Create(const Options& options, Store& store,
                                                              Metrics& metrics) {
   auto scheduler = std::make_unique<Scheduler>(options, store, metrics);
-  RETURN_IF_ERROR(scheduler->Resume());
+
   RETURN_IF_ERROR(scheduler->StartWorkers());
   return scheduler;
 }
 
 Scheduler::Scheduler(Options options, Store& store, Metrics& metrics)
-    : options_(std::move(options)), store_(store), metrics_(metrics), backlog_(options_.backlog) {}
+    : options_(std::move(options)), store_(store), metrics_(metrics), backlog_(options_.backlog) {
+  const Supply::Gauge gauge = [this] { return Levels(); };
+  if (store.is_shared()) {
+    const SharedSupply::Options shared = {.lease = options_.lease,
+                                          .max_jobs = options_.backlog.max_jobs,
+                                          .serves_metrics = options_.serves_metrics};
+    supply_ = std::make_unique<SharedSupply>(shared, store, backlog_, metrics, gauge);
+  } else {
+    supply_ = std::make_unique<LoneSupply>(store, backlog_, metrics, gauge);
+  }
+}
 
 Scheduler::~Scheduler() {
   Drain();
   for (std::jthread& thread : threads_) thread.request_stop();
 }
 
-absl::Status Scheduler::Resume() {
-  ASSIGN_OR_RETURN(const auto unfinished, store_.submissions().ListUnfinished());
-  for (const auto& [submission, jobs] : unfinished) {
-    spdlog::info("submission={} resumed", submission.id());
-    if (submission.state() == v1::SUBMISSION_STATE_QUEUED) {
-      backlog_.Push({.step = Step::kScan, .submission_id = submission.id()});
-    }
-    for (const int64_t job : jobs) {
-      backlog_.Push({.step = Step::kFit, .submission_id = submission.id(), .job_id = job});
-    }
-  }
-  return absl::OkStatus();
-}
-
 absl::Status Scheduler::StartWorkers() {
-  ASSIGN_OR_RETURN(Pool pool,
-                   StartPool(options_.pool, std::bind_front(&Files::Read, &store_.files())));
-  if (!pool.no_gpu_reason.empty()) spdlog::info("running on the CPU, since {}", pool.no_gpu_reason);
-  examiners_ = std::move(pool.examiners);
-  info_ = Describe(examiners_);
+  if (options_.has_workers) {
+    ASSIGN_OR_RETURN(Pool pool,
+                     StartPool(options_.pool, std::bind_front(&Files::Read, &store_.files())));
+    if (!pool.no_gpu_reason.empty())
+      spdlog::info("running on the CPU, since {}", pool.no_gpu_reason);
+    examiners_ = std::move(pool.examiners);
+  }
+  info_ = Describe(options_, examiners_);
+  RETURN_IF_ERROR(supply_->Start(info_));
   for (const std::string& gap : info_.sandbox_gaps()) spdlog::warn("running without {}", gap);
   for (const auto& examiner : examiners_) {
     if (const auto& gpu = examiner->gpu()) metrics_.AddGpu(gpu->index());
@@ -84,9 +95,18 @@ absl::Status Scheduler::StartWorkers() {
   return absl::OkStatus();
 }
 
-absl::Status Scheduler::CheckRoom() const {
+absl::Status Scheduler::CheckRoom() {
   if (draining_.stop_requested()) return absl::UnavailableError("the server is stopping");
-  return backlog_.CheckRoom();
+  return supply_->CheckRoom();
+}
+
+absl::Status Scheduler::CheckDevice(v1::Device device) {
+  if (device != v1::DEVICE_CUDA) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const v1::GetServerInfoResponse workers, DescribeWorkers());
+  if (workers.device() == v1::DEVICE_CUDA) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      absl::StrCat("the submission asks for a GPU, and ",
+                   store_.is_shared() ? "no replica has one" : "this server runs on the CPU"));
 }
 
 absl::Status Scheduler::CheckQuota(const Submitter& submitter) {
@@ -109,13 +129,11 @@ absl::StatusOr<v1::Submission> Scheduler::Submit(const Submitter& submitter,
   ASSIGN_OR_RETURN(std::optional<v1::Submission> repeat,
                    store_.submissions().FindRepeat(submitter.name, request));
   if (repeat) return *std::move(repeat);
-  if (request.device() == v1::DEVICE_CUDA && info_.device() != v1::DEVICE_CUDA) {
-    return absl::FailedPreconditionError(
-        "the submission asks for a GPU, and this server runs on the CPU");
-  }
+  RETURN_IF_ERROR(CheckDevice(request.device()));
   RETURN_IF_ERROR(CheckRoom());
   RETURN_IF_ERROR(CheckQuota(submitter));
-  ASSIGN_OR_RETURN(v1::Submission submission, store_.submissions().Create(submitter.name, request));
+  ASSIGN_OR_RETURN(v1::Submission submission,
+                   store_.submissions().Create(submitter.name, request, submitter.max_queued_jobs));
   Enqueue(submission.id(), submitter.max_queued_jobs);
   return submission;
 }
@@ -123,7 +141,7 @@ absl::StatusOr<v1::Submission> Scheduler::Submit(const Submitter& submitter,
 void Scheduler::Enqueue(const std::string& submission_id, std::optional<int> max_queued_jobs) {
   metrics_.CountSubmission();
   spdlog::info("submission={} accepted", submission_id);
-  backlog_.Push(
+  supply_->Offer(
       {.step = Step::kScan, .submission_id = submission_id, .max_queued_jobs = max_queued_jobs});
 }
 
@@ -140,27 +158,10 @@ absl::StatusOr<v1::Submission> Scheduler::Cancel(const std::string& submission_i
   return submission;
 }
 
-absl::Status Scheduler::RunErrand(
-    std::function<absl::Status(Examiner&, const std::stop_token&)> work,
-    absl::FunctionRef<absl::Status()> interrupted) {
+absl::StatusOr<wire::ErrandAnswer> Scheduler::Delegate(wire::Errand errand,
+                                                       Supply::Interrupted interrupted) {
   RETURN_IF_ERROR(CheckRoom());
-  const auto promise = std::make_shared<std::promise<absl::Status>>();
-  std::stop_source stop;
-  const std::string lane = absl::StrCat("errand ", ++errand_count_);
-  backlog_.Push(
-      {.submission_id = lane,
-       .errand = [promise, work = std::move(work), token = stop.get_token()](Examiner& examiner) {
-         if (!token.stop_requested()) promise->set_value(work(examiner, token));
-       }});
-  auto answer = promise->get_future();
-  while (answer.wait_for(kCallerCheckInterval) != std::future_status::ready) {
-    if (absl::Status status = interrupted(); !status.ok()) {
-      stop.request_stop();
-      backlog_.Withdraw(lane);
-      return status;
-    }
-  }
-  return answer.get();
+  return supply_->Delegate(std::move(errand), interrupted);
 }
 
 Metrics::Levels Scheduler::Levels() const {
@@ -168,6 +169,19 @@ Metrics::Levels Scheduler::Levels() const {
   levels.workers = info_.worker_count();
   const absl::MutexLock lock(mutex_);
   levels.busy_workers = static_cast<int>(running_.size());
+  return levels;
+}
+
+Metrics::Levels Scheduler::LevelsToReport() {
+  Metrics::Levels levels = Levels();
+  const absl::StatusOr<bool> speaks = supply_->SpeakForStore(levels);
+  levels.is_store_up = speaks.ok();
+  if (!speaks.value_or(false)) return levels;
+  const absl::StatusOr<Censuses::Totals> totals = store_.censuses().Count();
+  levels.is_store_up = totals.ok();
+  if (totals.ok())
+    levels.totals = {
+        .members = totals->members, .clusters = totals->clusters, .families = totals->families};
   return levels;
 }
 
@@ -198,14 +212,21 @@ void Scheduler::Report(Examiner& examiner) {
 
 std::optional<Task> Scheduler::Perform(const Task& task, const std::stop_token& shutdown,
                                        Examiner& examiner) {
+  if (task.wanted.stop_requested()) return std::nullopt;
+  // Only takeovers bring it this far. It may be what ends those replicas.
+  if (task.faults >= kFaultsPerTask && !task.errand) {
+    Recover(task, absl::InternalError("too many replicas went silent while they worked on it"));
+    return std::nullopt;
+  }
   std::stop_source stop;
   const std::stop_callback on_shutdown(shutdown, [&] { stop.request_stop(); });
+  const std::stop_callback on_loss(task.wanted, [&] { stop.request_stop(); });
   {
     const absl::MutexLock lock(mutex_);
     running_[&examiner] = {.submission_id = task.submission_id, .stop = stop};
   }
   auto next =
-      Pipeline(store_, backlog_, metrics_, examiner,
+      Pipeline(store_, *supply_, backlog_, metrics_, examiner,
                {.default_timeout = options_.default_timeout, .workers = info_.worker_count()})
           .Advance(task, stop.get_token());
   {
@@ -219,19 +240,21 @@ std::optional<Task> Scheduler::Perform(const Task& task, const std::stop_token& 
 
 // A fault of the service is never recorded as an implementation's outcome.
 void Scheduler::Recover(Task task, const absl::Status& fault) {
-  const bool is_deleted = absl::IsNotFound(store_.submissions().Get(task.submission_id).status());
+  const bool is_deleted =
+      !task.errand && absl::IsNotFound(store_.submissions().Get(task.submission_id).status());
   if (is_deleted) return;
   const bool is_past_a_limit = absl::IsOutOfRange(fault);
-  // That is waited out, for however long it takes.
-  const bool is_disk_full = absl::IsResourceExhausted(fault);
-  if (!is_past_a_limit) metrics_.CountFault(is_disk_full ? "full_disk" : "other");
-  if (is_past_a_limit || (!is_disk_full && ++task.faults >= kFaultsPerTask)) {
+  if (!is_past_a_limit) metrics_.CountFault(CauseOf(fault));
+  // For however long it takes, or for as long as the errand's caller waits.
+  const bool is_waited_out = IsOutage(fault) || absl::IsResourceExhausted(fault) || task.errand;
+  if (is_past_a_limit || (!is_waited_out && ++task.faults >= kFaultsPerTask)) {
     spdlog::error("submission={} failed: {}", task.submission_id, fault.message());
     const absl::Status ended =
         store_.submissions()
             .End(task.submission_id, v1::SUBMISSION_STATE_FAILED, fault.message())
             .status();
     if (ended.ok()) return;
+    task.faults = std::min(task.faults, kFaultsPerTask - 1);
   }
   spdlog::warn("submission={} is tried again: {}", task.submission_id, fault.message());
   absl::SleepFor(kPauseAfterFault);

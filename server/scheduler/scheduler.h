@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <memory>
 #include <stop_token>
 #include <string>
@@ -11,7 +10,7 @@
 #include <absl/synchronization/mutex.h>
 
 #include "server/examiner/pool.h"
-#include "server/scheduler/backlog.h"
+#include "server/scheduler/supply.h"
 #include "server/store/store.h"
 
 namespace census {
@@ -22,7 +21,12 @@ class Scheduler {
   struct Options {
     absl::Duration default_timeout = absl::Seconds(60);
     Backlog::Options backlog;
+    // Without, it only answers. A replica then has others do the work.
+    bool has_workers = true;
     PoolOptions pool;
+    // These two are for a replica.
+    absl::Duration lease;
+    bool serves_metrics = false;
   };
 
   struct Submitter {
@@ -35,9 +39,8 @@ class Scheduler {
   static absl::StatusOr<std::unique_ptr<Scheduler>> Create(const Options& options, Store& store,
                                                            Metrics& metrics);
 
-  // Has no workers.
   Scheduler(Options options, Store& store, Metrics& metrics);
-  // Kills the running jobs. They stay in the store for the next start.
+  // Kills the running jobs. They stay in the store, for the next start or another replica.
   ~Scheduler();
 
   // Requires a valid request.
@@ -47,20 +50,23 @@ class Scheduler {
   void Enqueue(const std::string& submission_id, std::optional<int> max_queued_jobs = {});
   absl::StatusOr<v1::Submission> Cancel(const std::string& submission_id);
 
-  // Runs `work` on a worker, and waits for it, unless `interrupted` gives a reason to stop. It must
-  // give one before the scheduler is destroyed. `work` may outlive the call, so it must own all
-  // that it needs.
-  absl::Status RunErrand(std::function<absl::Status(Examiner&, const std::stop_token&)> work,
-                         absl::FunctionRef<absl::Status()> interrupted);
+  // As Supply::Delegate.
+  absl::StatusOr<wire::ErrandAnswer> Delegate(wire::Errand errand, Supply::Interrupted interrupted);
 
   // From now on, new work is refused, and workers only finish the step that they are in.
   void Drain() { draining_.request_stop(); }
 
   const Options& options() const { return options_; }
-  // Has what depends on the workers: their number, profiles, device, isolation and sandbox.
+  // These two are about this server alone.
   const v1::GetServerInfoResponse& info() const { return info_; }
-  // Fills in the depths and the workers.
   Metrics::Levels Levels() const;
+
+  // These two are about all the servers of the store, as in Supply.
+  absl::StatusOr<v1::GetServerInfoResponse> DescribeWorkers() { return supply_->DescribeWorkers(); }
+  absl::StatusOr<Supply::Activity> GetActivity() { return supply_->GetActivity(); }
+
+  // Levels, and on one server of each store, the store's own. It answers in an outage too.
+  Metrics::Levels LevelsToReport();
 
  private:
   struct Running {
@@ -69,8 +75,8 @@ class Scheduler {
   };
 
   absl::Status StartWorkers();
-  absl::Status Resume();
-  absl::Status CheckRoom() const;
+  absl::Status CheckRoom();
+  absl::Status CheckDevice(v1::Device device);
   absl::Status CheckQuota(const Submitter& submitter);
   // Queues a task again, or fails its submission.
   void Recover(Task task, const absl::Status& fault);
@@ -86,13 +92,13 @@ class Scheduler {
   v1::GetServerInfoResponse info_;
 
   std::stop_source draining_;
-  std::atomic<int64_t> errand_count_ = 0;
   // Makes looking for a repeat, checking for room and creating one step.
   absl::Mutex intake_mutex_;
   mutable absl::Mutex mutex_;
   absl::flat_hash_map<const Examiner*, Running> running_ ABSL_GUARDED_BY(mutex_);
 
   std::vector<std::unique_ptr<Examiner>> examiners_;
+  std::unique_ptr<Supply> supply_;
   std::vector<std::jthread> threads_;
 };
 

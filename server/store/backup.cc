@@ -8,6 +8,7 @@
 
 #include "server/core/status_macros.h"
 #include "server/store/schema.h"
+#include "server/store/sql/sqlite.h"
 #include "server/store/store.h"
 
 namespace census {
@@ -20,7 +21,7 @@ constexpr std::string_view kCopyPrefix = "unfinished-copy-";
 fs::path NewCopyIn(const fs::path& folder) { return folder / absl::StrCat(kCopyPrefix, gettid()); }
 
 absl::Status Verify(const fs::path& copy) {
-  ASSIGN_OR_RETURN(const auto database, Database::Open(copy));
+  ASSIGN_OR_RETURN(const auto database, OpenSqlite(copy));
   RETURN_IF_ERROR(database->Read([](Transaction& sql) {
     if (!sql.Execute("SELECT 1 FROM sqlite_schema WHERE name = 'censuses'"))
       Abort(absl::DataLossError("it is no store of Census"));
@@ -40,9 +41,7 @@ absl::Status Sync(const fs::path& path) {
 absl::StatusOr<std::ifstream> OpenBackup(const fs::path& folder) {
   const fs::path copy = NewCopyIn(folder);
   const absl::Cleanup remove = [&] { unlink(copy.c_str()); };
-  // On a connection of its own, the copy holds up no writer.
-  ASSIGN_OR_RETURN(const auto database, Database::Open(Store::FileIn(folder)));
-  RETURN_IF_ERROR(database->CopyTo(copy));
+  RETURN_IF_ERROR(CopySqlite(Store::FileIn(folder), copy));
   std::ifstream stream(copy, std::ios::binary);
   if (!stream) return absl::InternalError("the copy of the store is gone");
   return stream;

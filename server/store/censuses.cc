@@ -4,6 +4,7 @@
 
 #include "server/core/clusters.h"
 #include "server/core/status_macros.h"
+#include "server/store/events.h"
 #include "server/store/member_query.h"
 #include "server/store/rows.h"
 
@@ -21,12 +22,8 @@ absl::StatusOr<Censuses::Snapshot> Censuses::Get(const std::string& name,
     entry = ResolveCensus(sql, name, battery);
     version =
         absl::StrCat(sql.Integer("SELECT max(number) FROM papers"), " ", entry.SerializeAsString());
-    cursor = sql.Integer("SELECT max(cursor) FROM events");
-    if (version == last_version) return;
-    members = ReadMembers(
-        sql,
-        sql.Query("SELECT result FROM members WHERE census = ? AND battery = ? AND present = 1",
-                  entry.name(), entry.battery()));
+    cursor = Events::LastCursor(sql, Events::CensusTopic(entry.name()));
+    if (version != last_version) members = ReadCensus(sql, entry);
   }));
   if (version != last_version_) {
     last_ = std::make_shared<v1::Census>(AssembleCensus(entry, std::move(members)));
@@ -57,8 +54,8 @@ absl::StatusOr<wire::Job> Censuses::GetJob(const std::string& member_id) {
     std::optional<wire::Job> job = sql.Find<wire::Job>(
         "SELECT job FROM sources WHERE member = ? AND present = 1 LIMIT 1", member_id);
     if (!job)
-      job = sql.Find<wire::Job>("SELECT job FROM sources WHERE member = ? ORDER BY submission DESC",
-                                member_id);
+      job = sql.Find<wire::Job>(
+          "SELECT job FROM sources WHERE member = ? ORDER BY submission DESC LIMIT 1", member_id);
     if (!job)
       Abort(
           absl::NotFoundError(absl::StrCat("no code is stored for the member '", member_id, "'")));
@@ -78,9 +75,10 @@ absl::StatusOr<std::vector<v1::CensusEntry>> Censuses::List(const std::string& q
                                                             int limit) {
   return database_.Read([&](Transaction& sql) {
     std::vector<v1::CensusEntry> entries;
-    for (Rows rows = sql.Query("SELECT name, battery, update_time FROM censuses "
-                               "WHERE (name, battery) > (?, ?) AND instr(lower(name), lower(?)) "
-                               "ORDER BY name, battery LIMIT ?",
+    for (Rows rows = sql.Query(absl::StrCat("SELECT name, battery, update_time FROM censuses "
+                                            "WHERE (name, battery) > (?, ?) AND ",
+                                            sql.Spell("instr", "strpos"), "(", LowerName(sql),
+                                            ", lower(?)) > 0 ORDER BY name, battery LIMIT ?"),
                                after_name, after_battery, query, limit);
          rows.Next();) {
       v1::CensusEntry& entry = entries.emplace_back(CensusEntryAt(rows));
@@ -106,7 +104,7 @@ absl::StatusOr<Censuses::Totals> Censuses::Count() {
         .clusters = sql.Integer(
             "SELECT count(DISTINCT cluster) FROM members WHERE present = 1 AND cluster != ''"),
         .families = sql.Integer("SELECT count(*) FROM (SELECT DISTINCT census, family FROM members "
-                                "WHERE present = 1 AND family != '')")};
+                                "WHERE present = 1 AND family != '') AS families")};
   });
 }
 

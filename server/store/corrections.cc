@@ -2,20 +2,29 @@
 
 #include <map>
 
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <google/protobuf/util/message_differencer.h>
 
+#include "server/store/membership.h"
 #include "server/store/rerun.h"
 #include "server/store/rows.h"
+#include "server/store/submissions.h"
 
 namespace census {
 namespace {
 
 using google::protobuf::util::MessageDifferencer;
 
+// No correction has the number 0.
+int64_t NumberOf(const std::string& id) {
+  int64_t number = 0;
+  return absl::SimpleAtoi(id, &number) ? number : 0;
+}
+
 void Save(Transaction& sql, const v1::Correction& correction) {
   sql.Execute("UPDATE corrections SET member = ?, state = ?, correction = ? WHERE id = ?",
-              correction.member_id(), correction.state(), correction, correction.id());
+              correction.member_id(), correction.state(), correction, NumberOf(correction.id()));
 }
 
 bool SaysTheSame(const v1::Correction& a, const v1::Correction& b) {
@@ -33,11 +42,37 @@ void AttachMember(Transaction& sql, const std::string& member_id, v1::Correction
   correction.set_member_id(member_id);
 }
 
+void Apply(Transaction& sql, const std::string& member_id, v1::Decision& decision) {
+  if (member_id.empty())
+    Abort(absl::InvalidArgumentError("the report names no member, so say which one to change"));
+  const v1::Remedy& remedy = decision.remedy();
+  if (remedy.has_withdrawal()) WithdrawMember(sql, member_id);
+  if (remedy.has_paper_change()) ChangePaper(sql, member_id, remedy.paper_change());
+  if (!remedy.has_rerun()) return;
+
+  // By submitter, since only a source's own can supersede it.
+  std::multimap<std::string, v1::SubmitRequest> reruns;
+  for (Rows rows =
+           sql.Query("SELECT job, source FROM sources WHERE member = ? AND present = 1", member_id);
+       rows.Next();) {
+    const auto source = rows.Parse<v1::Source>(1);
+    reruns.emplace(source.submitter(),
+                   RerunOf(rows.Parse<wire::Job>(0), source, remedy.rerun().arguments()));
+  }
+  if (reruns.empty()) {
+    Abort(absl::FailedPreconditionError(absl::StrCat(
+        "the member ", member_id, " has been superseded, so there is nothing to rerun")));
+  }
+  for (const auto& [submitter, rerun] : reruns)
+    decision.add_submission_ids(Submissions::Create(sql, submitter, rerun).id());
+}
+
 }  // namespace
 
 absl::StatusOr<v1::Correction> Corrections::Create(const std::string& submitter,
                                                    const v1::CreateCorrectionRequest& request) {
-  return database_.Write([&](Transaction& sql) {
+  return database_.WriteAlongside([&](Transaction& sql) {
+    sql.Lock({"corrections"});
     const v1::Correction& given = request.correction();
     v1::Correction correction;
     if (!given.census().empty())
@@ -60,7 +95,8 @@ absl::StatusOr<v1::Correction> Corrections::Create(const std::string& submitter,
     correction.set_state(v1::CORRECTION_STATE_OPEN);
     *correction.mutable_create_time() = Now();
     correction.set_id(absl::StrCat(
-        sql.Integer("INSERT INTO corrections VALUES (NULL, ?, '', 0, x'', ?) RETURNING id",
+        sql.Integer("INSERT INTO corrections (request_id, submitter, member, state, correction) "
+                    "VALUES (?, ?, '', 0, '') RETURNING id",
                     request.request_id(), submitter)));
     Save(sql, correction);
     return correction;
@@ -70,8 +106,8 @@ absl::StatusOr<v1::Correction> Corrections::Create(const std::string& submitter,
 absl::StatusOr<v1::Correction> Corrections::Decide(const std::string& administrator,
                                                    const v1::DecideCorrectionRequest& request) {
   return database_.Write([&](Transaction& sql) {
-    auto found =
-        sql.Find<v1::Correction>("SELECT correction FROM corrections WHERE id = ?", request.id());
+    auto found = sql.Find<v1::Correction>("SELECT correction FROM corrections WHERE id = ?",
+                                          NumberOf(request.id()));
     if (!found)
       Abort(absl::NotFoundError(absl::StrCat("there is no correction '", request.id(), "'")));
     v1::Correction correction = *std::move(found);
@@ -109,39 +145,15 @@ absl::StatusOr<v1::Correction> Corrections::Decide(const std::string& administra
   });
 }
 
-void Corrections::Apply(Transaction& sql, const std::string& member_id, v1::Decision& decision) {
-  if (member_id.empty())
-    Abort(absl::InvalidArgumentError("the report names no member, so say which one to change"));
-  const v1::Remedy& remedy = decision.remedy();
-  if (remedy.has_withdrawal()) membership_.Withdraw(sql, member_id);
-  if (remedy.has_paper_change()) Membership::ChangePaper(sql, member_id, remedy.paper_change());
-  if (!remedy.has_rerun()) return;
-
-  // By submitter, since only a source's own can supersede it.
-  std::multimap<std::string, v1::SubmitRequest> reruns;
-  for (Rows rows =
-           sql.Query("SELECT job, source FROM sources WHERE member = ? AND present = 1", member_id);
-       rows.Next();) {
-    const auto source = rows.Parse<v1::Source>(1);
-    reruns.emplace(source.submitter(),
-                   RerunOf(rows.Parse<wire::Job>(0), source, remedy.rerun().arguments()));
-  }
-  if (reruns.empty()) {
-    Abort(absl::FailedPreconditionError(absl::StrCat(
-        "the member ", member_id, " has been superseded, so there is nothing to rerun")));
-  }
-  for (const auto& [submitter, rerun] : reruns)
-    decision.add_submission_ids(submissions_.Create(sql, submitter, rerun).id());
-}
-
 absl::StatusOr<std::vector<v1::Correction>> Corrections::List(
     const v1::ListCorrectionsRequest& query, const std::string& before_id, int limit) {
   return database_.Read([&](Transaction& sql) {
     std::vector<v1::Correction> corrections;
     for (Rows rows =
-             sql.Query("SELECT correction FROM corrections WHERE (?1 = '' OR id < ?1) "
+             sql.Query("SELECT correction FROM corrections WHERE id < ?1 "
                        "AND ?2 IN (0, state) AND ?3 IN ('', member) ORDER BY id DESC LIMIT ?4",
-                       before_id, query.state(), query.member_id(), limit);
+                       before_id.empty() ? INT64_MAX : NumberOf(before_id), query.state(),
+                       query.member_id(), limit);
          rows.Next();) {
       corrections.push_back(rows.Parse<v1::Correction>(0));
     }

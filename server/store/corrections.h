@@ -6,17 +6,14 @@
 #include <vector>
 
 #include "census/v1/service.pb.h"
-#include "server/store/database.h"
-#include "server/store/membership.h"
-#include "server/store/submissions.h"
+#include "server/store/sql/database.h"
 
 namespace census {
 
 // Requires valid requests, and returns the errors of their RPCs. Thread-safe.
 class Corrections {
  public:
-  Corrections(Database& database, Membership& membership, Submissions& submissions)
-      : database_(database), membership_(membership), submissions_(submissions) {}
+  explicit Corrections(Database& database) : database_(database) {}
 
   absl::StatusOr<v1::Correction> Create(const std::string& submitter,
                                         const v1::CreateCorrectionRequest& request);
@@ -30,11 +27,7 @@ class Corrections {
                                                    const std::string& before_id, int limit);
 
  private:
-  void Apply(Transaction& sql, const std::string& member_id, v1::Decision& decision);
-
   Database& database_;
-  Membership& membership_;
-  Submissions& submissions_;
 };
 
 }  // namespace census

@@ -1,7 +1,6 @@
 #include "server/store/events.h"
 
 #include <absl/strings/str_cat.h>
-#include <absl/time/clock.h>
 
 namespace census {
 namespace {
@@ -17,38 +16,28 @@ std::string Events::CensusTopic(std::string_view name) { return absl::StrCat("ce
 
 void Events::Append(Transaction& sql, std::string_view topic,
                     const google::protobuf::MessageLite& event) {
+  if (!sql.Holds(topic)) Abort(absl::InternalError("store: an event without its topic's lock"));
   sql.Execute("INSERT INTO events (topic, event) VALUES (?, ?)", topic, event);
-  // Waking readers before the commit is safe: their transactions queue behind this one.
-  const absl::MutexLock lock(mutex_);
-  ++AppendedTo(topic);
+  sql.Ring(topic);
 }
 
-absl::StatusOr<std::vector<Events::Event>> Events::After(std::string_view topic, int64_t cursor,
-                                                         absl::Duration patience) {
-  const absl::Time deadline = absl::Now() + patience;
-  while (true) {
-    int64_t seen = 0;
-    auto events = database_.Read([&](Transaction& sql) {
-      std::vector<Event> found;
-      size_t bytes = 0;
-      for (Rows rows = sql.Query("SELECT cursor, event FROM events WHERE topic = ? AND cursor > ? "
-                                 "ORDER BY cursor LIMIT 256",
-                                 topic, cursor);
-           bytes < kBatchBytes && rows.Next();) {
-        found.push_back({.cursor = rows.Integer(0), .message = rows.Text(1)});
-        bytes += found.back().message.size();
-      }
-      const absl::MutexLock lock(mutex_);
-      seen = AppendedTo(topic);
-      return found;
-    });
-    if (!events.ok() || !events->empty() || absl::Now() >= deadline) return events;
+int64_t Events::LastCursor(Transaction& sql, std::string_view topic) {
+  return sql.Integer("SELECT max(cursor) FROM events WHERE topic = ?", topic);
+}
 
-    const auto more = [&]()
-                          ABSL_SHARED_LOCKS_REQUIRED(mutex_) { return AppendedTo(topic) != seen; };
-    const absl::MutexLock lock(mutex_);
-    if (!mutex_.AwaitWithDeadline(absl::Condition(&more), deadline)) return events;
-  }
+absl::StatusOr<std::vector<Events::Event>> Events::After(std::string_view topic, int64_t cursor) {
+  return database_.Read([&](Transaction& sql) {
+    std::vector<Event> found;
+    size_t bytes = 0;
+    for (Rows rows = sql.Query("SELECT cursor, event FROM events WHERE topic = ? AND cursor > ? "
+                               "ORDER BY cursor LIMIT 64",
+                               topic, cursor);
+         bytes < kBatchBytes && rows.Next();) {
+      found.push_back({.cursor = rows.Integer(0), .message = rows.Text(1)});
+      bytes += found.back().message.size();
+    }
+    return found;
+  });
 }
 
 }  // namespace census

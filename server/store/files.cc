@@ -4,6 +4,7 @@
 #include <utility>
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 #include <absl/time/clock.h>
 
@@ -24,6 +25,18 @@ absl::StatusOr<std::string> Lookup(Database& database, std::string_view query,
     if (!rows.Next()) Abort(absl::NotFoundError(absl::StrCat("nothing is stored as ", sha256)));
     return rows.Text(0);
   });
+}
+
+// In one statement, since a repository may have 20,000 files. Requires hex digits.
+std::set<std::string> WithoutStored(Transaction& sql, std::set<std::string> sha256s) {
+  const std::string query =
+      absl::StrCat("SELECT sha256 FROM files WHERE sha256 ",
+                   sql.Spell("IN (SELECT value FROM json_each(?))",
+                             "= ANY (ARRAY(SELECT json_array_elements_text(?::json)))"));
+  for (Rows rows = sql.Query(query, absl::StrCat("[\"", absl::StrJoin(sha256s, "\",\""), "\"]"));
+       rows.Next();)
+    sha256s.erase(rows.Text(0));
+  return sha256s;
 }
 
 }  // namespace
@@ -62,7 +75,7 @@ absl::Status Files::Upload::Add(const std::string& sha256, std::string_view data
         absl::StrCat("a file was announced as '", sha256, "', but its SHA-256 is ", actual));
   }
   CutChunk(file);
-  pending_files_.emplace_back(sha256, std::move(file.chunks));
+  pending_files_.emplace(sha256, std::move(file.chunks));
   open_.reset();
   ++file_count_;
   return CommitIfDue();
@@ -72,7 +85,7 @@ void Files::Upload::CutChunk(OpenFile& file) {
   std::string chunk = Sha256().Add(file.rest).Finish();
   file.chunks += chunk;
   pending_bytes_ += file.rest.size() + (3 * kHashDigits);
-  pending_chunks_.emplace_back(std::move(chunk), std::exchange(file.rest, {}));
+  pending_chunks_.emplace(std::move(chunk), Blob{std::exchange(file.rest, {})});
 }
 
 absl::Status Files::Upload::CommitIfDue() {
@@ -90,9 +103,9 @@ absl::StatusOr<int> Files::Upload::Finish() {
 
 absl::Status Files::Upload::Commit() {
   pending_bytes_ = 0;
-  return database_.Write([&](Transaction& sql) {
+  return database_.WriteAlongside([&](Transaction& sql) {
     for (const auto& [sha256, data] : std::exchange(pending_chunks_, {})) {
-      sql.Execute("INSERT INTO chunks VALUES (?, ?) ON CONFLICT DO NOTHING", sha256, Blob{data});
+      sql.Execute("INSERT INTO chunks VALUES (?, ?) ON CONFLICT DO NOTHING", sha256, data);
     }
     for (const auto& [sha256, chunks] : std::exchange(pending_files_, {})) {
       for (const std::string& chunk : ChunksOf(chunks)) {
@@ -101,7 +114,8 @@ absl::Status Files::Upload::Commit() {
               absl::UnavailableError("unused uploads were erased during this one. Send it again"));
       }
       sql.Execute(
-          "INSERT INTO files VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET upload_time = ?3",
+          "INSERT INTO files VALUES (?1, ?2, ?3) ON CONFLICT (sha256) DO UPDATE SET upload_time = "
+          "?3",
           sha256, chunks, absl::ToUnixMicros(absl::Now()));
     }
   });
@@ -111,23 +125,25 @@ std::vector<std::string> Files::ChunksOf(std::string_view hashes) {
   return absl::StrSplit(hashes, absl::ByLength(kHashDigits));
 }
 
-void Files::Require(Transaction& sql, const v1::File& file) {
-  if (sql.Execute("SELECT 1 FROM files WHERE sha256 = ?", file.sha256())) return;
-  Abort(absl::FailedPreconditionError(
-      absl::StrCat(file.path(), " (", file.sha256(), ") has not been uploaded")));
+void Files::Require(Transaction& sql, const v1::Repository& repository) {
+  std::set<std::string> sha256s;
+  for (const v1::File& file : repository.files()) sha256s.insert(file.sha256());
+  const std::set<std::string> missing = WithoutStored(sql, std::move(sha256s));
+  for (const v1::File& file : repository.files()) {
+    if (!missing.contains(file.sha256())) continue;
+    Abort(absl::FailedPreconditionError(
+        absl::StrCat(file.path(), " (", file.sha256(), ") has not been uploaded")));
+  }
 }
 
-absl::Status Files::Require(const v1::File& file) {
-  return database_.Read([&](Transaction& sql) { Require(sql, file); });
+absl::Status Files::Require(const v1::Repository& repository) {
+  return database_.Read([&](Transaction& sql) { Require(sql, repository); });
 }
 
 absl::StatusOr<std::vector<std::string>> Files::Missing(std::span<const std::string> sha256s) {
   return database_.Read([&](Transaction& sql) {
-    std::vector<std::string> missing;
-    for (const std::string& sha256 : std::set(sha256s.begin(), sha256s.end())) {
-      if (!sql.Execute("SELECT 1 FROM files WHERE sha256 = ?", sha256)) missing.push_back(sha256);
-    }
-    return missing;
+    const auto missing = WithoutStored(sql, {sha256s.begin(), sha256s.end()});
+    return std::vector(missing.begin(), missing.end());
   });
 }
 
@@ -135,10 +151,11 @@ absl::Status Files::Read(const std::string& sha256,
                          absl::FunctionRef<absl::Status(std::string, bool)> consume) {
   ASSIGN_OR_RETURN(const std::string chunks,
                    Lookup(database_, "SELECT chunks FROM files WHERE sha256 = ?", sha256));
-  for (size_t at = 0; at < chunks.size(); at += kHashDigits) {
-    ASSIGN_OR_RETURN(std::string data, Lookup(database_, "SELECT data FROM chunks WHERE sha256 = ?",
-                                              chunks.substr(at, kHashDigits)));
-    RETURN_IF_ERROR(consume(std::move(data), at + kHashDigits == chunks.size()));
+  const std::vector<std::string> hashes = ChunksOf(chunks);
+  for (const std::string& chunk : hashes) {
+    ASSIGN_OR_RETURN(std::string data,
+                     Lookup(database_, "SELECT data FROM chunks WHERE sha256 = ?", chunk));
+    RETURN_IF_ERROR(consume(std::move(data), &chunk == &hashes.back()));
   }
   return absl::OkStatus();
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -10,7 +11,7 @@
 #include "census/v1/submission.pb.h"
 #include "server/core/limits.h"
 #include "server/core/sha256.h"
-#include "server/store/database.h"
+#include "server/store/sql/database.h"
 
 namespace census {
 
@@ -49,8 +50,9 @@ class Files {
     const size_t max_bytes_;
     size_t bytes_ = 0;
     std::optional<OpenFile> open_;
-    std::vector<std::pair<std::string, std::string>> pending_chunks_;
-    std::vector<std::pair<std::string, std::string>> pending_files_;
+    // By hash. In that order, two uploads of the same files can't deadlock.
+    std::map<std::string, Blob> pending_chunks_;
+    std::map<std::string, std::string> pending_files_;
     size_t pending_bytes_ = 0;
     int file_count_ = 0;
   };
@@ -60,10 +62,10 @@ class Files {
   // From the column `chunks`.
   static std::vector<std::string> ChunksOf(std::string_view hashes);
 
-  // Aborts with FAILED_PRECONDITION if the file is not stored.
-  static void Require(Transaction& sql, const v1::File& file);
+  // Aborts with FAILED_PRECONDITION if one of its files is not stored.
+  static void Require(Transaction& sql, const v1::Repository& repository);
   // The same, for a caller outside the store.
-  absl::Status Require(const v1::File& file);
+  absl::Status Require(const v1::Repository& repository);
 
   // Those of `sha256s` that aren't stored, each once.
   absl::StatusOr<std::vector<std::string>> Missing(std::span<const std::string> sha256s);

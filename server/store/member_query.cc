@@ -24,11 +24,11 @@ class Conditions {
   }
 
   Rows Select(Transaction& sql, std::string_view column, std::string_view order, int limit) const {
-    Rows rows = sql.Query(absl::StrCat("SELECT ", column, " FROM members WHERE 1", text_,
-                                       " ORDER BY ", order, " LIMIT ?"));
-    for (const std::string& value : values_) rows.Bind(value);
-    rows.Bind(limit);
-    return rows;
+    std::vector<Value> values(values_.begin(), values_.end());
+    values.emplace_back(limit);
+    return sql.QueryWith(absl::StrCat("SELECT ", column, " FROM members WHERE TRUE", text_,
+                                      " ORDER BY ", order, " LIMIT ?"),
+                         values);
   }
 
   void RequirePresence() { text_ += " AND present = 1"; }
@@ -82,8 +82,8 @@ std::vector<v1::Member> FindMembers(Transaction& sql, const v1::ListMembersReque
   if (!query.include_absent()) conditions.RequirePresence();
   if (!query.census().empty()) {
     const v1::CensusEntry entry = ResolveCensus(sql, query.census(), query.battery());
-    // The plus keeps SQLite off the census's index, where a narrower one will do.
-    conditions.Add(is_narrow ? "+census = ?" : "census = ?", entry.name());
+    // The concatenation keeps the planner off the census's index, where a narrower one will do.
+    conditions.Add(is_narrow ? "census || '' = ?" : "census = ?", entry.name());
     conditions.Add("battery = ?", entry.battery());
   } else if (!query.battery().empty()) {
     conditions.Add("battery = ?", query.battery());

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "census/v1/service.pb.h"
-#include "server/store/database.h"
+#include "server/store/sql/database.h"
 
 namespace census {
 

@@ -9,6 +9,7 @@
 #include "server/core/battery.h"
 #include "server/core/papers.h"
 #include "server/core/sha256.h"
+#include "server/store/events.h"
 #include "server/store/reconcile.h"
 #include "server/store/rows.h"
 
@@ -19,7 +20,7 @@ namespace {
 bool RefreshPresence(Transaction& sql, const v1::Member& member) {
   const bool held =
       !member.withdrawn() &&
-      sql.Execute("SELECT 1 FROM sources WHERE member = ? AND present = 1", member.id());
+      sql.Execute("SELECT 1 FROM sources WHERE member = ? AND present = 1 LIMIT 1", member.id());
   return sql.Execute("UPDATE members SET present = ?1 WHERE id = ?2 AND present != ?1 RETURNING 1",
                      held, member.id());
 }
@@ -39,7 +40,8 @@ void Touch(Transaction& sql, const v1::Member& member) {
   // Readers get the battery that was updated last, which tidying an old one must not change.
   sql.Execute(
       "INSERT INTO censuses VALUES (?1, ?2, ?3) "
-      "ON CONFLICT (name, battery) DO UPDATE SET update_time = iif(?2 = ?4, ?3, update_time + 1)",
+      "ON CONFLICT (name, battery) DO UPDATE "
+      "SET update_time = CASE WHEN ?2 = ?4 THEN ?3 ELSE censuses.update_time + 1 END",
       member.census(), member.battery(), absl::ToUnixMicros(absl::Now()), battery::Id());
 }
 
@@ -76,71 +78,22 @@ void EraseIfUnused(Transaction& sql, const std::string& member_id) {
       member.census(), member.battery());
 }
 
-}  // namespace
-
-std::string SourceKey(const std::string& census, const std::string& battery,
-                      const v1::Source& source) {
-  return HashOf({census, battery, source.submitter(), source.repository(), source.ref(),
-                 source.path(), source.symbol()});
+void Announce(Transaction& sql, v1::ChangeKind kind, v1::Member member, const v1::Source& source,
+              bool membership_changed) {
+  // Watchers have seen it leave already.
+  if (member.withdrawn()) return;
+  member.clear_sources();
+  *member.add_sources() = source;
+  v1::WatchCensusResponse event;
+  v1::Change& change = *event.mutable_change();
+  change.set_kind(kind);
+  change.set_membership_changed(membership_changed);
+  *change.mutable_time() = Now();
+  *change.mutable_member() = std::move(member);
+  Events::Append(sql, Events::CensusTopic(change.member().census()), event);
 }
 
-std::string Membership::Enter(Transaction& sql, int64_t submission, const wire::Job& job,
-                              wire::Result result) {
-  const std::string own_id = result.member().id();
-  const std::optional<wire::Result> known = Reconcile(sql, job.source().submitter(), result);
-  const v1::Member& member = result.member();
-  const bool is_same_run = known && known->probe_values_id() != 0 &&
-                           known->probe_values_id() == result.probe_values_id();
-  if (!is_same_run) Save(sql, result);
-  if (known && (known->member().cluster_id() != member.cluster_id() ||
-                known->member().family() != member.family())) {
-    const wire::Result moved = WithSources(sql, *known);
-    for (const v1::Source& source : moved.member().sources()) {
-      Announce(sql, v1::CHANGE_KIND_LEFT, moved.member(), source, false);
-      Announce(sql, v1::CHANGE_KIND_JOINED, member, source, false);
-    }
-  }
-
-  v1::Source source = Corrected(sql, own_id, job.source());
-  if (member.id() != own_id) source = Corrected(sql, member.id(), source);
-  const std::string key = SourceKey(member.census(), member.battery(), source);
-  const bool newest =
-      !sql.Execute("SELECT 1 FROM sources WHERE key = ? AND submission > ?", key, submission);
-  const bool held_before = newest && Supersede(sql, key, submission, member.id());
-  sql.Execute("INSERT INTO sources VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", key,
-              submission, member.id(), newest, source.repository(), PaperKey(source.paper().id()),
-              source, job);
-  if (newest || (known && !is_same_run)) Touch(sql, member);
-  if (newest && !held_before)
-    Announce(sql, v1::CHANGE_KIND_JOINED, member, source, RefreshPresence(sql, member));
-  return member.id();
-}
-
-void Membership::Remove(Transaction& sql, int64_t submission) {
-  std::vector<int64_t> row_ids;
-  for (Rows rows = sql.Query("SELECT rowid FROM sources WHERE submission = ?", submission);
-       rows.Next();)
-    row_ids.push_back(rows.Integer(0));
-  std::set<std::string> keys;
-  std::set<std::string> members;
-  // One by one, so that a member leaves with its last source.
-  for (const int64_t row_id : row_ids) {
-    Rows row = sql.Query(
-        "DELETE FROM sources WHERE rowid = ? RETURNING key, member, present, source", row_id);
-    row.Next();
-    members.insert(row.Text(1));
-    if (row.Integer(2) == 0) continue;
-    keys.insert(row.Text(0));
-    const v1::Member member = RequireMember(sql, row.Text(1)).member();
-    Announce(sql, v1::CHANGE_KIND_LEFT, member, row.Parse<v1::Source>(3),
-             RefreshPresence(sql, member));
-    Touch(sql, member);
-  }
-  for (const std::string& key : keys) Reinstate(sql, key);
-  for (const std::string& id : members) EraseIfUnused(sql, id);
-}
-
-void Membership::Reinstate(Transaction& sql, const std::string& source_key) {
+void Reinstate(Transaction& sql, const std::string& source_key) {
   std::vector<std::pair<std::string, v1::Source>> newest;
   for (Rows rows = sql.Query("SELECT member, source FROM sources WHERE key = ?1 AND submission = "
                              "(SELECT max(submission) FROM sources WHERE key = ?1)",
@@ -158,48 +111,15 @@ void Membership::Reinstate(Transaction& sql, const std::string& source_key) {
   }
 }
 
-void Membership::Withdraw(Transaction& sql, const std::string& member_id) {
-  wire::Result result = RequireMember(sql, member_id);
-  const v1::Member leaving = WithSources(sql, result).member();
-  for (int left = leaving.sources_size(); const v1::Source& source : leaving.sources()) {
-    Announce(sql, v1::CHANGE_KIND_LEFT, leaving, source, --left == 0);
-  }
-  result.mutable_member()->set_withdrawn(true);
-  Save(sql, result);
-  RefreshPresence(sql, result.member());
-  Touch(sql, result.member());
-}
-
-void Membership::ChangePaper(Transaction& sql, const std::string& member_id,
-                             const v1::PaperChange& change) {
-  const v1::Member member = RequireMember(sql, member_id).member();
-  std::vector<std::pair<int64_t, v1::Source>> changed;
-  for (Rows rows = sql.Query("SELECT rowid, source FROM sources WHERE member = ? AND present = 1",
-                             member_id);
-       rows.Next();) {
-    auto source = rows.Parse<v1::Source>(1);
-    if (Apply(change, source)) changed.emplace_back(rows.Integer(0), std::move(source));
-  }
-  if (changed.empty()) {
-    Abort(absl::FailedPreconditionError(absl::StrCat(
-        "the member ", member_id, " has no current source",
-        change.repository().empty() ? "" : " in the repository ", change.repository())));
-  }
-  for (const auto& [row, source] : changed) {
-    sql.Execute("UPDATE sources SET paper = ?, source = ? WHERE rowid = ?",
-                PaperKey(source.paper().id()), source, row);
-  }
-  sql.Execute("INSERT INTO paper_changes (member, change) VALUES (?, ?)", member_id, change);
-  Touch(sql, member);
-}
-
-bool Membership::Supersede(Transaction& sql, const std::string& source_key, int64_t submission,
-                           const std::string& member_id) {
+// Returns whether the source holds this very member already.
+bool Supersede(Transaction& sql, const std::string& source_key, int64_t submission,
+               const std::string& member_id) {
   std::vector<std::pair<std::string, v1::Source>> superseded;
-  for (Rows rows = sql.Query("UPDATE sources INDEXED BY sources_by_key SET present = 0 "
-                             "WHERE key = ? AND submission < ? AND present = 1 "
-                             "RETURNING member, source",
-                             source_key, submission);
+  for (Rows rows = sql.Query(
+           absl::StrCat("UPDATE sources ", sql.Spell("INDEXED BY sources_by_key", ""),
+                        " SET present = 0 WHERE key = ? AND submission < ? AND present = 1 "
+                        "RETURNING member, source"),
+           source_key, submission);
        rows.Next();) {
     superseded.emplace_back(rows.Text(0), rows.Parse<v1::Source>(1));
   }
@@ -217,19 +137,106 @@ bool Membership::Supersede(Transaction& sql, const std::string& source_key, int6
   return held_before;
 }
 
-void Membership::Announce(Transaction& sql, v1::ChangeKind kind, v1::Member member,
-                          const v1::Source& source, bool membership_changed) {
-  // Watchers have seen it leave already.
-  if (member.withdrawn()) return;
-  member.clear_sources();
-  *member.add_sources() = source;
-  v1::WatchCensusResponse event;
-  v1::Change& change = *event.mutable_change();
-  change.set_kind(kind);
-  change.set_membership_changed(membership_changed);
-  *change.mutable_time() = Now();
-  *change.mutable_member() = std::move(member);
-  events_.Append(sql, Events::CensusTopic(change.member().census()), event);
+}  // namespace
+
+std::string SourceKey(const std::string& census, const std::string& battery,
+                      const v1::Source& source) {
+  return HashOf({census, battery, source.submitter(), source.repository(), source.ref(),
+                 source.path(), source.symbol()});
+}
+
+std::string EnterMember(Transaction& sql, int64_t submission, const wire::Job& job,
+                        wire::Result result) {
+  const std::string own_id = result.member().id();
+  const std::optional<wire::Result> known = Reconcile(sql, job.source().submitter(), result);
+  const v1::Member& member = result.member();
+  const bool is_same_run = known && IsSameRun(*known, result);
+  if (!is_same_run) Save(sql, result);
+  if (known && (known->member().cluster_id() != member.cluster_id() ||
+                known->member().family() != member.family())) {
+    const wire::Result moved = WithSources(sql, *known);
+    for (const v1::Source& source : moved.member().sources()) {
+      Announce(sql, v1::CHANGE_KIND_LEFT, moved.member(), source, false);
+      Announce(sql, v1::CHANGE_KIND_JOINED, member, source, false);
+    }
+  }
+
+  v1::Source source = Corrected(sql, own_id, job.source());
+  if (member.id() != own_id) source = Corrected(sql, member.id(), source);
+  const std::string key = SourceKey(member.census(), member.battery(), source);
+  const bool newest = !sql.Execute("SELECT 1 FROM sources WHERE key = ? AND submission > ? LIMIT 1",
+                                   key, submission);
+  const bool held_before = newest && Supersede(sql, key, submission, member.id());
+  sql.Execute("INSERT INTO sources VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", key,
+              submission, member.id(), newest, source.repository(), PaperKey(source.paper().id()),
+              source, job);
+  if (newest || (known && !is_same_run)) Touch(sql, member);
+  if (newest && !held_before)
+    Announce(sql, v1::CHANGE_KIND_JOINED, member, source, RefreshPresence(sql, member));
+  return member.id();
+}
+
+void RemoveEntries(Transaction& sql, int64_t submission) {
+  // By key and member.
+  std::vector<std::pair<std::string, std::string>> entries;
+  for (Rows rows = sql.Query("SELECT key, member FROM sources WHERE submission = ?", submission);
+       rows.Next();)
+    entries.emplace_back(rows.Text(0), rows.Text(1));
+  std::set<std::string> keys;
+  std::set<std::string> members;
+  // One by one, so that a member leaves with its last source.
+  for (const auto& [key, member_id] : entries) {
+    Rows row = sql.Query(
+        "DELETE FROM sources WHERE key = ? AND submission = ? AND member = ? "
+        "RETURNING present, source",
+        key, submission, member_id);
+    row.Next();
+    members.insert(member_id);
+    if (row.Integer(0) == 0) continue;
+    keys.insert(key);
+    const v1::Member member = RequireMember(sql, member_id).member();
+    Announce(sql, v1::CHANGE_KIND_LEFT, member, row.Parse<v1::Source>(1),
+             RefreshPresence(sql, member));
+    Touch(sql, member);
+  }
+  for (const std::string& key : keys) Reinstate(sql, key);
+  for (const std::string& id : members) EraseIfUnused(sql, id);
+}
+
+void WithdrawMember(Transaction& sql, const std::string& member_id) {
+  wire::Result result = RequireMember(sql, member_id);
+  const v1::Member leaving = WithSources(sql, result).member();
+  for (int left = leaving.sources_size(); const v1::Source& source : leaving.sources()) {
+    Announce(sql, v1::CHANGE_KIND_LEFT, leaving, source, --left == 0);
+  }
+  result.mutable_member()->set_withdrawn(true);
+  Save(sql, result);
+  RefreshPresence(sql, result.member());
+  Touch(sql, result.member());
+}
+
+void ChangePaper(Transaction& sql, const std::string& member_id, const v1::PaperChange& change) {
+  const v1::Member member = RequireMember(sql, member_id).member();
+  // Each with its key.
+  std::vector<std::pair<std::string, v1::Source>> changed;
+  for (Rows rows =
+           sql.Query("SELECT key, source FROM sources WHERE member = ? AND present = 1", member_id);
+       rows.Next();) {
+    auto source = rows.Parse<v1::Source>(1);
+    if (Apply(change, source)) changed.emplace_back(rows.Text(0), std::move(source));
+  }
+  if (changed.empty()) {
+    Abort(absl::FailedPreconditionError(absl::StrCat(
+        "the member ", member_id, " has no current source",
+        change.repository().empty() ? "" : " in the repository ", change.repository())));
+  }
+  for (const auto& [key, source] : changed) {
+    sql.Execute(
+        "UPDATE sources SET paper = ?, source = ? WHERE key = ? AND member = ? AND present = 1",
+        PaperKey(source.paper().id()), source, key, member_id);
+  }
+  sql.Execute("INSERT INTO paper_changes (member, change) VALUES (?, ?)", member_id, change);
+  Touch(sql, member);
 }
 
 }  // namespace census

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "census/v1/service.pb.h"
-#include "server/store/database.h"
+#include "server/store/sql/database.h"
 
 namespace census {
 
@@ -19,7 +19,7 @@ class Papers {
   // Has only the id, unless a title was imported.
   absl::StatusOr<v1::Paper> Get(const std::string& id);
 
-  static void AddTitle(Transaction& sql, v1::Paper& paper);
+  static void AddTitle(const v1::Paper& imported, v1::Paper& paper);
 
  private:
   Database& database_;

@@ -17,28 +17,31 @@ bool IsCutShort(const wire::Result& result, const wire::Result& fuller) {
 bool IsHeldByAnother(Transaction& sql, const std::string& member_id, const std::string& submitter) {
   return sql.Execute(
       "SELECT 1 FROM sources JOIN submissions ON number = sources.submission "
-      "WHERE member = ? AND present = 1 AND submitter != ?",
+      "WHERE member = ? AND present = 1 AND submitter != ? LIMIT 1",
       member_id, submitter);
 }
 
 bool WasEnteredBy(Transaction& sql, const std::string& member_id, const std::string& submitter) {
   return sql.Execute(
       "SELECT 1 FROM sources JOIN submissions ON number = sources.submission "
-      "WHERE member = ? AND submitter = ?",
+      "WHERE member = ? AND submitter = ? LIMIT 1",
       member_id, submitter);
 }
 
 }  // namespace
+
+bool IsSameRun(const wire::Result& a, const wire::Result& b) {
+  return a.probe_values_id() != 0 && a.probe_values_id() == b.probe_values_id();
+}
 
 std::optional<wire::Result> Reconcile(Transaction& sql, const std::string& submitter,
                                       wire::Result& result) {
   const std::string id = result.member().id();
   std::optional<wire::Result> known = FindMember(sql, id);
   if (!known) return known;
-  const bool is_same_run =
-      known->probe_values_id() != 0 && known->probe_values_id() == result.probe_values_id();
+
   // A tight time limit takes no result away.
-  if (is_same_run ||
+  if (IsSameRun(*known, result) ||
       (IsCutShort(result, *known) && !HitALimit(*known) && WasEnteredBy(sql, id, submitter))) {
     result = *known;
     return known;

@@ -10,9 +10,12 @@
 #include <string>
 
 #include "server/core/messages.h"
-#include "server/store/database.h"
+#include "server/store/sql/database.h"
 
 namespace census {
+
+// One run gave both, by way of the cache.
+bool IsSameRun(const wire::Result& a, const wire::Result& b);
 
 // Makes `result` what is to be stored, and returns what is stored under its final id now.
 std::optional<wire::Result> Reconcile(Transaction& sql, const std::string& submitter,

@@ -102,7 +102,7 @@ std::map<int64_t, std::vector<wire::Job>> SourcesToRerun(Transaction& sql,
     // With its corrected paper.
     *job.mutable_source() = rows.Parse<v1::Source>(2);
     const auto has_later = [&](const std::string& any) {
-      return sql.Execute("SELECT 1 FROM sources WHERE key = ? AND submission > ?",
+      return sql.Execute("SELECT 1 FROM sources WHERE key = ? AND submission > ? LIMIT 1",
                          SourceKey(census, any, job.source()), rows.Integer(0));
     };
     if (std::ranges::any_of(batteries, has_later)) continue;

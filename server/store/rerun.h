@@ -6,7 +6,7 @@
 
 #include "census/v1/service.pb.h"
 #include "server/core/messages.h"
-#include "server/store/database.h"
+#include "server/store/sql/database.h"
 
 namespace census {
 

@@ -2,14 +2,17 @@
 
 namespace census {
 
-absl::StatusOr<std::optional<wire::Result>> ResultCache::Find(const std::string& key) {
+absl::StatusOr<std::optional<wire::Result>> ResultCache::Find(
+    const std::array<std::string, 3>& keys) {
   return database_.Read([&](Transaction& sql) {
-    return sql.Find<wire::Result>("SELECT result FROM cache WHERE key = ?", key);
+    return sql.Find<wire::Result>(
+        "SELECT result FROM cache WHERE key IN (?1, ?2, ?3) ORDER BY key != ?1, key != ?2 LIMIT 1",
+        keys[0], keys[1], keys[2]);
   });
 }
 
 absl::Status ResultCache::Put(const std::string& key, const wire::Result& result) {
-  return database_.Write([&](Transaction& sql) { Put(sql, key, result); });
+  return database_.WriteAlongside([&](Transaction& sql) { Put(sql, key, result); });
 }
 
 void ResultCache::Put(Transaction& sql, const std::string& key, const wire::Result& result) {
@@ -23,7 +26,7 @@ absl::StatusOr<std::optional<wire::Scanned>> ResultCache::FindScan(const std::st
 }
 
 absl::Status ResultCache::PutScan(const std::string& key, const wire::Scanned& scanned) {
-  return database_.Write([&](Transaction& sql) {
+  return database_.WriteAlongside([&](Transaction& sql) {
     sql.Execute("INSERT INTO scans VALUES (?, ?) ON CONFLICT DO NOTHING", key, scanned);
   });
 }

@@ -1,10 +1,11 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 
 #include "server/core/messages.h"
-#include "server/store/database.h"
+#include "server/store/sql/database.h"
 
 namespace census {
 
@@ -13,7 +14,8 @@ class ResultCache {
  public:
   explicit ResultCache(Database& database) : database_(database) {}
 
-  absl::StatusOr<std::optional<wire::Result>> Find(const std::string& key);
+  // Under the first of these keys that has one.
+  absl::StatusOr<std::optional<wire::Result>> Find(const std::array<std::string, 3>& keys);
   absl::Status Put(const std::string& key, const wire::Result& result);
   static void Put(Transaction& sql, const std::string& key, const wire::Result& result);
 

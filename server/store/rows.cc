@@ -4,6 +4,7 @@
 #include <set>
 #include <tuple>
 
+#include <absl/container/flat_hash_map.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <absl/time/clock.h>
@@ -12,8 +13,26 @@
 #include "server/store/papers.h"
 
 namespace census {
+namespace {
 
 using google::protobuf::util::TimeUtil;
+
+// From the columns sources.source and papers.paper.
+v1::Source SourceAt(const Rows& rows) {
+  auto source = rows.Parse<v1::Source>(0);
+  if (source.has_paper() && !rows.IsNull(1))
+    Papers::AddTitle(rows.Parse<v1::Paper>(1), *source.mutable_paper());
+  return source;
+}
+
+void SortSources(v1::Member& member) {
+  std::ranges::sort(*member.mutable_sources(), {}, [](const v1::Source& source) {
+    return std::tie(source.repository(), source.path(), source.ref(), source.symbol(),
+                    source.submitter());
+  });
+}
+
+}  // namespace
 
 google::protobuf::Timestamp Now() {
   return TimeUtil::MicrosecondsToTimestamp(absl::ToUnixMicros(absl::Now()));
@@ -42,17 +61,37 @@ wire::Result WithProbeValues(Transaction& sql, wire::Result result) {
 }
 
 wire::Result WithSources(Transaction& sql, wire::Result result) {
-  auto& sources = *result.mutable_member()->mutable_sources();
-  for (Rows rows = sql.Query("SELECT source FROM sources WHERE member = ? AND present = 1",
+  for (Rows rows = sql.Query("SELECT source, papers.paper FROM sources "
+                             "LEFT JOIN papers ON papers.key = sources.paper "
+                             "WHERE member = ? AND present = 1",
                              result.member().id());
        rows.Next();) {
-    v1::Source& source = *sources.Add() = rows.Parse<v1::Source>(0);
-    if (source.has_paper()) Papers::AddTitle(sql, *source.mutable_paper());
+    *result.mutable_member()->add_sources() = SourceAt(rows);
   }
-  std::ranges::sort(sources, {}, [](const v1::Source& source) {
-    return std::tie(source.repository(), source.path(), source.ref());
-  });
+  SortSources(*result.mutable_member());
   return result;
+}
+
+std::vector<wire::Result> ReadCensus(Transaction& sql, const v1::CensusEntry& census) {
+  std::vector<wire::Result> members;
+  absl::flat_hash_map<std::string, size_t> places;
+  for (Rows rows =
+           sql.Query("SELECT result FROM members WHERE census = ? AND battery = ? AND present = 1",
+                     census.name(), census.battery());
+       rows.Next();) {
+    members.push_back(rows.Parse<wire::Result>(0));
+    places.emplace(members.back().member().id(), members.size() - 1);
+  }
+  for (Rows rows = sql.Query(
+           "SELECT source, papers.paper, member FROM members JOIN sources ON member = id "
+           "LEFT JOIN papers ON papers.key = sources.paper "
+           "WHERE census = ? AND battery = ? AND members.present = 1 AND sources.present = 1",
+           census.name(), census.battery());
+       rows.Next();) {
+    *members[places.at(rows.Text(2))].mutable_member()->add_sources() = SourceAt(rows);
+  }
+  for (wire::Result& result : members) SortSources(*result.mutable_member());
+  return members;
 }
 
 std::vector<wire::Result> ReadMembers(Transaction& sql, Rows rows) {
@@ -69,14 +108,19 @@ v1::CensusEntry CensusEntryAt(const Rows& rows) {
   return entry;
 }
 
+std::string_view LowerName(const Transaction& sql) {
+  // The column's own collation knows only ASCII's letters.
+  return sql.Spell("lower(name)", R"(lower(name COLLATE "default"))");
+}
+
 v1::CensusEntry ResolveCensus(Transaction& sql, const std::string& name,
                               const std::string& battery) {
   std::vector<v1::CensusEntry> entries;
   std::set<std::string> spellings;
-  for (Rows rows = sql.Query("SELECT name, battery, update_time FROM censuses "
-                             "WHERE lower(name) = lower(?1) AND ?2 IN ('', battery) "
-                             "ORDER BY update_time DESC",
-                             name, battery);
+  for (Rows rows = sql.Query(
+           absl::StrCat("SELECT name, battery, update_time FROM censuses WHERE ", LowerName(sql),
+                        " = lower(?1) AND ?2 IN ('', battery) ORDER BY update_time DESC"),
+           name, battery);
        rows.Next();) {
     const v1::CensusEntry& entry = entries.emplace_back(CensusEntryAt(rows));
     if (entry.name() == name) return entry;

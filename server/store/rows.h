@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "server/core/messages.h"
-#include "server/store/database.h"
+#include "server/store/sql/database.h"
 
 namespace census {
 
@@ -28,8 +28,14 @@ wire::Result WithSources(Transaction& sql, wire::Result result);
 // From the column `result`, with their sources.
 std::vector<wire::Result> ReadMembers(Transaction& sql, Rows rows);
 
+// The present members, with their sources, in two statements however many there are.
+std::vector<wire::Result> ReadCensus(Transaction& sql, const v1::CensusEntry& census);
+
 // From the columns name, battery, update_time.
 v1::CensusEntry CensusEntryAt(const Rows& rows);
+
+// The SQL for a census's name in lower case.
+std::string_view LowerName(const Transaction& sql);
 
 // The name may be in any letter case, where that is unambiguous. An empty battery means the one
 // that the census was last updated under.

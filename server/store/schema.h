@@ -2,7 +2,7 @@
 
 #include <absl/status/status.h>
 
-#include "server/store/database.h"
+#include "server/store/sql/database.h"
 
 namespace census {
 

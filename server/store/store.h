@@ -6,19 +6,22 @@
 #include "server/ipc/descriptor.h"
 #include "server/store/censuses.h"
 #include "server/store/corrections.h"
-#include "server/store/database.h"
+#include "server/store/errands.h"
 #include "server/store/events.h"
 #include "server/store/files.h"
-#include "server/store/membership.h"
 #include "server/store/papers.h"
+#include "server/store/replicas.h"
 #include "server/store/result_cache.h"
+#include "server/store/sql/postgres.h"
 #include "server/store/submissions.h"
+#include "server/store/tasks.h"
 #include "server/store/tokens.h"
 #include "server/store/unused_files.h"
 
 namespace census {
 
-// All that censusd keeps, in one SQLite file. Thread-safe.
+// All that censusd keeps: in an SQLite file of its own, or in a PostgreSQL database that it shares
+// with other replicas. Thread-safe.
 class Store {
  public:
   // Creates or migrates the store in `folder`, and keeps other servers out of it.
@@ -27,16 +30,23 @@ class Store {
   // For an administrator's command. It keeps nobody out, and a server may be using the store.
   static absl::StatusOr<std::unique_ptr<Store>> Visit(const std::filesystem::path& folder);
 
+  // Creates or migrates the tables of a shared store. Each call makes a replica of its own.
+  static absl::StatusOr<std::unique_ptr<Store>> Join(const PostgresOptions& options);
+
   static std::filesystem::path FileIn(const std::filesystem::path& folder) {
     return folder / "census.db";
   }
   // Creates the folder. Returns FAILED_PRECONDITION while another process has the lock.
   static absl::StatusOr<Descriptor> Lock(const std::filesystem::path& folder);
 
-  Store(std::filesystem::path folder, Descriptor lock, std::unique_ptr<Database> database)
-      : folder_(std::move(folder)), lock_(std::move(lock)), database_(std::move(database)) {}
+  explicit Store(std::unique_ptr<Database> database, std::filesystem::path folder = {},
+                 Descriptor lock = {});
 
+  bool is_shared() const { return database_->dialect() == Dialect::kPostgres; }
+  // Empty if it is shared.
   const std::filesystem::path& folder() const { return folder_; }
+
+  const Bells& bells() const { return database_->bells(); }
   Tokens& tokens() { return tokens_; }
   UnusedFiles& unused_files() { return unused_files_; }
   Files& files() { return files_; }
@@ -47,10 +57,16 @@ class Store {
   Papers& papers() { return papers_; }
   Corrections& corrections() { return corrections_; }
 
+  // These require a shared store.
+  Tasks& tasks() { return tasks_; }
+  Errands& errands() { return errands_; }
+  Replicas& replicas() { return replicas_; }
+
  private:
   const std::filesystem::path folder_;
   Descriptor lock_;
   std::unique_ptr<Database> database_;
+  const int64_t replica_id_;
   Tokens tokens_{*database_};
   UnusedFiles unused_files_{*database_};
   Files files_{*database_};
@@ -58,9 +74,11 @@ class Store {
   ResultCache cache_{*database_};
   Censuses censuses_{*database_};
   Papers papers_{*database_};
-  Membership membership_{events_};
-  Submissions submissions_{*database_, events_, membership_};
-  Corrections corrections_{*database_, membership_, submissions_};
+  Corrections corrections_{*database_};
+  Tasks tasks_{*database_, replica_id_};
+  Errands errands_{*database_, replica_id_};
+  Replicas replicas_{*database_, replica_id_};
+  Submissions submissions_{*database_, tasks_};
 };
 
 }  // namespace census

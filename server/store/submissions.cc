@@ -6,7 +6,9 @@
 #include <absl/strings/str_cat.h>
 #include <google/protobuf/util/message_differencer.h>
 
+#include "server/store/events.h"
 #include "server/store/files.h"
+#include "server/store/membership.h"
 #include "server/store/rerun.h"
 #include "server/store/result_cache.h"
 #include "server/store/rows.h"
@@ -41,6 +43,67 @@ std::string NewId() {
   return absl::StrCat(absl::Hex(absl::Uniform<uint64_t>(random), absl::kZeroPad16));
 }
 
+// Saves a submission whose state has changed.
+void Publish(Transaction& sql, v1::Submission& submission) {
+  if (HasEnded(submission)) *submission.mutable_end_time() = Now();
+  Save(sql, submission);
+  v1::WatchSubmissionResponse event;
+  *event.mutable_submission() = submission;
+  Events::Append(sql, Events::SubmissionTopic(submission.id()), event);
+}
+
+void Record(Transaction& sql, int64_t number, const wire::Job& job, const wire::Result& result) {
+  v1::WatchSubmissionResponse event;
+  *event.mutable_member() = result.member();
+  event.mutable_member()->set_id(EnterMember(sql, number, job, result));
+  *event.mutable_member()->add_sources() = job.source();
+  Events::Append(sql, Events::SubmissionTopic(job.source().submission_id()), event);
+}
+
+// Saves a running submission after `count` more of its jobs have finished.
+void Advance(Transaction& sql, v1::Submission& submission, int count) {
+  submission.set_finished_job_count(submission.finished_job_count() + count);
+  if (submission.finished_job_count() < submission.job_count()) {
+    Save(sql, submission);
+  } else {
+    submission.set_state(v1::SUBMISSION_STATE_DONE);
+    Publish(sql, submission);
+  }
+}
+
+std::optional<v1::Submission> RepeatOf(Transaction& sql, const std::string& submitter,
+                                       const v1::SubmitRequest& request) {
+  Rows rows = sql.Query(
+      "SELECT number, submission FROM submissions "
+      "WHERE submitter = ? AND request_id = ? AND request_id != ''",
+      submitter, request.request_id());
+  if (!rows.Next()) return std::nullopt;
+  if (!google::protobuf::util::MessageDifferencer::Equals(LoadRequest(sql, rows.Integer(0)),
+                                                          request)) {
+    Abort(absl::AlreadyExistsError(absl::StrCat("the request id '", request.request_id(),
+                                                "' was used for a different request")));
+  }
+  return rows.Parse<v1::Submission>(1);
+}
+
+v1::Submission Insert(Transaction& sql, const std::string& id, const std::string& submitter,
+                      const v1::SubmitRequest& request, std::optional<int> max_queued_jobs) {
+  for (const v1::Repository& repository : request.repositories()) Files::Require(sql, repository);
+  v1::Submission submission;
+  submission.set_submitter(submitter);
+  submission.set_id(id);
+  submission.set_state(v1::SUBMISSION_STATE_QUEUED);
+  *submission.mutable_create_time() = Now();
+  const int64_t number = sql.Integer(
+      "INSERT INTO submissions (id, submitter, request_id, ended, submission) "
+      "VALUES (?, ?, ?, 0, ?) RETURNING number",
+      id, submitter, request.request_id(), submission);
+  sql.Execute("INSERT INTO requests VALUES (?, ?)", number, request);
+  Tasks::AddScan(sql, id, request.device(), max_queued_jobs);
+  Publish(sql, submission);
+  return submission;
+}
+
 }  // namespace
 
 bool HasEnded(const v1::Submission& submission) {
@@ -48,53 +111,26 @@ bool HasEnded(const v1::Submission& submission) {
          submission.state() != v1::SUBMISSION_STATE_RUNNING;
 }
 
-void Submissions::Publish(Transaction& sql, v1::Submission& submission) {
-  if (HasEnded(submission)) *submission.mutable_end_time() = Now();
-  Save(sql, submission);
-  v1::WatchSubmissionResponse event;
-  *event.mutable_submission() = submission;
-  events_.Append(sql, Events::SubmissionTopic(submission.id()), event);
-}
-
 absl::StatusOr<std::optional<v1::Submission>> Submissions::FindRepeat(
     const std::string& submitter, const v1::SubmitRequest& request) {
-  return database_.Read([&](Transaction& sql) -> std::optional<v1::Submission> {
-    Rows rows = sql.Query(
-        "SELECT number, submission FROM submissions "
-        "WHERE submitter = ? AND request_id = ? AND request_id != ''",
-        submitter, request.request_id());
-    if (!rows.Next()) return std::nullopt;
-    if (!google::protobuf::util::MessageDifferencer::Equals(LoadRequest(sql, rows.Integer(0)),
-                                                            request)) {
-      Abort(absl::AlreadyExistsError(absl::StrCat("the request id '", request.request_id(),
-                                                  "' was used for a different request")));
-    }
-    return rows.Parse<v1::Submission>(1);
-  });
+  return database_.Read([&](Transaction& sql) { return RepeatOf(sql, submitter, request); });
 }
 
 absl::StatusOr<v1::Submission> Submissions::Create(const std::string& submitter,
-                                                   const v1::SubmitRequest& request) {
-  return database_.Write([&](Transaction& sql) { return Create(sql, submitter, request); });
+                                                   const v1::SubmitRequest& request,
+                                                   std::optional<int> max_queued_jobs) {
+  const std::string id = NewId();
+  return database_.WriteAlongside([&](Transaction& sql) {
+    // One at a time, so that numbers rise in commit order, and a repeat is seen.
+    sql.Lock({"intake", Events::SubmissionTopic(id)});
+    std::optional<v1::Submission> repeat = RepeatOf(sql, submitter, request);
+    return repeat ? *std::move(repeat) : Insert(sql, id, submitter, request, max_queued_jobs);
+  });
 }
 
 v1::Submission Submissions::Create(Transaction& sql, const std::string& submitter,
                                    const v1::SubmitRequest& request) {
-  for (const v1::Repository& repository : request.repositories()) {
-    for (const v1::File& file : repository.files()) Files::Require(sql, file);
-  }
-  v1::Submission submission;
-  submission.set_submitter(submitter);
-  submission.set_id(NewId());
-  submission.set_state(v1::SUBMISSION_STATE_QUEUED);
-  *submission.mutable_create_time() = Now();
-  const int64_t number = sql.Integer(
-      "INSERT INTO submissions (id, submitter, request_id, ended, submission) "
-      "VALUES (?, ?, ?, 0, ?) RETURNING number",
-      submission.id(), submitter, request.request_id(), submission);
-  sql.Execute("INSERT INTO requests VALUES (?, ?)", number, request);
-  Publish(sql, submission);
-  return submission;
+  return Insert(sql, NewId(), submitter, request, std::nullopt);
 }
 
 absl::StatusOr<std::vector<std::string>> Submissions::CreateReruns(const std::string& census,
@@ -113,8 +149,9 @@ absl::StatusOr<std::vector<std::string>> Submissions::CreateReruns(const std::st
 absl::Status Submissions::Delete(const std::string& id) {
   return database_.Write([&](Transaction& sql) {
     const int64_t number = Require(sql, id).number;
-    membership_.Remove(sql, number);
+    RemoveEntries(sql, number);
     sql.Execute("DELETE FROM events WHERE topic = ?", Events::SubmissionTopic(id));
+    Tasks::Drop(sql, id);
     sql.Execute("DELETE FROM jobs WHERE submission = ?", number);
     sql.Execute("DELETE FROM requests WHERE submission = ?", number);
     sql.Execute("DELETE FROM submissions WHERE number = ?", number);
@@ -164,7 +201,11 @@ absl::StatusOr<std::vector<Submissions::Unfinished>> Submissions::ListUnfinished
 absl::StatusOr<std::optional<std::vector<int64_t>>> Submissions::Start(
     const std::string& id, std::span<const wire::Job> jobs,
     std::span<const std::pair<wire::Job, wire::Result>> known, const wire::ScanSummary& summary) {
-  return database_.Write([&](Transaction& sql) -> std::optional<std::vector<int64_t>> {
+  return database_.WriteAlongside([&](Transaction& sql) -> std::optional<std::vector<int64_t>> {
+    std::vector<std::string> topics = {Events::SubmissionTopic(id)};
+    for (const auto& [_, result] : known)
+      topics.push_back(Events::CensusTopic(result.member().census()));
+    sql.Lock(topics);
     auto [number, submission] = Require(sql, id);
     if (submission.state() != v1::SUBMISSION_STATE_QUEUED) return std::nullopt;
 
@@ -175,6 +216,7 @@ absl::StatusOr<std::optional<std::vector<int64_t>>> Submissions::Start(
       ids.push_back(sql.Integer("INSERT INTO jobs (submission, job) VALUES (?, ?) RETURNING id",
                                 number, job));
     }
+    Tasks::ReplaceScanWithJobs(sql, id);
     for (const auto& [job, _] : known) censuses.insert(job.implementation().census());
     submission.mutable_censuses()->Add(censuses.begin(), censuses.end());
     *submission.mutable_unknown_names() = summary.unknown_names();
@@ -187,25 +229,6 @@ absl::StatusOr<std::optional<std::vector<int64_t>>> Submissions::Start(
   });
 }
 
-void Submissions::Record(Transaction& sql, int64_t number, const wire::Job& job,
-                         const wire::Result& result) {
-  v1::WatchSubmissionResponse event;
-  *event.mutable_member() = result.member();
-  event.mutable_member()->set_id(membership_.Enter(sql, number, job, result));
-  *event.mutable_member()->add_sources() = job.source();
-  events_.Append(sql, Events::SubmissionTopic(job.source().submission_id()), event);
-}
-
-void Submissions::Advance(Transaction& sql, v1::Submission& submission, int count) {
-  submission.set_finished_job_count(submission.finished_job_count() + count);
-  if (submission.finished_job_count() < submission.job_count()) {
-    Save(sql, submission);
-  } else {
-    submission.set_state(v1::SUBMISSION_STATE_DONE);
-    Publish(sql, submission);
-  }
-}
-
 absl::StatusOr<std::optional<wire::Job>> Submissions::FindJob(int64_t job_id) {
   return database_.Read([&](Transaction& sql) {
     return sql.Find<wire::Job>("SELECT job FROM jobs WHERE id = ?", job_id);
@@ -214,31 +237,35 @@ absl::StatusOr<std::optional<wire::Job>> Submissions::FindJob(int64_t job_id) {
 
 absl::StatusOr<bool> Submissions::FinishJob(int64_t job_id, wire::Result result,
                                             const std::string& cache_key) {
-  return database_.Write([&](Transaction& sql) {
+  const absl::Status status = database_.WriteAlongside([&](Transaction& sql) {
+    const auto job = sql.Find<wire::Job>("SELECT job FROM jobs WHERE id = ?", job_id);
+    if (!job) Abort(absl::AbortedError("gone"));
+    // The bulk goes in before the locks, which the submission's other jobs wait for.
     if (result.has_probe_values()) {
       result.set_probe_values_id(sql.Integer(
           "INSERT INTO probe_values (data) VALUES (?) RETURNING id", result.probe_values()));
       result.clear_probe_values();
     }
+    const std::string& id = job->source().submission_id();
+    sql.Lock({Events::SubmissionTopic(id), Events::CensusTopic(result.member().census())});
+    if (!tasks_.RemoveJob(sql, job_id)) Abort(absl::AbortedError("late"));
+    sql.Execute("DELETE FROM jobs WHERE id = ?", job_id);
     if (!cache_key.empty()) ResultCache::Put(sql, cache_key, result);
-    wire::Job job;
-    {
-      Rows rows = sql.Query("DELETE FROM jobs WHERE id = ? RETURNING job", job_id);
-      if (!rows.Next()) return false;
-      job = rows.Parse<wire::Job>(0);
-    }
-    auto [number, submission] = Require(sql, job.source().submission_id());
-    Record(sql, number, job, result);
+    auto [number, submission] = Require(sql, id);
+    Record(sql, number, *job, result);
     Advance(sql, submission, 1);
-    return true;
   });
+  if (status.ok() || absl::IsAborted(status)) return status.ok();
+  return status;
 }
 
 absl::StatusOr<v1::Submission> Submissions::End(const std::string& id, v1::SubmissionState state,
                                                 std::string_view error) {
-  return database_.Write([&](Transaction& sql) {
+  return database_.WriteAlongside([&](Transaction& sql) {
+    sql.Lock({Events::SubmissionTopic(id)});
     Stored stored = Require(sql, id);
     if (!HasEnded(stored.submission)) {
+      Tasks::Drop(sql, id);
       sql.Execute("DELETE FROM jobs WHERE submission = ?", stored.number);
       stored.submission.set_state(state);
       stored.submission.set_error(error);

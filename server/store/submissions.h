@@ -12,9 +12,8 @@
 
 #include "census/v1/service.pb.h"
 #include "server/core/messages.h"
-#include "server/store/database.h"
-#include "server/store/events.h"
-#include "server/store/membership.h"
+#include "server/store/sql/database.h"
+#include "server/store/tasks.h"
 
 namespace census {
 
@@ -32,18 +31,20 @@ class Submissions {
     int64_t jobs = 0;
   };
 
-  Submissions(Database& database, Events& events, Membership& membership)
-      : database_(database), events_(events), membership_(membership) {}
+  Submissions(Database& database, const Tasks& tasks) : database_(database), tasks_(tasks) {}
 
   // The submission that this request made before, if any. Returns ALREADY_EXISTS if its request id
   // was used for another request.
   absl::StatusOr<std::optional<v1::Submission>> FindRepeat(const std::string& submitter,
                                                            const v1::SubmitRequest& request);
-  // Returns FAILED_PRECONDITION if one of its files is not stored.
+  // Returns FAILED_PRECONDITION if one of its files is not stored, and a repeat as FindRepeat does.
+  // Its scan is to wait while the submitter has `max_queued_jobs`.
   absl::StatusOr<v1::Submission> Create(const std::string& submitter,
-                                        const v1::SubmitRequest& request);
-  v1::Submission Create(Transaction& sql, const std::string& submitter,
-                        const v1::SubmitRequest& request);
+                                        const v1::SubmitRequest& request,
+                                        std::optional<int> max_queued_jobs = {});
+  // Requires the only writer.
+  static v1::Submission Create(Transaction& sql, const std::string& submitter,
+                               const v1::SubmitRequest& request);
   // Creates what RerunCensus does, and returns the ids.
   absl::StatusOr<std::vector<std::string>> CreateReruns(const std::string& census,
                                                         const std::string& battery);
@@ -63,7 +64,8 @@ class Submissions {
       std::span<const std::pair<wire::Job, wire::Result>> known, const wire::ScanSummary& summary);
   // Nothing if the job has finished or was cancelled.
   absl::StatusOr<std::optional<wire::Job>> FindJob(int64_t job_id);
-  // Returns whether this call finished the job. With a `cache_key`, also caches the result.
+  // Returns false, and keeps nothing, if the job is gone or another replica has taken it over. With
+  // a `cache_key`, also caches the result.
   absl::StatusOr<bool> FinishJob(int64_t job_id, wire::Result result,
                                  const std::string& cache_key = "");
   // Drops the unfinished jobs.
@@ -71,15 +73,8 @@ class Submissions {
                                      std::string_view error = "");
 
  private:
-  // Saves a submission whose state has changed.
-  void Publish(Transaction& sql, v1::Submission& submission);
-  void Record(Transaction& sql, int64_t number, const wire::Job& job, const wire::Result& result);
-  // Saves a running submission after `count` more of its jobs have finished.
-  void Advance(Transaction& sql, v1::Submission& submission, int count);
-
   Database& database_;
-  Events& events_;
-  Membership& membership_;
+  const Tasks& tasks_;
 };
 
 bool HasEnded(const v1::Submission& submission);

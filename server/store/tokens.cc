@@ -7,6 +7,7 @@
 #include <openssl/rand.h>
 
 #include "server/core/sha256.h"
+#include "server/core/status_macros.h"
 #include "server/store/rows.h"
 
 namespace census {
@@ -21,23 +22,42 @@ std::string NewSecret() {
          absl::BytesToHexString({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
 }
 
+void Save(Transaction& sql, const v1::Token& token, std::string_view secret) {
+  sql.Execute(
+      "INSERT INTO tokens VALUES (?1, ?2, ?3) ON CONFLICT (name) DO UPDATE SET sha256 = ?2, token "
+      "= ?3",
+      token.name(), Sha256().Add(secret).Finish(), token);
+}
+
 }  // namespace
 
 absl::StatusOr<v1::CreateTokenResponse> Tokens::Create(v1::Token token) {
   *token.mutable_create_time() = Now();
   token.clear_revoke_time();
   return database_.Write([&](Transaction& sql) {
-    if (sql.Execute("SELECT 1 FROM tokens WHERE name = ? AND sha256 NOT NULL", token.name())) {
+    if (sql.Execute("SELECT 1 FROM tokens WHERE name = ? AND sha256 IS NOT NULL", token.name())) {
       Abort(absl::AlreadyExistsError(absl::StrCat("there is a token named '", token.name(),
                                                   "' already. To replace it, revoke it first")));
     }
     v1::CreateTokenResponse created;
     *created.mutable_token() = token;
     created.set_secret(NewSecret());
-    sql.Execute("INSERT OR REPLACE INTO tokens VALUES (?, ?, ?)", token.name(),
-                Sha256().Add(created.secret()).Finish(), token);
+    Save(sql, token, created.secret());
     return created;
   });
+}
+
+absl::Status Tokens::SetAdmin(std::string_view secret) {
+  v1::Token admin;
+  admin.set_name("admin");
+  admin.set_role(v1::ROLE_ADMIN);
+  *admin.mutable_create_time() = Now();
+  ASSIGN_OR_RETURN(const Lookup found, Find(secret));
+  if (!found.token) return database_.Write([&](Transaction& sql) { Save(sql, admin, secret); });
+  if (found.token->role() == v1::ROLE_ADMIN) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat("the admin token's file holds the secret of '",
+                                                 found.token->name(),
+                                                 "', who is no administrator"));
 }
 
 absl::StatusOr<v1::Token> Tokens::Revoke(const std::string& name) {
@@ -66,7 +86,7 @@ absl::StatusOr<std::vector<v1::Token>> Tokens::List(const std::string& after_nam
 absl::StatusOr<Tokens::Lookup> Tokens::Find(std::string_view secret) {
   const std::string hash = Sha256().Add(secret).Finish();
   return database_.Read([&](Transaction& sql) {
-    return Lookup{.any_exists = sql.Execute("SELECT 1 FROM tokens"),
+    return Lookup{.any_exists = sql.Execute("SELECT 1 FROM tokens LIMIT 1"),
                   .token = sql.Find<v1::Token>("SELECT token FROM tokens WHERE sha256 = ?", hash)};
   });
 }

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "census/v1/admin.pb.h"
-#include "server/store/database.h"
+#include "server/store/sql/database.h"
 
 namespace census {
 
@@ -24,6 +24,8 @@ class Tokens {
 
   // Requires a valid token.
   absl::StatusOr<v1::CreateTokenResponse> Create(v1::Token token);
+  // Makes it the secret of the administrator's token `admin`, in place of any other.
+  absl::Status SetAdmin(std::string_view secret);
   absl::StatusOr<v1::Token> Revoke(const std::string& name);
   absl::StatusOr<std::vector<v1::Token>> List(const std::string& after_name, int limit);
   absl::StatusOr<Lookup> Find(std::string_view secret);

@@ -78,7 +78,8 @@ absl::StatusOr<v1::CollectUploadsResponse> UnusedFiles::Collect(absl::Time cutof
     return collected;
   };
   ASSIGN_OR_RETURN(v1::CollectUploadsResponse collected, database_.Write(erase));
-  for (bool more = true; more;) {
+  // PostgreSQL's autovacuum sees to this by itself.
+  for (bool more = database_.dialect() == Dialect::kSqlite; more;) {
     ASSIGN_OR_RETURN(more, database_.Write(&ReleaseSomePages));
   }
   return collected;

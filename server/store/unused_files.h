@@ -3,7 +3,7 @@
 #include <absl/time/time.h>
 
 #include "census/v1/admin.pb.h"
-#include "server/store/database.h"
+#include "server/store/sql/database.h"
 
 namespace census {
 

@@ -49,7 +49,8 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const std::string&
   int port = 0;
   if (colon == std::string::npos || !absl::SimpleAtoi(address.substr(colon + 1), &port) ||
       port < 0 || port > UINT16_MAX) {
-    return absl::InvalidArgumentError(absl::StrCat("--http takes HOST:PORT, not '", address, "'"));
+    return absl::InvalidArgumentError(
+        absl::StrCat("--http and --metrics take HOST:PORT, not '", address, "'"));
   }
   const std::string host = address.substr(0, colon);
   const std::string bare_host(absl::StripSuffix(absl::StripPrefix(host, "["), "]"));

@@ -89,14 +89,13 @@ bool IsUtf8(const WebRequest& request) {
          });
 }
 
-Json ActivityOf(const Metrics::Levels& levels, int jobs_in_last_minute) {
-  size_t waiting = levels.waiting_fits;
-  for (const auto& [_, depth] : levels.waiting_by_bucket) waiting += depth;
-  return {{"jobs_in_last_minute", jobs_in_last_minute},
-          {"waiting_jobs", waiting},
-          {"waiting_submissions", levels.waiting_scans},
-          {"busy_workers", levels.busy_workers},
-          {"workers", levels.workers}};
+absl::StatusOr<Json> ActivityOf(Scheduler& scheduler) {
+  ASSIGN_OR_RETURN(const Supply::Activity activity, scheduler.GetActivity());
+  return Json{{"jobs_in_last_minute", activity.jobs_in_last_minute},
+              {"waiting_jobs", activity.waiting_jobs},
+              {"waiting_submissions", activity.waiting_submissions},
+              {"busy_workers", activity.busy_workers},
+              {"workers", activity.workers}};
 }
 
 }  // namespace
@@ -160,23 +159,23 @@ Site::Reply Site::Index(const WebRequest& request) {
   RETURN_IF_ERROR(handlers_.Handle(query, list));
   Json data = View(list);
   data["query"] = query.query();
-  data["activity"] = ActivityOf(scheduler_.Levels(), metrics_.JobsInLastMinute());
+  ASSIGN_OR_RETURN(data["activity"], ActivityOf(scheduler_));
   return Page("index", data);
 }
 
 Site::Reply Site::Activity() {
-  return WebResponse{.type = kJson,
-                     .body = ActivityOf(scheduler_.Levels(), metrics_.JobsInLastMinute()).dump()};
+  ASSIGN_OR_RETURN(const Json activity, ActivityOf(scheduler_));
+  return WebResponse{.type = kJson, .body = activity.dump()};
 }
 
-Site::Reply Site::Scrape() {
-  Metrics::Levels levels = scheduler_.Levels();
-  ASSIGN_OR_RETURN(const Censuses::Totals totals, store_.censuses().Count());
-  levels.members = totals.members;
-  levels.clusters = totals.clusters;
-  levels.families = totals.families;
-  return WebResponse{.type = "text/plain; version=0.0.4; charset=utf-8",
-                     .body = metrics_.Render(levels)};
+WebResponse Site::Scrape() {
+  return {.type = "text/plain; version=0.0.4; charset=utf-8",
+          .body = metrics_.Render(scheduler_.LevelsToReport())};
+}
+
+WebResponse Site::RespondWithMetricsOnly(const WebRequest& request) {
+  if (request.path == "/metrics") return Scrape();
+  return {.status = 404, .type = "text/plain", .body = "This port has only /metrics.\n"};
 }
 
 Site::Reply Site::Census(const WebRequest& request, const std::string& name) {

@@ -23,6 +23,8 @@ class Site {
         any_host_(any_host) {}
 
   WebResponse Respond(const WebRequest& request);
+  // It asks for no token, so it answers while the store is away.
+  WebResponse RespondWithMetricsOnly(const WebRequest& request);
 
  private:
   using Reply = absl::StatusOr<WebResponse>;
@@ -31,7 +33,7 @@ class Site {
   Reply Route(const WebRequest& request, Call& call);
   Reply Index(const WebRequest& request);
   Reply Activity();
-  Reply Scrape();
+  WebResponse Scrape();
   Reply Census(const WebRequest& request, const std::string& name);
   Reply Member(const std::string& id);
   Reply Members(const WebRequest& request, const std::string& paper_id,

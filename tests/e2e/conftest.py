@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from harness import Server
@@ -12,17 +14,10 @@ def server(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def clean_surroundings(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name in (
-        "CENSUS_SERVER",
-        "CENSUS_TOKEN",
-        "CENSUS_DEADLINE",
-        "CENSUS_CA",
-        "CENSUS_CERT",
-        "CENSUS_KEY",
-        "CENSUS_TLS",
-        "CENSUS_PLAINTEXT",
-        "CENSUS_ALLOW_UNSANDBOXED",
-        "GITHUB_ACTIONS",
-        "GITHUB_WORKSPACE",
-    ):
-        monkeypatch.delenv(name, raising=False)
+    kept = ("BIN", "CACHE", "DEVICE", "ENVIRONMENT", "MICROMAMBA_", "PRESET", "SEED", "TEST_")
+    for name in list(os.environ):
+        is_setting = name.startswith("CENSUS_") and not name.removeprefix("CENSUS_").startswith(
+            kept
+        )
+        if is_setting or name in ("GITHUB_ACTIONS", "GITHUB_WORKSPACE"):
+            monkeypatch.delenv(name)

@@ -18,6 +18,8 @@ import pytest
 from census.v1 import admin_pb2_grpc, service_pb2_grpc, submission_pb2
 from census.v1 import service_pb2 as api
 
+import postgres
+
 BIN = Path(os.environ["CENSUS_BIN"])
 CHECKOUT = Path(__file__).resolve().parents[2]
 HEADER = "import math\nimport torch\nimport torch.nn.functional as F\nfrom torch import nn\n"
@@ -123,12 +125,23 @@ class Bearer:
         return functools.partial(getattr(self._stub, name), metadata=self._metadata)
 
 
+def default_store(folder):
+    """Under postgres.py, each folder's server has a database there."""
+    url = os.environ.get("CENSUS_TEST_POSTGRES")
+    return url and postgres.database(url, "s" + hashlib.sha256(bytes(folder)).hexdigest()[:16])
+
+
 class Server:
-    def __init__(self, folder, *flags, listen="127.0.0.1:0", environment=None, under=()):
+    def __init__(
+        self, folder, *flags, listen="127.0.0.1:0", environment=None, under=(), store=None
+    ):
         self.folder = folder
         folder.mkdir(exist_ok=True)
         self.log = folder / "log"
-        addresses = ["--listen", listen, "--http", "127.0.0.1:0", "--data", folder / "data"]
+        self.store = ["--data", folder / "data"]
+        if store := store or default_store(folder):
+            self.store = ["--store", store]
+        addresses = ["--listen", listen, "--http", "127.0.0.1:0", *self.store]
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
                 [*under, BIN / "census", "serve", *addresses, *map(str, flags)],
@@ -137,9 +150,13 @@ class Server:
                 text=True,
                 env=os.environ | {"CENSUS_DRAIN_TIMEOUT": "0"} | (environment or {}),
             )
-        ready = [self.process.stdout.readline().split() for _ in range(2)]
+        names = [] if "--mode=worker" in flags else ["grpc", "http"]
+        names += [name for name in ("health", "metrics") if f"--{name}=127.0.0.1:0" in flags]
+        ready = [self.process.stdout.readline().split() for _ in names]
         assert all(ready), self.log.read_text()
-        self.address, self.http = ready[0][1], ready[1][1]
+        self.ports = dict(ready)
+        self.address = self.ports.get("grpc", "")
+        self.http = self.ports.get("http") or self.ports["metrics"]
         self.channel = connect(self.address)
         self.stub = service_pb2_grpc.CensusServiceStub(self.channel)
         self.admin = admin_pb2_grpc.AdminServiceStub(self.channel)
@@ -154,9 +171,7 @@ class Server:
         return other
 
     def new_caller(self, name, role, *flags):
-        made = census(
-            "token", "create", name, "--role", role, "--data", self.folder / "data", *flags
-        )
+        made = census("token", "create", name, "--role", role, *self.store, *flags)
         return self.holding(made.stdout.strip())
 
     def __enter__(self):

@@ -84,6 +84,16 @@ TEST(Backlog, AStopWakesAWaitingWorker) {
   });
 }
 
+TEST(Backlog, OnlyAWorkerThatWaitsCountsAsIdle) {
+  Backlog backlog({});
+  EXPECT_EQ(backlog.AwaitIdleWorkers({}, absl::ZeroDuration()), 0);
+  const std::jthread worker(
+      [&](const std::stop_token& stop) { backlog.Pop(stop, absl::InfiniteDuration()); });
+  EXPECT_EQ(backlog.AwaitIdleWorkers({}, absl::InfiniteDuration()), 1);
+  backlog.Push({});
+  EXPECT_EQ(backlog.AwaitIdleWorkers({}, absl::ZeroDuration()), 0);
+}
+
 TEST(Metrics, BucketLabelsAreCapped) {
   Metrics::Levels levels;
   for (size_t i = 0; i < Metrics::kMaxBucketLabels + 5; ++i)

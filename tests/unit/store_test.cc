@@ -1,14 +1,11 @@
-#include "server/store/store.h"
+// What holds for a store of either kind.
 
-#include <map>
+#include "tests/unit/store_test.h"
+
+#include <future>
 #include <random>
 
-#include <absl/strings/str_cat.h>
 #include <gmock/gmock.h>
-
-#include "server/core/result.h"
-#include "server/store/schema.h"
-#include "tests/unit/scratch_test.h"
 
 namespace census {
 namespace {
@@ -17,87 +14,10 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::Pair;
 
-class StoreTest : public ScratchTest {
- protected:
-  // Starts a submission of one source, and returns its job.
-  int64_t Submit(const std::string& path, const std::string& submitter = "") {
-    wire::Job job;
-    job.mutable_source()->set_submitter(submitter);
-    job.mutable_source()->set_path(path);
-    job.mutable_source()->set_submission_id(
-        store_->submissions().Create(submitter, {}).value().id());
-    last_submission_ = job.source().submission_id();
-    return store_->submissions()
-        .Start(last_submission_, {&job, 1}, {}, {})
-        .value()
-        .value_or(std::vector<int64_t>())
-        .at(0);
-  }
+INSTANTIATE_TEST_SUITE_P(Contract, StoreTest, testing::Values(Dialect::kSqlite, Dialect::kPostgres),
+                         StoreTest::NameOf);
 
-  bool Finish(int64_t job, const std::string& code, v1::Outcome outcome = v1::OUTCOME_COMPARED,
-              const std::string& digest = "") {
-    wire::Implementation implementation;
-    implementation.set_census("Layer");
-    implementation.set_code_sha(code);
-    wire::Result result;
-    result.mutable_member()->set_outcome(outcome);
-    result.mutable_member()->mutable_output()->set_digest(digest);
-    EnterInCensus(implementation, {}, *result.mutable_member());
-    return store_->submissions().FinishJob(job, result).value();
-  }
-
-  // From path to code.
-  std::map<std::string, std::string> Present() {
-    std::map<std::string, std::string> present;
-    v1::ListMembersRequest query;
-    query.set_census("Layer");
-    const auto members = store_->censuses().ListMembers(query, "", 1000).value();
-    for (const v1::Member& member : members) {
-      EXPECT_FALSE(member.sources().empty());
-      for (const v1::Source& source : member.sources())
-        EXPECT_TRUE(present.emplace(source.path(), member.code_sha()).second);
-    }
-    return present;
-  }
-
-  // From path to digest.
-  std::map<std::string, std::string> Digests(bool include_absent = false) {
-    std::map<std::string, std::string> digests;
-    v1::ListMembersRequest query;
-    query.set_census("Layer");
-    query.set_include_absent(include_absent);
-    const auto members = store_->censuses().ListMembers(query, "", 1000).value();
-    for (const v1::Member& member : members) {
-      if (member.sources().empty()) digests["absent"] = member.output().digest();
-      for (const v1::Source& source : member.sources())
-        digests[source.path()] = member.output().digest();
-    }
-    return digests;
-  }
-
-  // As Present, as a watcher would have it.
-  std::map<std::string, std::string> Replayed() {
-    std::map<std::string, std::string> present;
-    const auto events =
-        store_->events().After(Events::CensusTopic("Layer"), 0, absl::ZeroDuration()).value();
-    for (const Events::Event& stored : events) {
-      v1::WatchCensusResponse event;
-      EXPECT_TRUE(event.ParseFromString(stored.message));
-      const v1::Member& member = event.change().member();
-      if (event.change().kind() == v1::CHANGE_KIND_JOINED) {
-        EXPECT_TRUE(present.emplace(member.sources(0).path(), member.code_sha()).second);
-      } else {
-        EXPECT_EQ(present.erase(member.sources(0).path()), 1);
-      }
-    }
-    return present;
-  }
-
-  std::unique_ptr<Store> store_ = Store::Open(folder_).value();
-  std::string last_submission_;
-};
-
-TEST_F(StoreTest, TheNewestSubmissionOfASourceWinsInAnyOrderOfFinishing) {
+TEST_P(StoreTest, TheNewestSubmissionOfASourceWinsInAnyOrderOfFinishing) {
   std::mt19937 random(7);  // NOLINT(bugprone-random-generator-seed): the test must repeat.
   std::map<std::string, std::string> model;
   std::vector<std::pair<int64_t, std::string>> jobs;
@@ -112,7 +32,7 @@ TEST_F(StoreTest, TheNewestSubmissionOfASourceWinsInAnyOrderOfFinishing) {
   EXPECT_EQ(Replayed(), model);
 }
 
-TEST_F(StoreTest, DeletingSubmissionsInAnyOrderLeavesTheNewestOfTheRest) {
+TEST_P(StoreTest, DeletingSubmissionsInAnyOrderLeavesTheNewestOfTheRest) {
   std::mt19937 random(11);  // NOLINT(bugprone-random-generator-seed): the test must repeat.
   // Each with its id, path and code.
   std::vector<std::array<std::string, 3>> kept;
@@ -135,7 +55,7 @@ TEST_F(StoreTest, DeletingSubmissionsInAnyOrderLeavesTheNewestOfTheRest) {
   EXPECT_TRUE(absl::IsNotFound(store_->censuses().Get("Layer", "").status()));
 }
 
-TEST_F(StoreTest, AnotherSubmittersResultNeverReplacesMine) {
+TEST_P(StoreTest, AnotherSubmittersResultNeverReplacesMine) {
   Finish(Submit("mine", "a"), "code", v1::OUTCOME_COMPARED, "true");
   Finish(Submit("theirs", "b"), "code", v1::OUTCOME_COMPARED, "forged");
   Finish(Submit("honest", "c"), "code", v1::OUTCOME_COMPARED, "true");
@@ -144,7 +64,7 @@ TEST_F(StoreTest, AnotherSubmittersResultNeverReplacesMine) {
   EXPECT_EQ(store_->censuses().Count().value().members, 2);
 }
 
-TEST_F(StoreTest, NorDoesOneThatCameFirstOrAfterMyTimeout) {
+TEST_P(StoreTest, NorDoesOneThatCameFirstOrAfterMyTimeout) {
   Finish(Submit("early", "b"), "code", v1::OUTCOME_COMPARED, "forged");
   Finish(Submit("slow", "a"), "code", v1::OUTCOME_TIMED_OUT);
   Finish(Submit("slower", "a"), "other", v1::OUTCOME_TIMED_OUT);
@@ -153,20 +73,20 @@ TEST_F(StoreTest, NorDoesOneThatCameFirstOrAfterMyTimeout) {
                                      Pair("slow", ""), Pair("slower", "")));
 }
 
-TEST_F(StoreTest, AResultThatChangedLeavesTheOldOneInTheHistory) {
+TEST_P(StoreTest, AResultThatChangedLeavesTheOldOneInTheHistory) {
   for (const char* digest : {"old", "new", "new"})
     Finish(Submit("a"), "code", v1::OUTCOME_COMPARED, digest);
   EXPECT_THAT(Digests(/*include_absent=*/true),
               ElementsAre(Pair("a", "new"), Pair("absent", "old")));
 }
 
-TEST_F(StoreTest, ANewCrashIsNotHiddenByAnOldResult) {
+TEST_P(StoreTest, ANewCrashIsNotHiddenByAnOldResult) {
   Finish(Submit("a"), "code", v1::OUTCOME_COMPARED, "old");
   Finish(Submit("a"), "code", v1::OUTCOME_CRASHED);
   EXPECT_THAT(Digests(/*include_absent=*/true), ElementsAre(Pair("a", ""), Pair("absent", "old")));
 }
 
-TEST_F(StoreTest, AnUploadHasALimitOverAllItsFiles) {
+TEST_P(StoreTest, AnUploadHasALimitOverAllItsFiles) {
   const std::string half(limits::kMiB / 2, 'x');
   const std::string hash = Sha256().Add(half).Finish();
   Files::Upload upload(store_->files(), limits::kMiB);
@@ -174,20 +94,7 @@ TEST_F(StoreTest, AnUploadHasALimitOverAllItsFiles) {
   EXPECT_THAT(upload.Add(hash, "x", false).message(), HasSubstr("over the limit of 1 MiB"));
 }
 
-TEST_F(StoreTest, AMigrationThatFailsChangesNothing) {
-  const auto database = Database::Open(folder_ / "old.db").value();
-  // Version 1 without its tables: the next step creates `tokens`, and then fails.
-  ASSERT_TRUE(
-      database->Write([](Transaction& sql) { sql.ExecuteScript("PRAGMA user_version = 1"); }).ok());
-  EXPECT_FALSE(Migrate(*database).ok());
-  const auto state = [](Transaction& sql) {
-    return std::pair(sql.Integer("PRAGMA user_version"),
-                     sql.Integer("SELECT count(*) FROM sqlite_schema"));
-  };
-  EXPECT_THAT(database->Read(state).value(), Pair(1, 0));
-}
-
-TEST_F(StoreTest, AnUploadWhoseChunksWereCollectedStoresNoBrokenFile) {
+TEST_P(StoreTest, AnUploadWhoseChunksWereCollectedStoresNoBrokenFile) {
   const std::string start = std::string(1U << 20U, 'a') + std::string(1U << 20U, 'b') + "c";
   const std::vector<std::string> hash = {Sha256().Add(start).Add("end").Finish()};
   Files::Upload upload(store_->files());
@@ -198,7 +105,7 @@ TEST_F(StoreTest, AnUploadWhoseChunksWereCollectedStoresNoBrokenFile) {
   EXPECT_EQ(store_->files().Missing(hash).value(), hash);
 }
 
-TEST_F(StoreTest, AJobFinishesOnceAndNotAfterItsCancellation) {
+TEST_P(StoreTest, AJobFinishesOnceAndNotAfterItsCancellation) {
   const int64_t done = Submit("a");
   EXPECT_TRUE(Finish(done, "first"));
   EXPECT_FALSE(Finish(done, "second"));
@@ -208,49 +115,23 @@ TEST_F(StoreTest, AJobFinishesOnceAndNotAfterItsCancellation) {
   EXPECT_THAT(Present(), ElementsAre(testing::Pair("a", "first")));
 }
 
-TEST_F(StoreTest, ATimeoutDoesNotTakeAResultFromOtherSources) {
+TEST_P(StoreTest, ATimeoutDoesNotTakeAResultFromOtherSources) {
   Finish(Submit("a"), "code");
   Finish(Submit("b"), "code", v1::OUTCOME_TIMED_OUT);
   EXPECT_EQ(store_->censuses().Get("layer", "").value().census->summary().implementation_count(),
             1);
 }
 
-TEST_F(StoreTest, UnfinishedJobsAreThereAfterReopening) {
+TEST_P(StoreTest, UnfinishedJobsAreThereAfterReopening) {
   const int64_t job = Submit("a");
   store_.reset();
-  store_ = Store::Open(folder_).value();
+  store_ = OpenStore().value();
   const auto unfinished = store_->submissions().ListUnfinished().value();
   ASSERT_EQ(unfinished.size(), 1);
   EXPECT_THAT(unfinished[0].jobs, ElementsAre(job));
 }
 
-TEST_F(StoreTest, ASecondServerIsRefused) {
-  EXPECT_THAT(Store::Open(folder_).status().message(), HasSubstr("another censusd"));
-}
-
-TEST_F(StoreTest, ANewerSchemaIsRefused) {
-  store_.reset();
-  const auto upgrade = [](Transaction& sql) { sql.ExecuteScript("PRAGMA user_version = 999"); };
-  ASSERT_TRUE(Database::Open(folder_ / "census.db").value()->Write(upgrade).ok());
-  EXPECT_THAT(Store::Open(folder_).status().message(), HasSubstr("schema version 999"));
-}
-
-TEST_F(StoreTest, AFullDiskRollsTheWholeTransactionBack) {
-  const auto database = Database::Open(folder_ / "small.db").value();
-  const auto create = [](Transaction& sql) {
-    sql.ExecuteScript("CREATE TABLE t (x); PRAGMA max_page_count = 8");
-  };
-  ASSERT_TRUE(database->Write(create).ok());
-  EXPECT_TRUE(absl::IsResourceExhausted(database->Write([](Transaction& sql) {
-    sql.Execute("INSERT INTO t VALUES (1)");
-    sql.Execute("INSERT INTO t VALUES (zeroblob(1000000))");
-  })));
-  EXPECT_EQ(database->Read([](Transaction& sql) { return sql.Integer("SELECT count(*) FROM t"); })
-                .value(),
-            0);
-}
-
-TEST_F(StoreTest, AFileExistsOnlyOnceAllOfItMatchedItsHash) {
+TEST_P(StoreTest, AFileExistsOnlyOnceAllOfItMatchedItsHash) {
   const std::vector<std::string> abc = {
       "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"};
   Files::Upload broken(store_->files());
@@ -271,6 +152,111 @@ TEST_F(StoreTest, AFileExistsOnlyOnceAllOfItMatchedItsHash) {
                         })
                   .ok());
   EXPECT_EQ(content, "abc");
+}
+
+TEST_P(StoreTest, ANewerSchemaIsRefused) {
+  store_.reset();
+  ASSERT_TRUE(
+      OpenDatabase()
+          ->Write([](Transaction& sql) {
+            sql.ExecuteScript(absl::StrCat(
+                sql.Spell("PRAGMA user_version", "UPDATE census_schema SET version"), " = 999"));
+          })
+          .ok());
+  EXPECT_THAT(OpenStore().status().message(), HasSubstr("schema version 999"));
+}
+
+TEST_P(StoreTest, ARequestIdMakesOneSubmissionHoweverManyAskAtOnce) {
+  v1::SubmitRequest request;
+  request.set_request_id("once");
+  std::vector<std::future<std::string>> ids(8);
+  for (auto& id : ids)
+    id = std::async(std::launch::async,
+                    [&] { return store_->submissions().Create("a", request).value().id(); });
+  const std::string first = store_->submissions().Create("a", request).value().id();
+  for (auto& id : ids) EXPECT_EQ(id.get(), first);
+  request.set_all(true);
+  EXPECT_TRUE(absl::IsAlreadyExists(store_->submissions().Create("a", request).status()));
+  EXPECT_NE(store_->submissions().Create("b", request).value().id(), first);
+}
+
+TEST_P(StoreTest, AWatcherMissesNothingWhileManyFinishAtOnce) {
+  std::map<std::string, std::string> model;
+  std::vector<std::vector<std::pair<int64_t, std::string>>> lanes(6);
+  for (int i = 0; i < 90; ++i) {
+    const std::string path = absl::StrCat("file", i % 7);
+    lanes.at(i % lanes.size())
+        .emplace_back(Submit(path), model[path] = absl::StrCat("code", i % 5));
+  }
+  std::vector<std::future<void>> writers;
+  writers.reserve(lanes.size());
+  for (const auto& lane : lanes) {
+    writers.push_back(std::async(std::launch::async, [&] {
+      for (const auto& [job, code] : lane) EXPECT_TRUE(Finish(job, code));
+    }));
+  }
+  const std::string topic = Events::CensusTopic("Layer");
+  std::vector<int64_t> seen;
+  for (bool done = false; !done;) {
+    done = std::ranges::all_of(writers, [](const auto& writer) {
+      return writer.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+    });
+    for (const auto& event : EventsAfter(topic, seen.empty() ? 0 : seen.back()))
+      seen.push_back(event.cursor);
+  }
+  EXPECT_EQ(seen.size(), EventsAfter(topic).size());
+  EXPECT_EQ(Present(), model);
+  EXPECT_EQ(Replayed(), model);
+}
+
+TEST_P(StoreTest, AnEventRingsItsBell) {
+  const int64_t job = Submit("a");
+  const Bells::Mark mark = store_->bells().Listen(Events::CensusTopic("Layer"));
+  Finish(job, "code");
+  EXPECT_TRUE(store_->bells().Await(mark, absl::Minutes(1)));
+}
+
+TEST_P(StoreTest, NamesSortByTheirBytesAndMatchInAnyCase) {
+  for (const char* name : {"b", "Élan", "B_2", "a%"})
+    ASSERT_TRUE(store_->submissions().FinishJob(Submit(name), ResultOf("code", name)).value());
+  const auto names = [&](const std::string& query, const std::string& after) {
+    std::vector<std::string> found;
+    const auto entries = store_->censuses().List(query, after, "~", 10).value();
+    for (const v1::CensusEntry& entry : entries) found.push_back(entry.name());
+    return found;
+  };
+  EXPECT_THAT(names("", ""), ElementsAre("B_2", "a%", "b", "Élan"));
+  EXPECT_THAT(names("", "a%"), ElementsAre("b", "Élan"));
+  EXPECT_THAT(names("B", ""), ElementsAre("B_2", "b"));
+  EXPECT_THAT(names("%", ""), ElementsAre("a%"));
+  EXPECT_EQ(store_->censuses().Get("éLAN", "").value().census->name(), "Élan");
+}
+
+TEST_P(StoreTest, CorrectionsArePagedByNumberAndDecidedOnce) {
+  v1::CreateCorrectionRequest report;
+  for (int i = 0; i < 11; ++i) ASSERT_TRUE(store_->corrections().Create("", report).ok());
+  EXPECT_EQ(store_->corrections().List({}, "", 1).value().at(0).id(), "11");
+  EXPECT_EQ(store_->corrections().List({}, "10", 20).value().size(), 9);
+  v1::DecideCorrectionRequest decision;
+  decision.set_id("ten");
+  decision.set_state(v1::CORRECTION_STATE_REJECTED);
+  EXPECT_TRUE(absl::IsNotFound(store_->corrections().Decide("", decision).status()));
+  decision.set_id("10");
+  EXPECT_TRUE(store_->corrections().Decide("", decision).ok());
+  decision.set_state(v1::CORRECTION_STATE_ACCEPTED);
+  EXPECT_TRUE(absl::IsFailedPrecondition(store_->corrections().Decide("", decision).status()));
+}
+
+TEST_P(StoreTest, ATokenHasOneSecretAtATime) {
+  const auto holder = [&](const std::string& secret) {
+    return store_->tokens().Find(secret).value().token.value_or(v1::Token()).name();
+  };
+  ASSERT_TRUE(store_->tokens().SetAdmin("old").ok() && store_->tokens().SetAdmin("new").ok());
+  EXPECT_THAT((std::vector{holder("old"), holder("new")}), ElementsAre("", "admin"));
+  const v1::Token revoked = store_->tokens().Revoke("admin").value();
+  EXPECT_EQ(holder("new"), "");
+  EXPECT_EQ(holder(store_->tokens().Create(revoked).value().secret()), "admin");
+  EXPECT_TRUE(absl::IsAlreadyExists(store_->tokens().Create(revoked).status()));
 }
 
 }  // namespace

@@ -1,0 +1,66 @@
+#include "server/scheduler/lone_supply.h"
+
+#include <future>
+
+#include <spdlog/spdlog.h>
+
+#include "server/core/status_macros.h"
+#include "server/examiner/differ.h"
+
+namespace census {
+namespace {
+
+constexpr std::chrono::milliseconds kCallerCheckInterval{100};
+
+}  // namespace
+
+absl::Status LoneSupply::Start(const v1::GetServerInfoResponse& own) {
+  own_ = own;
+  // A visitor leaves the work to the store's server.
+  if (own.worker_count() == 0) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const auto unfinished, store_.submissions().ListUnfinished());
+  for (const auto& [submission, jobs] : unfinished) {
+    spdlog::info("submission={} resumed", submission.id());
+    if (submission.state() == v1::SUBMISSION_STATE_QUEUED)
+      Offer({.step = Step::kScan, .submission_id = submission.id()});
+    for (const int64_t job : jobs)
+      Offer({.step = Step::kFit, .submission_id = submission.id(), .job_id = job});
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<wire::ErrandAnswer> LoneSupply::Delegate(wire::Errand errand,
+                                                        Interrupted interrupted) {
+  // The task may outlive this call, so it owns all that it needs.
+  const auto promise = std::make_shared<std::promise<absl::StatusOr<wire::ErrandAnswer>>>();
+  std::stop_source wanted;
+  const std::string lane = absl::StrCat("errand ", ++errand_count_);
+  Offer(
+      {.submission_id = lane,
+       .errand =
+           [promise, errand = std::move(errand)](Examiner& examiner, const std::stop_token& stop) {
+             promise->set_value(RunErrand(examiner, errand, stop));
+             return absl::OkStatus();
+           },
+       .wanted = wanted.get_token()});
+  auto answer = promise->get_future();
+  while (answer.wait_for(kCallerCheckInterval) != std::future_status::ready) {
+    if (absl::Status status = interrupted(); !status.ok()) {
+      wanted.request_stop();
+      backlog_.Withdraw(lane);
+      return status;
+    }
+  }
+  return answer.get();
+}
+
+absl::StatusOr<Supply::Activity> LoneSupply::GetActivity() {
+  const Metrics::Levels levels = gauge_();
+  return Activity{.waiting_submissions = levels.waiting_scans,
+                  .waiting_jobs = levels.WaitingJobs(),
+                  .workers = levels.workers,
+                  .busy_workers = levels.busy_workers,
+                  .jobs_in_last_minute = metrics_.JobsInLastMinute()};
+}
+
+}  // namespace census

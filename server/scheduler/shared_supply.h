@@ -1,0 +1,48 @@
+#pragma once
+
+#include "server/scheduler/claimer.h"
+#include "server/scheduler/supply.h"
+
+namespace census {
+
+// For a replica. All work, errands too, waits in the store's queue until some replica claims it.
+class SharedSupply final : public Supply {
+ public:
+  struct Options {
+    absl::Duration lease;
+    size_t max_jobs;
+    bool serves_metrics;
+  };
+
+  SharedSupply(Options options, Store& store, Backlog& backlog, Metrics& metrics, Gauge gauge);
+
+  absl::Status Start(const v1::GetServerInfoResponse& own) override;
+  // The store has queued it already.
+  void Offer(Task /*task*/) override {}
+  absl::Status CheckRoom() override;
+  absl::StatusOr<bool> MustScansWait() override;
+  absl::StatusOr<wire::ErrandAnswer> Delegate(wire::Errand errand,
+                                              Interrupted interrupted) override;
+  absl::StatusOr<v1::GetServerInfoResponse> DescribeWorkers() override;
+  absl::StatusOr<Activity> GetActivity() override;
+  absl::StatusOr<bool> SpeakForStore(Metrics::Levels& levels) override;
+
+ private:
+  wire::ReplicaState State();
+  absl::StatusOr<Tasks::Depth> Depth();
+
+  const Options options_;
+  Store& store_;
+  Backlog& backlog_;
+  Metrics& metrics_;
+  const Gauge gauge_;
+  v1::GetServerInfoResponse own_;
+
+  absl::Mutex mutex_;
+  Tasks::Depth depth_ ABSL_GUARDED_BY(mutex_);
+  absl::Time depth_holds_until_ ABSL_GUARDED_BY(mutex_);
+
+  Claimer claimer_;
+};
+
+}  // namespace census

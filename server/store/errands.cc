@@ -1,0 +1,51 @@
+#include "server/store/errands.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "server/store/tasks.h"
+
+namespace census {
+
+std::string Errands::BellOf(int64_t task_id) { return absl::StrCat("errand/", task_id); }
+
+absl::StatusOr<int64_t> Errands::Ask(const wire::Errand& errand) {
+  return database_.WriteAlongside([&](Transaction& sql) {
+    sql.Ring(Tasks::kBell);
+    return sql.Integer("INSERT INTO tasks (asker, errand, turn) VALUES (?, ?, ?) RETURNING id",
+                       replica_id_, errand, Tasks::NextTurn(sql, /*needs_gpu=*/false));
+  });
+}
+
+absl::StatusOr<std::optional<wire::ErrandAnswer>> Errands::FindAnswer(int64_t task_id) {
+  return database_.Read([&](Transaction& sql) -> std::optional<wire::ErrandAnswer> {
+    Rows rows = sql.Query("SELECT answer FROM tasks WHERE id = ?", task_id);
+    if (!rows.Next()) Abort(absl::UnavailableError("the server lost touch with its store"));
+    if (rows.IsNull(0)) return std::nullopt;
+    return rows.Parse<wire::ErrandAnswer>(0);
+  });
+}
+
+absl::Status Errands::Erase(int64_t task_id) {
+  return database_.WriteAlongside(
+      [&](Transaction& sql) { sql.Execute("DELETE FROM tasks WHERE id = ?", task_id); });
+}
+
+absl::StatusOr<std::optional<wire::Errand>> Errands::Find(int64_t task_id) {
+  return database_.Read([&](Transaction& sql) {
+    return sql.Find<wire::Errand>("SELECT errand FROM tasks WHERE id = ? AND answer IS NULL",
+                                  task_id);
+  });
+}
+
+absl::Status Errands::Answer(int64_t task_id, const wire::ErrandAnswer& answer) {
+  return database_.WriteAlongside([&](Transaction& sql) {
+    // No replica has the id 0, so none claims it again or renews its lease.
+    sql.Execute(
+        "UPDATE tasks SET answer = ?1, errand = NULL, holder = 0, lease_end = 'infinity' "
+        "WHERE id = ?2 AND holder = ?3",
+        answer, task_id, replica_id_);
+    sql.Ring(BellOf(task_id));
+  });
+}
+
+}  // namespace census

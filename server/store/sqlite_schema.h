@@ -1,0 +1,137 @@
+// Step n takes an SQLite store from version n to n + 1. Never edit a released step: add one, and
+// its twin in postgres_schema.h. Each BLOB other than a chunk is the message that its comment
+// names.
+
+#pragma once
+
+#include <array>
+
+namespace census {
+
+inline constexpr std::array kSqliteSteps = {R"sql(
+  CREATE TABLE chunks (sha256 TEXT PRIMARY KEY, data BLOB NOT NULL);
+  CREATE TABLE files (
+    sha256 TEXT PRIMARY KEY,
+    chunks TEXT NOT NULL       -- their hashes in order, end to end
+  );
+
+  CREATE TABLE submissions (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    id TEXT NOT NULL UNIQUE,
+    submitter TEXT NOT NULL,
+    request_id TEXT NOT NULL,
+    ended INTEGER NOT NULL,
+    submission BLOB NOT NULL   -- Submission
+  );
+  CREATE UNIQUE INDEX submissions_by_request ON submissions (submitter, request_id)
+    WHERE request_id != '';
+  CREATE INDEX submissions_unfinished ON submissions (number) WHERE ended = 0;
+  CREATE TABLE requests (
+    submission INTEGER PRIMARY KEY REFERENCES submissions,
+    request BLOB NOT NULL      -- SubmitRequest
+  );
+
+  -- Unfinished jobs only.
+  CREATE TABLE jobs (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    submission INTEGER NOT NULL REFERENCES submissions,
+    job BLOB NOT NULL          -- Job
+  );
+  CREATE INDEX jobs_by_submission ON jobs (submission);
+
+  CREATE TABLE cache (key TEXT PRIMARY KEY, result BLOB NOT NULL);  -- Result
+  CREATE TABLE scans (key TEXT PRIMARY KEY, scanned BLOB NOT NULL); -- Scanned
+  CREATE TABLE probe_values (id INTEGER PRIMARY KEY, data BLOB NOT NULL);  -- ProbeValues
+
+  CREATE TABLE censuses (
+    name TEXT NOT NULL,
+    battery TEXT NOT NULL,
+    update_time INTEGER NOT NULL,  -- microseconds since 1970
+    PRIMARY KEY (name, battery)
+  );
+  CREATE INDEX censuses_in_any_case ON censuses (lower(name));
+
+  CREATE TABLE members (
+    id TEXT PRIMARY KEY,
+    census TEXT NOT NULL,
+    battery TEXT NOT NULL,
+    code_sha TEXT NOT NULL,
+    cluster TEXT NOT NULL,     -- this and the next are empty unless it was compared
+    digest TEXT NOT NULL,
+    family TEXT NOT NULL,      -- may be empty
+    withdrawn INTEGER NOT NULL,
+    present INTEGER NOT NULL,  -- some current source holds it, and it is not withdrawn
+    result BLOB NOT NULL       -- Result
+  );
+  CREATE INDEX members_by_census ON members (census, battery, id, cluster, family) WHERE present = 1;
+  CREATE INDEX members_by_cluster ON members (cluster, id);
+  CREATE INDEX members_by_digest ON members (digest, id);
+  CREATE INDEX members_by_family ON members (family, id);
+  CREATE INDEX members_by_code ON members (code_sha, id);
+
+  -- Superseded rows stay, as history.
+  CREATE TABLE sources (
+    key TEXT NOT NULL,         -- a hash of the census, the battery and what identifies a source
+    submission INTEGER NOT NULL REFERENCES submissions,
+    member TEXT NOT NULL REFERENCES members,
+    present INTEGER NOT NULL,
+    repository TEXT NOT NULL,
+    paper TEXT NOT NULL,       -- its PaperKey, or empty
+    source BLOB NOT NULL,      -- Source
+    job BLOB NOT NULL,         -- Job, to run it again
+    PRIMARY KEY (key, submission, member)
+  );
+  CREATE INDEX sources_by_member ON sources (member, present);
+  CREATE INDEX sources_by_key ON sources (key) WHERE present = 1;
+  CREATE INDEX sources_by_repository ON sources (repository, member) WHERE present = 1;
+  CREATE INDEX sources_by_paper ON sources (paper, member) WHERE present = 1;
+
+  CREATE TABLE papers (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,  -- rises with each import
+    key TEXT NOT NULL UNIQUE,
+    paper BLOB NOT NULL        -- Paper, as imported
+  );
+
+  CREATE TABLE corrections (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    request_id TEXT NOT NULL,
+    member TEXT NOT NULL,      -- may be empty
+    state INTEGER NOT NULL,    -- CorrectionState
+    correction BLOB NOT NULL   -- Correction
+  );
+  CREATE UNIQUE INDEX corrections_by_request ON corrections (request_id) WHERE request_id != '';
+  CREATE INDEX corrections_by_member ON corrections (member);
+  -- The accepted ones. Of those that apply to a source, the last wins.
+  CREATE TABLE paper_changes (
+    id INTEGER PRIMARY KEY,
+    member TEXT NOT NULL REFERENCES members,
+    change BLOB NOT NULL       -- PaperChange
+  );
+  CREATE INDEX paper_changes_by_member ON paper_changes (member);
+
+  CREATE TABLE events (
+    cursor INTEGER PRIMARY KEY AUTOINCREMENT,
+    topic TEXT NOT NULL,       -- submission/ID or census/NAME
+    event BLOB NOT NULL        -- WatchSubmissionResponse or WatchCensusResponse
+  );
+  CREATE INDEX events_by_topic ON events (topic, cursor);
+)sql",
+                                            R"sql(
+  -- Revoked ones stay, so that a server which has had a token is never open again.
+  CREATE TABLE tokens (
+    name TEXT PRIMARY KEY,
+    sha256 TEXT UNIQUE,        -- of its secret; NULL once it is revoked
+    token BLOB NOT NULL        -- Token
+  );
+
+  ALTER TABLE files ADD COLUMN upload_time INTEGER NOT NULL DEFAULT 0;  -- as update_time
+  CREATE INDEX sources_by_submission ON sources (submission);
+  CREATE INDEX submissions_unfinished_by_submitter ON submissions (submitter) WHERE ended = 0;
+
+  ALTER TABLE corrections ADD COLUMN submitter TEXT NOT NULL DEFAULT '';
+  DROP INDEX corrections_by_request;
+  CREATE UNIQUE INDEX corrections_by_request ON corrections (submitter, request_id)
+    WHERE request_id != '';
+)sql"};
+
+}  // namespace census
