@@ -83,6 +83,9 @@ activate() {
   # ccache takes precompiled headers only with these.
   export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
   export CCACHE_PCH_EXTSUM=1
+  # ccache hashes the locale, so another one would compile everything again.
+  export LANG=C.UTF-8
+  unset LC_ALL LC_CTYPE LC_MESSAGES
   unset CFLAGS CXXFLAGS CPPFLAGS LDFLAGS PYTHONHOME PYTHONPATH
 }
 
