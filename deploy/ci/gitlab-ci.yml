@@ -12,15 +12,22 @@ census:
     CENSUS_CACHE: $CI_PROJECT_DIR/.census/cache
   cache:
     key: census-$CENSUS_VERSION
-    paths: [.census/cache]
+    paths: [.census/prefix, .census/cache/ccache]
     when: always
   script:
     - mkdir -p .census && echo '*' > .census/.gitignore
     - git clone --quiet --depth 1 --branch "$CENSUS_VERSION" "$CENSUS_REPOSITORY" .census/source
+    # With a server, the small client is enough.
+    - if [ -n "$CENSUS_SERVER" ]; then variant=client; else variant=cpu; fi
+    - wanted="$(git -C .census/source rev-parse HEAD) $variant $PWD"
+    - >-
+      grep -qsxF "$wanted" .census/prefix/installed ||
+      .census/source/scripts/install "--$variant" .census/prefix
+    - echo "$wanted" > .census/prefix/installed
     - base=${CI_MERGE_REQUEST_DIFF_BASE_SHA:-$CI_COMMIT_BEFORE_SHA}
     - git cat-file -e "$base^{commit}" 2>/dev/null || base=
     - >-
-      .census/source/scripts/census check --ref "$CI_COMMIT_REF_NAME"
+      .census/prefix/bin/census check --ref "$CI_COMMIT_REF_NAME"
       ${base:+--base "$base"} --junit census-junit.xml
   artifacts:
     when: always

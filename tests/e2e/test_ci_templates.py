@@ -19,11 +19,14 @@ TEMPLATES = CHECKOUT / "deploy/ci"
 
 @pytest.fixture
 def installed(tmp_path_factory):
-    """A repository of Census whose script runs the client that is built already."""
+    """A repository of Census whose installer links the built client, and logs its variant."""
     root = tmp_path_factory.mktemp("census")
     shutil.copytree(TEMPLATES, root / "deploy/ci")
-    write(root, {"scripts/census": f'#!/bin/sh\nexec "{BIN}/census" "$@"\n'})
-    (root / "scripts/census").chmod(0o755)
+    installer = (
+        f'#!/bin/sh\necho "$1" >> "{root}.log"\nmkdir -p "$2/bin"\nln -sf "{BIN}/census" "$2/bin"\n'
+    )
+    write(root, {"scripts/install": installer})
+    (root / "scripts/install").chmod(0o755)
     commit(root, {})
     return root
 
@@ -45,6 +48,10 @@ def bash(script, variables):
     )
 
 
+def installs(installed):
+    return Path(f"{installed}.log").read_text().split()
+
+
 def culprit_in_junit():
     [case] = ElementTree.parse("census-junit.xml").iter("testcase")
     return case.get("file"), int(case.get("line"))
@@ -59,9 +66,12 @@ def test_actionlint_accepts_the_workflow_and_its_use_of_the_action(installed):
     assert subprocess.run(["actionlint"], cwd=installed, check=False).returncode == 1
 
 
-def test_the_action(installed, base, tmp_path, tmp_path_factory):
+@pytest.mark.parametrize("variant", ["cpu", "client"])
+def test_the_action(installed, base, server, tmp_path, tmp_path_factory, variant):
     action = yaml.safe_load((TEMPLATES / "action.yml").read_text())
     inputs = {name: given["default"] for name, given in action["inputs"].items()} | {"base": base}
+    if variant == "client":
+        inputs["server"] = server.address
     outside = tmp_path_factory.mktemp("runner")
     runner = {
         "GITHUB_ACTION_PATH": f"{installed}/deploy/ci",
@@ -69,14 +79,23 @@ def test_the_action(installed, base, tmp_path, tmp_path_factory):
         "GITHUB_REF_NAME": "7/merge",
         "GITHUB_OUTPUT": f"{outside}/output",
         "GITHUB_STEP_SUMMARY": f"{outside}/summary",
+        "RUNNER_TEMP": str(outside),
     }
+    context = {f"inputs.{name}": value for name, value in inputs.items()}
+
+    def run(step):
+        variables = {name: context[text.strip("${ }")] for name, text in step["env"].items()}
+        return bash(step["run"], runner | variables)
+
     version, check = (step for step in action["runs"]["steps"] if "run" in step)
-    assert bash(version["run"], runner).returncode == 0
-    assert re.fullmatch(r"hash=\w{16}\n", (outside / "output").read_text())
-    variables = {
-        name: inputs[re.search(r"inputs\.(\w+)", text)[1]] for name, text in check["env"].items()
-    }
-    done = bash(check["run"], runner | variables)
+    assert run(version).returncode == 0
+    outputs = dict(line.split("=") for line in (outside / "output").read_text().splitlines())
+    assert re.fullmatch(r"\w{16}", outputs["hash"])
+    context |= {f"steps.version.outputs.{name}": value for name, value in outputs.items()}
+    done = run(check)
+    context["inputs.config"] = "missing.toml"
+    assert run(check).returncode == 2
+    assert installs(installed) == [f"--{variant}"]
     assert done.returncode == 1 and f"::error file=model.py,line={CULPRIT}," in done.stderr
     assert "Census check failed" in (outside / "summary").read_text()
     assert culprit_in_junit() == ("model.py", CULPRIT)
@@ -95,3 +114,21 @@ def test_the_gitlab_job(installed, base, server, knows_base):
     assert done.returncode == 1, done.stderr
     assert Path(job["artifacts"]["reports"]["junit"]).exists()
     assert culprit_in_junit() == ("model.py", CULPRIT)
+
+
+def test_the_gitlab_job_installs_again_only_when_its_cache_is_stale(installed, base, server):
+    job = yaml.safe_load((TEMPLATES / "gitlab-ci.yml").read_text())["census"]
+    runner = {"CENSUS_REPOSITORY": f"file://{installed}", "CI_COMMIT_REF_NAME": "main"}
+
+    def run(**variables):
+        shutil.rmtree(".census/source", ignore_errors=True)
+        done = bash("\n".join(job["script"]), job["variables"] | runner | variables)
+        assert done.returncode == 1 and "Layer" in done.stdout, done.stderr
+
+    run(CENSUS_SERVER=server.address)
+    run(CENSUS_SERVER=server.address)
+    assert installs(installed) == ["--client"]
+    commit(installed, {"NEWS": "A new version"})
+    run(CENSUS_SERVER=server.address)
+    run()
+    assert installs(installed) == ["--client", "--client", "--cpu"]
