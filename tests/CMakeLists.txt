@@ -51,7 +51,9 @@ function(add_pytest name)
     ENVIRONMENT "CENSUS_DEVICE=cpu;CENSUS_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PYTHONPATH=${stubs}")
 endfunction()
 
-file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/e2e e2e/test_*.py)
+# With CONFIGURE_DEPENDS, ninja would never say that it has no work. A new file changes the folder.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS e2e)
+file(GLOB files RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/e2e e2e/test_*.py)
 foreach(file ${files})
   string(REGEX REPLACE "test_(.*)\\.py" "\\1" name ${file})
   add_pytest(e2e.${name} FILES ${file})

@@ -16,11 +16,12 @@ struct Column {
   std::string type;
 };
 
-// As they were created, so each comes after those that it refers to.
+// Those that others refer to, which refer to none themselves, come first.
 std::vector<std::string> TablesOf(Transaction& sqlite) {
   std::vector<std::string> tables;
   for (Rows rows = sqlite.Query("SELECT name FROM sqlite_schema WHERE type = 'table' "
-                                "AND name NOT LIKE 'sqlite%' ORDER BY rowid");
+                                "AND name NOT LIKE 'sqlite%' "
+                                "ORDER BY (SELECT count(*) FROM pragma_foreign_key_list(name))");
        rows.Next();)
     tables.push_back(rows.Text(0));
   return tables;

@@ -33,7 +33,7 @@ class Postgres:
             os.chown(self._data, NOBODY, NOBODY)
         # A language's collation, as most databases have, which is not the order of the bytes.
         options = "-N -U census -A trust -E UTF8 --locale=C --locale-provider=icu --icu-locale=en"
-        initdb = [*self._user, PROGRAMS / "initdb", *options.split(), self._data]
+        initdb = [*self._user, f"{PROGRAMS}/initdb", *options.split(), str(self._data)]
         subprocess.run(initdb, check=True, stdout=subprocess.DEVNULL, cwd="/")
         self.start()
 
@@ -46,7 +46,7 @@ class Postgres:
         shutil.rmtree(self._sockets)
 
     def start(self) -> None:
-        options = ["-D", self._data, "-k", self._sockets, "-h", "", *self._settings]
+        options = ["-D", str(self._data), "-k", str(self._sockets), "-h", "", *self._settings]
         log = self._sockets / "log"
         with log.open("a") as file:
             self._process = subprocess.Popen(

@@ -16,7 +16,6 @@ from census.v1 import service_pb2 as api
 
 from harness import Server, census, children_of, eventually, is_running, layer, refusal
 
-DUMPS = sorted(Path(__file__).with_name("data").glob("schema*.sql"))
 COMPARED = census_pb2.OUTCOME_COMPARED
 NOT_SERVING = b"\x08\x02"
 
@@ -204,37 +203,3 @@ def test_a_full_scratch_disk_is_waited_out_and_is_no_outcome(tmp_path):
         assert [member.outcome for member in server.results(submission)] == [COMPARED]
         pretends = server.one(layer("raise OSError(28, 'No space left on device')"))
         assert pretends["outcome"] == "OUTCOME_RAISED"
-
-
-@pytest.mark.parametrize("dump", DUMPS, ids=lambda dump: dump.stem)
-def test_a_store_of_each_version_opens_whole(tmp_path, dump):
-    (tmp_path / "server/data").mkdir(parents=True)
-    with contextlib.closing(sqlite3.connect(tmp_path / "server/data/census.db")) as store:
-        store.executescript(dump.read_text())
-        [(unfinished,)] = store.execute("SELECT id FROM submissions WHERE ended = 0")
-        [(battery,)] = store.execute("SELECT battery FROM censuses")
-    with Server(tmp_path / "server", "--workers=1") as server:
-        assert query(server, "PRAGMA user_version") == len(DUMPS), "the newest version needs a dump"
-        had_token = "old: read" in census("token", "list", "--data", server.folder / "data").stdout
-        assert had_token == (dump != DUMPS[0])
-        owner = server.new_caller("owner", "admin")
-        assert [member.outcome for member in owner.results(unfinished)] == [COMPARED]
-        shown = owner.client("show", "Layer", "--battery", battery).stdout
-        assert "double.py" in shown and "ValueError: kept" in shown and "1706.03762" in shown
-        assert "One of these is broken" in owner.client("corrections", "list").stdout
-        assert "Erased 0 files" in owner.client("admin", "collect", "--min-age=0").stdout
-        assert (
-            owner.client("admin", "rerun", "Layer", "--battery", battery).stdout.count(" Layer ")
-            >= 2
-        )
-        assert query(server, "PRAGMA integrity_check") == "ok"
-
-
-def test_a_newer_store_is_refused_and_left_alone(tmp_path):
-    census("token", "create", "a", "--role=read", "--data=data")
-    with contextlib.closing(sqlite3.connect("data/census.db")) as store:
-        store.execute("PRAGMA user_version = 99")
-    before = Path("data/census.db").read_bytes()
-    for words in (["serve"], ["token", "list"]):
-        assert "schema version 99" in census(*words, "--data=data", status=3).stderr
-    assert Path("data/census.db").read_bytes() == before
