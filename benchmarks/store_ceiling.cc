@@ -1,6 +1,6 @@
 // Prints how many jobs a second a PostgreSQL store takes, when running them costs nothing.
 //
-//   store_ceiling URL MEMBER SUBMISSIONS JOBS
+//   store_ceiling URL MEMBER CENSUSES JOBS
 //
 // Eight replicas make the calls that a fitted job makes, from its scan to its watcher's read. Each
 // job and each result is a copy of the stored MEMBER's, so it has a real one's size.
@@ -93,7 +93,7 @@ void Watch(Store& store, const std::string& id) {
   }
 }
 
-double JobsPerSecond(const std::string& url, const std::string& member, int submissions, int jobs) {
+double JobsPerSecond(const std::string& url, const std::string& member, int censuses, int jobs) {
   const auto front = Store::Join({.url = url}).value();
   Model model{.job = front->censuses().GetJob(member).value(),
               .result = front->censuses().GetMember(member).value()};
@@ -102,10 +102,10 @@ double JobsPerSecond(const std::string& url, const std::string& member, int subm
   for (auto& replica : replicas) replica = Store::Join({.url = url}).value();
 
   const absl::Time start = absl::Now();
-  std::vector<std::future<void>> watchers(submissions);
+  std::vector<std::future<void>> watchers(censuses);
   for (auto& watcher : watchers)
     watcher = std::async(std::launch::async, Watch, std::ref(*front),
-                         Submit(*front, model, jobs / submissions));
+                         Submit(*front, model, jobs / censuses));
   std::vector<std::future<int>> workers(kReplicas);
   for (int i = 0; i < kReplicas; ++i)
     workers[i] = std::async(std::launch::async, Work, std::ref(*replicas[i]), model);
@@ -124,6 +124,6 @@ int main(int argc, char** argv) try {
                                      std::stoi(words.at(3)))
             << '\n';
 } catch (const std::exception& error) {
-  std::cerr << "store_ceiling URL MEMBER SUBMISSIONS JOBS: " << error.what() << '\n';
+  std::cerr << "store_ceiling URL MEMBER CENSUSES JOBS: " << error.what() << '\n';
   return 1;
 }

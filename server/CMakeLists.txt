@@ -47,7 +47,8 @@ target_link_libraries(census_metrics PUBLIC census_messages PRIVATE prometheus-c
 
 add_library(census_scheduler STATIC
   scheduler/backlog.cc scheduler/claimer.cc scheduler/lone_supply.cc scheduler/pipeline.cc
-  scheduler/scan_shares.cc scheduler/scheduler.cc scheduler/shared_supply.cc scheduler/work_key.cc)
+  scheduler/scan_shares.cc scheduler/scheduler.cc scheduler/shared_supply.cc
+  scheduler/store_gauge.cc scheduler/work_key.cc)
 target_link_libraries(census_scheduler
   PUBLIC census_examiner census_store census_metrics spdlog::spdlog)
 

@@ -193,8 +193,8 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
     app.parse(argc, argv);
     const bool names_folder = app.count("--data") > 0 && app.count("--store") == 0;
     ApplySettings(app, flags.config);
-    // An administrator who names a folder means that one.
-    if (names_folder && (flags.is_visit || !flags.restore.empty())) flags.store.url.clear();
+    // A flag beats the settings. Only a copy has two stores.
+    if (names_folder && !flags.is_copy) flags.store.url.clear();
     CheckTogether(flags);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;

@@ -24,18 +24,18 @@ def rounds(folder: Path, count: int, size: int) -> Iterator[dict[str, float]]:
                 shared = replica.throughput(new_repository(folder, size))
             # The one with the longest arguments is an attention, which has the most probes.
             model = max(members, key=lambda member: len(member["arguments"]["init"]))["id"]
-            one = _ceiling(url, model, submissions=1)
+            one = _ceiling(url, model, censuses=1)
             busy = busy_seconds()
-            many = _ceiling(url, model, submissions=8)
+            many = _ceiling(url, model, censuses=8)
             yield {
                 "postgres_vs_sqlite": shared / sqlite,
                 "postgres_jobs_per_second": shared,
-                "store_ceiling_one_submission": one,
-                "store_ceiling_eight_submissions": many,
+                "store_ceiling_one_census": one,
+                "store_ceiling_eight_censuses": many,
                 "store_cpu_ms_per_job": (busy_seconds() - busy) / JOBS * 1000,
             }
 
 
-def _ceiling(url: str, member: str, submissions: int) -> float:
+def _ceiling(url: str, member: str, censuses: int) -> float:
     program = CLIENT.with_name("store_ceiling")
-    return float(subprocess.check_output([program, url, member, str(submissions), str(JOBS)]))
+    return float(subprocess.check_output([program, url, member, str(censuses), str(JOBS)]))

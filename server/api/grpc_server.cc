@@ -64,9 +64,11 @@ std::shared_ptr<grpc::ServerCredentials> CredentialsFor(const Tls& tls) {
 }
 
 // Serves health and reflection, and what the builder has been given.
-class Listener : public GrpcServer {
+class Listener final : public GrpcServer {
  public:
-  ~Listener() override { Close(); }
+  ~Listener() override {
+    if (server_) server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
+  }
 
   absl::Status Listen(grpc::ServerBuilder& builder, const std::string& address, const Tls& tls) {
     int port = 0;
@@ -92,12 +94,6 @@ class Listener : public GrpcServer {
 
   void AnnounceStop() override { server_->GetHealthCheckService()->Shutdown(); }
 
- protected:
-  void Close() {
-    if (server_) server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
-    server_.reset();
-  }
-
  private:
   std::string address_;
   std::unique_ptr<grpc::Server> server_;
@@ -111,15 +107,16 @@ void EnableHealthAndReflection() {
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
 }
 
-class Server final : public grpc::Service, public Listener {
+class Server final : public grpc::Service, public GrpcServer {
  public:
   Server(const Options& options, Gate& gate, Metrics& metrics)
       : shared_{.gate = gate, .stalls = StallWatch(options.stall_timeout)}, metrics_(metrics) {}
 
-  ~Server() override {
-    shared_.stopping = true;
-    Close();
-  }
+  ~Server() override { shared_.stopping = true; }
+
+  Listener& listener() { return listener_; }
+  const std::string& address() const override { return listener_.address(); }
+  void AnnounceStop() override { listener_.AnnounceStop(); }
 
   void AddRoutes(Handlers& api) {
     Unary<v1::GetSubmissionRequest, v1::GetSubmissionResponse>(api, ROLE_READ);
@@ -198,6 +195,7 @@ class Server final : public grpc::Service, public Listener {
   Metrics& metrics_;
   // gRPC points into these.
   std::list<std::string> paths_;
+  Listener listener_;
 };
 
 }  // namespace
@@ -215,7 +213,7 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const Options& opt
       .SetResourceQuota(
           grpc::ResourceQuota().Resize(kBufferBytes).SetMaxThreads(gate.Capacity() + kSpareThreads))
       .RegisterService(server.get());
-  RETURN_IF_ERROR(server->Listen(builder, options.address, options.tls));
+  RETURN_IF_ERROR(server->listener().Listen(builder, options.address, options.tls));
   return server;
 }
 

@@ -71,6 +71,7 @@ class Differ {
   absl::StatusOr<Side> Take(const wire::Candidate& given) {
     ASSIGN_OR_RETURN(wire::Job job, given.has_job() ? given.job() : Find(given.repository()));
     *job.mutable_timeout() = errand_.timeout();
+    if (errand_.on_cpu()) job.set_device(v1::DEVICE_CPU);
     if (!given.has_job()) job.mutable_source()->set_submitter(errand_.submitter());
     if (given.has_job()) {
       v1::Declaration& declaration = *job.mutable_implementation()->mutable_declaration();

@@ -62,6 +62,11 @@ Examiner::Examiner(const Options& options, FileSource files)
       files_(std::bind_front(&Examiner::ReadFile, this)),
       runner_(options.runner) {}
 
+absl::Status Examiner::EnsureFit() {
+  RETURN_IF_ERROR(EnsureWorker());
+  return CheckRoomForScratch();
+}
+
 absl::Status Examiner::UseGpu(const std::optional<wire::Gpu>& gpu) {
   gpu_ = gpu;
   ASSIGN_OR_RETURN(gpu_name_, runner_.UseGpu(gpu));

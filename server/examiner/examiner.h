@@ -40,6 +40,8 @@ class Examiner {
   Examiner& operator=(const Examiner&) = delete;
 
   absl::Status EnsureWorker() { return runner_.EnsureWorker(); }
+  // The same, and checks that a job would have room for its files.
+  absl::Status EnsureFit();
   // As in Runner. Requires a worker.
   absl::Status UseGpu(const std::optional<wire::Gpu>& gpu);
 

@@ -35,7 +35,9 @@ void Backlog::Push(Task task) {
 
 void Backlog::Defer(Task task) {
   const absl::MutexLock lock(mutex_);
-  deferred_.emplace_back(absl::Now() + absl::Seconds(1), std::move(task));
+  // Looking at them again and again must leave time for the jobs that they wait for.
+  const absl::Duration delay = absl::Seconds(1) + absl::Milliseconds(10) * deferred_.size();
+  deferred_.emplace_back(absl::Now() + delay, std::move(task));
 }
 
 void Backlog::Withdraw(const std::string& submission_id) {

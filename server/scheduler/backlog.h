@@ -45,7 +45,7 @@ struct Task {
   // If set, this is the whole task: work that a caller waits for, and that nothing keeps.
   std::function<absl::Status(Examiner&, const std::stop_token&)> errand;
   // Stops once nobody wants it from this server any more.
-  std::stop_token wanted;
+  std::stop_source wanted{std::nostopstate};
   // How often it has met a fault of the service.
   int faults = 0;
   absl::Time queued_at = absl::Now();
@@ -72,7 +72,7 @@ class Backlog {
   // Queues work that has been accepted, so it never refuses.
   void Push(Task task);
 
-  // The same, but a second from now.
+  // The same, but a second from now, or later if many are deferred.
   void Defer(Task task);
 
   // Takes a scan or an errand out, if it is still waiting.
@@ -86,9 +86,9 @@ class Backlog {
   // at their limit, since each may add thousands.
   std::optional<Task> Pop(const std::stop_token& stop, absl::Duration patience);
 
-  // Waits until more workers are in Pop than there are tasks for, and returns how many more.
-  // Returns
-  // 0 after `patience`, or once `stop` is requested.
+  // Waits until more workers are in Pop than there are tasks for, and returns how many more: 0
+  // after
+  // `patience`, or once `stop` is requested.
   int AwaitIdleWorkers(const std::stop_token& stop, absl::Duration patience) const;
 
   // Returns true if the caller is to do the work named `key`, and then to Release it. Otherwise

@@ -65,17 +65,20 @@ bool Claimer::Claim(int count, bool has_gpu) {
 
 // The store's list is the truth. It also has what a claim took whose reply was lost.
 absl::Status Claimer::Renew() {
+  const wire::ReplicaState state = state_();
+  if (state.is_unfit() && !held_.empty()) RETURN_IF_ERROR(store_.tasks().Release());
   ASSIGN_OR_RETURN(const auto leases, store_.tasks().Renew(lease_));
   absl::flat_hash_set<int64_t> kept;
   for (const Tasks::Lease& lease : leases) {
     kept.insert(lease.task_id);
-    if (!held_.contains(lease.task_id)) Queue(lease);
+    const auto known = held_.find(lease.task_id);
+    if (known == held_.end() || known->second.stop_requested()) Queue(lease);
   }
   for (auto& [task_id, wanted] : held_) {
     if (!kept.contains(task_id)) wanted.request_stop();
   }
   absl::erase_if(held_, [](const auto& entry) { return entry.second.stop_requested(); });
-  return store_.replicas().Announce(state_(), lease_);
+  return store_.replicas().Announce(state, lease_);
 }
 
 void Claimer::Queue(const Tasks::Lease& lease) {
@@ -86,7 +89,7 @@ void Claimer::Queue(const Tasks::Lease& lease) {
             .submission_id = lease.submission_id,
             .max_queued_jobs = lease.max_queued_jobs,
             .job_id = lease.job_id,
-            .wanted = wanted.get_token(),
+            .wanted = wanted,
             .faults = lease.takeovers,
             .queued_at = absl::Now() - lease.waited};
   if (lease.submission_id.empty())

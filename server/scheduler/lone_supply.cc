@@ -42,7 +42,7 @@ absl::StatusOr<wire::ErrandAnswer> LoneSupply::Delegate(wire::Errand errand,
              promise->set_value(RunErrand(examiner, errand, stop));
              return absl::OkStatus();
            },
-       .wanted = wanted.get_token()});
+       .wanted = wanted});
   auto answer = promise->get_future();
   while (answer.wait_for(kCallerCheckInterval) != std::future_status::ready) {
     if (absl::Status status = interrupted(); !status.ok()) {

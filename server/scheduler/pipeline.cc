@@ -12,6 +12,8 @@ namespace {
 
 // Bounds the memory and the length of that transaction. The rest take the way of any job.
 constexpr size_t kKnownPerCommit = 2000;
+// In a shared store, each takes a dozen round trips, and other replicas wait for its census.
+constexpr size_t kKnownPerSharedCommit = 200;
 
 bool NeedsFit(const wire::Job& job) {
   return !job.implementation().has_failure() && !job.implementation().declaration().skip_fit();
@@ -94,6 +96,7 @@ absl::Status Pipeline::Start(const v1::Submission& submission, const v1::SubmitR
                              wire::Scanned scanned) {
   const std::string& id = submission.id();
   if (scanned.implementations_size() > limits::kJobsPerSubmission) return TooManyImplementations();
+  const size_t most_known = store_.is_shared() ? kKnownPerSharedCommit : kKnownPerCommit;
   std::vector<wire::Job> jobs;
   std::vector<std::pair<wire::Job, wire::Result>> known;
   for (wire::Implementation& implementation : *scanned.mutable_implementations()) {
@@ -106,7 +109,7 @@ absl::Status Pipeline::Start(const v1::Submission& submission, const v1::SubmitR
     if (!request.has_timeout())
       job.mutable_timeout()->set_seconds(absl::ToInt64Seconds(options_.default_timeout));
     ASSIGN_OR_RETURN(std::optional<wire::Result> result,
-                     known.size() < kKnownPerCommit ? Known(job) : std::nullopt);
+                     known.size() < most_known ? Known(job) : std::nullopt);
     if (result) {
       known.emplace_back(std::move(job), *std::move(result));
     } else {
@@ -206,6 +209,8 @@ absl::Status Pipeline::Finish(const Task& task, const wire::Job& job, wire::Resu
   } else {
     spdlog::info("submission={} job={} was answered too late", task.submission_id, task.job_id);
     metrics_.CountLateAnswer();
+    // Should the store yet list it as this replica's, it is then queued anew.
+    std::stop_source(task.wanted).request_stop();
   }
   return absl::OkStatus();
 }

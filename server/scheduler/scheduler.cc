@@ -60,16 +60,19 @@ absl::StatusOr<std::unique_ptr<Scheduler>> Scheduler::Create(const Options& opti
 }
 
 Scheduler::Scheduler(Options options, Store& store, Metrics& metrics)
-    : options_(std::move(options)), store_(store), metrics_(metrics), backlog_(options_.backlog) {
+    : options_(std::move(options)),
+      store_(store),
+      metrics_(metrics),
+      backlog_(options_.backlog),
+      supply_(NewSupply()) {}
+
+std::unique_ptr<Supply> Scheduler::NewSupply() {
   const Supply::Gauge gauge = [this] { return Levels(); };
-  if (store.is_shared()) {
-    const SharedSupply::Options shared = {.lease = options_.lease,
-                                          .max_jobs = options_.backlog.max_jobs,
-                                          .serves_metrics = options_.serves_metrics};
-    supply_ = std::make_unique<SharedSupply>(shared, store, backlog_, metrics, gauge);
-  } else {
-    supply_ = std::make_unique<LoneSupply>(store, backlog_, metrics, gauge);
-  }
+  if (!store_.is_shared()) return std::make_unique<LoneSupply>(store_, backlog_, metrics_, gauge);
+  const SharedSupply::Options options = {.lease = options_.lease,
+                                         .max_jobs = options_.backlog.max_jobs,
+                                         .serves_metrics = options_.serves_metrics};
+  return std::make_unique<SharedSupply>(options, store_, backlog_, metrics_, gauge);
 }
 
 Scheduler::~Scheduler() {
@@ -169,28 +172,38 @@ Metrics::Levels Scheduler::Levels() const {
   levels.workers = info_.worker_count();
   const absl::MutexLock lock(mutex_);
   levels.busy_workers = static_cast<int>(running_.size());
+  levels.unfit_workers = static_cast<int>(unfit_.size());
   return levels;
 }
 
 Metrics::Levels Scheduler::LevelsToReport() {
   Metrics::Levels levels = Levels();
-  const absl::StatusOr<bool> speaks = supply_->SpeakForStore(levels);
-  levels.is_store_up = speaks.ok();
-  if (!speaks.value_or(false)) return levels;
-  const absl::StatusOr<Censuses::Totals> totals = store_.censuses().Count();
-  levels.is_store_up = totals.ok();
-  if (totals.ok())
-    levels.totals = {
-        .members = totals->members, .clusters = totals->clusters, .families = totals->families};
+  store_gauge_.AddTo(levels);
   return levels;
+}
+
+bool Scheduler::Prepare(Examiner& examiner) {
+  const absl::Status status = examiner.EnsureFit();
+  Report(examiner);
+  const absl::MutexLock lock(mutex_);
+  if (status.ok()) {
+    unfit_.erase(&examiner);
+    return true;
+  }
+  if (unfit_.insert(&examiner).second)
+    spdlog::error("a worker can't take jobs: {}", status.message());
+  // A lone server tries all the same, so that submitters hear of a lasting fault.
+  if (!store_.is_shared()) return true;
+  metrics_.CountFault(CauseOf(status));
+  return false;
 }
 
 void Scheduler::Serve(const std::stop_token& shutdown, Examiner& examiner) {
   while (!draining_.stop_requested()) {
-    if (const absl::Status status = examiner.EnsureWorker(); !status.ok()) {
-      spdlog::error("{}", status.message());
+    if (!Prepare(examiner)) {
+      absl::SleepFor(kPauseAfterFault);
+      continue;
     }
-    Report(examiner);
     std::optional<Task> task = backlog_.Pop(draining_.get_token(), kIdleCheckInterval);
     while (task && !draining_.stop_requested()) task = Perform(*task, shutdown, examiner);
   }
@@ -220,7 +233,7 @@ std::optional<Task> Scheduler::Perform(const Task& task, const std::stop_token& 
   }
   std::stop_source stop;
   const std::stop_callback on_shutdown(shutdown, [&] { stop.request_stop(); });
-  const std::stop_callback on_loss(task.wanted, [&] { stop.request_stop(); });
+  const std::stop_callback on_loss(task.wanted.get_token(), [&] { stop.request_stop(); });
   {
     const absl::MutexLock lock(mutex_);
     running_[&examiner] = {.submission_id = task.submission_id, .stop = stop};

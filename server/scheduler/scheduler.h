@@ -7,9 +7,11 @@
 #include <vector>
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 #include <absl/synchronization/mutex.h>
 
 #include "server/examiner/pool.h"
+#include "server/scheduler/store_gauge.h"
 #include "server/scheduler/supply.h"
 #include "server/store/store.h"
 
@@ -74,6 +76,7 @@ class Scheduler {
     std::stop_source stop;
   };
 
+  std::unique_ptr<Supply> NewSupply();
   absl::Status StartWorkers();
   absl::Status CheckRoom();
   absl::Status CheckDevice(v1::Device device);
@@ -81,6 +84,8 @@ class Scheduler {
   // Queues a task again, or fails its submission.
   void Recover(Task task, const absl::Status& fault);
   void Report(Examiner& examiner);
+  // Returns whether it should take work.
+  bool Prepare(Examiner& examiner);
   void Serve(const std::stop_token& shutdown, Examiner& examiner);
   std::optional<Task> Perform(const Task& task, const std::stop_token& shutdown,
                               Examiner& examiner);
@@ -96,9 +101,11 @@ class Scheduler {
   absl::Mutex intake_mutex_;
   mutable absl::Mutex mutex_;
   absl::flat_hash_map<const Examiner*, Running> running_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_set<const Examiner*> unfit_ ABSL_GUARDED_BY(mutex_);
 
   std::vector<std::unique_ptr<Examiner>> examiners_;
-  std::unique_ptr<Supply> supply_;
+  const std::unique_ptr<Supply> supply_;
+  StoreGauge store_gauge_{store_, *supply_};
   std::vector<std::jthread> threads_;
 };
 

@@ -1,6 +1,7 @@
 #include "server/scheduler/shared_supply.h"
 
 #include <algorithm>
+#include <set>
 
 #include <absl/cleanup/cleanup.h>
 
@@ -41,6 +42,18 @@ void Merge(const v1::GetServerInfoResponse& more, v1::GetServerInfoResponse& all
   }
 }
 
+// Returns UNAVAILABLE if there is none.
+absl::StatusOr<std::set<v1::Device>> DevicesAtWork(Store& store) {
+  ASSIGN_OR_RETURN(const auto replicas, store.replicas().List());
+  std::set<v1::Device> devices;
+  for (const Replicas::Entry& replica : replicas) {
+    if (replica.state.info().worker_count() > 0 && !replica.state.is_unfit())
+      devices.insert(replica.state.info().device());
+  }
+  if (devices.empty()) return absl::UnavailableError("no replica has workers");
+  return devices;
+}
+
 }  // namespace
 
 SharedSupply::SharedSupply(Options options, Store& store, Backlog& backlog, Metrics& metrics,
@@ -62,6 +75,7 @@ wire::ReplicaState SharedSupply::State() {
   wire::ReplicaState state;
   *state.mutable_info() = own_;
   state.set_serves_metrics(options_.serves_metrics);
+  state.set_is_unfit(levels.workers > 0 && levels.unfit_workers == levels.workers);
   state.set_busy_workers(levels.busy_workers);
   state.set_waiting_scans(static_cast<int64_t>(levels.waiting_scans));
   state.set_waiting_jobs(static_cast<int64_t>(levels.WaitingJobs()));
@@ -89,8 +103,9 @@ absl::StatusOr<bool> SharedSupply::MustScansWait() {
 
 absl::StatusOr<wire::ErrandAnswer> SharedSupply::Delegate(wire::Errand errand,
                                                           Interrupted interrupted) {
-  ASSIGN_OR_RETURN(const v1::GetServerInfoResponse workers, DescribeWorkers());
-  if (workers.worker_count() == 0) return absl::UnavailableError("no replica has workers");
+  ASSIGN_OR_RETURN(const std::set<v1::Device> devices, DevicesAtWork(store_));
+  // So that the answer doesn't depend on who claims it.
+  errand.set_on_cpu(devices.contains(v1::DEVICE_CPU));
   ASSIGN_OR_RETURN(const int64_t id, store_.errands().Ask(errand));
   const absl::Cleanup erase = [&] { store_.errands().Erase(id).IgnoreError(); };
   while (true) {
@@ -101,6 +116,7 @@ absl::StatusOr<wire::ErrandAnswer> SharedSupply::Delegate(wire::Errand errand,
       return absl::Status(static_cast<absl::StatusCode>(answer->error().code()),
                           answer->error().message());
     }
+    RETURN_IF_ERROR(DevicesAtWork(store_).status());
     RETURN_IF_ERROR(store_.bells().AwaitFor(mark, interrupted));
   }
 }

@@ -64,18 +64,20 @@ v1::Source Corrected(Transaction& sql, const std::string& member_id, v1::Source 
 
 // A member that a correction names stays, since no correction is ever erased.
 void EraseIfUnused(Transaction& sql, const std::string& member_id) {
-  const v1::Member member = RequireMember(sql, member_id).member();
   sql.Execute(
       "DELETE FROM members WHERE id = ?1 "
       "AND NOT EXISTS (SELECT 1 FROM sources WHERE member = ?1) "
       "AND NOT EXISTS (SELECT 1 FROM corrections WHERE member = ?1)",
       member_id);
+}
+
+void EraseIfEmpty(Transaction& sql, const std::string& census, const std::string& battery) {
   sql.Execute(
       "DELETE FROM censuses WHERE name = ?1 AND battery = ?2 "
       // The first of these has an index, and mostly settles it.
       "AND NOT EXISTS (SELECT 1 FROM members WHERE census = ?1 AND battery = ?2 AND present = 1) "
       "AND NOT EXISTS (SELECT 1 FROM members WHERE census = ?1 AND battery = ?2)",
-      member.census(), member.battery());
+      census, battery);
 }
 
 void Announce(Transaction& sql, v1::ChangeKind kind, v1::Member member, const v1::Source& source,
@@ -200,7 +202,14 @@ void RemoveEntries(Transaction& sql, int64_t submission) {
     Touch(sql, member);
   }
   for (const std::string& key : keys) Reinstate(sql, key);
-  for (const std::string& id : members) EraseIfUnused(sql, id);
+  // Each with its battery.
+  std::set<std::pair<std::string, std::string>> censuses;
+  for (const std::string& id : members) {
+    const v1::Member member = RequireMember(sql, id).member();
+    censuses.emplace(member.census(), member.battery());
+    EraseIfUnused(sql, id);
+  }
+  for (const auto& [census, battery] : censuses) EraseIfEmpty(sql, census, battery);
 }
 
 void WithdrawMember(Transaction& sql, const std::string& member_id) {

@@ -1,5 +1,6 @@
 #include "server/store/submissions.h"
 
+#include <algorithm>
 #include <set>
 
 #include <absl/random/random.h>
@@ -69,6 +70,24 @@ void Advance(Transaction& sql, v1::Submission& submission, int count) {
     submission.set_state(v1::SUBMISSION_STATE_DONE);
     Publish(sql, submission);
   }
+}
+
+// Many in a statement, since each takes a round trip. Returns their ids in order.
+std::vector<int64_t> InsertJobs(Transaction& sql, int64_t number, std::span<const wire::Job> jobs) {
+  constexpr size_t kBatch = 32;
+  std::vector<int64_t> ids;
+  for (size_t at = 0; at < jobs.size(); at += kBatch) {
+    std::string statement = "INSERT INTO jobs (submission, job) VALUES ";
+    std::vector<Value> values = {number};
+    for (const wire::Job& job : jobs.subspan(at, std::min(kBatch, jobs.size() - at))) {
+      values.emplace_back(Blob{job.SerializeAsString()});
+      absl::StrAppend(&statement, values.size() > 2 ? ", " : "", "(?1, ?", values.size(), ")");
+    }
+    for (Rows rows = sql.QueryWith(statement + " RETURNING id", values); rows.Next();)
+      ids.push_back(rows.Integer(0));
+  }
+  std::ranges::sort(ids);
+  return ids;
 }
 
 std::optional<v1::Submission> RepeatOf(Transaction& sql, const std::string& submitter,
@@ -209,14 +228,10 @@ absl::StatusOr<std::optional<std::vector<int64_t>>> Submissions::Start(
     auto [number, submission] = Require(sql, id);
     if (submission.state() != v1::SUBMISSION_STATE_QUEUED) return std::nullopt;
 
-    std::vector<int64_t> ids;
+    std::vector<int64_t> ids = InsertJobs(sql, number, jobs);
     std::set<std::string> censuses;
-    for (const wire::Job& job : jobs) {
-      censuses.insert(job.implementation().census());
-      ids.push_back(sql.Integer("INSERT INTO jobs (submission, job) VALUES (?, ?) RETURNING id",
-                                number, job));
-    }
     Tasks::ReplaceScanWithJobs(sql, id);
+    for (const wire::Job& job : jobs) censuses.insert(job.implementation().census());
     for (const auto& [job, _] : known) censuses.insert(job.implementation().census());
     submission.mutable_censuses()->Add(censuses.begin(), censuses.end());
     *submission.mutable_unknown_names() = summary.unknown_names();
@@ -237,7 +252,7 @@ absl::StatusOr<std::optional<wire::Job>> Submissions::FindJob(int64_t job_id) {
 
 absl::StatusOr<bool> Submissions::FinishJob(int64_t job_id, wire::Result result,
                                             const std::string& cache_key) {
-  const absl::Status status = database_.WriteAlongside([&](Transaction& sql) {
+  absl::Status status = database_.WriteAlongside([&](Transaction& sql) {
     const auto job = sql.Find<wire::Job>("SELECT job FROM jobs WHERE id = ?", job_id);
     if (!job) Abort(absl::AbortedError("gone"));
     // The bulk goes in before the locks, which the submission's other jobs wait for.

@@ -36,8 +36,11 @@ std::vector<Tasks::Lease> ReadLeases(Rows rows) {
 
 int64_t Tasks::NextTurn(Transaction& sql, bool needs_gpu) {
   // Behind the very front, so that a flood of newcomers can't starve the rest.
-  return 1 + sql.Integer("SELECT min(turn) FROM tasks WHERE needs_gpu = ? AND holder IS NULL",
-                         needs_gpu);
+  return 1 + sql.Integer(
+                 "SELECT coalesce("
+                 "(SELECT min(turn) FROM tasks WHERE needs_gpu = ?1 AND holder IS NULL), "
+                 "(SELECT max(turn) FROM tasks WHERE needs_gpu = ?1))",
+                 needs_gpu);
 }
 
 void Tasks::AddScan(Transaction& sql, const std::string& submission_id, v1::Device device,
@@ -77,10 +80,17 @@ bool Tasks::RemoveJob(Transaction& sql, int64_t job_id) const {
 absl::StatusOr<std::vector<Tasks::Lease>> Tasks::Claim(int count, bool has_gpu,
                                                        absl::Duration lease) {
   return database_.WriteLeases([&](Transaction& sql) {
-    return ReadLeases(
-        sql.Query(LeaseStatement("needs_gpu <= ?3 AND lease_end < now() AND holder IS DISTINCT "
-                                 "FROM ?1 ORDER BY needs_gpu DESC, turn, id LIMIT ?4"),
-                  replica_id_, absl::ToInt64Milliseconds(lease), has_gpu, count));
+    // A task that keeps being taken over may be what ends its holders. A replica holds only one
+    // such, so that those which were lost along with it are cleared.
+    constexpr std::string_view kSelection =
+        "needs_gpu <= ?3 AND lease_end < now() AND holder IS DISTINCT FROM ?1 "
+        "AND (takeovers < 2 OR id = ("
+        "  SELECT min(id) FROM tasks WHERE holder IS NOT NULL AND takeovers >= 2"
+        "  AND needs_gpu <= ?3 AND lease_end < now()"
+        "  AND NOT EXISTS (SELECT 1 FROM tasks WHERE holder = ?1 AND takeovers > 2))) "
+        "ORDER BY needs_gpu DESC, turn, id LIMIT ?4";
+    return ReadLeases(sql.Query(LeaseStatement(kSelection), replica_id_,
+                                absl::ToInt64Milliseconds(lease), has_gpu, count));
   });
 }
 

@@ -5,6 +5,7 @@ import copy
 import itertools
 import json
 import signal
+import subprocess
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -13,9 +14,9 @@ import grpc
 import pytest
 from census.v1 import service_pb2 as api
 
-from harness import Server, census, eventually, members_of, refusal, write
+from harness import Server, census, children_of, eventually, members_of, refusal, write
 from load import Load, kill
-from postgres import Postgres, database, query
+from postgres import PROGRAMS, Postgres, database, query
 
 API = "--mode=api"
 WORKER = ("--mode=worker", "--metrics=127.0.0.1:0")
@@ -158,6 +159,49 @@ def test_a_frozen_replicas_job_is_taken_over_and_answered_once(url, replica):
     assert len(front.results(front.submit(scaling(1), "f"))) == 1
 
 
+@contextlib.contextmanager
+def locked(url, table):
+    command = [PROGRAMS / "psql", "-XAtq", url]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as psql:
+        print(f"BEGIN; LOCK TABLE {table}; SELECT 1;", file=psql.stdin, flush=True)
+        assert psql.stdout.readline() == "1\n"
+        yield
+
+
+def test_an_answer_that_is_under_way_as_its_job_is_taken_over_is_discarded(url, replica):
+    server = replica()
+    with locked(url, "probe_values"):
+        submission = server.submit(scaling(1), "f")
+        eventually(lambda: server.count("run"))
+        query(url, "UPDATE tasks SET holder = 1, lease_end = 'infinity'")
+    eventually(lambda: server.metrics()["census_late_answers_total"] == 1)
+    assert query(url, "SELECT count(*) FROM probe_values") == "0"
+    query(url, "UPDATE tasks SET lease_end = now()")
+    assert len(server.results(submission)) == 1
+
+
+def test_metrics_answer_while_the_store_hangs(url, replica):
+    server = replica(*WORKER)
+    with locked(url, "members"):
+        assert server.metrics()["census_store_up"] == 0
+    eventually(lambda: server.metrics()["census_store_up"] == 1)
+
+
+def test_a_replica_whose_workers_cannot_start_leaves_its_work_to_others(url, replica):
+    front, sick = replica(API), replica(*WORKER, "--lease=3600")
+    submission = front.submit(napping(2), "f")
+    eventually(lambda: held(url) and sick.jobs())
+    # A new worker needs a folder in there.
+    sick.folder.rename(sick.folder.with_name("gone"))
+    kill(children_of(sick.process.pid)[0])
+    eventually(lambda: sick.metrics()['census_faults_total{cause="other"}'] > 6)
+    assert held(url) == 0
+    replica(*WORKER)
+    assert len(front.results(submission)) == 1
+
+
 def test_a_job_that_outlasts_too_many_replicas_fails_its_submission(url, replica):
     front, worker = replica(API), replica(*WORKER)
     submission = front.submit(napping(60), "f")
@@ -270,6 +314,7 @@ def test_a_copy_keeps_results_tokens_cursors_and_unfinished_work(url, replica, t
         (["--store=postgresql://u:hunter2%zz@/x"], 2, "percent-encoded"),
         (["--store=postgresql://u:x@hunter2@/x?host={folder}"], 2, "percent-encoded"),
         (["--store=postgresql://u:x/hunter2@/x?host={folder}"], 2, "percent-encoded"),
+        (["--store=postgresql://?password=x@hunter2/x?host={folder}"], 2, "percent-encoded"),
         (["--store=postgresql://u:hunter2@/x?host={folder}"], 3, "cannot open the store"),
         (["--mode=worker"], 2, "require --store"),
     ],

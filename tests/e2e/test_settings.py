@@ -32,7 +32,7 @@ def test_every_option_is_a_key_and_a_variable_and_is_documented(tmp_path, monkey
     manual = (CHECKOUT / "docs/server.md").read_text()
     takes_any_text = {"listen", "http", "health", "metrics", "data", "store", "preload"}
     for name in options():
-        assert f"`--{name}" in manual
+        assert f"`--{name}`" in manual
         # Keys are taken in the alphabet's order, so the last ends a run that gets that far.
         write(tmp_path, {"c.toml": f'{name} = "?"\nzzz = 1'})
         said = serve("--config=c.toml")
@@ -47,7 +47,12 @@ def test_every_option_is_a_key_and_a_variable_and_is_documented(tmp_path, monkey
 def test_a_flag_beats_a_variable_which_beats_the_file(tmp_path):
     config = "timeout = 11\njob-memory = 111\nworkers = 3\npublic_read = true\npreload = []\n"
     write(tmp_path, {"c.toml": config + 'log-format = "json"\ngpu-memory-share = 0.5\n'})
-    variables = {"CENSUS_CONFIG": "c.toml", "CENSUS_JOB_MEMORY": "222", "CENSUS_WORKERS": "2"}
+    variables = {
+        "CENSUS_CONFIG": "c.toml",
+        "CENSUS_JOB_MEMORY": "222",
+        "CENSUS_WORKERS": "2",
+        "CENSUS_STORE": "beaten by --data",
+    }
     with Server(tmp_path / "s", "--workers=1", environment=variables | {"CENSUS_LEASE": ""}) as s:
         s.new_caller("anyone", "admin")
         info = s.stub.GetServerInfo(api.GetServerInfoRequest())

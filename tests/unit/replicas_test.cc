@@ -85,6 +85,23 @@ TEST_P(ReplicasTest, ARenewedLeaseIsNotTakenOverButAReleasedOneIs) {
   EXPECT_THAT(Claim(*store_, 1), ElementsAre(job));
 }
 
+TEST_P(ReplicasTest, AReleasedJobDoesNotWaitBehindAllOfALaterSubmission) {
+  const std::vector<int64_t> early = SubmitAll({"a", "b", "c", "d"});
+  const auto leaving = OpenStore().value();
+  Claim(*store_, 3);
+  Claim(*leaving, 1);
+  SubmitAll({"e", "f", "g"});
+  ASSERT_TRUE(leaving->tasks().Release().ok());
+  EXPECT_THAT(Claim(*store_, 1), ElementsAre(early[3]));
+}
+
+TEST_P(ReplicasTest, JobsThatKeepBeingLostTogetherAreGivenToDifferentReplicas) {
+  const std::vector<int64_t> jobs = SubmitAll({"a", "b"});
+  for (int i = 0; i < 3; ++i) ASSERT_EQ(Claim(*OpenStore().value(), 2, kEnded), jobs);
+  EXPECT_THAT(Claim(*store_, 2), ElementsAre(jobs[0]));
+  EXPECT_THAT(Claim(*OpenStore().value(), 2), ElementsAre(jobs[1]));
+}
+
 TEST_P(ReplicasTest, AStreamHasNoGapThoughALaterTransactionCommitsFirst) {
   const int64_t same = Submit("same");
   const int64_t other = Submit("other");
@@ -104,12 +121,18 @@ TEST_P(ReplicasTest, AStreamHasNoGapThoughALaterTransactionCommitsFirst) {
   // Another census overtakes it, with a higher cursor. This one must wait its turn.
   EXPECT_TRUE(store_->submissions().FinishJob(other, ResultOf("code", "Other")).value());
   auto fast = std::async(std::launch::async, [&] { return Finish(same, "code"); });
-  const auto is_blocked = [](Transaction& sql) {
-    return sql.Execute("SELECT 1 FROM pg_locks WHERE NOT granted");
+  // Until it has lost its place in the line once, and has asked again.
+  std::set<std::string> waits;
+  const auto note_wait = [&](Transaction& sql) {
+    for (Rows rows = sql.Query("SELECT waitstart::text FROM pg_locks WHERE waitstart IS NOT NULL "
+                               "AND objid::bigint = ?",
+                               static_cast<int64_t>(StripeOf(topic)));
+         rows.Next();)
+      waits.insert(rows.Text(0));
   };
-  while (!database->Read(is_blocked).value() &&
-         fast.wait_for(std::chrono::milliseconds(1)) != std::future_status::ready) {
-  }
+  while (waits.size() < 2 &&
+         fast.wait_for(std::chrono::milliseconds(10)) != std::future_status::ready)
+    EXPECT_TRUE(database->Read(note_wait).ok());
   EXPECT_THAT(EventsAfter(topic), IsEmpty());
   may_commit.Notify();
   EXPECT_TRUE(slow.get().ok() && fast.get());

@@ -209,6 +209,16 @@ TEST_P(StoreTest, AWatcherMissesNothingWhileManyFinishAtOnce) {
   EXPECT_EQ(Replayed(), model);
 }
 
+TEST_P(StoreTest, JobsGetTheirIdsInOrder) {
+  std::vector<std::string> paths(70);
+  for (size_t i = 0; i < paths.size(); ++i) paths[i] = absl::StrCat(i);
+  const std::vector<int64_t> jobs = SubmitAll(paths);
+  ASSERT_EQ(jobs.size(), paths.size());
+  for (size_t i = 0; i < paths.size(); ++i)
+    EXPECT_EQ(store_->submissions().FindJob(jobs[i]).value().value_or(wire::Job()).source().path(),
+              paths[i]);
+}
+
 TEST_P(StoreTest, AnEventRingsItsBell) {
   const int64_t job = Submit("a");
   const Bells::Mark mark = store_->bells().Listen(Events::CensusTopic("Layer"));
@@ -222,7 +232,7 @@ TEST_P(StoreTest, NamesSortByTheirBytesAndMatchInAnyCase) {
   const auto names = [&](const std::string& query, const std::string& after) {
     std::vector<std::string> found;
     const auto entries = store_->censuses().List(query, after, "~", 10).value();
-    for (const v1::CensusEntry& entry : entries) found.push_back(entry.name());
+    std::ranges::transform(entries, std::back_inserter(found), &v1::CensusEntry::name);
     return found;
   };
   EXPECT_THAT(names("", ""), ElementsAre("B_2", "a%", "b", "Élan"));

@@ -41,7 +41,9 @@ class Places {
 
   void Return(OwnedConnection connection) {
     const absl::MutexLock lock(mutex_);
-    free_.push_back(std::move(connection));
+    // PostgreSQL may allow no further connection, so an empty place is taken last.
+    const auto place = connection ? free_.end() : free_.begin();
+    free_.insert(place, std::move(connection));
   }
 
  private:
@@ -77,10 +79,12 @@ class Postgres final : public Database {
     const Descriptor stopped(eventfd(0, EFD_CLOEXEC));
     const std::stop_callback wake(stop, [&] { eventfd_write(stopped.get(), 1); });
     const auto relay = [&] {
-      if (connection) return Ring(connection->AwaitRings(stopped.get()));
-      connection = Listen();
-      // Any of them may have rung meanwhile.
-      Ring(Stripes().set());
+      if (!connection) {
+        connection = Listen();
+        // Any of them may have rung meanwhile.
+        Ring(Stripes().set());
+      }
+      Ring(connection->AwaitRings(stopped.get()));
     };
     while (!stop.stop_requested()) {
       if (CatchAbort(relay).ok()) continue;

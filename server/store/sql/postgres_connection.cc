@@ -25,6 +25,8 @@ namespace {
 // The first half of our advisory locks' keys: "cens". The second is a stripe, or -1 for the store.
 constexpr int kLockSpace = 0x63656e73;
 
+constexpr std::string_view kLockTimedOut = "55P03";
+
 constexpr Oid kBytea = 17;
 constexpr Oid kBigint = 20;
 constexpr Oid kText = 25;
@@ -118,6 +120,7 @@ bool IsPlainUrl(std::string_view url) {
     return false;
   const size_t login_end = url.find_first_of("@/");
   if (login_end == std::string_view::npos) return true;
+  if (url[login_end] == '@' && url.find('?') < login_end) return false;
   url.remove_prefix(login_end + 1);
   return !absl::StrContains(url.substr(0, url.find('?')), '@');
 }
@@ -210,9 +213,20 @@ void PostgresConnection::ExecuteScript(const std::string& sql) {
 }
 
 void PostgresConnection::Lock(const Stripes& stripes) {
-  const std::string list = absl::StrCat("{", ListOf(stripes), "}");
-  Query("SELECT pg_advisory_xact_lock(?::int, stripe) FROM unnest(?::int[]) AS stripe",
-        std::array<Value, 2>{kLockSpace, std::string_view(list)});
+  // A frozen replica's waiting transactions would each get the lock in turn, and each keep it until
+  // it stalls out. So a place in the line lapses, and only a live replica asks again.
+  const std::string attempt =
+      absl::StrCat("SET LOCAL lock_timeout = '1s'; SELECT pg_advisory_xact_lock(", kLockSpace,
+                   ", stripe) FROM unnest(ARRAY[", ListOf(stripes),
+                   "]) AS stripe; "
+                   "SET LOCAL lock_timeout = 0; RELEASE attempt");
+  for (std::string_view start = "SAVEPOINT attempt; ";; start = "ROLLBACK TO attempt; ") {
+    Result result(PQexec(handle_.get(), absl::StrCat(start, attempt).c_str()), PQclear);
+    const char* state = PQresultErrorField(result.get(), PG_DIAG_SQLSTATE);
+    if (state != nullptr && state == kLockTimedOut) continue;
+    Check(result.release());
+    return;
+  }
 }
 
 void PostgresConnection::Begin(Access access) {
