@@ -91,7 +91,7 @@ def test_listening_beyond_loopback_needs_tls_and_a_token_or_a_flag(pem, tmp_path
     tls = identity(pem, "server", "--tls-")
     for flag in ("--listen", "--http"):
         assert "needs TLS (--tls-cert and --tls-key) and a token" in said(flag, status=2)
-    assert "needs a token (census token create" in said("--listen", *tls, status=2)
+    assert "needs a token (--admin-token-file, or" in said("--listen", *tls, status=2)
     assert "cannot listen" in said("--listen", "--insecure", status=3)
     census("token", "create", "owner", "--role=admin", "--data=data")
     assert "give --insecure" in said("--http", status=2)
