@@ -19,16 +19,13 @@ template <typename Signature>
   return reinterpret_cast<Signature*>(dlsym(RTLD_NEXT, caller.dli_sname));
 }
 
-// Whoever lets go of a mutex still evaluates the conditions of its waiters, and holds it meanwhile.
-class LettingGo {
+// The library evaluates the conditions of waiters, holding the mutex where TSan can't see it.
+class EvaluatingConditions {
  public:
-  explicit LettingGo(absl::Mutex* mutex) {
-    __tsan_release(mutex);
-    AnnotateIgnoreReadsBegin(__FILE__, __LINE__);
-  }
-  LettingGo(const LettingGo&) = delete;
-  LettingGo& operator=(const LettingGo&) = delete;
-  ~LettingGo() { AnnotateIgnoreReadsEnd(__FILE__, __LINE__); }
+  EvaluatingConditions() { AnnotateIgnoreReadsBegin(__FILE__, __LINE__); }
+  EvaluatingConditions(const EvaluatingConditions&) = delete;
+  EvaluatingConditions& operator=(const EvaluatingConditions&) = delete;
+  ~EvaluatingConditions() { AnnotateIgnoreReadsEnd(__FILE__, __LINE__); }
 };
 
 }  // namespace
@@ -41,14 +38,25 @@ void absl::Mutex::lock() ABSL_NO_THREAD_SAFETY_ANALYSIS {
 
 void absl::Mutex::unlock() ABSL_NO_THREAD_SAFETY_ANALYSIS {
   static const auto kOriginal = Original<void(Mutex*)>();
-  const LettingGo letting_go(this);
+  __tsan_release(this);
+  const EvaluatingConditions evaluating;
   kOriginal(this);
 }
 
 bool absl::Mutex::AwaitCommon(const Condition& cond, synchronization_internal::KernelTimeout t) {
   static const auto kOriginal = Original<bool(Mutex*, const Condition&, decltype(t))>();
-  const LettingGo letting_go(this);
+  __tsan_release(this);
+  const EvaluatingConditions evaluating;
   const bool holds = kOriginal(this, cond, t);
+  __tsan_acquire(this);
+  return holds;
+}
+
+bool absl::Mutex::LockWhenCommon(const Condition& cond, synchronization_internal::KernelTimeout t,
+                                 bool write) {
+  static const auto kOriginal = Original<bool(Mutex*, const Condition&, decltype(t), bool)>();
+  const EvaluatingConditions evaluating;
+  const bool holds = kOriginal(this, cond, t, write);
   __tsan_acquire(this);
   return holds;
 }
