@@ -5,6 +5,7 @@
 #include "client/command_flags.h"
 #include "client/completion.h"
 #include "client/private_server.h"
+#include "wording/bad_usage.h"
 
 namespace census::client {
 namespace {
@@ -14,6 +15,7 @@ class CommandLine {
  public:
   CommandLine() {
     app_.require_subcommand(0, 1);
+    app_.failure_message(DescribeBadUsage);
     app_.set_version_flag("--version", CENSUS_VERSION);
     app_.get_formatter()->enable_footer_formatting(false);
     app_.footer(

@@ -8,6 +8,7 @@
 #include <CLI/CLI.hpp>
 
 #include "server/settings.h"
+#include "wording/bad_usage.h"
 
 namespace census {
 namespace {
@@ -125,6 +126,7 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   int64_t memory = runner.job_memory_bytes / static_cast<int64_t>(limits::kMiB);
 
   CLI::App app("Runs the Census server until it is interrupted.", "census serve");
+  app.failure_message(DescribeBadUsage);
   app.option_defaults()->always_capture_default();
   app.set_version_flag("--version", CENSUS_VERSION);
   app.add_option("--config", flags.config, "A TOML file whose keys are these flags' names")

@@ -131,6 +131,20 @@ def test_bad_usage_is_status_2(tmp_path, words, said):
     assert said in census(*words, status=2).stderr
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "run . --name=A --token=hunter2",
+        "--token hunter2 list",
+        "admin restore x.db --token hunter2",
+        "serve --token hunter2",
+    ],
+)
+def test_a_misplaced_flag_is_named_without_its_value(line):
+    said = census(*line.split(), status=2).stderr
+    assert "no flag --token" in said and "hunter2" not in said
+
+
 def test_an_unreachable_server_is_status_3():
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
