@@ -165,6 +165,30 @@ TEST_P(ReplicasTest, AnErrandIsAnsweredOnceAndEndsWithItsAsker) {
   EXPECT_EQ(store_->tasks().Count().value().all.scans, 0);
 }
 
+TEST_P(ReplicasTest, AReplicaThatIsRefusedAConnectionGoesOnWithThoseItHas) {
+  const auto administrator = OpenDatabase();
+  const auto administer = [&](const std::string& script) {
+    return administrator->Write([&](Transaction& sql) { sql.ExecuteScript(script); });
+  };
+  const std::string role = "r" + Sha256().Add(folder_.string()).Finish().substr(0, 16);
+  ASSERT_EQ(administer("CREATE ROLE " + role + " LOGIN"), absl::OkStatus());
+  postgres_.url += "&user=" + role;
+  const auto replica = OpenDatabase();
+  const auto backend = [](Transaction& sql) { return sql.Integer("SELECT pg_backend_pid()"); };
+  int64_t spare = 0;
+  const auto with_a_second_connection = [&](Transaction& sql) {
+    spare = replica->Read(backend).value();
+    return backend(sql);
+  };
+  const int64_t last_used = replica->Read(with_a_second_connection).value();
+
+  ASSERT_EQ(administer("ALTER ROLE " + role + " CONNECTION LIMIT 0"), absl::OkStatus());
+  ASSERT_EQ(administer(absl::StrCat("SELECT pg_terminate_backend(", last_used, ", 60000)")),
+            absl::OkStatus());
+  EXPECT_EQ(replica->Read(backend).status().code(), absl::StatusCode::kUnavailable);
+  EXPECT_EQ(replica->Read(backend).value_or(0), spare);
+}
+
 TEST_P(ReplicasTest, ItHasSqlitesColumnsInSqlitesOrder) {
   ASSERT_TRUE(Store::Open(folder_).ok());
   const auto columns = [](Transaction& sql) {
