@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from speed import growth, store, throughput
+from speed.cores import busy_seconds, stolen_seconds
 
 PARTS = ["throughput", "growth", "soak", "store"]
 
@@ -23,6 +24,15 @@ def measure(args: argparse.Namespace, folder: Path) -> Iterator[dict[str, float]
         yield growth.soak(folder, args.soak_jobs, args.soak_isolation)
     if "store" in args.parts:
         yield from store.rounds(folder, args.rounds, args.implementations)
+
+
+def with_stolen_share(rounds: Iterator[dict[str, float]]) -> Iterator[dict[str, float]]:
+    """A busy host slows some sides more than others, so the ratios mean little without this."""
+    busy, stolen = busy_seconds(), stolen_seconds()
+    for figures in rounds:
+        used, lost = busy_seconds() - busy, stolen_seconds() - stolen
+        yield figures | {"stolen_share": lost / (used + lost)}
+        busy, stolen = busy + used, stolen + lost
 
 
 def main() -> None:
@@ -47,7 +57,7 @@ def main() -> None:
 
     samples: dict[str, list[float]] = defaultdict(list)
     with tempfile.TemporaryDirectory(dir=args.folder) as folder:
-        for figures in measure(args, Path(folder)):
+        for figures in with_stolen_share(measure(args, Path(folder))):
             print("measured", next(iter(figures)), "and the rest of its round", file=sys.stderr)
             for key, value in figures.items():
                 samples[key].append(value)

@@ -6,7 +6,6 @@ It stays in float32, which is no slower: a reused child is replaced once code se
 """
 
 import json
-import os
 from pathlib import Path
 
 from speed.server import Server, timed_client
@@ -43,12 +42,3 @@ def without_probes(server: Server, folder: Path, size: int, work: list[tuple[int
     if server.metrics()['child_replacements_total{reason="state"}']:
         raise RuntimeError("the plain work cost a reused child")
     return size / seconds
-
-
-def busy_seconds() -> float:
-    """The time that our cores have spent on any process since the machine started."""
-    ours = {f"cpu{core}" for core in os.sched_getaffinity(0)}
-    rows = (line.split() for line in Path("/proc/stat").read_text().splitlines())
-    # User, nice, system and the two kinds of interrupt, but not idle, waiting or stolen.
-    ticks = sum(int(row[i]) for row in rows if row[0] in ours for i in (1, 2, 3, 6, 7))
-    return ticks / os.sysconf("SC_CLK_TCK")

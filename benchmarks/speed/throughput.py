@@ -7,6 +7,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from speed import baselines, ceilings
+from speed.cores import busy_seconds
 from speed.server import Server, serve, timed_client
 from speed.workload import KINDS, Repository, new_repository
 
@@ -103,10 +104,10 @@ def rounds(folder: Path, count: int, size: int) -> Iterator[dict[str, float]]:
 
 def _with_cores(name: str, server: Server, repository: Repository) -> dict[str, float]:
     """Its throughput, and how many cores were busy on average."""
-    busy = ceilings.busy_seconds() - time.process_time()
+    busy = busy_seconds() - time.process_time()
     rate = server.throughput(repository)
     # Without our own reading of the report, which is outside the time.
-    busy = ceilings.busy_seconds() - time.process_time() - busy
+    busy = busy_seconds() - time.process_time() - busy
     cores = busy * rate / len(repository.implementations)
     return {f"{name}_per_second": rate, f"{name}_busy_cores": cores}
 
