@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from postgres import Postgres
-from speed.ceilings import busy_seconds
+from speed.cores import busy_seconds
 from speed.server import CLIENT, serve
 from speed.workload import new_repository
 
