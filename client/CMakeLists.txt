@@ -5,17 +5,21 @@ find_package(tomlplusplus CONFIG REQUIRED)
 pkg_check_modules(git2 REQUIRED IMPORTED_TARGET libgit2)
 
 add_library(census_client STATIC
-  admin_commands.cc bundle.cc candidate.cc census_report.cc channel.cc config.cc config_text.cc
-  connection.cc csv_report.cc curation_commands.cc diff_report.cc document.cc errors.cc git.cc
-  licence.cc member_report.cc paper_list.cc private_server.cc progress.cc question_commands.cc
-  session.cc source_files.cc submit_commands.cc text_file.cc toml_reading.cc
-  check/changes.cc check/command.cc check/lock.cc check/old_code.cc check/report.cc)
+  errors.cc
+  check/changes.cc check/command.cc check/lock.cc check/old_code.cc check/report.cc
+  cli/admin_commands.cc cli/curation_commands.cc cli/question_commands.cc cli/submit_commands.cc
+  project/bundle.cc project/candidate.cc project/config.cc project/config_text.cc project/git.cc
+  project/licence.cc project/paper_list.cc project/source_files.cc project/text_file.cc
+  project/toml_reading.cc
+  report/census_report.cc report/csv_report.cc report/diff_report.cc report/document.cc
+  report/member_report.cc report/progress.cc
+  rpc/channel.cc rpc/connection.cc rpc/private_server.cc rpc/session.cc)
 target_link_libraries(census_client
-  PUBLIC census_service census_wording
-  PRIVATE census_transport ${iconv_library} OpenSSL::Crypto PkgConfig::git2 indicators::indicators
+  PUBLIC census_service census_support
+  PRIVATE ${iconv_library} OpenSSL::Crypto PkgConfig::git2 indicators::indicators
     tomlplusplus::tomlplusplus)
 
-add_executable(census command_line.cc completion.cc help_page.cc main.cc)
+add_executable(census cli/command_line.cc cli/completion.cc cli/help_page.cc cli/main.cc)
 target_link_libraries(census PRIVATE census_client CLI11::CLI11)
 target_compile_definitions(census PRIVATE CENSUS_VERSION="${PROJECT_VERSION}")
-optimise_lightly(command_line.cc)
+optimise_lightly(cli/command_line.cc)

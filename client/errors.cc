@@ -7,7 +7,7 @@
 
 #include <absl/strings/ascii.h>
 
-#include "wording/words.h"
+#include "proto/support/words.h"
 
 namespace census::client {
 namespace {

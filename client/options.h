@@ -6,9 +6,9 @@
 #include <absl/time/time.h>
 #include <google/protobuf/duration.pb.h>
 
-#include "client/bundle.h"
-#include "client/channel.h"
-#include "client/document.h"
+#include "client/project/bundle.h"
+#include "client/report/document.h"
+#include "client/rpc/channel.h"
 
 namespace census::client {
 

@@ -15,7 +15,7 @@ function(install_program target component)
 endfunction()
 
 function(install_completions program component)
-  set(script ${PROJECT_SOURCE_DIR}/packaging/completions/census)
+  set(script ${PROJECT_SOURCE_DIR}/deploy/packaging/completions/census)
   install(FILES ${script}.bash DESTINATION share/bash-completion/completions RENAME ${program}
     COMPONENT ${component})
   install(FILES ${script}.fish DESTINATION share/fish/vendor_completions.d RENAME ${program}.fish
@@ -25,7 +25,7 @@ endfunction()
 install_program(census client)
 install_completions(census client)
 # zsh reads from the file which programs it serves.
-install(FILES packaging/completions/census.zsh DESTINATION share/zsh/site-functions RENAME _census
+install(FILES deploy/packaging/completions/census.zsh DESTINATION share/zsh/site-functions RENAME _census
   COMPONENT client)
 install(DIRECTORY proto/census/v1 DESTINATION include/census COMPONENT client
   FILES_MATCHING PATTERN *.proto)

@@ -54,19 +54,21 @@ target_link_libraries(census_scheduler
 
 add_library(census_access STATIC
   access/caller.cc access/gate.cc access/quotas.cc access/secret_file.cc access/tls.cc)
-target_link_libraries(census_access PUBLIC census_store census_transport PRIVATE OpenSSL::SSL)
+target_link_libraries(census_access PUBLIC census_store census_support PRIVATE OpenSSL::SSL)
 
 add_library(census_api STATIC
   api/admin.cc api/errands.cc api/grpc_call.cc api/grpc_server.cc api/handlers.cc api/paging.cc
   api/stall_watch.cc api/validation.cc)
 target_link_libraries(census_api
   PUBLIC census_access census_scheduler
-  PRIVATE census_error_details census_wording gRPC::grpc++_reflection grpc_health)
+  PRIVATE census_error_details census_support gRPC::grpc++_reflection grpc_health)
 target_compile_definitions(census_api PUBLIC CENSUS_VERSION="${PROJECT_VERSION}")
 
 add_subdirectory(web)
 
-add_executable(censusd flags.cc listeners.cc logging.cc main.cc settings.cc stop_signals.cc)
+add_executable(censusd
+  daemon/flags.cc daemon/listeners.cc daemon/logging.cc daemon/main.cc daemon/settings.cc
+  daemon/stop_signals.cc)
 target_link_libraries(censusd
-  PRIVATE census_web census_wording CLI11::CLI11 tomlplusplus::tomlplusplus)
-optimise_lightly(flags.cc settings.cc)
+  PRIVATE census_web census_support CLI11::CLI11 tomlplusplus::tomlplusplus)
+optimise_lightly(daemon/flags.cc daemon/settings.cc)

@@ -19,6 +19,9 @@ add_test(NAME postgres.store
   COMMAND ${under_postgres} $<TARGET_FILE:unit_tests> --gtest_filter=*/Postgres --gtest_brief=1)
 
 add_subdirectory(fuzz)
+if(NOT CENSUS_SANITIZER)
+  add_subdirectory(benchmarks)
+endif()
 
 # Without TSan it is only compiled, for the linter's sake.
 add_library(visible_mutex OBJECT sanitizers/visible_mutex.cc)

@@ -11,7 +11,7 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 
-#include "wording/words.h"
+#include "proto/support/words.h"
 
 namespace census::client {
 namespace {

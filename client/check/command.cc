@@ -12,12 +12,12 @@
 #include "client/check/changes.h"
 #include "client/check/old_code.h"
 #include "client/check/report.h"
-#include "client/commands.h"
-#include "client/config.h"
+#include "client/cli/commands.h"
 #include "client/errors.h"
-#include "client/text_file.h"
-#include "wording/phrases.h"
-#include "wording/words.h"
+#include "client/project/config.h"
+#include "client/project/text_file.h"
+#include "proto/support/phrases.h"
+#include "proto/support/words.h"
 
 namespace census::client {
 namespace {

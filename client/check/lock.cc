@@ -6,10 +6,10 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
-#include "client/config_text.h"
-#include "client/toml_reading.h"
-#include "wording/phrases.h"
-#include "wording/words.h"
+#include "client/project/config_text.h"
+#include "client/project/toml_reading.h"
+#include "proto/support/phrases.h"
+#include "proto/support/words.h"
 
 namespace census::client {
 namespace {

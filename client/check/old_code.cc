@@ -6,11 +6,11 @@
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_cat.h>
 
-#include "client/config.h"
-#include "client/config_text.h"
 #include "client/errors.h"
-#include "client/source_files.h"
-#include "client/text_file.h"
+#include "client/project/config.h"
+#include "client/project/config_text.h"
+#include "client/project/source_files.h"
+#include "client/project/text_file.h"
 
 namespace census::client {
 

@@ -3,9 +3,9 @@
 #include <optional>
 #include <string>
 
-#include "client/candidate.h"
 #include "client/check/lock.h"
-#include "client/git.h"
+#include "client/project/candidate.h"
+#include "client/project/git.h"
 
 namespace census::client {
 

@@ -7,9 +7,9 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 
-#include "client/diff_report.h"
-#include "wording/phrases.h"
-#include "wording/words.h"
+#include "client/report/diff_report.h"
+#include "proto/support/phrases.h"
+#include "proto/support/words.h"
 
 namespace census::client {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "census/v1/check.pb.h"
-#include "client/document.h"
+#include "client/report/document.h"
 
 namespace census::client {
 

@@ -5,14 +5,14 @@
 #include <google/protobuf/util/time_util.h>
 
 #include "census/internal/v1/error_details.pb.h"
+#include "proto/support/metadata.h"
+#include "proto/support/words.h"
 #include "server/core/bounded_parse.h"
 #include "server/core/limits.h"
 #include "server/core/messages.h"
 #include "server/core/overload.h"
 #include "server/core/status_macros.h"
-#include "transport/metadata.h"
 #include "utf8_validity.h"
-#include "wording/words.h"
 
 namespace census {
 namespace {

@@ -7,10 +7,10 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "proto/support/phrases.h"
+#include "proto/support/words.h"
 #include "server/core/distance.h"
 #include "server/core/status_macros.h"
-#include "wording/phrases.h"
-#include "wording/words.h"
 
 namespace census {
 namespace {

@@ -5,6 +5,8 @@
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 
+#include "proto/support/loopback.h"
+#include "proto/support/phrases.h"
 #include "server/core/clusters.h"
 #include "server/core/overload.h"
 #include "server/core/papers.h"
@@ -13,9 +15,7 @@
 #include "server/web/census_page.h"
 #include "server/web/report_form.h"
 #include "server/web/templates.h"
-#include "transport/loopback.h"
 #include "utf8_validity.h"
-#include "wording/phrases.h"
 
 namespace census {
 namespace {

@@ -6,8 +6,8 @@
 #include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
 
+#include "proto/support/words.h"
 #include "server/web/assets.h"
-#include "wording/words.h"
 
 namespace census {
 namespace {

@@ -6,8 +6,8 @@
 #include <absl/strings/str_join.h>
 
 #include "census/v1/correction.pb.h"
-#include "wording/phrases.h"
-#include "wording/words.h"
+#include "proto/support/phrases.h"
+#include "proto/support/words.h"
 
 namespace census {
 namespace {

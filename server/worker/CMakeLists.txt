@@ -22,14 +22,18 @@ if(CENSUS_CUDA)
 endif()
 
 add_library(census_sandbox STATIC
-  footprint.cc lifeline.cc sandbox.cc sandbox_trial.cc syscall_filter.cc)
+  sandbox/footprint.cc sandbox/lifeline.cc sandbox/sandbox.cc sandbox/sandbox_trial.cc
+  sandbox/syscall_filter.cc)
 target_link_libraries(census_sandbox PUBLIC census_ipc PRIVATE PkgConfig::seccomp)
 
 add_executable(census-worker
-  child.cc device.cc huge_pages.cc interpreter.cc job.cc main.cc patch_watch.cc python_bridge.cc
-  python_subject.cc rehearsal.cc script_arguments.cc script_subject.cc tensors.cc zygote.cc
-  probes/bench.cc probes/dataflow.cc probes/findings.cc probes/interceptor.cc probes/masks.cc
-  probes/prober.cc probes/saved_weights.cc probes/weight_order.cc probes/weights.cc)
+  formats/python_bridge.cc formats/python_subject.cc formats/script_arguments.cc
+  formats/script_subject.cc
+  probes/bench.cc probes/findings.cc probes/masks.cc probes/prober.cc probes/saved_weights.cc
+  process/child.cc process/huge_pages.cc process/interpreter.cc process/job.cc process/main.cc
+  process/patch_watch.cc process/rehearsal.cc process/zygote.cc
+  tensors/dataflow.cc tensors/device.cc tensors/interceptor.cc tensors/tensors.cc
+  weights/weight_order.cc weights/weights.cc)
 target_link_libraries(census-worker PRIVATE census_sandbox census_torch Python::Python)
 target_compile_definitions(census-worker PRIVATE CENSUS_PYTHON="${Python_EXECUTABLE}")
 target_precompile_headers(census-worker PRIVATE ${common_headers} <ATen/core/Tensor.h> <ATen/core/ivalue.h>)

@@ -1,6 +1,6 @@
 // census.toml. Any exception but Error, which has a message for users, is a failure.
 
-#include "client/config.h"
+#include "client/project/config.h"
 
 #include "client/errors.h"
 #include "tests/fuzz/fuzz.h"

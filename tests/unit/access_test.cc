@@ -1,12 +1,12 @@
 #include <absl/synchronization/notification.h>
 #include <gmock/gmock.h>
 
+#include "proto/support/loopback.h"
 #include "server/access/quotas.h"
 #include "server/api/stall_watch.h"
 #include "server/core/bounded_parse.h"
 #include "server/core/messages.h"
 #include "server/core/overload.h"
-#include "transport/loopback.h"
 
 namespace census {
 namespace {

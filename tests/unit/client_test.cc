@@ -1,15 +1,15 @@
 #include <gmock/gmock.h>
 
-#include "client/bundle.h"
-#include "client/config.h"
-#include "client/config_text.h"
-#include "client/document.h"
 #include "client/errors.h"
-#include "client/licence.h"
+#include "client/project/bundle.h"
+#include "client/project/config.h"
+#include "client/project/config_text.h"
+#include "client/project/licence.h"
+#include "client/report/document.h"
+#include "proto/support/words.h"
 #include "server/core/arguments.h"
 #include "tests/unit/scratch_test.h"
 #include "tests/unit/text_proto.h"
-#include "wording/words.h"
 
 namespace census::client {
 namespace {

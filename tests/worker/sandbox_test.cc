@@ -1,4 +1,4 @@
-#include "server/worker/sandbox.h"
+#include "server/worker/sandbox/sandbox.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -17,7 +17,7 @@
 #include <gmock/gmock.h>
 
 #include "server/core/limits.h"
-#include "server/worker/sandbox_trial.h"
+#include "server/worker/sandbox/sandbox_trial.h"
 #include "tests/unit/scratch_test.h"
 
 namespace census {

@@ -8,7 +8,7 @@
 
 #include "server/core/arguments.h"
 #include "server/core/limits.h"
-#include "server/worker/tensors.h"
+#include "server/worker/tensors/tensors.h"
 
 namespace census {
 namespace {

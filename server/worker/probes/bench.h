@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "server/worker/device.h"
-#include "server/worker/probes/weights.h"
-#include "server/worker/subject.h"
+#include "server/worker/formats/subject.h"
+#include "server/worker/tensors/device.h"
+#include "server/worker/weights/weights.h"
 
 namespace census {
 

@@ -9,8 +9,8 @@
 
 #include "server/core/arguments.h"
 #include "server/core/battery.h"
-#include "server/worker/python_subject.h"
-#include "server/worker/tensors.h"
+#include "server/worker/formats/python_subject.h"
+#include "server/worker/tensors/tensors.h"
 
 namespace census {
 namespace {

@@ -6,8 +6,8 @@
 #include <absl/strings/str_cat.h>
 
 #include "server/core/arguments.h"
+#include "server/worker/formats/python_subject.h"
 #include "server/worker/probes/findings.h"
-#include "server/worker/python_subject.h"
 
 namespace census {
 namespace {

@@ -9,11 +9,11 @@
 #include "server/core/battery.h"
 #include "server/core/families.h"
 #include "server/core/result.h"
+#include "server/worker/formats/python_subject.h"
 #include "server/worker/probes/findings.h"
 #include "server/worker/probes/masks.h"
 #include "server/worker/probes/saved_weights.h"
-#include "server/worker/python_subject.h"
-#include "server/worker/tensors.h"
+#include "server/worker/tensors/tensors.h"
 
 namespace census {
 namespace {

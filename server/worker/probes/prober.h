@@ -1,8 +1,8 @@
 #pragma once
 
-#include "server/worker/device.h"
-#include "server/worker/server_link.h"
-#include "server/worker/subject.h"
+#include "server/worker/formats/subject.h"
+#include "server/worker/process/server_link.h"
+#include "server/worker/tensors/device.h"
 
 namespace census {
 

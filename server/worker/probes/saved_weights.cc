@@ -6,8 +6,8 @@
 #include "server/core/families.h"
 #include "server/core/shared_input.h"
 #include "server/worker/probes/bench.h"
-#include "server/worker/probes/interceptor.h"
-#include "server/worker/tensors.h"
+#include "server/worker/tensors/interceptor.h"
+#include "server/worker/tensors/tensors.h"
 
 namespace census {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "server/worker/device.h"
-#include "server/worker/subject.h"
+#include "server/worker/formats/subject.h"
+#include "server/worker/tensors/device.h"
 
 namespace census {
 

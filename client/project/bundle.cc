@@ -1,0 +1,209 @@
+#include "client/project/bundle.h"
+
+#include <algorithm>
+#include <fstream>
+#include <optional>
+#include <set>
+
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_cat.h>
+#include <openssl/evp.h>
+
+#include "client/errors.h"
+#include "client/project/config.h"
+#include "client/project/git.h"
+#include "client/project/licence.h"
+#include "client/project/source_files.h"
+#include "proto/support/words.h"
+
+namespace census::client {
+namespace {
+
+namespace fs = std::filesystem;
+
+// What was asked for under one root.
+struct Tree {
+  fs::path root;
+  bool whole = false;
+  std::set<fs::path> files;
+};
+
+std::optional<std::string> Sha256Of(const fs::path& file) {
+  std::ifstream stream(file, std::ios::binary);
+  if (!stream) return std::nullopt;
+  const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> hash(EVP_MD_CTX_new(), EVP_MD_CTX_free);
+  EVP_DigestInit_ex(hash.get(), EVP_sha256(), nullptr);
+  std::string buffer(size_t{1} << 16U, '\0');
+  while (stream.read(buffer.data(), std::ssize(buffer)).gcount() > 0) {
+    EVP_DigestUpdate(hash.get(), buffer.data(), stream.gcount());
+  }
+  unsigned size = 0;
+  EVP_DigestFinal_ex(hash.get(), reinterpret_cast<unsigned char*>(buffer.data()), &size);
+  return absl::BytesToHexString(buffer.substr(0, size));
+}
+
+// Its checkout, or else the top of its package, or else its folder.
+fs::path RootOf(const fs::path& file) {
+  fs::path root = file.parent_path();
+  if (const Git git(root); git.top()) return *git.top();
+  while (root.has_relative_path() && fs::exists(root / "__init__.py") &&
+         fs::exists(root.parent_path() / "__init__.py")) {
+    root = root.parent_path();
+  }
+  return root;
+}
+
+std::vector<Tree> TreesOf(const std::vector<fs::path>& paths) {
+  std::vector<Tree> trees;
+  for (const fs::path& given : paths) {
+    std::error_code error;
+    const fs::file_status status = fs::status(given, error);
+    if (error) throw BadInput(absl::StrCat(given.string(), ": ", error.message()));
+    const bool whole = fs::is_directory(status);
+    if (!whole && !fs::is_regular_file(status)) {
+      throw BadInput(given.string() + ": this is neither a file nor a folder");
+    }
+    const fs::path path = whole
+                              ? fs::canonical(given)
+                              : fs::canonical(fs::absolute(given).parent_path()) / given.filename();
+    const fs::path root = whole ? path : RootOf(path);
+    auto tree = std::ranges::find(trees, root, &Tree::root);
+    if (tree == trees.end()) tree = trees.insert(tree, {.root = root});
+    tree->whole |= whole;
+    if (!whole) tree->files.insert(path);
+  }
+  return trees;
+}
+
+Config ConfigFor(const Tree& tree, const Selection& selection) {
+  if (!selection.config.empty()) return ReadConfig(selection.config);
+  for (const fs::path& folder : {tree.root, fs::current_path()}) {
+    if (!fs::exists(folder / kConfigName)) continue;
+    Config config = ReadConfig(fs::proximate(folder / kConfigName));
+    if (folder == tree.root || IsWithin(tree.root, config.root)) return config;
+  }
+  return {.root = tree.root};
+}
+
+// Those that the selection covers, with paths from the tree's root. Their files join the tree.
+std::vector<v1::Declaration> Declare(const Config& config, const Selection& selection, Tree& tree) {
+  std::vector<v1::Declaration> declarations;
+  bool any_wanted = false;
+  for (const Config::Entry& entry : config.implementations) {
+    v1::Declaration declaration = entry.declaration;
+    const bool wanted = selection.names.empty() || selection.all ||
+                        std::ranges::any_of(selection.names, [&](const std::string& name) {
+                          return name == declaration.symbol() || name == declaration.census();
+                        });
+    if (!wanted) continue;
+    any_wanted = true;
+    if (!declaration.path().empty()) {
+      const fs::path file = (config.root / declaration.path()).lexically_normal();
+      if (selection.tolerant && !fs::exists(file)) continue;
+      if (!IsWithin(file, config.root) || !fs::is_regular_file(file)) {
+        throw BadInput(absl::StrCat(entry.place, ": there is no file '", declaration.path(),
+                                    "' under ", config.root.string()));
+      }
+      if (!(tree.whole ? IsWithin(file, tree.root) : tree.files.contains(file))) continue;
+      tree.files.insert(file);
+      declaration.set_path(file.lexically_relative(tree.root).string());
+    }
+    declarations.push_back(std::move(declaration));
+  }
+  if (!any_wanted && !selection.tolerant && !config.implementations.empty()) {
+    const Config::Entry& first = config.implementations.front();
+    Warn(absl::StrCat(first.place, ": no entry is for '", selection.names.front(),
+                      "', so none is used. This one is for '", first.declaration.symbol(), "'"));
+  }
+  return declarations;
+}
+
+// By path, whether each file is for imports only.
+std::map<fs::path, bool> FilesOf(const Tree& tree, const Git& git) {
+  std::map<fs::path, bool> files;
+  const auto add = [&](const std::vector<SourceFile>& found) {
+    for (const SourceFile& file : found) files.emplace(file.path, file.import_only);
+  };
+  for (const fs::path& file : tree.files) files[file] = false;
+  add(tree.whole ? WalkSources(tree.root, git) : ImportedSources(tree.files, tree.root, git));
+  return files;
+}
+
+void Add(Tree tree, const Selection& selection, Bundle& bundle) {
+  const Git git(tree.root);
+  const Config config = ConfigFor(tree, selection);
+  v1::Repository repository;
+  repository.set_name(Printable(tree.root.has_filename() ? tree.root.filename().string() : "root"));
+  repository.set_ref(git.Branch());
+  repository.set_commit(git.Commit());
+  repository.set_licence(DetectLicence(tree.root));
+  if (repository.licence().empty() && git.top()) repository.set_licence(DetectLicence(*git.top()));
+  repository.MergeFrom(config.repository);
+  if (selection.overrides.has_paper()) repository.clear_paper();
+  repository.MergeFrom(selection.overrides);
+  for (v1::Declaration& declaration : Declare(config, selection, tree)) {
+    *repository.add_declarations() = std::move(declaration);
+  }
+
+  for (const auto& [path, import_only] : FilesOf(tree, git)) {
+    const std::optional<std::string> sha256 = Sha256Of(path);
+    if (!sha256) {
+      if (tree.files.contains(path)) throw BadInput(path.string() + ": cannot read this file");
+      Warn(path.string() + " is left out: it can't be read");
+      continue;
+    }
+    v1::File& file = *repository.add_files();
+    file.set_path(path.lexically_relative(tree.root).string());
+    file.set_sha256(*sha256);
+    file.set_import_only(import_only);
+    bundle.files.emplace(*sha256, path);
+  }
+  if (repository.files().empty()) {
+    Warn(tree.root.string() + " holds no Python file or notebook. Give an archive by its own path");
+    return;
+  }
+  bundle.repositories.push_back(std::move(repository));
+  bundle.roots.push_back(tree.root);
+}
+
+// Two folders of one name, such as a/code and b/code, must not supersede each other.
+void TellNamesApart(Bundle& bundle) {
+  std::vector<fs::path> above = bundle.roots;
+  for (bool clash = true; std::exchange(clash, false);) {
+    std::map<std::string, int> counts;
+    for (const v1::Repository& repository : bundle.repositories) ++counts[repository.name()];
+    for (size_t i = 0; i < above.size(); ++i) {
+      v1::Repository& repository = bundle.repositories[i];
+      above[i] = above[i].parent_path();
+      if (counts[repository.name()] == 1 || !above[i].has_filename()) continue;
+      repository.set_name(Printable(above[i].filename().string()) + "/" + repository.name());
+      clash = true;
+    }
+  }
+}
+
+}  // namespace
+
+Bundle Collect(const Selection& selection) {
+  std::vector<fs::path> paths = selection.paths;
+  if (paths.empty()) {
+    const fs::path config = selection.config.empty() ? kConfigName : selection.config;
+    if (selection.config.empty() && !fs::exists(config)) {
+      throw BadInput("give a file or a repository's root, or run this beside a census.toml");
+    }
+    paths.push_back(ReadConfig(config).root);
+  }
+  Bundle bundle;
+  for (Tree& tree : TreesOf(paths)) Add(std::move(tree), selection, bundle);
+  if (bundle.repositories.empty()) throw BadInput("there is nothing to submit");
+  const bool declares = std::ranges::any_of(bundle.repositories, [](const auto& repository) {
+    return !repository.declarations().empty();
+  });
+  if (selection.names.empty() && !selection.all && !declares) {
+    throw BadInput("say what to look for: --name NAME, --all, or entries in census.toml");
+  }
+  TellNamesApart(bundle);
+  return bundle;
+}
+
+}  // namespace census::client

@@ -1,0 +1,213 @@
+#include "client/project/config.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/strip.h>
+
+#include "client/errors.h"
+#include "client/project/toml_reading.h"
+#include "proto/support/words.h"
+
+namespace census::client {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A table's entries as they were written, since the library sorts them.
+std::vector<std::pair<std::string, const toml::node*>> InWrittenOrder(const toml::table& table) {
+  std::vector<std::pair<std::string, const toml::node*>> entries;
+  for (const auto& [key, node] : table) entries.emplace_back(key.str(), &node);
+  std::ranges::stable_sort(entries, [](const auto& a, const auto& b) {
+    return a.second->source().begin < b.second->source().begin;
+  });
+  return entries;
+}
+
+std::string PythonFloat(double number) {
+  if (!std::isfinite(number)) return absl::StrCat("float('", number, "')");
+  std::array<char, 32> digits{};
+  const std::string text(digits.data(), std::to_chars(digits.begin(), digits.end(), number).ptr);
+  return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
+}
+
+v1::Array ReadArray(const toml::table& table) {
+  CheckKeys(table, {"shape", "dtype"});
+  const toml::array* shape = table["shape"].as_array();
+  if (shape == nullptr) Reject(table.source(), "an array needs a shape, such as shape = [2, 4, 8]");
+  v1::Array array;
+  for (const toml::node& axis : *shape) {
+    const int size = axis.is_integer() ? axis.value_or(0) : 0;
+    if (size < 1) Reject(axis.source(), "a shape holds whole numbers from 1 up");
+    array.add_shape(size);
+  }
+  array.set_dtype(table.contains("dtype") ? absl::StripPrefix(Text(table, "dtype"), "torch.")
+                                          : "float32");
+  CheckAmong("dtype", array.dtype(),
+             {"float32", "float64", "float16", "bfloat16", "complex64", "complex128", "int64",
+              "int32", "int16", "int8", "uint8", "bool"},
+             table.source());
+  return array;
+}
+
+v1::Value ReadValue(const toml::node& node);
+
+std::string ReadPython(const toml::node& node) {
+  const v1::Value value = ReadValue(node);
+  if (!value.has_python()) Reject(node.source(), "a config can't hold an array");
+  return value.python();
+}
+
+v1::Value ReadList(const toml::array& list) {
+  v1::Value value;
+  std::vector<std::string> texts;
+  for (const toml::node& node : list) {
+    const v1::Value& item = *value.mutable_tuple()->add_items() = ReadValue(node);
+    if (item.has_python()) texts.push_back(item.python());
+  }
+  if (texts.size() == list.size()) value.set_python("[" + absl::StrJoin(texts, ", ") + "]");
+  return value;
+}
+
+v1::Value ReadTable(const toml::table& table) {
+  v1::Value value;
+  const bool only_dtype = table.size() == 1 && table.contains("dtype");
+  if (table.contains("python")) {
+    CheckKeys(table, {"python"});
+    value.set_python(Text(table, "python"));
+    if (value.python().empty()) Reject(table.source(), "'python' is empty");
+  } else if (table.contains("config")) {
+    CheckKeys(table, {"config"});
+    std::vector<std::string> fields;
+    for (const auto& [name, node] : InWrittenOrder(Table(*table.get("config"), "config"))) {
+      fields.push_back(absl::StrCat(name, "=", ReadPython(*node)));
+    }
+    value.set_python(absl::StrCat("Config(", absl::StrJoin(fields, ", "), ")"));
+  } else {
+    if (!only_dtype) CheckKeys(table, {"shape", "dtype", "python", "config"});
+    *value.mutable_array() = ReadArray(table);
+  }
+  return value;
+}
+
+v1::Value ReadValue(const toml::node& node) {
+  if (node.is_table()) return ReadTable(*node.as_table());
+  if (node.is_array()) return ReadList(*node.as_array());
+  v1::Value value;
+  if (node.is_integer()) {
+    value.set_python(absl::StrCat(node.as_integer()->get()));
+  } else if (node.is_floating_point()) {
+    value.set_python(PythonFloat(node.as_floating_point()->get()));
+  } else if (node.is_boolean()) {
+    value.set_python(node.as_boolean()->get() ? "True" : "False");
+  } else if (node.is_string()) {
+    const std::string escaped =
+        absl::StrReplaceAll(node.as_string()->get(), {{"\\", "\\\\"}, {"'", "\\'"}});
+    value.set_python("'" + Printable(escaped) + "'");
+  } else {
+    Reject(node.source(), "an argument can't be a date or a time. Put it in quotes");
+  }
+  return value;
+}
+
+void ReadArguments(const toml::table& owner, std::string_view key,
+                   google::protobuf::RepeatedPtrField<v1::Argument>& arguments) {
+  if (!owner.contains(key)) return;
+  for (const auto& [name, node] : InWrittenOrder(Table(*owner.get(key), key))) {
+    v1::Argument& argument = *arguments.Add();
+    argument.set_name(name);
+    *argument.mutable_value() = ReadValue(*node);
+  }
+}
+
+template <typename Message>
+void ReadCredits(const toml::table& table, Message& message) {
+  message.set_licence(Text(table, "licence"));
+  if (!table.contains("paper")) return;
+  const toml::table& paper = Table(*table.get("paper"), "paper");
+  CheckKeys(paper, {"id", "title"});
+  message.mutable_paper()->set_id(Text(paper, "id"));
+  message.mutable_paper()->set_title(Text(paper, "title"));
+  if (message.paper().id().empty()) Reject(paper.source(), "a paper needs an 'id'");
+}
+
+fs::path ReadPath(const toml::table& table, std::string_view key) {
+  return fs::path(absl::StrReplaceAll(Text(table, key), {{"\\", "/"}})).lexically_normal();
+}
+
+Config::Entry ReadImplementation(const toml::table& table) {
+  CheckKeys(table, {"symbol", "path", "census", "fit", "init", "call", "paper", "licence",
+                    "same_as", "tolerance"});
+  v1::Declaration declaration;
+  declaration.set_symbol(Text(table, "symbol"));
+  if (declaration.symbol().empty()) Reject(table.source(), "an implementation needs a 'symbol'");
+  declaration.set_path(ReadPath(table, "path").string());
+  declaration.set_census(Text(table, "census"));
+  if (const toml::node* fit = table.get("fit")) {
+    if (!fit->is_boolean()) Reject(fit->source(), "'fit' must be true or false");
+    declaration.set_skip_fit(!fit->as_boolean()->get());
+  }
+  ReadArguments(table, "init", *declaration.mutable_arguments()->mutable_init());
+  ReadArguments(table, "call", *declaration.mutable_arguments()->mutable_call());
+  ReadCredits(table, declaration);
+  Config::Entry entry{.declaration = std::move(declaration),
+                      .place = PlaceOf(table.source()),
+                      .same_as = Text(table, "same_as")};
+  if (const toml::node* tolerance = table.get("tolerance")) {
+    entry.tolerance = tolerance->value_or(0.0);
+    if (std::isnan(entry.tolerance) || entry.tolerance <= 0 || entry.tolerance >= 1)
+      Reject(tolerance->source(), "'tolerance' must be a number between 0 and 1");
+  }
+  return entry;
+}
+
+void ReadRepository(const toml::table& table, Config& config) {
+  CheckKeys(table, {"root", "name", "ref", "commit", "paper", "licence"});
+  std::error_code error;
+  config.root = fs::canonical(config.root / ReadPath(table, "root"), error);
+  if (error || !fs::is_directory(config.root)) {
+    Reject(table.source(), absl::StrCat("the root '", Text(table, "root"), "' is not a folder"));
+  }
+  config.repository.set_name(Text(table, "name"));
+  config.repository.set_ref(Text(table, "ref"));
+  config.repository.set_commit(Text(table, "commit"));
+  ReadCredits(table, config.repository);
+}
+
+}  // namespace
+
+Config ReadConfig(const fs::path& file) {
+  const toml::table document = ReadToml(file, kConfigVersion);
+  CheckKeys(document, {"version", "repository", "implementation"});
+  Config config{.root = fs::canonical(fs::absolute(file).parent_path())};
+  if (const toml::node* repository = document.get("repository")) {
+    ReadRepository(Table(*repository, "repository"), config);
+  }
+  if (const toml::node* list = document.get("implementation")) {
+    if (!list->is_array()) Reject(list->source(), "write [[implementation]], with two brackets");
+    std::map<std::pair<std::string, std::string>, int> occurrences;
+    for (const toml::node& entry : *list->as_array()) {
+      Config::Entry read = ReadImplementation(Table(entry, "implementation"));
+      const int occurrence = ++occurrences[{read.declaration.path(), read.declaration.symbol()}];
+      if (occurrence > 1) read.declaration.set_label(absl::StrCat(occurrence));
+      config.implementations.push_back(std::move(read));
+    }
+  }
+  return config;
+}
+
+v1::Arguments ParseArguments(const std::string& lines, const std::string& name) {
+  const toml::table table = ParseToml(lines, name);
+  CheckKeys(table, {"init", "call"});
+  v1::Arguments arguments;
+  ReadArguments(table, "init", *arguments.mutable_init());
+  ReadArguments(table, "call", *arguments.mutable_call());
+  return arguments;
+}
+
+}  // namespace census::client

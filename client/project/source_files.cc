@@ -1,0 +1,138 @@
+#include "client/project/source_files.h"
+
+#include <algorithm>
+#include <fstream>
+#include <set>
+#include <string>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_split.h>
+
+#include "client/errors.h"
+#include "proto/support/words.h"
+
+namespace census::client {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool HoldsNoOwnCode(const fs::path& folder) {
+  static const std::set<fs::path> kNames = {".git",         ".ipynb_checkpoints", "__pycache__",
+                                            "node_modules", "site-packages",      "dist-packages"};
+  std::error_code ignored;
+  return kNames.contains(folder.filename()) || fs::exists(folder / "pyvenv.cfg", ignored) ||
+         fs::exists(folder / "conda-meta", ignored);
+}
+
+bool StaysWithin(const fs::path& path, const fs::path& root) {
+  std::error_code error;
+  const fs::path target = fs::canonical(path, error);
+  return !error && IsWithin(target, root);
+}
+
+void Walk(const fs::path& folder, bool through_link, const fs::path& root, const Git& git,
+          std::vector<SourceFile>& found) {
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
+    std::error_code ignored;
+    const fs::path& path = entry.path();
+    const bool is_link = entry.is_symlink(ignored);
+    const bool is_folder = entry.is_directory(ignored);
+    if (is_folder ? HoldsNoOwnCode(path) : !(IsSource(path) && entry.is_regular_file(ignored)))
+      continue;
+    if ((is_link && !StaysWithin(path, root)) || git.Ignores(path, is_folder && !is_link)) continue;
+    if (Printable(path.lexically_relative(root).string()) != path.lexically_relative(root)) {
+      Warn(path.string() + " is left out: its name has control characters or isn't UTF-8");
+    } else if (!is_folder) {
+      found.push_back({.path = path, .import_only = through_link});
+    } else if (!is_link || (!through_link && !IsWithin(folder, fs::canonical(path)))) {
+      // What a link leads to is searched under its real name. Imports may still use the link's.
+      Walk(path, through_link || is_link, root, git, found);
+    }
+  }
+  if (error) Warn(folder.string() + " is left out: " + error.message());
+}
+
+std::set<std::string> WordsInImports(const fs::path& file) {
+  std::set<std::string> words;
+  std::ifstream stream(file);
+  bool continued = false;
+  bool in_parentheses = false;
+  for (std::string line; std::getline(stream, line);) {
+    if (!continued && !in_parentheses && !absl::StrContains(line, "import")) continue;
+    for (const std::string_view word :
+         absl::StrSplit(line, absl::ByAnyChar(" \t\r.,;:()\"'\\*"), absl::SkipEmpty())) {
+      words.emplace(word);
+    }
+    continued = absl::StripTrailingAsciiWhitespace(line).ends_with('\\');
+    in_parentheses =
+        (in_parentheses || absl::StrContains(line, '(')) && !absl::StrContains(line, ')');
+  }
+  return words;
+}
+
+// The modules under `folder` whose dotted names consist of `words`.
+void AddModules(const fs::path& folder, const std::set<std::string>& words, int depth,
+                std::set<fs::path>& modules) {
+  std::error_code ignored;
+  modules.insert(folder / "__init__.py");
+  for (const std::string& word : words) {
+    if (absl::StrContains(word, '/')) continue;
+    modules.insert(folder / (word + ".py"));
+    if (depth > 0 && fs::is_directory(folder / word, ignored) && !HoldsNoOwnCode(folder / word)) {
+      AddModules(folder / word, words, depth - 1, modules);
+    }
+  }
+}
+
+}  // namespace
+
+bool IsSource(const fs::path& path) {
+  const std::string extension = absl::AsciiStrToLower(path.extension().string());
+  // "._name" is the metadata that macOS leaves beside a file.
+  return (extension == ".py" || extension == ".ipynb") &&
+         !path.filename().string().starts_with("._");
+}
+
+bool IsWithin(const fs::path& path, const fs::path& folder) {
+  return std::ranges::mismatch(folder, path).in1 == folder.end();
+}
+
+std::vector<SourceFile> WalkSources(const fs::path& root, const Git& git) {
+  std::vector<SourceFile> found;
+  Walk(root, /*through_link=*/false, root, git, found);
+  std::ranges::sort(found, {}, &SourceFile::path);
+  return found;
+}
+
+std::vector<SourceFile> ImportedSources(const std::set<fs::path>& files, const fs::path& root,
+                                        const Git& git) {
+  constexpr int kMaxPackageDepth = 8;
+  std::vector<SourceFile> found;
+  for (const fs::path& file : files) {
+    if (IsSource(file)) found.push_back({.path = file});
+  }
+  const auto given = std::ssize(found);
+  std::set<fs::path> seen = files;
+  for (size_t next = 0; next < found.size(); ++next) {
+    const std::set<std::string> words = WordsInImports(found[next].path);
+    std::set<fs::path> modules;
+    for (fs::path folder = found[next].path; folder != root;) {
+      folder = folder.parent_path();
+      AddModules(folder, words, kMaxPackageDepth, modules);
+    }
+    AddModules(root / "src", words, kMaxPackageDepth, modules);
+    for (const fs::path& module : modules) {
+      std::error_code ignored;
+      if (seen.insert(module).second && fs::is_regular_file(module, ignored) &&
+          StaysWithin(module, root) && !git.Ignores(module, /*is_folder=*/false)) {
+        found.push_back({.path = module, .import_only = true});
+      }
+    }
+  }
+  found.erase(found.begin(), found.begin() + given);
+  return found;
+}
+
+}  // namespace census::client

@@ -1,0 +1,102 @@
+#include "client/report/census_report.h"
+
+#include <map>
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include "client/report/csv_report.h"
+#include "client/report/member_report.h"
+#include "proto/support/phrases.h"
+#include "proto/support/words.h"
+
+namespace census::client {
+namespace {
+
+void WriteCluster(const v1::Cluster& cluster, bool name_profile, int depth, Document& document) {
+  std::string head =
+      absl::StrCat("Cluster ", document.Code(cluster.digest()), ": ", ClusterText(cluster));
+  if (name_profile)
+    absl::StrAppend(&head, " (", document.Plain(ProfileText(cluster.profile())), ")");
+  document.Item(depth, head);
+  document.Detail(depth, document.Code(ValuesText(cluster.values(), cluster.shape())));
+  document.Detail(depth, document.Plain(absl::StrCat("shape ", ShapeText(cluster.shape()), " · ",
+                                                     cluster.dtype(), " · ", cluster.container())));
+  for (const v1::Member& member : cluster.members()) WriteMember(member, depth + 1, document);
+}
+
+void WriteFamilies(const v1::Bucket& bucket, Document& document) {
+  std::map<std::string, const v1::Member*> members;
+  for (const v1::Cluster& cluster : bucket.clusters()) {
+    for (const v1::Member& member : cluster.members()) members[member.id()] = &member;
+  }
+  for (const v1::Family& family : bucket.families()) {
+    document.Item(
+        0, absl::StrCat("Family ", document.Code(family.id()),
+                        family.reference().empty() ? "" : ", ", document.Plain(family.reference()),
+                        ": ", Count(family.implementation_count(), "implementation"), ", ",
+                        Count(family.output_count(), "output")));
+    for (const std::string& id : family.member_ids()) {
+      const v1::Member& member = *members.at(id);
+      document.Detail(0, absl::StrCat(document.Code(PlaceOf(member.sources(0))),
+                                      member.reference() == family.reference()
+                                          ? ""
+                                          : " (not that reference at other sizes)"));
+    }
+    if (!family.disagreements().empty()) {
+      document.Detail(0, "they disagree on these extra probes: " +
+                             document.Plain(absl::StrJoin(family.disagreements(), ", ")));
+    }
+  }
+}
+
+void WriteBucket(const v1::Census& census, int index, Document& document) {
+  const v1::Bucket& bucket = census.buckets(index);
+  document.Heading(2, absl::StrCat("Bucket ", index + 1, " of ", census.buckets_size(), ": ",
+                                   document.Plain(BucketText(bucket.key()))));
+  document.Paragraph(absl::StrCat(Holding(bucket.implementation_count(), bucket.paper_count()),
+                                  ", ", Count(bucket.clusters_size(), "distinct output"), ", ",
+                                  Count(bucket.families_size(), "computation"), "."));
+  WriteFamilies(bucket, document);
+  document.Paragraph("Clusters, largest first, each with its first 8 values:");
+  for (const v1::Cluster& cluster : bucket.clusters()) {
+    WriteCluster(cluster, census.profiles_size() > 1, 0, document);
+  }
+}
+
+}  // namespace
+
+std::string CensusReport(const v1::Census& census, Format format) {
+  if (format == Format::kJson) return JsonText(census);
+  Document document(format);
+  document.Heading(1, document.Plain(census.name()));
+  document.Paragraph(Headline(census) + ".");
+  document.Paragraph(document.Plain(Introduction(census)));
+  document.Paragraph(kMethodInBrief);
+  for (const std::string& remark : Remarks(census)) document.Item(0, document.Plain(remark));
+  for (int i = 0; i < census.buckets_size(); ++i) WriteBucket(census, i, document);
+  if (!census.not_compared().empty()) document.Heading(2, "Not compared");
+  for (const v1::Member& member : census.not_compared()) WriteMember(member, 0, document);
+  document.Paragraph(document.Plain(census.caveat()) +
+                     " Code that several papers hold counts as one implementation.");
+  return document.text();
+}
+
+std::string ListReport(const v1::ListCensusesResponse& list, Format format) {
+  if (format == Format::kJson) return JsonText(list);
+  if (format == Format::kCsv) return ListCsv(list);
+  Document document(format);
+  if (list.censuses().empty())
+    document.Paragraph("No census was found. Start one with census submit.");
+  for (const v1::CensusEntry& entry : list.censuses()) {
+    document.Item(
+        0,
+        absl::StrCat(document.Code(entry.name()), ": ", entry.implementation_count(), " of ",
+                     entry.examined_count(), " compared, ", Count(entry.output_count(), "output"),
+                     ", ", Count(entry.family_count(), "computation"), " (",
+                     Date(entry.update_time()), ", battery ", document.Code(entry.battery()), ")"));
+  }
+  return document.text();
+}
+
+}  // namespace census::client

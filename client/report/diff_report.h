@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "census/v1/diff.pb.h"
+#include "client/report/document.h"
+
+namespace census::client {
+
+std::string DiffReport(const v1::Diff& diff, Format format);
+
+// The probe, its gaps, and where the values part, with these names for the two sides.
+void WriteDifference(const v1::Difference& difference, int depth, std::string_view a,
+                     std::string_view b, Document& document);
+
+}  // namespace census::client

@@ -1,0 +1,131 @@
+#include "client/report/member_report.h"
+
+#include <format>
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include "client/project/config_text.h"
+#include "proto/support/phrases.h"
+#include "proto/support/words.h"
+
+namespace census::client {
+namespace {
+
+constexpr size_t kShaDigits = 8;
+
+std::string SourceText(const v1::Source& source, const Document& document) {
+  std::string text = document.Code(PlaceOf(source));
+  if (source.has_paper()) {
+    absl::StrAppend(&text, " · paper ", document.Plain(source.paper().id()));
+    if (!source.paper().title().empty()) {
+      absl::StrAppend(&text, " “", document.Plain(source.paper().title()), "”");
+    }
+  }
+  if (!source.licence().empty()) absl::StrAppend(&text, " · ", document.Plain(source.licence()));
+  return text;
+}
+
+void WriteNextStep(const v1::Member& member, int depth, Document& document) {
+  const v1::Failure& failure = member.failure();
+  const bool has_arguments = member.arguments().init_size() + member.arguments().call_size() > 0;
+  if (member.outcome() == v1::OUTCOME_MISSING_DEPENDENCY) {
+    document.Detail(
+        depth, absl::StrCat("next: submit or install ", document.Code(failure.missing_package()),
+                            " (see --python-path in census serve --help)"));
+  } else if (member.outcome() == v1::OUTCOME_TIMED_OUT) {
+    document.Detail(depth, "next: raise --timeout, or declare smaller sizes");
+  } else if (member.outcome() == v1::OUTCOME_OUT_OF_MEMORY) {
+    document.Detail(depth, "next: raise the server's --job-memory, or declare smaller sizes");
+  }
+  if (has_arguments && !member.sources().empty() &&
+      member.outcome() != v1::OUTCOME_INVALID_ARTIFACT) {
+    document.Detail(depth, "to try other arguments, put this in census.toml and change it:");
+    document.Listing(depth, DeclarationText(member, member.sources(0)));
+  }
+}
+
+void WriteFailure(const v1::Member& member, int depth, Document& document) {
+  const v1::Failure& failure = member.failure();
+  const std::string stage = failure.stage() == v1::STAGE_UNSPECIFIED
+                                ? ""
+                                : " at " + Spoken(v1::Stage_Name(failure.stage()), "STAGE_");
+  document.Detail(
+      depth, absl::StrCat(Spoken(member.outcome()), stage, ": ", document.Plain(Cause(failure))));
+  if (failure.has_location()) {
+    const v1::Location& location = failure.location();
+    document.Detail(
+        depth, absl::StrCat(document.Code(Place(location.path(), location.line())),
+                            location.text().empty() ? "" : ": ", document.Code(location.text())));
+  }
+  if (!failure.log().empty()) {
+    document.Detail(depth, "it printed:");
+    document.Listing(depth, failure.log());
+  }
+  if (failure.attempts() > 0) {
+    document.Detail(depth, absl::StrCat("tried ", Count(failure.attempts(), "set"), " of arguments",
+                                        failure.tried().empty() ? "" : ", on these inputs:"));
+    if (!failure.tried().empty()) document.Listing(depth, absl::StrJoin(failure.tried(), "\n"));
+  }
+  WriteNextStep(member, depth, document);
+}
+
+void WriteProbing(const v1::Member& member, int depth, Document& document) {
+  if (!member.no_family_reason().empty()) {
+    document.Detail(depth, "no family: " + document.Plain(OneLine(member.no_family_reason())));
+  }
+  for (const v1::Mask& mask : member.masks()) {
+    if (mask.polarity() == v1::MASK_POLARITY_UNSPECIFIED) continue;
+    document.Detail(depth,
+                    absl::StrCat("mask ", document.Code(mask.argument()), ": ",
+                                 Spoken(v1::MaskPolarity_Name(mask.polarity()), "MASK_POLARITY_")));
+  }
+  for (const v1::Finding& finding : member.findings()) {
+    document.Detail(depth, absl::StrCat("finding: ", Spoken(finding.kind()), ": ",
+                                        document.Plain(finding.evidence())));
+  }
+}
+
+}  // namespace
+
+void WriteMember(const v1::Member& member, int depth, Document& document) {
+  const std::string form = member.form() == v1::FORM_UNSPECIFIED
+                               ? "file"
+                               : Spoken(v1::Form_Name(member.form()), "FORM_");
+  std::string head =
+      absl::StrCat(form, " ", document.Code(member.code_sha().substr(0, kShaDigits)));
+  if (!member.sources().empty())
+    absl::StrAppend(&head, " ", SourceText(member.sources(0), document));
+  document.Item(depth, head);
+  for (int i = 1; i < member.sources_size(); ++i) {
+    document.Detail(depth, "also " + SourceText(member.sources(i), document));
+  }
+  document.Detail(depth, absl::StrCat("member ", document.Code(member.id()),
+                                      member.family().empty() ? "" : ", family ",
+                                      document.Code(member.family())));
+  if (member.withdrawn()) document.Detail(depth, "withdrawn from its census");
+  if (!member.arguments().init().empty()) {
+    document.Detail(depth, "init " + document.Code(Signature(member.arguments().init())));
+  }
+  if (!member.arguments().call().empty()) {
+    document.Detail(depth, "call " + document.Code(Signature(member.arguments().call())));
+  }
+  for (const std::string& adaptation : member.adaptations()) {
+    document.Detail(depth, "adapted: " + document.Plain(adaptation));
+  }
+  WriteProbing(member, depth, document);
+  if (member.has_failure()) WriteFailure(member, depth, document);
+  if (member.outcome() == v1::OUTCOME_FIXTURE_ONLY) {
+    document.Detail(depth, "fixture only: it ran, but takes no array argument");
+  }
+}
+
+std::string ResultLine(const v1::Member& member) {
+  const std::string result = member.outcome() == v1::OUTCOME_COMPARED ? member.output().digest()
+                                                                      : Spoken(member.outcome());
+  const std::string place = member.sources().empty() ? "" : PlaceOf(member.sources(0));
+  const std::string family = member.family().empty() ? "" : "family " + member.family();
+  return Printable(std::format("{:<18} {:<19} {} {}", result, family, member.census(), place));
+}
+
+}  // namespace census::client

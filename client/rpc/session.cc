@@ -1,0 +1,100 @@
+#include "client/rpc/session.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include "client/errors.h"
+#include "client/report/progress.h"
+
+namespace census::client {
+namespace {
+
+std::vector<std::string> PrivateFlags(const Options& options) {
+  if (!options.store.empty()) return {"--visit", "--store", options.store};
+  if (options.data && options.data->empty()) return {"--visit"};
+  if (options.data) return {"--visit", "--data", *options.data};
+  if (options.device == v1::DEVICE_UNSPECIFIED) return {};
+  return {"--device", options.device == v1::DEVICE_CPU ? "cpu" : "cuda"};
+}
+
+}  // namespace
+
+Session::Session(const Options& options, Retries retries)
+    : options_(options),
+      connection_({.address = options.server.empty()
+                                  ? private_server_.emplace(PrivateFlags(options)).address()
+                                  : options.server,
+                   .token = options.server.empty() ? "" : options.token,
+                   .tls = options.server.empty() ? TlsOptions() : options.tls,
+                   .deadline = options.deadline,
+                   // Nobody restarts a private server.
+                   .retries = retries == Retries::kYes && !options.server.empty()}) {}
+
+v1::Submission Session::Submit(const Bundle& bundle) {
+  v1::SubmitRequest request;
+  request.set_request_id(NewRequestId());
+  request.mutable_repositories()->Add(bundle.repositories.begin(), bundle.repositories.end());
+  request.mutable_names()->Add(options_.selection.names.begin(), options_.selection.names.end());
+  request.set_all(options_.selection.all);
+  request.set_device(options_.device);
+  if (options_.timeout) *request.mutable_timeout() = *options_.timeout;
+  connection_.Upload(bundle);
+  try {
+    return connection_.Call<v1::SubmitResponse>(request).submission();
+  } catch (const Error& error) {
+    // A file that the server had may have been collected since.
+    if (error.exit() != Exit::kBadInput || !connection_.Upload(bundle)) throw;
+    return connection_.Call<v1::SubmitResponse>(request).submission();
+  }
+}
+
+v1::Census Session::GetCensus(const std::string& name, const std::string& battery) {
+  v1::GetCensusRequest request;
+  request.set_name(name);
+  request.set_battery(battery);
+  return std::move(*connection_.Call<v1::GetCensusResponse>(request).mutable_census());
+}
+
+v1::Submission Session::Await(const std::string& submission_id, const ResultSink& on_result) {
+  v1::WatchSubmissionRequest request;
+  request.set_id(submission_id);
+  v1::Submission submission;
+  Progress progress;
+  try {
+    connection_.Watch(request, [&](const v1::WatchSubmissionResponse& event) {
+      if (event.has_submission()) submission = event.submission();
+      if (event.submission().state() == v1::SUBMISSION_STATE_RUNNING) {
+        progress.Start(submission.job_count());
+      } else if (event.has_member()) {
+        progress.Hide();
+        on_result(event.member());
+        progress.Tick();
+      }
+    });
+  } catch (const DeadlinePassed& error) {
+    if (private_server_) throw;
+    throw DeadlinePassed(
+        absl::StrCat(error.what(), ". The work goes on: census wait ", submission_id));
+  }
+  if (submission.state() == v1::SUBMISSION_STATE_DONE) return submission;
+  const bool cancelled = submission.state() == v1::SUBMISSION_STATE_CANCELLED;
+  throw Error(Exit::kServerFailed,
+              absl::StrCat("submission ", submission_id,
+                           cancelled ? " was cancelled" : " failed: ", submission.error()));
+}
+
+void RequireAllFound(const v1::Submission& submission) {
+  std::vector<std::string> problems;
+  for (const v1::UnknownName& unknown : submission.unknown_names()) {
+    std::string& problem = problems.emplace_back(
+        absl::StrCat("no class or function is named '", unknown.name(), "'",
+                     unknown.path().empty() ? "" : " in ", unknown.path(), "."));
+    if (!unknown.suggestions().empty()) {
+      absl::StrAppend(&problem, " Did you mean ", absl::StrJoin(unknown.suggestions(), ", "), "?");
+    }
+  }
+  if (!problems.empty()) throw BadInput(absl::StrJoin(problems, " Also, "));
+  if (submission.job_count() == 0) throw BadInput("there is no nn.Module or tensor function there");
+}
+
+}  // namespace census::client

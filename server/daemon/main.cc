@@ -1,0 +1,190 @@
+// censusd: wires the parts together, and takes them down in reverse order.
+
+#include <malloc.h>
+#include <sys/resource.h>
+
+#include <csignal>
+#include <iostream>
+
+#include <absl/cleanup/cleanup.h>
+#include <absl/log/globals.h>
+#include <absl/log/initialize.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <spdlog/spdlog.h>
+
+#include "proto/support/loopback.h"
+#include "server/access/secret_file.h"
+#include "server/core/battery.h"
+#include "server/core/result.h"
+#include "server/core/status_macros.h"
+#include "server/daemon/flags.h"
+#include "server/daemon/listeners.h"
+#include "server/daemon/logging.h"
+#include "server/daemon/stop_signals.h"
+#include "server/ipc/scratch.h"
+#include "server/store/backup.h"
+#include "server/store/copy.h"
+#include "server/store/sql/postgres_connection.h"
+
+namespace census {
+namespace {
+
+// After the drain, for closing connections and ending workers.
+constexpr absl::Duration kExitTimeout = absl::Seconds(5);
+
+void PrepareProcess() {
+  // By default each thread would keep what its largest answer took.
+  mallopt(M_ARENA_MAX, 2);
+  // A closed socket and a file at its size limit are errors to handle.
+  for (const int number : {SIGPIPE, SIGXFSZ}) std::ignore = std::signal(number, SIG_IGN);
+  // The usual 1,024 descriptors are fewer than the connections that the limits allow.
+  rlimit descriptors{};
+  getrlimit(RLIMIT_NOFILE, &descriptors);
+  descriptors.rlim_cur = descriptors.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &descriptors);
+  // gRPC's own log would break the format of ours, and its errors reach us as statuses anyway.
+  absl::InitializeLog();
+  absl::SetStderrThreshold(absl::LogSeverity::kFatal);
+}
+
+// It has no password.
+std::string NameOfStore(const Flags& flags) {
+  return flags.store.url.empty() ? flags.data.string()
+                                 : DescribePostgres(flags.store.url).value_or("");
+}
+
+absl::Status CheckExposure(const Flags& flags, const Tls& tls, Store& store) {
+  ASSIGN_OR_RETURN(const Tokens::Lookup tokens, store.tokens().Find(""));
+  std::vector<std::string> lacking;
+  if (!tls.enabled()) lacking.emplace_back("TLS (--tls-cert and --tls-key)");
+  if (!tokens.any_exists)
+    lacking.push_back(
+        absl::StrCat("a token (--admin-token-file, or census token create NAME --role admin ",
+                     store.is_shared() ? "--store URL" : "--data " + flags.data.string(), ")"));
+  for (const std::string& address : {flags.listen, flags.http}) {
+    if (lacking.empty() || address.empty() || IsLoopback(address)) continue;
+    const std::string problem =
+        absl::StrCat("listening on ", address, " needs ", absl::StrJoin(lacking, " and "));
+    if (!flags.insecure)
+      return absl::InvalidArgumentError(problem + ". On a network that you trust, give --insecure");
+    spdlog::warn("{}, but --insecure was given", problem);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::unique_ptr<Store>> OpenStore(const Flags& flags) {
+  if (!flags.store.url.empty()) return Store::Join(flags.store);
+  return flags.is_visit ? Store::Visit(flags.data) : Store::Open(flags.data);
+}
+
+// Files that no job may be able to read.
+std::vector<std::filesystem::path> SecretsOf(const Flags& flags) {
+  std::vector<std::filesystem::path> secrets = {flags.tls.key, flags.admin_token_file,
+                                                flags.config};
+  if (flags.store.url.empty()) secrets.push_back(Store::FileIn(flags.data));
+  std::erase(secrets, "");
+  return secrets;
+}
+
+absl::StatusOr<std::unique_ptr<Scheduler>> StartScheduler(const Flags& flags, Store& store,
+                                                          Metrics& metrics) {
+  Scheduler::Options options = flags.scheduler;
+  options.has_workers = flags.mode != Mode::kApi;
+  options.lease = flags.store.lease;
+  options.serves_metrics = !flags.http.empty() || !flags.metrics.empty();
+  options.pool.examiner.runner.worker.secrets = SecretsOf(flags);
+  ASSIGN_OR_RETURN(auto scheduler, Scheduler::Create(options, store, metrics));
+  const v1::GetServerInfoResponse& info = scheduler->info();
+  std::string summary = absl::StrCat(info.worker_count(), " workers, battery ", battery::Id());
+  if (options.has_workers) {
+    absl::StrAppend(&summary, ", profile ", ProfileKey(info.profiles(0)), ", sandbox ",
+                    absl::StrJoin(info.sandbox(), "+"));
+  }
+  spdlog::info("serving {} with {}", NameOfStore(flags), summary);
+  return scheduler;
+}
+
+// Gives running jobs time to finish, unless another signal comes. The rest run at the next start.
+void Drain(Scheduler& scheduler, const StopSignals& signals, absl::Duration timeout) {
+  scheduler.Drain();
+  const absl::Time deadline = absl::Now() + timeout;
+  while (scheduler.Levels().busy_workers > 0 && absl::Now() < deadline) {
+    if (signals.Await(2, absl::Milliseconds(20))) return;
+  }
+}
+
+absl::Status Serve(const Flags& flags, const StopSignals& signals) {
+  Metrics metrics;
+  ASSIGN_OR_RETURN(const Tls tls, ReadTls(flags.tls));
+  ASSIGN_OR_RETURN(const auto store, OpenStore(flags));
+  if (!flags.admin_token_file.empty()) {
+    ASSIGN_OR_RETURN(const std::string secret, ReadSecret(flags.admin_token_file));
+    RETURN_IF_ERROR(store->tokens().SetAdmin(secret));
+  }
+  RETURN_IF_ERROR(CheckExposure(flags, tls, *store));
+  ASSIGN_OR_RETURN(const auto scheduler, StartScheduler(flags, *store, metrics));
+  ASSIGN_OR_RETURN(const auto listeners, Listeners::Open(flags, tls, *store, *scheduler, metrics));
+  // Scripts wait for these lines, and learn the ports from them.
+  std::cout << listeners->Addresses() << std::flush;
+
+  signals.Await(1);
+  spdlog::info("stopping");
+  listeners->AnnounceStop();
+  Drain(*scheduler, signals, flags.drain_timeout);
+  return absl::OkStatus();
+}
+
+absl::Status ServePrivately(Flags flags, const StopSignals& signals) {
+  ASSIGN_OR_RETURN(const std::filesystem::path folder, MakeScratchFolder("census"));
+  const absl::Cleanup remove = [&] { RemoveScratchFolder(folder); };
+  // The environment and its config file may be those of a public server.
+  if (!flags.is_visit) {
+    flags.data = folder;
+    flags.store.url.clear();
+  }
+  flags.mode = flags.is_visit ? Mode::kApi : Mode::kAll;
+  flags.listen = "unix:" + (folder / "grpc").string();
+  flags.http = flags.health = flags.metrics = "";
+  flags.tls = {};
+  flags.admin_token_file.clear();
+  flags.gate.always_open = true;
+  flags.drain_timeout = absl::ZeroDuration();
+  return Serve(flags, signals);
+}
+
+absl::Status Run(Flags flags) {
+  if (flags.is_copy) {
+    ASSIGN_OR_RETURN(const int64_t rows, CopyToPostgres(flags.data, flags.store));
+    std::cout << "Copied " << rows << " rows from " << flags.data.string() << " to "
+              << NameOfStore(flags) << ".\n";
+    return absl::OkStatus();
+  }
+  if (!flags.restore.empty()) {
+    if (!flags.store.url.empty())
+      return absl::InvalidArgumentError("a backup is restored into a folder. Name one with --data");
+    RETURN_IF_ERROR(RestoreBackup(flags.restore, flags.data));
+    std::cout << "Restored the store in " << flags.data.string() << ".\n";
+    return absl::OkStatus();
+  }
+  if (flags.mode == Mode::kWorker) flags.listen = flags.http = "";
+  const StopSignals signals(/*or_end_of_input=*/flags.is_private,
+                            flags.drain_timeout + kExitTimeout);
+  return flags.is_private ? ServePrivately(flags, signals) : Serve(flags, signals);
+}
+
+}  // namespace
+}  // namespace census
+
+int main(int argc, char** argv) {
+  const auto parsed = census::ParseFlags(argc, argv);
+  const auto* flags = std::get_if<census::Flags>(&parsed);
+  if (flags == nullptr) return *std::get_if<int>(&parsed);
+
+  census::PrepareProcess();
+  census::ConfigureLogging(flags->log_level, flags->log_format == "json");
+  const absl::Status status = census::Run(*flags);
+  if (status.ok()) return 0;
+  spdlog::error("{}", status.message());
+  return absl::IsInvalidArgument(status) ? 2 : 3;
+}

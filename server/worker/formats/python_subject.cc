@@ -1,0 +1,151 @@
+#include "server/worker/formats/python_subject.h"
+
+#include <pybind11/stl.h>
+#include <torch/csrc/autograd/python_variable.h>
+
+#include "server/worker/formats/python_bridge.h"
+#include "server/worker/tensors/device.h"
+#include "server/worker/tensors/tensors.h"
+
+namespace census {
+namespace {
+
+namespace py = pybind11;
+
+// The loader's way back into C++. See host.py.
+py::object MakeHost(ServerLink& server) {
+  const py::cpp_function read_file(
+      [&server](const std::string& sha256) { return py::bytes(server.ReadFile(sha256)); });
+  const py::cpp_function send(
+      [&server](const py::dict& message) { server.Send(FromPython<wire::JobMessage>(message)); });
+  const py::cpp_function shared_input([](const std::vector<int>& shape, const std::string& dtype) {
+    v1::Array array;
+    array.mutable_shape()->Add(shape.begin(), shape.end());
+    array.set_dtype(dtype);
+    return MakeInput(array);
+  });
+  const py::cpp_function device([] { return Device::Current().str(); });
+  return py::module_::import("census_worker.host")
+      .attr("Host")(read_file, send, shared_input, device);
+}
+
+// Calls a function of the loader, and turns its Refusal into ours.
+template <typename... Arguments>
+py::object Invoke(const py::object& function, Arguments&&... arguments) {
+  try {
+    return function(std::forward<Arguments>(arguments)...);
+  } catch (const py::error_already_set& error) {
+    if (!error.matches(py::module_::import("census_worker.failures").attr("Refusal"))) throw;
+    throw Refusal(FromPython<wire::Answer>(error.value().attr("answer")));
+  }
+}
+
+// Converts each set of arguments once. The probes pass the same few dozens of times.
+class ArgumentCache {
+ public:
+  const py::object& operator[](const v1::Arguments& arguments) {
+    std::string key;
+    for (const auto* list : {&arguments.init(), &arguments.call()}) {
+      for (const v1::Argument& argument : *list)
+        absl::StrAppend(&key, argument.ByteSizeLong(), ":", argument.SerializeAsString());
+      key += ';';
+    }
+    py::object& converted = converted_[key];
+    if (!converted)
+      converted = py::module_::import("census_worker.arguments")
+                      .attr("Arguments")
+                      .attr("from_json")(ToPython(arguments));
+    return converted;
+  }
+
+ private:
+  std::map<std::string, py::object> converted_;
+};
+
+class PythonInstance final : public Instance {
+ public:
+  PythonInstance(py::object instance, ArgumentCache& cache)
+      : instance_(std::move(instance)), cache_(cache) {}
+
+  std::vector<at::Tensor> Parameters() override {
+    return Invoke(instance_.attr("parameters")).cast<std::vector<at::Tensor>>();
+  }
+
+  v1::Location Here() override {
+    // Torch lets go of the GIL during an operation.
+    const py::gil_scoped_acquire gil;
+    return FromPython<v1::Location>(instance_.attr("here")());
+  }
+
+  Returned Call(const v1::Arguments& arguments, std::span<const at::Tensor> arrays) override {
+    const py::object returned = Invoke(instance_.attr("call"), cache_[arguments],
+                                       std::vector(arrays.begin(), arrays.end()));
+    return {.structure = returned.attr("structure").cast<std::string>(),
+            .container = returned.attr("container").cast<std::string>(),
+            .arrays = returned.attr("arrays").cast<std::vector<at::Tensor>>()};
+  }
+
+ private:
+  py::object instance_;
+  ArgumentCache& cache_;
+};
+
+class PythonSubject final : public Subject {
+ public:
+  explicit PythonSubject(py::object subject) : subject_(std::move(subject)) {}
+
+  v1::Arguments Fit() override { return FromPython<v1::Arguments>(Invoke(subject_.attr("fit"))); }
+
+  v1::Arguments Complete(const v1::Arguments& arguments) override {
+    return FromPython<v1::Arguments>(Invoke(subject_.attr("complete"), ToPython(arguments)));
+  }
+
+  void Seed(uint64_t seed) override { Invoke(subject_.attr("seed"), seed); }
+
+  std::string RandomState() override {
+    return Invoke(subject_.attr("random_state")).cast<std::string>();
+  }
+
+  void Promote() override { Invoke(subject_.attr("promote")); }
+
+  std::unique_ptr<Instance> Construct(const v1::Arguments& arguments) override {
+    return std::make_unique<PythonInstance>(Invoke(subject_.attr("construct"), cache_[arguments]),
+                                            cache_);
+  }
+
+  std::vector<std::string> Adaptations() override {
+    return Invoke(subject_.attr("adaptations")).cast<std::vector<std::string>>();
+  }
+
+ private:
+  py::object subject_;
+  ArgumentCache cache_;
+};
+
+}  // namespace
+
+wire::ScanSummary Scan(const wire::ScanRequest& request, ServerLink& server) {
+  return FromPython<wire::ScanSummary>(py::module_::import("census_worker.scan.scanner")
+                                           .attr("scan")(ToPython(request), MakeHost(server)));
+}
+
+std::vector<v1::Arguments> Vary(std::string_view variation, const v1::Arguments& arguments,
+                                const std::vector<int>& numbers) {
+  const py::object vary = py::module_::import("census_worker.variations").attr("vary");
+  std::vector<v1::Arguments> varied;
+  for (const py::handle item : vary(variation, ToPython(arguments), numbers)) {
+    varied.push_back(FromPython<v1::Arguments>(item));
+  }
+  return varied;
+}
+
+std::unique_ptr<Subject> LoadWithPython(const wire::Implementation& implementation,
+                                        ServerLink& server) {
+  const py::object type =
+      implementation.form() == v1::FORM_EXPORTED_PROGRAM
+          ? py::module_::import("census_worker.exported").attr("ExportedSubject")
+          : py::module_::import("census_worker.source").attr("SourceSubject");
+  return std::make_unique<PythonSubject>(Invoke(type, ToPython(implementation), MakeHost(server)));
+}
+
+}  // namespace census

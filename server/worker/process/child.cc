@@ -1,0 +1,90 @@
+#include "server/worker/process/child.h"
+
+#include <unistd.h>
+
+#include <absl/strings/str_cat.h>
+
+#include "server/core/status_macros.h"
+#include "server/worker/process/interpreter.h"
+#include "server/worker/process/job.h"
+#include "server/worker/tensors/device.h"
+
+namespace census {
+namespace {
+
+// If the server has hung up, the process exits.
+class SocketLink final : public ServerLink {
+ public:
+  explicit SocketLink(Channel channel) : channel_(std::move(channel)) {}
+
+  wire::JobRequest ReceiveRequest() {
+    wire::JobRequest request;
+    ExitUnless(channel_.Receive(request));
+    return request;
+  }
+
+  std::string ReadFile(const std::string& sha256) override {
+    wire::JobMessage request;
+    request.set_read_file(sha256);
+    Send(request);
+    std::string content;
+    for (wire::FileChunk chunk; !chunk.last(); content += chunk.data())
+      ExitUnless(channel_.Receive(chunk));
+    return content;
+  }
+
+  void Send(const wire::JobMessage& message) override { ExitUnless(channel_.Send(message)); }
+
+  void SendError(std::string_view error) {
+    wire::JobMessage message;
+    message.set_error(error);
+    Send(message);
+  }
+
+ private:
+  static void ExitUnless(const absl::Status& connected) {
+    if (!connected.ok()) _exit(1);
+  }
+
+  Channel channel_;
+};
+
+}  // namespace
+
+void BeChild(Channel channel, const wire::StartJob& start, const Sandbox& sandbox,
+             const std::filesystem::path& scratch) {
+  SocketLink server(std::move(channel));
+  wire::JobMessage ready;
+  Sandbox::Allowance allowance{.scratch = scratch};
+  if (!start.reuse()) allowance.mapped_bytes = start.memory_bytes();
+  if (start.has_gpu()) {
+    allowance.start_gpu = [&]() -> absl::Status {
+      ASSIGN_OR_RETURN(const std::string name, StartGpu(start.gpu()));
+      ready.mutable_ready()->set_gpu_name(name);
+      Device::SetGpu(start.gpu().index());
+      return absl::OkStatus();
+    };
+  }
+  if (const absl::Status confined = sandbox.Enter(allowance); !confined.ok()) {
+    server.SendError(absl::StrCat("a sandboxed process can't start: ", confined.message()));
+    return;
+  }
+  if (start.reuse()) RememberState(scratch);
+  ready.mutable_ready();
+  server.Send(ready);
+  for (bool more = true; more;) {
+    wire::JobMessage message;
+    wire::Finished& finished = *message.mutable_finished();
+    try {
+      DoJob(server.ReceiveRequest(), server, finished);
+    } catch (const std::exception& error) {
+      server.SendError(error.what());
+      return;
+    }
+    if (start.reuse()) RestoreState(finished);
+    more = finished.reusable();
+    server.Send(message);
+  }
+}
+
+}  // namespace census

@@ -1,0 +1,93 @@
+#include "server/worker/process/job.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
+
+#include "server/core/battery.h"
+#include "server/worker/formats/python_subject.h"
+#include "server/worker/formats/script_subject.h"
+#include "server/worker/probes/prober.h"
+#include "server/worker/process/server_link.h"
+#include "server/worker/tensors/device.h"
+#include "server/worker/tensors/tensors.h"
+
+namespace census {
+namespace {
+
+std::unique_ptr<Subject> Load(const wire::Implementation& implementation, ServerLink& server) {
+  if (implementation.form() != v1::FORM_TORCHSCRIPT) return LoadWithPython(implementation, server);
+  return LoadTorchScript(server.ReadFile(implementation.files(0).sha256()),
+                         implementation.declaration().arguments());
+}
+
+// Loads the implementation, lets `work` fill in the answer, and sends that or the refusal.
+// Returns the subject if all went well.
+std::unique_ptr<Subject> Answer(const wire::Implementation& implementation,
+                                const v1::Arguments& arguments, ServerLink& server,
+                                absl::FunctionRef<void(Subject&, wire::Answer&)> work) {
+  wire::JobMessage message;
+  wire::Answer& answer = *message.mutable_answer();
+  std::unique_ptr<Subject> subject;
+  try {
+    server.ReportProgress(v1::STAGE_LOAD, arguments);
+    subject = Load(implementation, server);
+    work(*subject, answer);
+  } catch (const Refusal& refusal) {
+    answer.MergeFrom(refusal.answer);
+  } catch (const std::bad_alloc&) {
+    answer.MergeFrom(
+        Refusal(v1::OUTCOME_OUT_OF_MEMORY, v1::STAGE_LOAD, "it ran out of memory").answer);
+  }
+  if (subject) {
+    for (const std::string& adaptation : subject->Adaptations()) answer.add_adaptations(adaptation);
+  }
+  server.Send(message);
+  return answer.outcome() == v1::OUTCOME_UNSPECIFIED ? std::move(subject) : nullptr;
+}
+
+void Fit(const wire::FitRequest& request, ServerLink& server) {
+  const wire::Implementation& implementation = request.implementation();
+  Answer(
+      implementation, implementation.declaration().arguments(), server,
+      [](Subject& subject, wire::Answer& answer) { *answer.mutable_arguments() = subject.Fit(); });
+}
+
+void Run(const wire::RunRequest& request, ServerLink& server, wire::Finished& finished) {
+  absl::Time mark = absl::Now();
+  const auto lap = [&] {
+    const absl::Time before = std::exchange(mark, absl::Now());
+    return absl::ToDoubleSeconds(mark - before);
+  };
+  const Device device = request.on_gpu() ? Device::Gpu() : Device();
+  v1::Arguments arguments;
+  const auto run = [&](Subject& subject, wire::Answer& answer) {
+    arguments = *answer.mutable_arguments() = subject.Complete(request.arguments());
+    finished.set_load_seconds(lap());
+    if (request.task() != wire::TASK_UNSPECIFIED) return;
+    server.ReportProgress(v1::STAGE_CONSTRUCT, arguments);
+    subject.Seed(battery::kSeed);
+    device.Seed(battery::kSeed);
+    const std::unique_ptr<Instance> instance = subject.Construct(arguments);
+    server.ReportProgress(v1::STAGE_CALL, arguments);
+    *answer.mutable_output() = ToRaw(device.Call(*instance, arguments, SharedInputs(arguments)));
+  };
+  if (const auto subject = Answer(request.implementation(), request.arguments(), server, run)) {
+    finished.set_call_seconds(lap());
+    RunProbes(*subject, device, arguments, request, server);
+    finished.set_probe_seconds(lap());
+  }
+}
+
+}  // namespace
+
+void DoJob(const wire::JobRequest& request, ServerLink& server, wire::Finished& finished) {
+  if (request.has_fit()) Fit(request.fit(), server);
+  if (request.has_run()) Run(request.run(), server, finished);
+  if (request.has_scan()) {
+    wire::JobMessage message;
+    *message.mutable_scanned() = Scan(request.scan(), server);
+    server.Send(message);
+  }
+}
+
+}  // namespace census

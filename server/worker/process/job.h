@@ -1,0 +1,11 @@
+#pragma once
+
+#include "server/core/messages.h"
+#include "server/worker/process/server_link.h"
+
+namespace census {
+
+// Does one scan, fit or run. Throws if the worker's own code fails, or a probe hits a limit.
+void DoJob(const wire::JobRequest& request, ServerLink& server, wire::Finished& finished);
+
+}  // namespace census

@@ -1,0 +1,103 @@
+#include "server/worker/tensors/device.h"
+
+#include <ATen/Context.h>
+#include <ATen/ops/zeros.h>
+#include <absl/cleanup/cleanup.h>
+#include <absl/strings/match.h>
+
+#include "server/worker/tensors/interceptor.h"
+
+namespace census {
+namespace {
+
+std::optional<at::Device> started_gpu;
+std::optional<at::Device> current;
+
+// For each call, since submitted code may have asked for speed instead.
+void MakeGpuExact() {
+  at::Context& context = at::globalContext();
+  context.setAllowTF32CuBLAS(false);
+  context.setAllowTF32CuDNN(false);
+  context.setBenchmarkCuDNN(false);
+  context.setDeterministicCuDNN(true);
+  // An operation that has no deterministic kernel still runs.
+  context.setDeterministicAlgorithms(true, /*warn_only=*/true);
+  context.setDeterministicFillUninitializedMemory(false);
+}
+
+}  // namespace
+
+bool IsOutOfMemory(std::string_view error) {
+  // The last is torch failing to list a full GPU's processes, which the sandbox denies.
+  return absl::StrContains(error, "can't allocate memory") ||
+         absl::StrContains(error, "CUDA out of memory") ||
+         absl::StrContains(error, "NVML_SUCCESS ==");
+}
+
+void Device::SetGpu(int index) {
+  started_gpu = at::Device(at::kCUDA, static_cast<at::DeviceIndex>(index));
+}
+
+Device Device::Gpu() {
+  Device gpu;
+  gpu.device_ = started_gpu.value_or(at::kCPU);
+  return gpu;
+}
+
+at::Device Device::Current() { return current.value_or(at::kCPU); }
+
+Returned Device::Call(Instance& instance, const v1::Arguments& arguments,
+                      std::span<const at::Tensor> arrays) const {
+  if (device_.is_cpu()) return instance.Call(arguments, arrays);
+  try {
+    MakeGpuExact();
+    for (const at::Tensor& parameter : instance.Parameters()) {
+      if (parameter.is_cpu()) parameter.set_data(parameter.detach().to(device_));
+    }
+    std::vector<at::Tensor> moved;
+    for (const at::Tensor& array : arrays) moved.push_back(array.to(device_));
+    Returned returned;
+    {
+      current = device_;
+      const absl::Cleanup back = [] { current.reset(); };
+      const Gathering gathering(device_);
+      returned = instance.Call(arguments, moved);
+    }
+    for (size_t i = 0; i < arrays.size(); ++i) arrays[i].set_data(moved[i].detach().cpu());
+    for (at::Tensor& array : returned.arrays) {
+      if (array.is_cuda()) array = array.cpu();
+    }
+    return returned;
+  } catch (const c10::Error& error) {
+    // Kernels run behind the code that launched them, so their errors may only show here.
+    const std::string text = error.what_without_backtrace();
+    const bool memory = IsOutOfMemory(text);
+    Refusal refusal(memory ? v1::OUTCOME_OUT_OF_MEMORY : v1::OUTCOME_RAISED, v1::STAGE_CALL,
+                    text.substr(0, text.find('\n')));
+    refusal.answer.mutable_failure()->set_exception("RuntimeError");
+    throw Refusal(refusal.answer);
+  }
+}
+
+void Device::Seed(uint64_t seed) const {
+  if (device_.is_cpu()) return;
+  at::Generator generator = at::globalContext().defaultGenerator(device_);
+  generator.set_current_seed(seed);
+}
+
+std::string Device::RandomState() const {
+  return device_.is_cpu()
+             ? ""
+             : std::to_string(at::globalContext().defaultGenerator(device_).get_offset());
+}
+
+bool Device::IsBroken() const {
+  try {
+    if (!device_.is_cpu()) std::ignore = at::zeros({1}, device_).cpu();
+    return false;
+  } catch (const c10::Error&) {
+    return true;
+  }
+}
+
+}  // namespace census

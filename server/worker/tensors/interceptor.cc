@@ -1,0 +1,214 @@
+#include "server/worker/tensors/interceptor.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include <ATen/Context.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <absl/functional/function_ref.h>
+#include <c10/core/DefaultDtype.h>
+#include <torch/library.h>
+
+namespace census {
+namespace {
+
+// A key above autograd that torch reserves for an outside package, and leaves empty.
+constexpr c10::DispatchKey kKey = c10::DispatchKey::DeferredInit;
+
+thread_local Promotion* active = nullptr;
+thread_local std::optional<at::Device> gathering;
+
+at::ScalarType Widened(at::ScalarType type) {
+  if (at::isComplexType(type)) return at::kComplexDouble;
+  return at::isFloatingType(type) ? at::kDouble : type;
+}
+
+// Masks, signs and initial statistics are exact in any precision.
+bool HoldsRoundedValues(const at::Tensor& wide) {
+  if (wide.is_complex() || wide.layout() != at::kStrided) return true;
+  const at::Tensor dense = wide.cpu().contiguous();
+  return std::ranges::any_of(
+      std::span(dense.const_data_ptr<double>(), dense.numel()),
+      [](double value) { return std::isfinite(value) && value * 1024 != std::rint(value * 1024); });
+}
+
+bool IsDtype(const c10::Argument& argument) {
+  const c10::TypePtr& type = argument.real_type();
+  const auto optional = type->cast<c10::OptionalType>();
+  return (optional ? optional->getElementType() : type)->kind() == c10::TypeKind::ScalarTypeType;
+}
+
+// Replaces each tensor in an argument by what `change` makes of it.
+void MapTensors(c10::IValue& value, absl::FunctionRef<at::Tensor(const at::Tensor&)> change) {
+  if (value.isTensor()) {
+    if (value.toTensor().defined()) value = change(value.toTensor());
+  } else if (value.isTensorList() || value.isOptionalTensorList()) {
+    const c10::List<c10::IValue> items = value.toList().copy();
+    for (size_t i = 0; i < items.size(); ++i) {
+      c10::IValue item = items.get(i);
+      MapTensors(item, change);
+      items.set(i, std::move(item));
+    }
+    value = items;
+  }
+}
+
+// Returns whether it moved anything.
+bool Gather(const c10::FunctionSchema& schema, std::span<c10::IValue> arguments, at::Device gpu) {
+  static const std::set<std::string_view> kCrossDevices = {
+      "aten::to", "aten::type_as", "aten::copy_", "aten::set_data",
+      "aten::_has_compatible_shallow_copy_type"};
+  static const std::set<std::string_view> kReadOnTheHost = {"lengths", "batch_sizes",
+                                                            "tensor_indices_or_sections"};
+  if (kCrossDevices.contains(schema.name())) return false;
+  const c10::impl::ExcludeDispatchKeyGuard inside(kKey);
+  std::optional<at::Device> target;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const c10::AliasInfo* alias = schema.arguments()[i].alias_info();
+    // What is written to or viewed must stay where it is.
+    if (alias != nullptr && arguments[i].isTensor()) {
+      target = arguments[i].toTensor().device();
+      break;
+    }
+    MapTensors(arguments[i], [&](const at::Tensor& tensor) {
+      if (tensor.is_cuda()) target = gpu;
+      return tensor;
+    });
+  }
+  bool moved = false;
+  for (size_t i = 0; target && i < arguments.size(); ++i) {
+    if (schema.arguments()[i].alias_info() != nullptr) continue;
+    const at::Device device =
+        kReadOnTheHost.contains(schema.arguments()[i].name()) ? at::Device(at::kCPU) : *target;
+    MapTensors(arguments[i], [&](const at::Tensor& tensor) {
+      // A copy of a Python number would take part in type promotion.
+      if (tensor.device() == device || tensor.is_meta() ||
+          tensor.unsafeGetTensorImpl()->is_wrapped_number())
+        return tensor;
+      moved = true;
+      return tensor.to(device);
+    });
+  }
+  return moved;
+}
+
+// The fused kernel keeps these steps to itself. With them, code that writes them out can be
+// aligned.
+void ShowStepsOfLayerNorm(std::span<const c10::IValue> arguments, c10::IValue& result) {
+  const at::Tensor& input = arguments[0].toTensor();
+  std::vector<int64_t> axes;
+  for (size_t i = 1; i <= arguments[1].toListRef().size(); ++i)
+    axes.push_back(-static_cast<int64_t>(i));
+  const at::Tensor centred = input.sub(input.mean(axes, /*keepdim=*/true));
+  const at::Tensor variance = centred.square().mean(axes, /*keepdim=*/true);
+  at::Tensor output = centred.div(variance.add(arguments[4].toDouble()).sqrt());
+  const auto given = [&](int i) {
+    return arguments[i].isTensor() && arguments[i].toTensor().defined();
+  };
+  if (given(2)) output = output.mul(arguments[2].toTensor());
+  if (given(3)) output = output.add(arguments[3].toTensor());
+  result = output.contiguous();
+}
+
+}  // namespace
+
+class Interceptor {
+ public:
+  static void Intercept(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
+                        torch::jit::Stack* stack) {
+    const c10::FunctionSchema& schema = op.schema();
+    const c10::DispatchKeySet below =
+        keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, kKey);
+    const auto arguments = std::span(*stack).last(schema.arguments().size());
+    // Threads that torch starts inherit the key, but not the promotion.
+    if (active != nullptr) Promote(schema, arguments);
+    if (gathering && Gather(schema, arguments, *gathering)) {
+      // `keys` names the devices that the operands were on.
+      op.callBoxed(stack);
+      return;
+    }
+    if ((active == nullptr && !gathering) ||
+        op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd)) {
+      op.redispatchBoxed(below, stack);
+      return;
+    }
+
+    const bool observed = active != nullptr && active->observer_ != nullptr;
+    const std::vector<c10::IValue> kept(arguments.begin(),
+                                        observed ? arguments.end() : arguments.begin());
+    {
+      const c10::impl::ExcludeDispatchKeyGuard inside(kKey);
+      op.redispatchBoxed(below, stack);
+    }
+    if (!observed) return;
+    const auto results = std::span(*stack).last(schema.returns().size());
+    if (schema.name() == "aten::native_layer_norm") {
+      ShowStepsOfLayerNorm(kept, results.front());
+      return;
+    }
+    const c10::impl::ExcludeDispatchKeyGuard inside(kKey);
+    active->observer_->Saw({.schema = schema,
+                            .is_pointwise = op.hasTag(at::Tag::pointwise),
+                            .arguments = kept,
+                            .results = results});
+  }
+
+ private:
+  static void Promote(const c10::FunctionSchema& schema, std::span<c10::IValue> arguments) {
+    const bool is_cast = schema.name() == "aten::to" || schema.name() == "aten::type_as";
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      const c10::Argument& formal = schema.arguments()[i];
+      c10::IValue& value = arguments[i];
+      if (value.isInt() && IsDtype(formal)) {
+        value = Widened(value.toScalarType());
+      } else if (formal.alias_info() != nullptr && !is_cast) {
+        // A copy would break a view, or lose a write. What reads it later widens it.
+      } else if (value.isTensor()) {
+        value = Widen(value.toTensor());
+      } else if (value.isTensorList()) {
+        std::vector<at::Tensor> tensors = value.toTensorVector();
+        std::ranges::transform(tensors, tensors.begin(), Widen);
+        value = std::move(tensors);
+      }
+    }
+  }
+
+  static at::Tensor Widen(const at::Tensor& tensor) {
+    if (!tensor.defined() || Widened(tensor.scalar_type()) == tensor.scalar_type()) return tensor;
+    const c10::impl::ExcludeDispatchKeyGuard inside(kKey);
+    const at::Tensor wide = tensor.to(Widened(tensor.scalar_type()));
+    active->met_rounded_values_ = active->met_rounded_values_ || HoldsRoundedValues(wide);
+    return wide;
+  }
+};
+
+TORCH_LIBRARY_IMPL(_, DeferredInit, library) {
+  library.fallback(torch::CppFunction::makeFromBoxedFunction<&Interceptor::Intercept>());
+}
+
+Promotion::Promotion(Observer* observer) : observer_(observer) {
+  c10::set_default_dtype(caffe2::TypeMeta::Make<double>());
+  // Attention is then made of the same operations as when it is written out.
+  at::globalContext().setSDPUseFlash(false);
+  at::globalContext().setSDPUseMath(true);
+  active = this;
+  c10::impl::tls_set_dispatch_key_included(kKey, true);
+}
+
+Promotion::~Promotion() {
+  c10::impl::tls_set_dispatch_key_included(kKey, false);
+  active = nullptr;
+}
+
+Gathering::Gathering(at::Device gpu) {
+  gathering = gpu;
+  c10::impl::tls_set_dispatch_key_included(kKey, true);
+}
+
+Gathering::~Gathering() {
+  c10::impl::tls_set_dispatch_key_included(kKey, active != nullptr);
+  gathering.reset();
+}
+
+}  // namespace census

@@ -1,0 +1,27 @@
+// Between tensors and the plain arrays of the protocol.
+
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "server/worker/formats/subject.h"
+
+namespace census {
+
+// The shared input for a valid array; for a `variant` above 0, another array like it.
+at::Tensor MakeInput(const v1::Array& array, int variant = 0);
+
+// Each of the call's arrays, as its own copy of the shared input.
+std::vector<at::Tensor> SharedInputs(const v1::Arguments& arguments);
+
+// Dense, contiguous, on the CPU and in float64. A complex tensor gains a last axis of 2.
+at::Tensor Widen(const at::Tensor& tensor);
+
+// Requires a widened tensor, which must outlive the span.
+std::span<const double> ValuesOf(const at::Tensor& wide);
+
+// Throws Refusal if there is too much of it.
+wire::RawOutput ToRaw(const Returned& returned);
+
+}  // namespace census
