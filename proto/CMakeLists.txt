@@ -10,7 +10,7 @@ add_proto_library(census_messages
   census/v1/correction.proto census/v1/diff.proto census/v1/submission.proto)
 
 add_proto_library(census_internal
-  census/internal/v1/errand.proto census/internal/v1/records.proto census/internal/v1/worker.proto)
+  census/internal/v1/awaited.proto census/internal/v1/records.proto census/internal/v1/worker.proto)
 target_link_libraries(census_internal PUBLIC census_messages)
 
 add_library(census_support STATIC support/loopback.cc support/phrases.cc support/words.cc)

@@ -28,13 +28,13 @@ pkg_check_modules(pq REQUIRED IMPORTED_TARGET libpq)
 pkg_check_modules(sqlite3 REQUIRED IMPORTED_TARGET sqlite3)
 
 add_library(census_sql STATIC
-  store/sql/bells.cc store/sql/database.cc store/sql/postgres.cc store/sql/postgres_connection.cc
+  store/sql/notifier.cc store/sql/database.cc store/sql/postgres.cc store/sql/postgres_connection.cc
   store/sql/sqlite.cc)
 target_link_libraries(census_sql
   PUBLIC census_ipc absl::crc32c PRIVATE PkgConfig::pq PkgConfig::sqlite3 spdlog::spdlog)
 
 add_library(census_store STATIC
-  store/backup.cc store/censuses.cc store/copy.cc store/corrections.cc store/errands.cc
+  store/backup.cc store/censuses.cc store/copy.cc store/corrections.cc store/awaited_requests.cc
   store/events.cc store/files.cc store/member_query.cc store/membership.cc store/papers.cc
   store/reconcile.cc store/replicas.cc store/rerun.cc store/result_cache.cc store/rows.cc
   store/schema.cc store/store.cc store/submissions.cc store/tasks.cc store/tokens.cc
@@ -46,19 +46,19 @@ add_library(census_metrics STATIC metrics/metrics.cc)
 target_link_libraries(census_metrics PUBLIC census_messages PRIVATE prometheus-cpp::core)
 
 add_library(census_scheduler STATIC
-  scheduler/backlog.cc scheduler/claimer.cc scheduler/lone_supply.cc scheduler/pipeline.cc
-  scheduler/scan_shares.cc scheduler/scheduler.cc scheduler/shared_supply.cc
+  scheduler/backlog.cc scheduler/claimer.cc scheduler/lone_task_feed.cc scheduler/pipeline.cc
+  scheduler/scan_shares.cc scheduler/scheduler.cc scheduler/shared_task_feed.cc
   scheduler/store_gauge.cc scheduler/work_key.cc)
 target_link_libraries(census_scheduler
   PUBLIC census_examiner census_store census_metrics spdlog::spdlog)
 
 add_library(census_access STATIC
-  access/caller.cc access/gate.cc access/quotas.cc access/secret_file.cc access/tls.cc)
+  access/caller.cc access/admission.cc access/quotas.cc access/secret_file.cc access/tls.cc)
 target_link_libraries(census_access PUBLIC census_store census_support PRIVATE OpenSSL::SSL)
 
 add_library(census_api STATIC
-  api/admin.cc api/errands.cc api/grpc_call.cc api/grpc_server.cc api/handlers.cc api/paging.cc
-  api/stall_watch.cc api/validation.cc)
+  api/admin.cc api/awaited_requests.cc api/grpc_call.cc api/grpc_server.cc api/handlers.cc
+  api/paging.cc api/stall_watch.cc api/validation.cc)
 target_link_libraries(census_api
   PUBLIC census_access census_scheduler
   PRIVATE census_error_details census_support gRPC::grpc++_reflection grpc_health)

@@ -12,7 +12,7 @@
 namespace census {
 
 absl::Status AdminHandlers::Handle(const v1::CreateTokenRequest& request,
-                                   v1::CreateTokenResponse& response, Call& call) {
+                                   v1::CreateTokenResponse& response, ApiCall& call) {
   RETURN_IF_ERROR(ValidateToken(request.token()));
   ASSIGN_OR_RETURN(response, store_.tokens().Create(request.token()));
   spdlog::info("caller={} made the token '{}' with {}", call.caller().name, response.token().name(),
@@ -21,7 +21,7 @@ absl::Status AdminHandlers::Handle(const v1::CreateTokenRequest& request,
 }
 
 absl::Status AdminHandlers::Handle(const v1::RevokeTokenRequest& request,
-                                   v1::RevokeTokenResponse& response, Call& call) {
+                                   v1::RevokeTokenResponse& response, ApiCall& call) {
   ASSIGN_OR_RETURN(*response.mutable_token(), store_.tokens().Revoke(request.name()));
   spdlog::info("caller={} revoked the token '{}'", call.caller().name, request.name());
   return absl::OkStatus();
@@ -57,7 +57,7 @@ absl::Status AdminHandlers::Handle(const v1::BackupRequest& /*request*/, Stream&
 }
 
 absl::Status AdminHandlers::Handle(const v1::RerunCensusRequest& request,
-                                   v1::RerunCensusResponse& response, Call& call) {
+                                   v1::RerunCensusResponse& response, ApiCall& call) {
   ASSIGN_OR_RETURN(const auto ids,
                    store_.submissions().CreateReruns(request.name(), request.battery()));
   spdlog::info("caller={} reruns the census '{}'", call.caller().name, request.name());
@@ -69,7 +69,7 @@ absl::Status AdminHandlers::Handle(const v1::RerunCensusRequest& request,
 }
 
 absl::Status AdminHandlers::Handle(const v1::DeleteSubmissionRequest& request,
-                                   v1::DeleteSubmissionResponse& /*response*/, Call& call) {
+                                   v1::DeleteSubmissionResponse& /*response*/, ApiCall& call) {
   RETURN_IF_ERROR(scheduler_.Cancel(request.id()).status());
   RETURN_IF_ERROR(store_.submissions().Delete(request.id()));
   spdlog::info("submission={} caller={} deleted", request.id(), call.caller().name);
@@ -77,7 +77,7 @@ absl::Status AdminHandlers::Handle(const v1::DeleteSubmissionRequest& request,
 }
 
 absl::Status AdminHandlers::Handle(const v1::CollectUploadsRequest& request,
-                                   v1::CollectUploadsResponse& response, Call& call) {
+                                   v1::CollectUploadsResponse& response, ApiCall& call) {
   const absl::Duration age =
       request.has_min_age() ? absl::Seconds(request.min_age().seconds()) : absl::Hours(24);
   if (age < absl::ZeroDuration()) return absl::InvalidArgumentError("the age is negative");

@@ -53,7 +53,7 @@ std::string GrpcCall::Authorization() const {
 absl::Status GrpcCall::Admit(v1::Role needed, CallKind kind) {
   needed_ = needed;
   identified_at_ = absl::Now();
-  ASSIGN_OR_RETURN(pass_, shared_.gate.Admit(Authorization(), needed, kind));
+  ASSIGN_OR_RETURN(pass_, shared_.admission.Admit(Authorization(), needed, kind));
   return absl::OkStatus();
 }
 
@@ -62,7 +62,7 @@ absl::Status GrpcCall::Interruption() {
   if (context_.IsCancelled()) return absl::CancelledError("the caller has gone");
   if (absl::Now() < identified_at_ + kIdentifyInterval) return absl::OkStatus();
   identified_at_ = absl::Now();
-  return shared_.gate.Identify(Authorization(), needed_).status();
+  return shared_.admission.Identify(Authorization(), needed_).status();
 }
 
 bool GrpcCall::Transfer(absl::FunctionRef<bool()> transfer) {

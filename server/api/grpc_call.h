@@ -1,4 +1,4 @@
-// Calls arrive as raw bytes, so that nothing is read or parsed for a caller whom the gate refuses.
+// Calls arrive as raw bytes, so that nothing is read or parsed for a caller whom admission refuses.
 
 #pragma once
 
@@ -8,8 +8,8 @@
 #include <grpcpp/server_context.h>
 #include <grpcpp/support/sync_stream.h>
 
-#include "server/access/gate.h"
-#include "server/api/call.h"
+#include "server/access/admission.h"
+#include "server/api/api_call.h"
 #include "server/api/stall_watch.h"
 
 namespace census {
@@ -21,7 +21,7 @@ class GrpcCall final : public Stream {
 
   // What all calls of a server have in common.
   struct Shared {
-    Gate& gate;
+    Admission& admission;
     StallWatch stalls;
     std::atomic<bool> stopping = false;
   };
@@ -47,7 +47,7 @@ class GrpcCall final : public Stream {
   Shared& shared_;
   grpc::ServerContext& context_;
   Bytes& bytes_;
-  Gate::Pass pass_;
+  Admission::Pass pass_;
   v1::Role needed_ = v1::ROLE_ADMIN;
   absl::Time identified_at_;
 };

@@ -24,7 +24,7 @@ using v1::ROLE_SUBMIT;
 constexpr std::chrono::seconds kShutdownGrace{2};
 // For all that gRPC holds of messages on their way.
 constexpr size_t kBufferBytes = 512 * limits::kMiB;
-// For refusals, and for reflection, which doesn't pass the gate.
+// For refusals, and for reflection, which doesn't pass admission.
 constexpr int kSpareThreads = 256;
 // Finds watchers whose machine has gone without a word.
 constexpr int kKeepaliveMs = 60'000;
@@ -109,8 +109,9 @@ void EnableHealthAndReflection() {
 
 class Server final : public grpc::Service, public GrpcServer {
  public:
-  Server(const Options& options, Gate& gate, Metrics& metrics)
-      : shared_{.gate = gate, .stalls = StallWatch(options.stall_timeout)}, metrics_(metrics) {}
+  Server(const Options& options, Admission& admission, Metrics& metrics)
+      : shared_{.admission = admission, .stalls = StallWatch(options.stall_timeout)},
+        metrics_(metrics) {}
 
   ~Server() override { shared_.stopping = true; }
 
@@ -128,7 +129,7 @@ class Server final : public grpc::Service, public GrpcServer {
     Unary<v1::CreateCorrectionRequest, v1::CreateCorrectionResponse>(api, ROLE_READ);
     Unary<v1::ListCorrectionsRequest, v1::ListCorrectionsResponse>(api, ROLE_READ);
     Unary<v1::GetServerInfoRequest, v1::GetServerInfoResponse>(api, ROLE_READ);
-    Unary<v1::DiffRequest, v1::DiffResponse>(api, ROLE_READ, kErrand);
+    Unary<v1::DiffRequest, v1::DiffResponse>(api, ROLE_READ, kAwaited);
     Streaming<v1::WatchSubmissionRequest>(api, ROLE_READ);
     Streaming<v1::WatchCensusRequest>(api, ROLE_READ);
 
@@ -137,7 +138,7 @@ class Server final : public grpc::Service, public GrpcServer {
           std::bind_front(&Handlers::Upload, &api));
     Unary<v1::SubmitRequest, v1::SubmitResponse>(api, ROLE_SUBMIT);
     Unary<v1::CancelSubmissionRequest, v1::CancelSubmissionResponse>(api, ROLE_SUBMIT);
-    Unary<v1::MatchRequest, v1::MatchResponse>(api, ROLE_SUBMIT, kErrand);
+    Unary<v1::MatchRequest, v1::MatchResponse>(api, ROLE_SUBMIT, kAwaited);
 
     Unary<v1::ImportPapersRequest, v1::ImportPapersResponse>(api, ROLE_ADMIN);
     Unary<v1::DecideCorrectionRequest, v1::DecideCorrectionResponse>(api, ROLE_ADMIN);
@@ -200,18 +201,20 @@ class Server final : public grpc::Service, public GrpcServer {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const Options& options, Gate& gate,
+absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const Options& options,
+                                                              Admission& admission,
                                                               Handlers& handlers,
                                                               AdminHandlers& admin,
                                                               Metrics& metrics) {
-  auto server = std::make_unique<Server>(options, gate, metrics);
+  auto server = std::make_unique<Server>(options, admission, metrics);
   server->AddRoutes(handlers);
   server->AddRoutes(admin);
   EnableHealthAndReflection();
   grpc::ServerBuilder builder;
   builder.SetMaxReceiveMessageSize(limits::kRequestBytes)
-      .SetResourceQuota(
-          grpc::ResourceQuota().Resize(kBufferBytes).SetMaxThreads(gate.Capacity() + kSpareThreads))
+      .SetResourceQuota(grpc::ResourceQuota()
+                            .Resize(kBufferBytes)
+                            .SetMaxThreads(admission.Capacity() + kSpareThreads))
       .RegisterService(server.get());
   RETURN_IF_ERROR(server->listener().Listen(builder, options.address, options.tls));
   return server;

@@ -5,7 +5,7 @@
 
 #include <absl/status/statusor.h>
 
-#include "server/access/gate.h"
+#include "server/access/admission.h"
 #include "server/access/tls.h"
 #include "server/api/admin.h"
 #include "server/api/handlers.h"
@@ -24,9 +24,9 @@ class GrpcServer {
     absl::Duration stall_timeout;
   };
 
-  static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(const Options& options, Gate& gate,
-                                                           Handlers& handlers, AdminHandlers& admin,
-                                                           Metrics& metrics);
+  static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(const Options& options,
+                                                           Admission& admission, Handlers& handlers,
+                                                           AdminHandlers& admin, Metrics& metrics);
   // For probes that can't speak TLS. It has no handlers.
   static absl::StatusOr<std::unique_ptr<GrpcServer>> StartHealthOnly(const std::string& address);
   virtual ~GrpcServer() = default;

@@ -56,7 +56,7 @@ absl::Status Handlers::Upload(Stream& stream) {
 }
 
 absl::Status Handlers::Handle(const v1::SubmitRequest& request, v1::SubmitResponse& response,
-                              Call& call) {
+                              ApiCall& call) {
   RETURN_IF_ERROR(ValidateSubmit(request));
   Scheduler::Submitter submitter{.name = call.caller().name};
   if (const auto& quota = call.caller().quota) submitter.max_queued_jobs = quota->max_queued_jobs;
@@ -71,7 +71,7 @@ absl::Status Handlers::Handle(const v1::GetSubmissionRequest& request,
 }
 
 absl::Status Handlers::Handle(const v1::CancelSubmissionRequest& request,
-                              v1::CancelSubmissionResponse& response, Call& call) {
+                              v1::CancelSubmissionResponse& response, ApiCall& call) {
   ASSIGN_OR_RETURN(const v1::Submission submission, store_.submissions().Get(request.id()));
   if (submission.submitter() != call.caller().name && call.caller().role != v1::ROLE_ADMIN)
     return absl::PermissionDeniedError(
@@ -88,7 +88,7 @@ absl::Status Handlers::Forward(const std::string& topic, const std::string& from
   const auto interrupted = [&] { return stream.Interruption(); };
   while (true) {
     RETURN_IF_ERROR(interrupted());
-    const Bells::Mark mark = store_.bells().Listen(topic);
+    const Notifier::Mark mark = store_.notifier().Listen(topic);
     // Ask first: once it has ended, all its events are in the log.
     ASSIGN_OR_RETURN(const bool ended, has_ended());
     ASSIGN_OR_RETURN(const auto events, store_.events().After(topic, cursor));
@@ -101,7 +101,7 @@ absl::Status Handlers::Forward(const std::string& topic, const std::string& from
     }
     if (!events.empty()) continue;
     if (ended) return absl::OkStatus();
-    RETURN_IF_ERROR(store_.bells().AwaitFor(mark, interrupted));
+    RETURN_IF_ERROR(store_.notifier().AwaitFor(mark, interrupted));
   }
 }
 
@@ -182,7 +182,7 @@ absl::Status Handlers::Handle(const v1::ImportPapersRequest& request,
 }
 
 absl::Status Handlers::Handle(const v1::CreateCorrectionRequest& request,
-                              v1::CreateCorrectionResponse& response, Call& call) {
+                              v1::CreateCorrectionResponse& response, ApiCall& call) {
   RETURN_IF_ERROR(ValidateCorrection(request));
   ASSIGN_OR_RETURN(*response.mutable_correction(),
                    store_.corrections().Create(call.caller().name, request));
@@ -190,7 +190,7 @@ absl::Status Handlers::Handle(const v1::CreateCorrectionRequest& request,
 }
 
 absl::Status Handlers::Handle(const v1::DecideCorrectionRequest& request,
-                              v1::DecideCorrectionResponse& response, Call& call) {
+                              v1::DecideCorrectionResponse& response, ApiCall& call) {
   RETURN_IF_ERROR(ValidateDecision(request));
   ASSIGN_OR_RETURN(*response.mutable_correction(),
                    store_.corrections().Decide(call.caller().name, request));
@@ -213,7 +213,7 @@ absl::Status Handlers::Handle(const v1::ListCorrectionsRequest& request,
 }
 
 absl::Status Handlers::Handle(const v1::GetServerInfoRequest& /*request*/,
-                              v1::GetServerInfoResponse& response, Call& call) {
+                              v1::GetServerInfoResponse& response, ApiCall& call) {
   ASSIGN_OR_RETURN(response, scheduler_.DescribeWorkers());
   response.set_caller(call.caller().name);
   response.set_caller_role(call.caller().role);

@@ -3,7 +3,7 @@
 #include <absl/status/status.h>
 
 #include "census/v1/service.pb.h"
-#include "server/api/call.h"
+#include "server/api/api_call.h"
 #include "server/scheduler/scheduler.h"
 #include "server/store/store.h"
 
@@ -16,31 +16,32 @@ class Handlers {
   Handlers(Store& store, Scheduler& scheduler) : store_(store), scheduler_(scheduler) {}
 
   absl::Status Handle(const v1::FindMissingFilesRequest&, v1::FindMissingFilesResponse&);
-  absl::Status Handle(const v1::SubmitRequest&, v1::SubmitResponse&, Call&);
+  absl::Status Handle(const v1::SubmitRequest&, v1::SubmitResponse&, ApiCall&);
   absl::Status Handle(const v1::GetSubmissionRequest&, v1::GetSubmissionResponse&);
-  absl::Status Handle(const v1::CancelSubmissionRequest&, v1::CancelSubmissionResponse&, Call&);
+  absl::Status Handle(const v1::CancelSubmissionRequest&, v1::CancelSubmissionResponse&, ApiCall&);
   absl::Status Handle(const v1::GetCensusRequest&, v1::GetCensusResponse&);
   absl::Status Handle(const v1::GetClusterRequest&, v1::GetClusterResponse&);
   absl::Status Handle(const v1::GetMemberRequest&, v1::GetMemberResponse&);
   absl::Status Handle(const v1::ListCensusesRequest&, v1::ListCensusesResponse&);
   absl::Status Handle(const v1::ListMembersRequest&, v1::ListMembersResponse&);
-  absl::Status Handle(const v1::GetServerInfoRequest&, v1::GetServerInfoResponse&, Call&);
+  absl::Status Handle(const v1::GetServerInfoRequest&, v1::GetServerInfoResponse&, ApiCall&);
   absl::Status Handle(const v1::ImportPapersRequest&, v1::ImportPapersResponse&);
-  absl::Status Handle(const v1::CreateCorrectionRequest&, v1::CreateCorrectionResponse&, Call&);
-  absl::Status Handle(const v1::DecideCorrectionRequest&, v1::DecideCorrectionResponse&, Call&);
+  absl::Status Handle(const v1::CreateCorrectionRequest&, v1::CreateCorrectionResponse&, ApiCall&);
+  absl::Status Handle(const v1::DecideCorrectionRequest&, v1::DecideCorrectionResponse&, ApiCall&);
   absl::Status Handle(const v1::ListCorrectionsRequest&, v1::ListCorrectionsResponse&);
 
   // These wait for a worker.
-  absl::Status Handle(const v1::DiffRequest&, v1::DiffResponse&, Call&);
-  absl::Status Handle(const v1::MatchRequest&, v1::MatchResponse&, Call&);
+  absl::Status Handle(const v1::DiffRequest&, v1::DiffResponse&, ApiCall&);
+  absl::Status Handle(const v1::MatchRequest&, v1::MatchResponse&, ApiCall&);
 
   absl::Status Upload(Stream& stream);
   absl::Status Handle(const v1::WatchSubmissionRequest&, Stream&);
   absl::Status Handle(const v1::WatchCensusRequest&, Stream&);
 
  private:
-  absl::StatusOr<wire::Candidate> Resolve(const v1::DiffSide& side, wire::Errand& errand);
-  wire::Errand NewErrand(const google::protobuf::Duration& timeout, const Caller& caller) const;
+  absl::StatusOr<wire::Candidate> Resolve(const v1::DiffSide& side, wire::AwaitedRequest& awaited);
+  wire::AwaitedRequest NewAwaitedRequest(const google::protobuf::Duration& timeout,
+                                         const Caller& caller) const;
   absl::Status FindMatches(v1::MatchResponse& response);
   // Writes a topic's events after `from`, until there are no more and `has_ended` had said so.
   template <typename Event>

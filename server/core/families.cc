@@ -45,7 +45,7 @@ std::string ReasonForNoFamily(const wire::Probing& probing) {
     return absl::StrCat("it doesn't run in float64 with canonical weights: ",
                         unit->refusal().message());
   }
-  if (!probing.doubts().empty()) return probing.doubts(0);
+  if (!probing.no_family_reasons().empty()) return probing.no_family_reasons(0);
   for (const battery::CoreProbe& core : battery::kCoreProbes) {
     if (std::ranges::count(probing.probes(), core.name, &wire::ProbeResult::name) != 1) {
       return absl::StrCat("the ", core.name, " probe has no result");
@@ -106,8 +106,8 @@ bool IsCoreProbe(std::string_view name) {
   return std::ranges::count(battery::kCoreProbes, name, &battery::CoreProbe::name) > 0;
 }
 
-bool IsEssentialStep(std::string_view name) {
-  return IsCoreProbe(name) || name == kWeightsStep || name == "state" || name == "seeds" ||
+bool IsEssentialGroup(std::string_view name) {
+  return IsCoreProbe(name) || name == kWeightsGroup || name == "state" || name == "seeds" ||
          name == "initialisation" || name == "arguments";
 }
 

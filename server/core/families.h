@@ -9,8 +9,8 @@
 
 namespace census {
 
-// The step of probing that all others build on.
-inline constexpr std::string_view kWeightsStep = "weights";
+// The group of probing that all others build on.
+inline constexpr std::string_view kWeightsGroup = "weights";
 // An archive's output with its own weights, and a summary of those weights.
 inline constexpr std::string_view kSavedWeights = "saved_weights";
 inline constexpr std::string_view kSavedMoments = "saved_moments";
@@ -19,8 +19,8 @@ inline constexpr std::string_view kFurtherOutputs = "further_outputs";
 
 bool IsCoreProbe(std::string_view name);
 
-// Whether there is no family without this step.
-bool IsEssentialStep(std::string_view name);
+// Whether there is no family without this group.
+bool IsEssentialGroup(std::string_view name);
 
 // Gives a compared member its probes, its findings, and its family or the reason for having none.
 // Requires probes whose outputs are valid and hold an array.

@@ -29,7 +29,7 @@ wire::Result WithProbes(wire::Result result, const wire::Probing& probing,
 
 }  // namespace
 
-bool Transcript::Add(wire::JobMessage& message) {
+bool Transcript::Add(wire::ChildMessage& message) {
   if (!is_answered) {
     is_answered = message.has_answer();
     answer = std::move(is_answered ? *message.mutable_answer() : *message.mutable_progress());
@@ -40,8 +40,8 @@ bool Transcript::Add(wire::JobMessage& message) {
     cause_of_loss = "returned too much";
     return false;
   }
-  if (message.has_step() && message.step().size() <= limits::kNameBytes)
-    steps.push_back(message.step());
+  if (message.has_probe_group() && message.probe_group().size() <= limits::kNameBytes)
+    groups.push_back(message.probe_group());
   if (IsValid(message.probed())) probing.MergeFrom(message.probed());
   return true;
 }
@@ -52,7 +52,7 @@ void RecordProbes(wire::Probing& probing, const wire::RawOutput& output, bool is
   if (probed.member().ByteSizeLong() > result.member().ByteSizeLong() + limits::kReplyTextBytes ||
       probed.probe_values().ByteSizeLong() > limits::kRecordedProbeBytes) {
     probing.Clear();
-    probing.add_doubts("its probes returned too much to store");
+    probing.add_no_family_reasons("its probes returned too much to store");
     probed = WithProbes(result, probing, output, is_archive);
     if (probed.probe_values().ByteSizeLong() > limits::kRecordedProbeBytes)
       probed.clear_probe_values();

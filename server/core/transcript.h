@@ -11,14 +11,14 @@ namespace census {
 
 struct Transcript {
   // Leaves out probes that are malformed. Returns false once the child has said too much.
-  bool Add(wire::JobMessage& message);
+  bool Add(wire::ChildMessage& message);
 
   bool is_answered = false;
   // Until then, its last word on its progress.
   wire::Answer answer;
   wire::Probing probing;
-  std::vector<std::string> steps;
-  // How it ended, if that was after its answer and in the last of its steps.
+  std::vector<std::string> groups;
+  // How it ended, if that was after its answer and in the last of its groups.
   std::string cause_of_loss;
   // It may have been killed from outside.
   bool was_killed = false;

@@ -85,9 +85,10 @@ std::string WhyNotComparable(const Examined& a, const Examined& b) {
 }
 
 // Compares the two sides probe by probe.
-class Tally {
+class ProbeComparison {
  public:
-  Tally(const Examined& a, const Examined& b, v1::Diff& diff) : a_(a), b_(b), diff_(diff) {}
+  ProbeComparison(const Examined& a, const Examined& b, v1::Diff& diff)
+      : a_(a), b_(b), diff_(diff) {}
 
   void Take(std::string_view name) {
     const wire::ProbeResult* a = Find(a_.probing, name);
@@ -151,10 +152,11 @@ class Tally {
   std::vector<std::string> one_sided_;
 };
 
-void AddNotes(const Examined& a, const Examined& b, const Tally& tally, v1::Diff& diff) {
-  if (!tally.one_sided().empty()) {
+void AddNotes(const Examined& a, const Examined& b, const ProbeComparison& comparison,
+              v1::Diff& diff) {
+  if (!comparison.one_sided().empty()) {
     diff.add_notes(absl::StrCat(
-        "Only one side takes these probes: ", absl::StrJoin(tally.one_sided(), ", "), "."));
+        "Only one side takes these probes: ", absl::StrJoin(comparison.one_sided(), ", "), "."));
   }
   if (a.probing.inexact() || b.probing.inexact()) {
     diff.add_notes(absl::StrCat("An archive has float32 constants, so relative gaps under ",
@@ -202,15 +204,15 @@ v1::Diff Judge(const Examined& a, const Examined& b) {
     return diff;
   }
 
-  Tally tally(a, b, diff);
+  ProbeComparison comparison(a, b, diff);
   std::set<std::string> taken = {std::string(kNoBiases)};
   for (const Examined* side : {&a, &b}) {
     for (const wire::ProbeResult& probe : side->probing.probes()) {
-      if (taken.insert(probe.name()).second) tally.Take(probe.name());
+      if (taken.insert(probe.name()).second) comparison.Take(probe.name());
     }
   }
-  tally.TakeFurtherOutputs();
-  AddNotes(a, b, tally, diff);
+  comparison.TakeFurtherOutputs();
+  AddNotes(a, b, comparison, diff);
 
   const auto is_lost = [&](const battery::CoreProbe& core) {
     return Find(a.probing, core.name) == nullptr || Find(b.probing, core.name) == nullptr;

@@ -67,7 +67,7 @@ void AddAccessFlags(CLI::App& app, Flags& flags) {
   app.add_option("--admin-token-file", flags.admin_token_file,
                  "Make its text the secret of the token 'admin'")
       ->type_name("FILE");
-  app.add_flag("--public-read", flags.gate.public_read, "Let callers without a token read");
+  app.add_flag("--public-read", flags.admission.public_read, "Let callers without a token read");
   app.add_flag("--insecure", flags.insecure, "Listen beyond loopback without TLS or tokens");
   app.add_flag("--allow-unsandboxed", flags.scheduler.pool.examiner.runner.worker.allow_unsandboxed,
                "Run code even if the sandbox fails its test");
@@ -82,11 +82,12 @@ void AddLimitFlags(CLI::App& app, Flags& flags) {
   add("--bucket-capacity", backlog.bucket_capacity, "Jobs that may wait in one bucket");
   add("--max-backlog", backlog.max_jobs, "Refuse submissions while this many jobs wait");
   add("--max-submissions", backlog.max_scans, "Or while this many wait to be parsed");
-  add("--max-uploads", flags.gate.max_uploads, "Open at once. A token gets a quarter");
-  add("--max-watchers", flags.gate.max_watchers, "The same");
-  add("--requests-per-minute", flags.gate.default_quota.requests_per_minute,
+  add("--max-uploads", flags.admission.max_uploads, "Open at once. A token gets a quarter");
+  add("--max-watchers", flags.admission.max_watchers, "The same");
+  add("--requests-per-minute", flags.admission.default_quota.requests_per_minute,
       "For a token that sets none, and for the public as a whole");
-  add("--max-queued-jobs", flags.gate.default_quota.max_queued_jobs, "For a token that sets none");
+  add("--max-queued-jobs", flags.admission.default_quota.max_queued_jobs,
+      "For a token that sets none");
   AddSeconds(app, "--stall-timeout", flags.stall_timeout, 1,
              "Seconds for a caller to send or take one message");
   AddSeconds(app, "--drain-timeout", flags.drain_timeout, 0,

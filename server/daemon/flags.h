@@ -4,7 +4,7 @@
 #include <string>
 #include <variant>
 
-#include "server/access/gate.h"
+#include "server/access/admission.h"
 #include "server/access/tls.h"
 #include "server/scheduler/scheduler.h"
 
@@ -43,7 +43,7 @@ struct Flags {
 
   std::string log_level = "info";
   std::string log_format = "text";
-  Gate::Options gate;
+  Admission::Options admission;
   Scheduler::Options scheduler;
 };
 

@@ -7,10 +7,10 @@
 namespace census {
 
 Listeners::Listeners(const Flags& flags, Store& store, Scheduler& scheduler, Metrics& metrics)
-    : gate_(flags.gate, store.tokens()),
+    : admission_(flags.admission, store.tokens()),
       handlers_(store, scheduler),
       admin_(store, scheduler),
-      site_(gate_, handlers_, store, scheduler, metrics, /*any_host=*/flags.insecure) {}
+      site_(admission_, handlers_, store, scheduler, metrics, /*any_host=*/flags.insecure) {}
 
 absl::StatusOr<std::unique_ptr<Listeners>> Listeners::Open(const Flags& flags, const Tls& tls,
                                                            Store& store, Scheduler& scheduler,
@@ -19,8 +19,8 @@ absl::StatusOr<std::unique_ptr<Listeners>> Listeners::Open(const Flags& flags, c
   if (flags.mode != Mode::kWorker) {
     const GrpcServer::Options options = {
         .address = flags.listen, .tls = tls, .stall_timeout = flags.stall_timeout};
-    ASSIGN_OR_RETURN(all->grpc_,
-                     GrpcServer::Start(options, all->gate_, all->handlers_, all->admin_, metrics));
+    ASSIGN_OR_RETURN(all->grpc_, GrpcServer::Start(options, all->admission_, all->handlers_,
+                                                   all->admin_, metrics));
   }
   if (!flags.http.empty()) {
     ASSIGN_OR_RETURN(all->http_, HttpServer::Start(flags.http, tls,

@@ -25,7 +25,7 @@ class Listeners {
   void AnnounceStop();
 
  private:
-  Gate gate_;
+  Admission admission_;
   Handlers handlers_;
   AdminHandlers admin_;
   Site site_;

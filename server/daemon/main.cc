@@ -148,7 +148,7 @@ absl::Status ServePrivately(Flags flags, const StopSignals& signals) {
   flags.http = flags.health = flags.metrics = "";
   flags.tls = {};
   flags.admin_token_file.clear();
-  flags.gate.always_open = true;
+  flags.admission.always_open = true;
   flags.drain_timeout = absl::ZeroDuration();
   return Serve(flags, signals);
 }

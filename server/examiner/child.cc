@@ -29,7 +29,7 @@ std::string Excerpt(std::string_view text) {
   return plain;
 }
 
-std::string Describe(const wire::JobEnded& ended) {
+std::string Describe(const wire::ChildExit& ended) {
   if (ended.signal() == 0) {
     return absl::StrCat("exited with status ", ended.exit_status(), " without an answer");
   }
@@ -41,7 +41,7 @@ std::string Describe(const wire::JobEnded& ended) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Child>> Child::Start(WorkerProcess& worker,
-                                                    const wire::StartJob& start) {
+                                                    const wire::StartChild& start) {
   ASSIGN_OR_RETURN(auto sockets, SocketPair());
   ASSIGN_OR_RETURN(auto log, SocketPair());
   RETURN_IF_ERROR(worker.StartChild(start, std::array{sockets.second.get(), log.second.get()}));
@@ -68,7 +68,7 @@ void Child::Dismiss() {
 
 absl::Status Child::AwaitReady() {
   deadline_ = absl::Now() + kReadyTimeout;
-  wire::JobMessage message;
+  wire::ChildMessage message;
   const absl::Status heard = channel_.Receive(message);
   gpu_name_ = message.ready().gpu_name();
   if (message.has_ready()) return absl::OkStatus();
@@ -95,7 +95,7 @@ absl::StatusOr<wire::Finished> Child::Converse(const ChildSpec& spec, const File
                                                MessageSink consume) {
   RETURN_IF_ERROR(channel_.Send(spec.request));
   while (true) {
-    wire::JobMessage message;
+    wire::ChildMessage message;
     RETURN_IF_ERROR(channel_.Receive(message));
     if (message.has_error()) return absl::AbortedError(Excerpt(message.error()));
     if (message.has_finished()) return message.finished();
@@ -130,7 +130,7 @@ absl::Status Child::SendFile(const std::string& sha256, const FileSource& files)
 
 absl::StatusOr<ChildEnd> Child::Explain(const absl::Status& talk, absl::Duration timeout) {
   alive_ = false;
-  ASSIGN_OR_RETURN(const wire::JobEnded ended, worker_.EndChild(reused_));
+  ASSIGN_OR_RETURN(const wire::ChildExit ended, worker_.EndChild(reused_));
   DrainLog();
   log_ = Excerpt(log_);
   if (ended.out_of_memory()) {

@@ -20,10 +20,10 @@ using ChunkSink = absl::FunctionRef<absl::Status(std::string data, bool last)>;
 // Passes the chunks of the file with a hash, at least one, to the sink. Stops at its first error.
 using FileSource = std::function<absl::Status(const std::string& sha256, ChunkSink)>;
 // Takes a child's message, and returns false to hear no more.
-using MessageSink = absl::FunctionRef<bool(wire::JobMessage&)>;
+using MessageSink = absl::FunctionRef<bool(wire::ChildMessage&)>;
 
 struct ChildSpec {
-  wire::JobRequest request;
+  wire::StepRequest request;
   // The hashes of the files that it may read.
   std::set<std::string> readable;
   absl::Duration timeout;
@@ -46,7 +46,7 @@ class Child {
  public:
   // `worker` must outlive the child. Returns FAILED_PRECONDITION if it can't get ready.
   static absl::StatusOr<std::unique_ptr<Child>> Start(WorkerProcess& worker,
-                                                      const wire::StartJob& start);
+                                                      const wire::StartChild& start);
 
   Child(WorkerProcess& worker, bool reused, Descriptor socket, Descriptor log);
   Child(const Child&) = delete;

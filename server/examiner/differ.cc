@@ -21,13 +21,13 @@ struct Side {
 
 class Differ {
  public:
-  Differ(Examiner& examiner, const wire::Errand& errand, std::stop_token stop)
-      : examiner_(examiner), errand_(errand), stop_(std::move(stop)) {
-    examiner_.Lend({errand.contents().begin(), errand.contents().end()});
+  Differ(Examiner& examiner, const wire::AwaitedRequest& awaited, std::stop_token stop)
+      : examiner_(examiner), awaited_(awaited), stop_(std::move(stop)) {
+    examiner_.SetAttachedFiles({awaited.contents().begin(), awaited.contents().end()});
   }
   Differ(const Differ&) = delete;
   Differ& operator=(const Differ&) = delete;
-  ~Differ() { examiner_.Lend({}); }
+  ~Differ() { examiner_.SetAttachedFiles({}); }
 
   absl::StatusOr<v1::Member> Run(const wire::Candidate& given) {
     ASSIGN_OR_RETURN(Side side, Take(given));
@@ -42,8 +42,8 @@ class Differ {
 
     v1::Diff diff = Judge(a.examined, b.examined);
     if (diff.verdict() == v1::VERDICT_DIFFERENT) {
-      ASSIGN_OR_RETURN(const wire::Probing variants_a, Probe(a, wire::TASK_VARIANTS));
-      ASSIGN_OR_RETURN(const wire::Probing variants_b, Probe(b, wire::TASK_VARIANTS));
+      ASSIGN_OR_RETURN(const wire::Probing variants_a, Probe(a, wire::PURPOSE_VARIANTS));
+      ASSIGN_OR_RETURN(const wire::Probing variants_b, Probe(b, wire::PURPOSE_VARIANTS));
       Reconsider(a.examined, b.examined, variants_a, variants_b, diff);
     }
     if (diff.has_difference()) RETURN_IF_ERROR(Locate(a, b, *diff.mutable_difference()));
@@ -70,9 +70,9 @@ class Differ {
 
   absl::StatusOr<Side> Take(const wire::Candidate& given) {
     ASSIGN_OR_RETURN(wire::Job job, given.has_job() ? given.job() : Find(given.repository()));
-    *job.mutable_timeout() = errand_.timeout();
-    if (errand_.on_cpu()) job.set_device(v1::DEVICE_CPU);
-    if (!given.has_job()) job.mutable_source()->set_submitter(errand_.submitter());
+    *job.mutable_timeout() = awaited_.timeout();
+    if (awaited_.on_cpu()) job.set_device(v1::DEVICE_CPU);
+    if (!given.has_job()) job.mutable_source()->set_submitter(awaited_.submitter());
     if (given.has_job()) {
       v1::Declaration& declaration = *job.mutable_implementation()->mutable_declaration();
       *declaration.mutable_arguments() = given.arguments();
@@ -123,11 +123,11 @@ class Differ {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<wire::Probing> Probe(const Side& side, wire::Task task,
+  absl::StatusOr<wire::Probing> Probe(const Side& side, wire::Purpose purpose,
                                       std::string_view probe = "") {
     wire::RunRequest request;
     *request.mutable_arguments() = side.examined.member.arguments();
-    request.set_task(task);
+    request.set_purpose(purpose);
     request.set_probe(probe);
     return examiner_.Probe(side.job, request, stop_);
   }
@@ -139,7 +139,7 @@ class Differ {
       const auto& probes = side.examined.probing.probes();
       const bool took_it =
           std::ranges::count(probes, difference.probe(), &wire::ProbeResult::name) > 0;
-      return Probe(side, wire::TASK_TRACE,
+      return Probe(side, wire::PURPOSE_TRACE,
                    took_it ? difference.probe() : battery::kCoreProbes[0].name);
     };
     ASSIGN_OR_RETURN(const wire::Probing traced_a, trace(a));
@@ -150,20 +150,21 @@ class Differ {
   }
 
   Examiner& examiner_;
-  const wire::Errand& errand_;
+  const wire::AwaitedRequest& awaited_;
   std::stop_token stop_;
 };
 
 }  // namespace
 
-absl::StatusOr<wire::ErrandAnswer> RunErrand(Examiner& examiner, const wire::Errand& errand,
-                                             const std::stop_token& stop) {
-  Differ differ(examiner, errand, stop);
-  wire::ErrandAnswer answer;
-  if (errand.has_b()) {
-    ASSIGN_OR_RETURN(*answer.mutable_diff(), differ.Run(errand.a(), errand.b()));
+absl::StatusOr<wire::AwaitedAnswer> AnswerAwaited(Examiner& examiner,
+                                                  const wire::AwaitedRequest& awaited,
+                                                  const std::stop_token& stop) {
+  Differ differ(examiner, awaited, stop);
+  wire::AwaitedAnswer answer;
+  if (awaited.has_b()) {
+    ASSIGN_OR_RETURN(*answer.mutable_diff(), differ.Run(awaited.a(), awaited.b()));
   } else {
-    ASSIGN_OR_RETURN(*answer.mutable_member(), differ.Run(errand.a()));
+    ASSIGN_OR_RETURN(*answer.mutable_member(), differ.Run(awaited.a()));
   }
   return answer;
 }

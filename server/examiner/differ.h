@@ -2,13 +2,14 @@
 
 #include <stop_token>
 
-#include "census/internal/v1/errand.pb.h"
+#include "census/internal/v1/awaited.pb.h"
 #include "server/examiner/examiner.h"
 
 namespace census {
 
 // Returns NOT_FOUND for a symbol that its file doesn't define.
-absl::StatusOr<wire::ErrandAnswer> RunErrand(Examiner& examiner, const wire::Errand& errand,
-                                             const std::stop_token& stop);
+absl::StatusOr<wire::AwaitedAnswer> AnswerAwaited(Examiner& examiner,
+                                                  const wire::AwaitedRequest& awaited,
+                                                  const std::stop_token& stop);
 
 }  // namespace census

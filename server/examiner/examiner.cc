@@ -62,7 +62,7 @@ Examiner::Examiner(const Options& options, FileSource files)
       files_(std::bind_front(&Examiner::ReadFile, this)),
       runner_(options.runner) {}
 
-absl::Status Examiner::EnsureFit() {
+absl::Status Examiner::EnsureReady() {
   RETURN_IF_ERROR(EnsureWorker());
   return CheckRoomForScratch();
 }
@@ -80,8 +80,9 @@ wire::Hello Examiner::HelloFor(v1::Device device) const {
 }
 
 absl::Status Examiner::ReadFile(const std::string& sha256, ChunkSink sink) const {
-  const auto lent = lent_.find(sha256);
-  return lent == lent_.end() ? stored_(sha256, sink) : sink(lent->second, /*last=*/true);
+  const auto attached = attached_.find(sha256);
+  return attached == attached_.end() ? stored_(sha256, sink)
+                                     : sink(attached->second, /*last=*/true);
 }
 
 template <typename Attempt>
@@ -107,7 +108,7 @@ absl::StatusOr<wire::Scanned> Examiner::Scan(const wire::ScanRequest& scan,
     wire::Scanned scanned;
     size_t bytes = 0;
     absl::Status problem;
-    const auto consume = [&](wire::JobMessage& message) {
+    const auto consume = [&](wire::ChildMessage& message) {
       bytes += message.SpaceUsedLong();
       if (message.has_scanned()) *scanned.mutable_summary() = message.scanned();
       if (message.has_found()) {
@@ -160,7 +161,7 @@ Runner::Request Examiner::RunRequestFor(const wire::Job& job, const wire::RunReq
 absl::StatusOr<Transcript> Examiner::Listen(const Runner::Request& request,
                                             const std::stop_token& stop) {
   Transcript said;
-  const auto consume = [&](wire::JobMessage& message) { return said.Add(message); };
+  const auto consume = [&](wire::ChildMessage& message) { return said.Add(message); };
   ASSIGN_OR_RETURN(ChildEnd end, runner_.Serve(request, files_, stop, consume));
   said.was_killed = end.was_killed;
   if (said.is_answered) {
@@ -212,18 +213,18 @@ absl::StatusOr<Examiner::Ran> Examiner::Run(const wire::Job& job, const v1::Argu
   if (ran.result.member().outcome() != v1::OUTCOME_COMPARED) return ran;
   const wire::RawOutput output = std::move(*said.answer.mutable_output());
 
-  // A step that kills its process costs only itself: another process takes the rest.
-  run.set_task(wire::TASK_PROBES);
+  // A group that kills its process costs only itself: another process takes the rest.
+  run.set_purpose(wire::PURPOSE_PROBES);
   for (int losses = 1; !said.cause_of_loss.empty(); ++losses) {
     ran.result.set_incomplete(true);
-    const std::string lost = said.steps.empty() ? std::string(kWeightsStep) : said.steps.back();
-    const bool give_up = lost == kWeightsStep || losses == kAttempts;
-    if (IsEssentialStep(lost)) {
-      ran.probing.add_doubts(
+    const std::string lost = said.groups.empty() ? std::string(kWeightsGroup) : said.groups.back();
+    const bool give_up = lost == kWeightsGroup || losses == kAttempts;
+    if (IsEssentialGroup(lost)) {
+      ran.probing.add_no_family_reasons(
           absl::StrCat("in the probe '", lost, "', the process ", said.cause_of_loss));
     }
     if (give_up) break;
-    run.mutable_skip()->Add(said.steps.begin(), said.steps.end());
+    run.mutable_skip()->Add(said.groups.begin(), said.groups.end());
     ASSIGN_OR_RETURN(said, Transcribe(request, arguments, stop));
     ran.probing.MergeFrom(said.probing);
     if (said.answer.outcome() != v1::OUTCOME_UNSPECIFIED)

@@ -41,12 +41,12 @@ class Examiner {
 
   absl::Status EnsureWorker() { return runner_.EnsureWorker(); }
   // The same, and checks that a job would have room for its files.
-  absl::Status EnsureFit();
+  absl::Status EnsureReady();
   // As in Runner. Requires a worker.
   absl::Status UseGpu(const std::optional<wire::Gpu>& gpu);
 
   // Lets jobs read these as if they were stored, until the next call.
-  void Lend(Contents contents) { lent_ = std::move(contents); }
+  void SetAttachedFiles(Contents contents) { attached_ = std::move(contents); }
 
   // The worker's, with the profile of a job that asks for `device`. Requires that EnsureWorker has
   // succeeded once.
@@ -79,7 +79,7 @@ class Examiner {
   const Options options_;
   const FileSource stored_;
   const FileSource files_;
-  Contents lent_;
+  Contents attached_;
   Runner runner_;
   std::optional<wire::Gpu> gpu_;
   std::string gpu_name_;

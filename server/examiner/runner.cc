@@ -33,8 +33,8 @@ absl::StatusOr<std::string> Runner::UseGpu(std::optional<wire::Gpu> gpu) {
   return reused_->gpu_name();
 }
 
-wire::StartJob Runner::StartFor(const Request& request) const {
-  wire::StartJob start;
+wire::StartChild Runner::StartFor(const Request& request) const {
+  wire::StartChild start;
   // The syntax trees of a large repository need more room than one model does.
   start.set_memory_bytes((request.spec.request.has_scan() ? 2 : 1) * options_.job_memory_bytes);
   start.mutable_preload()->Add(request.preload.begin(), request.preload.end());
@@ -47,7 +47,7 @@ absl::Status Runner::EnsureReusedChild(const Request& request) {
   if (reused_ && served_ >= options_.jobs_per_child) Replace("jobs");
   submitter_ = request.submitter;
   if (reused_) return absl::OkStatus();
-  wire::StartJob start = StartFor(request);
+  wire::StartChild start = StartFor(request);
   start.set_reuse(true);
   if (gpu_) *start.mutable_gpu() = *gpu_;
   served_ = 0;

@@ -71,7 +71,7 @@ class Runner {
   Usage TakeUsage() { return std::exchange(usage_, {}); }
 
  private:
-  wire::StartJob StartFor(const Request& request) const;
+  wire::StartChild StartFor(const Request& request) const;
   absl::Status EnsureReusedChild(const Request& request);
   void Replace(const std::string& reason);
   void Account(const Request& request, const wire::Finished& finished, absl::Duration time);

@@ -126,22 +126,22 @@ WorkerProcess::~WorkerProcess() {
 absl::Status WorkerProcess::Ask(const google::protobuf::MessageLite& request,
                                 google::protobuf::Message& reply, std::span<const int> fds) {
   absl::Status status = control_.Send(request, fds);
-  for (wire::JobEnded ignored; status.ok() && unread_replies_ > 0; --unread_replies_)
+  for (wire::ChildExit ignored; status.ok() && unread_replies_ > 0; --unread_replies_)
     status = control_.Receive(ignored);
   if (status.ok()) status = control_.Receive(reply);
   if (status.ok()) return status;
   return absl::UnavailableError(absl::StrCat("a worker failed: ", status.message()));
 }
 
-absl::Status WorkerProcess::StartChild(const wire::StartJob& start, std::span<const int> fds) {
-  wire::JobStarted started;
+absl::Status WorkerProcess::StartChild(const wire::StartChild& start, std::span<const int> fds) {
+  wire::ChildStarted started;
   wire::WorkerRequest request;
   *request.mutable_start() = start;
   return Ask(request, started, fds);
 }
 
-absl::StatusOr<wire::JobEnded> WorkerProcess::EndChild(bool reused) {
-  wire::JobEnded ended;
+absl::StatusOr<wire::ChildExit> WorkerProcess::EndChild(bool reused) {
+  wire::ChildExit ended;
   RETURN_IF_ERROR(Ask(EndRequest(reused), ended));
   return ended;
 }

@@ -39,8 +39,8 @@ class WorkerProcess {
   ~WorkerProcess();
 
   // After an error from these the worker is of no more use. `fds` are the child's socket and log.
-  absl::Status StartChild(const wire::StartJob& start, std::span<const int> fds);
-  absl::StatusOr<wire::JobEnded> EndChild(bool reused);
+  absl::Status StartChild(const wire::StartChild& start, std::span<const int> fds);
+  absl::StatusOr<wire::ChildExit> EndChild(bool reused);
   // As EndChild, but the caller can get on while the worker tears the child down.
   void DismissChild(bool reused);
 

@@ -34,7 +34,7 @@ class Metrics {
     int workers = 0;
     int busy_workers = 0;
     // Those that can't take a job now.
-    int unfit_workers = 0;
+    int unready_workers = 0;
     bool is_store_up = true;
     // Only on the server that speaks for the store.
     std::optional<Totals> totals;

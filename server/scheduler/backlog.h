@@ -43,7 +43,7 @@ struct Task {
   // For a run.
   v1::Arguments arguments;
   // If set, this is the whole task: work that a caller waits for, and that nothing keeps.
-  std::function<absl::Status(Examiner&, const std::stop_token&)> errand;
+  std::function<absl::Status(Examiner&, const std::stop_token&)> awaited;
   // Stops once nobody wants it from this server any more.
   std::stop_source wanted{std::nostopstate};
   // How often it has met a fault of the service.
@@ -75,7 +75,7 @@ class Backlog {
   // The same, but a second from now, or later if many are deferred.
   void Defer(Task task);
 
-  // Takes a scan or an errand out, if it is still waiting.
+  // Takes a scan or an awaited request out, if it is still waiting.
   void Withdraw(const std::string& submission_id);
 
   // Queues a run in its bucket. A full bucket hands back its oldest run, which the caller must do

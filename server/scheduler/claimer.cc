@@ -41,9 +41,9 @@ void Claimer::Run(const std::stop_token& stop, bool has_gpu) {
     const absl::Time renewal = absl::Now() + std::min(kRenewalInterval, lease_ / 3);
     while (!stop.stop_requested() && absl::Now() < renewal) {
       const int idle = backlog_.AwaitIdleWorkers(stop, renewal - absl::Now());
-      const Bells::Mark mark = store_.bells().Listen(Tasks::kBell);
+      const Notifier::Mark mark = store_.notifier().Listen(Tasks::kTopic);
       if (idle > 0 && !Claim(idle, has_gpu))
-        store_.bells().Await(mark, renewal - absl::Now(), stop);
+        store_.notifier().Await(mark, renewal - absl::Now(), stop);
     }
     LogFailure(Renew());
   }
@@ -66,7 +66,7 @@ bool Claimer::Claim(int count, bool has_gpu) {
 // The store's list is the truth. It also has what a claim took whose reply was lost.
 absl::Status Claimer::Renew() {
   const wire::ReplicaState state = state_();
-  if (state.is_unfit() && !held_.empty()) RETURN_IF_ERROR(store_.tasks().Release());
+  if (state.is_unready() && !held_.empty()) RETURN_IF_ERROR(store_.tasks().Release());
   ASSIGN_OR_RETURN(const auto leases, store_.tasks().Renew(lease_));
   absl::flat_hash_set<int64_t> kept;
   for (const Tasks::Lease& lease : leases) {
@@ -93,20 +93,21 @@ void Claimer::Queue(const Tasks::Lease& lease) {
             .faults = lease.takeovers,
             .queued_at = absl::Now() - lease.waited};
   if (lease.submission_id.empty())
-    task.errand = std::bind_front(&Claimer::Answer, this, lease.task_id);
+    task.awaited = std::bind_front(&Claimer::Answer, this, lease.task_id);
   backlog_.Push(std::move(task));
 }
 
 absl::Status Claimer::Answer(int64_t task_id, Examiner& examiner, const std::stop_token& stop) {
-  ASSIGN_OR_RETURN(const std::optional<wire::Errand> errand, store_.errands().Find(task_id));
-  if (!errand) return absl::OkStatus();
-  const absl::StatusOr<wire::ErrandAnswer> answer = RunErrand(examiner, *errand, stop);
-  if (answer.ok()) return store_.errands().Answer(task_id, *answer);
+  ASSIGN_OR_RETURN(const std::optional<wire::AwaitedRequest> awaited,
+                   store_.awaited_requests().Find(task_id));
+  if (!awaited) return absl::OkStatus();
+  const absl::StatusOr<wire::AwaitedAnswer> answer = AnswerAwaited(examiner, *awaited, stop);
+  if (answer.ok()) return store_.awaited_requests().Answer(task_id, *answer);
   if (stop.stop_requested() || IsOutage(answer.status())) return answer.status();
-  wire::ErrandAnswer failed;
+  wire::AwaitedAnswer failed;
   failed.mutable_error()->set_code(answer.status().raw_code());
   failed.mutable_error()->set_message(answer.status().message());
-  return store_.errands().Answer(task_id, failed);
+  return store_.awaited_requests().Answer(task_id, failed);
 }
 
 }  // namespace census

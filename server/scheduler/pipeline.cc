@@ -26,8 +26,8 @@ bool NeedsRun(const wire::Result& fit) { return fit.member().outcome() == v1::OU
 absl::StatusOr<std::optional<Task>> Pipeline::Advance(const Task& task,
                                                       const std::stop_token& stop) {
   metrics_.ObserveWait(NameOf(task.step), absl::Now() - task.queued_at);
-  if (task.errand) {
-    RETURN_IF_ERROR(task.errand(examiner_, stop));
+  if (task.awaited) {
+    RETURN_IF_ERROR(task.awaited(examiner_, stop));
     return std::nullopt;
   }
   if (task.step == Step::kScan) {
@@ -68,7 +68,7 @@ absl::StatusOr<bool> Pipeline::MustWait(const Task& scan, const std::string& sub
     ASSIGN_OR_RETURN(const auto load, store_.submissions().LoadOf(submitter));
     if (load.jobs >= *scan.max_queued_jobs) return true;
   }
-  return supply_.MustScansWait();
+  return feed_.MustScansWait();
 }
 
 absl::Status Pipeline::Scan(const Task& task, const std::stop_token& stop) {
@@ -122,7 +122,7 @@ absl::Status Pipeline::Start(const v1::Submission& submission, const v1::SubmitR
   spdlog::info("submission={} scanned: {} jobs", id, jobs.size() + known.size());
   for (const auto& [_, result] : known) Count(id, result.member());
   for (const int64_t job_id : *job_ids)
-    supply_.Offer({.step = Step::kFit, .submission_id = id, .job_id = job_id});
+    feed_.Offer({.step = Step::kFit, .submission_id = id, .job_id = job_id});
   return absl::OkStatus();
 }
 

@@ -4,7 +4,7 @@
 #include <stop_token>
 
 #include "server/examiner/examiner.h"
-#include "server/scheduler/supply.h"
+#include "server/scheduler/task_feed.h"
 #include "server/scheduler/work_key.h"
 #include "server/store/store.h"
 
@@ -19,10 +19,10 @@ class Pipeline {
     int workers;
   };
 
-  Pipeline(Store& store, Supply& supply, Backlog& backlog, Metrics& metrics, Examiner& examiner,
+  Pipeline(Store& store, TaskFeed& feed, Backlog& backlog, Metrics& metrics, Examiner& examiner,
            Options options)
       : store_(store),
-        supply_(supply),
+        feed_(feed),
         backlog_(backlog),
         metrics_(metrics),
         examiner_(examiner),
@@ -63,7 +63,7 @@ class Pipeline {
   wire::Hello HelloFor(const wire::Job& job) const { return examiner_.HelloFor(job.device()); }
 
   Store& store_;
-  Supply& supply_;
+  TaskFeed& feed_;
   Backlog& backlog_;
   Metrics& metrics_;
   Examiner& examiner_;

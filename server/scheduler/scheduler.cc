@@ -7,9 +7,9 @@
 #include "server/core/outage.h"
 #include "server/core/result.h"
 #include "server/core/status_macros.h"
-#include "server/scheduler/lone_supply.h"
+#include "server/scheduler/lone_task_feed.h"
 #include "server/scheduler/pipeline.h"
-#include "server/scheduler/shared_supply.h"
+#include "server/scheduler/shared_task_feed.h"
 
 namespace census {
 namespace {
@@ -64,15 +64,15 @@ Scheduler::Scheduler(Options options, Store& store, Metrics& metrics)
       store_(store),
       metrics_(metrics),
       backlog_(options_.backlog),
-      supply_(NewSupply()) {}
+      feed_(NewTaskFeed()) {}
 
-std::unique_ptr<Supply> Scheduler::NewSupply() {
-  const Supply::Gauge gauge = [this] { return Levels(); };
-  if (!store_.is_shared()) return std::make_unique<LoneSupply>(store_, backlog_, metrics_, gauge);
-  const SharedSupply::Options options = {.lease = options_.lease,
-                                         .max_jobs = options_.backlog.max_jobs,
-                                         .serves_metrics = options_.serves_metrics};
-  return std::make_unique<SharedSupply>(options, store_, backlog_, metrics_, gauge);
+std::unique_ptr<TaskFeed> Scheduler::NewTaskFeed() {
+  const TaskFeed::Gauge gauge = [this] { return Levels(); };
+  if (!store_.is_shared()) return std::make_unique<LoneTaskFeed>(store_, backlog_, metrics_, gauge);
+  const SharedTaskFeed::Options options = {.lease = options_.lease,
+                                           .max_jobs = options_.backlog.max_jobs,
+                                           .serves_metrics = options_.serves_metrics};
+  return std::make_unique<SharedTaskFeed>(options, store_, backlog_, metrics_, gauge);
 }
 
 Scheduler::~Scheduler() {
@@ -89,7 +89,7 @@ absl::Status Scheduler::StartWorkers() {
     examiners_ = std::move(pool.examiners);
   }
   info_ = Describe(options_, examiners_);
-  RETURN_IF_ERROR(supply_->Start(info_));
+  RETURN_IF_ERROR(feed_->Start(info_));
   for (const std::string& gap : info_.sandbox_gaps()) spdlog::warn("running without {}", gap);
   for (const auto& examiner : examiners_) {
     if (const auto& gpu = examiner->gpu()) metrics_.AddGpu(gpu->index());
@@ -100,7 +100,7 @@ absl::Status Scheduler::StartWorkers() {
 
 absl::Status Scheduler::CheckRoom() {
   if (draining_.stop_requested()) return absl::UnavailableError("the server is stopping");
-  return supply_->CheckRoom();
+  return feed_->CheckRoom();
 }
 
 absl::Status Scheduler::CheckDevice(v1::Device device) {
@@ -144,7 +144,7 @@ absl::StatusOr<v1::Submission> Scheduler::Submit(const Submitter& submitter,
 void Scheduler::Enqueue(const std::string& submission_id, std::optional<int> max_queued_jobs) {
   metrics_.CountSubmission();
   spdlog::info("submission={} accepted", submission_id);
-  supply_->Offer(
+  feed_->Offer(
       {.step = Step::kScan, .submission_id = submission_id, .max_queued_jobs = max_queued_jobs});
 }
 
@@ -161,10 +161,10 @@ absl::StatusOr<v1::Submission> Scheduler::Cancel(const std::string& submission_i
   return submission;
 }
 
-absl::StatusOr<wire::ErrandAnswer> Scheduler::Delegate(wire::Errand errand,
-                                                       Supply::Interrupted interrupted) {
+absl::StatusOr<wire::AwaitedAnswer> Scheduler::Delegate(wire::AwaitedRequest awaited,
+                                                        TaskFeed::Interrupted interrupted) {
   RETURN_IF_ERROR(CheckRoom());
-  return supply_->Delegate(std::move(errand), interrupted);
+  return feed_->Delegate(std::move(awaited), interrupted);
 }
 
 Metrics::Levels Scheduler::Levels() const {
@@ -172,7 +172,7 @@ Metrics::Levels Scheduler::Levels() const {
   levels.workers = info_.worker_count();
   const absl::MutexLock lock(mutex_);
   levels.busy_workers = static_cast<int>(running_.size());
-  levels.unfit_workers = static_cast<int>(unfit_.size());
+  levels.unready_workers = static_cast<int>(unready_.size());
   return levels;
 }
 
@@ -183,14 +183,14 @@ Metrics::Levels Scheduler::LevelsToReport() {
 }
 
 bool Scheduler::Prepare(Examiner& examiner) {
-  const absl::Status status = examiner.EnsureFit();
+  const absl::Status status = examiner.EnsureReady();
   Report(examiner);
   const absl::MutexLock lock(mutex_);
   if (status.ok()) {
-    unfit_.erase(&examiner);
+    unready_.erase(&examiner);
     return true;
   }
-  if (unfit_.insert(&examiner).second)
+  if (unready_.insert(&examiner).second)
     spdlog::error("a worker can't take jobs: {}", status.message());
   // A lone server tries all the same, so that submitters hear of a lasting fault.
   if (!store_.is_shared()) return true;
@@ -227,7 +227,7 @@ std::optional<Task> Scheduler::Perform(const Task& task, const std::stop_token& 
                                        Examiner& examiner) {
   if (task.wanted.stop_requested()) return std::nullopt;
   // Only takeovers bring it this far. It may be what ends those replicas.
-  if (task.faults >= kFaultsPerTask && !task.errand) {
+  if (task.faults >= kFaultsPerTask && !task.awaited) {
     Recover(task, absl::InternalError("too many replicas went silent while they worked on it"));
     return std::nullopt;
   }
@@ -239,7 +239,7 @@ std::optional<Task> Scheduler::Perform(const Task& task, const std::stop_token& 
     running_[&examiner] = {.submission_id = task.submission_id, .stop = stop};
   }
   auto next =
-      Pipeline(store_, *supply_, backlog_, metrics_, examiner,
+      Pipeline(store_, *feed_, backlog_, metrics_, examiner,
                {.default_timeout = options_.default_timeout, .workers = info_.worker_count()})
           .Advance(task, stop.get_token());
   {
@@ -254,12 +254,12 @@ std::optional<Task> Scheduler::Perform(const Task& task, const std::stop_token& 
 // A fault of the service is never recorded as an implementation's outcome.
 void Scheduler::Recover(Task task, const absl::Status& fault) {
   const bool is_deleted =
-      !task.errand && absl::IsNotFound(store_.submissions().Get(task.submission_id).status());
+      !task.awaited && absl::IsNotFound(store_.submissions().Get(task.submission_id).status());
   if (is_deleted) return;
   const bool is_past_a_limit = absl::IsOutOfRange(fault);
   if (!is_past_a_limit) metrics_.CountFault(CauseOf(fault));
-  // For however long it takes, or for as long as the errand's caller waits.
-  const bool is_waited_out = IsOutage(fault) || absl::IsResourceExhausted(fault) || task.errand;
+  // For however long it takes, or for as long as the awaited request's caller waits.
+  const bool is_waited_out = IsOutage(fault) || absl::IsResourceExhausted(fault) || task.awaited;
   if (is_past_a_limit || (!is_waited_out && ++task.faults >= kFaultsPerTask)) {
     spdlog::error("submission={} failed: {}", task.submission_id, fault.message());
     const absl::Status ended =

@@ -12,7 +12,7 @@
 
 #include "server/examiner/pool.h"
 #include "server/scheduler/store_gauge.h"
-#include "server/scheduler/supply.h"
+#include "server/scheduler/task_feed.h"
 #include "server/store/store.h"
 
 namespace census {
@@ -52,8 +52,9 @@ class Scheduler {
   void Enqueue(const std::string& submission_id, std::optional<int> max_queued_jobs = {});
   absl::StatusOr<v1::Submission> Cancel(const std::string& submission_id);
 
-  // As Supply::Delegate.
-  absl::StatusOr<wire::ErrandAnswer> Delegate(wire::Errand errand, Supply::Interrupted interrupted);
+  // As TaskFeed::Delegate.
+  absl::StatusOr<wire::AwaitedAnswer> Delegate(wire::AwaitedRequest awaited,
+                                               TaskFeed::Interrupted interrupted);
 
   // From now on, new work is refused, and workers only finish the step that they are in.
   void Drain() { draining_.request_stop(); }
@@ -63,9 +64,9 @@ class Scheduler {
   const v1::GetServerInfoResponse& info() const { return info_; }
   Metrics::Levels Levels() const;
 
-  // These two are about all the servers of the store, as in Supply.
-  absl::StatusOr<v1::GetServerInfoResponse> DescribeWorkers() { return supply_->DescribeWorkers(); }
-  absl::StatusOr<Supply::Activity> GetActivity() { return supply_->GetActivity(); }
+  // These two are about all the servers of the store, as in TaskFeed.
+  absl::StatusOr<v1::GetServerInfoResponse> DescribeWorkers() { return feed_->DescribeWorkers(); }
+  absl::StatusOr<TaskFeed::Activity> GetActivity() { return feed_->GetActivity(); }
 
   // Levels, and on one server of each store, the store's own. It answers in an outage too.
   Metrics::Levels LevelsToReport();
@@ -76,7 +77,7 @@ class Scheduler {
     std::stop_source stop;
   };
 
-  std::unique_ptr<Supply> NewSupply();
+  std::unique_ptr<TaskFeed> NewTaskFeed();
   absl::Status StartWorkers();
   absl::Status CheckRoom();
   absl::Status CheckDevice(v1::Device device);
@@ -101,11 +102,11 @@ class Scheduler {
   absl::Mutex intake_mutex_;
   mutable absl::Mutex mutex_;
   absl::flat_hash_map<const Examiner*, Running> running_ ABSL_GUARDED_BY(mutex_);
-  absl::flat_hash_set<const Examiner*> unfit_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_set<const Examiner*> unready_ ABSL_GUARDED_BY(mutex_);
 
   std::vector<std::unique_ptr<Examiner>> examiners_;
-  const std::unique_ptr<Supply> supply_;
-  StoreGauge store_gauge_{store_, *supply_};
+  const std::unique_ptr<TaskFeed> feed_;
+  StoreGauge store_gauge_{store_, *feed_};
   std::vector<std::jthread> threads_;
 };
 

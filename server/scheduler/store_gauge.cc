@@ -15,7 +15,7 @@ bool IsReady(const auto& answer, std::chrono::seconds patience) {
 
 absl::StatusOr<Metrics::Levels> StoreGauge::Ask() {
   Metrics::Levels levels;
-  ASSIGN_OR_RETURN(const bool speaks, supply_.SpeakForStore(levels));
+  ASSIGN_OR_RETURN(const bool speaks, feed_.SpeakForStore(levels));
   if (!speaks) return levels;
   ASSIGN_OR_RETURN(const Censuses::Totals totals, store_.censuses().Count());
   levels.totals = {

@@ -18,7 +18,7 @@ void Events::Append(Transaction& sql, std::string_view topic,
                     const google::protobuf::MessageLite& event) {
   if (!sql.Holds(topic)) Abort(absl::InternalError("store: an event without its topic's lock"));
   sql.Execute("INSERT INTO events (topic, event) VALUES (?, ?)", topic, event);
-  sql.Ring(topic);
+  sql.Notify(topic);
 }
 
 int64_t Events::LastCursor(Transaction& sql, std::string_view topic) {

@@ -17,7 +17,7 @@ class Events {
     std::string message;
   };
 
-  // Each is also the name of a lock, and of the bell that its events ring.
+  // Each is also the name of a lock, and the topic that its events notify.
   static std::string SubmissionTopic(std::string_view id);
   static std::string CensusTopic(std::string_view name);
 

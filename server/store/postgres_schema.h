@@ -127,15 +127,15 @@ inline constexpr std::array kPostgresSteps = {R"sql(
 
   CREATE TABLE tokens (name TEXT COLLATE "C" PRIMARY KEY, sha256 TEXT COLLATE "C" UNIQUE, token BYTEA NOT NULL);
 
-  -- A row for each unscanned submission, unfinished job and errand.
+  -- A row for each unscanned submission, unfinished job and awaited request.
   CREATE TABLE tasks (
     id BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    submission TEXT COLLATE "C" NOT NULL DEFAULT '',  -- its id, or empty for an errand
+    submission TEXT COLLATE "C" NOT NULL DEFAULT '',  -- its id, or empty for an awaited request
     job BIGINT,                           -- NULL unless it is a job
     max_queued_jobs BIGINT,               -- of a scan's submitter
-    asker BIGINT,                         -- the replica that waits for an errand
-    errand BYTEA,                         -- Errand
-    answer BYTEA,                         -- ErrandAnswer
+    asker BIGINT,                         -- the replica that waits for an awaited request
+    errand BYTEA,                         -- AwaitedRequest
+    answer BYTEA,                         -- AwaitedAnswer
     needs_gpu BIGINT NOT NULL DEFAULT 0,
     turn BIGINT NOT NULL,
     queue_time TIMESTAMPTZ NOT NULL DEFAULT now(),

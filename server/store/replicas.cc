@@ -12,7 +12,7 @@ absl::Status Replicas::Announce(const wire::ReplicaState& state, absl::Duration 
     sql.Execute(
         "DELETE FROM replicas WHERE id = ANY (ARRAY("
         "SELECT id FROM replicas WHERE lease_end < now() FOR UPDATE SKIP LOCKED))");
-    // No call lasts a day. Such an errand was left behind in an outage.
+    // No call lasts a day. Such an awaited request was left behind in an outage.
     sql.Execute(
         "DELETE FROM tasks WHERE id = ANY (ARRAY(SELECT id FROM tasks WHERE asker IS NOT NULL "
         "AND (asker NOT IN (SELECT id FROM replicas) OR queue_time < now() - interval '1 day') "

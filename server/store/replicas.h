@@ -22,7 +22,8 @@ class Replicas {
 
   Replicas(Database& database, int64_t replica_id) : database_(database), replica_id_(replica_id) {}
 
-  // Also forgets the replicas whose leases have ended, with the errands that they asked for.
+  // Also forgets the replicas whose leases have ended, with the awaited requests that they asked
+  // for.
   absl::Status Announce(const wire::ReplicaState& state, absl::Duration lease);
   absl::Status Leave();
 

@@ -4,9 +4,9 @@
 #include <memory>
 
 #include "server/ipc/descriptor.h"
+#include "server/store/awaited_requests.h"
 #include "server/store/censuses.h"
 #include "server/store/corrections.h"
-#include "server/store/errands.h"
 #include "server/store/events.h"
 #include "server/store/files.h"
 #include "server/store/papers.h"
@@ -46,7 +46,7 @@ class Store {
   // Empty if it is shared.
   const std::filesystem::path& folder() const { return folder_; }
 
-  const Bells& bells() const { return database_->bells(); }
+  const Notifier& notifier() const { return database_->notifier(); }
   Tokens& tokens() { return tokens_; }
   UnusedFiles& unused_files() { return unused_files_; }
   Files& files() { return files_; }
@@ -59,7 +59,7 @@ class Store {
 
   // These require a shared store.
   Tasks& tasks() { return tasks_; }
-  Errands& errands() { return errands_; }
+  AwaitedRequests& awaited_requests() { return awaited_requests_; }
   Replicas& replicas() { return replicas_; }
 
  private:
@@ -76,7 +76,7 @@ class Store {
   Papers papers_{*database_};
   Corrections corrections_{*database_};
   Tasks tasks_{*database_, replica_id_};
-  Errands errands_{*database_, replica_id_};
+  AwaitedRequests awaited_requests_{*database_, replica_id_};
   Replicas replicas_{*database_, replica_id_};
   Submissions submissions_{*database_, tasks_};
 };

@@ -52,7 +52,7 @@ void Tasks::AddScan(Transaction& sql, const std::string& submission_id, v1::Devi
       "INSERT INTO tasks (submission, max_queued_jobs, needs_gpu, turn) "
       "VALUES (?, nullif(?, 0), ?, ?)",
       submission_id, max_queued_jobs.value_or(0), needs_gpu, NextTurn(sql, needs_gpu));
-  sql.Ring(kBell);
+  sql.Notify(kTopic);
 }
 
 void Tasks::ReplaceScanWithJobs(Transaction& sql, const std::string& submission_id) {
@@ -64,7 +64,7 @@ void Tasks::ReplaceScanWithJobs(Transaction& sql, const std::string& submission_
       "SELECT ?1, id, ?2, ?3 + row_number() OVER (ORDER BY id) - 1 FROM jobs "
       "WHERE submission = (SELECT number FROM submissions WHERE id = ?1)",
       submission_id, needs_gpu, NextTurn(sql, needs_gpu));
-  sql.Ring(kBell);
+  sql.Notify(kTopic);
 }
 
 void Tasks::Drop(Transaction& sql, const std::string& submission_id) {
@@ -107,7 +107,7 @@ absl::Status Tasks::Release() {
         "UPDATE tasks SET holder = NULL, lease_end = DEFAULT, takeovers = 0 "
         "WHERE id = ANY (ARRAY(SELECT id FROM tasks WHERE holder = ? FOR UPDATE SKIP LOCKED))",
         replica_id_);
-    sql.Ring(kBell);
+    sql.Notify(kTopic);
   });
 }
 

@@ -25,7 +25,7 @@ class Tasks {
  public:
   struct Lease {
     int64_t task_id = 0;
-    // Empty for an errand.
+    // Empty for an awaited request.
     std::string submission_id;
     // 0 for a scan.
     int64_t job_id = 0;
@@ -45,8 +45,8 @@ class Tasks {
     size_t unclaimed_for_gpus = 0;
   };
 
-  // Rings when there is more to claim.
-  static constexpr std::string_view kBell = "tasks";
+  // Notified when there is more to claim.
+  static constexpr std::string_view kTopic = "tasks";
 
   Tasks(Database& database, int64_t replica_id) : database_(database), replica_id_(replica_id) {}
 

@@ -22,7 +22,7 @@ namespace {
 
 constexpr const char* kJson = "application/json";
 
-class PageCall final : public Call {
+class PageCall final : public ApiCall {
  public:
   PageCall(const Caller& caller, const WebRequest& request) : caller_(caller), request_(request) {}
 
@@ -90,7 +90,7 @@ bool IsUtf8(const WebRequest& request) {
 }
 
 absl::StatusOr<Json> ActivityOf(Scheduler& scheduler) {
-  ASSIGN_OR_RETURN(const Supply::Activity activity, scheduler.GetActivity());
+  ASSIGN_OR_RETURN(const TaskFeed::Activity activity, scheduler.GetActivity());
   return Json{{"jobs_in_last_minute", activity.jobs_in_last_minute},
               {"waiting_jobs", activity.waiting_jobs},
               {"waiting_submissions", activity.waiting_submissions},
@@ -120,9 +120,10 @@ Site::Reply Site::Admit(const WebRequest& request) {
     return WebResponse{.type = path.ends_with(".css") ? "text/css" : "text/javascript",
                        .body = std::string(Assets().at(path.substr(1)))};
   }
-  ASSIGN_OR_RETURN(const Gate::Pass pass,
-                   gate_.Admit(request.Header("authorization"), v1::ROLE_READ,
-                               request.path == "/diff" ? CallKind::kErrand : CallKind::kBrief));
+  ASSIGN_OR_RETURN(
+      const Admission::Pass pass,
+      admission_.Admit(request.Header("authorization"), v1::ROLE_READ,
+                       request.path == "/diff" ? CallKind::kAwaited : CallKind::kBrief));
   // Any site can point a name of its own at 127.0.0.1, and have a visitor's browser read from it.
   const bool is_open = !pass.caller.quota;
   if (const std::string host = request.Header("host");
@@ -134,7 +135,7 @@ Site::Reply Site::Admit(const WebRequest& request) {
   return Route(request, call);
 }
 
-Site::Reply Site::Route(const WebRequest& request, Call& call) {
+Site::Reply Site::Route(const WebRequest& request, ApiCall& call) {
   std::string_view path = request.path;
   if (path == "/corrections/new") return Report(request, call);
   if (path == "/") return Index(request);
@@ -249,7 +250,7 @@ Site::Reply Site::Members(const WebRequest& request, const std::string& paper_id
   return Page("members", data);
 }
 
-Site::Reply Site::Diff(const WebRequest& request, Call& call) {
+Site::Reply Site::Diff(const WebRequest& request, ApiCall& call) {
   v1::DiffRequest query;
   query.mutable_a()->set_member_id(absl::StripAsciiWhitespace(request.Parameter("a")));
   query.mutable_b()->set_member_id(absl::StripAsciiWhitespace(request.Parameter("b")));
@@ -266,7 +267,7 @@ Site::Reply Site::Corrections(const WebRequest& request) {
   return Page("corrections", View(list));
 }
 
-Site::Reply Site::Report(const WebRequest& request, Call& call) {
+Site::Reply Site::Report(const WebRequest& request, ApiCall& call) {
   if (request.is_post) RETURN_IF_ERROR(CheckPost(request));
   v1::GetMemberRequest query;
   query.set_id(request.Parameter("member"));

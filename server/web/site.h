@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "server/access/gate.h"
+#include "server/access/admission.h"
 #include "server/api/handlers.h"
 #include "server/metrics/metrics.h"
 #include "server/web/http_server.h"
@@ -13,9 +13,9 @@ namespace census {
 class Site {
  public:
   // With `any_host`, a server without tokens also answers under names other than loopback's.
-  Site(Gate& gate, Handlers& handlers, Store& store, Scheduler& scheduler, Metrics& metrics,
-       bool any_host)
-      : gate_(gate),
+  Site(Admission& admission, Handlers& handlers, Store& store, Scheduler& scheduler,
+       Metrics& metrics, bool any_host)
+      : admission_(admission),
         handlers_(handlers),
         store_(store),
         scheduler_(scheduler),
@@ -30,7 +30,7 @@ class Site {
   using Reply = absl::StatusOr<WebResponse>;
 
   Reply Admit(const WebRequest& request);
-  Reply Route(const WebRequest& request, Call& call);
+  Reply Route(const WebRequest& request, ApiCall& call);
   Reply Index(const WebRequest& request);
   Reply Activity();
   WebResponse Scrape();
@@ -38,11 +38,11 @@ class Site {
   Reply Member(const std::string& id);
   Reply Members(const WebRequest& request, const std::string& paper_id,
                 const std::string& repository);
-  Reply Diff(const WebRequest& request, Call& call);
+  Reply Diff(const WebRequest& request, ApiCall& call);
   Reply Corrections(const WebRequest& request);
-  Reply Report(const WebRequest& request, Call& call);
+  Reply Report(const WebRequest& request, ApiCall& call);
 
-  Gate& gate_;
+  Admission& admission_;
   Handlers& handlers_;
   Store& store_;
   Scheduler& scheduler_;

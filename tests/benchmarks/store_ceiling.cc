@@ -84,11 +84,11 @@ int Work(Store& store, const Model& model) {
 void Watch(Store& store, const std::string& id) {
   const std::string topic = Events::SubmissionTopic(id);
   for (int64_t cursor = 0;;) {
-    const Bells::Mark mark = store.bells().Listen(topic);
+    const Notifier::Mark mark = store.notifier().Listen(topic);
     const bool ended = HasEnded(store.submissions().Get(id).value());
     const auto events = store.events().After(topic, cursor).value();
     if (events.empty() && ended) return;
-    if (events.empty()) store.bells().Await(mark, absl::Seconds(5));
+    if (events.empty()) store.notifier().Await(mark, absl::Seconds(5));
     if (!events.empty()) cursor = events.back().cursor;
   }
 }

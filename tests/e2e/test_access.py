@@ -144,7 +144,7 @@ def test_a_job_that_claims_the_arguments_of_another_does_not_replace_its_result(
     )
     output = {"structure": "*", "arrays": [{"shape": [1], "values": [666]}]}
     bodies = [
-        wire.JobMessage(**kind).SerializeToString()
+        wire.ChildMessage(**kind).SerializeToString()
         for kind in ({"answer": {"arguments": arguments, "output": output}}, {"finished": {}})
     ]
     frames = b"".join(len(body).to_bytes(4, "little") + body for body in bodies)

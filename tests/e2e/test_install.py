@@ -185,7 +185,12 @@ def test_requirements_follow_the_environment_file(tmp_path):
     text = (CHECKOUT / "environment.yml").read_text()
     changed = re.sub(r"- einops=.*", "- einops=0.1\n  - pandas>=2", text)
     write(tmp_path, {"changed.yml": changed, "bare.yml": "dependencies:\n  - python\n"})
-    script = [f"{ENVIRONMENT}/bin/python", CHECKOUT / "deploy/packaging/requirements.py", "server", BIN]
+    script = [
+        f"{ENVIRONMENT}/bin/python",
+        CHECKOUT / "deploy/packaging/requirements.py",
+        "server",
+        BIN,
+    ]
     assert {"einops 0.1.*", "pandas >=2"} <= set(json.loads(run(*script, "changed.yml").stdout))
     assert "The worker's runtime" in run(*script, "bare.yml", status=1).stderr
 

@@ -18,21 +18,21 @@ namespace census::fuzz {
 namespace {
 
 // Up to the first frame that is malformed. The bytes must fit in a socket's buffer.
-std::vector<wire::JobMessage> Receive(std::string_view bytes) {
+std::vector<wire::ChildMessage> Receive(std::string_view bytes) {
   auto [ours, theirs] = SocketPair().value();
   Require(send(theirs.get(), bytes.data(), bytes.size(), MSG_DONTWAIT) == std::ssize(bytes));
   theirs.Close();
   Channel channel(std::move(ours));
-  std::vector<wire::JobMessage> messages;
-  for (wire::JobMessage message; channel.Receive(message).ok();) messages.push_back(message);
+  std::vector<wire::ChildMessage> messages;
+  for (wire::ChildMessage message; channel.Receive(message).ok();) messages.push_back(message);
   return messages;
 }
 
 void CheckFieldCount(std::string_view bytes) {
-  wire::JobMessage counted;
+  wire::ChildMessage counted;
   const auto too_few = static_cast<int64_t>(bytes.size() / 4);
   if (ParseBounded(bytes, counted, too_few).ok())
-    Require(wire::JobMessage().ParseFromString(bytes));
+    Require(wire::ChildMessage().ParseFromString(bytes));
 }
 
 Examined Examine(Transcript& said, const std::string& code_sha,
@@ -53,7 +53,7 @@ void Serve(std::string_view bytes) {
   if (bytes.size() > sizeof(uint32_t))
     CheckFieldCount(bytes.substr(sizeof(uint32_t), static_cast<uint8_t>(bytes[0])));
   std::array<Transcript, 2> said;
-  for (size_t run = 0; wire::JobMessage& message : Receive(bytes)) {
+  for (size_t run = 0; wire::ChildMessage& message : Receive(bytes)) {
     if (message.has_finished()) run = 1;
     said.at(run).Add(message);
   }
@@ -67,11 +67,11 @@ void Serve(std::string_view bytes) {
 }
 
 std::string WithOneFieldChanged(std::string_view bytes, std::minstd_rand& random) {
-  std::vector<wire::JobMessage> messages = Receive(bytes);
+  std::vector<wire::ChildMessage> messages = Receive(bytes);
   if (messages.empty() || random() % 16 == 0) messages.emplace_back();
   Mutate(messages[random() % messages.size()], random);
   std::string frames;
-  for (const wire::JobMessage& message : messages) {
+  for (const wire::ChildMessage& message : messages) {
     const auto size = static_cast<uint32_t>(message.ByteSizeLong());
     frames.append(reinterpret_cast<const char*>(&size), sizeof(size));
     frames += message.SerializeAsString();

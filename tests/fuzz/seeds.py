@@ -28,7 +28,7 @@ def run(scale):
     texts = [
         'progress { failure { stage: STAGE_CALL message: "so far" } }',
         f"answer {{ arguments {{ {ARGUMENTS} }} {output} }}",
-        'step: "unit"',
+        'probe_group: "unit"',
         *(f'probed {{ probes {{ name: "{name}" {output} }} }}' for name in names),
         f"""probed {{ findings {{ kind: FINDING_KIND_MUTATES_INPUT argument: "x" }} masks {{ argument: "m" }}
             trace {{ operations {{ name: "x" given: true variable: true results {{ mean: 7 }} }}
@@ -36,7 +36,7 @@ def run(scale):
                 operations {{ name: "return" operands {{ producer: 1 moments {moments} }} }} }} }}""",
         "finished {}",
     ]
-    bodies = (text_format.Parse(text, wire.JobMessage()).SerializeToString() for text in texts)
+    bodies = (text_format.Parse(text, wire.ChildMessage()).SerializeToString() for text in texts)
     return b"".join(struct.pack("<I", len(body)) + body for body in bodies)
 
 

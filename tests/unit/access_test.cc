@@ -55,9 +55,9 @@ TEST(Loopback, IsOnlyWhatCannotLeaveTheMachine) {
 }
 
 TEST(ParseBounded, CountsFieldsAtAnyDepth) {
-  wire::JobMessage sent;
+  wire::ChildMessage sent;
   for (int i = 0; i < 9; ++i) sent.mutable_probed()->add_probes();
-  wire::JobMessage parsed;
+  wire::ChildMessage parsed;
   EXPECT_TRUE(ParseBounded(sent.SerializeAsString(), parsed, 10).ok());
   EXPECT_EQ(parsed.probed().probes_size(), 9);
   EXPECT_THAT(ParseBounded(sent.SerializeAsString(), parsed, 9).message(),

@@ -27,7 +27,7 @@ absl::Status ReceiveBytes(std::string_view bytes) {
   auto [near, far] = SocketPair().value();
   EXPECT_EQ(write(far.get(), bytes.data(), bytes.size()), std::ssize(bytes));
   far.Close();
-  wire::JobMessage message;
+  wire::ChildMessage message;
   return Channel(std::move(near)).Receive(message);
 }
 

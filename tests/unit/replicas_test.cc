@@ -141,25 +141,30 @@ TEST_P(ReplicasTest, AStreamHasNoGapThoughALaterTransactionCommitsFirst) {
   EXPECT_LT(events[0].cursor, EventsAfter(Events::CensusTopic("Other")).at(0).cursor);
 }
 
-TEST_P(ReplicasTest, ABellRingsOnAnotherReplica) {
+TEST_P(ReplicasTest, ANotificationReachesAnotherReplica) {
   const auto other = OpenStore().value();
-  const Bells::Mark mark = other->bells().Listen(Tasks::kBell);
+  const Notifier::Mark mark = other->notifier().Listen(Tasks::kTopic);
   Submit("a");
-  EXPECT_TRUE(other->bells().Await(mark, absl::Minutes(1)));
+  EXPECT_TRUE(other->notifier().Await(mark, absl::Minutes(1)));
 }
 
-TEST_P(ReplicasTest, AnErrandIsAnsweredOnceAndEndsWithItsAsker) {
+TEST_P(ReplicasTest, AnAwaitedRequestIsAnsweredOnceAndEndsWithItsAsker) {
   const auto worker = OpenStore().value();
   ASSERT_TRUE(store_->replicas().Announce({}, kLong).ok());
-  const int64_t id = store_->errands().Ask({}).value();
-  wire::ErrandAnswer answer;
+  const int64_t id = store_->awaited_requests().Ask({}).value();
+  wire::AwaitedAnswer answer;
   answer.mutable_member()->set_id("answer");
-  ASSERT_TRUE(worker->errands().Answer(id, answer).ok());
-  EXPECT_FALSE(store_->errands().FindAnswer(id).value()) << "it had not claimed it";
+  ASSERT_TRUE(worker->awaited_requests().Answer(id, answer).ok());
+  EXPECT_FALSE(store_->awaited_requests().FindAnswer(id).value()) << "it had not claimed it";
   ASSERT_EQ(worker->tasks().Claim(1, false, kEnded).value().at(0).task_id, id);
-  ASSERT_TRUE(worker->errands().Answer(id, answer).ok());
+  ASSERT_TRUE(worker->awaited_requests().Answer(id, answer).ok());
   EXPECT_THAT(Claim(*store_, 1), IsEmpty());
-  EXPECT_EQ(store_->errands().FindAnswer(id).value().value_or(wire::ErrandAnswer()).member().id(),
+  EXPECT_EQ(store_->awaited_requests()
+                .FindAnswer(id)
+                .value()
+                .value_or(wire::AwaitedAnswer())
+                .member()
+                .id(),
             "answer");
   ASSERT_TRUE(store_->replicas().Leave().ok() && worker->replicas().Announce({}, kLong).ok());
   EXPECT_EQ(store_->tasks().Count().value().all.scans, 0);

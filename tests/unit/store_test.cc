@@ -219,11 +219,11 @@ TEST_P(StoreTest, JobsGetTheirIdsInOrder) {
               paths[i]);
 }
 
-TEST_P(StoreTest, AnEventRingsItsBell) {
+TEST_P(StoreTest, AnEventNotifiesItsTopic) {
   const int64_t job = Submit("a");
-  const Bells::Mark mark = store_->bells().Listen(Events::CensusTopic("Layer"));
+  const Notifier::Mark mark = store_->notifier().Listen(Events::CensusTopic("Layer"));
   Finish(job, "code");
-  EXPECT_TRUE(store_->bells().Await(mark, absl::Minutes(1)));
+  EXPECT_TRUE(store_->notifier().Await(mark, absl::Minutes(1)));
 }
 
 TEST_P(StoreTest, NamesSortByTheirBytesAndMatchInAnyCase) {

@@ -21,7 +21,7 @@
 #include <absl/status/statusor.h>
 #include <google/protobuf/message_lite.h>
 
-#include "server/store/sql/bells.h"
+#include "server/store/sql/notifier.h"
 
 namespace census {
 
@@ -137,9 +137,9 @@ class Transaction {
   void Lock(const std::vector<std::string>& names);
   bool Holds(std::string_view name) const;
 
-  // Rings that bell on every replica, once this has committed.
-  void Ring(std::string_view name) { rings_.set(StripeOf(name)); }
-  const Stripes& rings() const { return rings_; }
+  // Notifies that topic on every replica, once this has committed.
+  void Notify(std::string_view name) { notified_.set(StripeOf(name)); }
+  const Stripes& notified() const { return notified_; }
 
  private:
   static Value ValueOf(int64_t number) { return number; }
@@ -152,7 +152,7 @@ class Transaction {
   Connection& connection_;
   const Access access_;
   Stripes locks_;
-  Stripes rings_;
+  Stripes notified_;
 };
 
 // Runs transactions. Each method runs `body(Transaction&)` once, and returns what it returns.
@@ -165,7 +165,7 @@ class Database {
   virtual ~Database() = default;
 
   virtual Dialect dialect() const = 0;
-  const Bells& bells() const { return bells_; }
+  const Notifier& notifier() const { return notifier_; }
 
   // It sees one state of the store throughout.
   template <typename Body>
@@ -192,7 +192,7 @@ class Database {
   }
 
  protected:
-  void Ring(const Stripes& stripes) { bells_.Ring(stripes); }
+  void Notify(const Stripes& stripes) { notifier_.Notify(stripes); }
 
  private:
   virtual absl::Status Run(Access access, absl::FunctionRef<void(Transaction&)> body) = 0;
@@ -209,7 +209,7 @@ class Database {
     }
   }
 
-  Bells bells_;
+  Notifier notifier_;
 };
 
 }  // namespace census

@@ -82,9 +82,9 @@ class Postgres final : public Database {
       if (!connection) {
         connection = Listen();
         // Any of them may have rung meanwhile.
-        Ring(Stripes().set());
+        Notify(Stripes().set());
       }
-      Ring(connection->AwaitRings(stopped.get()));
+      Notify(connection->AwaitNotifications(stopped.get()));
     };
     while (!stop.stop_requested()) {
       if (CatchAbort(relay).ok()) continue;
@@ -107,7 +107,7 @@ class Postgres final : public Database {
       }
       Transaction sql(*connection, access);
       body(sql);
-      connection->Commit(sql.rings());
+      connection->Commit(sql.notified());
     });
     const auto roll_back = [&] { connection->ExecuteScript("ROLLBACK"); };
     if (!status.ok() && connection && (IsOutage(status) || !CatchAbort(roll_back).ok()))

@@ -249,29 +249,29 @@ void PostgresConnection::Begin(Access access) {
   }
 }
 
-void PostgresConnection::Commit(const Stripes& rings) {
+void PostgresConnection::Commit(const Stripes& notified) {
   // Inside the transaction, NOTIFY would make all commits wait for the disk one after another.
-  ExecuteScript(rings.none() ? "COMMIT"
-                             : absl::StrCat("COMMIT; NOTIFY census, '", ListOf(rings), "'"));
+  ExecuteScript(notified.none() ? "COMMIT"
+                                : absl::StrCat("COMMIT; NOTIFY census, '", ListOf(notified), "'"));
 }
 
 void PostgresConnection::Listen() { ExecuteScript("LISTEN census"); }
 
-Stripes PostgresConnection::AwaitRings(int cancel) {
-  Stripes rings;
+Stripes PostgresConnection::AwaitNotifications(int cancel) {
+  Stripes notified;
   while (true) {
     while (PGnotify* notice = PQnotifies(handle_.get())) {
       for (const std::string_view number : absl::StrSplit(notice->extra, ',')) {
         size_t stripe = 0;
-        if (absl::SimpleAtoi(number, &stripe) && stripe < kStripeCount) rings.set(stripe);
+        if (absl::SimpleAtoi(number, &stripe) && stripe < kStripeCount) notified.set(stripe);
       }
       PQfreemem(notice);
     }
-    if (rings.any()) return rings;
+    if (notified.any()) return notified;
     std::array<pollfd, 2> fds = {
         {{.fd = cancel, .events = POLLIN}, {.fd = PQsocket(handle_.get()), .events = POLLIN}}};
     poll(fds.data(), fds.size(), -1);
-    if (fds[0].revents != 0) return rings;
+    if (fds[0].revents != 0) return notified;
     if (PQconsumeInput(handle_.get()) == 0) Abort(Outage(OnOneLine(PQerrorMessage(handle_.get()))));
   }
 }

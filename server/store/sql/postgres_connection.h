@@ -28,11 +28,11 @@ class PostgresConnection final : public Connection {
   void Lock(const Stripes& stripes) override;
 
   void Begin(Access access);
-  void Commit(const Stripes& rings);
+  void Commit(const Stripes& notified);
 
   void Listen();
-  // Waits for the rings of any replica. Returns none once `cancel` is readable.
-  Stripes AwaitRings(int cancel);
+  // Waits for the notifications of any replica. Returns none once `cancel` is readable.
+  Stripes AwaitNotifications(int cancel);
 
  private:
   using Result = std::unique_ptr<pg_result, void (*)(pg_result*)>;

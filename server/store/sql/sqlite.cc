@@ -134,7 +134,7 @@ class Sqlite final : public Database {
       sql.Execute(access == Access::kRead ? "BEGIN" : "BEGIN IMMEDIATE");
       body(sql);
       sql.Execute("COMMIT");
-      Ring(sql.rings());
+      Notify(sql.notified());
     });
     if (!status.ok()) connection_->RollBack();
     return status;

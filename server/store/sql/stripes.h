@@ -8,7 +8,7 @@
 
 namespace census {
 
-// Locks and bells have names, and a fixed number of stripes stands for them all. Two names on one
+// Locks and topics have names, and a fixed number of stripes stands for them all. Two names on one
 // stripe cost a needless wait or wake-up. Replicas of any release must agree on this.
 inline constexpr size_t kStripeCount = 1024;
 using Stripes = std::bitset<kStripeCount>;

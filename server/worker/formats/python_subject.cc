@@ -17,7 +17,7 @@ py::object MakeHost(ServerLink& server) {
   const py::cpp_function read_file(
       [&server](const std::string& sha256) { return py::bytes(server.ReadFile(sha256)); });
   const py::cpp_function send(
-      [&server](const py::dict& message) { server.Send(FromPython<wire::JobMessage>(message)); });
+      [&server](const py::dict& message) { server.Send(FromPython<wire::ChildMessage>(message)); });
   const py::cpp_function shared_input([](const std::vector<int>& shape, const std::string& dtype) {
     v1::Array array;
     array.mutable_shape()->Add(shape.begin(), shape.end());

@@ -46,45 +46,45 @@ at::Tensor Unrelated(const at::Tensor& input, double scale, int variant) {
 }
 
 // How far further calls on the same instance depart from its first.
-double RepeatGap(Bench& bench, const Setup& setup, const Outcome& first) {
+double RepeatGap(ProbeRunner& runner, const Setup& setup, const Observation& first) {
   double gap = 0;
-  for (int call = 0; call < kRepeats && gap == 0; ++call) gap = Gap(first, bench.RunAgain(setup));
+  for (int call = 0; call < kRepeats && gap == 0; ++call) gap = Gap(first, runner.RunAgain(setup));
   return gap;
 }
 
 // The same, after a call on other values. That shows a cache that is never refreshed.
-double HistoryGap(Bench& bench, const Setup& setup, const Outcome& first) {
+double HistoryGap(ProbeRunner& runner, const Setup& setup, const Observation& first) {
   Setup other = setup;
   for (int variant = 0; at::Tensor& input : other.inputs) {
     if (input.is_floating_point()) input = Unrelated(input, 1, variant++);
   }
   try {
-    bench.Run(other);
+    runner.Run(other);
   } catch (const Refusal&) {
     return 0;
   }
-  return Gap(first, bench.RunAgain(setup));
+  return Gap(first, runner.RunAgain(setup));
 }
 
 // Runs `setup` on a new instance only if its state would get in the way.
 class Rerunner {
  public:
-  Rerunner(Bench& bench, const Setup& setup) : bench_(bench), first_(bench.Run(setup)) {
+  Rerunner(ProbeRunner& runner, const Setup& setup) : runner_(runner), first_(runner.Run(setup)) {
     if (setup.is_repeatable) return;
     try {
-      has_state_ = RepeatGap(bench, setup, first_) > 0;
+      has_state_ = RepeatGap(runner, setup, first_) > 0;
     } catch (const Refusal&) {
       has_state_ = true;
     }
   }
-  const Outcome& first() const { return first_; }
-  Outcome Run(const Setup& setup) {
-    return has_state_ ? bench_.Run(setup) : bench_.RunAgain(setup);
+  const Observation& first() const { return first_; }
+  Observation Run(const Setup& setup) {
+    return has_state_ ? runner_.Run(setup) : runner_.RunAgain(setup);
   }
 
  private:
-  Bench& bench_;
-  Outcome first_;
+  ProbeRunner& runner_;
+  Observation first_;
   bool has_state_ = false;
 };
 
@@ -93,15 +93,15 @@ struct Effect {
   bool on_first = false;
 };
 
-Effect EffectOf(Rerunner& runner, const Setup& base, const std::vector<size_t>& changed,
+Effect EffectOf(Rerunner& rerunner, const Setup& base, const std::vector<size_t>& changed,
                 double scale) {
   Setup setup = base;
   for (const size_t i : changed)
     setup.inputs[i] = Unrelated(base.inputs[i], scale, static_cast<int>(i));
   try {
-    const Outcome outcome = runner.Run(setup);
-    return {.on_any = Gap(runner.first(), outcome) > 0,
-            .on_first = Gap(runner.first().returned.arrays[0], outcome.returned.arrays[0]) > 0};
+    const Observation observed = rerunner.Run(setup);
+    return {.on_any = Gap(rerunner.first(), observed) > 0,
+            .on_first = Gap(rerunner.first().returned.arrays[0], observed.returned.arrays[0]) > 0};
   } catch (const Refusal&) {
     return {.on_any = true, .on_first = true};
   }
@@ -114,14 +114,14 @@ std::optional<int64_t> BatchAxis(const at::Tensor& array) {
 }
 
 // How much the other items' output changes when the first or the last item's input does.
-double BatchGap(Bench& bench, const Setup& base, double scale, bool by_first_axis) {
-  Rerunner runner(bench, base);
+double BatchGap(ProbeRunner& runner, const Setup& base, double scale, bool by_first_axis) {
+  Rerunner rerunner(runner, base);
   const int64_t items = by_first_axis ? base.inputs.front().size(0) : kBatch;
   const auto axis_of = [&](const at::Tensor& array) -> std::optional<int64_t> {
     if (!by_first_axis) return BatchAxis(array);
     return array.dim() > 0 && array.size(0) == items ? std::optional(0) : std::nullopt;
   };
-  const at::Tensor before = runner.first().returned.arrays.front();
+  const at::Tensor before = rerunner.first().returned.arrays.front();
   const std::optional<int64_t> output_axis = axis_of(before);
   if (!output_axis || items < 2) return 0;
   double gap = 0;
@@ -135,7 +135,7 @@ double BatchGap(Bench& bench, const Setup& base, double scale, bool by_first_axi
       input = input.clone();
       input.select(*axis, item).copy_(other.select(*axis, item));
     }
-    const at::Tensor after = runner.Run(setup).returned.arrays.front();
+    const at::Tensor after = rerunner.Run(setup).returned.arrays.front();
     if (before.sizes() != after.sizes()) continue;
     const auto others = [&](const at::Tensor& all) {
       return all.narrow(*output_axis, item == 0 ? 1 : 0, items - 1);
@@ -158,19 +158,19 @@ void AddFinding(wire::Probing& report, v1::FindingKind kind, std::string_view pr
   finding.set_argument(argument);
 }
 
-void CheckOutcome(std::string_view probe, const Setup& setup, const Outcome& outcome,
-                  wire::Probing& report) {
+void CheckObservation(std::string_view probe, const Setup& setup, const Observation& observed,
+                      wire::Probing& report) {
   const std::vector<std::string> names = ArrayNames(setup.arguments);
   for (size_t i = 0; i < names.size(); ++i) {
     // A view taken in place, such as unsqueeze_, changes the caller's array too.
-    if (const double gap = Gap(setup.inputs[i], outcome.inputs[i]); gap > 0) {
+    if (const double gap = Gap(setup.inputs[i], observed.inputs[i]); gap > 0) {
       AddFinding(report, v1::FINDING_KIND_MUTATES_INPUT, probe,
                  absl::StrCat("the call changed `", names[i], "` ", ByUpTo(gap)), names[i]);
     }
   }
   int64_t non_finite = 0;
   int64_t all = 0;
-  for (const at::Tensor& array : outcome.returned.arrays) {
+  for (const at::Tensor& array : observed.returned.arrays) {
     non_finite += CountNonFinite(array);
     all += array.numel();
   }
@@ -181,13 +181,13 @@ void CheckOutcome(std::string_view probe, const Setup& setup, const Outcome& out
   }
 }
 
-void CheckState(Bench& bench, Setup& unit, wire::Probing& report) {
-  const Outcome first = bench.Run(unit);
+void CheckState(ProbeRunner& runner, Setup& unit, wire::Probing& report) {
+  const Observation first = runner.Run(unit);
   std::string evidence;
   try {
-    if (const double gap = RepeatGap(bench, unit, first); gap > 0) {
+    if (const double gap = RepeatGap(runner, unit, first); gap > 0) {
       evidence = "repeating the call changed the output " + ByUpTo(gap);
-    } else if (const double later = HistoryGap(bench, unit, first); later > 0) {
+    } else if (const double later = HistoryGap(runner, unit, first); later > 0) {
       evidence = "an earlier call on other values changed the output " + ByUpTo(later);
     }
   } catch (const Refusal& refusal) {
@@ -196,37 +196,37 @@ void CheckState(Bench& bench, Setup& unit, wire::Probing& report) {
   unit.is_repeatable = evidence.empty();
   if (unit.is_repeatable) return;
   AddFinding(report, v1::FINDING_KIND_STATEFUL, "unit", evidence);
-  report.add_doubts("it is stateful");
+  report.add_no_family_reasons("it is stateful");
 }
 
-double SeedGap(Bench& bench, Setup setup) {
-  Rerunner runner(bench, setup);
-  const uint64_t seeds = runner.first().drew_random_numbers ? kSeedsIfDrawing : 0;
+double SeedGap(ProbeRunner& runner, Setup setup) {
+  Rerunner rerunner(runner, setup);
+  const uint64_t seeds = rerunner.first().drew_random_numbers ? kSeedsIfDrawing : 0;
   for (setup.call_seed = 1; setup.call_seed <= seeds; ++setup.call_seed) {
-    if (const double gap = Gap(runner.first(), runner.Run(setup)); gap > 0) return gap;
+    if (const double gap = Gap(rerunner.first(), rerunner.Run(setup)); gap > 0) return gap;
   }
   return 0;
 }
 
-void CheckSeeds(Bench& bench, const Setup& unit, wire::Probing& report) {
-  if (const double gap = SeedGap(bench, unit); gap > 0) {
+void CheckSeeds(ProbeRunner& runner, const Setup& unit, wire::Probing& report) {
+  if (const double gap = SeedGap(runner, unit); gap > 0) {
     AddFinding(report, v1::FINDING_KIND_STOCHASTIC, "unit",
                "in evaluation mode, another seed changed the output " + ByUpTo(gap));
-    report.add_doubts("it is stochastic");
+    report.add_no_family_reasons("it is stochastic");
   }
 }
 
-void CheckInitialisation(Bench& bench, const Setup& unit, wire::Probing& report) {
+void CheckInitialisation(ProbeRunner& runner, const Setup& unit, wire::Probing& report) {
   Setup other = unit;
   other.construction_seed = 1;
   other.weights.shift_of_others = 0.5;
-  if (Gap(bench.Run(unit).returned.arrays[0], bench.Run(other).returned.arrays[0]) > 0) {
-    report.add_doubts("it uses weights or random constants that could not be replaced");
+  if (Gap(runner.Run(unit).returned.arrays[0], runner.Run(other).returned.arrays[0]) > 0) {
+    report.add_no_family_reasons("it uses weights or random constants that could not be replaced");
     report.set_own_weights(true);
   }
 }
 
-void CheckArguments(Bench& bench, const Setup& unit, wire::Probing& report) {
+void CheckArguments(ProbeRunner& runner, const Setup& unit, wire::Probing& report) {
   const v1::Arguments& arguments = unit.arguments;
   std::map<std::string, std::vector<size_t>> arrays;
   for (size_t i = 0; const std::string& name : ArrayNames(arguments)) arrays[name].push_back(i++);
@@ -237,14 +237,14 @@ void CheckArguments(Bench& bench, const Setup& unit, wire::Probing& report) {
   for (const battery::CoreProbe& probe : battery::kCoreProbes) {
     if (probe.is_long || (has(&Effect::on_any) == std::ssize(arrays) && has(&Effect::on_first) > 0))
       continue;
-    const Setup setup = probe.scale == 1 ? unit : Bench::SetupFor(arguments, probe.scale);
+    const Setup setup = probe.scale == 1 ? unit : ProbeRunner::SetupFor(arguments, probe.scale);
     try {
-      Rerunner runner(bench, setup);
-      const at::Tensor& first = runner.first().returned.arrays.front();
+      Rerunner rerunner(runner, setup);
+      const at::Tensor& first = rerunner.first().returned.arrays.front();
       // NaN hides every effect.
       if (first.numel() > 0 && CountNonFinite(first) == first.numel()) continue;
       for (const auto& [name, indices] : arrays) {
-        const Effect effect = EffectOf(runner, setup, indices, probe.scale);
+        const Effect effect = EffectOf(rerunner, setup, indices, probe.scale);
         effects[name].on_any |= effect.on_any;
         effects[name].on_first |= effect.on_first;
       }
@@ -260,21 +260,22 @@ void CheckArguments(Bench& bench, const Setup& unit, wire::Probing& report) {
   }
   if (has(&Effect::on_any) == 0)
     AddFinding(report, v1::FINDING_KIND_CONSTANT, "unit", "the output is the same for any input");
-  if (has(&Effect::on_first) == 0) report.add_doubts("its first output is constant");
+  if (has(&Effect::on_first) == 0) report.add_no_family_reasons("its first output is constant");
 }
 
-void CheckBatch(Bench& bench, const v1::Arguments& arguments, wire::Probing& report) {
+void CheckBatch(ProbeRunner& runner, const v1::Arguments& arguments, wire::Probing& report) {
   const std::vector<v1::Arguments> larger = Vary("batch", arguments, {kBatch});
   if (larger.empty()) return;
   for (const battery::CoreProbe& probe : battery::kCoreProbes) {
     if (probe.scale < 1 || probe.is_long) continue;
     double gap = 0;
     try {
-      gap = BatchGap(bench, Bench::SetupFor(larger.front(), probe.scale), probe.scale, false);
+      gap =
+          BatchGap(runner, ProbeRunner::SetupFor(larger.front(), probe.scale), probe.scale, false);
     } catch (const Refusal&) {
-      const Setup own = Bench::SetupFor(arguments, probe.scale);
+      const Setup own = ProbeRunner::SetupFor(arguments, probe.scale);
       if (own.inputs.front().dim() > 1)
-        gap = BatchGap(bench, own, probe.scale, /*by_first_axis=*/true);
+        gap = BatchGap(runner, own, probe.scale, /*by_first_axis=*/true);
     }
     if (gap > 0) {
       AddFinding(report, v1::FINDING_KIND_MIXES_BATCH, probe.name,

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "server/worker/probes/bench.h"
+#include "server/worker/probes/probe_runner.h"
 
 namespace census {
 
@@ -13,20 +13,20 @@ void AddFinding(wire::Probing& report, v1::FindingKind kind, std::string_view pr
                 const std::string& evidence, const std::string& argument = "");
 
 // For what any core probe can show: changed inputs, and values that aren't finite.
-void CheckOutcome(std::string_view probe, const Setup& setup, const Outcome& outcome,
-                  wire::Probing& report);
+void CheckObservation(std::string_view probe, const Setup& setup, const Observation& observed,
+                      wire::Probing& report);
 
-void CheckState(Bench& bench, Setup& unit, wire::Probing& report);
+void CheckState(ProbeRunner& runner, Setup& unit, wire::Probing& report);
 
 // Returns the largest change that another seed at call time makes.
-double SeedGap(Bench& bench, Setup setup);
-void CheckSeeds(Bench& bench, const Setup& unit, wire::Probing& report);
+double SeedGap(ProbeRunner& runner, Setup setup);
+void CheckSeeds(ProbeRunner& runner, const Setup& unit, wire::Probing& report);
 
 // Whether the weights that were replaced are all that the constructor contributes.
-void CheckInitialisation(Bench& bench, const Setup& unit, wire::Probing& report);
+void CheckInitialisation(ProbeRunner& runner, const Setup& unit, wire::Probing& report);
 
-void CheckArguments(Bench& bench, const Setup& unit, wire::Probing& report);
+void CheckArguments(ProbeRunner& runner, const Setup& unit, wire::Probing& report);
 
-void CheckBatch(Bench& bench, const v1::Arguments& arguments, wire::Probing& report);
+void CheckBatch(ProbeRunner& runner, const v1::Arguments& arguments, wire::Probing& report);
 
 }  // namespace census

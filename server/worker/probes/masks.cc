@@ -24,26 +24,26 @@ std::optional<int64_t> SequenceAxis(const at::Tensor& array, int64_t length) {
 
 }  // namespace
 
-std::optional<MaskProbes> MaskProbes::Find(Bench& bench, const v1::Arguments& arguments,
+std::optional<MaskProbes> MaskProbes::Find(ProbeRunner& runner, const v1::Arguments& arguments,
                                            int index) {
   MaskProbes probes;
   probes.probe_ = index == 0 ? "mask" : absl::StrCat("mask", index + 1);
-  probes.unmasked_ = Bench::SetupFor(arguments);
+  probes.unmasked_ = ProbeRunner::SetupFor(arguments);
   for (const v1::Arguments& candidate : Vary("mask", arguments, {index})) {
     const std::vector<std::string> names = ArrayNames(candidate);
     const auto slot = std::ranges::mismatch(names, ArrayNames(arguments)).in1;
     probes.argument_ = *slot;
     probes.slot_ = slot - names.begin();
-    probes.masked_ = Bench::SetupFor(candidate);
+    probes.masked_ = ProbeRunner::SetupFor(candidate);
     // The other arrays stay as they are without the mask.
     const at::Tensor mask = probes.masked_.inputs[probes.slot_];
     probes.masked_.inputs = probes.unmasked_.inputs;
     probes.masked_.inputs.insert(probes.masked_.inputs.begin() + (slot - names.begin()), mask);
     try {
       // A mask that changes the output's shape was broadcast by accident.
-      const Outcome masked = bench.Run(probes.Setups().front().second);
+      const Observation masked = runner.Run(probes.Setups().front().second);
       if (masked.returned.arrays[0].sizes() ==
-          bench.Run(probes.unmasked_).returned.arrays[0].sizes())
+          runner.Run(probes.unmasked_).returned.arrays[0].sizes())
         return probes;
     } catch (const Refusal&) {
       continue;
@@ -84,7 +84,7 @@ Setup MaskProbes::Staggered(int64_t axis) const {
 }
 
 // Looks at the last position only: under a causal mask, no other may see the whole sequence.
-bool MaskProbes::HidesFirstPosition(Bench& bench, const Setup& setup) const {
+bool MaskProbes::HidesFirstPosition(ProbeRunner& runner, const Setup& setup) const {
   const int64_t length = masked_.inputs[slot_].size(-1);
   Setup changed = setup;
   for (size_t i = 0; i < changed.inputs.size(); ++i) {
@@ -97,8 +97,8 @@ bool MaskProbes::HidesFirstPosition(Bench& bench, const Setup& setup) const {
     input.select(*axis, 0).mul_(-1.5);
   }
   try {
-    at::Tensor before = bench.Run(setup).returned.arrays.front();
-    at::Tensor after = bench.Run(changed).returned.arrays.front();
+    at::Tensor before = runner.Run(setup).returned.arrays.front();
+    at::Tensor after = runner.Run(changed).returned.arrays.front();
     if (const auto axis = SequenceAxis(before, length); axis && before.dim() > 2) {
       before = before.select(*axis, -1);
       after = after.select(*axis, -1);
@@ -109,11 +109,11 @@ bool MaskProbes::HidesFirstPosition(Bench& bench, const Setup& setup) const {
   }
 }
 
-void MaskProbes::Check(Bench& bench, wire::Probing& report) const {
-  const Outcome unmasked = bench.Run(unmasked_);
+void MaskProbes::Check(ProbeRunner& runner, wire::Probing& report) const {
+  const Observation unmasked = runner.Run(unmasked_);
   const auto has_effect = [&](const Setup& setup) {
     try {
-      return Gap(unmasked, bench.Run(setup)) > 0;
+      return Gap(unmasked, runner.Run(setup)) > 0;
     } catch (const Refusal&) {
       return true;
     }
@@ -126,12 +126,12 @@ void MaskProbes::Check(Bench& bench, wire::Probing& report) const {
   }
   v1::Mask& mask = *report.add_masks();
   mask.set_argument(argument_);
-  if (HidesFirstPosition(bench, unmasked_)) return;
-  if (HidesFirstPosition(bench, With(0, 0, 1))) {
+  if (HidesFirstPosition(runner, unmasked_)) return;
+  if (HidesFirstPosition(runner, With(0, 0, 1))) {
     mask.set_polarity(v1::MASK_POLARITY_TRUE_ALLOWS);
-  } else if (HidesFirstPosition(bench, With(0, 1, 0))) {
+  } else if (HidesFirstPosition(runner, With(0, 1, 0))) {
     mask.set_polarity(v1::MASK_POLARITY_TRUE_BLOCKS);
-  } else if (HidesFirstPosition(bench, With(0, kBlockingScore, 0, /*additive=*/true))) {
+  } else if (HidesFirstPosition(runner, With(0, kBlockingScore, 0, /*additive=*/true))) {
     mask.set_polarity(v1::MASK_POLARITY_ADDITIVE);
   }
 }

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "server/worker/probes/bench.h"
+#include "server/worker/probes/probe_runner.h"
 
 namespace census {
 
@@ -13,18 +13,19 @@ namespace census {
 class MaskProbes {
  public:
   // For the call's `index`-th mask that is None. Nothing if there is none, or no shape is accepted.
-  static std::optional<MaskProbes> Find(Bench& bench, const v1::Arguments& arguments, int index);
+  static std::optional<MaskProbes> Find(ProbeRunner& runner, const v1::Arguments& arguments,
+                                        int index);
 
   // By name: "mask", "mask_all_true" and so on. A later mask's start with "mask2".
   std::vector<std::pair<std::string, Setup>> Setups() const;
 
   // Reports its polarity, or that it is ignored. Throws Refusal.
-  void Check(Bench& bench, wire::Probing& report) const;
+  void Check(ProbeRunner& runner, wire::Probing& report) const;
 
  private:
   Setup With(int64_t position, double there, double elsewhere, bool additive = false) const;
   Setup Staggered(int64_t axis) const;
-  bool HidesFirstPosition(Bench& bench, const Setup& setup) const;
+  bool HidesFirstPosition(ProbeRunner& runner, const Setup& setup) const;
 
   std::string probe_;
   std::string argument_;

@@ -31,48 +31,48 @@ class Prober {
         server_(server) {}
 
   void Run() {
-    const bool is_diff = IsTracing() || request_.task() == wire::TASK_VARIANTS;
+    const bool is_diff = IsTracing() || request_.purpose() == wire::PURPOSE_VARIANTS;
     if (IsArchive() && !is_diff)
-      Step(kSavedWeights, [&] { TakeSavedWeights(subject_, device_, arguments_, report_); });
-    std::optional<Bench> bench;
-    Step(kWeightsStep, [&] { bench.emplace(subject_, device_, arguments_, IsArchive()); });
-    if (!bench) return;
-    if (request_.task() == wire::TASK_VARIANTS) {
-      TakeVariants(*bench);
+      Group(kSavedWeights, [&] { TakeSavedWeights(subject_, device_, arguments_, report_); });
+    std::optional<ProbeRunner> runner;
+    Group(kWeightsGroup, [&] { runner.emplace(subject_, device_, arguments_, IsArchive()); });
+    if (!runner) return;
+    if (request_.purpose() == wire::PURPOSE_VARIANTS) {
+      TakeVariants(*runner);
       return;
     }
     for (const battery::CoreProbe& probe : battery::kCoreProbes) {
-      Step(probe.name, [&] { TakeCore(*bench, probe); });
+      Group(probe.name, [&] { TakeCore(*runner, probe); });
     }
-    if (!IsTracing()) TakeChecks(*bench);
-    TakeExtras(*bench);
+    if (!IsTracing()) TakeChecks(*runner);
+    TakeExtras(*runner);
   }
 
  private:
-  bool IsTracing() const { return request_.task() == wire::TASK_TRACE; }
+  bool IsTracing() const { return request_.purpose() == wire::PURPOSE_TRACE; }
 
   bool IsArchive() const { return census::IsArchive(request_.implementation().form()); }
 
-  bool IsWanted(std::string_view step) const {
-    if (step == kWeightsStep) return true;
-    if (IsTracing()) return request_.probe().starts_with(step);
-    return std::ranges::find(request_.skip(), step) == request_.skip().end();
+  bool IsWanted(std::string_view group) const {
+    if (group == kWeightsGroup) return true;
+    if (IsTracing()) return request_.probe().starts_with(group);
+    return std::ranges::find(request_.skip(), group) == request_.skip().end();
   }
 
-  void Step(std::string_view name, absl::FunctionRef<void()> body) {
+  void Group(std::string_view name, absl::FunctionRef<void()> body) {
     if (!IsWanted(name)) return;
-    wire::JobMessage message;
-    message.set_step(name);
+    wire::ChildMessage message;
+    message.set_probe_group(name);
     server_.Send(message);
     report_.Clear();
     const auto give_up = [&](std::string_view why) {
-      if (IsEssentialStep(name))
-        report_.add_doubts(absl::StrCat("it can't be probed in float64: ", why));
+      if (IsEssentialGroup(name))
+        report_.add_no_family_reasons(absl::StrCat("it can't be probed in float64: ", why));
     };
     try {
       body();
     } catch (const Refusal& refusal) {
-      // As with any limit, the server starts another process for the remaining steps.
+      // As with any limit, the server starts another process for the remaining groups.
       if (refusal.answer.outcome() == v1::OUTCOME_OUT_OF_MEMORY)
         throw std::runtime_error("out of memory");
       give_up(refusal.what());
@@ -86,15 +86,15 @@ class Prober {
   }
 
   // Records the first of `setups` that the code accepts, or that it refuses them all.
-  std::optional<std::pair<Setup, Outcome>> Probe(Bench& bench, std::string_view name,
-                                                 const std::vector<Setup>& setups) {
+  std::optional<std::pair<Setup, Observation>> Probe(ProbeRunner& runner, std::string_view name,
+                                                     const std::vector<Setup>& setups) {
     wire::ProbeResult& result = *report_.add_probes();
     result.set_name(name);
     try {
-      auto accepted = bench.RunFirstAccepted(setups);
+      auto accepted = runner.RunFirstAccepted(setups);
       *result.mutable_output() = ToRaw(accepted.second.returned);
       if (IsTracing() && name == request_.probe())
-        *report_.mutable_trace() = bench.Trace(accepted.first);
+        *report_.mutable_trace() = runner.Trace(accepted.first);
       return accepted;
     } catch (const Refusal& refusal) {
       if (refusal.answer.outcome() == v1::OUTCOME_OUT_OF_MEMORY) throw;
@@ -109,53 +109,53 @@ class Prober {
     for (const v1::Arguments& arguments : probe.is_long
                                               ? Vary("long", arguments_, {battery::kLongSequence})
                                               : std::vector{arguments_}) {
-      setups.emplace_back(Bench::SetupFor(arguments, probe.scale)).weights = weights;
+      setups.emplace_back(ProbeRunner::SetupFor(arguments, probe.scale)).weights = weights;
     }
     return setups;
   }
 
-  void TakeCore(Bench& bench, const battery::CoreProbe& probe) {
-    const auto accepted = Probe(bench, probe.name, CoreSetups(probe));
-    if (accepted) CheckOutcome(probe.name, accepted->first, accepted->second, report_);
+  void TakeCore(ProbeRunner& runner, const battery::CoreProbe& probe) {
+    const auto accepted = Probe(runner, probe.name, CoreSetups(probe));
+    if (accepted) CheckObservation(probe.name, accepted->first, accepted->second, report_);
     if (!IsArchive()) return;
-    if (!accepted && probe.is_long) report_.add_doubts("the archive has fixed shapes");
-    if (bench.met_rounded_values()) {
-      report_.add_doubts("the archive has float32 constants baked in");
+    if (!accepted && probe.is_long) report_.add_no_family_reasons("the archive has fixed shapes");
+    if (runner.met_rounded_values()) {
+      report_.add_no_family_reasons("the archive has float32 constants baked in");
       report_.set_inexact(true);
     }
   }
 
-  void TakeChecks(Bench& bench) {
-    Setup unit = Bench::SetupFor(arguments_);
-    Step("state", [&] { CheckState(bench, unit, report_); });
-    Step("seeds", [&] { CheckSeeds(bench, unit, report_); });
-    Step("initialisation", [&] { CheckInitialisation(bench, unit, report_); });
-    Step("arguments", [&] { CheckArguments(bench, unit, report_); });
-    Step("batch", [&] { CheckBatch(bench, arguments_, report_); });
+  void TakeChecks(ProbeRunner& runner) {
+    Setup unit = ProbeRunner::SetupFor(arguments_);
+    Group("state", [&] { CheckState(runner, unit, report_); });
+    Group("seeds", [&] { CheckSeeds(runner, unit, report_); });
+    Group("initialisation", [&] { CheckInitialisation(runner, unit, report_); });
+    Group("arguments", [&] { CheckArguments(runner, unit, report_); });
+    Group("batch", [&] { CheckBatch(runner, arguments_, report_); });
   }
 
-  void TakeExtras(Bench& bench) {
-    Step(kNoBiases, [&] {
-      Probe(bench, kNoBiases, CoreSetups(battery::kCoreProbes[0], {.zero_biases = true}));
+  void TakeExtras(ProbeRunner& runner) {
+    Group(kNoBiases, [&] {
+      Probe(runner, kNoBiases, CoreSetups(battery::kCoreProbes[0], {.zero_biases = true}));
     });
     for (const battery::OtherSizes& sizes : battery::kOtherSizes) {
-      Step(sizes.name, [&] {
+      Group(sizes.name, [&] {
         for (const v1::Arguments& resized : Vary("sizes", arguments_, {sizes.width, sizes.heads})) {
-          Probe(bench, sizes.name, {Bench::SetupFor(resized)});
+          Probe(runner, sizes.name, {ProbeRunner::SetupFor(resized)});
         }
       });
     }
-    Step("dropout", [&] { TakeDropout(bench); });
+    Group("dropout", [&] { TakeDropout(runner); });
     // An exported program has no optional arguments: it was traced with them as they were.
     if (request_.implementation().form() != v1::FORM_EXPORTED_PROGRAM)
-      Step("mask", [&] { TakeMasks(bench); });
+      Group("mask", [&] { TakeMasks(runner); });
   }
 
-  void TakeDropout(Bench& bench) {
+  void TakeDropout(ProbeRunner& runner) {
     for (const v1::Arguments& raised : Vary("dropout", arguments_)) {
-      const auto accepted = Probe(bench, "dropout", {Bench::SetupFor(raised)});
+      const auto accepted = Probe(runner, "dropout", {ProbeRunner::SetupFor(raised)});
       if (!accepted || !accepted->second.drew_random_numbers) continue;
-      if (const double gap = SeedGap(bench, accepted->first); gap > 0) {
+      if (const double gap = SeedGap(runner, accepted->first); gap > 0) {
         AddFinding(report_, v1::FINDING_KIND_STOCHASTIC, "dropout",
                    std::format("with a dropout rate above 0, dropout stays live in evaluation "
                                "mode: another seed changed the output by up to {:.2g}",
@@ -164,31 +164,31 @@ class Prober {
     }
   }
 
-  void TakeMasks(Bench& bench) {
+  void TakeMasks(ProbeRunner& runner) {
     for (int index = 0; index < kMaxMasks; ++index) {
-      const std::optional<MaskProbes> mask = MaskProbes::Find(bench, arguments_, index);
+      const std::optional<MaskProbes> mask = MaskProbes::Find(runner, arguments_, index);
       if (!mask) continue;
-      for (const auto& [name, setup] : mask->Setups()) Probe(bench, name, {setup});
-      mask->Check(bench, report_);
+      for (const auto& [name, setup] : mask->Setups()) Probe(runner, name, {setup});
+      mask->Check(runner, report_);
     }
   }
 
-  void TakeVariants(Bench& bench) {
+  void TakeVariants(ProbeRunner& runner) {
     std::vector<std::pair<std::string, WeightChoice>> variants = {
         {std::string(kNoBiases), {.zero_biases = true}}};
-    for (const Repacking& repacking : bench.OtherPackings()) {
+    for (const Repacking& repacking : runner.OtherPackings()) {
       variants.emplace_back(
           absl::StrCat("weight ", repacking.weight + 1, " with its ", repacking.description),
           WeightChoice{.repacking = repacking});
     }
     for (const auto& variant : variants) {
-      Step(variant.first, [&] { TakeVariant(bench, variant.first, variant.second); });
+      Group(variant.first, [&] { TakeVariant(runner, variant.first, variant.second); });
     }
   }
 
-  void TakeVariant(Bench& bench, const std::string& name, const WeightChoice& weights) {
+  void TakeVariant(ProbeRunner& runner, const std::string& name, const WeightChoice& weights) {
     for (const battery::CoreProbe& probe : battery::kCoreProbes) {
-      Probe(bench, absl::StrCat(name, "/", probe.name), CoreSetups(probe, weights));
+      Probe(runner, absl::StrCat(name, "/", probe.name), CoreSetups(probe, weights));
     }
   }
 

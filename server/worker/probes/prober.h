@@ -6,7 +6,7 @@
 
 namespace census {
 
-// Takes the steps of the request's task, and reports each as it begins and ends, so that one that
+// Takes the groups of the request's task, and reports each as it begins and ends, so that one that
 // kills the process costs only itself. Requires complete arguments.
 void RunProbes(Subject& subject, const Device& device, const v1::Arguments& arguments,
                const wire::RunRequest& request, ServerLink& server);

@@ -5,7 +5,7 @@
 #include "server/core/battery.h"
 #include "server/core/families.h"
 #include "server/core/shared_input.h"
-#include "server/worker/probes/bench.h"
+#include "server/worker/probes/probe_runner.h"
 #include "server/worker/tensors/interceptor.h"
 #include "server/worker/tensors/tensors.h"
 
@@ -55,7 +55,7 @@ void TakeSavedWeights(Subject& archive, const Device& device, const v1::Argument
                       wire::Probing& report) {
   const std::unique_ptr<Instance> instance = archive.Construct(arguments);
   Add(kSavedMoments, MomentsOf(instance->Parameters()), report);
-  const Setup setup = Bench::SetupFor(arguments);
+  const Setup setup = ProbeRunner::SetupFor(arguments);
   archive.Seed(battery::kSeed);
   device.Seed(battery::kSeed);
   Returned returned;

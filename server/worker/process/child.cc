@@ -6,7 +6,7 @@
 
 #include "server/core/status_macros.h"
 #include "server/worker/process/interpreter.h"
-#include "server/worker/process/job.h"
+#include "server/worker/process/step.h"
 #include "server/worker/tensors/device.h"
 
 namespace census {
@@ -17,14 +17,14 @@ class SocketLink final : public ServerLink {
  public:
   explicit SocketLink(Channel channel) : channel_(std::move(channel)) {}
 
-  wire::JobRequest ReceiveRequest() {
-    wire::JobRequest request;
+  wire::StepRequest ReceiveRequest() {
+    wire::StepRequest request;
     ExitUnless(channel_.Receive(request));
     return request;
   }
 
   std::string ReadFile(const std::string& sha256) override {
-    wire::JobMessage request;
+    wire::ChildMessage request;
     request.set_read_file(sha256);
     Send(request);
     std::string content;
@@ -33,10 +33,10 @@ class SocketLink final : public ServerLink {
     return content;
   }
 
-  void Send(const wire::JobMessage& message) override { ExitUnless(channel_.Send(message)); }
+  void Send(const wire::ChildMessage& message) override { ExitUnless(channel_.Send(message)); }
 
   void SendError(std::string_view error) {
-    wire::JobMessage message;
+    wire::ChildMessage message;
     message.set_error(error);
     Send(message);
   }
@@ -51,10 +51,10 @@ class SocketLink final : public ServerLink {
 
 }  // namespace
 
-void BeChild(Channel channel, const wire::StartJob& start, const Sandbox& sandbox,
+void BeChild(Channel channel, const wire::StartChild& start, const Sandbox& sandbox,
              const std::filesystem::path& scratch) {
   SocketLink server(std::move(channel));
-  wire::JobMessage ready;
+  wire::ChildMessage ready;
   Sandbox::Allowance allowance{.scratch = scratch};
   if (!start.reuse()) allowance.mapped_bytes = start.memory_bytes();
   if (start.has_gpu()) {
@@ -73,10 +73,10 @@ void BeChild(Channel channel, const wire::StartJob& start, const Sandbox& sandbo
   ready.mutable_ready();
   server.Send(ready);
   for (bool more = true; more;) {
-    wire::JobMessage message;
+    wire::ChildMessage message;
     wire::Finished& finished = *message.mutable_finished();
     try {
-      DoJob(server.ReceiveRequest(), server, finished);
+      DoStep(server.ReceiveRequest(), server, finished);
     } catch (const std::exception& error) {
       server.SendError(error.what());
       return;

@@ -54,7 +54,7 @@ absl::Status Work(const Flags& flags) {
   hello.set_error(sandbox.status().message());
   if (!Channel(Descriptor(dup(STDIN_FILENO))).Send(hello).ok() || !sandbox.ok())
     return absl::OkStatus();
-  return ServeJobs(Descriptor(STDIN_FILENO), *sandbox, flags.scratch);
+  return ServeChildren(Descriptor(STDIN_FILENO), *sandbox, flags.scratch);
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 #include "server/worker/process/rehearsal.h"
 
 #include "server/worker/process/interpreter.h"
-#include "server/worker/process/job.h"
+#include "server/worker/process/step.h"
 
 namespace census {
 namespace {
@@ -31,10 +31,10 @@ class Block(nn.Module):
 )py";
 
 // Stands in for the server, and keeps what the next step needs.
-struct Stage final : ServerLink {
+struct StandInServer final : ServerLink {
   std::string ReadFile(const std::string& /*sha256*/) override { return std::string(kSource); }
 
-  void Send(const wire::JobMessage& message) override {
+  void Send(const wire::ChildMessage& message) override {
     if (message.has_found()) implementation = message.found();
     if (message.has_answer()) answer = message.answer();
   }
@@ -46,26 +46,26 @@ struct Stage final : ServerLink {
 }  // namespace
 
 absl::Status Rehearse() {
-  Stage stage;
+  StandInServer server;
   try {
     KeepingState([&] {
       wire::Finished ignored;
-      wire::JobRequest request;
+      wire::StepRequest request;
       request.mutable_scan()->add_names("Block");
       request.mutable_scan()->add_repositories()->add_files()->set_path("rehearsal.py");
-      DoJob(request, stage, ignored);
-      *request.mutable_fit()->mutable_implementation() = stage.implementation;
-      DoJob(request, stage, ignored);
-      *request.mutable_run()->mutable_implementation() = stage.implementation;
-      *request.mutable_run()->mutable_arguments() = stage.answer.arguments();
-      DoJob(request, stage, ignored);
+      DoStep(request, server, ignored);
+      *request.mutable_fit()->mutable_implementation() = server.implementation;
+      DoStep(request, server, ignored);
+      *request.mutable_run()->mutable_implementation() = server.implementation;
+      *request.mutable_run()->mutable_arguments() = server.answer.arguments();
+      DoStep(request, server, ignored);
     });
   } catch (const std::exception& error) {
     return absl::InternalError(error.what());
   }
-  if (stage.answer.has_output()) return absl::OkStatus();
+  if (server.answer.has_output()) return absl::OkStatus();
   return absl::InternalError("its own attention block doesn't run: " +
-                             stage.answer.failure().message());
+                             server.answer.failure().message());
 }
 
 }  // namespace census

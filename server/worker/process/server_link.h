@@ -12,11 +12,11 @@ class ServerLink {
   virtual ~ServerLink() = default;
 
   virtual std::string ReadFile(const std::string& sha256) = 0;
-  virtual void Send(const wire::JobMessage& message) = 0;
+  virtual void Send(const wire::ChildMessage& message) = 0;
 
   // Says what to report if the process ends before its next message.
   void ReportProgress(v1::Stage stage, const v1::Arguments& arguments) {
-    wire::JobMessage message;
+    wire::ChildMessage message;
     message.mutable_progress()->mutable_failure()->set_stage(stage);
     *message.mutable_progress()->mutable_arguments() = arguments;
     Send(message);

@@ -26,7 +26,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kJobSocket = 3;
+constexpr int kChildSocket = 3;
 constexpr int kWatchIntervalMs = 20;
 constexpr unsigned kWatchesPerThoroughOne = 25;
 // What CUDA's libraries come to keep in the host's memory.
@@ -37,8 +37,8 @@ void KeepOnly(const Descriptor& socket, const Descriptor& log) {
   dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
   dup2(log.get(), STDOUT_FILENO);
   dup2(log.get(), STDERR_FILENO);
-  dup2(socket.get(), kJobSocket);
-  closefrom(kJobSocket + 1);
+  dup2(socket.get(), kChildSocket);
+  closefrom(kChildSocket + 1);
 }
 
 class Zygote {
@@ -58,9 +58,9 @@ class Zygote {
       if (!control_.Receive(request, &fds).ok()) break;
       if (request.has_start()) {
         RETURN_IF_ERROR(Start(request.start(), std::move(fds)));
-        if (!control_.Send(wire::JobStarted()).ok()) break;
+        if (!control_.Send(wire::ChildStarted()).ok()) break;
       } else {
-        ASSIGN_OR_RETURN(const wire::JobEnded ended,
+        ASSIGN_OR_RETURN(const wire::ChildExit ended,
                          End(request.end().reused() ? reused_ : single_));
         if (!control_.Send(ended).ok()) break;
       }
@@ -76,7 +76,7 @@ class Zygote {
     // For the reused child. CUDA doesn't start under a limit on the address space.
     int64_t max_resident_bytes = std::numeric_limits<int64_t>::max();
     // Why it was killed, if it was.
-    wire::JobEnded verdict;
+    wire::ChildExit verdict;
   };
 
   // Watches the children meanwhile.
@@ -97,12 +97,12 @@ class Zygote {
     if (footprint.is_defunct || slot.verdict.ByteSizeLong() > 0) kill(slot.pid, SIGKILL);
   }
 
-  void Import(const wire::StartJob& start) const {
+  void Import(const wire::StartChild& start) const {
     const Lifeline lifeline(control_fd_, scratch_.c_str());
     if (Preload({start.preload().begin(), start.preload().end()})) UseHugePages();
   }
 
-  absl::Status Start(const wire::StartJob& start, std::vector<Descriptor> fds) {
+  absl::Status Start(const wire::StartChild& start, std::vector<Descriptor> fds) {
     Slot& slot = start.reuse() ? reused_ : single_;
     if (fds.size() != 2 || slot.pid != 0)
       return absl::InternalError("a child was started out of turn");
@@ -122,13 +122,13 @@ class Zygote {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != self_) _exit(1);
     KeepOnly(fds[0], fds[1]);
-    BeChild(Channel(Descriptor(kJobSocket)), start, sandbox_, slot.scratch);
+    BeChild(Channel(Descriptor(kChildSocket)), start, sandbox_, slot.scratch);
     // Tearing down Python and torch would cost more than most jobs do.
     _exit(0);
   }
 
-  static absl::StatusOr<wire::JobEnded> End(Slot& slot) {
-    wire::JobEnded ended = std::exchange(slot.verdict, {});
+  static absl::StatusOr<wire::ChildExit> End(Slot& slot) {
+    wire::ChildExit ended = std::exchange(slot.verdict, {});
     if (slot.pid == 0) return ended;
     kill(slot.pid, SIGKILL);
     int status = 0;
@@ -152,7 +152,7 @@ class Zygote {
 
 }  // namespace
 
-absl::Status ServeJobs(Descriptor control, const Sandbox& sandbox, const fs::path& scratch) {
+absl::Status ServeChildren(Descriptor control, const Sandbox& sandbox, const fs::path& scratch) {
   return Zygote(std::move(control), sandbox, scratch).Serve();
 }
 

@@ -13,7 +13,7 @@ namespace census {
 // for a single request and one reused child at most, each with a folder of its own in `scratch`.
 // This process never sees a job's contents, so no child can find another's in the memory that it
 // inherits.
-absl::Status ServeJobs(Descriptor control, const Sandbox& sandbox,
-                       const std::filesystem::path& scratch);
+absl::Status ServeChildren(Descriptor control, const Sandbox& sandbox,
+                           const std::filesystem::path& scratch);
 
 }  // namespace census

@@ -85,20 +85,20 @@ Dataflow::Written* Dataflow::Find(const at::Tensor& tensor) {
   return found == written_.end() ? nullptr : &found->second;
 }
 
-void Dataflow::Saw(const Call& call) {
+void Dataflow::Saw(const DispatchedOp& op) {
   std::vector<at::Tensor> results;
-  for (const c10::IValue& result : call.results)
+  for (const c10::IValue& result : op.results)
     std::ranges::move(TensorsIn(result), std::back_inserter(results));
   if (results.empty()) return;
 
   Node node{
-      .name = std::string(absl::StripSuffix(absl::StripPrefix(call.schema.name(), "aten::"), "_")),
-      .is_pointwise = call.is_pointwise};
+      .name = std::string(absl::StripSuffix(absl::StripPrefix(op.schema.name(), "aten::"), "_")),
+      .is_pointwise = op.is_pointwise};
   bool is_view = false;
   bool has_number = false;
-  for (size_t i = 0; i < call.arguments.size() && !IgnoresValues(node.name); ++i) {
-    const c10::Argument& formal = call.schema.arguments()[i];
-    const c10::IValue& value = call.arguments[i];
+  for (size_t i = 0; i < op.arguments.size() && !IgnoresValues(node.name); ++i) {
+    const c10::Argument& formal = op.schema.arguments()[i];
+    const c10::IValue& value = op.arguments[i];
     if (formal.name() == "alpha" && (value.isInt() || value.isDouble()))
       node.alpha = value.toScalar().toDouble();
     has_number |= formal.name() == "other" && (!value.isTensor() || value.toTensor().numel() == 1);

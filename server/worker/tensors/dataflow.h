@@ -45,7 +45,7 @@ class Dataflow final : public Observer {
   Dataflow(std::span<const at::Tensor> inputs, std::span<const at::Tensor> parameters,
            std::function<v1::Location()> here = nullptr);
 
-  void Saw(const Call& call) override;
+  void Saw(const DispatchedOp& op) override;
 
   // Adds the last node, whose operands are those outputs that some node wrote.
   void Return(std::span<const at::Tensor> outputs);

@@ -10,7 +10,7 @@
 namespace census {
 
 // An operation after composite ones have been taken apart: `linear` appears as `t` and `addmm`.
-struct Call {
+struct DispatchedOp {
   const c10::FunctionSchema& schema;
   bool is_pointwise;
   std::span<const c10::IValue> arguments;
@@ -21,7 +21,7 @@ class Observer {
  public:
   virtual ~Observer() = default;
   // Operations within this are neither promoted nor observed.
-  virtual void Saw(const Call& call) = 0;
+  virtual void Saw(const DispatchedOp& op) = 0;
 };
 
 // While one lives, this thread computes in float64: every narrower float dtype that an operation

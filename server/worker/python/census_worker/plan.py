@@ -13,7 +13,7 @@ INERT_DECORATOR = re.compile(
 )
 
 
-class Step(TypedDict):
+class PlannedStatement(TypedDict):
     span: Span
     binds: list[str]
     # Stands in for the text at `span`: one name out of an import statement.
@@ -27,7 +27,7 @@ class Step(TypedDict):
 
 
 class ModulePlan(TypedDict):
-    steps: list[Step]
+    steps: list[PlannedStatement]
     # From a module as it is written in an import ("..ops") to its path in the repository.
     links: dict[str, str]
     # The lines of imports that are inside a `try`, and so expect to fail.

@@ -15,7 +15,7 @@ from census_worker import reuse, text
 from census_worker.load import removed_apis
 from census_worker.load.placement import NAMES_A_GPU, Placement
 from census_worker.load.unavailable import Unavailable, fail
-from census_worker.plan import ModulePlan, Plan, Span, Step, child_paths
+from census_worker.plan import ModulePlan, Plan, PlannedStatement, Span, child_paths
 
 # Submitted code is compiled under this folder, which tells it from libraries in tracebacks.
 ROOT = "/submitted/"
@@ -34,7 +34,7 @@ class Program:
         self._device = device
         self._lines: dict[str, list[str]] = {}
         self._modules: dict[str, ModuleType] = {}
-        self._failed: list[tuple[ModuleType, Step]] = []
+        self._failed: list[tuple[ModuleType, PlannedStatement]] = []
         # By path: the first import that failed there, or in a module that it imports.
         self._import_errors: dict[str, ImportError] = {}
         self._placed = False
@@ -52,8 +52,8 @@ class Program:
         # Leaving statements out can change how a cycle of imports unwinds.
         while self._failed:
             failed, self._failed = self._failed, []
-            for module, step in failed:
-                self._execute(module, step)
+            for module, planned in failed:
+                self._execute(module, planned)
             if len(self._failed) >= len(failed):
                 break
         symbol = self._plan["symbol"]
@@ -88,8 +88,8 @@ class Program:
             __getattr__=lambda attribute: self._missing_attribute(path, plan, attribute),
         )
         with Unavailable.dropping_decorators(self._report_dropped):
-            for step in plan["steps"]:
-                self._execute(module, step)
+            for planned in plan["steps"]:
+                self._execute(module, planned)
         return module
 
     def _missing_attribute(self, path: str, plan: ModulePlan, name: str) -> object:
@@ -103,29 +103,29 @@ class Program:
     def _report_dropped(self, decorator: str) -> None:
         self.report(f"dropped the decorator `@{decorator}`, which is not available")
 
-    def _execute(self, module: ModuleType, step: Step) -> None:
+    def _execute(self, module: ModuleType, planned: PlannedStatement) -> None:
         namespace = vars(module)
         path = namespace["__census_path__"]
         try:
-            for span, truth in step.get("guards", []):
+            for span, truth in planned.get("guards", []):
                 if bool(eval(self._compile(path, span, "eval"), namespace)) != truth:
                     return
-            exec(self._compile(path, step["span"], "exec", step.get("code")), namespace)
-            if "note" in step:
-                self.report(step["note"])
+            exec(self._compile(path, planned["span"], "exec", planned.get("code")), namespace)
+            if "note" in planned:
+                self.report(planned["note"])
         except MemoryError:
             raise
         except (Exception, SystemExit) as error:
-            if "undecorated" in step:
-                line = step.pop("undecorated")
-                self.report(f"dropped the failing decorators of `{step['binds'][0]}`")
-                self._execute(module, {**step, "span": (line, *step["span"][1:])})
+            if "undecorated" in planned:
+                line = planned.pop("undecorated")
+                self.report(f"dropped the failing decorators of `{planned['binds'][0]}`")
+                self._execute(module, {**planned, "span": (line, *planned["span"][1:])})
                 return
             if isinstance(error, NameError) and "__census_star_error__" in namespace:
                 error = namespace["__census_star_error__"]
             if isinstance(error, ImportError | AttributeError | NameError):
-                self._failed.append((module, step))
-            for name in step["binds"]:
+                self._failed.append((module, planned))
+            for name in planned["binds"]:
                 namespace.setdefault(name, Unavailable(name, error))
 
     def _compile(self, path: str, span: Span, mode: str, code: str | None = None) -> CodeType:

@@ -5,7 +5,7 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from census_worker.plan import ModulePlan, Plan, Span, Step
+from census_worker.plan import ModulePlan, Plan, PlannedStatement, Span
 from census_worker.scan.module import Module, Statement
 from census_worker.scan.names import Names, Needs
 from census_worker.scan.uses import Use, imported_names, is_inert
@@ -136,7 +136,7 @@ class Closures:
         self, statement: Statement, plans: dict[str, ModulePlan], imports: set[str]
     ) -> None:
         plan = self._plan_of(statement.module.path, plans)
-        plan["steps"].append(_step(statement))
+        plan["steps"].append(_planned(statement))
         for node, guarded in statement.uses.imports:
             if guarded:
                 plan["guarded_imports"].append(node.lineno)
@@ -166,15 +166,15 @@ def _span(node: ast.stmt | ast.expr) -> Span:
     return first, node.col_offset, node.end_lineno or first, node.end_col_offset or 0
 
 
-def _step(statement: Statement) -> Step:
+def _planned(statement: Statement) -> PlannedStatement:
     node = statement.node
-    step = Step(span=_span(node), binds=list(statement.binds))
+    planned = PlannedStatement(span=_span(node), binds=list(statement.binds))
     if statement.is_import:
-        step["code"] = ast.unparse(node)
+        planned["code"] = ast.unparse(node)
     if statement.guards:
-        step["guards"] = [(_span(test), truth) for test, truth in statement.guards]
+        planned["guards"] = [(_span(test), truth) for test, truth in statement.guards]
     if (decorators := getattr(node, "decorator_list", [])) and all(map(is_inert, decorators)):
-        step["undecorated"] = node.lineno
+        planned["undecorated"] = node.lineno
     if statement.fallback and statement.binds and not statement.is_import:
-        step["note"] = f"took `{', '.join(statement.binds)}` from {statement.fallback}"
-    return step
+        planned["note"] = f"took `{', '.join(statement.binds)}` from {statement.fallback}"
+    return planned

@@ -1,4 +1,4 @@
-#include "server/scheduler/lone_supply.h"
+#include "server/scheduler/lone_task_feed.h"
 
 #include <future>
 
@@ -14,7 +14,7 @@ constexpr std::chrono::milliseconds kCallerCheckInterval{100};
 
 }  // namespace
 
-absl::Status LoneSupply::Start(const v1::GetServerInfoResponse& own) {
+absl::Status LoneTaskFeed::Start(const v1::GetServerInfoResponse& own) {
   own_ = own;
   // A visitor leaves the work to the store's server.
   if (own.worker_count() == 0) return absl::OkStatus();
@@ -29,20 +29,20 @@ absl::Status LoneSupply::Start(const v1::GetServerInfoResponse& own) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<wire::ErrandAnswer> LoneSupply::Delegate(wire::Errand errand,
-                                                        Interrupted interrupted) {
+absl::StatusOr<wire::AwaitedAnswer> LoneTaskFeed::Delegate(wire::AwaitedRequest awaited,
+                                                           Interrupted interrupted) {
   // The task may outlive this call, so it owns all that it needs.
-  const auto promise = std::make_shared<std::promise<absl::StatusOr<wire::ErrandAnswer>>>();
+  const auto promise = std::make_shared<std::promise<absl::StatusOr<wire::AwaitedAnswer>>>();
   std::stop_source wanted;
-  const std::string lane = absl::StrCat("errand ", ++errand_count_);
-  Offer(
-      {.submission_id = lane,
-       .errand =
-           [promise, errand = std::move(errand)](Examiner& examiner, const std::stop_token& stop) {
-             promise->set_value(RunErrand(examiner, errand, stop));
-             return absl::OkStatus();
-           },
-       .wanted = wanted});
+  const std::string lane = absl::StrCat("awaited ", ++awaited_count_);
+  Offer({.submission_id = lane,
+         .awaited =
+             [promise, awaited = std::move(awaited)](Examiner& examiner,
+                                                     const std::stop_token& stop) {
+               promise->set_value(AnswerAwaited(examiner, awaited, stop));
+               return absl::OkStatus();
+             },
+         .wanted = wanted});
   auto answer = promise->get_future();
   while (answer.wait_for(kCallerCheckInterval) != std::future_status::ready) {
     if (absl::Status status = interrupted(); !status.ok()) {
@@ -54,7 +54,7 @@ absl::StatusOr<wire::ErrandAnswer> LoneSupply::Delegate(wire::Errand errand,
   return answer.get();
 }
 
-absl::StatusOr<Supply::Activity> LoneSupply::GetActivity() {
+absl::StatusOr<TaskFeed::Activity> LoneTaskFeed::GetActivity() {
   const Metrics::Levels levels = gauge_();
   return Activity{.waiting_submissions = levels.waiting_scans,
                   .waiting_jobs = levels.WaitingJobs(),

@@ -19,13 +19,14 @@ namespace {
 
 constexpr int kMaxMatches = 1000;
 
-std::string Lend(std::string_view content, wire::Errand& errand) {
+std::string AttachFile(std::string_view content, wire::AwaitedRequest& awaited) {
   std::string sha256 = Sha256().Add(content).Finish();
-  (*errand.mutable_contents())[sha256] = content;
+  (*awaited.mutable_contents())[sha256] = content;
   return sha256;
 }
 
-absl::StatusOr<wire::Candidate> ReferenceNamed(const std::string& name, wire::Errand& errand) {
+absl::StatusOr<wire::Candidate> ReferenceNamed(const std::string& name,
+                                               wire::AwaitedRequest& awaited) {
   const auto reference = std::ranges::find_if(References(), [&](const Reference& known) {
     return absl::EqualsIgnoreCase(known.name, name);
   });
@@ -36,7 +37,7 @@ absl::StatusOr<wire::Candidate> ReferenceNamed(const std::string& name, wire::Er
   repository.set_name("catalogue");
   v1::File& file = *repository.add_files();
   file.set_path("references.py");
-  file.set_sha256(Lend(ReferenceSource(), errand));
+  file.set_sha256(AttachFile(ReferenceSource(), awaited));
   v1::Declaration& declaration = *repository.add_declarations();
   declaration.set_path(file.path());
   declaration.set_symbol(reference->symbol);
@@ -45,21 +46,22 @@ absl::StatusOr<wire::Candidate> ReferenceNamed(const std::string& name, wire::Er
 
 }  // namespace
 
-wire::Errand Handlers::NewErrand(const google::protobuf::Duration& timeout,
-                                 const Caller& caller) const {
-  wire::Errand errand;
-  errand.set_submitter(caller.name);
-  *errand.mutable_timeout() = timeout;
+wire::AwaitedRequest Handlers::NewAwaitedRequest(const google::protobuf::Duration& timeout,
+                                                 const Caller& caller) const {
+  wire::AwaitedRequest awaited;
+  awaited.set_submitter(caller.name);
+  *awaited.mutable_timeout() = timeout;
   const int64_t usual = absl::ToInt64Seconds(scheduler_.options().default_timeout);
   const bool is_unset = timeout.seconds() == 0 && timeout.nanos() == 0;
   // A reader must not keep a worker for an hour.
   if (is_unset || (caller.role < v1::ROLE_SUBMIT && timeout.seconds() > usual))
-    errand.mutable_timeout()->set_seconds(usual);
-  return errand;
+    awaited.mutable_timeout()->set_seconds(usual);
+  return awaited;
 }
 
-absl::StatusOr<wire::Candidate> Handlers::Resolve(const v1::DiffSide& side, wire::Errand& errand) {
-  if (side.has_reference()) return ReferenceNamed(side.reference(), errand);
+absl::StatusOr<wire::Candidate> Handlers::Resolve(const v1::DiffSide& side,
+                                                  wire::AwaitedRequest& awaited) {
+  if (side.has_reference()) return ReferenceNamed(side.reference(), awaited);
   wire::Candidate candidate;
   if (side.has_repository()) {
     RETURN_IF_ERROR(store_.files().Require(side.repository()));
@@ -73,32 +75,32 @@ absl::StatusOr<wire::Candidate> Handlers::Resolve(const v1::DiffSide& side, wire
 }
 
 absl::Status Handlers::Handle(const v1::DiffRequest& request, v1::DiffResponse& response,
-                              Call& call) {
+                              ApiCall& call) {
   if (request.a().has_repository() || request.b().has_repository())
     RETURN_IF_ERROR(call.caller().Require(v1::ROLE_SUBMIT));
   RETURN_IF_ERROR(ValidateDiff(request));
-  wire::Errand errand = NewErrand(request.timeout(), call.caller());
-  ASSIGN_OR_RETURN(*errand.mutable_a(), Resolve(request.a(), errand));
-  ASSIGN_OR_RETURN(*errand.mutable_b(), Resolve(request.b(), errand));
-  ASSIGN_OR_RETURN(const wire::ErrandAnswer answer,
-                   scheduler_.Delegate(std::move(errand), [&] { return call.Interruption(); }));
+  wire::AwaitedRequest awaited = NewAwaitedRequest(request.timeout(), call.caller());
+  ASSIGN_OR_RETURN(*awaited.mutable_a(), Resolve(request.a(), awaited));
+  ASSIGN_OR_RETURN(*awaited.mutable_b(), Resolve(request.b(), awaited));
+  ASSIGN_OR_RETURN(const wire::AwaitedAnswer answer,
+                   scheduler_.Delegate(std::move(awaited), [&] { return call.Interruption(); }));
   *response.mutable_diff() = answer.diff();
   return absl::OkStatus();
 }
 
 absl::Status Handlers::Handle(const v1::MatchRequest& request, v1::MatchResponse& response,
-                              Call& call) {
+                              ApiCall& call) {
   RETURN_IF_ERROR(ValidateMatch(request));
-  wire::Errand errand = NewErrand(request.timeout(), call.caller());
-  for (const std::string& content : request.contents()) Lend(content, errand);
+  wire::AwaitedRequest awaited = NewAwaitedRequest(request.timeout(), call.caller());
+  for (const std::string& content : request.contents()) AttachFile(content, awaited);
   v1::Repository stored;
   for (const v1::File& file : request.repository().files()) {
-    if (!errand.contents().contains(file.sha256())) *stored.add_files() = file;
+    if (!awaited.contents().contains(file.sha256())) *stored.add_files() = file;
   }
   RETURN_IF_ERROR(store_.files().Require(stored));
-  *errand.mutable_a()->mutable_repository() = request.repository();
-  ASSIGN_OR_RETURN(const wire::ErrandAnswer answer,
-                   scheduler_.Delegate(std::move(errand), [&] { return call.Interruption(); }));
+  *awaited.mutable_a()->mutable_repository() = request.repository();
+  ASSIGN_OR_RETURN(const wire::AwaitedAnswer answer,
+                   scheduler_.Delegate(std::move(awaited), [&] { return call.Interruption(); }));
   *response.mutable_member() = answer.member();
   response.set_caveat(kCaveat);
   return FindMatches(response);

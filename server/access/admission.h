@@ -15,10 +15,10 @@
 namespace census {
 
 // Each has a limit of its own, so that many of one kind hold up no other.
-enum class CallKind : uint8_t { kBrief, kUpload, kWatch, kErrand };
+enum class CallKind : uint8_t { kBrief, kUpload, kWatch, kAwaited };
 
 // Thread-safe.
-class Gate {
+class Admission {
  public:
   struct Options {
     bool public_read = false;
@@ -36,7 +36,7 @@ class Gate {
     Slots::Held slot;
   };
 
-  Gate(const Options& options, Tokens& tokens);
+  Admission(const Options& options, Tokens& tokens);
 
   // `authorization` is the header of that name: "Bearer SECRET", or "Basic …" with the secret as
   // its password. Returns UNAUTHENTICATED, PERMISSION_DENIED or RESOURCE_EXHAUSTED.

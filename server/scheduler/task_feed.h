@@ -2,7 +2,7 @@
 
 #include <absl/functional/function_ref.h>
 
-#include "census/internal/v1/errand.pb.h"
+#include "census/internal/v1/awaited.pb.h"
 #include "census/v1/service.pb.h"
 #include "server/core/messages.h"
 #include "server/scheduler/backlog.h"
@@ -11,7 +11,7 @@ namespace census {
 
 // Brings work from the store to a server's backlog, and answers for all the workers that serve the
 // store. It is all that differs between a lone server and a replica. Thread-safe.
-class Supply {
+class TaskFeed {
  public:
   // Returns why to stop waiting, if there is a reason.
   using Interrupted = absl::FunctionRef<absl::Status()>;
@@ -27,7 +27,7 @@ class Supply {
     int jobs_in_last_minute = 0;
   };
 
-  virtual ~Supply() = default;
+  virtual ~TaskFeed() = default;
 
   // Call it once, first. `own` describes this server's workers.
   virtual absl::Status Start(const v1::GetServerInfoResponse& own) = 0;
@@ -41,8 +41,8 @@ class Supply {
   virtual absl::StatusOr<bool> MustScansWait() = 0;
 
   // Has a worker run it, and waits. `interrupted` must give a reason before this is destroyed.
-  virtual absl::StatusOr<wire::ErrandAnswer> Delegate(wire::Errand errand,
-                                                      Interrupted interrupted) = 0;
+  virtual absl::StatusOr<wire::AwaitedAnswer> Delegate(wire::AwaitedRequest awaited,
+                                                       Interrupted interrupted) = 0;
 
   // Has what depends on the workers: their number, profiles, device, isolation and sandbox.
   virtual absl::StatusOr<v1::GetServerInfoResponse> DescribeWorkers() = 0;

@@ -1,4 +1,4 @@
-#include "server/store/errands.h"
+#include "server/store/awaited_requests.h"
 
 #include <absl/strings/str_cat.h>
 
@@ -6,45 +6,45 @@
 
 namespace census {
 
-std::string Errands::BellOf(int64_t task_id) { return absl::StrCat("errand/", task_id); }
+std::string AwaitedRequests::TopicOf(int64_t task_id) { return absl::StrCat("errand/", task_id); }
 
-absl::StatusOr<int64_t> Errands::Ask(const wire::Errand& errand) {
+absl::StatusOr<int64_t> AwaitedRequests::Ask(const wire::AwaitedRequest& awaited) {
   return database_.WriteAlongside([&](Transaction& sql) {
-    sql.Ring(Tasks::kBell);
+    sql.Notify(Tasks::kTopic);
     return sql.Integer("INSERT INTO tasks (asker, errand, turn) VALUES (?, ?, ?) RETURNING id",
-                       replica_id_, errand, Tasks::NextTurn(sql, /*needs_gpu=*/false));
+                       replica_id_, awaited, Tasks::NextTurn(sql, /*needs_gpu=*/false));
   });
 }
 
-absl::StatusOr<std::optional<wire::ErrandAnswer>> Errands::FindAnswer(int64_t task_id) {
-  return database_.Read([&](Transaction& sql) -> std::optional<wire::ErrandAnswer> {
+absl::StatusOr<std::optional<wire::AwaitedAnswer>> AwaitedRequests::FindAnswer(int64_t task_id) {
+  return database_.Read([&](Transaction& sql) -> std::optional<wire::AwaitedAnswer> {
     Rows rows = sql.Query("SELECT answer FROM tasks WHERE id = ?", task_id);
     if (!rows.Next()) Abort(absl::UnavailableError("the server lost touch with its store"));
     if (rows.IsNull(0)) return std::nullopt;
-    return rows.Parse<wire::ErrandAnswer>(0);
+    return rows.Parse<wire::AwaitedAnswer>(0);
   });
 }
 
-absl::Status Errands::Erase(int64_t task_id) {
+absl::Status AwaitedRequests::Erase(int64_t task_id) {
   return database_.WriteAlongside(
       [&](Transaction& sql) { sql.Execute("DELETE FROM tasks WHERE id = ?", task_id); });
 }
 
-absl::StatusOr<std::optional<wire::Errand>> Errands::Find(int64_t task_id) {
+absl::StatusOr<std::optional<wire::AwaitedRequest>> AwaitedRequests::Find(int64_t task_id) {
   return database_.Read([&](Transaction& sql) {
-    return sql.Find<wire::Errand>("SELECT errand FROM tasks WHERE id = ? AND answer IS NULL",
-                                  task_id);
+    return sql.Find<wire::AwaitedRequest>(
+        "SELECT errand FROM tasks WHERE id = ? AND answer IS NULL", task_id);
   });
 }
 
-absl::Status Errands::Answer(int64_t task_id, const wire::ErrandAnswer& answer) {
+absl::Status AwaitedRequests::Answer(int64_t task_id, const wire::AwaitedAnswer& answer) {
   return database_.WriteAlongside([&](Transaction& sql) {
     // No replica has the id 0, so none claims it again or renews its lease.
     sql.Execute(
         "UPDATE tasks SET answer = ?1, errand = NULL, holder = 0, lease_end = 'infinity' "
         "WHERE id = ?2 AND holder = ?3",
         answer, task_id, replica_id_);
-    sql.Ring(BellOf(task_id));
+    sql.Notify(TopicOf(task_id));
   });
 }
 

@@ -1,4 +1,4 @@
-#include "server/worker/process/job.h"
+#include "server/worker/process/step.h"
 
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
@@ -25,7 +25,7 @@ std::unique_ptr<Subject> Load(const wire::Implementation& implementation, Server
 std::unique_ptr<Subject> Answer(const wire::Implementation& implementation,
                                 const v1::Arguments& arguments, ServerLink& server,
                                 absl::FunctionRef<void(Subject&, wire::Answer&)> work) {
-  wire::JobMessage message;
+  wire::ChildMessage message;
   wire::Answer& answer = *message.mutable_answer();
   std::unique_ptr<Subject> subject;
   try {
@@ -63,7 +63,7 @@ void Run(const wire::RunRequest& request, ServerLink& server, wire::Finished& fi
   const auto run = [&](Subject& subject, wire::Answer& answer) {
     arguments = *answer.mutable_arguments() = subject.Complete(request.arguments());
     finished.set_load_seconds(lap());
-    if (request.task() != wire::TASK_UNSPECIFIED) return;
+    if (request.purpose() != wire::PURPOSE_UNSPECIFIED) return;
     server.ReportProgress(v1::STAGE_CONSTRUCT, arguments);
     subject.Seed(battery::kSeed);
     device.Seed(battery::kSeed);
@@ -80,11 +80,11 @@ void Run(const wire::RunRequest& request, ServerLink& server, wire::Finished& fi
 
 }  // namespace
 
-void DoJob(const wire::JobRequest& request, ServerLink& server, wire::Finished& finished) {
+void DoStep(const wire::StepRequest& request, ServerLink& server, wire::Finished& finished) {
   if (request.has_fit()) Fit(request.fit(), server);
   if (request.has_run()) Run(request.run(), server, finished);
   if (request.has_scan()) {
-    wire::JobMessage message;
+    wire::ChildMessage message;
     *message.mutable_scanned() = Scan(request.scan(), server);
     server.Send(message);
   }

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "census/internal/v1/errand.pb.h"
+#include "census/internal/v1/awaited.pb.h"
 #include "server/core/messages.h"
 #include "server/store/sql/database.h"
 
@@ -11,22 +11,23 @@ namespace census {
 
 // The tasks by which a replica without workers has another run a diff or a match. Requires
 // PostgreSQL. Thread-safe.
-class Errands {
+class AwaitedRequests {
  public:
-  // Rings when that one is answered.
-  static std::string BellOf(int64_t task_id);
+  // Notified when that one is answered.
+  static std::string TopicOf(int64_t task_id);
 
-  Errands(Database& database, int64_t replica_id) : database_(database), replica_id_(replica_id) {}
+  AwaitedRequests(Database& database, int64_t replica_id)
+      : database_(database), replica_id_(replica_id) {}
 
   // For the replica that asks. Ask returns the task's id.
-  absl::StatusOr<int64_t> Ask(const wire::Errand& errand);
+  absl::StatusOr<int64_t> Ask(const wire::AwaitedRequest& awaited);
   // Nothing while there is none yet. UNAVAILABLE if this replica had been given up for dead.
-  absl::StatusOr<std::optional<wire::ErrandAnswer>> FindAnswer(int64_t task_id);
+  absl::StatusOr<std::optional<wire::AwaitedAnswer>> FindAnswer(int64_t task_id);
   absl::Status Erase(int64_t task_id);
 
   // For the replica that has claimed it. Nothing if it is no longer wanted.
-  absl::StatusOr<std::optional<wire::Errand>> Find(int64_t task_id);
-  absl::Status Answer(int64_t task_id, const wire::ErrandAnswer& answer);
+  absl::StatusOr<std::optional<wire::AwaitedRequest>> Find(int64_t task_id);
+  absl::Status Answer(int64_t task_id, const wire::AwaitedAnswer& answer);
 
  private:
   Database& database_;

@@ -1,4 +1,4 @@
-#include "server/worker/probes/bench.h"
+#include "server/worker/probes/probe_runner.h"
 
 #include <algorithm>
 #include <cmath>
@@ -30,8 +30,8 @@ std::string ConstructorKey(const v1::Arguments& arguments) {
 
 }  // namespace
 
-Bench::Bench(Subject& subject, const Device& device, const v1::Arguments& arguments,
-             bool is_archive)
+ProbeRunner::ProbeRunner(Subject& subject, const Device& device, const v1::Arguments& arguments,
+                         bool is_archive)
     : subject_(subject), device_(device), is_archive_(is_archive) {
   {
     const Promotion promotion;
@@ -43,7 +43,7 @@ Bench::Bench(Subject& subject, const Device& device, const v1::Arguments& argume
                            heads == arguments.sizes().end() ? 2 : heads->second);
 }
 
-Setup Bench::SetupFor(const v1::Arguments& arguments, double scale) {
+Setup ProbeRunner::SetupFor(const v1::Arguments& arguments, double scale) {
   Setup setup{.arguments = arguments};
   for (int variant = 0; v1::Array& array : CallArrays(arguments)) {
     const bool is_float = array.dtype().find("float") != std::string::npos;
@@ -55,7 +55,7 @@ Setup Bench::SetupFor(const v1::Arguments& arguments, double scale) {
   return setup;
 }
 
-void Bench::Construct(const v1::Arguments& arguments, uint64_t seed) {
+void ProbeRunner::Construct(const v1::Arguments& arguments, uint64_t seed) {
   // An archive is only copied. Its float32 values are widened when used, which shows that they are.
   std::optional<Promotion> promotion;
   if (!is_archive_) promotion.emplace();
@@ -64,8 +64,8 @@ void Bench::Construct(const v1::Arguments& arguments, uint64_t seed) {
   instance_ = subject_.Construct(arguments);
 }
 
-std::vector<WeightUse> Bench::FindOrder(const v1::Arguments& arguments,
-                                        std::span<const WeightUse> orientations) {
+std::vector<WeightUse> ProbeRunner::FindOrder(const v1::Arguments& arguments,
+                                              std::span<const WeightUse> orientations) {
   Construct(arguments, 0);
   const Arrays parameters = instance_->Parameters();
   if (parameters.empty()) return {};
@@ -86,7 +86,7 @@ std::vector<WeightUse> Bench::FindOrder(const v1::Arguments& arguments,
   return any_transposed && orientations.empty() ? FindOrder(arguments, order) : order;
 }
 
-void Bench::Prepare(const Setup& setup) {
+void ProbeRunner::Prepare(const Setup& setup) {
   const std::string key = ConstructorKey(setup.arguments);
   if (!orders_.contains(key)) orders_.emplace(key, FindOrder(setup.arguments));
   // Always a new instance: one that has been called may have cached what its weights gave.
@@ -100,7 +100,7 @@ void Bench::Prepare(const Setup& setup) {
   FillCanonically(parameters, order, setup.weights);
 }
 
-Returned Bench::Call(const Setup& setup, const Arrays& inputs, Observer* observer) {
+Returned ProbeRunner::Call(const Setup& setup, const Arrays& inputs, Observer* observer) {
   subject_.Seed(setup.call_seed);
   const Promotion promotion(observer);
   Returned returned =
@@ -109,12 +109,12 @@ Returned Bench::Call(const Setup& setup, const Arrays& inputs, Observer* observe
   return returned;
 }
 
-Outcome Bench::Run(const Setup& setup) {
+Observation ProbeRunner::Run(const Setup& setup) {
   Prepare(setup);
   return RunAgain(setup);
 }
 
-Outcome Bench::RunAgain(const Setup& setup) {
+Observation ProbeRunner::RunAgain(const Setup& setup) {
   const auto random_state = [&] { return subject_.RandomState() + device_.RandomState(); };
   device_.Seed(setup.call_seed);
   std::string& undrawn = undrawn_states_[setup.call_seed];
@@ -122,16 +122,16 @@ Outcome Bench::RunAgain(const Setup& setup) {
     subject_.Seed(setup.call_seed);
     undrawn = random_state();
   }
-  Outcome outcome{.inputs = Copies(setup.inputs)};
-  outcome.returned = Call(setup, outcome.inputs, nullptr);
-  outcome.drew_random_numbers = random_state() != undrawn;
-  if (outcome.returned.arrays.empty())
+  Observation observed{.inputs = Copies(setup.inputs)};
+  observed.returned = Call(setup, observed.inputs, nullptr);
+  observed.drew_random_numbers = random_state() != undrawn;
+  if (observed.returned.arrays.empty())
     throw Refusal(v1::OUTCOME_UNDIGESTED, v1::STAGE_CALL, "it returned no array");
-  for (at::Tensor& array : outcome.returned.arrays) array = Widen(array).clone();
-  return outcome;
+  for (at::Tensor& array : observed.returned.arrays) array = Widen(array).clone();
+  return observed;
 }
 
-std::pair<Setup, Outcome> Bench::RunFirstAccepted(const std::vector<Setup>& setups) {
+std::pair<Setup, Observation> ProbeRunner::RunFirstAccepted(const std::vector<Setup>& setups) {
   std::exception_ptr first;
   for (const Setup& setup : setups) {
     try {
@@ -145,7 +145,7 @@ std::pair<Setup, Outcome> Bench::RunFirstAccepted(const std::vector<Setup>& setu
   throw Refusal(v1::OUTCOME_RAISED, v1::STAGE_CALL, "its input has no such axis");
 }
 
-wire::Trace Bench::Trace(const Setup& setup) {
+wire::Trace ProbeRunner::Trace(const Setup& setup) {
   Prepare(setup);
   const Arrays inputs = Copies(setup.inputs);
   Dataflow graph(inputs, instance_->Parameters(), [this] { return instance_->Here(); });
@@ -169,7 +169,7 @@ double Gap(const at::Tensor& a, const at::Tensor& b) {
   return gap > kNoise * std::max(scale, 1e-3) ? gap : 0;
 }
 
-double Gap(const Outcome& a, const Outcome& b) {
+double Gap(const Observation& a, const Observation& b) {
   if (a.returned.arrays.size() != b.returned.arrays.size()) return kInfinity;
   double gap = 0;
   for (size_t i = 0; i < a.returned.arrays.size(); ++i)

@@ -1,4 +1,4 @@
-#include "server/store/sql/bells.h"
+#include "server/store/sql/notifier.h"
 
 #include <absl/time/clock.h>
 
@@ -13,38 +13,38 @@ constexpr absl::Duration kLongestWait = absl::Seconds(5);
 
 }  // namespace
 
-Bells::Mark Bells::Listen(std::string_view name) const {
+Notifier::Mark Notifier::Listen(std::string_view name) const {
   const size_t stripe = StripeOf(name);
   const absl::MutexLock lock(mutex_);
-  return {.stripe = stripe, .rings = rings_.at(stripe)};
+  return {.stripe = stripe, .count = counts_.at(stripe)};
 }
 
-bool Bells::Await(Mark mark, absl::Duration patience, const std::stop_token& stop) const {
+bool Notifier::Await(Mark mark, absl::Duration patience, const std::stop_token& stop) const {
   // Unlocking makes the mutex look at its waiters' conditions again.
   const std::stop_callback wake(stop, [this] { const absl::MutexLock lock(mutex_); });
-  const auto has_rung = [&]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
-    return rings_.at(mark.stripe) != mark.rings;
+  const auto was_notified = [&]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
+    return counts_.at(mark.stripe) != mark.count;
   };
   const auto is_over = [&]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
-    return has_rung() || stop.stop_requested();
+    return was_notified() || stop.stop_requested();
   };
   const absl::MutexLock lock(mutex_);
   mutex_.AwaitWithTimeout(absl::Condition(&is_over), patience);
-  return has_rung();
+  return was_notified();
 }
 
-absl::Status Bells::AwaitFor(Mark mark, absl::FunctionRef<absl::Status()> interrupted) const {
+absl::Status Notifier::AwaitFor(Mark mark, absl::FunctionRef<absl::Status()> interrupted) const {
   const absl::Time deadline = absl::Now() + kLongestWait;
   while (!Await(mark, kCallerCheckInterval) && absl::Now() < deadline)
     RETURN_IF_ERROR(interrupted());
   return interrupted();
 }
 
-void Bells::Ring(const Stripes& stripes) {
+void Notifier::Notify(const Stripes& stripes) {
   if (stripes.none()) return;
   const absl::MutexLock lock(mutex_);
   for (size_t stripe = 0; stripe < kStripeCount; ++stripe) {
-    if (stripes.test(stripe)) ++rings_.at(stripe);
+    if (stripes.test(stripe)) ++counts_.at(stripe);
   }
 }
 

@@ -26,7 +26,7 @@ struct Setup {
   bool is_repeatable = false;
 };
 
-struct Outcome {
+struct Observation {
   // Its arrays are widened copies.
   Returned returned;
   // The inputs as the call left them.
@@ -34,20 +34,21 @@ struct Outcome {
   bool drew_random_numbers = false;
 };
 
-class Bench {
+class ProbeRunner {
  public:
   // Finds the order of the weights. Requires complete arguments.
-  Bench(Subject& subject, const Device& device, const v1::Arguments& arguments, bool is_archive);
+  ProbeRunner(Subject& subject, const Device& device, const v1::Arguments& arguments,
+              bool is_archive);
 
   // With an array of its own for each argument, the floats among them scaled.
   static Setup SetupFor(const v1::Arguments& arguments, double scale = 1);
 
   // On a new instance.
-  Outcome Run(const Setup& setup);
+  Observation Run(const Setup& setup);
   // On the last instance again, whose constructor and weights must be those of `setup`.
-  Outcome RunAgain(const Setup& setup);
+  Observation RunAgain(const Setup& setup);
   // Tries each in turn. Throws the first refusal if none runs.
-  std::pair<Setup, Outcome> RunFirstAccepted(const std::vector<Setup>& setups);
+  std::pair<Setup, Observation> RunFirstAccepted(const std::vector<Setup>& setups);
 
   wire::Trace Trace(const Setup& setup);
 
@@ -76,7 +77,7 @@ class Bench {
 
 // The largest gap beyond rounding noise, or zero. Infinite where shapes or NaNs don't match.
 double Gap(const at::Tensor& a, const at::Tensor& b);
-double Gap(const Outcome& a, const Outcome& b);
+double Gap(const Observation& a, const Observation& b);
 
 // The name of the argument that each of the call's arrays belongs to.
 std::vector<std::string> ArrayNames(const v1::Arguments& arguments);

@@ -1,4 +1,4 @@
-#include "server/access/gate.h"
+#include "server/access/admission.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
@@ -12,7 +12,7 @@ namespace census {
 namespace {
 
 constexpr int kMaxBriefCalls = 512;
-constexpr int kMaxErrands = 64;
+constexpr int kMaxAwaitedRequests = 64;
 
 std::string SecretIn(std::string_view authorization) {
   const std::pair<std::string_view, std::string_view> words =
@@ -27,19 +27,19 @@ std::string SecretIn(std::string_view authorization) {
 
 }  // namespace
 
-Gate::Gate(const Options& options, Tokens& tokens)
+Admission::Admission(const Options& options, Tokens& tokens)
     : options_(options),
       tokens_(tokens),
       slots_{Slots(kMaxBriefCalls, "open calls"),
              Slots(options.max_uploads, "uploads (--max-uploads)"),
              Slots(options.max_watchers, "watchers (--max-watchers)"),
-             Slots(kMaxErrands, "diffs and matches")} {}
+             Slots(kMaxAwaitedRequests, "diffs and matches")} {}
 
-int Gate::Capacity() const {
-  return kMaxBriefCalls + options_.max_uploads + options_.max_watchers + kMaxErrands;
+int Admission::Capacity() const {
+  return kMaxBriefCalls + options_.max_uploads + options_.max_watchers + kMaxAwaitedRequests;
 }
 
-absl::StatusOr<Caller> Gate::Identify(std::string_view authorization, v1::Role needed) {
+absl::StatusOr<Caller> Admission::Identify(std::string_view authorization, v1::Role needed) {
   ASSIGN_OR_RETURN(const Tokens::Lookup found, tokens_.Find(SecretIn(authorization)));
   if (!found.any_exists || options_.always_open) return Caller{.role = v1::ROLE_ADMIN};
   Caller::Quota quota = options_.default_quota;
@@ -56,8 +56,8 @@ absl::StatusOr<Caller> Gate::Identify(std::string_view authorization, v1::Role n
   return caller;
 }
 
-absl::StatusOr<Gate::Pass> Gate::Admit(std::string_view authorization, v1::Role needed,
-                                       CallKind kind) {
+absl::StatusOr<Admission::Pass> Admission::Admit(std::string_view authorization, v1::Role needed,
+                                                 CallKind kind) {
   ASSIGN_OR_RETURN(Caller caller, Identify(authorization, needed));
   RETURN_IF_ERROR(rates_.Take(caller, absl::Now()));
   ASSIGN_OR_RETURN(Slots::Held slot, slots_.at(static_cast<size_t>(kind)).Take(caller));

@@ -7,10 +7,10 @@
 
 namespace census {
 
-// One request that the gate has let in, whatever carried it.
-class Call {
+// One request that admission has let in, whatever carried it.
+class ApiCall {
  public:
-  virtual ~Call() = default;
+  virtual ~ApiCall() = default;
 
   virtual const Caller& caller() const = 0;
 
@@ -19,7 +19,7 @@ class Call {
 };
 
 // One that carries any number of messages.
-class Stream : public Call {
+class Stream : public ApiCall {
  public:
   // Returns false after the last message.
   virtual absl::StatusOr<bool> Read(google::protobuf::Message& message) = 0;

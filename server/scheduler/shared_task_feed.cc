@@ -1,4 +1,4 @@
-#include "server/scheduler/shared_supply.h"
+#include "server/scheduler/shared_task_feed.h"
 
 #include <algorithm>
 #include <set>
@@ -47,7 +47,7 @@ absl::StatusOr<std::set<v1::Device>> DevicesAtWork(Store& store) {
   ASSIGN_OR_RETURN(const auto replicas, store.replicas().List());
   std::set<v1::Device> devices;
   for (const Replicas::Entry& replica : replicas) {
-    if (replica.state.info().worker_count() > 0 && !replica.state.is_unfit())
+    if (replica.state.info().worker_count() > 0 && !replica.state.is_unready())
       devices.insert(replica.state.info().device());
   }
   if (devices.empty()) return absl::UnavailableError("no replica has workers");
@@ -56,8 +56,8 @@ absl::StatusOr<std::set<v1::Device>> DevicesAtWork(Store& store) {
 
 }  // namespace
 
-SharedSupply::SharedSupply(Options options, Store& store, Backlog& backlog, Metrics& metrics,
-                           Gauge gauge)
+SharedTaskFeed::SharedTaskFeed(Options options, Store& store, Backlog& backlog, Metrics& metrics,
+                               Gauge gauge)
     : options_(options),
       store_(store),
       backlog_(backlog),
@@ -65,17 +65,17 @@ SharedSupply::SharedSupply(Options options, Store& store, Backlog& backlog, Metr
       gauge_(std::move(gauge)),
       claimer_(store, backlog, metrics, options.lease, [this] { return State(); }) {}
 
-absl::Status SharedSupply::Start(const v1::GetServerInfoResponse& own) {
+absl::Status SharedTaskFeed::Start(const v1::GetServerInfoResponse& own) {
   own_ = own;
   return claimer_.Start();
 }
 
-wire::ReplicaState SharedSupply::State() {
+wire::ReplicaState SharedTaskFeed::State() {
   const Metrics::Levels levels = gauge_();
   wire::ReplicaState state;
   *state.mutable_info() = own_;
   state.set_serves_metrics(options_.serves_metrics);
-  state.set_is_unfit(levels.workers > 0 && levels.unfit_workers == levels.workers);
+  state.set_is_unready(levels.workers > 0 && levels.unready_workers == levels.workers);
   state.set_busy_workers(levels.busy_workers);
   state.set_waiting_scans(static_cast<int64_t>(levels.waiting_scans));
   state.set_waiting_jobs(static_cast<int64_t>(levels.WaitingJobs()));
@@ -83,7 +83,7 @@ wire::ReplicaState SharedSupply::State() {
   return state;
 }
 
-absl::StatusOr<Tasks::Depth> SharedSupply::Depth() {
+absl::StatusOr<Tasks::Depth> SharedTaskFeed::Depth() {
   const absl::MutexLock lock(mutex_);
   if (absl::Now() < depth_holds_until_) return depth_;
   ASSIGN_OR_RETURN(depth_, store_.tasks().Count());
@@ -91,37 +91,38 @@ absl::StatusOr<Tasks::Depth> SharedSupply::Depth() {
   return depth_;
 }
 
-absl::Status SharedSupply::CheckRoom() {
+absl::Status SharedTaskFeed::CheckRoom() {
   ASSIGN_OR_RETURN(const Tasks::Depth depth, Depth());
   return backlog_.CheckRoom(depth.all.scans, depth.all.jobs);
 }
 
-absl::StatusOr<bool> SharedSupply::MustScansWait() {
+absl::StatusOr<bool> SharedTaskFeed::MustScansWait() {
   ASSIGN_OR_RETURN(const Tasks::Depth depth, Depth());
   return depth.all.jobs >= options_.max_jobs;
 }
 
-absl::StatusOr<wire::ErrandAnswer> SharedSupply::Delegate(wire::Errand errand,
-                                                          Interrupted interrupted) {
+absl::StatusOr<wire::AwaitedAnswer> SharedTaskFeed::Delegate(wire::AwaitedRequest awaited,
+                                                             Interrupted interrupted) {
   ASSIGN_OR_RETURN(const std::set<v1::Device> devices, DevicesAtWork(store_));
   // So that the answer doesn't depend on who claims it.
-  errand.set_on_cpu(devices.contains(v1::DEVICE_CPU));
-  ASSIGN_OR_RETURN(const int64_t id, store_.errands().Ask(errand));
-  const absl::Cleanup erase = [&] { store_.errands().Erase(id).IgnoreError(); };
+  awaited.set_on_cpu(devices.contains(v1::DEVICE_CPU));
+  ASSIGN_OR_RETURN(const int64_t id, store_.awaited_requests().Ask(awaited));
+  const absl::Cleanup erase = [&] { store_.awaited_requests().Erase(id).IgnoreError(); };
   while (true) {
-    const Bells::Mark mark = store_.bells().Listen(Errands::BellOf(id));
-    ASSIGN_OR_RETURN(std::optional<wire::ErrandAnswer> answer, store_.errands().FindAnswer(id));
+    const Notifier::Mark mark = store_.notifier().Listen(AwaitedRequests::TopicOf(id));
+    ASSIGN_OR_RETURN(std::optional<wire::AwaitedAnswer> answer,
+                     store_.awaited_requests().FindAnswer(id));
     if (answer && !answer->has_error()) return *std::move(answer);
     if (answer) {
       return absl::Status(static_cast<absl::StatusCode>(answer->error().code()),
                           answer->error().message());
     }
     RETURN_IF_ERROR(DevicesAtWork(store_).status());
-    RETURN_IF_ERROR(store_.bells().AwaitFor(mark, interrupted));
+    RETURN_IF_ERROR(store_.notifier().AwaitFor(mark, interrupted));
   }
 }
 
-absl::StatusOr<v1::GetServerInfoResponse> SharedSupply::DescribeWorkers() {
+absl::StatusOr<v1::GetServerInfoResponse> SharedTaskFeed::DescribeWorkers() {
   ASSIGN_OR_RETURN(const auto replicas, store_.replicas().List());
   v1::GetServerInfoResponse all = own_;
   for (const Replicas::Entry& replica : replicas) {
@@ -130,7 +131,7 @@ absl::StatusOr<v1::GetServerInfoResponse> SharedSupply::DescribeWorkers() {
   return all;
 }
 
-absl::StatusOr<Supply::Activity> SharedSupply::GetActivity() {
+absl::StatusOr<TaskFeed::Activity> SharedTaskFeed::GetActivity() {
   ASSIGN_OR_RETURN(const Tasks::Depth depth, Depth());
   ASSIGN_OR_RETURN(const auto replicas, store_.replicas().List());
   Activity activity{.waiting_submissions = depth.unclaimed.scans,
@@ -146,7 +147,7 @@ absl::StatusOr<Supply::Activity> SharedSupply::GetActivity() {
   return activity;
 }
 
-absl::StatusOr<bool> SharedSupply::SpeakForStore(Metrics::Levels& levels) {
+absl::StatusOr<bool> SharedTaskFeed::SpeakForStore(Metrics::Levels& levels) {
   ASSIGN_OR_RETURN(const auto replicas, store_.replicas().List());
   const auto speaker = std::ranges::find_if(replicas, [](const Replicas::Entry& replica) {
     return replica.state.serves_metrics() && replica.silent_for < kSpeakersSilence;

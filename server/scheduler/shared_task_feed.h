@@ -1,12 +1,13 @@
 #pragma once
 
 #include "server/scheduler/claimer.h"
-#include "server/scheduler/supply.h"
+#include "server/scheduler/task_feed.h"
 
 namespace census {
 
-// For a replica. All work, errands too, waits in the store's queue until some replica claims it.
-class SharedSupply final : public Supply {
+// For a replica. All work, awaited requests too, waits in the store's queue until some replica
+// claims it.
+class SharedTaskFeed final : public TaskFeed {
  public:
   struct Options {
     absl::Duration lease;
@@ -14,15 +15,15 @@ class SharedSupply final : public Supply {
     bool serves_metrics;
   };
 
-  SharedSupply(Options options, Store& store, Backlog& backlog, Metrics& metrics, Gauge gauge);
+  SharedTaskFeed(Options options, Store& store, Backlog& backlog, Metrics& metrics, Gauge gauge);
 
   absl::Status Start(const v1::GetServerInfoResponse& own) override;
   // The store has queued it already.
   void Offer(Task /*task*/) override {}
   absl::Status CheckRoom() override;
   absl::StatusOr<bool> MustScansWait() override;
-  absl::StatusOr<wire::ErrandAnswer> Delegate(wire::Errand errand,
-                                              Interrupted interrupted) override;
+  absl::StatusOr<wire::AwaitedAnswer> Delegate(wire::AwaitedRequest awaited,
+                                               Interrupted interrupted) override;
   absl::StatusOr<v1::GetServerInfoResponse> DescribeWorkers() override;
   absl::StatusOr<Activity> GetActivity() override;
   absl::StatusOr<bool> SpeakForStore(Metrics::Levels& levels) override;

@@ -2,24 +2,24 @@
 
 #include <atomic>
 
-#include "server/scheduler/supply.h"
+#include "server/scheduler/task_feed.h"
 #include "server/store/store.h"
 
 namespace census {
 
 // For the only server of a store. Its backlog holds all that is unfinished, and is rebuilt at
 // start.
-class LoneSupply final : public Supply {
+class LoneTaskFeed final : public TaskFeed {
  public:
-  LoneSupply(Store& store, Backlog& backlog, Metrics& metrics, Gauge gauge)
+  LoneTaskFeed(Store& store, Backlog& backlog, Metrics& metrics, Gauge gauge)
       : store_(store), backlog_(backlog), metrics_(metrics), gauge_(std::move(gauge)) {}
 
   absl::Status Start(const v1::GetServerInfoResponse& own) override;
   void Offer(Task task) override { backlog_.Push(std::move(task)); }
   absl::Status CheckRoom() override { return backlog_.CheckRoom(); }
   absl::StatusOr<bool> MustScansWait() override { return false; }
-  absl::StatusOr<wire::ErrandAnswer> Delegate(wire::Errand errand,
-                                              Interrupted interrupted) override;
+  absl::StatusOr<wire::AwaitedAnswer> Delegate(wire::AwaitedRequest awaited,
+                                               Interrupted interrupted) override;
   absl::StatusOr<v1::GetServerInfoResponse> DescribeWorkers() override { return own_; }
   absl::StatusOr<Activity> GetActivity() override;
   absl::StatusOr<bool> SpeakForStore(Metrics::Levels& /*levels*/) override { return true; }
@@ -30,7 +30,7 @@ class LoneSupply final : public Supply {
   Metrics& metrics_;
   const Gauge gauge_;
   v1::GetServerInfoResponse own_;
-  std::atomic<int64_t> errand_count_ = 0;
+  std::atomic<int64_t> awaited_count_ = 0;
 };
 
 }  // namespace census
