@@ -56,7 +56,7 @@ void WriteBucket(const v1::Census& census, int index, Document& document) {
                                    document.Plain(BucketText(bucket.key()))));
   document.Paragraph(absl::StrCat(Holding(bucket.implementation_count(), bucket.paper_count()),
                                   ", ", Count(bucket.clusters_size(), "distinct output"), ", ",
-                                  Count(bucket.families_size(), "computation"), "."));
+                                  Count(bucket.families_size(), "family", "families"), "."));
   WriteFamilies(bucket, document);
   document.Paragraph("Clusters, largest first, each with its first 8 values:");
   for (const v1::Cluster& cluster : bucket.clusters()) {
@@ -93,7 +93,7 @@ std::string ListReport(const v1::ListCensusesResponse& list, Format format) {
         0,
         absl::StrCat(document.Code(entry.name()), ": ", entry.implementation_count(), " of ",
                      entry.examined_count(), " compared, ", Count(entry.output_count(), "output"),
-                     ", ", Count(entry.family_count(), "computation"), " (",
+                     ", ", Count(entry.family_count(), "family", "families"), " (",
                      Date(entry.update_time()), ", battery ", document.Code(entry.battery()), ")"));
   }
   return document.text();

@@ -80,7 +80,7 @@ std::string CensusesCsv(const v1::CensusSet& set) {
 }
 
 std::string ListCsv(const v1::ListCensusesResponse& list) {
-  std::string csv = "census,battery,updated,examined,compared,outputs,computations\r\n";
+  std::string csv = "census,battery,updated,examined,compared,outputs,families\r\n";
   for (const v1::CensusEntry& entry : list.censuses()) {
     csv += Row({entry.name(), entry.battery(), Date(entry.update_time()),
                 absl::StrCat(entry.examined_count()), absl::StrCat(entry.implementation_count()),

@@ -77,7 +77,7 @@ std::string Headline(const v1::Census& census) {
   const int without = summary.without_family_count();
   return absl::StrCat(Count(summary.implementation_count(), "implementation"), ", ",
                       Count(summary.output_count(), "output"), ", ",
-                      Count(summary.family_count(), "computation"),
+                      Count(summary.family_count(), "family", "families"),
                       without > 0 ? absl::StrCat(" (and ", without, " without a family)") : "");
 }
 

@@ -16,10 +16,10 @@ namespace census {
 inline constexpr std::string_view kMethodInBrief =
     "The members of a bucket take arrays of the same rank, kind and dtype, position by position, "
     "and got bit-identical inputs. Nothing is compared across buckets. A cluster's members gave "
-    "the same values to six decimals. A family's members are one computation: in float64 and with "
+    "the same values to six decimals. A family's members compute one function: in float64 and with "
     "the same weights, they agreed on every core probe.";
 
-// "7 implementations, 4 outputs, 1 computation"
+// "7 implementations, 4 outputs, 1 family"
 std::string Headline(const v1::Census& census);
 // Who ran, when, and under which battery.
 std::string Introduction(const v1::Census& census);

@@ -42,7 +42,7 @@ class Pager {
           {"text", BucketText(bucket.key())},
           {"counts", absl::StrCat(Holding(bucket.implementation_count(), bucket.paper_count()),
                                   ", ", Count(bucket.clusters_size(), "distinct output"), ", ",
-                                  Count(bucket.families_size(), "computation"))}};
+                                  Count(bucket.families_size(), "family", "families"))}};
       view["contents"].push_back(heading);
       const bool starts_here = PageHere() == page_;
       heading["groups"] = Groups(bucket);

@@ -59,7 +59,7 @@ def test_from_the_index_to_a_decision(server, browser, attention):
 
     follow(browser, "Attention")
     find(browser, "#bucket-1")
-    assert find(browser, ".lead").text.startswith("12 implementations, 11 outputs, 9 computations")
+    assert find(browser, ".lead").text.startswith("12 implementations, 11 outputs, 9 families")
     follow(browser, "attention/live_dropout.py")
     assert "dropout" in find(browser, ".listing").text
     assert find(browser, ".finding").text == "stochastic"
