@@ -14,6 +14,7 @@ dependencies:
   # C++ libraries
   - cli11=2.7
   - cpp-httplib=0.43
+  - icu=78
   - indicators=2.3
   - inja=3.5
   - libgit2=1.9
@@ -25,6 +26,7 @@ dependencies:
   - nlohmann_json=3.12
   - openssl=3.6
   - prometheus-cpp=1.3
+  - pugixml=1.15
   - pybind11=3.0
   - spdlog=1.17
   - tomlplusplus=3.3
