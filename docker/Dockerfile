@@ -1,4 +1,4 @@
-# Three images, built from the repository's root. None has been built yet: see docs/install.md.
+# Three images, built from the repository's root. None has been built yet: see docs/how-to/install.md.
 #
 #   docker build -f docker/Dockerfile --target server      -t census-server .
 #   docker build -f docker/Dockerfile --target server-cuda -t census-server-cuda .

@@ -1,4 +1,4 @@
-# A server, Prometheus and Grafana for one machine. See docs/deployment.md.
+# A server, Prometheus and Grafana for one machine. See docs/how-to/deployment.md.
 name: census
 
 services:

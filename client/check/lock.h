@@ -1,4 +1,4 @@
-// census.lock, as docs/ci.md describes it.
+// census.lock, as docs/how-to/ci.md describes it.
 
 #pragma once
 

@@ -1,4 +1,4 @@
-// census.toml, as docs/configuration.md describes it.
+// census.toml, as docs/reference/configuration.md describes it.
 
 #pragma once
 

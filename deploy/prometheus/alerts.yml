@@ -1,4 +1,4 @@
-# docs/monitoring.md says what to do on each alert.
+# docs/how-to/monitoring.md says what to do on each alert.
 # Every selector names the job, and the Helm chart puts its release's job in that place.
 groups:
   - name: census

@@ -1,4 +1,4 @@
-# Scrapes the replicas in targets.yml, and evaluates the alerts. See docs/monitoring.md.
+# Scrapes the replicas in targets.yml, and evaluates the alerts. See docs/how-to/monitoring.md.
 global:
   scrape_interval: 15s
   evaluation_interval: 15s

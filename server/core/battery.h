@@ -1,5 +1,5 @@
-// Every constant that affects a number. docs/method.md explains them. All go into the battery's id,
-// so results from before and after a change are never compared.
+// Every constant that affects a number. docs/reference/method.md explains them. All go into the
+// battery's id, so results from before and after a change are never compared.
 
 #pragma once
 

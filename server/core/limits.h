@@ -1,4 +1,4 @@
-// Fixed limits. docs/limits.md lists them for users.
+// Fixed limits. docs/reference/limits.md lists them for users.
 
 #pragma once
 

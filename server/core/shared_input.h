@@ -1,5 +1,5 @@
 // The generator of shared inputs. It uses integers and one division, so it gives the same bits on
-// every machine. docs/method.md has it in NumPy.
+// every machine. docs/reference/method.md has it in NumPy.
 
 #pragma once
 

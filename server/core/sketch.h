@@ -1,4 +1,4 @@
-// What a lock file holds of a probe. docs/ci.md gives the formulas.
+// What a lock file holds of a probe. docs/how-to/ci.md gives the formulas.
 
 #pragma once
 

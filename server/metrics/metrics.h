@@ -11,7 +11,7 @@
 
 namespace census {
 
-// What /metrics shows. docs/api.md lists the series. Thread-safe.
+// What /metrics shows. docs/reference/api.md lists the series. Thread-safe.
 class Metrics {
  public:
   // Submitted code chooses bucket keys, so only this many become label values. The rest are

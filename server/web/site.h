@@ -9,7 +9,7 @@
 
 namespace census {
 
-// The routes of docs/pages.md. Thread-safe.
+// The routes of docs/reference/pages.md. Thread-safe.
 class Site {
  public:
   // With `any_host`, a server without tokens also answers under names other than loopback's.

@@ -1,4 +1,4 @@
-"""The method as docs/method.md gives it, against the service."""
+"""The method as docs/reference/method.md gives it, against the service."""
 
 import json
 import random
@@ -12,7 +12,7 @@ from harness import CHECKOUT, code, layer, members_of
 
 DOCUMENTED = {}
 for block in re.findall(
-    r"```python\n(.*?)```", (CHECKOUT / "docs/method.md").read_text(), re.DOTALL
+    r"```python\n(.*?)```", (CHECKOUT / "docs/reference/method.md").read_text(), re.DOTALL
 ):
     exec(block, DOCUMENTED)
 

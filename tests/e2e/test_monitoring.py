@@ -140,7 +140,7 @@ def test_every_alert_is_seen_to_fire_and_to_keep_silent_and_is_in_the_manual():
     names = {rule["alert"] for rule in ALERTS}
     assert {check["alertname"] for check in checks if "exp_alerts" in check} == names
     assert {check["alertname"] for check in checks if "exp_alerts" not in check} == names
-    manual = (CHECKOUT / "docs/monitoring.md").read_text()
+    manual = (CHECKOUT / "docs/how-to/monitoring.md").read_text()
     assert set(re.findall(r"^\| `(Census\w+)`", manual, re.MULTILINE)) == names
 
 
@@ -180,7 +180,7 @@ def load_and_check(prometheus, servers, workers):
             assert is_idle_here or prometheus.query(selector, prometheus.moment), selector
     eventually(lambda: prometheus.alerts() == [])
 
-    documented = (CHECKOUT / "docs/api.md").read_text()
+    documented = (CHECKOUT / "docs/reference/api.md").read_text()
     for title in NEED_A_GPU:
         [target] = PANELS[title]["targets"]
         assert prometheus.query(filled_in(target["expr"])) == []

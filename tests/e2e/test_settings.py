@@ -29,7 +29,7 @@ def options():
 def test_every_option_is_a_key_and_a_variable_and_is_documented(tmp_path, monkeypatch):
     monkeypatch.delenv("CENSUS_DEVICE", raising=False)
     assert len(options()) > 30
-    manual = (CHECKOUT / "docs/server.md").read_text()
+    manual = (CHECKOUT / "docs/reference/server.md").read_text()
     takes_any_text = {"listen", "http", "health", "metrics", "data", "store", "preload"}
     for name in options():
         assert f"`--{name}`" in manual

@@ -41,7 +41,7 @@ def run(scale):
 
 
 def main(folder):
-    manual = (CHECKOUT / "docs/configuration.md").read_bytes()
+    manual = (CHECKOUT / "docs/reference/configuration.md").read_bytes()
     seeds = {
         "replies": [run(1) + run(1), run(1) + run(2)],
         "bucket_keys": [text_format.Parse(ARGUMENTS, Arguments()).SerializeToString()],

@@ -1,4 +1,4 @@
-# docs/deployment.md has examples. The chart makes no Secret: each `secretName` names one of yours.
+# docs/how-to/deployment.md has examples. The chart makes no Secret: each `secretName` names one of yours.
 
 image:
   # Required: where you pushed the target `server` of docker/Dockerfile.

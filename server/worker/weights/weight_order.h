@@ -22,7 +22,8 @@ struct WeightUse {
 };
 
 // The parameters that the outputs depend on, in an order that follows from the computation and not
-// from how it is written. docs/families.md gives the rules. Requires a graph that has returned.
+// from how it is written. docs/reference/families.md gives the rules. Requires a graph that has
+// returned.
 std::vector<WeightUse> OrderWeights(const Dataflow& graph, std::span<const at::Tensor> parameters);
 
 }  // namespace census

@@ -1,4 +1,4 @@
-"""Flattens what a call returned. docs/method.md gives the form of `structure`."""
+"""Flattens what a call returned. docs/reference/method.md gives the form of `structure`."""
 
 import dataclasses
 from collections.abc import Mapping
