@@ -16,7 +16,7 @@ add_library(census_client STATIC
   rpc/channel.cc rpc/connection.cc rpc/private_server.cc rpc/session.cc)
 target_link_libraries(census_client
   PUBLIC census_service census_support
-  PRIVATE ${iconv_library} OpenSSL::Crypto PkgConfig::git2 indicators::indicators
+  PRIVATE ${iconv_library} PkgConfig::git2 indicators::indicators
     tomlplusplus::tomlplusplus)
 
 add_executable(census cli/command_line.cc cli/completion.cc cli/help_page.cc cli/main.cc)

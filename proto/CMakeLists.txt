@@ -13,8 +13,9 @@ add_proto_library(census_internal
   census/internal/v1/awaited.proto census/internal/v1/records.proto census/internal/v1/worker.proto)
 target_link_libraries(census_internal PUBLIC census_messages)
 
-add_library(census_support STATIC support/loopback.cc support/phrases.cc support/words.cc)
-target_link_libraries(census_support PUBLIC census_messages)
+add_library(census_support STATIC
+  support/loopback.cc support/phrases.cc support/sha256.cc support/words.cc)
+target_link_libraries(census_support PUBLIC census_messages PRIVATE OpenSSL::Crypto)
 
 if(CENSUS_WORKER_ONLY)
   return()

@@ -1,9 +1,9 @@
 add_library(census_core STATIC
   core/alignment.cc core/arguments.cc core/battery.cc core/bounded_parse.cc core/catalogue.cc
   core/clusters.cc core/comparison.cc core/digest.cc core/distance.cc core/families.cc
-  core/papers.cc core/result.cc core/sha256.cc core/shared_input.cc core/sketch.cc
+  core/papers.cc core/result.cc core/shared_input.cc core/sketch.cc
   core/transcript.cc core/verdict.cc)
-target_link_libraries(census_core PUBLIC census_internal absl::statusor PRIVATE OpenSSL::Crypto)
+target_link_libraries(census_core PUBLIC census_internal census_support absl::statusor)
 embed_text(census_core catalogue/fingerprints.tsv catalogue/references.py)
 
 add_library(census_ipc STATIC ipc/channel.cc ipc/descriptor.cc ipc/scratch.cc)
@@ -43,7 +43,7 @@ target_link_libraries(census_store
   PUBLIC census_replica_state census_sql PRIVATE OpenSSL::Crypto absl::random_random)
 
 add_library(census_metrics STATIC metrics/metrics.cc)
-target_link_libraries(census_metrics PUBLIC census_messages PRIVATE prometheus-cpp::core)
+target_link_libraries(census_metrics PUBLIC census_support PRIVATE prometheus-cpp::core)
 
 add_library(census_scheduler STATIC
   scheduler/backlog.cc scheduler/claimer.cc scheduler/lone_task_feed.cc scheduler/pipeline.cc
@@ -54,14 +54,14 @@ target_link_libraries(census_scheduler
 
 add_library(census_access STATIC
   access/caller.cc access/admission.cc access/quotas.cc access/secret_file.cc access/tls.cc)
-target_link_libraries(census_access PUBLIC census_store census_support PRIVATE OpenSSL::SSL)
+target_link_libraries(census_access PUBLIC census_store PRIVATE OpenSSL::SSL)
 
 add_library(census_api STATIC
   api/admin.cc api/awaited_requests.cc api/grpc_call.cc api/grpc_server.cc api/handlers.cc
   api/paging.cc api/stall_watch.cc api/validation.cc)
 target_link_libraries(census_api
   PUBLIC census_access census_scheduler
-  PRIVATE census_error_details census_support gRPC::grpc++_reflection grpc_health)
+  PRIVATE census_error_details gRPC::grpc++_reflection grpc_health)
 target_compile_definitions(census_api PUBLIC CENSUS_VERSION="${PROJECT_VERSION}")
 
 add_subdirectory(web)
@@ -70,5 +70,5 @@ add_executable(censusd
   daemon/flags.cc daemon/listeners.cc daemon/logging.cc daemon/main.cc daemon/settings.cc
   daemon/stop_signals.cc)
 target_link_libraries(censusd
-  PRIVATE census_web census_support CLI11::CLI11 tomlplusplus::tomlplusplus)
+  PRIVATE census_web CLI11::CLI11 tomlplusplus::tomlplusplus)
 optimise_lightly(daemon/flags.cc daemon/settings.cc)

@@ -25,8 +25,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kShownLines = 5;
-constexpr std::string_view kCaveat =
-    "Agreement on these inputs is not equivalence, and says nothing of what a paper intended.";
 
 void AddProblem(v1::ProblemKind kind, const std::string& message, const std::string& path, int line,
                 v1::CheckResult& result) {

@@ -18,10 +18,6 @@ namespace fs = std::filesystem;
 
 bool Fails(const v1::CheckResult& result) { return !result.problems().empty(); }
 
-std::string KindOf(const v1::Problem& problem) {
-  return Spoken(v1::ProblemKind_Name(problem.kind()), "PROBLEM_KIND_");
-}
-
 void WriteProblem(const v1::Problem& problem, int depth, Document& document) {
   const v1::Location& location = problem.location();
   document.Item(depth, absl::StrCat(document.Code(Place(location.path(), location.line())), ": ",
@@ -108,7 +104,7 @@ std::string JunitXml(const v1::CheckReport& report) {
     // Most readers show only one failure of a test case.
     const v1::Problem& first = result.problems(0);
     absl::StrAppend(&xml, " file=\"", Xml(Printable(first.location().path())), "\" line=\"",
-                    first.location().line(), "\">\n      <failure type=\"", KindOf(first),
+                    first.location().line(), "\">\n      <failure type=\"", Spoken(first.kind()),
                     "\" message=\"", Xml(Printable(first.message())), "\">");
     for (const v1::Problem& problem : result.problems()) xml += Xml(ProblemText(problem));
     xml += "</failure>\n    </testcase>\n";
@@ -125,8 +121,8 @@ std::string GithubAnnotations(const v1::CheckReport& report) {
                                           workspace != nullptr ? workspace : fs::current_path());
       absl::StrAppend(
           &commands, "::error file=", CommandProperty(file.string()),
-          ",line=", std::max(problem.location().line(), 1),
-          ",title=", CommandProperty(Printable(absl::StrCat(result.name(), ": ", KindOf(problem)))),
+          ",line=", std::max(problem.location().line(), 1), ",title=",
+          CommandProperty(Printable(absl::StrCat(result.name(), ": ", Spoken(problem.kind())))),
           "::", CommandData(ProblemText(problem)), "\n");
     }
   }

@@ -18,9 +18,8 @@ namespace {
 namespace fs = std::filesystem;
 
 std::string TokenLine(const v1::Token& token) {
-  std::string line =
-      absl::StrCat(Printable(token.name()), ": ", Spoken(v1::Role_Name(token.role()), "ROLE_"),
-                   ", made on ", Date(token.create_time()));
+  std::string line = absl::StrCat(Printable(token.name()), ": ", Spoken(token.role()), ", made on ",
+                                  Date(token.create_time()));
   if (token.requests_per_minute() > 0)
     absl::StrAppend(&line, ", ", Count(token.requests_per_minute(), "request"), " a minute");
   if (token.max_queued_jobs() > 0)

@@ -38,8 +38,7 @@ std::optional<v1::Remedy> RemedyOf(const RemedyFlags& flags) {
 }
 
 void WriteCorrection(const v1::Correction& correction, Document& document) {
-  const std::string state =
-      Spoken(v1::CorrectionState_Name(correction.state()), "CORRECTION_STATE_");
+  const std::string state = Spoken(correction.state());
   document.Item(0, absl::StrCat("Correction ", correction.id(), ", ", state, ": ",
                                 document.Code(correction.census()),
                                 correction.member_id().empty() ? "" : ", member ",

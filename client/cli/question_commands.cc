@@ -130,7 +130,7 @@ void Watch(const Options& options, const std::string& name, const std::string& c
   }
   try {
     session.connection().Watch(request, [&](const v1::WatchCensusResponse& event) {
-      const std::string kind = Spoken(v1::ChangeKind_Name(event.change().kind()), "CHANGE_KIND_");
+      const std::string kind = Spoken(event.change().kind());
       std::cout << (options.format == Format::kJson
                         ? JsonText(event, /*one_line=*/true)
                         : std::format("{:<6} {}", kind, ResultLine(event.change().member())))

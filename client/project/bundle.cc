@@ -5,15 +5,14 @@
 #include <optional>
 #include <set>
 
-#include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
-#include <openssl/evp.h>
 
 #include "client/errors.h"
 #include "client/project/config.h"
 #include "client/project/git.h"
 #include "client/project/licence.h"
 #include "client/project/source_files.h"
+#include "proto/support/sha256.h"
 #include "proto/support/words.h"
 
 namespace census::client {
@@ -31,15 +30,11 @@ struct Tree {
 std::optional<std::string> Sha256Of(const fs::path& file) {
   std::ifstream stream(file, std::ios::binary);
   if (!stream) return std::nullopt;
-  const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> hash(EVP_MD_CTX_new(), EVP_MD_CTX_free);
-  EVP_DigestInit_ex(hash.get(), EVP_sha256(), nullptr);
+  Sha256 hash;
   std::string buffer(size_t{1} << 16U, '\0');
-  while (stream.read(buffer.data(), std::ssize(buffer)).gcount() > 0) {
-    EVP_DigestUpdate(hash.get(), buffer.data(), stream.gcount());
-  }
-  unsigned size = 0;
-  EVP_DigestFinal_ex(hash.get(), reinterpret_cast<unsigned char*>(buffer.data()), &size);
-  return absl::BytesToHexString(buffer.substr(0, size));
+  while (stream.read(buffer.data(), std::ssize(buffer)).gcount() > 0)
+    hash.Add(std::string_view(buffer).substr(0, stream.gcount()));
+  return hash.Finish();
 }
 
 // Its checkout, or else the top of its package, or else its folder.

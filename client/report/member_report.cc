@@ -47,9 +47,8 @@ void WriteNextStep(const v1::Member& member, int depth, Document& document) {
 
 void WriteFailure(const v1::Member& member, int depth, Document& document) {
   const v1::Failure& failure = member.failure();
-  const std::string stage = failure.stage() == v1::STAGE_UNSPECIFIED
-                                ? ""
-                                : " at " + Spoken(v1::Stage_Name(failure.stage()), "STAGE_");
+  const std::string stage =
+      failure.stage() == v1::STAGE_UNSPECIFIED ? "" : " at " + Spoken(failure.stage());
   document.Detail(
       depth, absl::StrCat(Spoken(member.outcome()), stage, ": ", document.Plain(Cause(failure))));
   if (failure.has_location()) {
@@ -76,9 +75,8 @@ void WriteProbing(const v1::Member& member, int depth, Document& document) {
   }
   for (const v1::Mask& mask : member.masks()) {
     if (mask.polarity() == v1::MASK_POLARITY_UNSPECIFIED) continue;
-    document.Detail(depth,
-                    absl::StrCat("mask ", document.Code(mask.argument()), ": ",
-                                 Spoken(v1::MaskPolarity_Name(mask.polarity()), "MASK_POLARITY_")));
+    document.Detail(depth, absl::StrCat("mask ", document.Code(mask.argument()), ": ",
+                                        Spoken(mask.polarity())));
   }
   for (const v1::Finding& finding : member.findings()) {
     document.Detail(depth, absl::StrCat("finding: ", Spoken(finding.kind()), ": ",
@@ -89,9 +87,7 @@ void WriteProbing(const v1::Member& member, int depth, Document& document) {
 }  // namespace
 
 void WriteMember(const v1::Member& member, int depth, Document& document) {
-  const std::string form = member.form() == v1::FORM_UNSPECIFIED
-                               ? "file"
-                               : Spoken(v1::Form_Name(member.form()), "FORM_");
+  const std::string form = member.form() == v1::FORM_UNSPECIFIED ? "file" : Spoken(member.form());
   std::string head =
       absl::StrCat(form, " ", document.Code(member.code_sha().substr(0, kShaDigits)));
   if (!member.sources().empty())

@@ -164,10 +164,6 @@ std::string ProfileText(const v1::Profile& profile) {
                       profile.cpu_kernels(), " kernels");
 }
 
-std::string Spoken(v1::FindingKind kind) {
-  return Spoken(v1::FindingKind_Name(kind), "FINDING_KIND_");
-}
-
 std::string DifferenceText(const v1::Difference& difference) {
   std::vector<std::string> facts;
   if (difference.largest_absolute_gap() > 0) {

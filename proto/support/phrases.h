@@ -42,8 +42,6 @@ std::string PlaceOf(const v1::Source& source);
 std::string ProfileText(const v1::Profile& profile);
 // The exception and its message, on one line.
 std::string Cause(const v1::Failure& failure);
-// "mutates input"
-std::string Spoken(v1::FindingKind kind);
 
 // The gaps, the mismatch and the relation, as far as there are any.
 std::string DifferenceText(const v1::Difference& difference);

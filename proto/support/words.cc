@@ -5,7 +5,6 @@
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
-#include <absl/strings/strip.h>
 
 #include "utf8_validity.h"
 
@@ -32,12 +31,13 @@ std::string Printable(std::string_view text) {
   return printable;
 }
 
-std::string Spoken(std::string_view enum_name, std::string_view prefix) {
-  return absl::StrReplaceAll(absl::AsciiStrToLower(absl::StripPrefix(enum_name, prefix)),
-                             {{"_", " "}});
+std::string Spoken(const google::protobuf::EnumDescriptor& type, int number) {
+  const google::protobuf::EnumValueDescriptor* value = type.FindValueByNumber(number);
+  if (value == nullptr) return "";
+  // Every enum starts with PREFIX_UNSPECIFIED.
+  const size_t prefix = type.value(0)->name().rfind('_') + 1;
+  return absl::StrReplaceAll(absl::AsciiStrToLower(value->name().substr(prefix)), {{"_", " "}});
 }
-
-std::string Spoken(v1::Outcome outcome) { return Spoken(v1::Outcome_Name(outcome), "OUTCOME_"); }
 
 std::string Place(std::string_view path, int line) {
   return line > 0 ? absl::StrCat(path, ":", line) : std::string(path);

@@ -9,15 +9,24 @@
 
 namespace census {
 
+// Ends every census, diff, match and check.
+inline constexpr std::string_view kCaveat =
+    "Agreement on these inputs is not equivalence. Nothing here says which computation a paper "
+    "intended, and nothing reproduces a paper's results.";
+
 // "1 paper", "2 papers". `plural` is needed only where adding an s is wrong.
 std::string Count(int count, std::string_view noun, std::string_view plural = "");
 
 // With control characters and broken UTF-8 escaped, so that it can't steer a terminal.
 std::string Printable(std::string_view text);
 
-// "OUTCOME_TIMED_OUT" becomes "timed out".
-std::string Spoken(std::string_view enum_name, std::string_view prefix);
-std::string Spoken(v1::Outcome outcome);
+// OUTCOME_TIMED_OUT becomes "timed out". Empty for a number that only a newer release knows.
+std::string Spoken(const google::protobuf::EnumDescriptor& type, int number);
+template <typename Enum>
+  requires google::protobuf::is_proto_enum<Enum>::value
+std::string Spoken(Enum value) {
+  return Spoken(*google::protobuf::GetEnumDescriptor<Enum>(), value);
+}
 
 // FILE:LINE, or FILE for line 0.
 std::string Place(std::string_view path, int line);

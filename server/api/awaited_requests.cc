@@ -6,12 +6,13 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
+#include "proto/support/sha256.h"
+#include "proto/support/words.h"
 #include "server/api/handlers.h"
 #include "server/api/validation.h"
 #include "server/core/catalogue.h"
 #include "server/core/clusters.h"
 #include "server/core/result.h"
-#include "server/core/sha256.h"
 #include "server/core/status_macros.h"
 
 namespace census {

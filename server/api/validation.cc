@@ -10,10 +10,10 @@
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 
+#include "proto/support/sha256.h"
 #include "proto/support/words.h"
 #include "server/core/arguments.h"
 #include "server/core/limits.h"
-#include "server/core/sha256.h"
 #include "server/core/status_macros.h"
 
 namespace census {

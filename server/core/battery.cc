@@ -5,7 +5,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
-#include "server/core/sha256.h"
+#include "proto/support/sha256.h"
 
 namespace census::battery {
 namespace {

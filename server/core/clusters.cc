@@ -8,6 +8,7 @@
 #include <string>
 #include <tuple>
 
+#include "proto/support/words.h"
 #include "server/core/families.h"
 #include "server/core/papers.h"
 #include "server/core/result.h"

@@ -8,10 +8,6 @@
 
 namespace census {
 
-inline constexpr std::string_view kCaveat =
-    "Agreement on these inputs is not equivalence. Nothing here says which computation a paper "
-    "intended, and nothing reproduces a paper's results.";
-
 // Requires one or more members, all of one cluster.
 v1::Cluster AssembleCluster(std::vector<wire::Result> members);
 

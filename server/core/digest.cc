@@ -8,9 +8,9 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
+#include "proto/support/sha256.h"
 #include "server/core/battery.h"
 #include "server/core/limits.h"
-#include "server/core/sha256.h"
 
 namespace census {
 namespace {

@@ -7,10 +7,10 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "proto/support/sha256.h"
 #include "server/core/battery.h"
 #include "server/core/digest.h"
 #include "server/core/limits.h"
-#include "server/core/sha256.h"
 
 namespace census {
 namespace {

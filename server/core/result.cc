@@ -4,12 +4,12 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "proto/support/sha256.h"
 #include "server/core/arguments.h"
 #include "server/core/battery.h"
 #include "server/core/catalogue.h"
 #include "server/core/digest.h"
 #include "server/core/limits.h"
-#include "server/core/sha256.h"
 
 namespace census {
 namespace {

@@ -10,6 +10,7 @@
 #include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
 
+#include "proto/support/words.h"
 #include "server/core/battery.h"
 #include "server/core/clusters.h"
 #include "server/core/comparison.h"

@@ -2,8 +2,7 @@
 
 #include <set>
 
-#include <absl/strings/ascii.h>
-#include <absl/strings/strip.h>
+#include <absl/strings/str_replace.h>
 #include <absl/synchronization/mutex.h>
 #include <absl/time/clock.h>
 #include <prometheus/counter.h>
@@ -11,6 +10,8 @@
 #include <prometheus/histogram.h>
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
+
+#include "proto/support/words.h"
 
 namespace census {
 namespace {
@@ -20,7 +21,7 @@ using Gauges = prometheus::Family<prometheus::Gauge>;
 using Histograms = prometheus::Family<prometheus::Histogram>;
 
 std::string LabelOf(v1::Outcome outcome) {
-  return absl::AsciiStrToLower(absl::StripPrefix(v1::Outcome_Name(outcome), "OUTCOME_"));
+  return absl::StrReplaceAll(Spoken(outcome), {{" ", "_"}});
 }
 
 prometheus::Histogram& ForStep(Histograms& histograms, const std::string& step) {

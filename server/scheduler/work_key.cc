@@ -3,9 +3,9 @@
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
+#include "proto/support/sha256.h"
 #include "server/core/battery.h"
 #include "server/core/result.h"
-#include "server/core/sha256.h"
 
 namespace census {
 namespace {

@@ -9,8 +9,8 @@
 #include <absl/functional/function_ref.h>
 
 #include "census/v1/submission.pb.h"
+#include "proto/support/sha256.h"
 #include "server/core/limits.h"
-#include "server/core/sha256.h"
 #include "server/store/sql/database.h"
 
 namespace census {

@@ -6,9 +6,9 @@
 #include <absl/time/clock.h>
 
 #include "census/v1/service.pb.h"
+#include "proto/support/sha256.h"
 #include "server/core/battery.h"
 #include "server/core/papers.h"
-#include "server/core/sha256.h"
 #include "server/store/events.h"
 #include "server/store/reconcile.h"
 #include "server/store/rows.h"

@@ -6,7 +6,7 @@
 #include <absl/strings/str_cat.h>
 #include <openssl/rand.h>
 
-#include "server/core/sha256.h"
+#include "proto/support/sha256.h"
 #include "server/core/status_macros.h"
 #include "server/store/rows.h"
 

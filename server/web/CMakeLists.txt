@@ -4,7 +4,7 @@ find_package(inja CONFIG REQUIRED)
 add_library(census_web STATIC
   assets.cc census_page.cc http_server.cc report_form.cc site.cc templates.cc view.cc)
 target_link_libraries(census_web
-  PUBLIC census_api PRIVATE census_support httplib::httplib pantor::inja)
+  PUBLIC census_api PRIVATE httplib::httplib pantor::inja)
 embed_text(census_web
   static/census.css static/census.js
   templates/census.html templates/correction.html templates/corrections.html templates/diff.html

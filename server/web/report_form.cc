@@ -9,7 +9,7 @@
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 
-#include "server/core/sha256.h"
+#include "proto/support/sha256.h"
 
 namespace census {
 namespace {

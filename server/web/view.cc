@@ -19,10 +19,7 @@ using google::protobuf::Message;
 Json Text(std::string text) { return text.empty() ? Json() : Json(std::move(text)); }
 
 Json EnumView(const google::protobuf::EnumValueDescriptor& value) {
-  // Every enum starts with PREFIX_UNSPECIFIED.
-  const std::string_view first = value.type()->value(0)->name();
-  return value.number() == 0 ? Json()
-                             : Json(Spoken(value.name(), first.substr(0, first.rfind('_') + 1)));
+  return value.number() == 0 ? Json() : Json(Spoken(*value.type(), value.number()));
 }
 
 // Of a repeated field, the item at `index`.

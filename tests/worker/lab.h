@@ -8,8 +8,8 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "proto/support/sha256.h"
 #include "server/core/result.h"
-#include "server/core/sha256.h"
 #include "server/examiner/pool.h"
 
 namespace census {

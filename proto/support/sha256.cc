@@ -1,4 +1,4 @@
-#include "server/core/sha256.h"
+#include "proto/support/sha256.h"
 
 #include <algorithm>
 #include <array>
