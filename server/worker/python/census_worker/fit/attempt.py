@@ -22,8 +22,12 @@ from census_worker.load.program import ROOT
 from census_worker.outputs import Returned
 from census_worker.target import Target, seed_generators
 
-MAX_PARAMETERS = 120_000_000
-_MAX_HINT = 8192
+MAX_PARAMETERS = 120_000_000  # 480 MB in float32, a quarter of a job's default memory.
+_MAX_HINT = 8192  # A larger number in an error is a count of elements rather than an axis.
+_MAX_FRAMES = 40  # Endless recursion has a thousand, with no new suspect among them.
+# Work stands in for time: a line or a parameter costs a fixed part, and 1 for so many elements.
+_LINE_WORK, _INPUT_ELEMENTS_PER_WORK = 4, 2000
+_PARAMETER_WORK, _WEIGHTS_PER_WORK = 20, 200
 
 
 class Reached(IntEnum):
@@ -102,7 +106,7 @@ def _looks_broadcast(arguments: Arguments, returned: Returned) -> bool:
 
 def _record(error: BaseException, values: dict[str, dict[str, Any]], result: Attempt) -> None:
     frames = submitted_frames(error)[::-1]
-    result.trace = [(frame.f_code.co_filename, line) for frame, line in frames[:40]]
+    result.trace = [(frame.f_code.co_filename, line) for frame, line in frames[:_MAX_FRAMES]]
     mentioned = list(_integers_on_line(*frames[0])) if frames else []
     traceback = error.__traceback__
     while traceback:
@@ -137,6 +141,7 @@ def _integers_on_line(frame: FrameType, line: int) -> Iterator[int]:
         for scope in (attributes, frame.f_locals, frame.f_globals):
             value = int(word) if word.isdecimal() else scope.get(word)
             items = value if type(value) in (tuple, list) else [value]
+            # A shape has few items, unlike a table. A number up to 3 is an axis or a factor.
             yield from (item for item in items[:4] if type(item) is int and item > 3)  # type: ignore[index]
 
 
@@ -147,7 +152,7 @@ class _Meter:
         self._parameters = 0
         # A large input makes every line cost more.
         sizes = (torch.Size(array.shape).numel() for array in arrays_in(result.arguments.call))
-        self._line_cost = 4 + max(sizes, default=0) // 2000
+        self._line_cost = _LINE_WORK + max(sizes, default=0) // _INPUT_ELEMENTS_PER_WORK
 
     @contextlib.contextmanager
     def measuring(self) -> Iterator[None]:
@@ -176,7 +181,7 @@ class _Meter:
         if value is None or isinstance(layer, LazyModuleMixin) or torch.nn.parameter.is_lazy(value):
             return
         self._parameters += value.numel()
-        self._result.work += 20 + value.numel() // 200
+        self._result.work += _PARAMETER_WORK + value.numel() // _WEIGHTS_PER_WORK
         if self._parameters > MAX_PARAMETERS:
             raise UnfitSizeError(f"these arguments give it over {MAX_PARAMETERS:,} parameters")
         if value.numel() == 0 and type(layer).__module__.startswith("torch.nn"):

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from census_worker.arguments import Array, Sizes
 
 STANDARD_SHAPES = {0: (), 1: (8,), 2: (4, 8), 3: (2, 4, 8), 4: (2, 3, 4, 4), 5: (2, 3, 2, 4, 4)}
-_MAX_WIDTH = 4096
+_MAX_WIDTH = 4096  # One square matrix has 17 million weights at this width.
+_MAX_SIDE = 256  # Enough for the usual images. A larger hint is a number of cells.
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Layout:
 
     def spread_out(self) -> "Layout":
         """Sizes that all differ, so that axes can't be mixed up without an error."""
-        side = 3 * self.rows if self.is_grid else 3
+        side = 3 * self.rows if self.is_grid else 3  # 3, 5 and 7 have no factor in common.
         return replace(self, batch=5, width=self.width * 7).with_grid(side, side)
 
 
@@ -129,7 +130,7 @@ def resized(layout: Layout, hints: list[int]) -> Iterator[Layout]:
                 yield replace(layout, class_token=True).with_length(size)
         elif math.isqrt(size) ** 2 == size:
             yield layout.with_grid(math.isqrt(size), math.isqrt(size))
-        if layout.is_grid and size <= 256:
+        if layout.is_grid and size <= _MAX_SIDE:
             yield layout.with_grid(size, size)
 
 
@@ -141,6 +142,7 @@ def roomier(layout: Layout, default_width: int | None) -> Iterator[Layout]:
         yield layout.with_width(32).with_grid(8, 8)
         yield layout.with_width(64).with_grid(16, 16)
         yield layout.with_width(1)
+        # The images that models are written for, such as CIFAR's, MNIST's and ImageNet's.
         for width, side in ((3, 32), (3, 64), (1, 28), (3, 96), (3, 224)):
             yield replace(layout.with_width(width).with_grid(side, side), own=True)
     else:

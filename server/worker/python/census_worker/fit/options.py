@@ -147,7 +147,7 @@ def _with_default(slot: Slot, options: list[Option], layout: Layout) -> list[Opt
         # Some are really required, and only fail later on.
         return [options[0], None, *options[1:]] if slot.role == Role.INNER else [None, *options]
     if isinstance(default, int | float) and slot.has(Sign.SEQUENCE) and slot.role not in _SHARED:
-        return [None, _python(f"[{default}] * 8")]
+        return [None, _python(f"[{default}] * 8")]  # More than a model has stages.
     if not _is_size(default):
         return [None]
     if slot.role in _SHARED and not layout.own and not _is_small_choice(slot):
@@ -202,7 +202,7 @@ def _scalar_rules(slot: Slot) -> list[str]:
 
 
 def _is_large(literal: str) -> bool:
-    return literal.isdigit() and int(literal) > 8
+    return literal.isdigit() and int(literal) > 8  # Above the standard width, it is a size.
 
 
 def _rules_from_signs(slot: Slot) -> Iterator[str]:
@@ -230,7 +230,7 @@ def _as_sequences(slot: Slot, rules: list[str]) -> list[str]:
         if slot.usage.items == 3:
             tuples.insert(0, "(frames, rows, columns)")
     known = len(slot.default) if isinstance(slot.default, tuple | list) else slot.usage.items
-    counts = [known] if known else [2, 4, 3, 1]
+    counts = [known] if known else [2, 4, 3, 1]  # A pair, then the usual numbers of stages.
     repeated = [f"[{', '.join([rule] * count)}]" for rule in rules[:2] for count in counts]
     return [*tuples, *repeated, *rules]
 
@@ -268,7 +268,7 @@ def _array_options(slot: Slot, slots: Slots, layout: Layout) -> Iterator[Option]
     if slot.usage.rank not in (None, len(layout.axes)):
         yield from _floats(*(rule for rule in companions if _rank(rule) == slot.usage.rank))
     yield like_main
-    yield from _floats(*companions[:5])
+    yield from _floats(*companions[:5])  # The rest are less likely than None.
     yield _python("None")
     yield from _floats(*companions[5:])
     yield from (Array((), "int64", rule) for rule in ("(batch, length)", "(batch,)", "(length,)"))

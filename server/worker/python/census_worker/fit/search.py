@@ -25,18 +25,27 @@ from census_worker.host import Host
 from census_worker.scan.evidence import Evidence
 from census_worker.target import Target
 
-_FIRST_ATTEMPTS = 300
-_LATER_ATTEMPTS = 60
+# The first group of layouts is the one that the code points to, so it gets the most attempts.
+_FIRST_ATTEMPTS, _LATER_ATTEMPTS = 300, 60
 # After so many changes that lead nowhere, an attempt may be a dead end, and others get a turn.
 _PATIENCE = 24
 # Spent on finding a fit that also holds at other sizes, once there is one that doesn't.
 _POLISH_ATTEMPTS = 16
-_SIZED_ROUNDS = 3
+# An error names one size, so a width, a length and a grid can take a round each. Roomier layouts
+# are guesses that learn nothing from errors, and the last round goes without.
+_SIZED_ROUNDS, _ROOMIER_ROUNDS = 3, 2
+# A round tries several layouts for each hint of each leader, and these keep that product small.
+_LEADERS, _HINTS, _HINTS_KEEPING_CHANGES = 3, 5, 8
 # Smaller ones run by broadcasting, or by being mistaken for the batch.
 _LEAST_OWN_SIZE = 3
+# A smaller number in an error is more often a rank or an axis than a size, so it is tried last.
+_LEAST_LIKELY_SIZE = 5
 # In the units of Attempt.work: a few seconds for the standard shapes, and as much for the others.
 _WORK = 2_500_000
-_MAX_INPUT_ELEMENTS = 1 << 20
+_ATTEMPT_WORK = 500  # Seeding and reporting cost this, also if no line runs.
+_MAX_CHECKED_WORK = _WORK // 50  # Spread sizes make a weight matrix 49 times as large.
+_MAX_INPUT_ELEMENTS = 1 << 20  # Holds two images of 3 x 224 x 224 with room to spare.
+_SHOWN_INPUTS, _SHOWN_CHARACTERS = 8, 160  # Of what was tried, so that a report fits a screen.
 _ABOUT_RANK = re.compile(
     r"(?i)expected \dD|values to unpack \(expected [3-6]|ndim|spatial dimensions|expected input\[1, "
 )
@@ -121,6 +130,7 @@ class Search:
                 for mark, rank in (("2d", 4), ("3d", 5))
                 if re.search(rf"[a-z]{mark}\b", source)
             ]
+        # Then by how common they are: tokens, images, rows, video, a vector.
         for rank in dict.fromkeys([*ranks, 3, 4, 2, 5, 1]):
             yield [self._as_declared(layout) for layout in layouts.BY_RANK[rank or 0]]
 
@@ -143,9 +153,9 @@ class Search:
             return
         self._work_left = _WORK
         defaults = (s.default for s in self._slots.walk() if s.role == Role.WIDTH)
-        default_width = next((d for d in defaults if type(d) is int and d > 3), None)
+        default_width = next((d for d in defaults if type(d) is int and d > _LEAST_OWN_SIZE), None)
         for round_ in range(_SIZED_ROUNDS if self._trials else 0):
-            leaders = sorted(self._leaders(), key=lambda t: t.run.progress, reverse=True)[:3]
+            leaders = heapq.nlargest(_LEADERS, self._leaders(), key=lambda t: t.run.progress)
             hinted = [
                 layout
                 for leader in leaders
@@ -153,12 +163,12 @@ class Search:
             ]
             roomier = [
                 layout
-                for leader in (leaders if round_ < 2 else [])
+                for leader in (leaders if round_ < _ROOMIER_ROUNDS else [])
                 for layout in layouts.roomier(leader.point.layout, default_width)
             ]
             is_cramped = re.search(r"Kernel size|too small", leaders[0].run.message)
             starts = list(map(Point, [*roomier, *hinted] if is_cramped else [*hinted, *roomier]))
-            starts += (replace(leaders[0].point, layout=layout) for layout in hinted[:8])
+            starts += (replace(leaders[0].point, layout=h) for h in hinted[:_HINTS_KEEPING_CHANGES])
             self._explore(starts, _LATER_ATTEMPTS)
             if (fit := self._best_fit()) and not fit.run.accidental:
                 return
@@ -167,10 +177,8 @@ class Search:
         layout = leader.point.layout
         first = next(trial for trial in self._trials.values() if trial.point.layout == layout)
         hints = dict.fromkeys([*leader.run.hints, *first.run.hints])
-        return sorted(
-            (h for h in hints if h not in layout.shape and h >= _LEAST_OWN_SIZE),
-            key=lambda h: h < 5,
-        )[:5]
+        new = (h for h in hints if h not in layout.shape and h >= _LEAST_OWN_SIZE)
+        return sorted(new, key=lambda h: h < _LEAST_LIKELY_SIZE)[:_HINTS]
 
     def _explore(self, starts: list[Point], attempts: int) -> None:
         # By turn, then furthest first, then with the fewest changes, then as discovered.
@@ -248,14 +256,14 @@ class Search:
         if run.answer.get("outcome") == "OUTCOME_OUT_OF_MEMORY":
             raise _MemoryLimitError(trial)
         is_free = point.layout.shape == layouts.STANDARD_SHAPES.get(len(point.layout.axes))
-        if trial.runs and is_free and not point.layout.own and run.work < _WORK // 50:
+        if trial.runs and is_free and not point.layout.own and run.work < _MAX_CHECKED_WORK:
             spread = arguments.resized(point.layout.spread_out().sizes)
             trial.check = self._attempt(spread) if _is_feasible(spread) else None
         return trial
 
     def _attempt(self, arguments: Arguments) -> Attempt:
         result = attempt(self._target, arguments, self._host)
-        self._work_left -= 500 + result.work
+        self._work_left -= _ATTEMPT_WORK + result.work
         return result
 
     def _best_fit(self) -> Trial | None:
@@ -264,7 +272,7 @@ class Search:
 
     def _simplest(self, fit: Trial) -> Trial:
         """Undoes the changes that turn out not to matter."""
-        self._work_left = _WORK // 4
+        self._work_left = _WORK // 4  # There is a fit already, so this may not cost much.
         for path, _ in sorted(fit.point.changes):
             simpler = self._try(fit.point.choosing(path, 0))
             if simpler and simpler.runs and simpler.is_sound >= fit.is_sound:
@@ -304,14 +312,15 @@ class Search:
                 f"{list(inputs[shape].point.layout.shape)}: {_first_line(inputs[shape].run)}"
                 for shape in dict.fromkeys(t.point.layout.shape for t in self._leaders())
                 if self._slots.arrays
-            ][:8],
+            ][:_SHOWN_INPUTS],
         }
         arguments = self._target.complete(trial.run.arguments).to_json()
         return Refusal(trial.run.answer | {"failure": failure, "arguments": arguments})
 
 
 def _first_line(failed: Attempt) -> str:
-    return failed.message.partition("\n")[0][:160] or str(failed.answer["failure"]["exception"])
+    line = failed.message.partition("\n")[0][:_SHOWN_CHARACTERS]
+    return line or str(failed.answer["failure"]["exception"])
 
 
 def _lacks_a_package(trial: Trial) -> bool:

@@ -22,7 +22,10 @@ from census_worker.fit.roles import ArrayRole, Role
 from census_worker.fit.slots import REQUIRED, Slot, Slots
 from census_worker.fit.usage import Analysis, Path
 
+# A slot's first options are likelier than a number from an error, and its later ones are not.
 _BEFORE_SUGGESTIONS = 12
+_SUGGESTED_SIZES = 4  # An error names the sizes that clash first, and then whole shapes.
+_SHORT_NAME = 3  # Names as short as `dim` or `x` turn up in errors that aren't about them.
 # A number from an error would be no reason to depart from these.
 _FIXED_ROLES = (Role.HEADS, Role.KV_HEADS, Role.FLAG, Role.RATIO, Role.STRIDE, Role.DEPTH)
 
@@ -77,7 +80,7 @@ class Space:
         ]
         blamed = [slot for line in lines for slot in slots if slot.path in line]
         within = [slot for line in lines for slot in slots if slot.path[:-1] in line]
-        found = [*(slot for slot in named if len(slot.name) > 3), *blamed, *within]
+        found = [*(slot for slot in named if len(slot.name) > _SHORT_NAME), *blamed, *within]
         usable = (slot for slot in found if failed.reached or slot.path[0] == "init")
         return list({id(slot): slot for slot in usable}.values())
 
@@ -130,12 +133,12 @@ class Space:
                 [*axes[:i], rule, *axes[i + 1 :]]
                 for i in reversed(range(len(axes)))
                 if eval(axes[i], {}, sizes) in failed.hints
-                for rule in rules[:4]
+                for rule in rules[:_SUGGESTED_SIZES]
             ]
             shapes += (["batch", rule] for rule in rules[-2:])
             values += (replace(option, rule=f"({', '.join(shape)},)") for shape in shapes)
         elif slot.role not in _FIXED_ROLES and getattr(at(option, sizes), "text", "").isdigit():
-            values += (Python("", rule) for rule in rules[:4])
+            values += (Python("", rule) for rule in rules[:_SUGGESTED_SIZES])
         for value in values:
             if value not in self._options_of(slot, point.layout):
                 slot.learned.append(value)

@@ -20,7 +20,7 @@ from census_worker.target import Target
 # ("init", "dim"), ("call", "x"), or for a field of a config, ("init", "config", "hidden_size").
 type Path = tuple[str, ...]
 
-_MAX_DEPTH = 3
+_MAX_DEPTH = 3  # Of calls to follow an argument through. Each level multiplies the code to read.
 _KEEPS_VALUE = re.compile(r"int|float|default|to_\dtuple|_?pair|tuple|list|deepcopy|cast_tuple")
 _TAKES_SIZES = {
     "view",
@@ -309,7 +309,7 @@ class _Reader:
             table = self._resolve(node.value)
             if isinstance(table, dict) and (path := self._path(node.slice)):
                 keys = sorted(map(repr, table), key=lambda key: key not in ("'gelu'", "'relu'"))
-                self._analysis.usage[path].choices += keys[:4]
+                self._analysis.usage[path].choices += keys[:4]  # Each costs an attempt.
         for index in getattr(node.slice, "elts", [node.slice]):
             self._mark(index, Sign.INDEX)
 
