@@ -94,12 +94,6 @@ def test_the_lock_holds_float64_values_and_defaults_and_stays_put(lock, server, 
     assert [line.split()[0] for line in changes] == ["code_sha"]
 
 
-def test_the_first_lock_format_still_checks(server, tmp_path):
-    kept = Path(__file__).with_name("data") / "version1.lock"
-    write(tmp_path, {"model.py": NORM, "census.toml": ENTRY, "census.lock": kept.read_text()})
-    server.client("check")
-
-
 def test_the_server_has_the_old_code(lock):
     problem = lock({"model.py": PACKED})({"model.py": WRONG_SCALE})["OUTPUT_CHANGED"]
     assert (problem["location"]["line"], problem["diff"]["verdict"]) == (

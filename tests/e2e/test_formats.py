@@ -1,72 +1,155 @@
-"""A store of each version that there has been opens whole. data/ has a dump of each."""
+"""What a user keeps of the stores and locks that releases wrote. released.py made those in data/.
+
+Nothing here depends on today's battery or on today's version of the lock.
+"""
 
 import contextlib
+import functools
+import json
 import sqlite3
 from pathlib import Path
 
 import pytest
 from census.v1 import census_pb2
 
-from harness import Server, census
+import released
+from attention import changed
+from harness import Server, census, members_of, write
 from postgres import Postgres, query
+from project import commit
+from released import CORRECTED_PAPER, DATA, PROJECT, SUBMITTED_PAPER
 
-DATA = Path(__file__).with_name("data")
 SQLITE_DUMPS = sorted(DATA.glob("schema*.sql"))
 POSTGRES_DUMPS = sorted(DATA.glob("postgres*.sql"))
 NEEDS_DUMP = "the newest version needs a dump"
-FACTS = ["SELECT id FROM submissions WHERE ended = 0", "SELECT battery FROM censuses"]
+PAPERS = {
+    "double.py": SUBMITTED_PAPER,
+    "twice.py": SUBMITTED_PAPER,
+    "broken.py": SUBMITTED_PAPER,
+    "triple.py": CORRECTED_PAPER,
+}
 
 
 def sqlite_query(folder, statement):
+    """Prints the rows as psql does."""
     with contextlib.closing(sqlite3.connect(folder / "census.db")) as store:
-        return store.execute(statement).fetchone()[0]
+        return "\n".join("|".join(map(str, row)) for row in store.execute(statement))
 
 
 def load_into_sqlite(dump, folder):
     folder.mkdir(parents=True)
     with contextlib.closing(sqlite3.connect(folder / "census.db")) as store:
         store.executescript(dump.read_text())
-    return [sqlite_query(folder, fact) for fact in FACTS]
 
 
-def check_whole(server, dump, unfinished, battery):
-    had_token = "old: read" in census("token", "list", *server.store).stdout
-    assert had_token == (dump != SQLITE_DUMPS[0])
-    owner = server.new_caller("owner", "admin")
-    assert [member.outcome for member in owner.results(unfinished)] == [census_pb2.OUTCOME_COMPARED]
-    shown = owner.client("show", "Layer", "--battery", battery).stdout
-    assert "double.py" in shown and "ValueError: kept" in shown and "1706.03762" in shown
-    assert "One of these is broken" in owner.client("corrections", "list").stdout
-    assert "Erased 0 files" in owner.client("admin", "collect", "--min-age=0").stdout
-    assert (
-        owner.client("admin", "rerun", "Layer", "--battery", battery).stdout.count(" Layer ") >= 2
+class Written:
+    """What the release wrote, read with SQL before today's code has touched it."""
+
+    def __init__(self, ask):
+        [self.unfinished] = ask("SELECT id FROM submissions WHERE ended = 0").split()
+        [self.battery] = ask("SELECT battery FROM censuses WHERE name = 'Layer'").split()
+        [self.withdrawn] = ask("SELECT id FROM members WHERE withdrawn = 1").split()
+        rows = ask("SELECT id, code_sha, digest, family FROM members WHERE present = 1")
+        self.members = sorted(row.split("|") for row in rows.split())
+
+
+def answer(owner, *words, **options):
+    return json.loads(owner.client(*words, "--format=json", **options).stdout)
+
+
+def shown(owner, *flags):
+    members = members_of(answer(owner, "show", "Layer", *flags))
+    return {source["path"]: member for member in members for source in member["sources"]}
+
+
+def papers_of(members):
+    return {path: member["sources"][0]["paper"]["id"] for path, member in members.items()}
+
+
+def check_tokens(server, owner):
+    server.client("list", status=2)
+    tokens = answer(owner, "token", "list")["tokens"]
+    assert {t["name"]: (t["role"], "revoke_time" in t) for t in tokens} == {
+        "admin": ("ROLE_ADMIN", False),
+        "reader": ("ROLE_READ", False),
+        "former": ("ROLE_SUBMIT", True),
+    }
+
+
+def check_members(owner, written):
+    members = shown(owner, "--battery", written.battery)
+    assert written.members == sorted(
+        [m["id"], m["code_sha"], m.get("output", {}).get("digest", ""), m["family"]]
+        for m in members.values()
     )
+    assert papers_of(members) == PAPERS
+    double, twice, triple = (members[f"{name}.py"] for name in ("double", "twice", "triple"))
+    assert double["family"] == twice["family"] != triple["family"]
+    assert double["sources"][0]["paper"]["title"] == released.TITLE
+    assert members["broken.py"]["failure"]["message"] == "kept"
+    assert "self.fc(x) * TWO" in owner.get(f"/member/{double['id']}").text
+
+    # A diff runs both, so it needs the stored files, and an upload that is in use is never erased.
+    assert "Erased 0 files" in owner.client("admin", "collect", "--min-age=0").stdout
+    assert answer(owner, "diff", double["id"], twice["id"])["verdict"] == "VERDICT_SAME"
+    different = answer(owner, "diff", double["id"], triple["id"], status=1)
+    assert different["verdict"] == "VERDICT_DIFFERENT"
+
+
+def check_corrections(owner, written):
+    corrections = answer(owner, "corrections", "list")["corrections"]
+    assert [(c["text"], c["state"]) for c in corrections] == [
+        ("One of these is broken", "CORRECTION_STATE_OPEN"),
+        ("Another paper's", "CORRECTION_STATE_ACCEPTED"),
+        ("A test double", "CORRECTION_STATE_ACCEPTED"),
+    ]
+    assert corrections[-1]["member_id"] == written.withdrawn
+
+    # The withdrawal and the paper hold when the sources run again, under whichever battery.
+    assert owner.client("admin", "rerun", "Layer").stdout.count(" Layer ") >= len(PAPERS)
+    assert papers_of(shown(owner)) == PAPERS
+    released.submit_lab(owner)
+    assert papers_of(shown(owner)) == PAPERS
+
+
+def check_whole(server, written):
+    owner = server.holding(released.SECRET)
+    check_tokens(server, owner)
+    [late] = owner.results(written.unfinished)
+    assert late.outcome == census_pb2.OUTCOME_COMPARED
+    check_members(owner, written)
+    check_corrections(owner, written)
 
 
 @pytest.mark.parametrize("dump", SQLITE_DUMPS, ids=lambda dump: dump.stem)
 def test_sqlite(tmp_path, dump):
     data = tmp_path / "server/data"
-    facts = load_into_sqlite(dump, data)
+    load_into_sqlite(dump, data)
+    ask = functools.partial(sqlite_query, data)
+    written = Written(ask)
     with Server(tmp_path / "server", "--workers=1") as server:
-        assert sqlite_query(data, "PRAGMA user_version") == len(SQLITE_DUMPS), NEEDS_DUMP
-        check_whole(server, dump, *facts)
-        assert sqlite_query(data, "PRAGMA integrity_check") == "ok"
+        assert DATA / f"schema{ask('PRAGMA user_version')}.sql" in SQLITE_DUMPS, NEEDS_DUMP
+        check_whole(server, written)
+        assert ask("PRAGMA integrity_check") == "ok"
 
 
 @pytest.mark.parametrize("dump", [SQLITE_DUMPS[0], *POSTGRES_DUMPS], ids=lambda dump: dump.stem)
 def test_postgres(tmp_path, dump):
     with Postgres() as postgres:
         url = postgres.url()
+        ask = functools.partial(query, url)
         if dump in POSTGRES_DUMPS:
-            query(url, dump.read_text())
+            # One argument can't hold a whole dump.
+            ask(f"\\include '{dump}'")
+            written = Written(ask)
         else:
             load_into_sqlite(dump, tmp_path / "old")
+            written = Written(functools.partial(sqlite_query, tmp_path / "old"))
             census("admin", "copy", "--data=old", "--store", url)
-        facts = [query(url, fact) for fact in FACTS]
         with Server(tmp_path / "server", "--workers=1", store=url) as server:
-            version = int(query(url, "SELECT version FROM census_schema"))
-            assert version == len(POSTGRES_DUMPS), NEEDS_DUMP
-            check_whole(server, dump, *facts)
+            version = ask("SELECT version FROM census_schema")
+            assert DATA / f"postgres{version}.sql" in POSTGRES_DUMPS, NEEDS_DUMP
+            check_whole(server, written)
 
 
 def test_a_newer_store_is_refused_and_left_alone(tmp_path):
@@ -77,3 +160,18 @@ def test_a_newer_store_is_refused_and_left_alone(tmp_path):
     for words in (["serve"], ["token", "list"]):
         assert "schema version 99" in census(*words, "--data=data", status=3).stderr
     assert Path("data/census.db").read_bytes() == before
+
+
+@pytest.mark.parametrize("lock", sorted(DATA.glob("version*.lock")), ids=lambda lock: lock.stem)
+def test_a_committed_lock_passes_its_code_and_a_rewrite_and_fails_a_change(server, tmp_path, lock):
+    commit(tmp_path, PROJECT | {"census.lock": lock.read_text()})
+    assert len(answer(server, "check")["results"]) == 3
+
+    write(tmp_path, {"model.py": changed(PROJECT["model.py"], "x.square()", "(x * x)")})
+    assert answer(server, "check")["passed"]
+
+    write(tmp_path, {"attend.py": changed(PROJECT["attend.py"], "** 0.5", "** 0.25")})
+    results = answer(server, "check", status=1)["results"]
+    problems = {(r["name"], problem["kind"]) for r in results for problem in r["problems"]}
+    assert problems == {("attend.py:attend", "PROBLEM_KIND_OUTPUT_CHANGED")}
+    assert Path("census.lock").read_text() == lock.read_text()
