@@ -109,6 +109,7 @@ def check_corrections(owner, written):
     assert owner.client("admin", "rerun", "Layer").stdout.count(" Layer ") >= len(PAPERS)
     assert papers_of(shown(owner)) == PAPERS
     released.submit_lab(owner)
+    owner.events(owner.submit({"copy.py": released.LAB["withdrawn.py"]}))
     assert papers_of(shown(owner)) == PAPERS
 
 
