@@ -11,6 +11,7 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 
+#include "proto/support/probes.h"
 #include "proto/support/words.h"
 
 namespace census::client {
@@ -101,34 +102,30 @@ class Comparison {
 
  private:
   v1::Problem& Add(v1::ProblemKind kind, const std::string& message) {
-    v1::Problem& problem = *result_.add_problems();
-    problem.set_kind(kind);
-    problem.set_message(message);
-    problem.mutable_location()->set_path(now_.locked.path);
-    problem.mutable_location()->set_line(now_.details.member().sources(0).line());
-    return problem;
+    return AddProblem(kind, message, now_.locked.path, now_.details.member().sources(0).line(),
+                      result_);
   }
 
   void CompareProbes(v1::ProblemKind kind) {
     const bool saved = kind == v1::PROBLEM_KIND_SAVED_WEIGHTS_CHANGED;
-    std::vector<std::string> probes;
+    std::vector<std::string> changed;
     std::string first;
     for (const auto& [probe, sketch] : before_.sketches) {
-      if (probe.starts_with("saved_") != saved) continue;
+      if ((probes::Named(probe).weights == Probe::Weights::kSaved) != saved) continue;
       const auto found = now_.locked.sketches.find(probe);
       const std::optional<std::string> change =
           found == now_.locked.sketches.end() ? "is gone"
                                               : ChangeOf(sketch, found->second, now_.tolerance);
       if (!change) continue;
       // The plainest probe makes the best example.
-      if (probes.empty() || probe == "unit" || probe == "saved_weights")
+      if (changed.empty() || probe == (saved ? probes::kSavedWeights : probes::kUnit).name)
         first = absl::StrCat("On ", probe, " it ", *change, ".");
-      probes.push_back(probe);
+      changed.push_back(probe);
     }
-    if (probes.empty()) return;
+    if (changed.empty()) return;
     Add(kind, absl::StrCat(saved ? "What its saved weights give changed" : "Its output changed",
-                           " on ", Count(static_cast<int>(probes.size()), "probe"), ": ",
-                           absl::StrJoin(probes, ", "), ". ", first));
+                           " on ", Count(static_cast<int>(changed.size()), "probe"), ": ",
+                           absl::StrJoin(changed, ", "), ". ", first));
   }
 
   void CompareDefaults() {
@@ -180,6 +177,16 @@ class Comparison {
 };
 
 }  // namespace
+
+v1::Problem& AddProblem(v1::ProblemKind kind, const std::string& message, const std::string& path,
+                        int line, v1::CheckResult& result) {
+  v1::Problem& problem = *result.add_problems();
+  problem.set_kind(kind);
+  problem.set_message(message);
+  problem.mutable_location()->set_path(path);
+  problem.mutable_location()->set_line(line);
+  return problem;
+}
 
 std::optional<std::string> ChangeOf(const v1::Sketch& before, const v1::Sketch& now,
                                     double tolerance) {

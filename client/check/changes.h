@@ -19,6 +19,10 @@ struct Observed {
   double tolerance = 0;
 };
 
+// Returns the problem that it added to `result`.
+v1::Problem& AddProblem(v1::ProblemKind kind, const std::string& message, const std::string& path,
+                        int line, v1::CheckResult& result);
+
 // What changed and by how much, such as "moved by at least 0.12, …".
 std::optional<std::string> ChangeOf(const v1::Sketch& before, const v1::Sketch& now,
                                     double tolerance = 0);

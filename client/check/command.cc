@@ -17,6 +17,7 @@
 #include "client/project/config.h"
 #include "client/project/text_file.h"
 #include "proto/support/phrases.h"
+#include "proto/support/probes.h"
 #include "proto/support/words.h"
 
 namespace census::client {
@@ -25,15 +26,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kShownLines = 5;
-
-void AddProblem(v1::ProblemKind kind, const std::string& message, const std::string& path, int line,
-                v1::CheckResult& result) {
-  v1::Problem& problem = *result.add_problems();
-  problem.set_kind(kind);
-  problem.set_message(message);
-  problem.mutable_location()->set_path(path);
-  problem.mutable_location()->set_line(line);
-}
 
 // Points the problem at the line where the present code parts from the other.
 void Explain(const v1::Diff& diff, v1::Problem& problem) {
@@ -216,7 +208,7 @@ class Checker {
                result.problems(0).kind() == v1::PROBLEM_KIND_OUTPUT_CHANGED) {
       ExplainChange(*before, now, result);
     }
-    if (now.locked.sketches.contains("float32")) {
+    if (now.locked.sketches.contains(std::string(probes::kFloat32.name))) {
       result.add_notes(absl::StrCat(
           "Its float32 output is checked, which a new order of initialisation would change. ",
           member.no_family_reason()));

@@ -9,6 +9,7 @@
 #include "client/project/config_text.h"
 #include "client/project/toml_reading.h"
 #include "proto/support/phrases.h"
+#include "proto/support/probes.h"
 #include "proto/support/words.h"
 
 namespace census::client {
@@ -127,7 +128,8 @@ std::string Locked::Name() const {
 
 std::string FindingName(const v1::Finding& finding) {
   return absl::StrCat(Spoken(finding.kind()), finding.argument().empty() ? "" : " ",
-                      finding.argument(), finding.probe() == "dropout" ? " with dropout" : "");
+                      finding.argument(),
+                      probes::Named(finding.probe()).raises_dropout ? " with dropout" : "");
 }
 
 Locked LockedOf(const v1::Member& member,

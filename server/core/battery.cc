@@ -5,6 +5,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
+#include "proto/support/probes.h"
 #include "proto/support/sha256.h"
 
 namespace census::battery {
@@ -16,11 +17,12 @@ std::string Description() {
   for (int rank = 0; rank <= kMaxStandardRank; ++rank) {
     absl::StrAppend(&text, " [", absl::StrJoin(StandardShape(rank), ","), "]");
   }
-  absl::StrAppend(&text, " long ", kLongSequence, " streams ", kMatrixStream, " ", kVectorStream);
-  for (const CoreProbe& probe : kCoreProbes)
+  absl::StrAppend(&text, " long ", std::ranges::max(probes::kTaken, {}, &Probe::length).length,
+                  " streams ", kMatrixStream, " ", kVectorStream);
+  for (const Probe& probe : probes::Core())
     absl::StrAppend(&text, " ", probe.name, " ", probe.scale);
-  for (const OtherSizes& sizes : kOtherSizes)
-    absl::StrAppend(&text, " ", sizes.width, "/", sizes.heads);
+  for (const Probe& probe : probes::OtherSizes())
+    absl::StrAppend(&text, " ", probe.width, "/", probe.heads);
   return text;
 }
 

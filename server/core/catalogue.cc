@@ -4,7 +4,7 @@
 
 #include <absl/strings/str_split.h>
 
-#include "server/core/battery.h"
+#include "proto/support/probes.h"
 
 namespace census {
 namespace {
@@ -21,7 +21,7 @@ std::vector<Reference> Parse() {
   std::vector<Reference> references;
   for (const std::string_view line : absl::StrSplit(kFingerprints, '\n')) {
     const std::vector<std::string_view> fields = absl::StrSplit(line, '\t');
-    if (fields.size() != 3 + battery::kOtherSizes.size()) continue;
+    if (std::ssize(fields) != 3 + std::ranges::distance(probes::OtherSizes())) continue;
     references.push_back({.name = fields[0],
                           .symbol = fields[1],
                           .family = fields[2],
@@ -32,8 +32,8 @@ std::vector<Reference> Parse() {
 
 bool Matches(const v1::Member& member, const Reference& reference) {
   return reference.family == member.family() &&
-         std::ranges::equal(battery::kOtherSizes, reference.digests,
-                            [&](const battery::OtherSizes& sizes, std::string_view known) {
+         std::ranges::equal(probes::OtherSizes(), reference.digests,
+                            [&](const Probe& sizes, std::string_view known) {
                               const auto own =
                                   std::ranges::find(member.probes(), sizes.name, &v1::Probe::name);
                               const bool both_ran = known != "-" && own != member.probes().end() &&

@@ -8,7 +8,7 @@
 
 namespace census {
 
-// Checks that an output from a worker is well formed: every array fills its shape, and the
+// Returns INVALID_ARGUMENT unless an output is well formed: every array fills its shape, and the
 // structure has one place for each.
 absl::Status ValidateOutput(const wire::RawOutput& output);
 

@@ -5,14 +5,14 @@
 #include <limits>
 #include <numeric>
 
-#include "server/core/battery.h"
+#include "proto/support/probes.h"
 
 namespace census {
 namespace {
 
 const wire::RawArray* UnitOutput(const wire::ProbeValues& values) {
   const auto unit =
-      std::ranges::find(values.probes(), battery::kCoreProbes[0].name, &wire::ProbeResult::name);
+      std::ranges::find(values.probes(), probes::kUnit.name, &wire::ProbeResult::name);
   return unit == values.probes().end() || unit->output().arrays().empty()
              ? nullptr
              : &unit->output().arrays(0);

@@ -7,6 +7,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "proto/support/probes.h"
 #include "proto/support/sha256.h"
 #include "server/core/battery.h"
 #include "server/core/digest.h"
@@ -40,13 +41,13 @@ wire::ProbeResult Shortened(wire::ProbeResult result) {
 
 std::string ReasonForNoFamily(const wire::Probing& probing) {
   const auto unit =
-      std::ranges::find(probing.probes(), battery::kCoreProbes[0].name, &wire::ProbeResult::name);
+      std::ranges::find(probing.probes(), probes::kUnit.name, &wire::ProbeResult::name);
   if (unit != probing.probes().end() && !unit->has_output()) {
     return absl::StrCat("it doesn't run in float64 with canonical weights: ",
                         unit->refusal().message());
   }
   if (!probing.no_family_reasons().empty()) return probing.no_family_reasons(0);
-  for (const battery::CoreProbe& core : battery::kCoreProbes) {
+  for (const Probe& core : probes::Core()) {
     if (std::ranges::count(probing.probes(), core.name, &wire::ProbeResult::name) != 1) {
       return absl::StrCat("the ", core.name, " probe has no result");
     }
@@ -57,7 +58,7 @@ std::string ReasonForNoFamily(const wire::Probing& probing) {
   }
   // All outputs that round to zero would be one family.
   const auto shows = [](const wire::ProbeResult& probe) {
-    return IsCoreProbe(probe.name()) && probe.has_output() &&
+    return probes::Named(probe.name()).use == Probe::Use::kFamily && probe.has_output() &&
            std::ranges::any_of(probe.output().arrays(0).values(), [](double value) {
              return std::abs(value) * battery::kRounding > 100;
            });
@@ -69,7 +70,7 @@ std::string ReasonForNoFamily(const wire::Probing& probing) {
 
 std::string FamilyId(const v1::Member& member) {
   std::string digests;
-  for (const battery::CoreProbe& core : battery::kCoreProbes) {
+  for (const Probe& core : probes::Core()) {
     absl::StrAppend(&digests,
                     std::ranges::find(member.probes(), core.name, &v1::Probe::name)->digest(), ",");
   }
@@ -81,16 +82,16 @@ std::vector<std::string> Disagreements(const std::vector<const v1::Member*>& mem
   std::map<std::string, std::set<std::string>> digests;
   for (const v1::Member* member : members) {
     for (const v1::Probe& probe : member->probes()) {
-      if (probe.name() == battery::kCoreProbes[0].name) {
-        digests[std::string(kFurtherOutputs)].insert(probe.full_digest());
+      if (probe.name() == probes::kUnit.name) {
+        digests[std::string(probes::kFurtherOutputs.name)].insert(probe.full_digest());
       } else if (!probe.digest().empty()) {
         digests[probe.name()].insert(probe.digest());
       }
     }
-    // Without a dropout rate to raise, that probe would be the unit probe.
-    if (std::ranges::count(member->probes(), "dropout", &v1::Probe::name) == 0 &&
-        !member->probes().empty()) {
-      digests["dropout"].insert(member->probes(0).digest());
+    for (const Probe& probe : probes::kTaken) {
+      if (probe.raises_dropout && !member->probes().empty() &&
+          std::ranges::count(member->probes(), probe.name, &v1::Probe::name) == 0)
+        digests[std::string(probe.name)].insert(member->probes(0).digest());
     }
   }
   std::vector<std::string> names;
@@ -101,15 +102,6 @@ std::vector<std::string> Disagreements(const std::vector<const v1::Member*>& mem
 }
 
 }  // namespace
-
-bool IsCoreProbe(std::string_view name) {
-  return std::ranges::count(battery::kCoreProbes, name, &battery::CoreProbe::name) > 0;
-}
-
-bool IsEssentialGroup(std::string_view name) {
-  return IsCoreProbe(name) || name == kWeightsGroup || name == "state" || name == "seeds" ||
-         name == "initialisation" || name == "arguments";
-}
 
 void RecordProbing(const wire::Probing& probing, wire::Result& result) {
   v1::Member& member = *result.mutable_member();

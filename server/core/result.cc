@@ -74,13 +74,6 @@ wire::Job JobFor(wire::Implementation implementation, const v1::Repository& repo
   return job;
 }
 
-wire::Result ResultOfInvalid(const wire::Implementation& implementation) {
-  wire::Result result;
-  result.mutable_member()->set_outcome(v1::OUTCOME_INVALID_ARTIFACT);
-  *result.mutable_member()->mutable_failure() = implementation.failure();
-  return result;
-}
-
 wire::Result ResultOfFit(const wire::Answer& answer) {
   wire::Result result;
   v1::Member& member = *result.mutable_member();

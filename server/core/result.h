@@ -11,9 +11,6 @@ namespace census {
 // Without a timeout or a submission's id yet.
 wire::Job JobFor(wire::Implementation implementation, const v1::Repository& repository);
 
-// For an implementation in which the scan found a failure.
-wire::Result ResultOfInvalid(const wire::Implementation& implementation);
-
 // A malformed answer counts as a crash: only the job's own code can have caused it.
 wire::Result ResultOfFit(const wire::Answer& answer);
 wire::Result ResultOfRun(const wire::Answer& answer);

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "proto/support/probes.h"
 #include "server/core/battery.h"
-#include "server/core/families.h"
 #include "server/core/shared_input.h"
 
 namespace census {
@@ -14,12 +14,6 @@ constexpr int kValues = 8;
 constexpr int kSums = 2;
 // An output that is all rounding noise must not be held to its own size.
 constexpr double kLeastScale = 1e-3;
-
-constexpr double kFloat64Tolerance = 1e-9;
-// An archive that is made again on another CPU may differ in the last bit of its float32 values.
-constexpr double kSavedTolerance = 1e-5;
-constexpr double kSavedMomentsTolerance = 1e-6;
-constexpr double kFloat32Tolerance = 1e-4;
 
 double Term(double value, double scale) {
   if (std::isfinite(value)) return value / scale;
@@ -47,10 +41,10 @@ v1::ArraySketch SketchOf(const wire::RawArray& array) {
   return sketch;
 }
 
-v1::Sketch SketchOf(std::string_view name, const wire::RawOutput& output, double tolerance) {
+v1::Sketch SketchOf(const Probe& probe, const wire::RawOutput& output) {
   v1::Sketch sketch;
-  sketch.set_probe(name);
-  sketch.set_tolerance(tolerance);
+  sketch.set_probe(probe.name);
+  sketch.set_tolerance(probe.tolerance);
   for (const wire::RawArray& array : output.arrays()) *sketch.add_arrays() = SketchOf(array);
   return sketch;
 }
@@ -60,20 +54,17 @@ v1::Sketch SketchOf(std::string_view name, const wire::RawOutput& output, double
 std::vector<v1::Sketch> Sketches(const wire::Probing& probing, const wire::RawOutput& output,
                                  bool is_archive) {
   std::vector<v1::Sketch> sketches;
-  for (const wire::ProbeResult& probe : probing.probes()) {
-    sketches.push_back(SketchOf(probe.name(), probe.output(),
-                                probing.inexact() ? kSavedTolerance : kFloat64Tolerance));
+  for (const wire::ProbeResult& result : probing.probes()) {
+    sketches.push_back(SketchOf(probes::Named(result.name()), result.output()));
+    if (probing.inexact()) sketches.back().set_tolerance(probes::kSavedWeights.tolerance);
   }
-  for (const wire::ProbeResult& probe : probing.saved()) {
-    sketches.push_back(
-        SketchOf(probe.name(), probe.output(),
-                 probe.name() == kSavedMoments ? kSavedMomentsTolerance : kSavedTolerance));
-  }
-  const std::string_view needed = is_archive ? kSavedWeights : battery::kCoreProbes[0].name;
+  for (const wire::ProbeResult& result : probing.saved())
+    sketches.push_back(SketchOf(probes::Named(result.name()), result.output()));
+  const std::string_view needed = (is_archive ? probes::kSavedWeights : probes::kUnit).name;
   if (std::ranges::none_of(sketches, [&](const v1::Sketch& sketch) {
         return sketch.probe() == needed && !sketch.arrays().empty();
       })) {
-    sketches.push_back(SketchOf("float32", output, kFloat32Tolerance));
+    sketches.push_back(SketchOf(probes::kFloat32, output));
   }
   return sketches;
 }

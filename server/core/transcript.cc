@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <absl/strings/str_cat.h>
+
 #include "server/core/digest.h"
 #include "server/core/families.h"
 #include "server/core/limits.h"
@@ -40,10 +42,31 @@ bool Transcript::Add(wire::ChildMessage& message) {
     cause_of_loss = "returned too much";
     return false;
   }
-  if (message.has_probe_group() && message.probe_group().size() <= limits::kNameBytes)
+  if (message.has_probe_group() && message.probe_group().name().size() <= limits::kNameBytes)
     groups.push_back(message.probe_group());
   if (IsValid(message.probed())) probing.MergeFrom(message.probed());
   return true;
+}
+
+bool Transcript::CanContinue() const {
+  return !cause_of_loss.empty() && !groups.empty() &&
+         groups.back().need() != wire::ProbeGroup::NEED_LATER_GROUPS;
+}
+
+void Transcript::NoteLoss() {
+  if (cause_of_loss.empty()) return;
+  lost_probes = true;
+  if (!groups.empty() && groups.back().need() == wire::ProbeGroup::NEED_UNSPECIFIED) return;
+  probing.add_no_family_reasons(absl::StrCat(
+      groups.empty() ? "before its probes" : "in the probe '" + groups.back().name() + "'",
+      ", the process ", cause_of_loss));
+}
+
+void Transcript::Continue(Transcript later) {
+  if (later.answer.outcome() != v1::OUTCOME_UNSPECIFIED)
+    later.cause_of_loss = "failed to load it again";
+  later.NoteLoss();
+  probing.MergeFrom(later.probing);
 }
 
 void RecordProbes(wire::Probing& probing, const wire::RawOutput& output, bool is_archive,

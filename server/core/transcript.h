@@ -13,20 +13,27 @@ struct Transcript {
   // Leaves out probes that are malformed. Returns false once the child has said too much.
   bool Add(wire::ChildMessage& message);
 
+  // Adds the probes of a later child, which skipped the groups that this one began.
+  void Continue(Transcript later);
+  // Gives up the group that the child ended in, if it did.
+  void NoteLoss();
+  // Whether another child could take the groups that remain.
+  bool CanContinue() const;
+
   bool is_answered = false;
   // Until then, its last word on its progress.
   wire::Answer answer;
   wire::Probing probing;
-  std::vector<std::string> groups;
+  // Those that it began.
+  std::vector<wire::ProbeGroup> groups;
   // How it ended, if that was after its answer and in the last of its groups.
   std::string cause_of_loss;
-  // It may have been killed from outside.
-  bool was_killed = false;
+  bool lost_probes = false;
   size_t probe_bytes = 0;
 };
 
 // Gives a compared member's result its probes, family and sketches. `output` is the cluster's. If
-// that would be too much to store, `probing` is replaced by a doubt that says so.
+// that would be too much to store, `probing` is replaced by a reason for no family.
 void RecordProbes(wire::Probing& probing, const wire::RawOutput& output, bool is_archive,
                   wire::Result& result);
 

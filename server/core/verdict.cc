@@ -4,50 +4,36 @@
 #include <optional>
 #include <set>
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
-#include <absl/strings/str_replace.h>
-#include <absl/strings/strip.h>
 
+#include "proto/support/probes.h"
 #include "proto/support/words.h"
-#include "server/core/battery.h"
-#include "server/core/clusters.h"
 #include "server/core/comparison.h"
-#include "server/core/families.h"
 #include "server/core/result.h"
 
 namespace census {
 namespace {
 
-constexpr std::string_view kUnit = battery::kCoreProbes[0].name;
+using probes::kUnit;
 
-const wire::ProbeResult* Find(const wire::Probing& probing, std::string_view name) {
-  const auto found = std::ranges::find(probing.probes(), name, &wire::ProbeResult::name);
+const wire::ProbeResult* Find(const wire::Probing& probing, const Probe& probe,
+                              std::string_view repacking = "") {
+  const auto found = std::ranges::find_if(probing.probes(), [&](const wire::ProbeResult& result) {
+    return result.name() == probe.name && result.repacking() == repacking;
+  });
   return found == probing.probes().end() ? nullptr : &*found;
 }
 
-v1::Condition ConditionOf(std::string_view probe) {
-  if (probe == "large" || probe == "small") return v1::CONDITION_EXTREME_SCALES;
-  if (probe == "long") return v1::CONDITION_LONG_SEQUENCES;
-  if (probe == "dropout") return v1::CONDITION_DROPOUT;
-  if (probe == kFurtherOutputs) return v1::CONDITION_FURTHER_OUTPUTS;
-  return probe.starts_with("mask") ? v1::CONDITION_MASKS : v1::CONDITION_OTHER_SIZES;
-}
-
-std::string Spoken(std::string_view name, std::string_view prefix) {
-  return absl::StrReplaceAll(absl::AsciiStrToLower(absl::StripPrefix(name, prefix)), {{"_", " "}});
-}
-
-void AddException(std::string_view probe, v1::Diff& diff) {
-  if (std::ranges::count(diff.exceptions(), ConditionOf(probe)) == 0)
-    diff.add_exceptions(ConditionOf(probe));
+void AddException(const Probe& probe, v1::Diff& diff) {
+  if (std::ranges::count(diff.exceptions(), probe.condition) == 0)
+    diff.add_exceptions(probe.condition);
 }
 
 std::string Summary(const v1::Diff& diff) {
   std::vector<std::string> conditions;
   for (const int condition : diff.exceptions())
-    conditions.push_back(Spoken(v1::Condition_Name(condition), "CONDITION_"));
+    conditions.push_back(Spoken(static_cast<v1::Condition>(condition)));
   const std::string except =
       conditions.empty() ? "" : " except on " + absl::StrJoin(conditions, ", ");
   switch (diff.verdict()) {
@@ -73,8 +59,7 @@ std::string WhyNotComparable(const Examined& a, const Examined& b) {
   for (const auto& [label, side] : {std::pair("A", &a), std::pair("B", &b)}) {
     const v1::Member& member = side->member;
     if (member.outcome() != v1::OUTCOME_COMPARED) {
-      return absl::StrCat(label, " was not compared (",
-                          Spoken(v1::Outcome_Name(member.outcome()), "OUTCOME_"), ")");
+      return absl::StrCat(label, " was not compared (", Spoken(member.outcome()), ")");
     }
     const wire::ProbeResult* unit = Find(side->probing, kUnit);
     if (unit == nullptr || !unit->has_output())
@@ -91,26 +76,26 @@ class ProbeComparison {
   ProbeComparison(const Examined& a, const Examined& b, v1::Diff& diff)
       : a_(a), b_(b), diff_(diff) {}
 
-  void Take(std::string_view name) {
-    const wire::ProbeResult* a = Find(a_.probing, name);
-    const wire::ProbeResult* b = Find(b_.probing, name);
-    // Without a rate to raise, that probe would be the unit probe.
-    if (name == "dropout" && (a != nullptr || b != nullptr)) {
+  void Take(const Probe& probe) {
+    const wire::ProbeResult* a = Find(a_.probing, probe);
+    const wire::ProbeResult* b = Find(b_.probing, probe);
+    if (probe.raises_dropout) {
       if (a == nullptr) a = Find(a_.probing, kUnit);
       if (b == nullptr) b = Find(b_.probing, kUnit);
     }
     const bool a_ran = a != nullptr && a->has_output();
     const bool b_ran = b != nullptr && b->has_output();
     if (a_ran && b_ran) {
-      Record(name, Compare(a->output().arrays(0), b->output().arrays(0), ToleranceFor(a_, b_)));
+      Record(probe, Compare(a->output().arrays(0), b->output().arrays(0), ToleranceFor(a_, b_)));
     } else if (a_ran != b_ran) {
       const Examined& other = a_ran ? b_ : a_;
       const wire::ProbeResult* refused = a_ran ? b : a;
       // An archive refuses other shapes by its nature, which says nothing of its computation.
-      if (refused != nullptr && IsCoreProbe(name) && !IsArchive(other.member.form())) {
-        Record(name, Refused(a_ran, refused->refusal()));
+      if (refused != nullptr && probe.use == Probe::Use::kFamily &&
+          !IsArchive(other.member.form())) {
+        Record(probe, Refused(a_ran, refused->refusal()));
       } else {
-        one_sided_.emplace_back(name);
+        one_sided_.emplace_back(probe.name);
       }
     }
   }
@@ -125,7 +110,7 @@ class ProbeComparison {
     }
     for (int i = 1; i < a.size() && !difference; ++i)
       difference = Compare(a[i], b[i], ToleranceFor(a_, b_));
-    if (std::max(a.size(), b.size()) > 1) Record(kFurtherOutputs, difference);
+    if (std::max(a.size(), b.size()) > 1) Record(probes::kFurtherOutputs, difference);
   }
 
   const std::vector<std::string>& one_sided() const { return one_sided_; }
@@ -140,10 +125,10 @@ class ProbeComparison {
     return difference;
   }
 
-  void Record(std::string_view name, std::optional<v1::Difference> difference) {
-    (difference ? diff_.add_differing_probes() : diff_.add_agreeing_probes())->assign(name);
+  void Record(const Probe& probe, std::optional<v1::Difference> difference) {
+    (difference ? diff_.add_differing_probes() : diff_.add_agreeing_probes())->assign(probe.name);
     if (!difference || diff_.has_difference()) return;
-    difference->set_probe(name);
+    difference->set_probe(probe.name);
     *diff_.mutable_difference() = *std::move(difference);
   }
 
@@ -170,20 +155,17 @@ void AddNotes(const Examined& a, const Examined& b, const ProbeComparison& compa
 }
 
 // The core probes on which two variants differ, or nothing unless they agree on the unit probe.
-std::optional<std::vector<std::string_view>> Agreement(const wire::Probing& a,
-                                                       std::string_view prefix_a,
-                                                       const wire::Probing& b,
-                                                       std::string_view prefix_b,
-                                                       double tolerance) {
-  std::vector<std::string_view> differing;
-  for (const battery::CoreProbe& core : battery::kCoreProbes) {
-    const wire::ProbeResult* x = Find(a, absl::StrCat(prefix_a, core.name));
-    const wire::ProbeResult* y = Find(b, absl::StrCat(prefix_b, core.name));
+std::optional<std::vector<Probe>> Agreement(const wire::Probing& a, std::string_view repacking,
+                                            const wire::Probing& b, double tolerance) {
+  std::vector<Probe> differing;
+  for (const Probe& core : probes::Core()) {
+    const wire::ProbeResult* x = Find(a, core, repacking);
+    const wire::ProbeResult* y = Find(b, core);
     const bool both_ran = x != nullptr && y != nullptr && x->has_output() && y->has_output();
     const bool differ =
         both_ran && Compare(x->output().arrays(0), y->output().arrays(0), tolerance);
-    if (core.name == kUnit && (differ || !both_ran)) return std::nullopt;
-    if (differ) differing.push_back(core.name);
+    if (core.name == kUnit.name && (differ || !both_ran)) return std::nullopt;
+    if (differ) differing.push_back(core);
   }
   return differing;
 }
@@ -206,23 +188,25 @@ v1::Diff Judge(const Examined& a, const Examined& b) {
   }
 
   ProbeComparison comparison(a, b, diff);
-  std::set<std::string> taken = {std::string(kNoBiases)};
+  std::set<std::string_view> taken;
   for (const Examined* side : {&a, &b}) {
-    for (const wire::ProbeResult& probe : side->probing.probes()) {
-      if (taken.insert(probe.name()).second) comparison.Take(probe.name());
+    for (const wire::ProbeResult& result : side->probing.probes()) {
+      const Probe probe = probes::Named(result.name());
+      if (probe.use <= Probe::Use::kDiff && taken.insert(probe.name).second) comparison.Take(probe);
     }
   }
   comparison.TakeFurtherOutputs();
   AddNotes(a, b, comparison, diff);
 
-  const auto is_lost = [&](const battery::CoreProbe& core) {
-    return Find(a.probing, core.name) == nullptr || Find(b.probing, core.name) == nullptr;
+  const auto is_lost = [&](const Probe& core) {
+    return Find(a.probing, core) == nullptr || Find(b.probing, core) == nullptr;
   };
-  if (diff.difference().probe() != kUnit) {
-    for (const std::string& probe : diff.differing_probes()) AddException(probe, diff);
+  if (diff.difference().probe() != kUnit.name) {
+    for (const std::string& probe : diff.differing_probes())
+      AddException(probes::Named(probe), diff);
     if (diff.has_difference()) {
       Conclude(v1::VERDICT_SAME_EXCEPT, diff);
-    } else if (std::ranges::any_of(battery::kCoreProbes, is_lost)) {
+    } else if (std::ranges::any_of(probes::Core(), is_lost)) {
       diff.set_reason("a core probe hit a limit");
       Conclude(v1::VERDICT_INCONCLUSIVE, diff);
     } else {
@@ -243,22 +227,19 @@ void Reconsider(const Examined& a, const Examined& b, const wire::Probing& varia
   const double tolerance = ToleranceFor(a, b);
   const auto accept = [&](v1::Verdict verdict, const auto& differing) {
     if (!differing) return false;
-    for (const std::string_view probe : *differing) AddException(probe, diff);
+    for (const Probe& probe : *differing) AddException(probe, diff);
     Conclude(verdict, diff);
     return true;
   };
-  const std::string no_biases = absl::StrCat(kNoBiases, "/");
-  if (accept(v1::VERDICT_SAME_APART_FROM_BIASES,
-             Agreement(variants_a, no_biases, variants_b, no_biases, tolerance)))
+  if (accept(v1::VERDICT_SAME_APART_FROM_BIASES, Agreement(variants_a, "", variants_b, tolerance)))
     return;
   for (const auto& [label, variants, other] :
        {std::tuple("B", &variants_b, &a), std::tuple("A", &variants_a, &b)}) {
-    for (const wire::ProbeResult& probe : variants->probes()) {
-      std::string_view prefix = probe.name();
-      if (!absl::ConsumeSuffix(&prefix, kUnit) || prefix == no_biases) continue;
+    for (const wire::ProbeResult& result : variants->probes()) {
+      if (result.name() != kUnit.name || result.repacking().empty()) continue;
       if (accept(v1::VERDICT_SAME_APART_FROM_PACKING,
-                 Agreement(*variants, prefix, other->probing, "", tolerance))) {
-        diff.add_notes(absl::StrCat(label, " stores its ", absl::StripSuffix(prefix, "/"), "."));
+                 Agreement(*variants, result.repacking(), other->probing, tolerance))) {
+        diff.add_notes(absl::StrCat(label, " stores its ", result.repacking(), "."));
         return;
       }
     }

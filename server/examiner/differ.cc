@@ -3,10 +3,10 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
+#include "proto/support/probes.h"
 #include "server/core/alignment.h"
 #include "server/core/arguments.h"
-#include "server/core/battery.h"
-#include "server/core/families.h"
+#include "server/core/examination.h"
 #include "server/core/result.h"
 #include "server/core/status_macros.h"
 #include "server/core/verdict.h"
@@ -21,8 +21,9 @@ struct Side {
 
 class Differ {
  public:
-  Differ(Examiner& examiner, const wire::AwaitedRequest& awaited, std::stop_token stop)
-      : examiner_(examiner), awaited_(awaited), stop_(std::move(stop)) {
+  Differ(const wire::AwaitedRequest& awaited, Examiner& examiner, CachedFit fit,
+         std::stop_token stop)
+      : awaited_(awaited), examiner_(examiner), fit_(fit), stop_(std::move(stop)) {
     examiner_.SetAttachedFiles({awaited.contents().begin(), awaited.contents().end()});
   }
   Differ(const Differ&) = delete;
@@ -42,8 +43,8 @@ class Differ {
 
     v1::Diff diff = Judge(a.examined, b.examined);
     if (diff.verdict() == v1::VERDICT_DIFFERENT) {
-      ASSIGN_OR_RETURN(const wire::Probing variants_a, Probe(a, wire::PURPOSE_VARIANTS));
-      ASSIGN_OR_RETURN(const wire::Probing variants_b, Probe(b, wire::PURPOSE_VARIANTS));
+      ASSIGN_OR_RETURN(const wire::Probing variants_a, Explain(a, wire::PURPOSE_VARIANTS));
+      ASSIGN_OR_RETURN(const wire::Probing variants_b, Explain(b, wire::PURPOSE_VARIANTS));
       Reconsider(a.examined, b.examined, variants_a, variants_b, diff);
     }
     if (diff.has_difference()) RETURN_IF_ERROR(Locate(a, b, *diff.mutable_difference()));
@@ -72,32 +73,28 @@ class Differ {
     ASSIGN_OR_RETURN(wire::Job job, given.has_job() ? given.job() : Find(given.repository()));
     *job.mutable_timeout() = awaited_.timeout();
     if (awaited_.on_cpu()) job.set_device(v1::DEVICE_CPU);
-    if (!given.has_job()) job.mutable_source()->set_submitter(awaited_.submitter());
-    if (given.has_job()) {
-      v1::Declaration& declaration = *job.mutable_implementation()->mutable_declaration();
-      *declaration.mutable_arguments() = given.arguments();
-      declaration.set_skip_fit(true);
-    }
-    return Examine(std::move(job));
+    if (given.has_job()) return Examine(Examination(std::move(job), given.arguments()));
+    job.mutable_source()->set_submitter(awaited_.submitter());
+    return Examine(Examination(std::move(job)));
   }
 
-  absl::StatusOr<Side> Examine(wire::Job job) {
-    const wire::Implementation& implementation = job.implementation();
-    Examiner::Ran ran;
-    *ran.result.mutable_member()->mutable_arguments() = implementation.declaration().arguments();
-    if (implementation.has_failure()) {
-      ran.result = ResultOfInvalid(implementation);
-    } else if (!implementation.declaration().skip_fit()) {
-      ASSIGN_OR_RETURN(ran.result, examiner_.Fit(job, stop_));
+  absl::StatusOr<Side> Examine(Examination examination) {
+    Side side{.job = examination.job()};
+    while (!examination.IsDone()) {
+      Examiner::Ran ran;
+      if (const auto next = examination.Next();
+          const auto* run = std::get_if<Examination::NeedRun>(&next)) {
+        ASSIGN_OR_RETURN(ran, examiner_.Run(side.job, run->arguments, stop_));
+      } else {
+        ASSIGN_OR_RETURN(ran.result, fit_(side.job));
+      }
+      examination.Record(std::move(ran.result));
+      side.examined.probing = std::move(ran.probing);
     }
-    if (ran.result.member().outcome() == v1::OUTCOME_UNSPECIFIED) {
-      ASSIGN_OR_RETURN(ran, examiner_.Run(job, ran.result.member().arguments(), stop_));
-    }
-    v1::Member& member = *ran.result.mutable_member();
-    EnterInCensus(implementation, examiner_.HelloFor(job.device()).profile(), member);
-    *member.add_sources() = job.source();
-    return Side{.job = std::move(job),
-                .examined = {.member = std::move(member), .probing = std::move(ran.probing)}};
+    side.examined.member =
+        std::move(examination).Finish(examiner_.HelloFor(side.job.device()).profile()).member();
+    *side.examined.member.add_sources() = side.job.source();
+    return side;
   }
 
   // If `side` runs in another bucket than `model`, tries it on the model's arrays.
@@ -118,29 +115,28 @@ class Differ {
       shaped.set_name(argument.name());
       *shaped.mutable_value()->mutable_array() = *array++;
     }
-    ASSIGN_OR_RETURN(Side refitted, Examine(std::move(job)));
+    ASSIGN_OR_RETURN(Side refitted, Examine(Examination(std::move(job))));
     if (refitted.examined.member.bucket() == wanted.bucket()) side = std::move(refitted);
     return absl::OkStatus();
   }
 
-  absl::StatusOr<wire::Probing> Probe(const Side& side, wire::Purpose purpose,
-                                      std::string_view probe = "") {
+  absl::StatusOr<wire::Probing> Explain(const Side& side, wire::Purpose purpose,
+                                        std::string_view probe = "") {
     wire::RunRequest request;
     *request.mutable_arguments() = side.examined.member.arguments();
     request.set_purpose(purpose);
     request.set_probe(probe);
-    return examiner_.Probe(side.job, request, stop_);
+    return examiner_.Explain(side.job, request, stop_);
   }
 
   absl::Status Locate(const Side& a, const Side& b, v1::Difference& difference) {
     // A side that refused has its place already.
     if (difference.has_a() || difference.has_b()) return absl::OkStatus();
     const auto trace = [&](const Side& side) {
-      const auto& probes = side.examined.probing.probes();
+      const auto& taken = side.examined.probing.probes();
       const bool took_it =
-          std::ranges::count(probes, difference.probe(), &wire::ProbeResult::name) > 0;
-      return Probe(side, wire::PURPOSE_TRACE,
-                   took_it ? difference.probe() : battery::kCoreProbes[0].name);
+          std::ranges::count(taken, difference.probe(), &wire::ProbeResult::name) > 0;
+      return Explain(side, wire::PURPOSE_TRACE, took_it ? difference.probe() : probes::kUnit.name);
     };
     ASSIGN_OR_RETURN(const wire::Probing traced_a, trace(a));
     ASSIGN_OR_RETURN(const wire::Probing traced_b, trace(b));
@@ -149,17 +145,18 @@ class Differ {
     return absl::OkStatus();
   }
 
-  Examiner& examiner_;
   const wire::AwaitedRequest& awaited_;
+  Examiner& examiner_;
+  CachedFit fit_;
   std::stop_token stop_;
 };
 
 }  // namespace
 
-absl::StatusOr<wire::AwaitedAnswer> AnswerAwaited(Examiner& examiner,
-                                                  const wire::AwaitedRequest& awaited,
+absl::StatusOr<wire::AwaitedAnswer> AnswerAwaited(const wire::AwaitedRequest& awaited,
+                                                  Examiner& examiner, CachedFit fit,
                                                   const std::stop_token& stop) {
-  Differ differ(examiner, awaited, stop);
+  Differ differ(awaited, examiner, fit, stop);
   wire::AwaitedAnswer answer;
   if (awaited.has_b()) {
     ASSIGN_OR_RETURN(*answer.mutable_diff(), differ.Run(awaited.a(), awaited.b()));

@@ -2,18 +2,16 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <ranges>
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 
-#include "server/core/families.h"
 #include "server/core/result.h"
 #include "server/core/status_macros.h"
 
 namespace census {
 namespace {
-
-constexpr int kAttempts = 3;
 
 bool IsWithin(std::string_view module, const std::string& package) {
   return module == package || module.starts_with(package + ".");
@@ -85,15 +83,18 @@ absl::Status Examiner::ReadFile(const std::string& sha256, ChunkSink sink) const
                                      : sink(attached->second, /*last=*/true);
 }
 
-template <typename Attempt>
-std::invoke_result_t<Attempt> Examiner::Retrying(Attempt attempt) {
-  for (int tries = 1;; ++tries) {
+absl::Status Examiner::Persist(absl::FunctionRef<absl::StatusOr<Ending>(Recovery)> attempt) {
+  Attempts attempts;
+  for (Recovery recovery = Recovery::kNone;;) {
     const absl::Status started = EnsureWorker();
-    std::invoke_result_t<Attempt> result = started.ok() ? attempt() : started;
-    if (!absl::IsUnavailable(result.status())) return result;
-    runner_.DropWorker();
-    RETURN_IF_ERROR(CheckRoomForScratch());
-    if (tries == kAttempts) return result;
+    const absl::StatusOr<Ending> ending = started.ok() ? attempt(recovery) : started;
+    if (!ending.ok()) {
+      if (!absl::IsUnavailable(ending.status())) return ending.status();
+      runner_.DropWorker();
+      RETURN_IF_ERROR(CheckRoomForScratch());
+    }
+    recovery = attempts.Decide(ending.value_or(Ending{.worker_failed = true}));
+    if (recovery == Recovery::kNone) return ending.status();
   }
 }
 
@@ -104,8 +105,9 @@ absl::StatusOr<wire::Scanned> Examiner::Scan(const wire::ScanRequest& scan,
   for (const v1::Repository& repository : scan.repositories()) {
     for (const v1::File& file : repository.files()) request.spec.readable.insert(file.sha256());
   }
-  return Retrying([&]() -> absl::StatusOr<wire::Scanned> {
-    wire::Scanned scanned;
+  wire::Scanned scanned;
+  RETURN_IF_ERROR(Persist([&](Recovery /*recovery*/) -> absl::StatusOr<Ending> {
+    scanned.Clear();
     size_t bytes = 0;
     absl::Status problem;
     const auto consume = [&](wire::ChildMessage& message) {
@@ -131,8 +133,9 @@ absl::StatusOr<wire::Scanned> Examiner::Scan(const wire::ScanRequest& scan,
           end.was_killed ? absl::StatusCode::kUnavailable : absl::StatusCode::kOutOfRange,
           absl::StrCat("the process that parsed the files ", end.cause));
     }
-    return scanned;
-  });
+    return Ending();
+  }));
+  return scanned;
 }
 
 Runner::Request Examiner::RequestFor(const wire::Job& job) const {
@@ -158,41 +161,50 @@ Runner::Request Examiner::RunRequestFor(const wire::Job& job, const wire::RunReq
   return request;
 }
 
-absl::StatusOr<Transcript> Examiner::Listen(const Runner::Request& request,
-                                            const std::stop_token& stop) {
-  Transcript said;
+absl::StatusOr<Ending> Examiner::Listen(const Runner::Request& request, const std::stop_token& stop,
+                                        Transcript& said) {
+  said = {};
   const auto consume = [&](wire::ChildMessage& message) { return said.Add(message); };
   ASSIGN_OR_RETURN(ChildEnd end, runner_.Serve(request, files_, stop, consume));
-  said.was_killed = end.was_killed;
-  if (said.is_answered) {
-    if (said.cause_of_loss.empty()) said.cause_of_loss = end.cause;
-    return said;
+  if (!said.is_answered) {
+    if (end.outcome == v1::OUTCOME_UNSPECIFIED)
+      end = {.outcome = v1::OUTCOME_CRASHED, .cause = "finished without an answer"};
+    said.answer.set_outcome(end.outcome);
+    said.answer.mutable_failure()->set_message(absl::StrCat("the process ", end.cause));
+    said.answer.mutable_failure()->set_log(end.log);
+  } else if (said.cause_of_loss.empty()) {
+    said.cause_of_loss = end.cause;
   }
-  if (end.outcome == v1::OUTCOME_UNSPECIFIED)
-    end = {.outcome = v1::OUTCOME_CRASHED, .cause = "finished without an answer"};
-  said.answer.set_outcome(end.outcome);
-  said.answer.mutable_failure()->set_message(absl::StrCat("the process ", end.cause));
-  said.answer.mutable_failure()->set_log(end.log);
-  return said;
+  const bool failed =
+      said.answer.outcome() != v1::OUTCOME_UNSPECIFIED || !said.cause_of_loss.empty();
+  return Ending{.is_tainted = failed && request.spec.request.has_run() && runner_.ReportFailure(),
+                .was_killed = end.was_killed,
+                .lost_probes = request.spec.request.has_run() && said.CanContinue()};
 }
 
-absl::StatusOr<Transcript> Examiner::Transcribe(const Runner::Request& request,
+absl::StatusOr<Transcript> Examiner::Transcribe(Runner::Request request,
                                                 const v1::Arguments& arguments,
                                                 const std::stop_token& stop) {
-  for (int kills = 0;;) {
-    ASSIGN_OR_RETURN(Transcript said, Retrying([&] { return Listen(request, stop); }));
-    const bool failed =
-        said.answer.outcome() != v1::OUTCOME_UNSPECIFIED || !said.cause_of_loss.empty();
-    if (failed && request.spec.request.has_run() && runner_.ReportFailure()) continue;
-    if (said.was_killed && ++kills < kAttempts) continue;
-    if (FoundTheDiskFull(said.answer) && !CheckRoomForScratch().ok()) {
-      // The job is to blame only if there is room once its own files are gone.
-      runner_.DropWorker();
-      RETURN_IF_ERROR(CheckRoomForScratch());
+  // One for each child whose word stands.
+  std::vector<Transcript> said(1);
+  RETURN_IF_ERROR(Persist([&](Recovery recovery) {
+    if (recovery == Recovery::kRemainingProbes) {
+      for (const wire::ProbeGroup& group : said.back().groups)
+        request.spec.request.mutable_run()->add_skip(group.name());
+      said.emplace_back();
     }
-    if (!said.answer.has_arguments()) *said.answer.mutable_arguments() = arguments;
-    return said;
+    return Listen(request, stop, said.back());
+  }));
+  if (FoundTheDiskFull(said.back().answer) && !CheckRoomForScratch().ok()) {
+    // The job is to blame only if there is room once its own files are gone.
+    runner_.DropWorker();
+    RETURN_IF_ERROR(CheckRoomForScratch());
   }
+  Transcript whole = std::move(said.front());
+  whole.NoteLoss();
+  for (Transcript& later : said | std::views::drop(1)) whole.Continue(std::move(later));
+  if (!whole.answer.has_arguments()) *whole.answer.mutable_arguments() = arguments;
+  return whole;
 }
 
 absl::StatusOr<wire::Result> Examiner::Fit(const wire::Job& job, const std::stop_token& stop) {
@@ -205,37 +217,19 @@ absl::StatusOr<wire::Result> Examiner::Fit(const wire::Job& job, const std::stop
 
 absl::StatusOr<Examiner::Ran> Examiner::Run(const wire::Job& job, const v1::Arguments& arguments,
                                             const std::stop_token& stop) {
-  Runner::Request request = RunRequestFor(job, {});
-  wire::RunRequest& run = *request.spec.request.mutable_run();
+  wire::RunRequest run;
   *run.mutable_arguments() = arguments;
-  ASSIGN_OR_RETURN(Transcript said, Transcribe(request, arguments, stop));
+  ASSIGN_OR_RETURN(Transcript said, Transcribe(RunRequestFor(job, run), arguments, stop));
   Ran ran{.result = ResultOfRun(said.answer), .probing = std::move(said.probing)};
   if (ran.result.member().outcome() != v1::OUTCOME_COMPARED) return ran;
-  const wire::RawOutput output = std::move(*said.answer.mutable_output());
-
-  // A group that kills its process costs only itself: another process takes the rest.
-  run.set_purpose(wire::PURPOSE_PROBES);
-  for (int losses = 1; !said.cause_of_loss.empty(); ++losses) {
-    ran.result.set_incomplete(true);
-    const std::string lost = said.groups.empty() ? std::string(kWeightsGroup) : said.groups.back();
-    const bool give_up = lost == kWeightsGroup || losses == kAttempts;
-    if (IsEssentialGroup(lost)) {
-      ran.probing.add_no_family_reasons(
-          absl::StrCat("in the probe '", lost, "', the process ", said.cause_of_loss));
-    }
-    if (give_up) break;
-    run.mutable_skip()->Add(said.groups.begin(), said.groups.end());
-    ASSIGN_OR_RETURN(said, Transcribe(request, arguments, stop));
-    ran.probing.MergeFrom(said.probing);
-    if (said.answer.outcome() != v1::OUTCOME_UNSPECIFIED)
-      said.cause_of_loss = "failed to load it again";
-  }
-  RecordProbes(ran.probing, output, IsArchive(job.implementation().form()), ran.result);
+  ran.result.set_incomplete(said.lost_probes);
+  RecordProbes(ran.probing, said.answer.output(), IsArchive(job.implementation().form()),
+               ran.result);
   return ran;
 }
 
-absl::StatusOr<wire::Probing> Examiner::Probe(const wire::Job& job, const wire::RunRequest& run,
-                                              const std::stop_token& stop) {
+absl::StatusOr<wire::Probing> Examiner::Explain(const wire::Job& job, const wire::RunRequest& run,
+                                                const std::stop_token& stop) {
   ASSIGN_OR_RETURN(Transcript said, Transcribe(RunRequestFor(job, run), run.arguments(), stop));
   return std::move(said.probing);
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "server/core/transcript.h"
+#include "server/examiner/recovery.h"
 #include "server/examiner/runner.h"
 
 namespace census {
@@ -55,25 +56,28 @@ class Examiner {
   bool reuses() const { return runner_.reuses(); }
   Usage TakeUsage() { return runner_.TakeUsage(); }
 
+  // Returns the implementations that the request asks for, and the names that it lacks.
   absl::StatusOr<wire::Scanned> Scan(const wire::ScanRequest& scan, const std::stop_token& stop);
+  // Returns a member with arguments and no outcome yet, or with the failure that got furthest.
   absl::StatusOr<wire::Result> Fit(const wire::Job& job, const std::stop_token& stop);
+  // Returns a member with its outcome and, if that is COMPARED, its probes, findings and family.
   absl::StatusOr<Ran> Run(const wire::Job& job, const v1::Arguments& arguments,
                           const std::stop_token& stop);
-  // For a task other than the run itself. `run` needs no implementation.
-  absl::StatusOr<wire::Probing> Probe(const wire::Job& job, const wire::RunRequest& run,
-                                      const std::stop_token& stop);
+  // Returns the variants or the trace that a diff asks for. `run` needs no implementation.
+  absl::StatusOr<wire::Probing> Explain(const wire::Job& job, const wire::RunRequest& run,
+                                        const std::stop_token& stop);
 
  private:
   Runner::Request RequestFor(const wire::Job& job) const;
   Runner::Request RunRequestFor(const wire::Job& job, const wire::RunRequest& run) const;
-  // Calls `attempt` again, with a new worker, if the worker failed.
-  template <typename Attempt>
-  std::invoke_result_t<Attempt> Retrying(Attempt attempt);
-  // Asks again in a fresh child, if the request fails in one that has served others or is killed.
-  absl::StatusOr<Transcript> Transcribe(const Runner::Request& request,
-                                        const v1::Arguments& arguments,
+  // Calls `attempt`, with the recovery that led to it, until Attempts::Decide asks for none. An
+  // attempt says by UNAVAILABLE that its worker failed.
+  absl::Status Persist(absl::FunctionRef<absl::StatusOr<Ending>(Recovery)> attempt);
+  // Returns what the children of a fit or a run said. A failure that names none gets `arguments`.
+  absl::StatusOr<Transcript> Transcribe(Runner::Request request, const v1::Arguments& arguments,
                                         const std::stop_token& stop);
-  absl::StatusOr<Transcript> Listen(const Runner::Request& request, const std::stop_token& stop);
+  absl::StatusOr<Ending> Listen(const Runner::Request& request, const std::stop_token& stop,
+                                Transcript& said);
   absl::Status ReadFile(const std::string& sha256, ChunkSink sink) const;
 
   const Options options_;

@@ -13,6 +13,12 @@ std::string NameOf(Step step) {
   return kNames.at(static_cast<size_t>(step));
 }
 
+Step Task::step() const {
+  const Job* job = std::get_if<Job>(&work);
+  if (job == nullptr) return Step::kScan;
+  return job->fitted ? Step::kRun : Step::kFit;
+}
+
 absl::Status Backlog::CheckRoom() const {
   const absl::MutexLock lock(mutex_);
   return CheckRoom(Queue(Step::kScan).size(), Jobs());
@@ -48,12 +54,13 @@ void Backlog::Withdraw(const std::string& submission_id) {
 void Backlog::PushLocked(Task task) {
   const std::string lane = task.submission_id;
   // A run that comes back waits with the fits, so that no bucket outgrows its capacity.
-  const Step queue = std::min(task.step, Step::kFit);
+  const Step queue = std::min(task.step(), Step::kFit);
   queues_.at(static_cast<size_t>(queue)).Push(lane, std::move(task));
 }
 
 std::optional<Task> Backlog::PushRun(Task task) {
-  const std::string bucket = BucketKey(task.arguments);
+  const std::string bucket =
+      BucketKey(std::get<Task::Job>(task.work).fitted.value_or(v1::Arguments()));
   const absl::MutexLock lock(mutex_);
   return queues_.at(static_cast<size_t>(Step::kRun))
       .PushBounded(bucket.empty() ? "none" : bucket, std::move(task), options_.bucket_capacity);

@@ -10,14 +10,17 @@
 #include <optional>
 #include <stop_token>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include <absl/container/flat_hash_map.h>
-#include <absl/status/status.h>
+#include <absl/functional/function_ref.h>
+#include <absl/status/statusor.h>
 #include <absl/synchronization/mutex.h>
 #include <absl/time/clock.h>
 
-#include "census/v1/arguments.pb.h"
+#include "census/internal/v1/awaited.pb.h"
+#include "server/core/messages.h"
 #include "server/metrics/metrics.h"
 #include "server/scheduler/fair_queue.h"
 
@@ -27,23 +30,33 @@ enum class Step : uint8_t { kScan, kFit, kRun };
 
 std::string NameOf(Step step);
 
-class Examiner;
-
+// An entry of the queue.
 struct Task {
-  Step step = Step::kScan;
+  struct Scan {
+    // Above 0, it only puts that share in the cache, for the scan itself to find.
+    int share = 0;
+    // It has waited for a share.
+    bool is_resumed = false;
+    // It waits while its submitter has this many jobs queued.
+    std::optional<int> max_queued_jobs;
+  };
+  // A job's fit, or with the arguments from that, its run.
+  struct Job {
+    int64_t id = 0;
+    std::optional<v1::Arguments> fitted;
+  };
+  // Has a worker answer a diff or a match.
+  using Answerer =
+      absl::FunctionRef<absl::StatusOr<wire::AwaitedAnswer>(const wire::AwaitedRequest&)>;
+  // Fetches such a request, and brings the answer to its caller.
+  using Awaited = std::function<absl::Status(Answerer)>;
+
+  // The step that it begins with.
+  Step step() const;
+  bool is_awaited() const { return std::holds_alternative<Awaited>(work); }
+
   std::string submission_id;
-  // For a scan: above 0, it only puts that share in the cache, for the scan itself to find.
-  int share = 0;
-  // For a scan: it has waited for a share.
-  bool is_resumed = false;
-  // For a scan: it waits while its submitter has this many jobs queued.
-  std::optional<int> max_queued_jobs;
-  // For a fit or a run.
-  int64_t job_id = 0;
-  // For a run.
-  v1::Arguments arguments;
-  // If set, this is the whole task: work that a caller waits for, and that nothing keeps.
-  std::function<absl::Status(Examiner&, const std::stop_token&)> awaited;
+  std::variant<Scan, Job, Awaited> work;
   // Stops once nobody wants it from this server any more.
   std::stop_source wanted{std::nostopstate};
   // How often it has met a fault of the service.
@@ -87,8 +100,7 @@ class Backlog {
   std::optional<Task> Pop(const std::stop_token& stop, absl::Duration patience);
 
   // Waits until more workers are in Pop than there are tasks for, and returns how many more: 0
-  // after
-  // `patience`, or once `stop` is requested.
+  // after `patience`, or once `stop` is requested.
   int AwaitIdleWorkers(const std::stop_token& stop, absl::Duration patience) const;
 
   // Returns true if the caller is to do the work named `key`, and then to Release it. Otherwise

@@ -5,7 +5,6 @@
 
 #include "server/core/outage.h"
 #include "server/core/status_macros.h"
-#include "server/examiner/differ.h"
 
 namespace census {
 namespace {
@@ -85,25 +84,24 @@ void Claimer::Queue(const Tasks::Lease& lease) {
   std::stop_source& wanted = held_[lease.task_id];
   // It may be here from an earlier claim.
   std::exchange(wanted, std::stop_source()).request_stop();
-  Task task{.step = lease.job_id == 0 ? Step::kScan : Step::kFit,
-            .submission_id = lease.submission_id,
-            .max_queued_jobs = lease.max_queued_jobs,
-            .job_id = lease.job_id,
+  Task task{.submission_id = lease.submission_id,
+            .work = Task::Scan{.max_queued_jobs = lease.max_queued_jobs},
             .wanted = wanted,
             .faults = lease.takeovers,
             .queued_at = absl::Now() - lease.waited};
+  if (lease.job_id != 0) task.work = Task::Job{.id = lease.job_id};
   if (lease.submission_id.empty())
-    task.awaited = std::bind_front(&Claimer::Answer, this, lease.task_id);
+    task.work = Task::Awaited(std::bind_front(&Claimer::Answer, this, lease.task_id));
   backlog_.Push(std::move(task));
 }
 
-absl::Status Claimer::Answer(int64_t task_id, Examiner& examiner, const std::stop_token& stop) {
+absl::Status Claimer::Answer(int64_t task_id, Task::Answerer answerer) {
   ASSIGN_OR_RETURN(const std::optional<wire::AwaitedRequest> awaited,
                    store_.awaited_requests().Find(task_id));
   if (!awaited) return absl::OkStatus();
-  const absl::StatusOr<wire::AwaitedAnswer> answer = AnswerAwaited(examiner, *awaited, stop);
+  const absl::StatusOr<wire::AwaitedAnswer> answer = answerer(*awaited);
   if (answer.ok()) return store_.awaited_requests().Answer(task_id, *answer);
-  if (stop.stop_requested() || IsOutage(answer.status())) return answer.status();
+  if (absl::IsCancelled(answer.status()) || IsOutage(answer.status())) return answer.status();
   wire::AwaitedAnswer failed;
   failed.mutable_error()->set_code(answer.status().raw_code());
   failed.mutable_error()->set_message(answer.status().message());

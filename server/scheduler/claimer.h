@@ -37,7 +37,7 @@ class Claimer {
   bool Claim(int count, bool has_gpu);
   absl::Status Renew();
   void Queue(const Tasks::Lease& lease);
-  absl::Status Answer(int64_t task_id, Examiner& examiner, const std::stop_token& stop);
+  absl::Status Answer(int64_t task_id, Task::Answerer answerer);
 
   Store& store_;
   Backlog& backlog_;

@@ -5,7 +5,6 @@
 #include <spdlog/spdlog.h>
 
 #include "server/core/status_macros.h"
-#include "server/examiner/differ.h"
 
 namespace census {
 namespace {
@@ -22,9 +21,9 @@ absl::Status LoneTaskFeed::Start(const v1::GetServerInfoResponse& own) {
   for (const auto& [submission, jobs] : unfinished) {
     spdlog::info("submission={} resumed", submission.id());
     if (submission.state() == v1::SUBMISSION_STATE_QUEUED)
-      Offer({.step = Step::kScan, .submission_id = submission.id()});
+      Offer({.submission_id = submission.id()});
     for (const int64_t job : jobs)
-      Offer({.step = Step::kFit, .submission_id = submission.id(), .job_id = job});
+      Offer({.submission_id = submission.id(), .work = Task::Job{.id = job}});
   }
   return absl::OkStatus();
 }
@@ -35,14 +34,11 @@ absl::StatusOr<wire::AwaitedAnswer> LoneTaskFeed::Delegate(wire::AwaitedRequest 
   const auto promise = std::make_shared<std::promise<absl::StatusOr<wire::AwaitedAnswer>>>();
   std::stop_source wanted;
   const std::string lane = absl::StrCat("awaited ", ++awaited_count_);
-  Offer({.submission_id = lane,
-         .awaited =
-             [promise, awaited = std::move(awaited)](Examiner& examiner,
-                                                     const std::stop_token& stop) {
-               promise->set_value(AnswerAwaited(examiner, awaited, stop));
-               return absl::OkStatus();
-             },
-         .wanted = wanted});
+  const auto relay = [promise, awaited = std::move(awaited)](Task::Answerer answerer) {
+    promise->set_value(answerer(awaited));
+    return absl::OkStatus();
+  };
+  Offer({.submission_id = lane, .work = Task::Awaited(relay), .wanted = wanted});
   auto answer = promise->get_future();
   while (answer.wait_for(kCallerCheckInterval) != std::future_status::ready) {
     if (absl::Status status = interrupted(); !status.ok()) {

@@ -5,6 +5,7 @@
 
 #include "server/core/result.h"
 #include "server/core/status_macros.h"
+#include "server/examiner/differ.h"
 #include "server/scheduler/scan_shares.h"
 
 namespace census {
@@ -15,29 +16,20 @@ constexpr size_t kKnownPerCommit = 2000;
 // In a shared store, each takes a dozen round trips, and other replicas wait for its census.
 constexpr size_t kKnownPerSharedCommit = 200;
 
-bool NeedsFit(const wire::Job& job) {
-  return !job.implementation().has_failure() && !job.implementation().declaration().skip_fit();
+std::string NameOfNextStep(const Examination& examination) {
+  const bool is_fit = std::holds_alternative<Examination::NeedFit>(examination.Next());
+  return NameOf(is_fit ? Step::kFit : Step::kRun);
 }
-
-bool NeedsRun(const wire::Result& fit) { return fit.member().outcome() == v1::OUTCOME_UNSPECIFIED; }
 
 }  // namespace
 
 absl::StatusOr<std::optional<Task>> Pipeline::Advance(const Task& task,
                                                       const std::stop_token& stop) {
-  metrics_.ObserveWait(NameOf(task.step), absl::Now() - task.queued_at);
-  if (task.awaited) {
-    RETURN_IF_ERROR(task.awaited(examiner_, stop));
-    return std::nullopt;
-  }
-  if (task.step == Step::kScan) {
-    RETURN_IF_ERROR(Scan(task, stop));
-    return std::nullopt;
-  }
-  ASSIGN_OR_RETURN(const std::optional<wire::Job> job, store_.submissions().FindJob(task.job_id));
-  if (!job) return std::nullopt;
-  if (task.step == Step::kFit) return Fit(task, *job, stop);
-  RETURN_IF_ERROR(Run(task, *job, stop));
+  metrics_.ObserveWait(NameOf(task.step()), absl::Now() - task.queued_at);
+  if (std::holds_alternative<Task::Job>(task.work)) return Examine(task, stop);
+  const auto* relay = std::get_if<Task::Awaited>(&task.work);
+  const auto answer = [&](const wire::AwaitedRequest& awaited) { return Answer(awaited, stop); };
+  RETURN_IF_ERROR(relay != nullptr ? (*relay)(answer) : Scan(task, stop));
   return std::nullopt;
 }
 
@@ -45,17 +37,19 @@ Pipeline::MaybeScanned Pipeline::ScanShare(const Task& task, const wire::ScanReq
                                            const std::stop_token& stop) {
   const std::string key = KeyOfScan(scan, examiner_.HelloFor(v1::DEVICE_CPU));
   Task resumed = task;
-  resumed.is_resumed = true;
+  const bool was_resumed = std::exchange(std::get<Task::Scan>(resumed.work).is_resumed, true);
   if (!backlog_.Claim(key, resumed)) return std::nullopt;
   const absl::Cleanup release = [&] { backlog_.Release(key); };
-  const bool is_first = scan.share() == 0 && !task.is_resumed;
+  const bool is_first = scan.share() == 0 && !was_resumed;
   ASSIGN_OR_RETURN(std::optional<wire::Scanned> cached, store_.cache().FindScan(key));
   if (cached) {
     if (is_first) metrics_.CountCacheHit(NameOf(Step::kScan));
     return cached;
   }
   for (int share = 1; is_first && share < scan.share_count(); ++share)
-    backlog_.Push({.submission_id = task.submission_id, .share = share, .wanted = task.wanted});
+    backlog_.Push({.submission_id = task.submission_id,
+                   .work = Task::Scan{.share = share},
+                   .wanted = task.wanted});
   const absl::Time start = absl::Now();
   ASSIGN_OR_RETURN(wire::Scanned scanned, examiner_.Scan(scan, stop));
   metrics_.ObserveRun(NameOf(Step::kScan), absl::Now() - start);
@@ -63,7 +57,7 @@ Pipeline::MaybeScanned Pipeline::ScanShare(const Task& task, const wire::ScanReq
   return scanned;
 }
 
-absl::StatusOr<bool> Pipeline::MustWait(const Task& scan, const std::string& submitter) {
+absl::StatusOr<bool> Pipeline::MustWait(const Task::Scan& scan, const std::string& submitter) {
   if (scan.max_queued_jobs) {
     ASSIGN_OR_RETURN(const auto load, store_.submissions().LoadOf(submitter));
     if (load.jobs >= *scan.max_queued_jobs) return true;
@@ -73,16 +67,17 @@ absl::StatusOr<bool> Pipeline::MustWait(const Task& scan, const std::string& sub
 
 absl::Status Pipeline::Scan(const Task& task, const std::stop_token& stop) {
   const std::string& id = task.submission_id;
+  const auto& scan = std::get<Task::Scan>(task.work);
   ASSIGN_OR_RETURN(const v1::Submission submission, store_.submissions().Get(id));
   if (submission.state() != v1::SUBMISSION_STATE_QUEUED) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const bool must_wait, MustWait(task, submission.submitter()));
+  ASSIGN_OR_RETURN(const bool must_wait, MustWait(scan, submission.submitter()));
   if (must_wait) {
     backlog_.Defer(task);
     return absl::OkStatus();
   }
   ASSIGN_OR_RETURN(const v1::SubmitRequest request, store_.submissions().GetRequest(id));
   const int count = CountShares(request, options_.workers);
-  if (task.share > 0) return ScanShare(task, ShareOf(request, task.share, count), stop).status();
+  if (scan.share > 0) return ScanShare(task, ShareOf(request, scan.share, count), stop).status();
   std::vector<wire::Scanned> shares;
   for (int share = 0; share < count; ++share) {
     ASSIGN_OR_RETURN(auto scanned, ScanShare(task, ShareOf(request, share, count), stop));
@@ -122,92 +117,112 @@ absl::Status Pipeline::Start(const v1::Submission& submission, const v1::SubmitR
   spdlog::info("submission={} scanned: {} jobs", id, jobs.size() + known.size());
   for (const auto& [_, result] : known) Count(id, result.member());
   for (const int64_t job_id : *job_ids)
-    feed_.Offer({.step = Step::kFit, .submission_id = id, .job_id = job_id});
+    feed_.Offer({.submission_id = id, .work = Task::Job{.id = job_id}});
   return absl::OkStatus();
 }
 
-Pipeline::MaybeResult Pipeline::KnownFit(const wire::Job& job) {
-  const wire::Implementation& implementation = job.implementation();
-  if (implementation.has_failure()) return ResultOfInvalid(implementation);
-  if (!implementation.declaration().skip_fit()) return Cached(WorkKey::OfFit(job, HelloFor(job)));
-  wire::Result declared;
-  *declared.mutable_member()->mutable_arguments() = implementation.declaration().arguments();
-  return declared;
+WorkKey Pipeline::KeyOfNextStep(const Examination& examination) const {
+  const wire::Job& job = examination.job();
+  const auto next = examination.Next();
+  const auto* run = std::get_if<Examination::NeedRun>(&next);
+  return run == nullptr ? WorkKey::OfFit(job, HelloFor(job))
+                        : WorkKey::OfRun(job, run->arguments, HelloFor(job), examiner_.reuses());
 }
 
 Pipeline::MaybeResult Pipeline::Known(const wire::Job& job) {
-  ASSIGN_OR_RETURN(std::optional<wire::Result> result, KnownFit(job));
-  if (result && NeedsRun(*result)) {
-    ASSIGN_OR_RETURN(result, Cached(KeyOfRun(job, result->member().arguments())));
-    if (result) metrics_.CountCacheHit(NameOf(Step::kRun));
+  Examination examination(job);
+  std::vector<std::string> hits;
+  while (!examination.IsDone()) {
+    ASSIGN_OR_RETURN(auto cached, store_.cache().Find(KeyOfNextStep(examination).Lookups()));
+    if (!cached) return std::nullopt;
+    hits.push_back(NameOfNextStep(examination));
+    examination.Record(*std::move(cached));
   }
-  if (!result) return std::nullopt;
-  if (NeedsFit(job)) metrics_.CountCacheHit(NameOf(Step::kFit));
-  EnterInCensus(job.implementation(), HelloFor(job).profile(), *result->mutable_member());
-  return result;
+  for (const std::string& step : hits) metrics_.CountCacheHit(step);
+  return std::move(examination).Finish(HelloFor(job).profile());
 }
 
-Pipeline::MaybeResult Pipeline::FitOnce(const Task& task, const wire::Job& job,
-                                        const std::stop_token& stop) {
-  const WorkKey key = WorkKey::OfFit(job, HelloFor(job));
-  if (!backlog_.Claim(key.work(), task)) return std::nullopt;
-  const absl::Cleanup release = [&] { backlog_.Release(key.work()); };
-  ASSIGN_OR_RETURN(std::optional<wire::Result> fit, Cached(key));
-  if (fit) {
-    metrics_.CountCacheHit(NameOf(Step::kFit));
-    return fit;
+absl::StatusOr<wire::Result> Pipeline::TakeStep(const Examination& examination, const WorkKey& key,
+                                                const std::stop_token& stop,
+                                                std::string& cache_key) {
+  ASSIGN_OR_RETURN(std::optional<wire::Result> cached, store_.cache().Find(key.Lookups()));
+  if (cached) {
+    metrics_.CountCacheHit(NameOfNextStep(examination));
+    return *std::move(cached);
   }
   const absl::Time start = absl::Now();
-  ASSIGN_OR_RETURN(fit, examiner_.Fit(job, stop));
-  metrics_.ObserveRun(NameOf(Step::kFit), absl::Now() - start);
-  RETURN_IF_ERROR(store_.cache().Put(key.For(*fit), *fit));
-  return fit;
+  Examiner::Ran ran;
+  if (const auto next = examination.Next();
+      const auto* run = std::get_if<Examination::NeedRun>(&next)) {
+    ASSIGN_OR_RETURN(ran, examiner_.Run(examination.job(), run->arguments, stop));
+  } else {
+    ASSIGN_OR_RETURN(ran.result, examiner_.Fit(examination.job(), stop));
+  }
+  metrics_.ObserveRun(NameOfNextStep(examination), absl::Now() - start);
+  cache_key = key.For(ran.result);
+  return std::move(ran.result);
 }
 
-absl::StatusOr<std::optional<Task>> Pipeline::Fit(const Task& task, const wire::Job& job,
-                                                  const std::stop_token& stop) {
-  ASSIGN_OR_RETURN(std::optional<wire::Result> fit,
-                   NeedsFit(job) ? FitOnce(task, job, stop) : KnownFit(job));
-  if (!fit) return std::nullopt;
-  if (NeedsRun(*fit)) {
-    return backlog_.PushRun({.step = Step::kRun,
-                             .submission_id = task.submission_id,
-                             .job_id = task.job_id,
-                             .arguments = fit->member().arguments(),
+absl::StatusOr<std::optional<Task>> Pipeline::Examine(const Task& task,
+                                                      const std::stop_token& stop) {
+  const auto& [id, fitted] = std::get<Task::Job>(task.work);
+  ASSIGN_OR_RETURN(std::optional<wire::Job> job, store_.submissions().FindJob(id));
+  if (!job) return std::nullopt;
+  Examination examination(*std::move(job), fitted);
+  // A run is for a task from its bucket's queue.
+  if (fitted || std::holds_alternative<Examination::NeedFit>(examination.Next())) {
+    const WorkKey key = KeyOfNextStep(examination);
+    if (!backlog_.Claim(key.work(), task)) return std::nullopt;
+    const absl::Cleanup release = [&] { backlog_.Release(key.work()); };
+    std::string cache_key;
+    ASSIGN_OR_RETURN(wire::Result result, TakeStep(examination, key, stop, cache_key));
+    if (!fitted && !cache_key.empty()) RETURN_IF_ERROR(store_.cache().Put(cache_key, result));
+    examination.Record(std::move(result));
+    if (fitted) {
+      // Within the claim, since it is this commit that caches the run for those who wait.
+      RETURN_IF_ERROR(Finish(task, std::move(examination), cache_key));
+      return std::nullopt;
+    }
+  }
+  if (auto next = examination.Next(); auto* run = std::get_if<Examination::NeedRun>(&next)) {
+    return backlog_.PushRun({.submission_id = task.submission_id,
+                             .work = Task::Job{.id = id, .fitted = std::move(run->arguments)},
                              .wanted = task.wanted});
   }
-  RETURN_IF_ERROR(Finish(task, job, *std::move(fit)));
+  RETURN_IF_ERROR(Finish(task, std::move(examination), ""));
   return std::nullopt;
 }
 
-absl::Status Pipeline::Run(const Task& task, const wire::Job& job, const std::stop_token& stop) {
-  const WorkKey key = KeyOfRun(job, task.arguments);
-  if (!backlog_.Claim(key.work(), task)) return absl::OkStatus();
-  const absl::Cleanup release = [&] { backlog_.Release(key.work()); };
-  ASSIGN_OR_RETURN(std::optional<wire::Result> cached, Cached(key));
-  if (cached) {
-    metrics_.CountCacheHit(NameOf(Step::kRun));
-    return Finish(task, job, *std::move(cached));
-  }
-  const absl::Time start = absl::Now();
-  ASSIGN_OR_RETURN(Examiner::Ran ran, examiner_.Run(job, task.arguments, stop));
-  metrics_.ObserveRun(NameOf(Step::kRun), absl::Now() - start);
-  const std::string& cache_key = key.For(ran.result);
-  return Finish(task, job, std::move(ran.result), cache_key);
+absl::StatusOr<wire::AwaitedAnswer> Pipeline::Answer(const wire::AwaitedRequest& awaited,
+                                                     const std::stop_token& stop) {
+  const auto fit = [&](const wire::Job& job) -> absl::StatusOr<wire::Result> {
+    const Examination examination(job);
+    std::string cache_key;
+    ASSIGN_OR_RETURN(wire::Result result,
+                     TakeStep(examination, KeyOfNextStep(examination), stop, cache_key));
+    // A match stores nothing, and what a limit caused holds only within a submission. A full store
+    // is no reason to withhold an answer.
+    if (!cache_key.empty() && awaited.has_b() && !HitALimit(result))
+      store_.cache().Put(cache_key, result).IgnoreError();
+    return result;
+  };
+  return AnswerAwaited(awaited, examiner_, fit, stop);
 }
 
-absl::Status Pipeline::Finish(const Task& task, const wire::Job& job, wire::Result result,
+absl::Status Pipeline::Finish(const Task& task, Examination examination,
                               const std::string& cache_key) {
-  EnterInCensus(job.implementation(), HelloFor(job).profile(), *result.mutable_member());
+  const int64_t job_id = std::get<Task::Job>(task.work).id;
+  const v1::Profile profile = HelloFor(examination.job()).profile();
+  wire::Result result = std::move(examination).Finish(profile);
   const v1::Member member = result.member();
   const absl::Time start = absl::Now();
   ASSIGN_OR_RETURN(const bool finished,
-                   store_.submissions().FinishJob(task.job_id, std::move(result), cache_key));
+                   store_.submissions().FinishJob(job_id, std::move(result), cache_key));
   metrics_.CountStage("commit", absl::Now() - start);
   if (finished) {
     Count(task.submission_id, member);
   } else {
-    spdlog::info("submission={} job={} was answered too late", task.submission_id, task.job_id);
+    spdlog::info("submission={} job={} was answered too late", task.submission_id, job_id);
     metrics_.CountLateAnswer();
     // Should the store yet list it as this replica's, it is then queued anew.
     std::stop_source(task.wanted).request_stop();

@@ -3,6 +3,7 @@
 #include <optional>
 #include <stop_token>
 
+#include "server/core/examination.h"
 #include "server/examiner/examiner.h"
 #include "server/scheduler/task_feed.h"
 #include "server/scheduler/work_key.h"
@@ -35,31 +36,28 @@ class Pipeline {
   using MaybeResult = absl::StatusOr<std::optional<wire::Result>>;
   using MaybeScanned = absl::StatusOr<std::optional<wire::Scanned>>;
 
-  // Both return nothing if another worker is at it. The task then comes back.
+  // Returns nothing if another worker is at it. The task then comes back.
   MaybeScanned ScanShare(const Task& task, const wire::ScanRequest& scan,
                          const std::stop_token& stop);
-  MaybeResult FitOnce(const Task& task, const wire::Job& job, const std::stop_token& stop);
-
-  absl::StatusOr<bool> MustWait(const Task& scan, const std::string& submitter);
+  absl::StatusOr<bool> MustWait(const Task::Scan& scan, const std::string& submitter);
   absl::Status Scan(const Task& task, const std::stop_token& stop);
   absl::Status Start(const v1::Submission& submission, const v1::SubmitRequest& request,
                      wire::Scanned scanned);
-  absl::StatusOr<std::optional<Task>> Fit(const Task& task, const wire::Job& job,
-                                          const std::stop_token& stop);
-  absl::Status Run(const Task& task, const wire::Job& job, const std::stop_token& stop);
-  // With a `cache_key`, also caches the result.
-  absl::Status Finish(const Task& task, const wire::Job& job, wire::Result result,
-                      const std::string& cache_key = "");
+  // The job's result, if the cache has every step of it.
+  MaybeResult Known(const wire::Job& job);
+
+  absl::StatusOr<std::optional<Task>> Examine(const Task& task, const std::stop_token& stop);
+  // Returns the result of the examination's next step, from the cache or else from the worker. For
+  // the worker's, it sets `cache_key`, and leaves it to the caller to keep the result there.
+  absl::StatusOr<wire::Result> TakeStep(const Examination& examination, const WorkKey& key,
+                                        const std::stop_token& stop, std::string& cache_key);
+  absl::Status Finish(const Task& task, Examination examination, const std::string& cache_key);
   void Count(const std::string& submission_id, const v1::Member& member);
 
-  // The job's result, if the cache has all that it takes.
-  MaybeResult Known(const wire::Job& job);
-  // How its fit ended, if it needs none or the cache has it.
-  MaybeResult KnownFit(const wire::Job& job);
-  MaybeResult Cached(const WorkKey& key) { return store_.cache().Find(key.Lookups()); }
-  WorkKey KeyOfRun(const wire::Job& job, const v1::Arguments& arguments) const {
-    return WorkKey::OfRun(job, arguments, HelloFor(job), examiner_.reuses());
-  }
+  absl::StatusOr<wire::AwaitedAnswer> Answer(const wire::AwaitedRequest& awaited,
+                                             const std::stop_token& stop);
+
+  WorkKey KeyOfNextStep(const Examination& examination) const;
   wire::Hello HelloFor(const wire::Job& job) const { return examiner_.HelloFor(job.device()); }
 
   Store& store_;

@@ -145,7 +145,7 @@ void Scheduler::Enqueue(const std::string& submission_id, std::optional<int> max
   metrics_.CountSubmission();
   spdlog::info("submission={} accepted", submission_id);
   feed_->Offer(
-      {.step = Step::kScan, .submission_id = submission_id, .max_queued_jobs = max_queued_jobs});
+      {.submission_id = submission_id, .work = Task::Scan{.max_queued_jobs = max_queued_jobs}});
 }
 
 absl::StatusOr<v1::Submission> Scheduler::Cancel(const std::string& submission_id) {
@@ -227,7 +227,7 @@ std::optional<Task> Scheduler::Perform(const Task& task, const std::stop_token& 
                                        Examiner& examiner) {
   if (task.wanted.stop_requested()) return std::nullopt;
   // Only takeovers bring it this far. It may be what ends those replicas.
-  if (task.faults >= kFaultsPerTask && !task.awaited) {
+  if (task.faults >= kFaultsPerTask && !task.is_awaited()) {
     Recover(task, absl::InternalError("too many replicas went silent while they worked on it"));
     return std::nullopt;
   }
@@ -254,12 +254,13 @@ std::optional<Task> Scheduler::Perform(const Task& task, const std::stop_token& 
 // A fault of the service is never recorded as an implementation's outcome.
 void Scheduler::Recover(Task task, const absl::Status& fault) {
   const bool is_deleted =
-      !task.awaited && absl::IsNotFound(store_.submissions().Get(task.submission_id).status());
+      !task.is_awaited() && absl::IsNotFound(store_.submissions().Get(task.submission_id).status());
   if (is_deleted) return;
   const bool is_past_a_limit = absl::IsOutOfRange(fault);
   if (!is_past_a_limit) metrics_.CountFault(CauseOf(fault));
   // For however long it takes, or for as long as the awaited request's caller waits.
-  const bool is_waited_out = IsOutage(fault) || absl::IsResourceExhausted(fault) || task.awaited;
+  const bool is_waited_out =
+      IsOutage(fault) || absl::IsResourceExhausted(fault) || task.is_awaited();
   if (is_past_a_limit || (!is_waited_out && ++task.faults >= kFaultsPerTask)) {
     spdlog::error("submission={} failed: {}", task.submission_id, fault.message());
     const absl::Status ended =

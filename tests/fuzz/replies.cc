@@ -37,6 +37,7 @@ void CheckFieldCount(std::string_view bytes) {
 
 Examined Examine(Transcript& said, const std::string& code_sha,
                  std::vector<wire::Result>& results) {
+  said.NoteLoss();
   wire::Result result = ResultOfRun(said.answer);
   if (result.member().outcome() == v1::OUTCOME_COMPARED) {
     RecordProbes(said.probing, said.answer.output(), /*is_archive=*/false, result);

@@ -11,11 +11,17 @@ using testing::ElementsAre;
 using testing::Pair;
 
 Task RunOf(int64_t job, int width) {
-  Task task{.step = Step::kRun, .job_id = job};
-  v1::Array& array = *task.arguments.add_call()->mutable_value()->mutable_array();
+  v1::Arguments arguments;
+  v1::Array& array = *arguments.add_call()->mutable_value()->mutable_array();
   array.add_shape(width);
   array.set_dtype("float32");
-  return task;
+  return {.work = Task::Job{.id = job, .fitted = arguments}};
+}
+
+constexpr int64_t kScan = -9;
+
+int64_t JobOf(const Task& task) {
+  return task.step() == Step::kScan ? kScan : std::get<Task::Job>(task.work).id;
 }
 
 std::vector<int64_t> Take(Backlog& backlog, size_t count) {
@@ -23,7 +29,7 @@ std::vector<int64_t> Take(Backlog& backlog, size_t count) {
   while (jobs.size() < count) {
     const std::optional<Task> task = backlog.Pop({}, absl::ZeroDuration());
     if (!task) break;
-    jobs.push_back(task->job_id);
+    jobs.push_back(JobOf(*task));
   }
   return jobs;
 }
@@ -38,8 +44,8 @@ TEST(Backlog, AThousandJobsInOneBucketDoNotHoldUpAnother) {
 TEST(Backlog, SubmissionsTakeTurnsAtTheFitAndRunsAreNotStarved) {
   Backlog backlog({});
   for (int job = 1; job <= 3; ++job)
-    backlog.Push({.step = Step::kFit, .submission_id = "big", .job_id = job});
-  backlog.Push({.step = Step::kFit, .submission_id = "small", .job_id = 9});
+    backlog.Push({.submission_id = "big", .work = Task::Job{.id = job}});
+  backlog.Push({.submission_id = "small", .work = Task::Job{.id = 9}});
   ASSERT_FALSE(backlog.PushRun(RunOf(20, 8)));
   EXPECT_THAT(Take(backlog, 9), ElementsAre(1, 20, 9, 2, 3));
 }
@@ -48,14 +54,14 @@ TEST(Backlog, AFullBucketHandsBackItsOldestRun) {
   Backlog backlog({.bucket_capacity = 2});
   ASSERT_FALSE(backlog.PushRun(RunOf(1, 8)));
   ASSERT_FALSE(backlog.PushRun(RunOf(2, 8)));
-  EXPECT_EQ(backlog.PushRun(RunOf(3, 8)).value_or(Task()).job_id, 1);
+  EXPECT_EQ(JobOf(backlog.PushRun(RunOf(3, 8)).value_or(Task())), 1);
   EXPECT_THAT(backlog.Levels().waiting_by_bucket, ElementsAre(Pair("1/float/float32", 2)));
   EXPECT_THAT(Take(backlog, 9), ElementsAre(2, 3));
 }
 
 TEST(Backlog, RefusesSubmissionsOnlyWhileFull) {
   Backlog backlog({.max_jobs = 1});
-  backlog.Push({.step = Step::kFit});
+  backlog.Push({.work = Task::Job()});
   EXPECT_TRUE(absl::IsResourceExhausted(backlog.CheckRoom()));
   Take(backlog, 1);
   EXPECT_TRUE(backlog.CheckRoom().ok());
@@ -63,9 +69,9 @@ TEST(Backlog, RefusesSubmissionsOnlyWhileFull) {
 
 TEST(Backlog, ScansWaitWhileTheJobsAreAtTheirLimit) {
   Backlog backlog({.max_jobs = 2});
-  backlog.Push({.step = Step::kScan, .job_id = 9});
-  for (int job = 1; job <= 3; ++job) backlog.Push({.step = Step::kFit, .job_id = job});
-  EXPECT_THAT(Take(backlog, 9), ElementsAre(1, 2, 9, 3));
+  backlog.Push({.work = Task::Scan()});
+  for (int job = 1; job <= 3; ++job) backlog.Push({.work = Task::Job{.id = job}});
+  EXPECT_THAT(Take(backlog, 9), ElementsAre(1, 2, kScan, 3));
 }
 
 TEST(Backlog, ATaskWhoseWorkIsInFlightReturnsAfterIt) {

@@ -67,10 +67,6 @@ class PythonInstance final : public Instance {
   PythonInstance(py::object instance, ArgumentCache& cache)
       : instance_(std::move(instance)), cache_(cache) {}
 
-  std::vector<at::Tensor> Parameters() override {
-    return Invoke(instance_.attr("parameters")).cast<std::vector<at::Tensor>>();
-  }
-
   v1::Location Here() override {
     // Torch lets go of the GIL during an operation.
     const py::gil_scoped_acquire gil;
@@ -86,6 +82,15 @@ class PythonInstance final : public Instance {
   }
 
  private:
+  std::vector<NamedTensor> ListState() override {
+    std::vector<NamedTensor> state;
+    for (const py::handle entry : Invoke(instance_.attr("state"))) {
+      auto [name, tensor, is_parameter] = entry.cast<std::tuple<std::string, at::Tensor, bool>>();
+      state.push_back({.name = name, .tensor = tensor, .is_parameter = is_parameter});
+    }
+    return state;
+  }
+
   py::object instance_;
   ArgumentCache& cache_;
 };
@@ -108,9 +113,10 @@ class PythonSubject final : public Subject {
 
   void Promote() override { Invoke(subject_.attr("promote")); }
 
-  std::unique_ptr<Instance> Construct(const v1::Arguments& arguments) override {
-    return std::make_unique<PythonInstance>(Invoke(subject_.attr("construct"), cache_[arguments]),
-                                            cache_);
+  std::unique_ptr<Instance> Construct(const v1::Arguments& arguments, Mode mode) override {
+    return std::make_unique<PythonInstance>(
+        Invoke(subject_.attr("construct"), cache_[arguments], mode.training, mode.gradients),
+        cache_);
   }
 
   std::vector<std::string> Adaptations() override {

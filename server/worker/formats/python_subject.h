@@ -11,7 +11,7 @@
 
 namespace census {
 
-// Sends each implementation as it is found.
+// Sends each implementation as it is found, and returns the names that no file defines.
 wire::ScanSummary Scan(const wire::ScanRequest& request, ServerLink& server);
 
 // Other arguments for a probe, likeliest first; none if the variation doesn't apply. The rules in

@@ -123,15 +123,8 @@ std::string ContainerOf(const c10::IValue& value) {
 
 class ScriptInstance final : public Instance {
  public:
-  explicit ScriptInstance(torch::jit::Module module) : module_(std::move(module)) {}
-
-  std::vector<at::Tensor> Parameters() override {
-    std::vector<at::Tensor> parameters;
-    for (const at::Tensor& parameter : module_.parameters()) {
-      const auto is_tied = [&](const at::Tensor& other) { return other.is_same(parameter); };
-      if (std::ranges::none_of(parameters, is_tied)) parameters.push_back(parameter);
-    }
-    return parameters;
+  ScriptInstance(torch::jit::Module module, Mode mode) : module_(std::move(module)), mode_(mode) {
+    module_.train(mode.training);
   }
 
   v1::Location Here() override {
@@ -149,7 +142,7 @@ class ScriptInstance final : public Instance {
   }
 
   Returned Call(const v1::Arguments& arguments, std::span<const at::Tensor> arrays) override {
-    const at::NoGradGuard no_grad;
+    const at::AutoGradMode gradients(mode_.gradients);
     const torch::jit::Method forward = module_.get_method("forward");
     std::vector<c10::IValue> inputs = BindScript(forward.function().getSchema(), arguments, arrays);
     try {
@@ -163,7 +156,17 @@ class ScriptInstance final : public Instance {
   }
 
  private:
+  std::vector<NamedTensor> ListState() override {
+    std::vector<NamedTensor> state;
+    for (const auto& [name, tensor] : module_.named_parameters())
+      state.push_back({.name = name, .tensor = tensor, .is_parameter = true});
+    for (const auto& [name, tensor] : module_.named_buffers())
+      state.push_back({.name = name, .tensor = tensor});
+    return state;
+  }
+
   torch::jit::Module module_;
+  Mode mode_;
 };
 
 class ScriptSubject final : public Subject {
@@ -172,9 +175,9 @@ class ScriptSubject final : public Subject {
       : module_(std::move(module)), declared_(std::move(declared)) {}
 
   v1::Arguments Fit() override {
-    return FitScript(Schema(), ScriptInstance(module_).Parameters(), declared_,
+    return FitScript(Schema(), ScriptInstance(module_, {}).Parameters(), declared_,
                      [&](const v1::Arguments& arguments) {
-                       Construct(arguments)->Call(arguments, SharedInputs(arguments));
+                       Construct(arguments, {})->Call(arguments, SharedInputs(arguments));
                      });
   }
 
@@ -191,8 +194,8 @@ class ScriptSubject final : public Subject {
 
   void Promote() override {}
 
-  std::unique_ptr<Instance> Construct(const v1::Arguments& /*arguments*/) override {
-    return std::make_unique<ScriptInstance>(module_.deepcopy());
+  std::unique_ptr<Instance> Construct(const v1::Arguments& /*arguments*/, Mode mode) override {
+    return std::make_unique<ScriptInstance>(module_.deepcopy(), mode);
   }
 
   std::vector<std::string> Adaptations() override { return {}; }
@@ -227,7 +230,6 @@ std::unique_ptr<Subject> LoadTorchScript(std::string archive, v1::Arguments decl
     throw Refusal(v1::OUTCOME_INVALID_ARTIFACT, v1::STAGE_LOAD,
                   "this TorchScript archive has no forward method. Submit one that does.");
   }
-  module.eval();
   return std::make_unique<ScriptSubject>(std::move(module), std::move(declared));
 }
 

@@ -12,6 +12,7 @@
 
 #include <ATen/core/TensorBody.h>
 
+#include "proto/support/probes.h"
 #include "server/core/messages.h"
 
 namespace census {
@@ -36,20 +37,34 @@ struct Returned {
   std::vector<at::Tensor> arrays;
 };
 
-// A constructed implementation, in evaluation mode. Its methods throw Refusal.
+// A parameter or a buffer. It may be changed in place.
+struct NamedTensor {
+  // As in a state_dict.
+  std::string name;
+  at::Tensor tensor;
+  bool is_parameter = false;
+  // An earlier name has the same tensor.
+  bool is_tied = false;
+};
+
+// A constructed implementation, in the mode that it was constructed for. Its methods throw Refusal.
 class Instance {
  public:
   virtual ~Instance() = default;
 
-  // Calls it without gradients. Only the call's part of `arguments` counts, and `arrays` stand for
-  // its arrays, in positional order.
+  // Returns what it returns. Only the call's part of `arguments` counts, and `arrays` stand for its
+  // arrays, in positional order.
   virtual Returned Call(const v1::Arguments& arguments, std::span<const at::Tensor> arrays) = 0;
-
-  // In the same order for every instance of a subject. They may be changed in place.
-  virtual std::vector<at::Tensor> Parameters() = 0;
-
+  // Returns its parameters and then its buffers, in the same order for every instance of a subject.
+  std::vector<NamedTensor> State();
+  // The same for its parameters alone, each once.
+  std::vector<at::Tensor> Parameters();
   // During a call: the innermost line of submitted code that is running.
   virtual v1::Location Here() = 0;
+
+ private:
+  // As State, with no ties marked.
+  virtual std::vector<NamedTensor> ListState() = 0;
 };
 
 // A loaded implementation. Its methods throw Refusal.
@@ -57,7 +72,8 @@ class Subject {
  public:
   virtual ~Subject() = default;
 
-  // Searches for arguments that it runs with.
+  // Returns arguments that it runs with. If there are none, the refusal has those that got
+  // furthest.
   virtual v1::Arguments Fit() = 0;
 
   // Puts the arguments in the order of their signatures, and adds the defaults.
@@ -73,7 +89,7 @@ class Subject {
   virtual void Promote() = 0;
 
   // Requires complete arguments.
-  virtual std::unique_ptr<Instance> Construct(const v1::Arguments& arguments) = 0;
+  virtual std::unique_ptr<Instance> Construct(const v1::Arguments& arguments, Mode mode) = 0;
 
   // What has been changed so far to make it run.
   virtual std::vector<std::string> Adaptations() = 0;

@@ -147,40 +147,6 @@ double BatchGap(ProbeRunner& runner, const Setup& base, double scale, bool by_fi
   return gap;
 }
 
-}  // namespace
-
-void AddFinding(wire::Probing& report, v1::FindingKind kind, std::string_view probe,
-                const std::string& evidence, const std::string& argument) {
-  v1::Finding& finding = *report.add_findings();
-  finding.set_kind(kind);
-  finding.set_probe(probe);
-  finding.set_evidence(evidence);
-  finding.set_argument(argument);
-}
-
-void CheckObservation(std::string_view probe, const Setup& setup, const Observation& observed,
-                      wire::Probing& report) {
-  const std::vector<std::string> names = ArrayNames(setup.arguments);
-  for (size_t i = 0; i < names.size(); ++i) {
-    // A view taken in place, such as unsqueeze_, changes the caller's array too.
-    if (const double gap = Gap(setup.inputs[i], observed.inputs[i]); gap > 0) {
-      AddFinding(report, v1::FINDING_KIND_MUTATES_INPUT, probe,
-                 absl::StrCat("the call changed `", names[i], "` ", ByUpTo(gap)), names[i]);
-    }
-  }
-  int64_t non_finite = 0;
-  int64_t all = 0;
-  for (const at::Tensor& array : observed.returned.arrays) {
-    non_finite += CountNonFinite(array);
-    all += array.numel();
-  }
-  if (non_finite > 0) {
-    AddFinding(report, v1::FINDING_KIND_NON_FINITE, probe,
-               absl::StrCat(non_finite, " of ", all, " values are NaN or infinite on the ", probe,
-                            " probe"));
-  }
-}
-
 void CheckState(ProbeRunner& runner, Setup& unit, wire::Probing& report) {
   const Observation first = runner.Run(unit);
   std::string evidence;
@@ -195,10 +161,11 @@ void CheckState(ProbeRunner& runner, Setup& unit, wire::Probing& report) {
   }
   unit.is_repeatable = evidence.empty();
   if (unit.is_repeatable) return;
-  AddFinding(report, v1::FINDING_KIND_STATEFUL, "unit", evidence);
+  AddFinding(report, v1::FINDING_KIND_STATEFUL, probes::kUnit, evidence);
   report.add_no_family_reasons("it is stateful");
 }
 
+// The largest change that another seed at call time makes.
 double SeedGap(ProbeRunner& runner, Setup setup) {
   Rerunner rerunner(runner, setup);
   const uint64_t seeds = rerunner.first().drew_random_numbers ? kSeedsIfDrawing : 0;
@@ -208,15 +175,16 @@ double SeedGap(ProbeRunner& runner, Setup setup) {
   return 0;
 }
 
-void CheckSeeds(ProbeRunner& runner, const Setup& unit, wire::Probing& report) {
+void CheckSeeds(ProbeRunner& runner, Setup& unit, wire::Probing& report) {
   if (const double gap = SeedGap(runner, unit); gap > 0) {
-    AddFinding(report, v1::FINDING_KIND_STOCHASTIC, "unit",
+    AddFinding(report, v1::FINDING_KIND_STOCHASTIC, probes::kUnit,
                "in evaluation mode, another seed changed the output " + ByUpTo(gap));
     report.add_no_family_reasons("it is stochastic");
   }
 }
 
-void CheckInitialisation(ProbeRunner& runner, const Setup& unit, wire::Probing& report) {
+// Whether the weights that were replaced are all that the constructor contributes.
+void CheckInitialisation(ProbeRunner& runner, Setup& unit, wire::Probing& report) {
   Setup other = unit;
   other.construction_seed = 1;
   other.weights.shift_of_others = 0.5;
@@ -226,7 +194,7 @@ void CheckInitialisation(ProbeRunner& runner, const Setup& unit, wire::Probing& 
   }
 }
 
-void CheckArguments(ProbeRunner& runner, const Setup& unit, wire::Probing& report) {
+void CheckArguments(ProbeRunner& runner, Setup& unit, wire::Probing& report) {
   const v1::Arguments& arguments = unit.arguments;
   std::map<std::string, std::vector<size_t>> arrays;
   for (size_t i = 0; const std::string& name : ArrayNames(arguments)) arrays[name].push_back(i++);
@@ -234,8 +202,9 @@ void CheckArguments(ProbeRunner& runner, const Setup& unit, wire::Probing& repor
   const auto has = [&](bool Effect::* kind) {
     return std::ranges::count_if(effects, [&](const auto& entry) { return entry.second.*kind; });
   };
-  for (const battery::CoreProbe& probe : battery::kCoreProbes) {
-    if (probe.is_long || (has(&Effect::on_any) == std::ssize(arrays) && has(&Effect::on_first) > 0))
+  for (const Probe& probe : probes::Core()) {
+    if (probe.length > 0 ||
+        (has(&Effect::on_any) == std::ssize(arrays) && has(&Effect::on_first) > 0))
       continue;
     const Setup setup = probe.scale == 1 ? unit : ProbeRunner::SetupFor(arguments, probe.scale);
     try {
@@ -255,19 +224,21 @@ void CheckArguments(ProbeRunner& runner, const Setup& unit, wire::Probing& repor
   if (effects.empty()) return;
   for (const auto& [name, effect] : effects) {
     if (effect.on_any) continue;
-    AddFinding(report, v1::FINDING_KIND_IGNORES_ARGUMENT, "unit",
+    AddFinding(report, v1::FINDING_KIND_IGNORES_ARGUMENT, probes::kUnit,
                absl::StrCat("other values for `", name, "` changed nothing, at any scale"), name);
   }
   if (has(&Effect::on_any) == 0)
-    AddFinding(report, v1::FINDING_KIND_CONSTANT, "unit", "the output is the same for any input");
+    AddFinding(report, v1::FINDING_KIND_CONSTANT, probes::kUnit,
+               "the output is the same for any input");
   if (has(&Effect::on_first) == 0) report.add_no_family_reasons("its first output is constant");
 }
 
-void CheckBatch(ProbeRunner& runner, const v1::Arguments& arguments, wire::Probing& report) {
+void CheckBatch(ProbeRunner& runner, Setup& unit, wire::Probing& report) {
+  const v1::Arguments& arguments = unit.arguments;
   const std::vector<v1::Arguments> larger = Vary("batch", arguments, {kBatch});
   if (larger.empty()) return;
-  for (const battery::CoreProbe& probe : battery::kCoreProbes) {
-    if (probe.scale < 1 || probe.is_long) continue;
+  for (const Probe& probe : probes::Core()) {
+    if (probe.scale < 1 || probe.length > 0) continue;
     double gap = 0;
     try {
       gap =
@@ -278,11 +249,65 @@ void CheckBatch(ProbeRunner& runner, const v1::Arguments& arguments, wire::Probi
         gap = BatchGap(runner, own, probe.scale, /*by_first_axis=*/true);
     }
     if (gap > 0) {
-      AddFinding(report, v1::FINDING_KIND_MIXES_BATCH, probe.name,
+      AddFinding(report, v1::FINDING_KIND_MIXES_BATCH, probe,
                  "changing one item of the batch changed the others' output " + ByUpTo(gap));
       return;
     }
   }
+}
+
+}  // namespace
+
+void AddFinding(wire::Probing& report, v1::FindingKind kind, const Probe& probe,
+                const std::string& evidence, const std::string& argument) {
+  v1::Finding& finding = *report.add_findings();
+  finding.set_kind(kind);
+  finding.set_probe(probe.name);
+  finding.set_evidence(evidence);
+  finding.set_argument(argument);
+}
+
+void CheckObservation(ProbeRunner& runner, const Probe& probe, const Setup& setup,
+                      const Observation& observed, wire::Probing& report) {
+  if (probe.raises_dropout && observed.drew_random_numbers) {
+    if (const double gap = SeedGap(runner, setup); gap > 0) {
+      AddFinding(report, v1::FINDING_KIND_STOCHASTIC, probe,
+                 std::format("with a dropout rate above 0, dropout stays live in evaluation "
+                             "mode: another seed changed the output by up to {:.2g}",
+                             gap));
+    }
+  }
+  if (probe.use != Probe::Use::kFamily) return;
+  const std::vector<std::string> names = ArrayNames(setup.arguments);
+  for (size_t i = 0; i < names.size(); ++i) {
+    // A view taken in place, such as unsqueeze_, changes the caller's array too.
+    if (const double gap = Gap(setup.inputs[i], observed.inputs[i]); gap > 0) {
+      AddFinding(report, v1::FINDING_KIND_MUTATES_INPUT, probe,
+                 absl::StrCat("the call changed `", names[i], "` ", ByUpTo(gap)), names[i]);
+    }
+  }
+  int64_t non_finite = 0;
+  int64_t all = 0;
+  for (const at::Tensor& array : observed.returned.arrays) {
+    non_finite += CountNonFinite(array);
+    all += array.numel();
+  }
+  if (non_finite > 0) {
+    AddFinding(report, v1::FINDING_KIND_NON_FINITE, probe,
+               absl::StrCat(non_finite, " of ", all, " values are NaN or infinite on the ",
+                            probe.name, " probe"));
+  }
+}
+
+std::span<const Check> Checks() {
+  static constexpr auto kChecks = std::to_array<Check>({
+      {.name = "state", .need = wire::ProbeGroup::NEED_FAMILY, .run = CheckState},
+      {.name = "seeds", .need = wire::ProbeGroup::NEED_FAMILY, .run = CheckSeeds},
+      {.name = "initialisation", .need = wire::ProbeGroup::NEED_FAMILY, .run = CheckInitialisation},
+      {.name = "arguments", .need = wire::ProbeGroup::NEED_FAMILY, .run = CheckArguments},
+      {.name = "batch", .need = wire::ProbeGroup::NEED_UNSPECIFIED, .run = CheckBatch},
+  });
+  return kChecks;
 }
 
 }  // namespace census

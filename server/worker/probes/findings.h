@@ -9,24 +9,23 @@
 
 namespace census {
 
-void AddFinding(wire::Probing& report, v1::FindingKind kind, std::string_view probe,
+void AddFinding(wire::Probing& report, v1::FindingKind kind, const Probe& probe,
                 const std::string& evidence, const std::string& argument = "");
 
-// For what any core probe can show: changed inputs, and values that aren't finite.
-void CheckObservation(std::string_view probe, const Setup& setup, const Observation& observed,
-                      wire::Probing& report);
+// For what a probe shows by itself: on a core probe, changed inputs and values that aren't finite,
+// and with raised rates, dropout that stays live.
+void CheckObservation(ProbeRunner& runner, const Probe& probe, const Setup& setup,
+                      const Observation& observed, wire::Probing& report);
 
-void CheckState(ProbeRunner& runner, Setup& unit, wire::Probing& report);
+// One that makes calls of its own, starting from the setup of the unit probe.
+struct Check {
+  std::string_view name;
+  // NEED_FAMILY if it may find a reason for having none.
+  wire::ProbeGroup::Need need;
+  void (*run)(ProbeRunner& runner, Setup& unit, wire::Probing& report);
+};
 
-// Returns the largest change that another seed at call time makes.
-double SeedGap(ProbeRunner& runner, Setup setup);
-void CheckSeeds(ProbeRunner& runner, const Setup& unit, wire::Probing& report);
-
-// Whether the weights that were replaced are all that the constructor contributes.
-void CheckInitialisation(ProbeRunner& runner, const Setup& unit, wire::Probing& report);
-
-void CheckArguments(ProbeRunner& runner, const Setup& unit, wire::Probing& report);
-
-void CheckBatch(ProbeRunner& runner, const v1::Arguments& arguments, wire::Probing& report);
+// In the order in which they are made, after the core probes.
+std::span<const Check> Checks();
 
 }  // namespace census

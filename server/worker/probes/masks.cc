@@ -25,26 +25,26 @@ std::optional<int64_t> SequenceAxis(const at::Tensor& array, int64_t length) {
 }  // namespace
 
 std::optional<MaskProbes> MaskProbes::Find(ProbeRunner& runner, const v1::Arguments& arguments,
-                                           int index) {
-  MaskProbes probes;
-  probes.probe_ = index == 0 ? "mask" : absl::StrCat("mask", index + 1);
-  probes.unmasked_ = ProbeRunner::SetupFor(arguments);
-  for (const v1::Arguments& candidate : Vary("mask", arguments, {index})) {
+                                           const Probe& probe) {
+  MaskProbes found;
+  found.probe_ = probe;
+  found.unmasked_ = ProbeRunner::SetupFor(arguments);
+  for (const v1::Arguments& candidate : Vary("mask", arguments, {probe.mask_index})) {
     const std::vector<std::string> names = ArrayNames(candidate);
     const auto slot = std::ranges::mismatch(names, ArrayNames(arguments)).in1;
-    probes.argument_ = *slot;
-    probes.slot_ = slot - names.begin();
-    probes.masked_ = ProbeRunner::SetupFor(candidate);
+    found.argument_ = *slot;
+    found.slot_ = slot - names.begin();
+    found.masked_ = ProbeRunner::SetupFor(candidate);
     // The other arrays stay as they are without the mask.
-    const at::Tensor mask = probes.masked_.inputs[probes.slot_];
-    probes.masked_.inputs = probes.unmasked_.inputs;
-    probes.masked_.inputs.insert(probes.masked_.inputs.begin() + (slot - names.begin()), mask);
+    const at::Tensor mask = found.masked_.inputs[found.slot_];
+    found.masked_.inputs = found.unmasked_.inputs;
+    found.masked_.inputs.insert(found.masked_.inputs.begin() + (slot - names.begin()), mask);
     try {
       // A mask that changes the output's shape was broadcast by accident.
-      const Observation masked = runner.Run(probes.Setups().front().second);
+      const Observation masked = runner.Run(found.With(1, 0, 1));
       if (masked.returned.arrays[0].sizes() ==
-          runner.Run(probes.unmasked_).returned.arrays[0].sizes())
-        return probes;
+          runner.Run(found.unmasked_).returned.arrays[0].sizes())
+        return found;
     } catch (const Refusal&) {
       continue;
     }
@@ -61,15 +61,15 @@ Setup MaskProbes::With(int64_t position, double there, double elsewhere, bool ad
   return setup;
 }
 
-std::vector<std::pair<std::string, Setup>> MaskProbes::Setups() const {
-  std::vector<std::pair<std::string, Setup>> setups = {{probe_, With(1, 0, 1)},
-                                                       {probe_ + "_all_true", With(0, 1, 1)},
-                                                       {probe_ + "_all_false", With(0, 0, 0)}};
+std::optional<Setup> MaskProbes::SetupFor(Probe::Mask pattern) const {
   const at::Tensor& mask = masked_.inputs[slot_];
   const bool has_queries = mask.size(-2) == mask.size(-1);
-  if (mask.dim() > 2 || !has_queries) setups.emplace_back(probe_ + "_by_item", Staggered(0));
-  if (has_queries) setups.emplace_back(probe_ + "_by_query", Staggered(-2));
-  return setups;
+  if (pattern == Probe::Mask::kOneHidden) return With(1, 0, 1);
+  if (pattern == Probe::Mask::kAllTrue) return With(0, 1, 1);
+  if (pattern == Probe::Mask::kAllFalse) return With(0, 0, 0);
+  if (pattern == Probe::Mask::kByItem && (mask.dim() > 2 || !has_queries)) return Staggered(0);
+  if (pattern == Probe::Mask::kByQuery && has_queries) return Staggered(-2);
+  return std::nullopt;
 }
 
 // Each index along `axis` hides another position, and none hides the first.

@@ -8,16 +8,16 @@
 
 namespace census {
 
-// An optional mask, in a shape that the code accepts. A probe's name says along which axes its mask
+// An optional mask, in a shape that the code accepts. A probe says along which axes its mask
 // varies, so two implementations that want different shapes still get the same mask.
 class MaskProbes {
  public:
-  // For the call's `index`-th mask that is None. Nothing if there is none, or no shape is accepted.
+  // For the mask that `probe` gives. Nothing if there is none, or no shape is accepted.
   static std::optional<MaskProbes> Find(ProbeRunner& runner, const v1::Arguments& arguments,
-                                        int index);
+                                        const Probe& probe);
 
-  // By name: "mask", "mask_all_true" and so on. A later mask's start with "mask2".
-  std::vector<std::pair<std::string, Setup>> Setups() const;
+  // Nothing if the mask lacks the axis that the pattern varies along.
+  std::optional<Setup> SetupFor(Probe::Mask pattern) const;
 
   // Reports its polarity, or that it is ignored. Throws Refusal.
   void Check(ProbeRunner& runner, wire::Probing& report) const;
@@ -27,7 +27,7 @@ class MaskProbes {
   Setup Staggered(int64_t axis) const;
   bool HidesFirstPosition(ProbeRunner& runner, const Setup& setup) const;
 
-  std::string probe_;
+  Probe probe_;
   std::string argument_;
   Setup unmasked_;
   Setup masked_;

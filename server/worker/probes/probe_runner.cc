@@ -55,18 +55,18 @@ Setup ProbeRunner::SetupFor(const v1::Arguments& arguments, double scale) {
   return setup;
 }
 
-void ProbeRunner::Construct(const v1::Arguments& arguments, uint64_t seed) {
+void ProbeRunner::Construct(const v1::Arguments& arguments, Mode mode, uint64_t seed) {
   // An archive is only copied. Its float32 values are widened when used, which shows that they are.
   std::optional<Promotion> promotion;
   if (!is_archive_) promotion.emplace();
   instance_.reset();
   subject_.Seed(seed);
-  instance_ = subject_.Construct(arguments);
+  instance_ = subject_.Construct(arguments, mode);
 }
 
 std::vector<WeightUse> ProbeRunner::FindOrder(const v1::Arguments& arguments,
                                               std::span<const WeightUse> orientations) {
-  Construct(arguments, 0);
+  Construct(arguments, {}, 0);
   const Arrays parameters = instance_->Parameters();
   if (parameters.empty()) return {};
   int64_t count = 0;
@@ -75,7 +75,7 @@ std::vector<WeightUse> ProbeRunner::FindOrder(const v1::Arguments& arguments,
     throw Refusal(v1::OUTCOME_RAISED, v1::STAGE_CONSTRUCT,
                   absl::StrCat("it has over ", limits::kProbedParameters, " parameters"));
   }
-  FillAlike(parameters, orientations);
+  Apply(PlanAlike(parameters, orientations), parameters);
   const Setup setup = SetupFor(arguments);
   Dataflow graph(setup.inputs, parameters);
   graph.Return(Call(setup, setup.inputs, &graph).arrays);
@@ -90,14 +90,14 @@ void ProbeRunner::Prepare(const Setup& setup) {
   const std::string key = ConstructorKey(setup.arguments);
   if (!orders_.contains(key)) orders_.emplace(key, FindOrder(setup.arguments));
   // Always a new instance: one that has been called may have cached what its weights gave.
-  Construct(setup.arguments, setup.construction_seed);
+  Construct(setup.arguments, setup.mode, setup.construction_seed);
   const Arrays parameters = instance_->Parameters();
   const std::vector<WeightUse>& order = orders_.at(key);
   if (std::ranges::any_of(
           order, [&](const WeightUse& use) { return use.parameter >= std::ssize(parameters); })) {
     throw Refusal(v1::OUTCOME_RAISED, v1::STAGE_CONSTRUCT, "its parameters vary between instances");
   }
-  FillCanonically(parameters, order, setup.weights);
+  Apply(PlanByOrder(parameters, order, setup.weights), parameters);
 }
 
 Returned ProbeRunner::Call(const Setup& setup, const Arrays& inputs, Observer* observer) {

@@ -19,6 +19,7 @@ using Arrays = std::vector<at::Tensor>;
 struct Setup {
   v1::Arguments arguments;
   Arrays inputs;
+  Mode mode;
   WeightChoice weights;
   uint64_t construction_seed = 0;
   uint64_t call_seed = 0;
@@ -26,6 +27,7 @@ struct Setup {
   bool is_repeatable = false;
 };
 
+// What came of one call.
 struct Observation {
   // Its arrays are widened copies.
   Returned returned;
@@ -43,13 +45,14 @@ class ProbeRunner {
   // With an array of its own for each argument, the floats among them scaled.
   static Setup SetupFor(const v1::Arguments& arguments, double scale = 1);
 
-  // On a new instance.
+  // Returns what a new instance does. A call that returns no array is refused.
   Observation Run(const Setup& setup);
   // On the last instance again, whose constructor and weights must be those of `setup`.
   Observation RunAgain(const Setup& setup);
   // Tries each in turn. Throws the first refusal if none runs.
   std::pair<Setup, Observation> RunFirstAccepted(const std::vector<Setup>& setups);
 
+  // Returns the operations of the call, on a new instance.
   wire::Trace Trace(const Setup& setup);
 
   std::vector<Repacking> OtherPackings() const { return repackings_; }
@@ -58,7 +61,7 @@ class ProbeRunner {
  private:
   std::vector<WeightUse> FindOrder(const v1::Arguments& arguments,
                                    std::span<const WeightUse> orientations = {});
-  void Construct(const v1::Arguments& arguments, uint64_t seed);
+  void Construct(const v1::Arguments& arguments, Mode mode, uint64_t seed);
   void Prepare(const Setup& setup);
   // A call that is observed stays on the CPU, so that the order of weights is the same everywhere.
   Returned Call(const Setup& setup, const Arrays& inputs, Observer* observer);

@@ -1,13 +1,10 @@
 #include "server/worker/probes/prober.h"
 
 #include <algorithm>
-#include <format>
 
 #include <absl/strings/str_cat.h>
 
 #include "server/core/arguments.h"
-#include "server/core/battery.h"
-#include "server/core/families.h"
 #include "server/core/result.h"
 #include "server/worker/formats/python_subject.h"
 #include "server/worker/probes/findings.h"
@@ -18,7 +15,7 @@
 namespace census {
 namespace {
 
-constexpr int kMaxMasks = 2;
+using Need = wire::ProbeGroup::Need;
 
 class Prober {
  public:
@@ -31,42 +28,34 @@ class Prober {
         server_(server) {}
 
   void Run() {
-    const bool is_diff = IsTracing() || request_.purpose() == wire::PURPOSE_VARIANTS;
-    if (IsArchive() && !is_diff)
-      Group(kSavedWeights, [&] { TakeSavedWeights(subject_, device_, arguments_, report_); });
+    const bool is_recorded = request_.purpose() == wire::PURPOSE_UNSPECIFIED;
+    if (IsArchive() && is_recorded) {
+      Group(probes::kSavedWeights.name, wire::ProbeGroup::NEED_UNSPECIFIED,
+            [&] { TakeSavedWeights(subject_, device_, arguments_, report_); });
+    }
     std::optional<ProbeRunner> runner;
-    Group(kWeightsGroup, [&] { runner.emplace(subject_, device_, arguments_, IsArchive()); });
+    Group("weights", wire::ProbeGroup::NEED_LATER_GROUPS,
+          [&] { runner.emplace(subject_, device_, arguments_, IsArchive()); });
     if (!runner) return;
-    if (request_.purpose() == wire::PURPOSE_VARIANTS) {
-      TakeVariants(*runner);
-      return;
-    }
-    for (const battery::CoreProbe& probe : battery::kCoreProbes) {
-      Group(probe.name, [&] { TakeCore(*runner, probe); });
-    }
-    if (!IsTracing()) TakeChecks(*runner);
-    TakeExtras(*runner);
+    if (is_recorded) TakeAll(*runner);
+    if (request_.purpose() == wire::PURPOSE_VARIANTS) TakeVariants(*runner);
+    if (request_.purpose() == wire::PURPOSE_TRACE) Trace(*runner, probes::Named(request_.probe()));
   }
 
  private:
-  bool IsTracing() const { return request_.purpose() == wire::PURPOSE_TRACE; }
-
   bool IsArchive() const { return census::IsArchive(request_.implementation().form()); }
 
-  bool IsWanted(std::string_view group) const {
-    if (group == kWeightsGroup) return true;
-    if (IsTracing()) return request_.probe().starts_with(group);
-    return std::ranges::find(request_.skip(), group) == request_.skip().end();
-  }
-
-  void Group(std::string_view name, absl::FunctionRef<void()> body) {
-    if (!IsWanted(name)) return;
+  void Group(std::string_view name, Need need, absl::FunctionRef<void()> body) {
+    if (need != wire::ProbeGroup::NEED_LATER_GROUPS &&
+        std::ranges::count(request_.skip(), name) > 0)
+      return;
     wire::ChildMessage message;
-    message.set_probe_group(name);
+    message.mutable_probe_group()->set_name(name);
+    message.mutable_probe_group()->set_need(need);
     server_.Send(message);
     report_.Clear();
     const auto give_up = [&](std::string_view why) {
-      if (IsEssentialGroup(name))
+      if (need != wire::ProbeGroup::NEED_UNSPECIFIED)
         report_.add_no_family_reasons(absl::StrCat("it can't be probed in float64: ", why));
     };
     try {
@@ -85,16 +74,44 @@ class Prober {
     server_.Send(message);
   }
 
-  // Records the first of `setups` that the code accepts, or that it refuses them all.
-  std::optional<std::pair<Setup, Observation>> Probe(ProbeRunner& runner, std::string_view name,
-                                                     const std::vector<Setup>& setups) {
+  // The mask that a probe gives, which is looked for once.
+  const std::optional<MaskProbes>& MaskFor(ProbeRunner& runner, const Probe& probe) {
+    const auto [entry, is_new] = masks_.try_emplace(probe.mask_index);
+    // An exported program has no optional arguments: it was traced with them as they were.
+    if (is_new && request_.implementation().form() != v1::FORM_EXPORTED_PROGRAM)
+      entry->second = MaskProbes::Find(runner, arguments_, probe);
+    return entry->second;
+  }
+
+  // The calls that would make the probe, likeliest first. None if it doesn't apply.
+  std::vector<Setup> SetupsFor(ProbeRunner& runner, const Probe& probe) {
+    std::vector<v1::Arguments> varied = {arguments_};
+    if (probe.length > 0) varied = Vary("long", arguments_, {probe.length});
+    if (probe.width > 0) varied = Vary("sizes", arguments_, {probe.width, probe.heads});
+    if (probe.raises_dropout) varied = Vary("dropout", arguments_);
+    std::vector<Setup> setups;
+    if (probe.mask == Probe::Mask::kNone) {
+      for (const v1::Arguments& arguments : varied)
+        setups.push_back(ProbeRunner::SetupFor(arguments, probe.scale));
+    } else if (const std::optional<MaskProbes>& mask = MaskFor(runner, probe)) {
+      if (std::optional<Setup> setup = mask->SetupFor(probe.mask)) setups.push_back(*setup);
+    }
+    for (Setup& setup : setups) {
+      setup.mode = probe.mode;
+      setup.weights.zero_biases = probe.weights == Probe::Weights::kZeroBiases;
+    }
+    return setups;
+  }
+
+  // Records what the first setup that the code accepts gives, or that it refuses them all.
+  std::optional<std::pair<Setup, Observation>> Observe(ProbeRunner& runner, const Probe& probe,
+                                                       const std::vector<Setup>& setups) {
+    if (setups.empty() && probe.use != Probe::Use::kFamily) return std::nullopt;
     wire::ProbeResult& result = *report_.add_probes();
-    result.set_name(name);
+    result.set_name(probe.name);
     try {
       auto accepted = runner.RunFirstAccepted(setups);
       *result.mutable_output() = ToRaw(accepted.second.returned);
-      if (IsTracing() && name == request_.probe())
-        *report_.mutable_trace() = runner.Trace(accepted.first);
       return accepted;
     } catch (const Refusal& refusal) {
       if (refusal.answer.outcome() == v1::OUTCOME_OUT_OF_MEMORY) throw;
@@ -103,92 +120,63 @@ class Prober {
     }
   }
 
-  std::vector<Setup> CoreSetups(const battery::CoreProbe& probe,
-                                const WeightChoice& weights = {}) const {
-    std::vector<Setup> setups;
-    for (const v1::Arguments& arguments : probe.is_long
-                                              ? Vary("long", arguments_, {battery::kLongSequence})
-                                              : std::vector{arguments_}) {
-      setups.emplace_back(ProbeRunner::SetupFor(arguments, probe.scale)).weights = weights;
-    }
-    return setups;
-  }
-
-  void TakeCore(ProbeRunner& runner, const battery::CoreProbe& probe) {
-    const auto accepted = Probe(runner, probe.name, CoreSetups(probe));
-    if (accepted) CheckObservation(probe.name, accepted->first, accepted->second, report_);
-    if (!IsArchive()) return;
-    if (!accepted && probe.is_long) report_.add_no_family_reasons("the archive has fixed shapes");
+  void Take(ProbeRunner& runner, const Probe& probe) {
+    const auto accepted = Observe(runner, probe, SetupsFor(runner, probe));
+    if (accepted) CheckObservation(runner, probe, accepted->first, accepted->second, report_);
+    if (!IsArchive() || probe.use != Probe::Use::kFamily) return;
+    if (!accepted && probe.length > 0)
+      report_.add_no_family_reasons("the archive has fixed shapes");
     if (runner.met_rounded_values()) {
       report_.add_no_family_reasons("the archive has float32 constants baked in");
       report_.set_inexact(true);
     }
   }
 
-  void TakeChecks(ProbeRunner& runner) {
-    Setup unit = ProbeRunner::SetupFor(arguments_);
-    Group("state", [&] { CheckState(runner, unit, report_); });
-    Group("seeds", [&] { CheckSeeds(runner, unit, report_); });
-    Group("initialisation", [&] { CheckInitialisation(runner, unit, report_); });
-    Group("arguments", [&] { CheckArguments(runner, unit, report_); });
-    Group("batch", [&] { CheckBatch(runner, arguments_, report_); });
-  }
-
-  void TakeExtras(ProbeRunner& runner) {
-    Group(kNoBiases, [&] {
-      Probe(runner, kNoBiases, CoreSetups(battery::kCoreProbes[0], {.zero_biases = true}));
-    });
-    for (const battery::OtherSizes& sizes : battery::kOtherSizes) {
-      Group(sizes.name, [&] {
-        for (const v1::Arguments& resized : Vary("sizes", arguments_, {sizes.width, sizes.heads})) {
-          Probe(runner, sizes.name, {ProbeRunner::SetupFor(resized)});
-        }
-      });
+  // The probes of one mask are one group, since what kills the process on one would on all.
+  void TakeMask(ProbeRunner& runner, const Probe& first) {
+    for (const Probe& probe : probes::kTaken) {
+      if (probe.mask != Probe::Mask::kNone && probe.mask_index == first.mask_index)
+        Take(runner, probe);
     }
-    Group("dropout", [&] { TakeDropout(runner); });
-    // An exported program has no optional arguments: it was traced with them as they were.
-    if (request_.implementation().form() != v1::FORM_EXPORTED_PROGRAM)
-      Group("mask", [&] { TakeMasks(runner); });
+    if (const auto& mask = MaskFor(runner, first)) mask->Check(runner, report_);
   }
 
-  void TakeDropout(ProbeRunner& runner) {
-    for (const v1::Arguments& raised : Vary("dropout", arguments_)) {
-      const auto accepted = Probe(runner, "dropout", {ProbeRunner::SetupFor(raised)});
-      if (!accepted || !accepted->second.drew_random_numbers) continue;
-      if (const double gap = SeedGap(runner, accepted->first); gap > 0) {
-        AddFinding(report_, v1::FINDING_KIND_STOCHASTIC, "dropout",
-                   std::format("with a dropout rate above 0, dropout stays live in evaluation "
-                               "mode: another seed changed the output by up to {:.2g}",
-                               gap));
+  void TakeAll(ProbeRunner& runner) {
+    for (const Probe& probe : probes::Core())
+      Group(probe.name, wire::ProbeGroup::NEED_FAMILY, [&] { Take(runner, probe); });
+    Setup unit = ProbeRunner::SetupFor(arguments_);
+    for (const Check& check : Checks())
+      Group(check.name, check.need, [&] { check.run(runner, unit, report_); });
+    for (const Probe& probe : probes::kTaken) {
+      if (probe.mask == Probe::Mask::kOneHidden) {
+        Group(probe.name, wire::ProbeGroup::NEED_UNSPECIFIED, [&] { TakeMask(runner, probe); });
+      } else if (probe.mask == Probe::Mask::kNone && probe.use != Probe::Use::kFamily) {
+        Group(probe.name, wire::ProbeGroup::NEED_UNSPECIFIED, [&] { Take(runner, probe); });
       }
     }
   }
 
-  void TakeMasks(ProbeRunner& runner) {
-    for (int index = 0; index < kMaxMasks; ++index) {
-      const std::optional<MaskProbes> mask = MaskProbes::Find(runner, arguments_, index);
-      if (!mask) continue;
-      for (const auto& [name, setup] : mask->Setups()) Probe(runner, name, {setup});
-      mask->Check(runner, report_);
-    }
+  void Trace(ProbeRunner& runner, const Probe& probe) {
+    Group(probe.name, wire::ProbeGroup::NEED_UNSPECIFIED, [&] {
+      if (const auto accepted = Observe(runner, probe, SetupsFor(runner, probe)))
+        *report_.mutable_trace() = runner.Trace(accepted->first);
+    });
   }
 
   void TakeVariants(ProbeRunner& runner) {
-    std::vector<std::pair<std::string, WeightChoice>> variants = {
-        {std::string(kNoBiases), {.zero_biases = true}}};
-    for (const Repacking& repacking : runner.OtherPackings()) {
-      variants.emplace_back(
-          absl::StrCat("weight ", repacking.weight + 1, " with its ", repacking.description),
-          WeightChoice{.repacking = repacking});
-    }
-    for (const auto& variant : variants) {
-      Group(variant.first, [&] { TakeVariant(runner, variant.first, variant.second); });
-    }
-  }
-
-  void TakeVariant(ProbeRunner& runner, const std::string& name, const WeightChoice& weights) {
-    for (const battery::CoreProbe& probe : battery::kCoreProbes) {
-      Probe(runner, absl::StrCat(name, "/", probe.name), CoreSetups(probe, weights));
+    std::vector<WeightChoice> variants = {{.zero_biases = true}};
+    for (const Repacking& repacking : runner.OtherPackings())
+      variants.push_back({.repacking = repacking});
+    for (const WeightChoice& weights : variants) {
+      const std::string repacking = weights.repacking ? weights.repacking->description : "";
+      Group("variant " + repacking, wire::ProbeGroup::NEED_UNSPECIFIED, [&] {
+        for (const Probe& probe : probes::Core()) {
+          std::vector<Setup> setups = SetupsFor(runner, probe);
+          for (Setup& setup : setups) setup.weights = weights;
+          Observe(runner, probe, setups);
+          report_.mutable_probes()->rbegin()->set_repacking(repacking);
+        }
+      });
     }
   }
 
@@ -198,6 +186,7 @@ class Prober {
   const wire::RunRequest& request_;
   ServerLink& server_;
   wire::Probing report_;
+  std::map<int, std::optional<MaskProbes>> masks_;
 };
 
 }  // namespace

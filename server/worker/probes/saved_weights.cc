@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "server/core/battery.h"
-#include "server/core/families.h"
 #include "server/core/shared_input.h"
 #include "server/worker/probes/probe_runner.h"
 #include "server/worker/tensors/interceptor.h"
@@ -43,9 +42,9 @@ wire::RawOutput MomentsOf(const std::vector<at::Tensor>& parameters) {
   return output;
 }
 
-void Add(std::string_view name, wire::RawOutput output, wire::Probing& report) {
+void Add(const Probe& probe, wire::RawOutput output, wire::Probing& report) {
   wire::ProbeResult& result = *report.add_saved();
-  result.set_name(name);
+  result.set_name(probe.name);
   *result.mutable_output() = std::move(output);
 }
 
@@ -53,8 +52,8 @@ void Add(std::string_view name, wire::RawOutput output, wire::Probing& report) {
 
 void TakeSavedWeights(Subject& archive, const Device& device, const v1::Arguments& arguments,
                       wire::Probing& report) {
-  const std::unique_ptr<Instance> instance = archive.Construct(arguments);
-  Add(kSavedMoments, MomentsOf(instance->Parameters()), report);
+  const std::unique_ptr<Instance> instance = archive.Construct(arguments, {});
+  Add(probes::kSavedMoments, MomentsOf(instance->Parameters()), report);
   const Setup setup = ProbeRunner::SetupFor(arguments);
   archive.Seed(battery::kSeed);
   device.Seed(battery::kSeed);
@@ -63,7 +62,7 @@ void TakeSavedWeights(Subject& archive, const Device& device, const v1::Argument
     const Promotion promotion;
     returned = device.Call(*instance, arguments, setup.inputs);
   }
-  Add(kSavedWeights, ToRaw(returned), report);
+  Add(probes::kSavedWeights, ToRaw(returned), report);
 }
 
 }  // namespace census

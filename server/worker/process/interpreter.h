@@ -23,7 +23,7 @@ struct Runtime {
 };
 
 // Starts Python, imports torch and the loader, and warms them up. `scratch` becomes the home and
-// temporary folder of jobs.
+// temporary folder of jobs. Returns INTERNAL, with Python's error, if an import fails.
 absl::StatusOr<Runtime> StartInterpreter(const std::vector<std::string>& python_path,
                                          const std::filesystem::path& scratch);
 
@@ -37,7 +37,7 @@ void KeepingState(const std::function<void()>& work);
 // fork(2), keeping Python sound in both processes.
 pid_t ForkInterpreter();
 
-// In a child. Returns the GPU's name.
+// In a child. Returns the GPU's name, or FAILED_PRECONDITION with the reason why it can't be used.
 absl::StatusOr<std::string> StartGpu(const wire::Gpu& gpu);
 
 // For reused children. The first is called before the fork, the second once after it, and the third

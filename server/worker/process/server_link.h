@@ -11,6 +11,7 @@ class ServerLink {
  public:
   virtual ~ServerLink() = default;
 
+  // Neither fails: the process ends if the server hangs up, as it does on another job's file.
   virtual std::string ReadFile(const std::string& sha256) = 0;
   virtual void Send(const wire::ChildMessage& message) = 0;
 

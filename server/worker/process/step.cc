@@ -63,11 +63,11 @@ void Run(const wire::RunRequest& request, ServerLink& server, wire::Finished& fi
   const auto run = [&](Subject& subject, wire::Answer& answer) {
     arguments = *answer.mutable_arguments() = subject.Complete(request.arguments());
     finished.set_load_seconds(lap());
-    if (request.purpose() != wire::PURPOSE_UNSPECIFIED) return;
+    if (request.purpose() != wire::PURPOSE_UNSPECIFIED || !request.skip().empty()) return;
     server.ReportProgress(v1::STAGE_CONSTRUCT, arguments);
     subject.Seed(battery::kSeed);
     device.Seed(battery::kSeed);
-    const std::unique_ptr<Instance> instance = subject.Construct(arguments);
+    const std::unique_ptr<Instance> instance = subject.Construct(arguments, {});
     server.ReportProgress(v1::STAGE_CALL, arguments);
     *answer.mutable_output() = ToRaw(device.Call(*instance, arguments, SharedInputs(arguments)));
   };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 
 #include <ATen/core/grad_mode.h>
@@ -25,14 +26,9 @@ class Stream {
 
   at::Tensor Take(int64_t count, double scale) {
     at::Tensor values = at::empty({count}, at::kDouble);
-    Fill(values, scale);
-    return values;
-  }
-
-  // Requires IsPlain(target).
-  void Fill(const at::Tensor& target, double scale) {
-    for (double& value : std::span(target.mutable_data_ptr<double>(), target.numel()))
+    for (double& value : std::span(values.mutable_data_ptr<double>(), count))
       value = scale * FloatAt(id_, position_++);
+    return values;
   }
 
  private:
@@ -70,6 +66,10 @@ at::Tensor Orient(const at::Tensor& rows, const at::Tensor& parameter, const Wei
 }
 
 void Assign(const at::Tensor& parameter, const at::Tensor& values) {
+  if (IsPlain(parameter) && IsPlain(values) && parameter.numel() == values.numel()) {
+    std::memmove(parameter.mutable_data_ptr(), values.const_data_ptr(), values.nbytes());
+    return;
+  }
   const at::Tensor shaped = values.reshape(parameter.sizes()).to(parameter.device());
   if (parameter.scalar_type() == at::kDouble) {
     // In place, for the sake of views that the constructor took.
@@ -107,9 +107,10 @@ void AddRepackings(size_t weight, int64_t rows, int parts, int heads,
   std::iota(blocks.begin(), blocks.end(), 1);
   const int64_t block_rows = rows / parts;
   const auto add = [&](int64_t groups, std::string_view how) {
-    found.push_back({.weight = weight,
-                     .rows = RowOrder(rows, blocks, groups),
-                     .description = absl::StrCat(parts, " blocks ", how)});
+    found.push_back(
+        {.weight = weight,
+         .rows = RowOrder(rows, blocks, groups),
+         .description = absl::StrCat("weight ", weight + 1, " with its ", parts, " blocks ", how)});
   };
   if (heads > 1 && block_rows % heads == 0) add(heads, "interleaved by head");
   if (block_rows > 1) add(block_rows, "interleaved by row");
@@ -119,8 +120,8 @@ void AddRepackings(size_t weight, int64_t rows, int parts, int heads,
 
 }  // namespace
 
-void FillAlike(std::span<const at::Tensor> parameters, std::span<const WeightUse> uses) {
-  const at::NoGradGuard no_grad;
+WeightPlan PlanAlike(std::span<const at::Tensor> parameters, std::span<const WeightUse> uses) {
+  WeightPlan plan;
   std::vector<WeightUse> by_parameter(parameters.size());
   for (const WeightUse& use : uses)
     by_parameter.at(use.parameter).contracted_axis = use.contracted_axis;
@@ -131,47 +132,51 @@ void FillAlike(std::span<const at::Tensor> parameters, std::span<const WeightUse
     const double fan_in = IsMatrix(parameter, use) ? static_cast<double>(FanIn(parameter, use)) : 1;
     const at::Tensor rows =
         Stream(battery::kMatrixStream).Take(parameter.numel(), 1 / std::sqrt(fan_in));
-    Assign(parameter, Orient(rows, parameter, use));
+    plan.entries.push_back({.index = i, .values = Orient(rows, parameter, use)});
   }
+  return plan;
 }
 
-void FillCanonically(std::span<const at::Tensor> parameters, std::span<const WeightUse> order,
-                     const WeightChoice& choice) {
-  const at::NoGradGuard no_grad;
+WeightPlan PlanByOrder(std::span<const at::Tensor> parameters, std::span<const WeightUse> order,
+                       const WeightChoice& choice) {
+  WeightPlan plan{.shift_of_others = choice.shift_of_others};
   Stream matrices(battery::kMatrixStream);
   Stream vectors(battery::kVectorStream);
-  std::vector<bool> replaced(parameters.size());
   const std::optional<Repacking>& repacking = choice.repacking;
   for (size_t i = 0; i < order.size(); ++i) {
     const WeightUse& use = order[i];
     const at::Tensor& parameter = parameters[use.parameter];
     if (!IsReplaceable(parameter)) continue;
-    replaced[use.parameter] = true;
+    at::Tensor& values = plan.entries.emplace_back(use.parameter).values;
     const bool is_matrix = IsMatrix(parameter, use);
     const int64_t count = parameter.numel();
     const int64_t fan_in = is_matrix ? FanIn(parameter, use) : 1;
     if (!is_matrix && use.is_bias && choice.zero_biases) {
-      Assign(parameter, at::zeros({count}, at::kDouble));
+      values = at::zeros({count}, at::kDouble);
       continue;
     }
     Stream& stream = is_matrix ? matrices : vectors;
-    const double scale = 1 / std::sqrt(static_cast<double>(fan_in));
-    if (!repacking && use.contracted_axis < 0 && IsPlain(parameter)) {
-      stream.Fill(parameter, scale);
-      continue;
+    values = stream.Take(count, 1 / std::sqrt(static_cast<double>(fan_in)));
+    const int64_t rows = count / fan_in;
+    if (repacking && rows == std::ssize(repacking->rows) &&
+        (i == repacking->weight || i == BiasOf(repacking->weight, rows, parameters, order))) {
+      values = values.view({rows, fan_in}).index_select(0, at::tensor(repacking->rows, at::kLong));
     }
-    at::Tensor rows = stream.Take(count, scale).view({-1, fan_in});
-    if (repacking && rows.size(0) == std::ssize(repacking->rows) &&
-        (i == repacking->weight ||
-         i == BiasOf(repacking->weight, rows.size(0), parameters, order))) {
-      rows = rows.index_select(0, at::tensor(repacking->rows, at::kLong));
-    }
-    Assign(parameter, Orient(rows, parameter, use));
+    values = Orient(values, parameter, use);
   }
-  for (size_t i = 0; i < parameters.size(); ++i) {
-    const at::Tensor& other = parameters[i];
-    if (!replaced[i] && IsReplaceable(other))
-      Assign(other, other.to(at::kDouble).add(choice.shift_of_others));
+  return plan;
+}
+
+void Apply(const WeightPlan& plan, std::span<const at::Tensor> tensors) {
+  const at::NoGradGuard no_grad;
+  std::vector<bool> replaced(tensors.size());
+  for (const auto& [index, values] : plan.entries) {
+    Assign(tensors[index], values);
+    replaced[index] = true;
+  }
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (!replaced[i] && IsReplaceable(tensors[i]))
+      Assign(tensors[i], tensors[i].to(at::kDouble).add(plan.shift_of_others));
   }
 }
 

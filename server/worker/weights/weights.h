@@ -28,12 +28,28 @@ struct WeightChoice {
   std::optional<Repacking> repacking;
 };
 
-// Gives every parameter the same numbers, so that only the computation tells them apart.
-// `uses` orients those that it lists.
-void FillAlike(std::span<const at::Tensor> parameters, std::span<const WeightUse> uses);
+// What the tensors of an instance are to hold. Making a plan changes none of them.
+struct WeightPlan {
+  struct Entry {
+    // Among the tensors that the plan was made for.
+    size_t index;
+    at::Tensor values;
+  };
+  std::vector<Entry> entries;
+  // The other float tensors keep their values, plus this.
+  double shift_of_others = 0;
+};
 
-void FillCanonically(std::span<const at::Tensor> parameters, std::span<const WeightUse> order,
-                     const WeightChoice& choice);
+// Returns the same numbers for every parameter, so that only the computation tells them apart.
+// `uses` orients those that it lists.
+WeightPlan PlanAlike(std::span<const at::Tensor> parameters, std::span<const WeightUse> uses);
+
+// Returns the canonical numbers, dealt out in `order`.
+WeightPlan PlanByOrder(std::span<const at::Tensor> parameters, std::span<const WeightUse> order,
+                       const WeightChoice& choice);
+
+// Leaves the float ones in float64. Requires tensors like those that the plan was made for.
+void Apply(const WeightPlan& plan, std::span<const at::Tensor> tensors);
 
 // The ways in which authors pack two or three projections into one matrix.
 std::vector<Repacking> Repackings(std::span<const at::Tensor> parameters,

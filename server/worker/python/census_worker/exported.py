@@ -27,16 +27,16 @@ from census_worker.failures import Refusal, answer_for, message_of, refusing
 from census_worker.fit.layouts import STANDARD_SHAPES
 from census_worker.host import Host, Json
 from census_worker.outputs import Returned
-from census_worker.target import random_state, seed_generators
+from census_worker.target import State, random_state, seed_generators, state_of
 
 
 class ExportedInstance:
-    def __init__(self, program: torch.export.ExportedProgram) -> None:
-        self._program = program
+    def __init__(self, program: torch.export.ExportedProgram, gradients: bool = False) -> None:
+        self._program, self._gradients = program, gradients
         self._module = program.module()
 
-    def parameters(self) -> list[torch.Tensor]:
-        return list(self._module.parameters())
+    def state(self) -> State:
+        return state_of(self._module)
 
     def here(self) -> Json:
         """Each line of the generated code assigns one node, which remembers its origin."""
@@ -53,7 +53,7 @@ class ExportedInstance:
 
     def call(self, arguments: Arguments, arrays: list[torch.Tensor]) -> Returned:
         supply = iter(arrays)
-        with refusing("STAGE_CALL"), torch.no_grad():
+        with refusing("STAGE_CALL"), torch.set_grad_enabled(self._gradients):
             flat = [
                 next(supply) if isinstance(example, torch.Tensor) else example
                 for example in _examples(self._program).values()
@@ -109,9 +109,14 @@ class ExportedSubject:
     def promote(self) -> None:
         """Its casts are operations, and are promoted as they are dispatched."""
 
-    def construct(self, arguments: Arguments) -> ExportedInstance:
+    def construct(self, arguments: Arguments, training: bool, gradients: bool) -> ExportedInstance:
+        with refusing("STAGE_CONSTRUCT"):
+            if training:
+                raise NotImplementedError(
+                    "an exported program keeps the mode that it was exported in"
+                )
         # Instances of one program would share their weights.
-        return ExportedInstance(_load(self._data))
+        return ExportedInstance(_load(self._data), gradients)
 
     def adaptations(self) -> list[str]:
         return []

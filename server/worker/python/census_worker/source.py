@@ -13,19 +13,19 @@ from census_worker.fit.search import Search
 from census_worker.host import Host, Json
 from census_worker.load.program import ROOT, Program
 from census_worker.outputs import Returned
-from census_worker.target import Target, random_state, seed_generators
+from census_worker.target import State, Target, random_state, seed_generators, state_of
 
 
 class SourceInstance:
-    def __init__(self, target: Target, arguments: Arguments) -> None:
-        self._target = target
-        self._instance: Any = target.construct(target.evaluate(arguments.init), arguments)
+    def __init__(
+        self, target: Target, arguments: Arguments, training: bool, gradients: bool
+    ) -> None:
+        self._target, self._gradients = target, gradients
+        self._instance: Any = target.construct(target.evaluate(arguments.init), arguments, training)
 
-    def parameters(self) -> list[torch.Tensor]:
-        is_module = isinstance(self._instance, torch.nn.Module)
+    def state(self) -> State:
         with refusing("STAGE_CONSTRUCT"):
-            own = torch.nn.Module.parameters(self._instance) if is_module else []
-            return [parameter for parameter in own if not torch.nn.parameter.is_lazy(parameter)]
+            return state_of(self._instance)
 
     def here(self) -> Json:
         for frame, line in traceback.walk_stack(sys._getframe()):
@@ -36,7 +36,7 @@ class SourceInstance:
     def call(self, arguments: Arguments, arrays: list[torch.Tensor]) -> Returned:
         with refusing("STAGE_CALL"):
             values = self._target.evaluate(arguments.call, arrays)
-            return Returned(self._target.invoke(self._instance, values))
+            return Returned(self._target.invoke(self._instance, values, self._gradients))
 
 
 class SourceSubject:
@@ -78,9 +78,9 @@ class SourceSubject:
             seed_generators(0)
             self._target = Target(*self._program.reload_in_float64(), self._host)
 
-    def construct(self, arguments: Arguments) -> SourceInstance:
+    def construct(self, arguments: Arguments, training: bool, gradients: bool) -> SourceInstance:
         with refusing("STAGE_CONSTRUCT"):
-            return SourceInstance(self._target, arguments)
+            return SourceInstance(self._target, arguments, training, gradients)
 
     def adaptations(self) -> list[str]:
         return list(self._program.adaptations)

@@ -22,6 +22,9 @@ from census_worker.arguments import (
 from census_worker.host import Host
 from census_worker.signatures import ANY_ARGUMENTS, Parameters, parameters_of
 
+# Names, tensors, and whether each is a parameter.
+type State = list[tuple[str, torch.Tensor, bool]]
+
 _MODULE_DTYPES = {"float16": torch.float16, "bfloat16": torch.bfloat16, "float64": torch.float64}
 
 
@@ -35,6 +38,16 @@ def random_state() -> str:
     """Reading the states of the last two would cost more than most calls do, so it draws from them."""
     state = torch.default_generator.get_state().numpy().tobytes()
     return str(hash((state, np.random.random(), random.random())))  # noqa: NPY002
+
+
+def state_of(instance: object) -> State:
+    """As Instance::ListState. A module's own override of `named_parameters` could hide some."""
+    if not isinstance(instance, torch.nn.Module):
+        return []
+    parameters = torch.nn.Module.named_parameters(instance, remove_duplicate=False)
+    buffers = torch.nn.Module.named_buffers(instance, remove_duplicate=False)
+    state = [*((*entry, True) for entry in parameters), *((*entry, False) for entry in buffers)]
+    return [entry for entry in state if not torch.nn.parameter.is_lazy(entry[1])]
 
 
 class Target:
@@ -83,7 +96,9 @@ class Target:
             if argument.origin != DEFAULT
         }
 
-    def construct(self, values: dict[str, Any], arguments: Arguments) -> Any:
+    def construct(
+        self, values: dict[str, Any], arguments: Arguments, training: bool = False
+    ) -> Any:
         if not self.is_class:
             return self.definition
         positional, keywords = bind(values, self.init)
@@ -93,13 +108,13 @@ class Target:
             is_promoted = torch.get_default_dtype() == torch.float64
             if floats and floats[0] in _MODULE_DTYPES and not is_promoted:
                 instance.to(_MODULE_DTYPES[floats[0]])
-            instance.eval()
+            (instance.train if training else instance.eval)()
         return instance
 
-    def invoke(self, instance: Any, values: dict[str, Any]) -> object:
+    def invoke(self, instance: Any, values: dict[str, Any], gradients: bool = False) -> object:
         positional, keywords = bind(values, self.call)
         function = instance if callable(instance) else getattr(instance, "forward", instance)
-        with torch.no_grad():
+        with torch.set_grad_enabled(gradients):
             return function(*positional, **keywords)
 
 
