@@ -33,8 +33,8 @@ download_micromamba() {
   elif command -v wget >/dev/null; then
     wget --no-verbose --output-document "$partial" "$micromamba_url"
   else
-    fail "setting up needs one of micromamba, mamba, conda, curl or wget on PATH"
-  fi || fail "could not download micromamba. Put micromamba, mamba or conda on PATH."
+    fail "setting up needs one of micromamba, curl or wget on PATH"
+  fi || fail "could not download micromamba. Put it on PATH."
   if [[ $(sha256sum <"$partial") != "$micromamba_sha256 "* ]]; then
     rm -f "$partial"
     fail "the download's checksum is not $micromamba_sha256, so it was discarded"
@@ -46,24 +46,23 @@ create_environment() {
   local file=$1 folder=$2
   [[ $(uname -sm) == "Linux x86_64" ]] || fail "Census runs on Linux x86_64, not $(uname -sm)"
   local installer output
-  installer=$(type -P micromamba || type -P mamba || type -P conda || echo "$cache/micromamba")
+  # Never conda, which stops at its default channels' terms of service, or in CI accepts them.
+  installer=$(type -P micromamba || echo "$cache/micromamba")
   [[ -x $installer ]] || download_micromamba
   echo "census: installing the environment into $folder"
   # Lets the CUDA environment install on a machine without a driver, such as an image's builder.
   [[ -e /dev/nvidiactl ]] || export CONDA_OVERRIDE_CUDA=${CONDA_OVERRIDE_CUDA:-12.9}
   # With --quiet, micromamba would not say why it failed.
-  if [[ $installer == */micromamba ]]; then
-    output=$(MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$cache/mamba} \
-      "$installer" create --yes --prefix "$folder" --file "$file" 2>&1)
-  else
-    output=$(CONDA_ALWAYS_YES=true "$installer" env create --quiet --prefix "$folder" --file "$file" 2>&1)
-  fi || fail "$installer could not install $file:"$'\n'"$(tail -n 20 <<<"$output")"
+  output=$(MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$cache/mamba} \
+    "$installer" create --yes --prefix "$folder" --file "$file" 2>&1) ||
+    fail "$installer could not install $file:"$'\n'"$(tail -n 20 <<<"$output")"
 }
 
-install_environment() {
-  rm -rf "$prefix" # what an interrupted install left
-  create_environment "$environment_file" "$prefix"
-  touch "$prefix/.installed"
+install_once() {
+  local file=$1 folder=$2
+  [[ ! -e $folder/.installed ]] || return 0
+  rm -rf "$folder" # what an interrupted install left
+  create_environment "$file" "$folder" && touch "$folder/.installed"
 }
 
 # Runs a command under a lock, so that scripts started together share one install and one build.
@@ -74,8 +73,7 @@ locked() {
   (flock 9 && "$@") 9>"$lock" >&2 </dev/null || exit 3
 }
 
-install_once() { [[ -e $prefix/.installed ]] || install_environment; }
-ensure_environment() { locked "$prefix.lock" install_once; }
+ensure_environment() { locked "$prefix.lock" install_once "$environment_file" "$prefix"; }
 
 activate() {
   export PATH=$prefix/bin:$PATH

@@ -75,12 +75,24 @@ def test_a_failed_download_says_what_to_do(setup, release_page):
     assert done.returncode == 3 and "on PATH" in done.stderr
 
 
-@pytest.mark.parametrize("installer", ["micromamba", "mamba", "conda"])
-def test_an_installer_on_the_path_is_used(setup, tmp_path, installer):
-    (tmp_path / "bin" / installer).write_bytes(INSTALLER)
-    (tmp_path / "bin" / installer).chmod(0o755)
+def put_on_path(tmp_path, name):
+    (tmp_path / "bin" / name).write_bytes(INSTALLER)
+    (tmp_path / "bin" / name).chmod(0o755)
+
+
+def test_a_micromamba_on_the_path_is_used(setup, tmp_path):
+    put_on_path(tmp_path, "micromamba")
     assert "downloading" not in setup().stderr
-    assert (tmp_path / "calls").read_text().startswith(f"{installer} ")
+    assert (tmp_path / "calls").read_text().startswith("micromamba ")
+
+
+@pytest.mark.parametrize("other", ["mamba", "conda"])
+def test_another_installer_on_the_path_is_never_run(setup, tmp_path, release_page, other):
+    put_on_path(tmp_path, other)
+    assert setup(url=release_page + "-missing").returncode == 3
+    assert setup().returncode == 0
+    [call] = (tmp_path / "calls").read_text().splitlines()
+    assert call.startswith("micromamba ")
 
 
 def test_a_failed_install_shows_the_installers_reason(setup, tmp_path):
