@@ -9,9 +9,17 @@
 namespace census {
 namespace {
 
-std::span<const char* const> StepsOf(const Transaction& sql) {
-  if (sql.dialect() == Dialect::kSqlite) return kSqliteSteps;
-  return kPostgresSteps;
+struct Schema {
+  int64_t newest() const { return first + std::ssize(steps) - 1; }
+
+  // The version that the first step makes from nothing.
+  int64_t first;
+  std::span<const char* const> steps;
+};
+
+Schema SchemaOf(const Transaction& sql) {
+  if (sql.dialect() == Dialect::kSqlite) return {kFirstSqliteVersion, kSqliteSteps};
+  return {1, kPostgresSteps};
 }
 
 int64_t StoredVersion(Transaction& sql) {
@@ -24,11 +32,15 @@ int64_t StoredVersion(Transaction& sql) {
 
 // Those that the store has yet to take.
 std::span<const char* const> StepsAhead(Transaction& sql) {
-  const auto version = static_cast<size_t>(StoredVersion(sql));
-  if (version <= StepsOf(sql).size()) return StepsOf(sql).subspan(version);
-  Abort(absl::FailedPreconditionError(
-      absl::StrCat("the store has schema version ", version, ", and this censusd knows only ",
-                   StepsOf(sql).size(), ". Use the newer censusd that wrote it.")));
+  const Schema schema = SchemaOf(sql);
+  const int64_t version = StoredVersion(sql);
+  if (version == 0) return schema.steps;
+  if (version >= schema.first && version <= schema.newest())
+    return schema.steps.last(schema.newest() - version);
+  Abort(absl::FailedPreconditionError(absl::StrCat(
+      "the store has schema version ", version, ", and this censusd knows only ", schema.newest(),
+      version < schema.first ? ". No release wrote it. Move it away, and submit its code again."
+                             : ". Use the newer censusd that wrote it.")));
 }
 
 }  // namespace
@@ -45,7 +57,7 @@ absl::Status Migrate(Database& database) {
     for (const char* step : StepsAhead(sql)) sql.ExecuteScript(step);
     sql.ExecuteScript(
         absl::StrCat(sql.Spell("PRAGMA user_version = ", "UPDATE census_schema SET version = "),
-                     StepsOf(sql).size()));
+                     SchemaOf(sql).newest()));
   });
 }
 

@@ -6,9 +6,9 @@
 
 namespace census {
 
-// Both refuse a store of a newer version.
+// Both return FAILED_PRECONDITION for a store of a newer version, or of one never released.
 absl::StatusOr<bool> NeedsMigration(Database& database);
-// Brings a store of any earlier version up to date, in one transaction.
+// Brings an empty or older store up to date, in one transaction.
 absl::Status Migrate(Database& database);
 
 }  // namespace census

@@ -1,6 +1,6 @@
-// Step n takes an SQLite store from version n to n + 1. Never edit a released step: add one, and
-// its twin in postgres_schema.h. Each BLOB other than a chunk is the message that its comment
-// names.
+// The first step makes an SQLite store of version 2, the first that was released, and each later
+// one the next version. Never edit a released step: add one, and its twin in postgres_schema.h.
+// Each BLOB other than a chunk is the message that its comment names.
 
 #pragma once
 
@@ -8,11 +8,13 @@
 
 namespace census {
 
+inline constexpr int kFirstSqliteVersion = 2;
 inline constexpr std::array kSqliteSteps = {R"sql(
   CREATE TABLE chunks (sha256 TEXT PRIMARY KEY, data BLOB NOT NULL);
   CREATE TABLE files (
     sha256 TEXT PRIMARY KEY,
-    chunks TEXT NOT NULL       -- their hashes in order, end to end
+    chunks TEXT NOT NULL,      -- their hashes in order, end to end
+    upload_time INTEGER NOT NULL DEFAULT 0  -- as update_time
   );
 
   CREATE TABLE submissions (
@@ -26,6 +28,7 @@ inline constexpr std::array kSqliteSteps = {R"sql(
   CREATE UNIQUE INDEX submissions_by_request ON submissions (submitter, request_id)
     WHERE request_id != '';
   CREATE INDEX submissions_unfinished ON submissions (number) WHERE ended = 0;
+  CREATE INDEX submissions_unfinished_by_submitter ON submissions (submitter) WHERE ended = 0;
   CREATE TABLE requests (
     submission INTEGER PRIMARY KEY REFERENCES submissions,
     request BLOB NOT NULL      -- SubmitRequest
@@ -82,6 +85,7 @@ inline constexpr std::array kSqliteSteps = {R"sql(
     PRIMARY KEY (key, submission, member)
   );
   CREATE INDEX sources_by_member ON sources (member, present);
+  CREATE INDEX sources_by_submission ON sources (submission);
   CREATE INDEX sources_by_key ON sources (key) WHERE present = 1;
   CREATE INDEX sources_by_repository ON sources (repository, member) WHERE present = 1;
   CREATE INDEX sources_by_paper ON sources (paper, member) WHERE present = 1;
@@ -97,9 +101,11 @@ inline constexpr std::array kSqliteSteps = {R"sql(
     request_id TEXT NOT NULL,
     member TEXT NOT NULL,      -- may be empty
     state INTEGER NOT NULL,    -- CorrectionState
-    correction BLOB NOT NULL   -- Correction
+    correction BLOB NOT NULL,  -- Correction
+    submitter TEXT NOT NULL DEFAULT ''
   );
-  CREATE UNIQUE INDEX corrections_by_request ON corrections (request_id) WHERE request_id != '';
+  CREATE UNIQUE INDEX corrections_by_request ON corrections (submitter, request_id)
+    WHERE request_id != '';
   CREATE INDEX corrections_by_member ON corrections (member);
   -- The accepted ones. Of those that apply to a source, the last wins.
   CREATE TABLE paper_changes (
@@ -115,23 +121,13 @@ inline constexpr std::array kSqliteSteps = {R"sql(
     event BLOB NOT NULL        -- WatchSubmissionResponse or WatchCensusResponse
   );
   CREATE INDEX events_by_topic ON events (topic, cursor);
-)sql",
-                                            R"sql(
+
   -- Revoked ones stay, so that a server which has had a token is never open again.
   CREATE TABLE tokens (
     name TEXT PRIMARY KEY,
     sha256 TEXT UNIQUE,        -- of its secret; NULL once it is revoked
     token BLOB NOT NULL        -- Token
   );
-
-  ALTER TABLE files ADD COLUMN upload_time INTEGER NOT NULL DEFAULT 0;  -- as update_time
-  CREATE INDEX sources_by_submission ON sources (submission);
-  CREATE INDEX submissions_unfinished_by_submitter ON submissions (submitter) WHERE ended = 0;
-
-  ALTER TABLE corrections ADD COLUMN submitter TEXT NOT NULL DEFAULT '';
-  DROP INDEX corrections_by_request;
-  CREATE UNIQUE INDEX corrections_by_request ON corrections (submitter, request_id)
-    WHERE request_id != '';
 )sql"};
 
 }  // namespace census

@@ -16,15 +16,23 @@ using SqliteTest = ScratchTest;
 
 TEST_F(SqliteTest, AMigrationThatFailsChangesNothing) {
   const auto database = OpenSqlite(folder_ / "old.db").value();
-  // Version 1 without its tables: the next step creates `tokens`, and then fails.
+  // The schema creates this table last, and so fails after all the others.
   ASSERT_TRUE(
-      database->Write([](Transaction& sql) { sql.ExecuteScript("PRAGMA user_version = 1"); }).ok());
+      database->Write([](Transaction& sql) { sql.ExecuteScript("CREATE TABLE tokens (x)"); }).ok());
   EXPECT_FALSE(Migrate(*database).ok());
   const auto state = [](Transaction& sql) {
     return std::pair(sql.Integer("PRAGMA user_version"),
                      sql.Integer("SELECT count(*) FROM sqlite_schema"));
   };
-  EXPECT_THAT(database->Read(state).value(), Pair(1, 0));
+  EXPECT_THAT(database->Read(state).value(), Pair(0, 1));
+}
+
+TEST_F(SqliteTest, VersionOneIsRefused) {
+  const auto mark = [](Transaction& sql) { sql.ExecuteScript("PRAGMA user_version = 1"); };
+  ASSERT_TRUE(OpenSqlite(Store::FileIn(folder_)).value()->Write(mark).ok());
+  const absl::Status refusal = Store::Open(folder_).status();
+  EXPECT_TRUE(absl::IsFailedPrecondition(refusal));
+  EXPECT_THAT(refusal.message(), HasSubstr("version 1, and this censusd knows only 2. No release"));
 }
 
 TEST_F(SqliteTest, ASecondServerIsRefused) {
