@@ -423,3 +423,25 @@ def test_the_server_and_its_sandbox_work_under_the_units_system_call_filter(tmp_
     under = [sys.executable, "-c", FILTERED, allowed]
     with started(tmp_path, arguments, {}, under=under) as addresses:
         assert_works_for_the_admin_alone(addresses["grpc"])
+
+
+def in_build_context(path):
+    """As in Docker, the last pattern that matches the path or one of its folders decides."""
+    is_in = True
+    for line in (CHECKOUT / ".dockerignore").read_text().splitlines():
+        pattern = line.removeprefix("!")
+        if line[:1] != "#" and any(part.full_match(pattern) for part in [path, *path.parents[:-1]]):
+            is_in = line != pattern
+    return is_in
+
+
+def test_the_images_build_context_has_what_cmake_and_the_install_need(tmp_path):
+    for name in run("git", "-C", CHECKOUT, "ls-files").stdout.splitlines():
+        if in_build_context(Path(name)):
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(CHECKOUT / name, tmp_path / name)
+    assert not (tmp_path / "docs").exists()
+    run("env", f"CONDA_PREFIX={sys.prefix}", "cmake", "-S", tmp_path, "--preset=cpu")
+    install = (tmp_path / "build/cpu/cmake_install.cmake").read_text()
+    sources = re.findall(rf'"({re.escape(str(tmp_path))}/(?!build/)[^"]+)"', install)
+    assert sources and [path for path in sources if not Path(path).exists()] == []
