@@ -120,6 +120,9 @@ REPOSITORIES = {
     },
     "BOM and CRLF": {"m.py": (ACT + CLASS).replace("\n", "\r\n").encode("utf-8-sig")},
     "old Mac line ends and a form feed": {"m.py": (ACT + "\f\n" + CLASS).replace("\n", "\r")},
+    "old Mac line ends and no coding comment": {
+        "m.py": ("# A layer.\nOPTIONS = dict(encoding=None)\n" + ACT + CLASS).replace("\n", "\r")
+    },
     "statements on one line": {"m.py": model("é = 1; act = torch.tanh; exit()\nif é: act = act")},
 }
 

@@ -4,7 +4,7 @@ import ast
 import io
 import json
 import re
-import tokenize
+from importlib.util import decode_source
 
 _MAGIC = re.compile(r"^(\s*)(?:[%!?].*|[\w.]+\?\??|[\w, ]+=\s*[%!].*)$")
 # Cell magics whose body is still Python.
@@ -20,19 +20,17 @@ def read_cells(path: str, data: bytes) -> list[str]:
 
     Raises SyntaxError or ValueError for what Python or Jupyter would not open either.
     """
-    cells = _notebook_cells(data) if is_notebook(path) else [_decode(data)]
+    if is_notebook(path):
+        cells = _notebook_cells(data)
+    else:
+        # Where lines end in CR alone, it would search the whole file for a `coding` comment.
+        cells = [decode_source(re.sub(rb"\r\n?", b"\n", data))]
     return [cell if cell.endswith("\n") else cell + "\n" for cell in cells]
 
 
 def split_lines(text: str) -> list[str]:
     """Unlike str.splitlines, this counts lines as Python's parser does."""
     return io.StringIO(text).readlines()
-
-
-def _decode(data: bytes) -> str:
-    data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
-    return data.decode(encoding)
 
 
 def _notebook_cells(data: bytes) -> list[str]:
