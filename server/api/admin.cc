@@ -31,11 +31,8 @@ absl::Status AdminHandlers::Handle(const v1::ListTokensRequest& request,
                                    v1::ListTokensResponse& response) {
   ASSIGN_OR_RETURN(const Page page, ParsePage(request.page_size(), request.page_token(), 1));
   ASSIGN_OR_RETURN(auto tokens, store_.tokens().List(page.after[0], page.size + 1));
-  if (std::ssize(tokens) > page.size) {
-    tokens.pop_back();
-    response.set_next_page_token(PageToken({tokens.back().name()}));
-  }
-  response.mutable_tokens()->Add(tokens.begin(), tokens.end());
+  response.set_next_page_token(
+      FillPage(page, std::move(tokens), *response.mutable_tokens(), &v1::Token::name));
   return absl::OkStatus();
 }
 

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include <absl/strings/str_cat.h>
-
 #include "server/api/paging.h"
 #include "server/api/validation.h"
 #include "server/core/battery.h"
@@ -154,11 +152,8 @@ absl::Status Handlers::Handle(const v1::ListCensusesRequest& request,
   ASSIGN_OR_RETURN(const Page page, ParsePage(request.page_size(), request.page_token(), 2));
   ASSIGN_OR_RETURN(auto entries, store_.censuses().List(request.query(), page.after[0],
                                                         page.after[1], page.size + 1));
-  if (std::ssize(entries) > page.size) {
-    entries.pop_back();
-    response.set_next_page_token(PageToken({entries.back().name(), entries.back().battery()}));
-  }
-  response.mutable_censuses()->Add(entries.begin(), entries.end());
+  response.set_next_page_token(FillPage(page, std::move(entries), *response.mutable_censuses(),
+                                        &v1::CensusEntry::name, &v1::CensusEntry::battery));
   return absl::OkStatus();
 }
 
@@ -167,11 +162,8 @@ absl::Status Handlers::Handle(const v1::ListMembersRequest& request,
   ASSIGN_OR_RETURN(const Page page, ParsePage(request.page_size(), request.page_token(), 1));
   ASSIGN_OR_RETURN(auto members,
                    store_.censuses().ListMembers(request, page.after[0], page.size + 1));
-  if (std::ssize(members) > page.size) {
-    members.pop_back();
-    response.set_next_page_token(PageToken({members.back().id()}));
-  }
-  response.mutable_members()->Add(members.begin(), members.end());
+  response.set_next_page_token(
+      FillPage(page, std::move(members), *response.mutable_members(), &v1::Member::id));
   return absl::OkStatus();
 }
 
@@ -204,11 +196,8 @@ absl::Status Handlers::Handle(const v1::ListCorrectionsRequest& request,
   ASSIGN_OR_RETURN(const Page page, ParsePage(request.page_size(), request.page_token(), 1));
   ASSIGN_OR_RETURN(auto corrections,
                    store_.corrections().List(request, page.after[0], page.size + 1));
-  if (std::ssize(corrections) > page.size) {
-    corrections.pop_back();
-    response.set_next_page_token(PageToken({corrections.back().id()}));
-  }
-  response.mutable_corrections()->Add(corrections.begin(), corrections.end());
+  response.set_next_page_token(
+      FillPage(page, std::move(corrections), *response.mutable_corrections(), &v1::Correction::id));
   return absl::OkStatus();
 }
 

@@ -24,4 +24,14 @@ absl::StatusOr<Page> ParsePage(int page_size, std::string_view token, size_t key
 // The parts may hold no line end.
 std::string PageToken(const std::vector<std::string>& key);
 
+// Takes up to one item more than the page holds. Moves the page's items to `list`, and returns the
+// next page's token, which is empty after the last. `key` are the getters of the sort key.
+template <typename Item, typename List, typename... Getter>
+std::string FillPage(const Page& page, std::vector<Item> items, List& list, Getter... key) {
+  const bool has_more = std::ssize(items) > page.size;
+  if (has_more) items.pop_back();
+  for (Item& item : items) list.Add(std::move(item));
+  return has_more ? PageToken({(list[page.size - 1].*key)()...}) : "";
+}
+
 }  // namespace census
