@@ -21,7 +21,8 @@ class OldCode {
   // `base` is a git revision, or empty. Throws if the checkout at `root` lacks it.
   OldCode(const Options& options, const std::filesystem::path& root, std::string base);
 
-  // From the base, or else from the server or the last commit, if the locked code is there.
+  // From the base, or else from the server or the last commit, if the locked code is there. Nothing
+  // if it is not.
   std::optional<Found> DiffAgainst(Session& session, const Locked& before,
                                    const Candidate& now) const;
 

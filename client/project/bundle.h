@@ -32,6 +32,7 @@ struct Bundle {
   std::map<std::string, std::filesystem::path> files;
 };
 
+// Hashes the files, and uploads nothing. Throws for a path or a configuration that can't be used.
 Bundle Collect(const Selection& selection);
 
 }  // namespace census::client

@@ -7,6 +7,7 @@
 
 namespace census::client {
 
+// Both return all that the command prints.
 std::string CensusReport(const v1::Census& census, Format format);
 
 std::string ListReport(const v1::ListCensusesResponse& list, Format format);

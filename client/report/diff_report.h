@@ -7,6 +7,7 @@
 
 namespace census::client {
 
+// All that `diff` prints.
 std::string DiffReport(const v1::Diff& diff, Format format);
 
 // The probe, its gaps, and where the values part, with these names for the two sides.

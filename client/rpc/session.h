@@ -21,7 +21,7 @@ class Session {
 
   Connection& connection() { return connection_; }
 
-  // Uploads and submits.
+  // Uploads and submits. Returns the submission as it was queued.
   v1::Submission Submit(const Bundle& bundle);
   // Shows progress, and passes on each result. Returns the submission once it is done.
   v1::Submission Await(const std::string& submission_id, const ResultSink& on_result);

@@ -7,7 +7,8 @@
 
 namespace census {
 
-// The RPCs of admin.proto, free of gRPC. Each change is logged with who made it. Thread-safe.
+// The RPCs of admin.proto, free of gRPC, with the errors that it names. Each change is logged with
+// who made it. Thread-safe.
 class AdminHandlers {
  public:
   AdminHandlers(Store& store, Scheduler& scheduler) : store_(store), scheduler_(scheduler) {}

@@ -29,7 +29,7 @@ class GrpcCall final : public Stream {
   GrpcCall(Shared& shared, grpc::ServerContext& context, Bytes& bytes)
       : shared_(shared), context_(context), bytes_(bytes) {}
 
-  // The methods of Stream require that this has succeeded.
+  // Returns Admission's refusal. The methods of Stream require that this has succeeded.
   absl::Status Admit(v1::Role needed, CallKind kind);
 
   const Caller& caller() const override { return pass_.caller; }

@@ -24,6 +24,7 @@ class GrpcServer {
     absl::Duration stall_timeout;
   };
 
+  // Both return once the port is open, or FAILED_PRECONDITION if it can't be.
   static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(const Options& options,
                                                            Admission& admission, Handlers& handlers,
                                                            AdminHandlers& admin, Metrics& metrics);

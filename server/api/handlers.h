@@ -9,8 +9,8 @@
 
 namespace census {
 
-// The RPCs of service.proto, free of gRPC. The caller has the role that grpc_server.cc lists.
-// Thread-safe.
+// The RPCs of service.proto, free of gRPC. The caller has the role that grpc_server.cc lists. Each
+// fills in the response, or returns an error that the proto names. Thread-safe.
 class Handlers {
  public:
   Handlers(Store& store, Scheduler& scheduler) : store_(store), scheduler_(scheduler) {}

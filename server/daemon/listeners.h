@@ -12,6 +12,7 @@ namespace census {
 // The ports that the flags ask for, open until this is destroyed.
 class Listeners {
  public:
+  // Returns the error of the first that can't be opened, and then leaves none open.
   static absl::StatusOr<std::unique_ptr<Listeners>> Open(const Flags& flags, const Tls& tls,
                                                          Store& store, Scheduler& scheduler,
                                                          Metrics& metrics);

@@ -7,7 +7,7 @@
 
 namespace census {
 
-// A new private folder among the system's temporary files.
+// A new private folder among the system's temporary files. Fails if TMPDIR can't be written to.
 absl::StatusOr<std::filesystem::path> MakeScratchFolder(std::string_view prefix);
 
 // Returns whether it is gone. Also removes what a job created without permissions.

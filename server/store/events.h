@@ -27,7 +27,7 @@ class Events {
 
   explicit Events(Database& database) : database_(database) {}
 
-  // The next few events after `cursor`.
+  // The next few events after `cursor`, or none yet.
   absl::StatusOr<std::vector<Event>> After(std::string_view topic, int64_t cursor);
 
  private:

@@ -70,7 +70,8 @@ class Files {
   // Those of `sha256s` that aren't stored, each once.
   absl::StatusOr<std::vector<std::string>> Missing(std::span<const std::string> sha256s);
 
-  // Passes a file's chunks, at least one, to `consume`, and stops at its first error.
+  // Passes a file's chunks, at least one, to `consume`, and stops at its first error. Returns
+  // NOT_FOUND for a file that is not stored.
   absl::Status Read(const std::string& sha256,
                     absl::FunctionRef<absl::Status(std::string data, bool last)> consume);
 

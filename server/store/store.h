@@ -24,7 +24,8 @@ namespace census {
 // with other replicas. Thread-safe.
 class Store {
  public:
-  // Creates or migrates the store in `folder`, and keeps other servers out of it.
+  // Creates or migrates the store in `folder`, and keeps other servers out of it. Returns the
+  // errors of Lock and Migrate.
   static absl::StatusOr<std::unique_ptr<Store>> Open(const std::filesystem::path& folder);
 
   // For an administrator's command. It keeps nobody out, and a server may be using the store.

@@ -61,6 +61,7 @@ class Tasks {
   // For a task that is to come next.
   static int64_t NextTurn(Transaction& sql, bool needs_gpu);
 
+  // Returns up to `count` tasks, and none if nothing waits.
   // A replica with a GPU gets the tasks that need one first.
   absl::StatusOr<std::vector<Lease>> Claim(int count, bool has_gpu, absl::Duration lease);
   // Returns those that this replica still holds, but for any that is being removed right now.

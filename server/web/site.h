@@ -22,6 +22,7 @@ class Site {
         metrics_(metrics),
         any_host_(any_host) {}
 
+  // A failure comes back as a page too, with its HTTP status.
   WebResponse Respond(const WebRequest& request);
   // It asks for no token, so it answers while the store is away.
   WebResponse RespondWithMetricsOnly(const WebRequest& request);

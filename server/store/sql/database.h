@@ -155,7 +155,8 @@ class Transaction {
   Stripes notified_;
 };
 
-// Runs transactions. Each method runs `body(Transaction&)` once, and returns what it returns.
+// Runs transactions. Each method runs `body(Transaction&)` once, and returns what it returns,
+// or the status that it aborts with.
 // After an outage it is unknown whether a write took place. Thread-safe.
 class Database {
   template <typename Body, typename Result = std::invoke_result_t<Body, Transaction&>>
