@@ -1,6 +1,6 @@
-# The environment's iconv.h is that of GNU libiconv, which libgit2 brings, and hides the C library's.
-find_library(iconv_library iconv REQUIRED)
+find_package(ICU REQUIRED COMPONENTS i18n uc)
 find_package(indicators CONFIG REQUIRED)
+find_package(pugixml CONFIG REQUIRED)
 find_package(tomlplusplus CONFIG REQUIRED)
 pkg_check_modules(git2 REQUIRED IMPORTED_TARGET libgit2)
 
@@ -16,10 +16,10 @@ add_library(census_client STATIC
   rpc/channel.cc rpc/connection.cc rpc/private_server.cc rpc/session.cc)
 target_link_libraries(census_client
   PUBLIC census_service census_support
-  PRIVATE ${iconv_library} PkgConfig::git2 indicators::indicators
+  PRIVATE ICU::i18n ICU::uc PkgConfig::git2 indicators::indicators pugixml::pugixml
     tomlplusplus::tomlplusplus)
 
-add_executable(census cli/command_line.cc cli/completion.cc cli/help_page.cc cli/main.cc)
+add_executable(census cli/command_line.cc cli/main.cc)
 target_link_libraries(census PRIVATE census_client CLI11::CLI11)
 target_compile_definitions(census PRIVATE CENSUS_VERSION="${PROJECT_VERSION}")
 optimise_lightly(cli/command_line.cc)

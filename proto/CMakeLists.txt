@@ -14,8 +14,8 @@ add_proto_library(census_internal
 target_link_libraries(census_internal PUBLIC census_messages)
 
 add_library(census_support STATIC
-  support/loopback.cc support/phrases.cc support/sha256.cc support/words.cc)
-target_link_libraries(census_support PUBLIC census_messages PRIVATE OpenSSL::Crypto)
+  support/loopback.cc support/phrases.cc support/process.cc support/sha256.cc support/words.cc)
+target_link_libraries(census_support PUBLIC census_messages absl::statusor PRIVATE OpenSSL::Crypto)
 
 if(CENSUS_WORKER_ONLY)
   return()

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
+#include <pugixml.hpp>
+#include <sstream>
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
@@ -37,16 +39,6 @@ std::string ProblemText(const v1::Problem& problem) {
   Document document(Format::kText);
   WriteProblem(problem, 0, document);
   return document.text();
-}
-
-// XML has no way to write the last two characters.
-std::string Xml(std::string_view text) {
-  return absl::StrReplaceAll(text, {{"&", "&amp;"},
-                                    {"<", "&lt;"},
-                                    {">", "&gt;"},
-                                    {"\"", "&quot;"},
-                                    {"\uFFFE", "?"},
-                                    {"\uFFFF", "?"}});
 }
 
 std::string CommandData(std::string_view text) {
@@ -89,27 +81,35 @@ std::string CheckReportText(const v1::CheckReport& report, Format format) {
 }
 
 std::string JunitXml(const v1::CheckReport& report) {
-  const std::string counts =
-      absl::StrCat(R"(name="census check" tests=")", report.results_size(), R"(" failures=")",
-                   std::ranges::count_if(report.results(), Fails), R"(" errors="0")");
-  std::string xml = absl::StrCat("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites ", counts,
-                                 ">\n  <testsuite ", counts, ">\n");
+  pugi::xml_document xml;
+  xml.load_string(R"(<?xml version="1.0" encoding="UTF-8"?><testsuites><testsuite/></testsuites>)",
+                  pugi::parse_declaration);
+  pugi::xml_node suite = xml.document_element().first_child();
+  for (pugi::xml_node node : {suite.parent(), suite}) {
+    node.append_attribute("name") = "census check";
+    node.append_attribute("tests") = report.results_size();
+    node.append_attribute("failures") = std::ranges::count_if(report.results(), Fails);
+    node.append_attribute("errors") = 0;
+  }
   for (const v1::CheckResult& result : report.results()) {
-    absl::StrAppend(&xml, R"(    <testcase classname="census" name=")",
-                    Xml(Printable(result.name())), "\"");
-    if (!Fails(result)) {
-      xml += "/>\n";
-      continue;
-    }
+    pugi::xml_node test = suite.append_child("testcase");
+    test.append_attribute("classname") = "census";
+    test.append_attribute("name") = Printable(result.name());
+    if (!Fails(result)) continue;
     // Most readers show only one failure of a test case.
     const v1::Problem& first = result.problems(0);
-    absl::StrAppend(&xml, " file=\"", Xml(Printable(first.location().path())), "\" line=\"",
-                    first.location().line(), "\">\n      <failure type=\"", Spoken(first.kind()),
-                    "\" message=\"", Xml(Printable(first.message())), "\">");
-    for (const v1::Problem& problem : result.problems()) xml += Xml(ProblemText(problem));
-    xml += "</failure>\n    </testcase>\n";
+    test.append_attribute("file") = Printable(first.location().path());
+    test.append_attribute("line") = first.location().line();
+    pugi::xml_node failure = test.append_child("failure");
+    failure.append_attribute("type") = Spoken(first.kind());
+    failure.append_attribute("message") = Printable(first.message());
+    for (const v1::Problem& problem : result.problems())
+      failure.append_child(pugi::node_pcdata).set_value(ProblemText(problem));
   }
-  return xml + "  </testsuite>\n</testsuites>\n";
+  std::ostringstream text;
+  xml.save(text, "  ");
+  // XML has no way to write these two characters.
+  return absl::StrReplaceAll(text.view(), {{"\uFFFE", "?"}, {"\uFFFF", "?"}});
 }
 
 std::string GithubAnnotations(const v1::CheckReport& report) {

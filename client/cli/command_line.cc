@@ -3,9 +3,8 @@
 #include <iostream>
 
 #include "client/cli/command_flags.h"
-#include "client/cli/completion.h"
 #include "client/rpc/private_server.h"
-#include "proto/support/bad_usage.h"
+#include "proto/support/usage.h"
 
 namespace census::client {
 namespace {
@@ -31,6 +30,10 @@ class CommandLine {
   }
 
   Exit Run(std::span<char*> words) {
+    if (words.size() > 1 && words[1] == kCompleteCommand) {
+      Complete(app_, words.subspan(2), std::cout);
+      return Exit::kDone;
+    }
     try {
       app_.parse(static_cast<int>(words.size()), words.data());
     } catch (const CLI::ParseError& error) {
@@ -312,11 +315,12 @@ class CommandLine {
 }  // namespace
 
 Exit RunCommandLine(std::span<char*> words) {
-  if (words.size() > 1 && std::string_view(words[1]) == "serve")
-    BecomeServer({words.begin() + 2, words.end()});
-  if (words.size() > 1 && std::string_view(words[1]) == "__complete") {
-    Complete({words.begin() + 2, words.end()}, std::cout);
-    return Exit::kDone;
+  // Only censusd knows the flags of `serve`, to parse or to complete them.
+  std::vector<std::string> given(words.begin() + 1, words.end());
+  const int at = given.size() > 2 && given[0] == kCompleteCommand ? 1 : 0;
+  if (!given.empty() && given[at] == "serve") {
+    given.erase(given.begin() + at);
+    BecomeServer(given);
   }
   return CommandLine().Run(words);
 }

@@ -1,13 +1,14 @@
 #include "client/project/config_text.h"
 
 #include <algorithm>
-#include <format>
 #include <regex>
+#include <sstream>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
+#include "cmake/compat/toml.h"
 #include "proto/support/words.h"
 
 namespace census::client {
@@ -35,13 +36,11 @@ std::string ValueText(const v1::Value& value) {
 }  // namespace
 
 std::string TomlString(std::string_view text) {
-  std::string quoted = "\"";
-  for (const char c : text) {
-    if (c == '"' || c == '\\') quoted += '\\';
-    quoted +=
-        absl::ascii_iscntrl(c) ? std::format("\\u{:04x}", static_cast<int>(c)) : std::string(1, c);
-  }
-  return quoted + '"';
+  const toml::value<std::string> value{std::string(text)};
+  std::ostringstream quoted;
+  // No literal or multi-line strings, so that a lock's lines don't change.
+  quoted << toml::toml_formatter(value, toml::format_flags::allow_unicode_strings);
+  return quoted.str();
 }
 
 std::string TomlKey(const std::string& name) {

@@ -1,7 +1,8 @@
 #include "client/project/text_file.h"
 
 #include <fcntl.h>
-#include <iconv.h>
+#include <unicode/ucsdet.h>
+#include <unicode/unistr.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -14,34 +15,29 @@
 #include <absl/strings/strip.h>
 
 #include "client/errors.h"
-#include "utf8_validity.h"
 
 namespace census::client {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kLastResort = "WINDOWS-1252";
+constexpr const char* kCodePage = "windows-1252";
 
-// Null for UTF-8.
+// Only ICU's word on Unicode counts. It ranks code pages by their languages, and so takes a short
+// "Café" for Polish, and English in UTF-8 for Latin-1.
 const char* EncodingOf(std::string_view bytes) {
-  if (bytes.starts_with("\xFF\xFE") || (bytes.size() > 1 && bytes[1] == '\0')) return "UTF-16LE";
-  if (bytes.starts_with("\xFE\xFF") || bytes.starts_with('\0')) return "UTF-16BE";
-  return utf8_range::IsStructurallyValid(bytes) ? nullptr : kLastResort;
-}
-
-std::optional<std::string> ToUtf8(std::string bytes, const char* encoding) {
-  std::string text(3 * bytes.size(), '\0');
-  char* from = bytes.data();
-  char* to = text.data();
-  size_t left = bytes.size();
-  size_t room = text.size();
-  iconv_t converter = iconv_open("UTF-8", encoding);
-  if (reinterpret_cast<intptr_t>(converter) == -1) return std::nullopt;
-  iconv(converter, &from, &left, &to, &room);
-  iconv_close(converter);
-  text.resize(text.size() - room);
-  return left == 0 ? std::optional(text) : std::nullopt;
+  // What ICU gives to valid UTF-8 with one character beyond ASCII.
+  constexpr int kSure = 80;
+  UErrorCode error = U_ZERO_ERROR;
+  const icu::LocalUCharsetDetectorPointer detector(ucsdet_open(&error));
+  ucsdet_setText(detector.getAlias(), bytes.data(), static_cast<int>(bytes.size()), &error);
+  int count = 0;
+  const UCharsetMatch** matches = ucsdet_detectAll(detector.getAlias(), &count, &error);
+  for (int i = 0; i < count && ucsdet_getConfidence(matches[i], &error) >= kSure; ++i) {
+    const char* name = ucsdet_getName(matches[i], &error);
+    if (absl::StartsWith(name, "UTF-")) return name;
+  }
+  return kCodePage;
 }
 
 }  // namespace
@@ -55,15 +51,15 @@ std::string ReadBytes(const fs::path& file) {
 }
 
 std::string ReadText(const fs::path& file) {
-  std::string bytes = ReadBytes(file);
+  const std::string bytes = ReadBytes(file);
   const char* encoding = EncodingOf(bytes);
-  if (encoding == kLastResort) Warn(file.string() + " is not UTF-8, so it is read as Windows-1252");
-  const std::optional<std::string> text =
-      encoding == nullptr ? std::move(bytes) : ToUtf8(std::move(bytes), encoding);
-  if (!text || absl::StrContains(*text, '\0'))
+  std::string text;
+  icu::UnicodeString(bytes.data(), static_cast<int>(bytes.size()), encoding).toUTF8String(text);
+  if (absl::StrContains(text, '\0'))
     throw BadInput(file.string() + ": this is not text. Save it as UTF-8");
-  return absl::StrReplaceAll(absl::StripPrefix(*text, "\xEF\xBB\xBF"),
-                             {{"\r\n", "\n"}, {"\r", "\n"}});
+  if (encoding == kCodePage && text != bytes)
+    Warn(file.string() + " is not UTF-8, so it is read as Windows-1252");
+  return absl::StrReplaceAll(absl::StripPrefix(text, "\uFEFF"), {{"\r\n", "\n"}, {"\r", "\n"}});
 }
 
 Draft::Draft(fs::path file, fs::perms permissions)

@@ -54,9 +54,7 @@ void WriteBucket(const v1::Census& census, int index, Document& document) {
   const v1::Bucket& bucket = census.buckets(index);
   document.Heading(2, absl::StrCat("Bucket ", index + 1, " of ", census.buckets_size(), ": ",
                                    document.Plain(BucketText(bucket.key()))));
-  document.Paragraph(absl::StrCat(Holding(bucket.implementation_count(), bucket.paper_count()),
-                                  ", ", Count(bucket.clusters_size(), "distinct output"), ", ",
-                                  Count(bucket.families_size(), "family", "families"), "."));
+  document.Paragraph(BucketCounts(bucket) + ".");
   WriteFamilies(bucket, document);
   document.Paragraph("Clusters, largest first, each with its first 8 values:");
   for (const v1::Cluster& cluster : bucket.clusters()) {

@@ -21,6 +21,11 @@ std::string KindOf(const std::string& dtype) {
   return dtype.find("int") != std::string::npos ? "int" : "float";
 }
 
+std::string Holding(int implementations, int papers) {
+  return Count(implementations, "implementation") +
+         (papers > 0 ? " from " + Count(papers, "paper") : "");
+}
+
 std::string ValueText(const v1::Value& value) {
   if (value.has_array()) {
     const v1::Array& array = value.array();
@@ -109,9 +114,10 @@ std::vector<std::string> Remarks(const v1::Census& census) {
   return remarks;
 }
 
-std::string Holding(int implementations, int papers) {
-  return Count(implementations, "implementation") +
-         (papers > 0 ? " from " + Count(papers, "paper") : "");
+std::string BucketCounts(const v1::Bucket& bucket) {
+  return absl::StrCat(Holding(bucket.implementation_count(), bucket.paper_count()), ", ",
+                      Count(bucket.clusters_size(), "distinct output"), ", ",
+                      Count(bucket.families_size(), "family", "families"));
 }
 
 std::string BucketText(std::string_view key) {

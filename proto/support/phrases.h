@@ -26,8 +26,8 @@ std::string Introduction(const v1::Census& census);
 // What wasn't compared, and what else holds for the whole census, a sentence or two each.
 std::vector<std::string> Remarks(const v1::Census& census);
 
-// "2 implementations from 1 paper"
-std::string Holding(int implementations, int papers);
+// "3 implementations from 1 paper, 2 distinct outputs, 1 family"
+std::string BucketCounts(const v1::Bucket& bucket);
 // "3/float/float32[2,4,384]" becomes "arg 1: rank 3, kind float, dtype float32, shape [2,4,384]".
 std::string BucketText(std::string_view key);
 // Its size, and how far its members' values are apart.

@@ -4,10 +4,11 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <iostream>
 
 #include <CLI/CLI.hpp>
 
-#include "proto/support/bad_usage.h"
+#include "proto/support/usage.h"
 #include "server/daemon/settings.h"
 
 namespace census {
@@ -192,6 +193,10 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
       "  census serve --listen 0.0.0.0:7410 --tls-cert server.pem --tls-key server.key\n"
       "  census serve --store postgresql://census@db.example/census --mode worker");
   app.get_formatter()->enable_footer_formatting(false);
+  if (argc > 1 && argv[1] == kCompleteCommand) {
+    Complete(app, {argv + 2, argv + argc}, std::cout);
+    return 0;
+  }
   try {
     app.parse(argc, argv);
     const bool names_folder = app.count("--data") > 0 && app.count("--store") == 0;

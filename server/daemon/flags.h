@@ -47,7 +47,7 @@ struct Flags {
   Scheduler::Options scheduler;
 };
 
-// Returns an exit status instead, after it has printed the help or a usage error.
+// Returns an exit status instead, after it has printed the help, completions or a usage error.
 std::variant<Flags, int> ParseFlags(int argc, char** argv);
 
 }  // namespace census

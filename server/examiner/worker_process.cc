@@ -1,7 +1,6 @@
 #include "server/examiner/worker_process.h"
 
 #include <poll.h>
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -11,6 +10,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
+#include "proto/support/process.h"
 #include "server/core/status_macros.h"
 #include "server/ipc/scratch.h"
 
@@ -46,39 +46,6 @@ wire::WorkerRequest EndRequest(bool reused) {
   return request;
 }
 
-std::vector<char*> Pointers(std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (std::string& text : strings) pointers.push_back(text.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
-// The control socket becomes the worker's standard input. In a process group of its own, it doesn't
-// get the Ctrl-C that is meant for the server.
-absl::StatusOr<pid_t> Spawn(std::vector<std::string> command, std::vector<std::string> environment,
-                            const Descriptor& control) {
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, control.get(), STDIN_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
-  posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
-  sigset_t none;
-  sigemptyset(&none);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setsigmask(&attributes, &none);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
-
-  pid_t pid = 0;
-  const int error = posix_spawn(&pid, command.front().c_str(), &actions, &attributes,
-                                Pointers(command).data(), Pointers(environment).data());
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) return absl::ErrnoToStatus(error, "cannot start " + command.front());
-  return pid;
-}
-
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(const Options& options) {
@@ -90,7 +57,9 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(const Option
   }
   for (const std::filesystem::path& secret : options.secrets)
     command.insert(command.end(), {"--secret", std::filesystem::absolute(secret)});
-  const absl::StatusOr<pid_t> pid = Spawn(command, Environment(options), sockets.second);
+  // Its standard input is the control socket.
+  const absl::StatusOr<pid_t> pid =
+      Spawn(command, sockets.second.get(), STDERR_FILENO, Environment(options));
   if (!pid.ok()) {
     RemoveScratchFolder(scratch);
     return pid.status();

@@ -36,13 +36,10 @@ class Pager {
     Json view = {
         {"contents", Json::array()}, {"buckets", Json::array()}, {"not_compared", Json::array()}};
     for (int number = 1; const v1::Bucket& bucket : census_.buckets()) {
-      Json heading = {
-          {"number", number++},
-          {"page", PageHere()},
-          {"text", BucketText(bucket.key())},
-          {"counts", absl::StrCat(Holding(bucket.implementation_count(), bucket.paper_count()),
-                                  ", ", Count(bucket.clusters_size(), "distinct output"), ", ",
-                                  Count(bucket.families_size(), "family", "families"))}};
+      Json heading = {{"number", number++},
+                      {"page", PageHere()},
+                      {"text", BucketText(bucket.key())},
+                      {"counts", BucketCounts(bucket)}};
       view["contents"].push_back(heading);
       const bool starts_here = PageHere() == page_;
       heading["groups"] = Groups(bucket);

@@ -43,6 +43,8 @@ std::string WebRequest::Parameter(const std::string& name) const {
 
 std::string WebRequest::Header(const std::string& name) const { return ValueOf(headers, name); }
 
+std::string UrlEncode(const std::string& text) { return httplib::encode_uri_component(text); }
+
 absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const std::string& address,
                                                               const Tls& tls, Responder respond) {
   const size_t colon = address.rfind(':');

@@ -40,13 +40,17 @@ struct WebResponse {
   std::map<std::string, std::string> headers;
 };
 
+// For one segment of a path, or one value of a query.
+std::string UrlEncode(const std::string& text);
+
 // Passes GET and POST requests to a responder until it is destroyed.
 class HttpServer {
  public:
   // Called from several threads.
   using Responder = std::function<WebResponse(const WebRequest&)>;
 
-  // `address` is HOST:PORT. Port 0 picks a free one.
+  // `address` is HOST:PORT. Port 0 picks a free one. Returns INVALID_ARGUMENT for a bad address or
+  // certificate, and FAILED_PRECONDITION if it can't listen there.
   static absl::StatusOr<std::unique_ptr<HttpServer>> Start(const std::string& address,
                                                            const Tls& tls, Responder respond);
 

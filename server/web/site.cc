@@ -8,7 +8,6 @@
 #include "proto/support/loopback.h"
 #include "proto/support/phrases.h"
 #include "proto/support/words.h"
-#include "server/core/clusters.h"
 #include "server/core/overload.h"
 #include "server/core/papers.h"
 #include "server/core/status_macros.h"

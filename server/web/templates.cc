@@ -8,6 +8,7 @@
 
 #include "proto/support/words.h"
 #include "server/web/assets.h"
+#include "server/web/http_server.h"
 
 namespace census {
 namespace {

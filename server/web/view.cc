@@ -1,9 +1,6 @@
 #include "server/web/view.h"
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_format.h>
-#include <absl/strings/str_join.h>
 
 #include "census/v1/correction.pb.h"
 #include "proto/support/phrases.h"
@@ -88,18 +85,6 @@ Json View(const Message& message) {
   }
   AddPhrases(message, view);
   return view;
-}
-
-std::string UrlEncode(std::string_view text) {
-  std::string encoded;
-  for (const char c : text) {
-    if (absl::ascii_isalnum(c) || c == '-' || c == '_' || c == '.') {
-      encoded += c;
-    } else {
-      absl::StrAppendFormat(&encoded, "%%%02X", static_cast<unsigned char>(c));
-    }
-  }
-  return encoded;
 }
 
 }  // namespace census

@@ -3,8 +3,6 @@
 #pragma once
 
 #include <nlohmann/json.hpp>
-#include <string>
-#include <string_view>
 
 #include <google/protobuf/message.h>
 
@@ -16,8 +14,5 @@ using Json = nlohmann::json;
 // a template can test it. Enums are in words, and times are dates. Some messages gain fields with
 // their phrases and links: see view.cc.
 Json View(const google::protobuf::Message& message);
-
-// For one segment of a path, or one value of a query.
-std::string UrlEncode(std::string_view text);
 
 }  // namespace census

@@ -5,6 +5,7 @@
 #include "client/project/config.h"
 #include "client/project/config_text.h"
 #include "client/project/licence.h"
+#include "client/project/text_file.h"
 #include "client/report/document.h"
 #include "proto/support/words.h"
 #include "server/core/arguments.h"
@@ -123,6 +124,37 @@ TEST_F(ClientTest, WrittenArgumentsReadBackTheSameAndInOrder) {
       ReadConfig(Write("census.toml", DeclarationText(member, Parse<v1::Source>("symbol: 'A'"))));
   EXPECT_EQ(ArgumentsIdentity(config.implementations.at(0).declaration.arguments()),
             ArgumentsIdentity(member.arguments()));
+}
+
+TEST_F(ClientTest, ShortTextsAreReadInEachEncoding) {
+  using std::string_literals::operator""s;
+  // By its language alone, ICU takes this for Latin-1.
+  const std::string english = "On the origin of the attention in the work of Poincaré and the rest";
+  const std::map<std::string, std::string> texts = {
+      {"", ""},
+      {"a=1\r\n", "a=1\n"},
+      {english, english},
+      {"\xEF\xBB\xBFé", "é"},
+      {"1,Caf\xE9", "1,Café"},
+      {"id,title\n1,Se\xF1or cr\xE8me\n", "id,title\n1,Señor crème\n"},
+      {"\x93x\x94", "“x”"},
+      {"\xFF\xFE\xE9\0"s, "é"},
+      {"\xFE\xFF\0\xE9"s, "é"},
+      {"i\0d\0,\0t\0i\0t\0l\0e\0"s, "id,title"}};
+  for (const auto& [bytes, text] : texts) EXPECT_EQ(ReadText(Write("file", bytes)), text);
+  EXPECT_THROW(ReadText(Write("file", "PK\3\4\0\0\0\0"s)), Error);
+}
+
+TEST(Config, StringsAreQuotedInOneStyle) {
+  EXPECT_EQ(TomlString(""), R"("")");
+  EXPECT_EQ(TomlString("plain"), R"("plain")");
+  EXPECT_EQ(TomlString("é 'a' \"b\" \\ \x1b"), R"("é 'a' \"b\" \\ \u001B")");
+}
+
+TEST(Words, AnEnumIsSpokenWithoutItsPrefix) {
+  EXPECT_EQ(Spoken(v1::OUTCOME_TIMED_OUT), "timed out");
+  EXPECT_EQ(Spoken(v1::FINDING_KIND_STATEFUL), "stateful");
+  EXPECT_EQ(Spoken(*v1::Outcome_descriptor(), 999), "");
 }
 
 TEST(Document, UserTextSteersNeitherATerminalNorMarkdown) {

@@ -1,4 +1,4 @@
-# Completes census and censusd. The client lists the candidates, from the programs' own help.
+# Completes census and censusd. The client lists the candidates.
 # shellcheck shell=bash
 
 _census() {

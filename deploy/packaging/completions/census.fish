@@ -1,4 +1,4 @@
-# Completes census and censusd. The client lists the candidates, from the programs' own help.
+# Completes census and censusd. The client lists the candidates.
 
 function __census_candidates
     set -l words (commandline --cut-at-cursor --current-process --tokenize)

@@ -1,5 +1,5 @@
 #compdef census censusd
-# The client lists the candidates, from the programs' own help.
+# The client lists the candidates.
 
 local program=${(Q)words[1]/#\~/$HOME}
 local -a given=("${(@)words[2,CURRENT-1]}" "$PREFIX") candidates
