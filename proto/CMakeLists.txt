@@ -7,7 +7,7 @@ endfunction()
 
 add_proto_library(census_messages
   census/v1/access.proto census/v1/arguments.proto census/v1/census.proto census/v1/check.proto
-  census/v1/correction.proto census/v1/diff.proto census/v1/submission.proto)
+  census/v1/correction.proto census/v1/diff.proto census/v1/probe.proto census/v1/submission.proto)
 
 add_proto_library(census_internal
   census/internal/v1/awaited.proto census/internal/v1/records.proto census/internal/v1/worker.proto)

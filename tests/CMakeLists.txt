@@ -36,7 +36,7 @@ endif()
 
 # The end-to-end tests talk to the server through a Python client made from the protos.
 set(stubs ${CMAKE_CURRENT_BINARY_DIR}/stubs)
-set(protos access admin arguments census correction diff service submission)
+set(protos access admin arguments census correction diff probe service submission)
 list(TRANSFORM protos REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/proto/census/v1/\\1.proto")
 list(APPEND protos ${PROJECT_SOURCE_DIR}/proto/census/internal/v1/worker.proto
   ${PROJECT_SOURCE_DIR}/proto/census/internal/v1/error_details.proto)
