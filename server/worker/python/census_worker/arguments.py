@@ -56,30 +56,12 @@ class Arguments:
 
     @staticmethod
     def from_json(message: Json) -> "Arguments":
-        def read(part: str) -> dict[str, Argument]:
-            return {
-                item["name"]: Argument(
-                    _value_from_json(item["value"]),
-                    item["origin"] if item["origin"] in (FITTED, DEFAULT) else DECLARED,
-                )
-                for item in message.get(part, [])
-            }
-
-        return Arguments(read("init"), read("call"), message.get("sizes", {}))
+        init, call = (named_from_json(message.get(part, [])) for part in ("init", "call"))
+        return Arguments(init, call, message.get("sizes", {}))
 
     def to_json(self) -> Json:
-        def write(part: dict[str, Argument]) -> list[Json]:
-            return [
-                {
-                    "name": name,
-                    "origin": item.origin,
-                    "value": _value_to_json(item.value),
-                    "default_value": item.default,
-                }
-                for name, item in part.items()
-            ]
-
-        return {"init": write(self.init), "call": write(self.call), "sizes": dict(self.sizes)}
+        init, call = named_to_json(self.init), named_to_json(self.call)
+        return {"init": init, "call": call, "sizes": dict(self.sizes)}
 
     def resized(self, sizes: Sizes) -> "Arguments":
         """With every rule applied to other sizes."""
@@ -88,6 +70,29 @@ class Arguments:
             return {name: replace(item, value=at(item.value, sizes)) for name, item in part.items()}
 
         return Arguments(resize(self.init), resize(self.call), sizes)
+
+
+def named_from_json(items: list[Json]) -> dict[str, Argument]:
+    return {
+        item["name"]: Argument(
+            _value_from_json(item["value"]),
+            item["origin"] if item.get("origin") in (FITTED, DEFAULT) else DECLARED,
+            item.get("default_value", ""),
+        )
+        for item in items
+    }
+
+
+def named_to_json(named: Mapping[str, Argument]) -> list[Json]:
+    return [
+        {
+            "name": name,
+            "origin": item.origin,
+            "value": _value_to_json(item.value),
+            "default_value": item.default,
+        }
+        for name, item in named.items()
+    ]
 
 
 class Config(dict[str, Any]):
@@ -182,6 +187,9 @@ def describe(default: object) -> str:
     if isinstance(default, type) or inspect.isroutine(default):
         name = getattr(default, "__name__", "")
         return f"nn.{name}" if getattr(torch.nn, name, None) is default else name
+    if isinstance(default, set | frozenset) and default:
+        # The order of strings in a set changes with the process.
+        return "{" + ", ".join(sorted(map(describe, default))) + "}"
     text = re.sub(r" at 0x[0-9a-f]+|submitted_[\w.]*\.", "", repr(default))
     return " ".join(text.split())[:200]
 
@@ -212,10 +220,10 @@ class _Folder(ast.NodeTransformer):
 
 def _value_from_json(message: Json) -> Value:
     if array := message.get("array"):
-        return Array(tuple(array["shape"]), array["dtype"], message["rule"])
+        return Array(tuple(array["shape"]), array["dtype"], message.get("rule", ""))
     if "tuple" in message:
         return Tuple(tuple(map(_value_from_json, message["tuple"]["items"])))
-    return Python(message["python"], message["rule"])
+    return Python(message["python"], message.get("rule", ""))
 
 
 def _value_to_json(value: Value) -> Json:

@@ -27,7 +27,7 @@ from census_worker.failures import Refusal, answer_for, message_of, refusing
 from census_worker.fit.layouts import STANDARD_SHAPES
 from census_worker.host import Host, Json
 from census_worker.outputs import Returned
-from census_worker.target import State, random_state, seed_generators, state_of
+from census_worker.target import State, load_into, random_state, saved_by, seed_generators, state_of
 
 
 class ExportedInstance:
@@ -37,6 +37,12 @@ class ExportedInstance:
 
     def state(self) -> State:
         return state_of(self._module)
+
+    def saved(self) -> list[tuple[str, torch.Tensor]]:
+        return saved_by(self._module)
+
+    def load(self, state: list[tuple[str, torch.Tensor]]) -> str:
+        return load_into(self._module, state)
 
     def here(self) -> Json:
         """Each line of the generated code assigns one node, which remembers its origin."""
@@ -51,7 +57,7 @@ class ExportedInstance:
                         return {"path": path, "line": int(number), "text": text}
         return {}
 
-    def call(self, arguments: Arguments, arrays: list[torch.Tensor]) -> Returned:
+    def call(self, arguments: Arguments, arrays: list[torch.Tensor], method: str = "") -> Returned:
         supply = iter(arrays)
         with refusing("STAGE_CALL"), torch.set_grad_enabled(self._gradients):
             flat = [

@@ -8,12 +8,22 @@ from typing import Any
 import torch
 
 from census_worker.arguments import Arguments
+from census_worker.comparison import planner
+from census_worker.comparison.statements import statements_of
 from census_worker.failures import location, refusing
 from census_worker.fit.search import Search
 from census_worker.host import Host, Json
 from census_worker.load.program import ROOT, Program
 from census_worker.outputs import Returned
-from census_worker.target import State, Target, random_state, seed_generators, state_of
+from census_worker.target import (
+    State,
+    Target,
+    load_into,
+    random_state,
+    saved_by,
+    seed_generators,
+    state_of,
+)
 
 
 class SourceInstance:
@@ -22,10 +32,19 @@ class SourceInstance:
     ) -> None:
         self._target, self._gradients = target, gradients
         self._instance: Any = target.construct(target.evaluate(arguments.init), arguments, training)
+        self._previous: object = None
 
     def state(self) -> State:
         with refusing("STAGE_CONSTRUCT"):
             return state_of(self._instance)
+
+    def saved(self) -> list[tuple[str, torch.Tensor]]:
+        with refusing("STAGE_CONSTRUCT"):
+            return saved_by(self._instance)
+
+    def load(self, state: list[tuple[str, torch.Tensor]]) -> str:
+        with refusing("STAGE_CONSTRUCT"):
+            return load_into(self._instance, state)
 
     def here(self) -> Json:
         for frame, line in traceback.walk_stack(sys._getframe()):
@@ -33,10 +52,12 @@ class SourceInstance:
                 return location(frame.f_code.co_filename, line)
         return {}
 
-    def call(self, arguments: Arguments, arrays: list[torch.Tensor]) -> Returned:
+    def call(self, arguments: Arguments, arrays: list[torch.Tensor], method: str = "") -> Returned:
         with refusing("STAGE_CALL"):
-            values = self._target.evaluate(arguments.call, arrays)
-            return Returned(self._target.invoke(self._instance, values, self._gradients))
+            target = self._target.for_method(method)
+            values = target.evaluate(arguments.call, arrays, self._previous)
+            self._previous = target.invoke(self._instance, values, self._gradients)
+            return Returned(self._previous)
 
 
 class SourceSubject:
@@ -64,6 +85,12 @@ class SourceSubject:
         self._program.place(json.dumps(arguments))
         with refusing("STAGE_CONSTRUCT"):
             return self._target.complete(Arguments.from_json(arguments)).to_json()
+
+    def plan(self, request: Json, arguments: Json) -> Json:
+        self._program.place(json.dumps(arguments))
+        with refusing("STAGE_CONSTRUCT"):
+            statements = statements_of(self._program, self._implementation["symbol"])
+            return planner.plan(self._target, statements, request, Arguments.from_json(arguments))
 
     def seed(self, seed: int) -> None:
         seed_generators(seed)

@@ -1,6 +1,9 @@
 """A loaded class or function: its signatures, and how to construct and call it."""
 
+import copy
+import inspect
 import random
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -19,6 +22,7 @@ from census_worker.arguments import (
     describe,
     evaluate,
 )
+from census_worker.failures import message_of
 from census_worker.host import Host
 from census_worker.signatures import ANY_ARGUMENTS, Parameters, parameters_of
 
@@ -50,10 +54,46 @@ def state_of(instance: object) -> State:
     return [entry for entry in state if not torch.nn.parameter.is_lazy(entry[1])]
 
 
+def saved_by(instance: object) -> list[tuple[str, torch.Tensor]]:
+    if not isinstance(instance, torch.nn.Module):
+        return []
+    entries = instance.state_dict(keep_vars=True).items()
+    return [(name, value) for name, value in entries if _is_saved_tensor(value)]
+
+
+def load_into(instance: object, state: list[tuple[str, torch.Tensor]]) -> str:
+    """Loads strictly. Returns why that failed, on one line, or nothing."""
+    if not isinstance(instance, torch.nn.Module):
+        return f"unexpected keys: {_some([name for name, _ in state])}" if state else ""
+    try:
+        # This keeps its extra state, and the versions without which torch's layers add old keys.
+        checkpoint = instance.state_dict()
+        for name in [name for name, value in checkpoint.items() if _is_saved_tensor(value)]:
+            del checkpoint[name]
+        checkpoint.update(state)
+        instance.load_state_dict(checkpoint, strict=True)
+    except MemoryError:
+        raise
+    except Exception as error:
+        reason = re.sub(r"^Error\(s\) in loading state_dict for \w+:", "", message_of(error))
+        return " ".join(reason.split()) or type(error).__name__
+    return ""
+
+
+def _is_saved_tensor(value: object) -> bool:
+    return isinstance(value, torch.Tensor) and not torch.nn.parameter.is_lazy(value)
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:8]) + (", ..." if names[8:] else "")
+
+
 class Target:
     def __init__(self, definition: Any, namespace: dict[str, Any], host: Host) -> None:
         self.namespace = namespace
         self._host = host
+        # Empty calls the implementation itself.
+        self.method = ""
         self.is_class = isinstance(definition, type)
         if self.is_class and issubclass(definition, torch.autograd.Function):
             self.is_class, self.definition = False, definition.apply
@@ -72,6 +112,18 @@ class Target:
             # The constructor may still assign `self.forward`.
             self.call = {"*": ANY_ARGUMENTS}
 
+    def for_method(self, name: str) -> "Target":
+        """The same class, called through another of its methods. A property takes no arguments."""
+        if not name:
+            return self
+        other = copy.copy(self)
+        other.method, other.call_functions = name, []
+        if self.is_class:
+            other.call_functions = list(filter(callable, _overrides(self.definition, name)))
+        is_plain = inspect.isfunction(inspect.getattr_static(self.definition, name, None))
+        other.call = parameters_of(other.call_functions, int(is_plain))
+        return other
+
     def complete(self, arguments: Arguments) -> Arguments:
         if arguments.init and not self.is_class:
             raise TypeError("a function has no constructor to take `init`")
@@ -82,7 +134,10 @@ class Target:
         )
 
     def evaluate(
-        self, arguments: dict[str, Argument], arrays: Sequence[torch.Tensor] | None = None
+        self,
+        arguments: dict[str, Argument],
+        arrays: Sequence[torch.Tensor] | None = None,
+        previous: object = None,
     ) -> dict[str, Any]:
         """Without `arrays`, each array is its shared input."""
         supply = iter(arrays or [])
@@ -90,8 +145,9 @@ class Target:
         def make_array(array: Array) -> torch.Tensor:
             return next(supply) if arrays else self._host.shared_input(array.shape, array.dtype)
 
+        names = self.namespace if previous is None else self.namespace | {"previous": previous}
         return {
-            name: evaluate(argument.value, self.namespace, make_array)
+            name: evaluate(argument.value, names, make_array)
             for name, argument in arguments.items()
             if argument.origin != DEFAULT
         }
@@ -112,10 +168,24 @@ class Target:
         return instance
 
     def invoke(self, instance: Any, values: dict[str, Any], gradients: bool = False) -> object:
-        positional, keywords = bind(values, self.call)
-        function = instance if callable(instance) else getattr(instance, "forward", instance)
         with torch.set_grad_enabled(gradients):
+            if self.method:
+                function, values = getattr(instance, self.method), self._by_own_names(values)
+                if isinstance(function, torch.Tensor) or not callable(function):
+                    return function
+            else:
+                function = (
+                    instance if callable(instance) else getattr(instance, "forward", instance)
+                )
+            positional, keywords = bind(values, self.call)
             return function(*positional, **keywords)
+
+    def _by_own_names(self, values: dict[str, Any]) -> dict[str, Any]:
+        """Another version of the method may have had other names for its required arguments."""
+        required = [name for name, p in self.call.items() if p.default is p.empty]
+        unknown = [name for name in values if name not in self.call]
+        own = dict(zip(unknown, (name for name in required if name not in values), strict=False))
+        return {own.get(name, name): value for name, value in values.items()}
 
 
 def _entry_point(cls: type) -> str:

@@ -10,6 +10,7 @@ from census_worker.arguments import (
     Arguments,
     Array,
     Python,
+    Sizes,
     Tuple,
     Value,
     arrays_in,
@@ -19,6 +20,8 @@ from census_worker.fit.layouts import grid_rows
 from census_worker.fit.roles import ArrayRole, Role, array_role_of, role_of
 from census_worker.host import Json
 
+# A size named "axis1" is that axis of the main array, whatever it stands for.
+AXIS = "axis"
 _DROPOUT_RATE = 0.5
 # By rank, the axes that may be the sequence. This goes by shape alone, so that a class and an
 # archive made from it get the same probe.
@@ -38,7 +41,7 @@ def vary(variation: str, arguments: Json, numbers: list[int]) -> list[Json]:
     ]
 
 
-def _main(arguments: Arguments) -> Array:
+def main_of(arguments: Arguments) -> Array:
     """The array that the others are shaped after."""
     arrays = list(arrays_in(arguments.call))
     return max(
@@ -47,31 +50,33 @@ def _main(arguments: Arguments) -> Array:
     )
 
 
-def _axes(array: Array) -> list[str]:
+def axes_of(array: Array) -> list[str]:
     return [axis.strip() for axis in array.rule[1:-1].split(",") if axis.strip()]
 
 
-def _sequence_axes(main: Array) -> list[int]:
+def sequence_axes(main: Array) -> list[int]:
     if "int" in main.dtype and main.shape:
         return [len(main.shape) - 1]
     return _SEQUENCE_AXES.get(len(main.shape), [len(main.shape) - 2])
 
 
 def _long(arguments: Arguments, length: int) -> Iterator[Arguments]:
-    for axis in _sequence_axes(_main(arguments)):
-        yield _stretch(arguments, axis, length)
+    for axis in sequence_axes(main_of(arguments)):
+        yield stretch(arguments, axis, length)
 
 
 def _batch(arguments: Arguments, size: int) -> Iterator[Arguments]:
-    main = _main(arguments)
+    main = main_of(arguments)
     if len(main.shape) > 1:
-        yield _stretch(arguments, _axes(main).index("batch") if "batch" in main.rule else 0, size)
+        yield stretch(arguments, axes_of(main).index("batch") if "batch" in main.rule else 0, size)
 
 
-def _stretch(arguments: Arguments, axis: int, size: int) -> Arguments:
+def stretch(arguments: Arguments, axis: int, size: int) -> Arguments:
     """Gives one axis of the main array another size, and lets the call's other values follow."""
-    main, sizes = _main(arguments), dict(arguments.sizes)
-    name = _axes(main)[axis] if main.rule else ""
+    main, sizes = main_of(arguments), dict(arguments.sizes)
+    if axis >= len(main.shape):
+        return arguments
+    name = axes_of(main)[axis] if main.rule else ""
     if name in sizes:
         extra = sizes["length"] - sizes["rows"] * sizes["columns"] * sizes["frames"]
         sizes[name] = size
@@ -98,8 +103,19 @@ def _stretch(arguments: Arguments, axis: int, size: int) -> Arguments:
     return Arguments(arguments.init, call, sizes)
 
 
+def at_sizes(arguments: Arguments, sizes: Sizes) -> Arguments:
+    """Applies every rule. The arrays that have none follow the main array by their shapes."""
+    arrays = list(arrays_in(arguments.call))
+    if not all(array.rule for array in arrays):
+        main = main_of(arguments)
+        for axis, name in enumerate(axes_of(main)):
+            if sizes.get(name, main.shape[axis]) != main.shape[axis]:
+                arguments = replace(stretch(arguments, axis, sizes[name]), sizes=arguments.sizes)
+    return arguments.resized({**arguments.sizes, **sizes})
+
+
 def _other_sizes(arguments: Arguments, width: int, heads: int) -> Iterator[Arguments]:
-    if "width" in _main(arguments).rule:
+    if "width" in main_of(arguments).rule:
         yield arguments.resized({**arguments.sizes, "width": width, "heads": heads})
 
 
@@ -122,13 +138,13 @@ def _with_mask(arguments: Arguments, index: int) -> Iterator[Arguments]:
         for name, item in arguments.call.items()
         if array_role_of(name) == ArrayRole.MASK and item.value == Python("None")
     ]
-    main = _main(arguments)
+    main = main_of(arguments)
     if index >= len(masks) or len(main.shape) < 2:
         return
-    if {"batch", "length"} <= set(_axes(main)):
+    if {"batch", "length"} <= set(axes_of(main)):
         batch, length = arguments.sizes["batch"], arguments.sizes["length"]
     else:
-        batch, length = main.shape[0], main.shape[_sequence_axes(main)[0]]
+        batch, length = main.shape[0], main.shape[sequence_axes(main)[0]]
     shapes = [
         (length, length),
         (batch, length),

@@ -3,11 +3,12 @@
 import __future__
 
 import argparse
+import ast
 import builtins
 import linecache
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import CodeType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -67,6 +68,13 @@ class Program:
         """Executes everything again, so that constants are computed in float64 too."""
         self._modules, self._failed, self._promoted = {}, [], True
         return self.load()
+
+    def trees(self) -> Iterator[tuple[str, ast.Module]]:
+        """Each planned statement but the imports, with its path, at the lines of its file."""
+        for path, plan in self._plan["modules"].items():
+            for planned in plan["steps"]:
+                if "code" not in planned:
+                    yield path, ast.parse(self._text(path, planned["span"], "exec"))
 
     def place(self, code: str) -> None:
         """Redirecting placement slows every operation, so it starts only for code that needs it."""
@@ -129,24 +137,27 @@ class Program:
                 namespace.setdefault(name, Unavailable(name, error))
 
     def _compile(self, path: str, span: Span, mode: str, code: str | None = None) -> CodeType:
-        first, column, last, end_column = span
-        blank_lines = first - 1
-        if code is None:
-            lines = [line.encode() for line in self._source(path)[first - 1 : last]]
-            lines[-1] = lines[-1][:end_column]
-            indent = lines[0][:column].decode()
-            code = b"".join(lines)[column:].decode()
-            if mode == "eval":
-                code = f"({code})"
-            elif indent.isspace() and blank_lines:
-                code, blank_lines = f"if True:\n{indent}{code}", blank_lines - 1
+        code = self._text(path, span, mode) if code is None else "\n" * (span[0] - 1) + code
         self.place(code)
         if self._promoted:
             code = _FLOAT32.sub(r"\1.float64", code).replace("FloatTensor", "DoubleTensor")
         # Annotations stay unevaluated, since they may name packages that aren't installed.
         flags = __future__.annotations.compiler_flag
-        compiled: CodeType = compile("\n" * blank_lines + code, ROOT + path, mode, flags, True)
+        compiled: CodeType = compile(code, ROOT + path, mode, flags, True)
         return compiled
+
+    def _text(self, path: str, span: Span, mode: str) -> str:
+        """The code at `span`, after as many blank lines as keep its numbers."""
+        first, column, last, end_column = span
+        lines = [line.encode() for line in self._source(path)[first - 1 : last]]
+        lines[-1] = lines[-1][:end_column]
+        indent = lines[0][:column].decode()
+        code = b"".join(lines)[column:].decode()
+        if mode == "eval":
+            code = f"({code})"
+        elif indent.isspace() and first > 1:
+            return "\n" * (first - 2) + f"if True:\n{indent}{code}"
+        return "\n" * (first - 1) + code
 
     def _source(self, path: str) -> list[str]:
         if path not in self._lines:

@@ -1,0 +1,66 @@
+"""Turns a planned probe into the calls that it stands for. Nothing here runs submitted code."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from census_worker.arguments import DEFAULT, Argument, Arguments, Python, Sizes, arrays_in, at
+from census_worker.comparison.configs import with_field
+from census_worker.comparison.probes import Call, Probe
+from census_worker.host import Json
+from census_worker.variations import AXIS, at_sizes, stretch
+
+
+def realise(probe: Json, base: Json, renamed: Mapping[str, str]) -> list[Json]:
+    """One Invocation for each call. `base` already has this side's names."""
+    calls = invocations(Probe.from_json(probe), Arguments.from_json(base), renamed)
+    return [{"method": method, "arguments": arguments.to_json()} for method, arguments in calls]
+
+
+def invocations(
+    probe: Probe, base: Arguments, renamed: Mapping[str, str] | None = None
+) -> list[tuple[str, Arguments]]:
+    def own_name(part: str, name: str) -> str:
+        argument, dot, field = name.partition(".")
+        found = (renamed or {}).get(f"{part}.{argument}", argument)
+        return found.removeprefix(f"{part}.") + dot + field
+
+    def overridden(
+        part: str, values: dict[str, Argument], changes: dict[str, Argument], sizes: Sizes
+    ) -> dict[str, Argument]:
+        values = dict(values)
+        for name, item in changes.items():
+            _override(values, own_name(part, name), item, sizes)
+        return values
+
+    sized = _resized(base, probe.sizes)
+    init = overridden("init", sized.init, probe.init, sized.sizes)
+    found = []
+    for call in probe.calls or (Call(),):
+        own = _resized(sized, call.sizes)
+        values = {} if call.method else own.call
+        values = overridden(call.method or "call", values, call.arguments, own.sizes)
+        found.append((call.method, Arguments(init, values, own.sizes)))
+    return found
+
+
+def _resized(arguments: Arguments, sizes: Sizes) -> Arguments:
+    if named := {name: size for name, size in sizes.items() if not name.startswith(AXIS)}:
+        arguments = at_sizes(arguments, named)
+    for name, size in sorted(sizes.items()):
+        if name.startswith(AXIS) and any(arrays_in(arguments.call)):
+            stretched = stretch(arguments, int(name.removeprefix(AXIS)), size)
+            arguments = replace(stretched, init=arguments.resized(stretched.sizes).init)
+    return arguments
+
+
+def _override(values: dict[str, Argument], name: str, item: Argument, sizes: Sizes) -> None:
+    argument, _, field = name.partition(".")
+    old = values.get(argument)
+    if not field:
+        default = old.default if old else ""
+        value = Python(default) if item.origin == DEFAULT and default else at(item.value, sizes)
+        values[name] = Argument(value, item.origin, default)
+    elif old and isinstance(old.value, Python) and isinstance(item.value, Python):
+        text = None if item.origin == DEFAULT else item.value.rule or item.value.text
+        rule = with_field(old.value.rule or old.value.text, field, text)
+        values[argument] = replace(old, value=at(Python(rule, rule), sizes))
