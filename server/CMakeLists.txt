@@ -2,7 +2,8 @@ add_library(census_core STATIC
   core/alignment.cc core/arguments.cc core/battery.cc core/bounded_parse.cc core/catalogue.cc
   core/clusters.cc core/comparison.cc core/digest.cc core/distance.cc core/examination.cc
   core/families.cc core/papers.cc core/result.cc core/shared_input.cc core/sketch.cc
-  core/transcript.cc core/verdict.cc)
+  core/coverage.cc core/discrepancies.cc core/showings.cc core/transcript.cc core/verdict.cc
+  core/versions.cc)
 target_link_libraries(census_core PUBLIC census_internal census_support absl::statusor)
 embed_text(census_core catalogue/fingerprints.tsv catalogue/references.py)
 
@@ -10,8 +11,8 @@ add_library(census_ipc STATIC ipc/channel.cc ipc/descriptor.cc ipc/scratch.cc)
 target_link_libraries(census_ipc PUBLIC census_core)
 
 add_library(census_examiner STATIC
-  examiner/child.cc examiner/differ.cc examiner/examiner.cc examiner/pool.cc examiner/runner.cc
-  examiner/worker_process.cc)
+  examiner/child.cc examiner/differ.cc examiner/examiner.cc examiner/planned_comparison.cc
+  examiner/pool.cc examiner/runner.cc examiner/worker_process.cc)
 target_link_libraries(census_examiner PUBLIC census_ipc)
 
 if(NOT CENSUS_SANITIZER)

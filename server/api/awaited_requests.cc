@@ -1,4 +1,4 @@
-// The handlers that wait for a worker: Diff and Match.
+// The handlers that wait for a worker.
 
 #include <algorithm>
 #include <map>
@@ -14,6 +14,7 @@
 #include "server/core/clusters.h"
 #include "server/core/result.h"
 #include "server/core/status_macros.h"
+#include "server/scheduler/scan_shares.h"
 
 namespace census {
 namespace {
@@ -64,6 +65,10 @@ absl::StatusOr<wire::Candidate> Handlers::Resolve(const v1::DiffSide& side,
                                                   wire::AwaitedRequest& awaited) {
   if (side.has_reference()) return ReferenceNamed(side.reference(), awaited);
   wire::Candidate candidate;
+  if (side.has_record()) {
+    *candidate.mutable_record() = side.record();
+    return candidate;
+  }
   if (side.has_repository()) {
     RETURN_IF_ERROR(store_.files().Require(side.repository()));
     *candidate.mutable_repository() = side.repository();
@@ -77,15 +82,60 @@ absl::StatusOr<wire::Candidate> Handlers::Resolve(const v1::DiffSide& side,
 
 absl::Status Handlers::Handle(const v1::DiffRequest& request, v1::DiffResponse& response,
                               ApiCall& call) {
-  if (request.a().has_repository() || request.b().has_repository())
+  if (request.a().has_repository() || request.b().has_repository() || request.a().has_record())
     RETURN_IF_ERROR(call.caller().Require(v1::ROLE_SUBMIT));
   RETURN_IF_ERROR(ValidateDiff(request));
   wire::AwaitedRequest awaited = NewAwaitedRequest(request.timeout(), call.caller());
+  awaited.set_versions(request.versions() || request.a().has_record());
+  awaited.set_tolerance(request.tolerance());
   ASSIGN_OR_RETURN(*awaited.mutable_a(), Resolve(request.a(), awaited));
   ASSIGN_OR_RETURN(*awaited.mutable_b(), Resolve(request.b(), awaited));
   ASSIGN_OR_RETURN(const wire::AwaitedAnswer answer,
                    scheduler_.Delegate(std::move(awaited), [&] { return call.Interruption(); }));
   *response.mutable_diff() = answer.diff();
+  return absl::OkStatus();
+}
+
+absl::Status Handlers::Handle(const v1::MakeRecordRequest& request,
+                              v1::MakeRecordResponse& response, ApiCall& call) {
+  RETURN_IF_ERROR(ValidateMakeRecord(request));
+  RETURN_IF_ERROR(store_.files().Require(request.repository()));
+  wire::AwaitedRequest awaited = NewAwaitedRequest(request.timeout(), call.caller());
+  awaited.set_wants_record(true);
+  *awaited.mutable_a()->mutable_repository() = request.repository();
+  ASSIGN_OR_RETURN(const wire::AwaitedAnswer answer,
+                   scheduler_.Delegate(std::move(awaited), [&] { return call.Interruption(); }));
+  if (answer.recorded().has_record()) *response.mutable_record() = answer.recorded().record();
+  *response.mutable_member() = answer.recorded().member();
+  *response.mutable_unchecked() = answer.recorded().unchecked();
+  return absl::OkStatus();
+}
+
+absl::Status Handlers::Handle(const v1::FindImplementationsRequest& request,
+                              v1::FindImplementationsResponse& response, ApiCall& call) {
+  v1::SubmitRequest alike;
+  *alike.add_repositories() = request.repository();
+  *alike.mutable_names() = request.names();
+  alike.set_all(request.all());
+  RETURN_IF_ERROR(ValidateSubmit(alike));
+  RETURN_IF_ERROR(store_.files().Require(request.repository()));
+  wire::AwaitedRequest awaited = NewAwaitedRequest({}, call.caller());
+  *awaited.mutable_scan() = ShareOf(alike, 0, 1);
+  ASSIGN_OR_RETURN(const wire::AwaitedAnswer answer,
+                   scheduler_.Delegate(std::move(awaited), [&] { return call.Interruption(); }));
+  *response.mutable_unknown_names() = answer.scanned().summary().unknown_names();
+  for (const wire::Implementation& implementation : answer.scanned().implementations()) {
+    v1::Found& found = *response.add_implementations();
+    *found.mutable_declaration() = implementation.declaration();
+    found.mutable_declaration()->set_path(implementation.path());
+    found.mutable_declaration()->set_symbol(implementation.symbol());
+    found.set_line(implementation.line());
+    found.set_form(implementation.form());
+    found.set_code_sha(implementation.code_sha());
+    found.set_definition(implementation.definition());
+    if (implementation.has_failure()) *found.mutable_failure() = implementation.failure();
+    for (const v1::File& file : implementation.files()) found.add_paths(file.path());
+  }
   return absl::OkStatus();
 }
 

@@ -138,6 +138,9 @@ class Server final : public grpc::Service, public GrpcServer {
           std::bind_front(&Handlers::Upload, &api));
     Unary<v1::SubmitRequest, v1::SubmitResponse>(api, ROLE_SUBMIT);
     Unary<v1::CancelSubmissionRequest, v1::CancelSubmissionResponse>(api, ROLE_SUBMIT);
+    Unary<v1::MakeRecordRequest, v1::MakeRecordResponse>(api, ROLE_SUBMIT, kAwaited);
+    Unary<v1::FindImplementationsRequest, v1::FindImplementationsResponse>(api, ROLE_SUBMIT,
+                                                                           kAwaited);
     Unary<v1::MatchRequest, v1::MatchResponse>(api, ROLE_SUBMIT, kAwaited);
 
     Unary<v1::ImportPapersRequest, v1::ImportPapersResponse>(api, ROLE_ADMIN);

@@ -32,6 +32,9 @@ class Handlers {
 
   // These wait for a worker.
   absl::Status Handle(const v1::DiffRequest&, v1::DiffResponse&, ApiCall&);
+  absl::Status Handle(const v1::MakeRecordRequest&, v1::MakeRecordResponse&, ApiCall&);
+  absl::Status Handle(const v1::FindImplementationsRequest&, v1::FindImplementationsResponse&,
+                      ApiCall&);
   absl::Status Handle(const v1::MatchRequest&, v1::MatchResponse&, ApiCall&);
 
   absl::Status Upload(Stream& stream);

@@ -1,6 +1,7 @@
 #include "server/api/validation.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include <absl/strings/ascii.h>
@@ -116,6 +117,16 @@ absl::Status ValidateCandidate(const v1::Repository& repository) {
   return ValidateRepository(repository);
 }
 
+absl::Status ValidateRecord(const v1::Record& record) {
+  if (record.observations().empty()) return absl::InvalidArgumentError("the record has no probe");
+  for (const v1::Observation& observation : record.observations()) {
+    if (!v1::Precision_IsValid(observation.probe().precision()) ||
+        !v1::Inputs_IsValid(observation.probe().inputs()))
+      return Invalid("the probe", observation.probe().name(), "is from a newer release");
+  }
+  return ValidateArguments(record.base());
+}
+
 // Unlike a name, it may have several lines.
 absl::Status ValidateProse(std::string_view field, std::string_view text) {
   if (absl::StripAsciiWhitespace(text).empty())
@@ -167,6 +178,10 @@ absl::Status ValidateSha256(std::string_view sha256) {
 }
 
 absl::Status ValidateDiff(const v1::DiffRequest& request) {
+  if (request.b().has_record()) return absl::InvalidArgumentError("only A can be a record");
+  if (request.a().has_record()) RETURN_IF_ERROR(ValidateRecord(request.a().record()));
+  if (std::isnan(request.tolerance()) || request.tolerance() < 0 || request.tolerance() >= 1)
+    return absl::InvalidArgumentError("the tolerance must be at least 0, and below 1");
   for (const v1::DiffSide* side : {&request.a(), &request.b()}) {
     if (side->kind_case() == v1::DiffSide::KIND_NOT_SET) {
       return absl::InvalidArgumentError(
@@ -174,6 +189,11 @@ absl::Status ValidateDiff(const v1::DiffRequest& request) {
     }
     if (side->has_repository()) RETURN_IF_ERROR(ValidateCandidate(side->repository()));
   }
+  return request.has_timeout() ? ValidateTimeout(request.timeout()) : absl::OkStatus();
+}
+
+absl::Status ValidateMakeRecord(const v1::MakeRecordRequest& request) {
+  RETURN_IF_ERROR(ValidateCandidate(request.repository()));
   return request.has_timeout() ? ValidateTimeout(request.timeout()) : absl::OkStatus();
 }
 

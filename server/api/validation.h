@@ -14,6 +14,7 @@ absl::Status ValidateName(std::string_view field, std::string_view name);
 absl::Status ValidateToken(const v1::Token& token);
 absl::Status ValidateSha256(std::string_view sha256);
 absl::Status ValidateDiff(const v1::DiffRequest& request);
+absl::Status ValidateMakeRecord(const v1::MakeRecordRequest& request);
 absl::Status ValidateMatch(const v1::MatchRequest& request);
 absl::Status ValidateImport(const v1::ImportPapersRequest& request);
 absl::Status ValidateCorrection(const v1::CreateCorrectionRequest& request);

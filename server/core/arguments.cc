@@ -5,6 +5,8 @@
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
 #include "server/core/battery.h"
 #include "server/core/limits.h"
@@ -106,6 +108,17 @@ std::vector<v1::Array> CallArrays(const v1::Arguments& arguments) {
 std::string BucketKey(const v1::Arguments& arguments) {
   return absl::StrJoin(CallArrays(arguments), ",",
                        [](std::string* out, const v1::Array& array) { *out += KeyOf(array); });
+}
+
+std::string Canonical(const google::protobuf::MessageLite& message) {
+  std::string bytes;
+  {
+    google::protobuf::io::StringOutputStream stream(&bytes);
+    google::protobuf::io::CodedOutputStream output(&stream);
+    output.SetSerializationDeterministic(true);
+    std::ignore = message.SerializeToCodedStream(&output);
+  }
+  return bytes;
 }
 
 std::string ArgumentsIdentity(const v1::Arguments& arguments) {

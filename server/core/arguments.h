@@ -18,6 +18,9 @@ std::vector<v1::Array> CallArrays(const v1::Arguments& arguments);
 // Such as "3/float/float32,2/bool/bool[2,4]". Empty if the call takes no array.
 std::string BucketKey(const v1::Arguments& arguments);
 
+// Returns its bytes, with maps in order. Another protobuf release may write other bytes.
+std::string Canonical(const google::protobuf::MessageLite& message);
+
 // Equal for arguments that pass the same values, wherever these came from.
 std::string ArgumentsIdentity(const v1::Arguments& arguments);
 

@@ -99,7 +99,13 @@ std::optional<v1::Difference> Compare(const wire::RawArray& a, const wire::RawAr
   const double margin = tolerance * std::max(Largest(xs), Largest(ys));
   const bool same_shape = std::ranges::equal(a.shape(), b.shape());
   if (same_shape && (RoundAlike(xs, ys) || Follows(xs, ys, 1, 0, margin))) return std::nullopt;
+  return Explained(a, b, margin);
+}
 
+v1::Difference Explained(const wire::RawArray& a, const wire::RawArray& b, double margin) {
+  const Values xs(a.values());
+  const Values ys(b.values());
+  const bool same_shape = std::ranges::equal(a.shape(), b.shape());
   v1::Difference difference;
   if (same_shape) {
     MeasureGaps(xs, ys, difference);

@@ -11,4 +11,7 @@ namespace census {
 std::optional<v1::Difference> Compare(const wire::RawArray& a, const wire::RawArray& b,
                                       double tolerance);
 
+// The same for two that are known to differ. A relation must hold to within `margin`.
+v1::Difference Explained(const wire::RawArray& a, const wire::RawArray& b, double margin);
+
 }  // namespace census

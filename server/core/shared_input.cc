@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "proto/support/sha256.h"
 #include "server/core/battery.h"
 
 namespace census {
@@ -57,6 +58,10 @@ double FloatAt(uint64_t stream, uint64_t index) {
   uint64_t sum = 0;
   for (const unsigned shift : {0U, 16U, 32U, 48U}) sum += (word >> shift) & 0xFFFFU;
   return (static_cast<double>(sum) - battery::kFloatMean) / battery::kFloatDeviation;
+}
+
+uint64_t StreamOf(std::string_view name) {
+  return std::stoull(HashOf({name}).substr(0, 8), nullptr, 16);
 }
 
 std::vector<double> SharedInput(std::span<const int> shape, Kind kind, int variant) {

@@ -20,6 +20,9 @@ std::string_view NameOf(Kind kind);
 // Value `index` of an endless, about standard normal sequence.
 double FloatAt(uint64_t stream, uint64_t index);
 
+// A stream of its own for each name.
+uint64_t StreamOf(std::string_view name);
+
 // The values of an array, in row-major order. Variant 0 is the shared input; others are unrelated.
 std::vector<double> SharedInput(std::span<const int> shape, Kind kind, int variant = 0);
 

@@ -10,6 +10,7 @@
 #include "proto/support/probes.h"
 #include "proto/support/words.h"
 #include "server/core/comparison.h"
+#include "server/core/discrepancies.h"
 #include "server/core/result.h"
 
 namespace census {
@@ -70,11 +71,16 @@ std::string WhyNotComparable(const Examined& a, const Examined& b) {
                       b.member.bucket());
 }
 
+bool IsPlain(const v1::PlannedProbe& probe) {
+  return probe.sizes().empty() && probe.init().empty() && probe.calls().empty() &&
+         probe.inputs() == v1::INPUTS_UNSPECIFIED;
+}
+
 // Compares the two sides probe by probe.
 class ProbeComparison {
  public:
-  ProbeComparison(const Examined& a, const Examined& b, v1::Diff& diff)
-      : a_(a), b_(b), diff_(diff) {}
+  ProbeComparison(const Examined& a, const Examined& b, double tolerance, v1::Diff& diff)
+      : a_(a), b_(b), tolerance_(tolerance), diff_(diff) {}
 
   void Take(const Probe& probe) {
     const wire::ProbeResult* a = Find(a_.probing, probe);
@@ -86,7 +92,7 @@ class ProbeComparison {
     const bool a_ran = a != nullptr && a->has_output();
     const bool b_ran = b != nullptr && b->has_output();
     if (a_ran && b_ran) {
-      Record(probe, Compare(a->output().arrays(0), b->output().arrays(0), ToleranceFor(a_, b_)));
+      Record(probe, Compare(a->output().arrays(0), b->output().arrays(0), tolerance_));
     } else if (a_ran != b_ran) {
       const Examined& other = a_ran ? b_ : a_;
       const wire::ProbeResult* refused = a_ran ? b : a;
@@ -94,6 +100,9 @@ class ProbeComparison {
       if (refused != nullptr && probe.use == Probe::Use::kFamily &&
           !IsArchive(other.member.form())) {
         Record(probe, Refused(a_ran, refused->refusal()));
+      } else if (probe.mask == Probe::Mask::kOneHidden && probe.mask_index == 0 &&
+                 other.probing.has_refused_mask() && !IsArchive(other.member.form())) {
+        Record(probe, Refused(a_ran, other.probing.refused_mask()));
       } else {
         one_sided_.emplace_back(probe.name);
       }
@@ -108,8 +117,7 @@ class ProbeComparison {
       difference.emplace().set_mismatch(
           absl::StrCat("A returns ", a.size(), " arrays, and B ", b.size()));
     }
-    for (int i = 1; i < a.size() && !difference; ++i)
-      difference = Compare(a[i], b[i], ToleranceFor(a_, b_));
+    for (int i = 1; i < a.size() && !difference; ++i) difference = Compare(a[i], b[i], tolerance_);
     if (std::max(a.size(), b.size()) > 1) Record(probes::kFurtherOutputs, difference);
   }
 
@@ -134,6 +142,7 @@ class ProbeComparison {
 
   const Examined& a_;
   const Examined& b_;
+  double tolerance_;
   v1::Diff& diff_;
   std::vector<std::string> one_sided_;
 };
@@ -176,7 +185,7 @@ double ToleranceFor(const Examined& a, const Examined& b) {
   return a.probing.inexact() || b.probing.inexact() ? 1e-5 : 1e-10;
 }
 
-v1::Diff Judge(const Examined& a, const Examined& b) {
+v1::Diff Judge(const Examined& a, const Examined& b, double tolerance) {
   v1::Diff diff;
   *diff.mutable_a() = a.member;
   *diff.mutable_b() = b.member;
@@ -187,7 +196,7 @@ v1::Diff Judge(const Examined& a, const Examined& b) {
     return diff;
   }
 
-  ProbeComparison comparison(a, b, diff);
+  ProbeComparison comparison(a, b, tolerance, diff);
   std::set<std::string_view> taken;
   for (const Examined* side : {&a, &b}) {
     for (const wire::ProbeResult& result : side->probing.probes()) {
@@ -223,8 +232,7 @@ v1::Diff Judge(const Examined& a, const Examined& b) {
 }
 
 void Reconsider(const Examined& a, const Examined& b, const wire::Probing& variants_a,
-                const wire::Probing& variants_b, v1::Diff& diff) {
-  const double tolerance = ToleranceFor(a, b);
+                const wire::Probing& variants_b, double tolerance, v1::Diff& diff) {
   const auto accept = [&](v1::Verdict verdict, const auto& differing) {
     if (!differing) return false;
     for (const Probe& probe : *differing) AddException(probe, diff);
@@ -244,6 +252,50 @@ void Reconsider(const Examined& a, const Examined& b, const wire::Probing& varia
       }
     }
   }
+}
+
+void Amend(const v1::Diff& planned, bool overrules, v1::Diff& diff) {
+  if (overrules) {
+    diff.clear_difference();
+    diff.clear_exceptions();
+    diff.clear_reason();
+    diff.clear_differing_probes();
+    diff.set_verdict(v1::VERDICT_SAME);
+  }
+  diff.MergeFrom(planned);
+  const bool was_same = diff.verdict() == v1::VERDICT_SAME;
+  v1::Verdict verdict = diff.verdict();
+  for (const v1::Discrepancy& found : planned.discrepancies()) {
+    if (verdict == v1::VERDICT_SAME && found.message().starts_with(kLostProbes)) {
+      diff.set_reason("some probes hit a limit");
+      verdict = v1::VERDICT_INCONCLUSIVE;
+    }
+    if (found.aspect() > v1::ASPECT_PRECISION || !was_same) continue;
+    if (!diff.has_difference()) *diff.mutable_difference() = found.difference();
+    const bool is_plain = found.aspect() == v1::ASPECT_OUTPUT && IsPlain(found.probe());
+    verdict = is_plain || verdict == v1::VERDICT_DIFFERENT ? v1::VERDICT_DIFFERENT
+                                                           : v1::VERDICT_SAME_EXCEPT;
+    static constexpr std::array kConditions = {v1::CONDITION_UNSPECIFIED, v1::CONDITION_OTHER_CALLS,
+                                               v1::CONDITION_TRAINING, v1::CONDITION_GRADIENTS,
+                                               v1::CONDITION_LOW_PRECISION};
+    if (verdict == v1::VERDICT_SAME_EXCEPT) diff.add_exceptions(kConditions.at(found.aspect()));
+  }
+  Conclude(verdict, diff);
+}
+
+void JudgeVersions(v1::Diff& diff) {
+  std::set<v1::Aspect> aspects;
+  for (const v1::Discrepancy& found : diff.discrepancies()) {
+    aspects.insert(found.aspect());
+    if (!diff.has_difference() && found.has_difference())
+      *diff.mutable_difference() = found.difference();
+  }
+  diff.set_caveat(kCaveat);
+  if (aspects == std::set{v1::ASPECT_UNCHECKED}) diff.set_reason("not all of it was checked");
+  Conclude(aspects.empty()         ? v1::VERDICT_SAME
+           : diff.reason().empty() ? v1::VERDICT_DIFFERENT
+                                   : v1::VERDICT_INCONCLUSIVE,
+           diff);
 }
 
 }  // namespace census

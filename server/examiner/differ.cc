@@ -9,15 +9,46 @@
 #include "server/core/examination.h"
 #include "server/core/result.h"
 #include "server/core/status_macros.h"
-#include "server/core/verdict.h"
+#include "server/examiner/planned_comparison.h"
 
 namespace census {
 namespace {
 
-struct Side {
-  wire::Job job;
-  Examined examined;
-};
+// What a relative gap must exceed, where a sum stands for an array's values.
+constexpr double kPlannedTolerance = 1e-9;
+
+// Those that aren't left at their defaults.
+v1::Arguments Passed(v1::Arguments arguments) {
+  for (auto* list : {arguments.mutable_init(), arguments.mutable_call()}) {
+    list->erase(std::remove_if(list->begin(), list->end(),
+                               [](const v1::Argument& argument) {
+                                 return argument.origin() == v1::ORIGIN_DEFAULT;
+                               }),
+                list->end());
+  }
+  return arguments;
+}
+
+// Whether `b` has an argument of the same name for each that `a` passes.
+bool TakesArgumentsOf(const v1::Member& a, const v1::Member& b) {
+  const v1::Arguments passed = Passed(a.arguments());
+  const auto has_all = [](const auto& wanted, const auto& own) {
+    return std::ranges::all_of(wanted, [&](const v1::Argument& argument) {
+      return std::ranges::count(own, argument.name(), &v1::Argument::name) > 0;
+    });
+  };
+  return IsArchive(a.form()) == IsArchive(b.form()) &&
+         has_all(passed.init(), b.arguments().init()) &&
+         has_all(passed.call(), b.arguments().call());
+}
+
+bool HaveOneFit(const Side& a, const Side& b) {
+  const auto identity = [](const Side& side) {
+    return ArgumentsIdentity(Passed(side.examined.member.arguments()));
+  };
+  return IsArchive(a.examined.member.form()) == IsArchive(b.examined.member.form()) &&
+         identity(a) == identity(b);
+}
 
 class Differ {
  public:
@@ -30,28 +61,84 @@ class Differ {
   Differ& operator=(const Differ&) = delete;
   ~Differ() { examiner_.SetAttachedFiles({}); }
 
-  absl::StatusOr<v1::Member> Run(const wire::Candidate& given) {
-    ASSIGN_OR_RETURN(Side side, Take(given));
-    return std::move(side.examined.member);
-  }
-
-  absl::StatusOr<v1::Diff> Run(const wire::Candidate& given_a, const wire::Candidate& given_b) {
-    ASSIGN_OR_RETURN(Side a, Take(given_a));
-    ASSIGN_OR_RETURN(Side b, Take(given_b));
-    if (!given_b.has_job()) RETURN_IF_ERROR(RefitLike(a, b));
-    if (!given_a.has_job()) RETURN_IF_ERROR(RefitLike(b, a));
-
-    v1::Diff diff = Judge(a.examined, b.examined);
-    if (diff.verdict() == v1::VERDICT_DIFFERENT) {
-      ASSIGN_OR_RETURN(const wire::Probing variants_a, Explain(a, wire::PURPOSE_VARIANTS));
-      ASSIGN_OR_RETURN(const wire::Probing variants_b, Explain(b, wire::PURPOSE_VARIANTS));
-      Reconsider(a.examined, b.examined, variants_a, variants_b, diff);
+  absl::StatusOr<wire::AwaitedAnswer> Answer() {
+    wire::AwaitedAnswer answer;
+    if (awaited_.has_scan()) {
+      ASSIGN_OR_RETURN(*answer.mutable_scanned(), examiner_.Scan(awaited_.scan(), stop_));
+      return answer;
     }
-    if (diff.has_difference()) RETURN_IF_ERROR(Locate(a, b, *diff.mutable_difference()));
-    return diff;
+    ASSIGN_OR_RETURN(Side a, Take(awaited_.a()));
+    if (awaited_.has_b()) {
+      ASSIGN_OR_RETURN(Side b, TakeBeside(a));
+      ASSIGN_OR_RETURN(*answer.mutable_diff(),
+                       awaited_.versions() ? CompareVersions(a, b) : Compare(a, b));
+    } else if (awaited_.wants_record()) {
+      ASSIGN_OR_RETURN(*answer.mutable_recorded(), MakeRecord(a, examiner_, stop_));
+    } else {
+      *answer.mutable_member() = std::move(a.examined.member);
+    }
+    return answer;
   }
 
  private:
+  double Tolerance(const Side& a, const Side& b) const {
+    return awaited_.tolerance() > 0 ? awaited_.tolerance() : ToleranceFor(a.examined, b.examined);
+  }
+
+  Hearing HearingFor(const Side& a, const Side& b) const {
+    return {
+        .tolerance = awaited_.tolerance() > 0 ? awaited_.tolerance()
+                                              : std::max(Tolerance(a, b), kPlannedTolerance),
+        .versions = awaited_.versions(),
+        .related = awaited_.versions() || HaveOneFit(a, b),
+        .a_is_record = a.record != nullptr,
+        .with_archive = IsArchive(a.examined.member.form()) || IsArchive(b.examined.member.form())};
+  }
+
+  absl::StatusOr<v1::Diff> CompareVersions(const Side& a, const Side& b) {
+    Hearing hearing = HearingFor(a, b);
+    ASSIGN_OR_RETURN(v1::Diff diff, ComparePlanned(a, b, hearing, examiner_, stop_));
+    *diff.mutable_a() = a.examined.member;
+    *diff.mutable_b() = b.examined.member;
+    JudgeVersions(diff);
+    return diff;
+  }
+
+  // First on the battery's probes, which need nothing in common but the inputs.
+  absl::StatusOr<v1::Diff> Compare(Side& a, Side& b) {
+    if (!awaited_.b().has_job()) RETURN_IF_ERROR(RefitLike(a, b));
+    if (!awaited_.a().has_job()) RETURN_IF_ERROR(RefitLike(b, a));
+    v1::Diff diff = Judge(a.examined, b.examined, Tolerance(a, b));
+    const bool agree_at_unit =
+        diff.verdict() == v1::VERDICT_SAME || diff.verdict() == v1::VERDICT_SAME_EXCEPT;
+    Hearing hearing = HearingFor(a, b);
+    const bool both_run =
+        !a.examined.member.bucket().empty() && !b.examined.member.bucket().empty();
+    bool has_one_layout = false;
+    if (agree_at_unit || (hearing.related && both_run)) {
+      ASSIGN_OR_RETURN(const v1::Diff planned, ComparePlanned(a, b, hearing, examiner_, stop_));
+      has_one_layout = !hearing.by_order && !hearing.shared.empty();
+      const bool agree_by_name =
+          has_one_layout &&
+          ContrastOn(hearing, hearing.shared.front(), v1::ASPECT_OUTPUT).kind ==
+              Contrast::Kind::kAgree &&
+          std::ranges::count(planned.discrepancies(), v1::ASPECT_OUTPUT,
+                             &v1::Discrepancy::aspect) == 0;
+      if (agree_at_unit || has_one_layout) Amend(planned, !agree_at_unit && agree_by_name, diff);
+    }
+    if (diff.verdict() == v1::VERDICT_DIFFERENT && !agree_at_unit) {
+      ASSIGN_OR_RETURN(wire::Probing variants_a, Explain(a, wire::PURPOSE_VARIANTS));
+      ASSIGN_OR_RETURN(const wire::Probing variants_b, Explain(b, wire::PURPOSE_VARIANTS));
+      // Sides with the same biases differ in what they do with them.
+      for (wire::ProbeResult& result : *variants_a.mutable_probes()) {
+        if (has_one_layout && result.repacking().empty()) result.clear_output();
+      }
+      Reconsider(a.examined, b.examined, variants_a, variants_b, Tolerance(a, b), diff);
+    }
+    if (!diff.differing_probes().empty()) RETURN_IF_ERROR(Locate(a, b, *diff.mutable_difference()));
+    return diff;
+  }
+
   absl::StatusOr<wire::Job> Find(const v1::Repository& repository) {
     wire::ScanRequest request;
     *request.add_repositories() = repository;
@@ -69,13 +156,39 @@ class Differ {
     return absl::NotFoundError(message);
   }
 
-  absl::StatusOr<Side> Take(const wire::Candidate& given) {
+  absl::StatusOr<wire::Job> JobOf(const wire::Candidate& given) {
     ASSIGN_OR_RETURN(wire::Job job, given.has_job() ? given.job() : Find(given.repository()));
     *job.mutable_timeout() = awaited_.timeout();
     if (awaited_.on_cpu()) job.set_device(v1::DEVICE_CPU);
-    if (given.has_job()) return Examine(Examination(std::move(job), given.arguments()));
-    job.mutable_source()->set_submitter(awaited_.submitter());
-    return Examine(Examination(std::move(job)));
+    if (!given.has_job()) job.mutable_source()->set_submitter(awaited_.submitter());
+    return job;
+  }
+
+  absl::StatusOr<Side> Take(const wire::Candidate& given) {
+    if (given.has_record()) return Side{.record = &given.record()};
+    ASSIGN_OR_RETURN(wire::Job job, JobOf(given));
+    return Examine(Examination(std::move(job),
+                               given.has_job() ? std::optional(given.arguments()) : std::nullopt));
+  }
+
+  // One pair, one fit: B gets A's arguments, unless it has its own or doesn't run with those.
+  absl::StatusOr<Side> TakeBeside(const Side& a) {
+    const wire::Candidate& given = awaited_.b();
+    const v1::Member& model = a.examined.member;
+    if (given.has_job() || model.outcome() != v1::OUTCOME_COMPARED) return Take(given);
+    ASSIGN_OR_RETURN(const wire::Job job, JobOf(given));
+    const Examination alike(job, Passed(model.arguments()));
+    if (awaited_.versions()) {
+      ASSIGN_OR_RETURN(Side b, Examine(alike));
+      if (!b.examined.member.has_failure()) return b;
+    }
+    ASSIGN_OR_RETURN(Side own, Examine(Examination(job)));
+    const bool is_declared = job.implementation().declaration().arguments().ByteSizeLong() > 0;
+    if (awaited_.versions() || is_declared || HaveOneFit(a, own) ||
+        !TakesArgumentsOf(model, own.examined.member))
+      return own;
+    ASSIGN_OR_RETURN(Side b, Examine(alike));
+    return b.examined.member.has_failure() ? own : b;
   }
 
   absl::StatusOr<Side> Examine(Examination examination) {
@@ -126,7 +239,8 @@ class Differ {
     *request.mutable_arguments() = side.examined.member.arguments();
     request.set_purpose(purpose);
     request.set_probe(probe);
-    return examiner_.Explain(side.job, request, stop_);
+    ASSIGN_OR_RETURN(Transcript said, examiner_.Explain(side.job, request, stop_));
+    return std::move(said.probing);
   }
 
   absl::Status Locate(const Side& a, const Side& b, v1::Difference& difference) {
@@ -141,7 +255,7 @@ class Differ {
     ASSIGN_OR_RETURN(const wire::Probing traced_a, trace(a));
     ASSIGN_OR_RETURN(const wire::Probing traced_b, trace(b));
     std::tie(*difference.mutable_a(), *difference.mutable_b()) =
-        Align(traced_a.trace(), traced_b.trace(), ToleranceFor(a.examined, b.examined));
+        Align(traced_a.trace(), traced_b.trace(), Tolerance(a, b));
     return absl::OkStatus();
   }
 
@@ -156,14 +270,7 @@ class Differ {
 absl::StatusOr<wire::AwaitedAnswer> AnswerAwaited(const wire::AwaitedRequest& awaited,
                                                   Examiner& examiner, CachedFit fit,
                                                   const std::stop_token& stop) {
-  Differ differ(awaited, examiner, fit, stop);
-  wire::AwaitedAnswer answer;
-  if (awaited.has_b()) {
-    ASSIGN_OR_RETURN(*answer.mutable_diff(), differ.Run(awaited.a(), awaited.b()));
-  } else {
-    ASSIGN_OR_RETURN(*answer.mutable_member(), differ.Run(awaited.a()));
-  }
-  return answer;
+  return Differ(awaited, examiner, fit, stop).Answer();
 }
 
 }  // namespace census

@@ -10,7 +10,7 @@ namespace census {
 // Examiner::Fit, by way of the cache.
 using CachedFit = absl::FunctionRef<absl::StatusOr<wire::Result>(const wire::Job&)>;
 
-// Returns the diff of two candidates, or the member that one alone gives. Fails as Examiner does,
+// Returns the diff, the record, the member or the scan that is asked for. Fails as Examiner does,
 // and with NOT_FOUND for a symbol that its file doesn't define.
 absl::StatusOr<wire::AwaitedAnswer> AnswerAwaited(const wire::AwaitedRequest& awaited,
                                                   Examiner& examiner, CachedFit fit,

@@ -228,10 +228,9 @@ absl::StatusOr<Examiner::Ran> Examiner::Run(const wire::Job& job, const v1::Argu
   return ran;
 }
 
-absl::StatusOr<wire::Probing> Examiner::Explain(const wire::Job& job, const wire::RunRequest& run,
-                                                const std::stop_token& stop) {
-  ASSIGN_OR_RETURN(Transcript said, Transcribe(RunRequestFor(job, run), run.arguments(), stop));
-  return std::move(said.probing);
+absl::StatusOr<Transcript> Examiner::Explain(const wire::Job& job, const wire::RunRequest& run,
+                                             const std::stop_token& stop) {
+  return Transcribe(RunRequestFor(job, run), run.arguments(), stop);
 }
 
 }  // namespace census

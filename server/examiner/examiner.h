@@ -63,9 +63,10 @@ class Examiner {
   // Returns a member with its outcome and, if that is COMPARED, its probes, findings and family.
   absl::StatusOr<Ran> Run(const wire::Job& job, const v1::Arguments& arguments,
                           const std::stop_token& stop);
-  // Returns the variants or the trace that a diff asks for. `run` needs no implementation.
-  absl::StatusOr<wire::Probing> Explain(const wire::Job& job, const wire::RunRequest& run,
-                                        const std::stop_token& stop);
+  // Returns what a child says for any other purpose than the recorded run. `run` needs no
+  // implementation.
+  absl::StatusOr<Transcript> Explain(const wire::Job& job, const wire::RunRequest& run,
+                                     const std::stop_token& stop);
 
  private:
   Runner::Request RequestFor(const wire::Job& job) const;

@@ -202,7 +202,7 @@ absl::StatusOr<wire::AwaitedAnswer> Pipeline::Answer(const wire::AwaitedRequest&
                      TakeStep(examination, KeyOfNextStep(examination), stop, cache_key));
     // A match stores nothing, and what a limit caused holds only within a submission. A full store
     // is no reason to withhold an answer.
-    if (!cache_key.empty() && awaited.has_b() && !HitALimit(result))
+    if (!cache_key.empty() && (awaited.has_b() || awaited.wants_record()) && !HitALimit(result))
       store_.cache().Put(cache_key, result).IgnoreError();
     return result;
   };

@@ -1,26 +1,12 @@
 #include "server/scheduler/work_key.h"
 
-#include <google/protobuf/io/coded_stream.h>
-#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
-
 #include "proto/support/sha256.h"
+#include "server/core/arguments.h"
 #include "server/core/battery.h"
 #include "server/core/result.h"
 
 namespace census {
 namespace {
-
-// With maps in order. Another protobuf release may write other bytes, which costs only cache hits.
-std::string Canonical(const google::protobuf::MessageLite& message) {
-  std::string bytes;
-  {
-    google::protobuf::io::StringOutputStream stream(&bytes);
-    google::protobuf::io::CodedOutputStream output(&stream);
-    output.SetSerializationDeterministic(true);
-    std::ignore = message.SerializeToCodedStream(&output);
-  }
-  return bytes;
-}
 
 std::string HashOfFiles(const wire::Implementation& implementation) {
   Sha256 hash;

@@ -27,13 +27,15 @@ add_library(census_sandbox STATIC
 target_link_libraries(census_sandbox PUBLIC census_ipc PRIVATE PkgConfig::seccomp)
 
 add_executable(census-worker
+  comparison/measures.cc comparison/observing.cc comparison/specimen.cc
   formats/python_bridge.cc formats/python_subject.cc formats/script_arguments.cc
   formats/script_subject.cc formats/subject.cc
-  probes/probe_runner.cc probes/findings.cc probes/masks.cc probes/prober.cc probes/saved_weights.cc
+  probes/probe_runner.cc probes/findings.cc probes/groups.cc
+  probes/masks.cc probes/prober.cc probes/saved_weights.cc
   process/child.cc process/huge_pages.cc process/interpreter.cc process/step.cc process/main.cc
   process/patch_watch.cc process/rehearsal.cc process/zygote.cc
   tensors/dataflow.cc tensors/device.cc tensors/interceptor.cc tensors/tensors.cc
-  weights/weight_order.cc weights/weights.cc)
+  weights/checkpoint.cc weights/weight_order.cc weights/weights.cc)
 target_link_libraries(census-worker PRIVATE census_sandbox census_torch Python::Python)
 target_compile_definitions(census-worker PRIVATE CENSUS_PYTHON="${Python_EXECUTABLE}")
 target_precompile_headers(census-worker PRIVATE ${common_headers} <ATen/core/Tensor.h> <ATen/core/ivalue.h>)

@@ -10,6 +10,7 @@
 #include "server/core/result.h"
 #include "server/core/transcript.h"
 #include "server/core/verdict.h"
+#include "server/core/versions.h"
 #include "server/ipc/channel.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/mutation.h"
@@ -62,8 +63,19 @@ void Serve(std::string_view bytes) {
   const Examined a = Examine(said[0], "a", results);
   const Examined b = Examine(said[1], "b", results);
   Require(AssembleCensus({}, std::move(results)).summary().examined_count() == 2);
-  v1::Diff diff = Judge(a, b);
-  if (diff.verdict() == v1::VERDICT_DIFFERENT) Reconsider(a, b, b.probing, a.probing, diff);
+  v1::Diff diff = Judge(a, b, ToleranceFor(a, b));
+  if (diff.verdict() == v1::VERDICT_DIFFERENT)
+    Reconsider(a, b, b.probing, a.probing, ToleranceFor(a, b), diff);
+  Hearing hearing{.tolerance = ToleranceFor(a, b), .versions = true};
+  for (const auto& [side, testimony] : {std::pair(&a, &hearing.a), std::pair(&b, &hearing.b)}) {
+    testimony->plan = side->probing.plan();
+    testimony->observed.assign(side->probing.observed().begin(), side->probing.observed().end());
+  }
+  ChooseProbes(hearing);
+  AddObserved(hearing, diff);
+  AddDescribed(hearing, diff);
+  JudgeVersions(diff);
+  RecordOf(hearing.a);
   Align(a.probing.trace(), b.probing.trace(), ToleranceFor(a, b));
 }
 

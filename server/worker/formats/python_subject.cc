@@ -3,6 +3,7 @@
 #include <pybind11/stl.h>
 #include <torch/csrc/autograd/python_variable.h>
 
+#include "server/core/arguments.h"
 #include "server/worker/formats/python_bridge.h"
 #include "server/worker/tensors/device.h"
 #include "server/worker/tensors/tensors.h"
@@ -40,6 +41,16 @@ py::object Invoke(const py::object& function, Arguments&&... arguments) {
   }
 }
 
+// The same, for Python code that doesn't catch its own errors.
+py::object Refusing(v1::Stage stage, absl::FunctionRef<py::object()> body) {
+  try {
+    return body();
+  } catch (const py::error_already_set& error) {
+    const py::object answer_for = py::module_::import("census_worker.failures").attr("answer_for");
+    throw Refusal(FromPython<wire::Answer>(answer_for(error.value(), v1::Stage_Name(stage))));
+  }
+}
+
 // Converts each set of arguments once. The probes pass the same few dozens of times.
 class ArgumentCache {
  public:
@@ -67,17 +78,37 @@ class PythonInstance final : public Instance {
   PythonInstance(py::object instance, ArgumentCache& cache)
       : instance_(std::move(instance)), cache_(cache) {}
 
+  std::vector<NamedTensor> Saved() override {
+    const std::vector<at::Tensor> parameters = Parameters();
+    std::vector<NamedTensor> saved;
+    for (const py::handle entry : Invoke(instance_.attr("saved"))) {
+      NamedTensor& own = saved.emplace_back();
+      std::tie(own.name, own.tensor) = entry.cast<std::tuple<std::string, at::Tensor>>();
+      own.is_parameter = std::ranges::any_of(
+          parameters, [&](const at::Tensor& other) { return other.is_same(own.tensor); });
+    }
+    return saved;
+  }
+
+  std::string Load(std::span<const NamedTensor> state) override {
+    py::list entries;
+    for (const NamedTensor& entry : state) entries.append(py::make_tuple(entry.name, entry.tensor));
+    return Invoke(instance_.attr("load"), entries).cast<std::string>();
+  }
+
   v1::Location Here() override {
     // Torch lets go of the GIL during an operation.
     const py::gil_scoped_acquire gil;
     return FromPython<v1::Location>(instance_.attr("here")());
   }
 
-  Returned Call(const v1::Arguments& arguments, std::span<const at::Tensor> arrays) override {
+  Returned Call(const v1::Arguments& arguments, std::span<const at::Tensor> arrays,
+                const std::string& method) override {
     const py::object returned = Invoke(instance_.attr("call"), cache_[arguments],
-                                       std::vector(arrays.begin(), arrays.end()));
+                                       std::vector(arrays.begin(), arrays.end()), method);
     return {.structure = returned.attr("structure").cast<std::string>(),
             .container = returned.attr("container").cast<std::string>(),
+            .others = returned.attr("others").cast<std::string>(),
             .arrays = returned.attr("arrays").cast<std::vector<at::Tensor>>()};
   }
 
@@ -97,12 +128,19 @@ class PythonInstance final : public Instance {
 
 class PythonSubject final : public Subject {
  public:
-  explicit PythonSubject(py::object subject) : subject_(std::move(subject)) {}
+  PythonSubject(py::object subject, bool is_archive)
+      : subject_(std::move(subject)), is_archive_(is_archive) {}
 
   v1::Arguments Fit() override { return FromPython<v1::Arguments>(Invoke(subject_.attr("fit"))); }
 
   v1::Arguments Complete(const v1::Arguments& arguments) override {
     return FromPython<v1::Arguments>(Invoke(subject_.attr("complete"), ToPython(arguments)));
+  }
+
+  wire::Plan Plan(const wire::PlanRequest& request, const v1::Arguments& arguments) override {
+    if (is_archive_) return PlanArchive(request, Complete(arguments));
+    return FromPython<wire::Plan>(
+        Invoke(subject_.attr("plan"), ToPython(request), ToPython(arguments)));
   }
 
   void Seed(uint64_t seed) override { Invoke(subject_.attr("seed"), seed); }
@@ -125,6 +163,7 @@ class PythonSubject final : public Subject {
 
  private:
   py::object subject_;
+  bool is_archive_;
   ArgumentCache cache_;
 };
 
@@ -145,13 +184,51 @@ std::vector<v1::Arguments> Vary(std::string_view variation, const v1::Arguments&
   return varied;
 }
 
+wire::Plan PlanArchive(const wire::PlanRequest& request, const v1::Arguments& arguments) {
+  const py::object plan = py::module_::import("census_worker.comparison").attr("plan_archive");
+  return FromPython<wire::Plan>(Invoke(plan, ToPython(request), ToPython(arguments)));
+}
+
+std::vector<v1::Invocation> Realise(const v1::PlannedProbe& probe, const v1::Arguments& base,
+                                    const wire::ObserveRequest& request) {
+  const py::object realise = py::module_::import("census_worker.comparison").attr("realise");
+  const std::map<std::string, std::string> renamed(request.renamed().begin(),
+                                                   request.renamed().end());
+  std::vector<v1::Invocation> calls;
+  for (const py::handle call : Refusing(
+           v1::STAGE_CONSTRUCT, [&] { return realise(ToPython(probe), ToPython(base), renamed); }))
+    calls.push_back(FromPython<v1::Invocation>(call));
+  for (const v1::Invocation& call : calls) {
+    if (const absl::Status status = ValidateArguments(call.arguments()); !status.ok())
+      throw Refusal(v1::OUTCOME_RAISED, v1::STAGE_CALL, std::string(status.message()));
+  }
+  return calls;
+}
+
+void WatchLines() { py::module_::import("census_worker.comparison.lines").attr("start")(); }
+
+std::vector<wire::Observed::Lines> TakeLines() {
+  const py::object taken = py::module_::import("census_worker.comparison.lines").attr("take")();
+  std::vector<wire::Observed::Lines> files;
+  for (const auto& [path, lines] : taken.cast<std::map<std::string, std::vector<int>>>()) {
+    files.emplace_back().set_path(path);
+    files.back().mutable_lines()->Add(lines.begin(), lines.end());
+  }
+  return files;
+}
+
+void Backward(const at::Tensor& loss) {
+  Refusing(v1::STAGE_CALL, [&] { return py::cast(loss).attr("backward")(); });
+}
+
 std::unique_ptr<Subject> LoadWithPython(const wire::Implementation& implementation,
                                         ServerLink& server) {
   const py::object type =
       implementation.form() == v1::FORM_EXPORTED_PROGRAM
           ? py::module_::import("census_worker.exported").attr("ExportedSubject")
           : py::module_::import("census_worker.source").attr("SourceSubject");
-  return std::make_unique<PythonSubject>(Invoke(type, ToPython(implementation), MakeHost(server)));
+  return std::make_unique<PythonSubject>(Invoke(type, ToPython(implementation), MakeHost(server)),
+                                         implementation.form() == v1::FORM_EXPORTED_PROGRAM);
 }
 
 }  // namespace census

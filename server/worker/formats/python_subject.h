@@ -19,6 +19,20 @@ wire::ScanSummary Scan(const wire::ScanRequest& request, ServerLink& server);
 std::vector<v1::Arguments> Vary(std::string_view variation, const v1::Arguments& arguments,
                                 const std::vector<int>& numbers = {});
 
+// As Subject::Plan, where there is no code to read. Requires complete arguments.
+wire::Plan PlanArchive(const wire::PlanRequest& request, const v1::Arguments& arguments);
+
+// Returns the probe's calls, at least one. Throws Refusal if it doesn't suit the base.
+std::vector<v1::Invocation> Realise(const v1::PlannedProbe& probe, const v1::Arguments& base,
+                                    const wire::ObserveRequest& request);
+
+// The second returns the submitted lines that have run since the first.
+void WatchLines();
+std::vector<wire::Observed::Lines> TakeLines();
+
+// Runs autograd, which may call back into submitted code. Throws Refusal.
+void Backward(const at::Tensor& loss);
+
 // Throws Refusal. `server` must outlive the subject.
 std::unique_ptr<Subject> LoadWithPython(const wire::Implementation& implementation,
                                         ServerLink& server);

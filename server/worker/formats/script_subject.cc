@@ -13,6 +13,7 @@
 #include <torch/csrc/jit/runtime/interpreter.h>
 #include <torch/csrc/jit/serialization/import.h>
 
+#include "server/worker/formats/python_subject.h"
 #include "server/worker/formats/script_arguments.h"
 #include "server/worker/tensors/device.h"
 #include "server/worker/tensors/tensors.h"
@@ -127,6 +128,13 @@ class ScriptInstance final : public Instance {
     module_.train(mode.training);
   }
 
+  std::vector<NamedTensor> Saved() override { return State(); }
+
+  std::string Load(std::span<const NamedTensor> state) override {
+    const std::string name = CopyByName(state, State());
+    return name.empty() ? "" : name + " is missing on one side, or has another shape";
+  }
+
   v1::Location Here() override {
     v1::Location location;
     for (const torch::jit::StackEntry& entry : torch::jit::currentCallstack()) {
@@ -141,7 +149,10 @@ class ScriptInstance final : public Instance {
     return location;
   }
 
-  Returned Call(const v1::Arguments& arguments, std::span<const at::Tensor> arrays) override {
+  Returned Call(const v1::Arguments& arguments, std::span<const at::Tensor> arrays,
+                const std::string& method) override {
+    if (!method.empty())
+      throw Refusal(v1::OUTCOME_RAISED, v1::STAGE_CALL, "only an archive's forward can be called");
     const at::AutoGradMode gradients(mode_.gradients);
     const torch::jit::Method forward = module_.get_method("forward");
     std::vector<c10::IValue> inputs = BindScript(forward.function().getSchema(), arguments, arrays);
@@ -177,12 +188,16 @@ class ScriptSubject final : public Subject {
   v1::Arguments Fit() override {
     return FitScript(Schema(), ScriptInstance(module_, {}).Parameters(), declared_,
                      [&](const v1::Arguments& arguments) {
-                       Construct(arguments, {})->Call(arguments, SharedInputs(arguments));
+                       Construct(arguments, {})->Call(arguments, SharedInputs(arguments), "");
                      });
   }
 
   v1::Arguments Complete(const v1::Arguments& arguments) override {
     return CompleteScript(Schema(), arguments);
+  }
+
+  wire::Plan Plan(const wire::PlanRequest& request, const v1::Arguments& arguments) override {
+    return PlanArchive(request, Complete(arguments));
   }
 
   void Seed(uint64_t seed) override { at::manual_seed(seed); }

@@ -1,8 +1,22 @@
 #include "server/worker/formats/subject.h"
 
+#include <algorithm>
 #include <set>
 
 namespace census {
+
+std::string CopyByName(std::span<const NamedTensor> from, std::span<const NamedTensor> to) {
+  for (const auto& [some, others] : {std::pair(from, to), std::pair(to, from)}) {
+    for (const NamedTensor& entry : some) {
+      const auto twin = std::ranges::find(others, entry.name, &NamedTensor::name);
+      if (twin == others.end() || twin->tensor.sizes() != entry.tensor.sizes()) return entry.name;
+    }
+  }
+  for (const NamedTensor& entry : to)
+    entry.tensor.variable_data().copy_(
+        std::ranges::find(from, entry.name, &NamedTensor::name)->tensor);
+  return "";
+}
 
 std::vector<NamedTensor> Instance::State() {
   std::vector<NamedTensor> state = ListState();

@@ -34,6 +34,8 @@ struct Refusal : std::exception {
 struct Returned {
   std::string structure;
   std::string container;
+  // The leaves that are no arrays.
+  std::string others;
   std::vector<at::Tensor> arrays;
 };
 
@@ -47,18 +49,27 @@ struct NamedTensor {
   bool is_tied = false;
 };
 
+// Copies each of `from` into the tensor of its name. Unless both have the same names and shapes, it
+// copies nothing, and returns the name of one that is in the way.
+std::string CopyByName(std::span<const NamedTensor> from, std::span<const NamedTensor> to);
+
 // A constructed implementation, in the mode that it was constructed for. Its methods throw Refusal.
 class Instance {
  public:
   virtual ~Instance() = default;
 
   // Returns what it returns. Only the call's part of `arguments` counts, and `arrays` stand for its
-  // arrays, in positional order.
-  virtual Returned Call(const v1::Arguments& arguments, std::span<const at::Tensor> arrays) = 0;
+  // arrays, in positional order. An empty `method` calls the implementation itself.
+  virtual Returned Call(const v1::Arguments& arguments, std::span<const at::Tensor> arrays,
+                        const std::string& method) = 0;
   // Returns its parameters and then its buffers, in the same order for every instance of a subject.
   std::vector<NamedTensor> State();
   // The same for its parameters alone, each once.
   std::vector<at::Tensor> Parameters();
+  // Returns the tensors of its state_dict.
+  virtual std::vector<NamedTensor> Saved() = 0;
+  // Loads a state_dict strictly. Returns why it doesn't load, or "".
+  virtual std::string Load(std::span<const NamedTensor> state) = 0;
   // During a call: the innermost line of submitted code that is running.
   virtual v1::Location Here() = 0;
 
@@ -79,6 +90,8 @@ class Subject {
   // Puts the arguments in the order of their signatures, and adds the defaults.
   virtual v1::Arguments Complete(const v1::Arguments& arguments) = 0;
 
+  // Returns its side of a comparison. `arguments` are the fit's, or the other side's base.
+  virtual wire::Plan Plan(const wire::PlanRequest& request, const v1::Arguments& arguments) = 0;
   // Seeds every generator of random numbers that it can reach.
   virtual void Seed(uint64_t seed) = 0;
 

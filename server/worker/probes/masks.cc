@@ -25,8 +25,9 @@ std::optional<int64_t> SequenceAxis(const at::Tensor& array, int64_t length) {
 }  // namespace
 
 std::optional<MaskProbes> MaskProbes::Find(ProbeRunner& runner, const v1::Arguments& arguments,
-                                           const Probe& probe) {
+                                           const Probe& probe, wire::Probing& report) {
   MaskProbes found;
+  std::optional<v1::Failure> refused;
   found.probe_ = probe;
   found.unmasked_ = ProbeRunner::SetupFor(arguments);
   for (const v1::Arguments& candidate : Vary("mask", arguments, {probe.mask_index})) {
@@ -45,10 +46,11 @@ std::optional<MaskProbes> MaskProbes::Find(ProbeRunner& runner, const v1::Argume
       if (masked.returned.arrays[0].sizes() ==
           runner.Run(found.unmasked_).returned.arrays[0].sizes())
         return found;
-    } catch (const Refusal&) {
-      continue;
+    } catch (const Refusal& refusal) {
+      if (!refused) refused = refusal.answer.failure();
     }
   }
+  if (refused && probe.mask_index == 0) *report.mutable_refused_mask() = *refused;
   return std::nullopt;
 }
 

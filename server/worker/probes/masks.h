@@ -13,8 +13,9 @@ namespace census {
 class MaskProbes {
  public:
   // For the mask that `probe` gives. Nothing if there is none, or no shape is accepted.
+  // For the first mask, the report then has the first refusal.
   static std::optional<MaskProbes> Find(ProbeRunner& runner, const v1::Arguments& arguments,
-                                        const Probe& probe);
+                                        const Probe& probe, wire::Probing& report);
 
   // Nothing if the mask lacks the axis that the pattern varies along.
   std::optional<Setup> SetupFor(Probe::Mask pattern) const;

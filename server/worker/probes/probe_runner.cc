@@ -37,7 +37,7 @@ ProbeRunner::ProbeRunner(Subject& subject, const Device& device, const v1::Argum
     const Promotion promotion;
     subject_.Promote();
   }
-  const std::vector<WeightUse>& order = orders_[ConstructorKey(arguments)] = FindOrder(arguments);
+  const std::vector<WeightUse>& order = OrderFor(arguments);
   const auto heads = arguments.sizes().find("heads");
   repackings_ = Repackings(instance_->Parameters(), order,
                            heads == arguments.sizes().end() ? 2 : heads->second);
@@ -86,17 +86,17 @@ std::vector<WeightUse> ProbeRunner::FindOrder(const v1::Arguments& arguments,
   return any_transposed && orientations.empty() ? FindOrder(arguments, order) : order;
 }
 
+const std::vector<WeightUse>& ProbeRunner::OrderFor(const v1::Arguments& arguments) {
+  const std::string key = ConstructorKey(arguments);
+  if (!orders_.contains(key)) orders_.emplace(key, FindOrder(arguments));
+  return orders_.at(key);
+}
+
 void ProbeRunner::Prepare(const Setup& setup) {
-  const std::string key = ConstructorKey(setup.arguments);
-  if (!orders_.contains(key)) orders_.emplace(key, FindOrder(setup.arguments));
+  const std::vector<WeightUse>& order = OrderFor(setup.arguments);
   // Always a new instance: one that has been called may have cached what its weights gave.
   Construct(setup.arguments, setup.mode, setup.construction_seed);
   const Arrays parameters = instance_->Parameters();
-  const std::vector<WeightUse>& order = orders_.at(key);
-  if (std::ranges::any_of(
-          order, [&](const WeightUse& use) { return use.parameter >= std::ssize(parameters); })) {
-    throw Refusal(v1::OUTCOME_RAISED, v1::STAGE_CONSTRUCT, "its parameters vary between instances");
-  }
   Apply(PlanByOrder(parameters, order, setup.weights), parameters);
 }
 

@@ -55,6 +55,8 @@ class ProbeRunner {
   // Returns the operations of the call, on a new instance.
   wire::Trace Trace(const Setup& setup);
 
+  // Returns the order of the weights under these constructor arguments.
+  const std::vector<WeightUse>& OrderFor(const v1::Arguments& arguments);
   std::vector<Repacking> OtherPackings() const { return repackings_; }
   bool met_rounded_values() const { return met_rounded_values_; }
 

@@ -15,27 +15,26 @@
 namespace census {
 namespace {
 
-using Need = wire::ProbeGroup::Need;
-
 class Prober {
  public:
   Prober(Subject& subject, const Device& device, const v1::Arguments& arguments,
-         const wire::RunRequest& request, ServerLink& server)
+         const wire::RunRequest& request, Groups& groups)
       : subject_(subject),
         device_(device),
         arguments_(arguments),
         request_(request),
-        server_(server) {}
+        groups_(groups),
+        report_(groups.report()) {}
 
   void Run() {
     const bool is_recorded = request_.purpose() == wire::PURPOSE_UNSPECIFIED;
     if (IsArchive() && is_recorded) {
-      Group(probes::kSavedWeights.name, wire::ProbeGroup::NEED_UNSPECIFIED,
-            [&] { TakeSavedWeights(subject_, device_, arguments_, report_); });
+      groups_.Take(probes::kSavedWeights.name, wire::ProbeGroup::NEED_UNSPECIFIED,
+                   [&] { TakeSavedWeights(subject_, device_, arguments_, report_); });
     }
     std::optional<ProbeRunner> runner;
-    Group("weights", wire::ProbeGroup::NEED_LATER_GROUPS,
-          [&] { runner.emplace(subject_, device_, arguments_, IsArchive()); });
+    groups_.Take("weights", wire::ProbeGroup::NEED_LATER_GROUPS,
+                 [&] { runner.emplace(subject_, device_, arguments_, IsArchive()); });
     if (!runner) return;
     if (is_recorded) TakeAll(*runner);
     if (request_.purpose() == wire::PURPOSE_VARIANTS) TakeVariants(*runner);
@@ -45,41 +44,12 @@ class Prober {
  private:
   bool IsArchive() const { return census::IsArchive(request_.implementation().form()); }
 
-  void Group(std::string_view name, Need need, absl::FunctionRef<void()> body) {
-    if (need != wire::ProbeGroup::NEED_LATER_GROUPS &&
-        std::ranges::count(request_.skip(), name) > 0)
-      return;
-    wire::ChildMessage message;
-    message.mutable_probe_group()->set_name(name);
-    message.mutable_probe_group()->set_need(need);
-    server_.Send(message);
-    report_.Clear();
-    const auto give_up = [&](std::string_view why) {
-      if (need != wire::ProbeGroup::NEED_UNSPECIFIED)
-        report_.add_no_family_reasons(absl::StrCat("it can't be probed in float64: ", why));
-    };
-    try {
-      body();
-    } catch (const Refusal& refusal) {
-      // As with any limit, the server starts another process for the remaining groups.
-      if (refusal.answer.outcome() == v1::OUTCOME_OUT_OF_MEMORY)
-        throw std::runtime_error("out of memory");
-      give_up(refusal.what());
-    } catch (const c10::Error& error) {
-      give_up(error.what_without_backtrace());
-    }
-    // Every later probe would seem to be refused.
-    if (device_.IsBroken()) throw std::runtime_error("a CUDA error");
-    *message.mutable_probed() = std::move(report_);
-    server_.Send(message);
-  }
-
   // The mask that a probe gives, which is looked for once.
   const std::optional<MaskProbes>& MaskFor(ProbeRunner& runner, const Probe& probe) {
     const auto [entry, is_new] = masks_.try_emplace(probe.mask_index);
     // An exported program has no optional arguments: it was traced with them as they were.
     if (is_new && request_.implementation().form() != v1::FORM_EXPORTED_PROGRAM)
-      entry->second = MaskProbes::Find(runner, arguments_, probe);
+      entry->second = MaskProbes::Find(runner, arguments_, probe, report_);
     return entry->second;
   }
 
@@ -143,21 +113,22 @@ class Prober {
 
   void TakeAll(ProbeRunner& runner) {
     for (const Probe& probe : probes::Core())
-      Group(probe.name, wire::ProbeGroup::NEED_FAMILY, [&] { Take(runner, probe); });
+      groups_.Take(probe.name, wire::ProbeGroup::NEED_FAMILY, [&] { Take(runner, probe); });
     Setup unit = ProbeRunner::SetupFor(arguments_);
     for (const Check& check : Checks())
-      Group(check.name, check.need, [&] { check.run(runner, unit, report_); });
+      groups_.Take(check.name, check.need, [&] { check.run(runner, unit, report_); });
     for (const Probe& probe : probes::kTaken) {
       if (probe.mask == Probe::Mask::kOneHidden) {
-        Group(probe.name, wire::ProbeGroup::NEED_UNSPECIFIED, [&] { TakeMask(runner, probe); });
+        groups_.Take(probe.name, wire::ProbeGroup::NEED_UNSPECIFIED,
+                     [&] { TakeMask(runner, probe); });
       } else if (probe.mask == Probe::Mask::kNone && probe.use != Probe::Use::kFamily) {
-        Group(probe.name, wire::ProbeGroup::NEED_UNSPECIFIED, [&] { Take(runner, probe); });
+        groups_.Take(probe.name, wire::ProbeGroup::NEED_UNSPECIFIED, [&] { Take(runner, probe); });
       }
     }
   }
 
   void Trace(ProbeRunner& runner, const Probe& probe) {
-    Group(probe.name, wire::ProbeGroup::NEED_UNSPECIFIED, [&] {
+    groups_.Take(probe.name, wire::ProbeGroup::NEED_UNSPECIFIED, [&] {
       if (const auto accepted = Observe(runner, probe, SetupsFor(runner, probe)))
         *report_.mutable_trace() = runner.Trace(accepted->first);
     });
@@ -169,7 +140,7 @@ class Prober {
       variants.push_back({.repacking = repacking});
     for (const WeightChoice& weights : variants) {
       const std::string repacking = weights.repacking ? weights.repacking->description : "";
-      Group("variant " + repacking, wire::ProbeGroup::NEED_UNSPECIFIED, [&] {
+      groups_.Take("variant " + repacking, wire::ProbeGroup::NEED_UNSPECIFIED, [&] {
         for (const Probe& probe : probes::Core()) {
           std::vector<Setup> setups = SetupsFor(runner, probe);
           for (Setup& setup : setups) setup.weights = weights;
@@ -184,16 +155,16 @@ class Prober {
   const Device& device_;
   const v1::Arguments& arguments_;
   const wire::RunRequest& request_;
-  ServerLink& server_;
-  wire::Probing report_;
+  Groups& groups_;
+  wire::Probing& report_;
   std::map<int, std::optional<MaskProbes>> masks_;
 };
 
 }  // namespace
 
 void RunProbes(Subject& subject, const Device& device, const v1::Arguments& arguments,
-               const wire::RunRequest& request, ServerLink& server) {
-  if (!CallArrays(arguments).empty()) Prober(subject, device, arguments, request, server).Run();
+               const wire::RunRequest& request, Groups& groups) {
+  if (!CallArrays(arguments).empty()) Prober(subject, device, arguments, request, groups).Run();
 }
 
 }  // namespace census

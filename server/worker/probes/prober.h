@@ -1,14 +1,11 @@
 #pragma once
 
-#include "server/worker/formats/subject.h"
-#include "server/worker/process/server_link.h"
-#include "server/worker/tensors/device.h"
+#include "server/worker/probes/groups.h"
 
 namespace census {
 
-// Takes the groups of probes that the request is for, and reports each as it begins and ends, so
-// that one that kills the process costs only itself. Requires complete arguments.
+// Takes the probes that the request is for. Requires complete arguments.
 void RunProbes(Subject& subject, const Device& device, const v1::Arguments& arguments,
-               const wire::RunRequest& request, ServerLink& server);
+               const wire::RunRequest& request, Groups& groups);
 
 }  // namespace census

@@ -4,6 +4,7 @@
 #include <absl/time/clock.h>
 
 #include "server/core/battery.h"
+#include "server/worker/comparison/observing.h"
 #include "server/worker/formats/python_subject.h"
 #include "server/worker/formats/script_subject.h"
 #include "server/worker/probes/prober.h"
@@ -60,7 +61,12 @@ void Run(const wire::RunRequest& request, ServerLink& server, wire::Finished& fi
   };
   const Device device = request.on_gpu() ? Device::Gpu() : Device();
   v1::Arguments arguments;
+  wire::Plan plan;
   const auto run = [&](Subject& subject, wire::Answer& answer) {
+    if (request.has_plan()) {
+      plan = subject.Plan(request.plan(), request.arguments());
+      return;
+    }
     arguments = *answer.mutable_arguments() = subject.Complete(request.arguments());
     finished.set_load_seconds(lap());
     if (request.purpose() != wire::PURPOSE_UNSPECIFIED || !request.skip().empty()) return;
@@ -73,7 +79,15 @@ void Run(const wire::RunRequest& request, ServerLink& server, wire::Finished& fi
   };
   if (const auto subject = Answer(request.implementation(), request.arguments(), server, run)) {
     finished.set_call_seconds(lap());
-    RunProbes(*subject, device, arguments, request, server);
+    Groups groups(request, device, server);
+    if (request.has_plan()) {
+      groups.Take("plan", wire::ProbeGroup::NEED_LATER_GROUPS,
+                  [&] { *groups.report().mutable_plan() = plan; });
+    } else if (request.has_observe()) {
+      ObservePlanned(*subject, arguments, request, groups);
+    } else {
+      RunProbes(*subject, device, arguments, request, groups);
+    }
     finished.set_probe_seconds(lap());
   }
 }

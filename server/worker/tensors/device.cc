@@ -48,7 +48,7 @@ at::Device Device::Current() { return current.value_or(at::kCPU); }
 
 Returned Device::Call(Instance& instance, const v1::Arguments& arguments,
                       std::span<const at::Tensor> arrays) const {
-  if (device_.is_cpu()) return instance.Call(arguments, arrays);
+  if (device_.is_cpu()) return instance.Call(arguments, arrays, "");
   try {
     MakeGpuExact();
     for (const at::Tensor& parameter : instance.Parameters()) {
@@ -61,7 +61,7 @@ Returned Device::Call(Instance& instance, const v1::Arguments& arguments,
       current = device_;
       const absl::Cleanup back = [] { current.reset(); };
       const Gathering gathering(device_);
-      returned = instance.Call(arguments, moved);
+      returned = instance.Call(arguments, moved, "");
     }
     for (size_t i = 0; i < arrays.size(); ++i) arrays[i].set_data(moved[i].detach().cpu());
     for (at::Tensor& array : returned.arrays) {

@@ -30,14 +30,15 @@ const std::map<std::string, at::ScalarType>& Dtypes() {
   return kDtypes;
 }
 
-std::string NameOf(at::ScalarType type) {
+}  // namespace
+
+std::string DtypeName(const at::Tensor& tensor) {
+  const at::ScalarType type = tensor.scalar_type();
   for (const auto& [name, known] : Dtypes()) {
     if (known == type) return name;
   }
   return absl::AsciiStrToLower(c10::toString(type));
 }
-
-}  // namespace
 
 at::Tensor MakeInput(const v1::Array& array, int variant) {
   const std::vector<int> shape(array.shape().begin(), array.shape().end());
@@ -88,7 +89,7 @@ wire::RawOutput ToRaw(const Returned& returned) {
     }
     const at::Tensor wide = Widen(tensor);
     wire::RawArray& array = *output.add_arrays();
-    array.set_dtype(NameOf(tensor.scalar_type()));
+    array.set_dtype(DtypeName(tensor));
     for (const int64_t size : wide.sizes()) array.add_shape(static_cast<int>(size));
     const std::span values = ValuesOf(wide);
     array.mutable_values()->Add(values.begin(), values.end());

@@ -21,6 +21,9 @@ at::Tensor Widen(const at::Tensor& tensor);
 // Requires a widened tensor, which must outlive the span.
 std::span<const double> ValuesOf(const at::Tensor& wide);
 
+// As arrays name it, such as "float32".
+std::string DtypeName(const at::Tensor& tensor);
+
 // Throws Refusal if there is too much of it.
 wire::RawOutput ToRaw(const Returned& returned);
 

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include <ATen/core/grad_mode.h>
+#include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/tensor.h>
 #include <ATen/ops/zeros.h>
@@ -14,6 +15,7 @@
 
 #include "server/core/battery.h"
 #include "server/core/shared_input.h"
+#include "server/worker/formats/subject.h"
 
 namespace census {
 namespace {
@@ -139,6 +141,9 @@ WeightPlan PlanAlike(std::span<const at::Tensor> parameters, std::span<const Wei
 
 WeightPlan PlanByOrder(std::span<const at::Tensor> parameters, std::span<const WeightUse> order,
                        const WeightChoice& choice) {
+  if (std::ranges::any_of(
+          order, [&](const WeightUse& use) { return use.parameter >= std::ssize(parameters); }))
+    throw Refusal(v1::OUTCOME_RAISED, v1::STAGE_CONSTRUCT, "its parameters vary between instances");
   WeightPlan plan{.shift_of_others = choice.shift_of_others};
   Stream matrices(battery::kMatrixStream);
   Stream vectors(battery::kVectorStream);
@@ -178,6 +183,20 @@ void Apply(const WeightPlan& plan, std::span<const at::Tensor> tensors) {
     if (!replaced[i] && IsReplaceable(tensors[i]))
       Assign(tensors[i], tensors[i].to(at::kDouble).add(plan.shift_of_others));
   }
+}
+
+std::pair<at::Tensor, at::Tensor> InOrder(std::span<const at::Tensor> tensors,
+                                          std::span<const WeightUse> order) {
+  std::vector<at::Tensor> matrices = {at::zeros({0}, at::kDouble)};
+  std::vector<at::Tensor> vectors = matrices;
+  for (const WeightUse& use : order) {
+    const at::Tensor& tensor = tensors[use.parameter];
+    if (!IsReplaceable(tensor)) continue;
+    (IsMatrix(tensor, use) ? matrices : vectors)
+        .push_back(
+            (use.contracted_axis < 0 ? tensor : tensor.movedim(use.contracted_axis, -1)).flatten());
+  }
+  return {at::cat(matrices), at::cat(vectors)};
 }
 
 std::vector<Repacking> Repackings(std::span<const at::Tensor> parameters,

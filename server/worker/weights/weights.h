@@ -44,12 +44,18 @@ struct WeightPlan {
 // `uses` orients those that it lists.
 WeightPlan PlanAlike(std::span<const at::Tensor> parameters, std::span<const WeightUse> uses);
 
-// Returns the canonical numbers, dealt out in `order`.
+// Returns the canonical numbers, dealt out in `order`. Throws Refusal if that is for more
+// parameters.
 WeightPlan PlanByOrder(std::span<const at::Tensor> parameters, std::span<const WeightUse> order,
                        const WeightChoice& choice);
 
 // Leaves the float ones in float64. Requires tensors like those that the plan was made for.
 void Apply(const WeightPlan& plan, std::span<const at::Tensor> tensors);
+
+// For tensors in the shapes of the parameters, returns the values of the matrices and of the
+// vectors, each in the order in which PlanByOrder deals them out.
+std::pair<at::Tensor, at::Tensor> InOrder(std::span<const at::Tensor> tensors,
+                                          std::span<const WeightUse> order);
 
 // The ways in which authors pack two or three projections into one matrix.
 std::vector<Repacking> Repackings(std::span<const at::Tensor> parameters,

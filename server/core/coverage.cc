@@ -1,0 +1,76 @@
+#include "server/core/coverage.h"
+
+#include <algorithm>
+
+#include <absl/strings/str_cat.h>
+
+#include "proto/support/phrases.h"
+#include "proto/support/words.h"
+
+namespace census {
+
+void Coverage::Add(const wire::Observed& observed, v1::Aspect aspect) {
+  for (const wire::Observed::Lines& file : observed.lines()) {
+    if (file.aspect() != aspect) continue;
+    for (const int line : file.lines()) lines_.emplace(file.path(), line);
+  }
+}
+
+bool Coverage::Has(const wire::Statement& statement) const {
+  const v1::Location& start = statement.location();
+  const auto next = lines_.lower_bound({start.path(), start.line()});
+  return next != lines_.end() && next->first == start.path() &&
+         next->second <= std::max(statement.last_line(), start.line());
+}
+
+std::vector<const wire::Statement*> Changed(const wire::Plan& plan, const wire::Plan& other) {
+  std::multiset<std::string_view> known;
+  for (const wire::Statement& statement : other.statements()) known.insert(statement.key());
+  std::vector<const wire::Statement*> changed;
+  for (const wire::Statement& statement : plan.statements()) {
+    if (!known.extract(statement.key()) && !statement.is_inert()) changed.push_back(&statement);
+  }
+  return changed;
+}
+
+void AddUnrun(const Hearing& hearing, const Coverage& a, const Coverage& b, v1::Diff& diff) {
+  for (const bool in_a : {false, true}) {
+    const wire::Plan& own = (in_a ? hearing.a : hearing.b).plan;
+    std::vector<v1::Location> unrun;
+    // Strangers share no statement, however alike they read.
+    for (const wire::Statement* changed :
+         Changed(own, hearing.related ? (in_a ? hearing.b : hearing.a).plan : wire::Plan())) {
+      if (!(in_a ? a : b).Has(*changed)) unrun.push_back(changed->location());
+      if (hearing.versions && !in_a) *diff.add_changed_lines() = changed->location();
+    }
+    if (unrun.empty()) continue;
+    const int count = static_cast<int>(unrun.size());
+    v1::Discrepancy& discrepancy = AddDiscrepancy(
+        v1::ASPECT_UNCHECKED,
+        hearing.versions
+            ? absl::StrCat("No probe ran ",
+                           Count(count, in_a ? "line that is gone" : "changed line",
+                                 in_a ? "lines that are gone" : ""),
+                           ". Declare arguments, a method or calls that reach it in census.toml.")
+            : absl::StrCat("No probe ran ", Count(count, "line"), " of ", in_a ? "A." : "B."),
+        diff);
+    discrepancy.mutable_locations()->Add(unrun.begin(), unrun.end());
+    discrepancy.set_in_a(in_a);
+  }
+}
+
+void AddDeclaredInVain(const wire::Observed& observed, v1::Diff& diff) {
+  const auto& showings = observed.observation().showings();
+  const auto refused = std::ranges::find_if(showings, &v1::Showing::has_refusal);
+  v1::Discrepancy& discrepancy = AddDiscrepancy(
+      v1::ASPECT_UNCHECKED,
+      absl::StrCat(
+          "The declared probe \"", observed.observation().probe().name(), "\" ",
+          refused == showings.end() ? "gives only NaN" : "raises " + Cause(refused->refusal()),
+          "."),
+      diff);
+  if (refused != showings.end() && refused->refusal().has_location())
+    *discrepancy.add_locations() = refused->refusal().location();
+}
+
+}  // namespace census

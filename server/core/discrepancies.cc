@@ -1,0 +1,274 @@
+#include "server/core/discrepancies.h"
+
+#include <algorithm>
+#include <map>
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include "proto/support/phrases.h"
+#include "server/core/arguments.h"
+#include "server/core/coverage.h"
+
+namespace census {
+namespace {
+
+using Kind = Contrast::Kind;
+
+constexpr std::array kObservedAspects = {v1::ASPECT_OUTPUT, v1::ASPECT_TRAINING,
+                                         v1::ASPECT_GRADIENT, v1::ASPECT_PRECISION,
+                                         v1::ASPECT_INITIALISATION};
+
+const v1::Showing* ShowingOf(const wire::Observed* observed, v1::Aspect aspect) {
+  if (observed == nullptr) return nullptr;
+  const auto& showings = observed->observation().showings();
+  const auto found = std::ranges::find(showings, aspect, &v1::Showing::aspect);
+  return found == showings.end() ? nullptr : &*found;
+}
+
+// The feature as the other side would name it.
+std::string Renamed(const std::string& feature, const wire::Plan& b) {
+  const size_t end = std::min(feature.find_first_of(".=", feature.find('.') + 1), feature.size());
+  for (const auto& [before, now] : b.renamed()) {
+    if (feature.substr(0, end) == before) return now + feature.substr(end);
+  }
+  return feature;
+}
+
+std::string ContentOf(v1::PlannedProbe probe) {
+  probe.clear_name();
+  probe.clear_needs();
+  return Canonical(probe);
+}
+
+// Code with arguments of its own may have limits that the fit chose for it.
+bool KeepsTheSizes(const v1::PlannedProbe& probe) {
+  return probe.init().empty() && probe.calls().empty() &&
+         std::ranges::all_of(probe.sizes(), [](const auto& size) { return size.first == "batch"; });
+}
+
+// What one aspect of a probe builds on. Once that differs, this one says nothing new.
+bool IsOvershadowed(const Hearing& hearing, const v1::PlannedProbe& probe, v1::Aspect aspect) {
+  if (aspect != v1::ASPECT_TRAINING && aspect != v1::ASPECT_GRADIENT) return false;
+  if (ContrastOn(hearing, probe, v1::ASPECT_OUTPUT).kind == Kind::kDiffer) return true;
+  if (aspect == v1::ASPECT_TRAINING) return false;
+  const Contrast training = ContrastOn(hearing, probe, v1::ASPECT_TRAINING);
+  return training.by_distribution ||
+         (training.kind == Kind::kDiffer && !training.label.ends_with("afterwards"));
+}
+
+class Collector {
+ public:
+  Collector(const Hearing& hearing, v1::Diff& diff) : hearing_(hearing), diff_(diff) {}
+
+  void Run() {
+    for (const v1::PlannedProbe& probe : hearing_.shared) Take(probe);
+    std::vector<std::string> alone;
+    for (const v1::PlannedProbe& probe : hearing_.of_b_alone) {
+      const wire::Observed* own = hearing_.b.Find(probe.name());
+      if (own == nullptr) continue;
+      alone.push_back(probe.name());
+      for (const v1::Showing& showing : own->observation().showings()) {
+        if (!showing.has_refusal()) ran_b_.Add(*own, showing.aspect());
+      }
+    }
+    if (!alone.empty())
+      diff_.add_notes(absl::StrCat("These use what is new, and have nothing to be compared with: ",
+                                   absl::StrJoin(alone, "; "), "."));
+    for (auto& [_, discrepancy] : found_) *diff_.add_discrepancies() = std::move(discrepancy);
+    if (!lost_.empty()) {
+      AddDiscrepancy(
+          v1::ASPECT_UNCHECKED,
+          absl::StrCat(
+              kLostProbes, absl::StrJoin(lost_, "; "),
+              ". Give it more time with --timeout, or declare smaller sizes in census.toml."),
+          diff_);
+    }
+    if (!hearing_.a_is_record) AddUnrun(hearing_, ran_a_, ran_b_, diff_);
+  }
+
+ private:
+  void Take(const v1::PlannedProbe& probe) {
+    const wire::Observed* a = hearing_.a.Find(probe.name());
+    const wire::Observed* b = hearing_.b.Find(probe.name());
+    if (a == nullptr || b == nullptr) {
+      lost_.push_back(probe.name());
+      return;
+    }
+    if (const std::string why = WhyNotLoaded(*a, *b); !why.empty()) {
+      if (hearing_.versions)
+        Add(probe, v1::ASPECT_CHECKPOINT, {.kind = Kind::kDiffer, .what = why});
+      if (hearing_.a_is_record) ++unloaded_;
+      if (unloaded_ == 1 && hearing_.a_is_record)
+        AddDiscrepancy(v1::ASPECT_UNCHECKED,
+                       "The lock's numbers are for the old state_dict, so what it computes could "
+                       "not be compared. Give the old code with --base REVISION.",
+                       diff_);
+      return;
+    }
+    bool tells = false;
+    for (const v1::Aspect aspect : kObservedAspects) {
+      const Contrast contrast = ContrastOn(hearing_, probe, aspect);
+      if (contrast.kind == Kind::kSilent) continue;
+      tells |= aspect != v1::ASPECT_INITIALISATION;
+      const bool is_overshadowed = IsOvershadowed(hearing_, probe, aspect);
+      // Under other draws, gradients can't be compared.
+      if (is_overshadowed && ContrastOn(hearing_, probe, v1::ASPECT_TRAINING).by_distribution &&
+          aspect == v1::ASPECT_GRADIENT)
+        continue;
+      ran_a_.Add(*a, aspect);
+      ran_b_.Add(*b, aspect);
+      if (!is_overshadowed) Add(probe, aspect, contrast);
+    }
+    if (tells) diff_.set_planned_probe_count(diff_.planned_probe_count() + 1);
+    if (probe.declared() && !tells) AddDeclaredInVain(*b, diff_);
+  }
+
+  std::string WhyNotLoaded(const wire::Observed& a, const wire::Observed& b) const {
+    if (!b.load_error().empty()) return "the old state_dict no longer loads: " + b.load_error();
+    const std::string& layout = a.observation().layout();
+    const bool was_loaded =
+        !hearing_.a_is_record || layout == hearing_.a.observed.front().observation().layout();
+    const bool is_other =
+        !layout.empty() && !b.observation().layout().empty() && layout != b.observation().layout();
+    return is_other && !was_loaded ? "its state_dict has other names or shapes" : "";
+  }
+
+  void Add(const v1::PlannedProbe& probe, v1::Aspect aspect, const Contrast& contrast) {
+    if (contrast.kind == Kind::kAgree) return;
+    const std::string sentence =
+        absl::StrCat("On the probe \"", probe.name(), "\", ", contrast.what, ".");
+    if (contrast.kind == Kind::kNote ||
+        (aspect == v1::ASPECT_INITIALISATION && !hearing_.versions)) {
+      if (noted_.insert(aspect).second)
+        diff_.add_notes(aspect == v1::ASPECT_INITIALISATION
+                            ? "They are initialised differently: " + contrast.what + "."
+                            : sentence);
+      return;
+    }
+    const auto [entry, is_first] = found_.try_emplace(aspect);
+    v1::Discrepancy& found = entry->second;
+    found.add_differing_probes(probe.name());
+    found.set_largest_gap(std::max(found.largest_gap(), contrast.gap));
+    if (!is_first) return;
+    const wire::Observed& a = *hearing_.a.Find(probe.name());
+    const wire::Observed& b = *hearing_.b.Find(probe.name());
+    found.set_aspect(aspect);
+    found.set_message(sentence);
+    *found.mutable_probe() = probe;
+    *found.mutable_calls_a() = a.calls();
+    *found.mutable_calls_b() = b.calls();
+    *found.mutable_checkpoint() = b.observation().checkpoint();
+    *found.mutable_difference() = contrast.difference;
+    found.mutable_difference()->set_probe(probe.name());
+    found.set_reading(contrast.label);
+    found.set_by_distribution(contrast.by_distribution);
+    if (contrast.difference.b().has_location())
+      *found.add_locations() = contrast.difference.b().location();
+    if (!hearing_.versions || hearing_.a_is_record) return;
+    Coverage ran;
+    ran.Add(b, aspect == v1::ASPECT_INITIALISATION ? v1::ASPECT_OUTPUT : aspect);
+    for (const wire::Statement* changed : Changed(hearing_.b.plan, hearing_.a.plan)) {
+      if (ran.Has(*changed) || aspect == v1::ASPECT_CHECKPOINT)
+        *found.add_locations() = changed->location();
+    }
+  }
+
+  const Hearing& hearing_;
+  v1::Diff& diff_;
+  std::map<v1::Aspect, v1::Discrepancy> found_;
+  std::set<v1::Aspect> noted_;
+  std::vector<std::string> lost_;
+  int unloaded_ = 0;
+  Coverage ran_a_;
+  Coverage ran_b_;
+};
+
+}  // namespace
+
+const wire::Observed* Testimony::Find(const std::string& probe) const {
+  const auto found = std::ranges::find_if(observed, [&](const wire::Observed& own) {
+    return own.observation().probe().name() == probe;
+  });
+  return found == observed.end() ? nullptr : &*found;
+}
+
+void ChooseProbes(Hearing& hearing) {
+  const wire::Plan& b = hearing.b.plan;
+  std::set<std::string> of_a;
+  for (const std::string& feature : hearing.a.plan.features()) of_a.insert(Renamed(feature, b));
+  const std::set<std::string> of_b(b.features().begin(), b.features().end());
+  std::set<std::string> contents;
+  std::set<std::string> names;
+  for (const wire::Plan* plan : {&std::as_const(hearing).a.plan, &b}) {
+    for (v1::PlannedProbe probe : plan->probes()) {
+      const auto has_all = [&](const std::set<std::string>& features) {
+        return std::ranges::all_of(probe.needs(), [&](const std::string& need) {
+          return features.contains(plan == &b ? need : Renamed(need, b));
+        });
+      };
+      if (!contents.insert(ContentOf(probe)).second) continue;
+      while (!names.insert(probe.name()).second) *probe.mutable_name() += "'";
+      // A later version must go on taking what the earlier one took.
+      if (plan == &b ? has_all(of_a) : hearing.versions || has_all(of_b)) {
+        hearing.shared.push_back(std::move(probe));
+      } else if (hearing.versions) {
+        hearing.of_b_alone.push_back(std::move(probe));
+      }
+    }
+  }
+}
+
+Contrast ContrastOn(const Hearing& hearing, const v1::PlannedProbe& probe, v1::Aspect aspect) {
+  const wire::Observed* of_a = hearing.a.Find(probe.name());
+  const wire::Observed* of_b = hearing.b.Find(probe.name());
+  const v1::Showing* a = ShowingOf(of_a, aspect);
+  const v1::Showing* b = ShowingOf(of_b, aspect);
+  if (a == nullptr || b == nullptr) return {.kind = Kind::kSilent};
+  // An archive refuses other shapes by its nature, which says nothing of its computation.
+  const bool may_refuse =
+      !hearing.versions && (hearing.with_archive || (!hearing.related && !KeepsTheSizes(probe)));
+  if (may_refuse && (a->has_refusal() || b->has_refusal())) return {.kind = Kind::kSilent};
+  const bool same_names = hearing.by_order
+                              ? aspect != v1::ASPECT_GRADIENT
+                              : of_a->observation().layout() == of_b->observation().layout();
+  return Contrasted(*a, *b,
+                    {.tolerance = hearing.tolerance,
+                     .precision = probe.precision(),
+                     .same_names = same_names,
+                     .versions = hearing.versions});
+}
+
+std::set<v1::Aspect> DoubtedAspects(const Hearing& hearing,
+                                    std::span<const v1::PlannedProbe> probes) {
+  std::set<v1::Aspect> aspects;
+  for (const v1::PlannedProbe& probe : probes) {
+    for (const v1::Aspect aspect : kObservedAspects) {
+      if (aspect == v1::ASPECT_INITIALISATION && !hearing.versions) continue;
+      const Contrast contrast = ContrastOn(hearing, probe, aspect);
+      if (contrast.kind == Kind::kDiffer && contrast.is_doubtful &&
+          !IsOvershadowed(hearing, probe, aspect))
+        aspects.insert(aspect);
+    }
+  }
+  return aspects;
+}
+
+std::vector<v1::PlannedProbe> DoubtfulProbes(const Hearing& hearing) {
+  std::vector<v1::PlannedProbe> doubtful = hearing.shared;
+  std::erase_if(doubtful, [&](const v1::PlannedProbe& probe) {
+    return DoubtedAspects(hearing, {&probe, 1}).empty();
+  });
+  return doubtful;
+}
+
+v1::Discrepancy& AddDiscrepancy(v1::Aspect aspect, const std::string& message, v1::Diff& diff) {
+  v1::Discrepancy& discrepancy = *diff.add_discrepancies();
+  discrepancy.set_aspect(aspect);
+  discrepancy.set_message(message);
+  return discrepancy;
+}
+
+void AddObserved(const Hearing& hearing, v1::Diff& diff) { Collector(hearing, diff).Run(); }
+
+}  // namespace census

@@ -1,0 +1,67 @@
+// From what two sides showed on their planned probes to the ways in which they differ.
+
+#pragma once
+
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "server/core/messages.h"
+#include "server/core/showings.h"
+
+namespace census {
+
+// What is known of one side. For a record, the plan has only the base and the defaults.
+struct Testimony {
+  // Returns null if the probe was not taken, or was lost.
+  const wire::Observed* Find(const std::string& probe) const;
+
+  wire::Plan plan;
+  std::vector<wire::Observed> observed;
+  // Absent where its fit or its run failed.
+  std::optional<std::vector<v1::Finding>> findings;
+};
+
+// What two sides are compared on, and how.
+struct Hearing {
+  Testimony a;
+  Testimony b;
+  // Those that both sides take, plainest first.
+  std::vector<v1::PlannedProbe> shared;
+  // Those that use what only B has.
+  std::vector<v1::PlannedProbe> of_b_alone;
+  double tolerance = 0;
+  // B is a later version of A.
+  bool versions = false;
+  // Both have the same arguments, so that what one takes, the other must.
+  bool related = true;
+  bool a_is_record = false;
+  bool with_archive = false;
+  bool by_order = false;
+};
+
+// The start of the message about probes that a crash or a limit cost.
+inline constexpr std::string_view kLostProbes = "These probes hit a limit or ended their process: ";
+
+// Returns the one that it added.
+v1::Discrepancy& AddDiscrepancy(v1::Aspect aspect, const std::string& message, v1::Diff& diff);
+
+// Fills in the two lists of probes from the plans.
+void ChooseProbes(Hearing& hearing);
+
+// How the sides compare on one probe. Silent if either has not shown that aspect.
+Contrast ContrastOn(const Hearing& hearing, const v1::PlannedProbe& probe, v1::Aspect aspect);
+
+// The probes on which a closer look might find the sides the same after all.
+std::vector<v1::PlannedProbe> DoubtfulProbes(const Hearing& hearing);
+
+// The aspects that are in doubt on any of these probes.
+std::set<v1::Aspect> DoubtedAspects(const Hearing& hearing,
+                                    std::span<const v1::PlannedProbe> probes);
+
+// Adds the discrepancies that the probes show, the notes, and the number of probes.
+void AddObserved(const Hearing& hearing, v1::Diff& diff);
+
+}  // namespace census

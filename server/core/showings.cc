@@ -1,0 +1,259 @@
+#include "server/core/showings.h"
+
+#include <algorithm>
+#include <cmath>
+#include <format>
+#include <optional>
+
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+
+#include "proto/support/phrases.h"
+#include "proto/support/sha256.h"
+#include "proto/support/words.h"
+#include "server/core/comparison.h"
+#include "server/core/shared_input.h"
+
+namespace census {
+namespace {
+
+using Kind = Contrast::Kind;
+
+// One nudge shows the size of the noise only roughly.
+constexpr double kNoiseMargin = 1e3;
+// However badly conditioned a function is, a larger gap is never put down to noise.
+constexpr double kMostNoise = 1e-6;
+// With 30 degrees of freedom or more, chance gives this less than once in a hundred million.
+constexpr double kStandardErrors = 8;
+// A lock keeps four digits of a statistic.
+constexpr double kStatisticDigits = 1e-3;
+// Constants may have been computed in float32.
+constexpr double kInitialTolerance = 1e-6;
+
+double Allowance(double noise, double scale) {
+  return std::min(kNoiseMargin * noise, kMostNoise * std::max(1.0, scale));
+}
+
+double LargestScale(const v1::Showing& showing) {
+  double largest = 0;
+  for (const v1::Reading& reading : showing.readings())
+    largest = std::max(largest, reading.scale());
+  return largest;
+}
+
+int64_t SizeOf(const v1::Reading& reading) {
+  double size = 1;
+  for (const int extent : reading.shape()) size = std::min(size * std::max(extent, 0), 1e18);
+  return static_cast<int64_t>(size);
+}
+
+Contrast Differing(std::string what, Kind kind = Kind::kDiffer) {
+  return {.kind = kind, .what = std::move(what)};
+}
+
+// Exact where both have their values. It leaves out those that aren't finite in A.
+double GapOf(const v1::Reading& a, const v1::Reading& b) {
+  const bool is_whole = !a.values().empty() && a.values_size() == b.values_size();
+  const auto& xs = is_whole ? a.values() : a.sums();
+  const auto& ys = is_whole ? b.values() : b.sums();
+  double gap = is_whole ? 0 : std::abs(a.scale() - b.scale());
+  for (int i = 0; i < std::min(xs.size(), ys.size()); ++i) {
+    if (std::isnan(xs[i]) ? is_whole : xs[i] == ys[i]) continue;
+    gap = std::max(gap, std::isnan(xs[i] - ys[i]) ? INFINITY : std::abs(xs[i] - ys[i]));
+  }
+  return gap;
+}
+
+bool HaveOneDistribution(const v1::Reading& a, const v1::Reading& b) {
+  return std::ranges::equal(
+      a.statistics(), b.statistics(), [](const v1::Statistic& x, const v1::Statistic& y) {
+        return std::abs(x.mean() - y.mean()) <=
+               (kStandardErrors * std::hypot(x.standard_error(), y.standard_error())) +
+                   (kStatisticDigits * std::abs(x.mean()));
+      });
+}
+
+v1::Difference DifferenceOf(const v1::Reading& a, const v1::Reading& b, double gap, double scale) {
+  v1::Difference difference;
+  if (!a.values().empty() && a.values_size() == b.values_size()) {
+    wire::RawArray x;
+    wire::RawArray y;
+    *x.mutable_values() = a.values();
+    *y.mutable_values() = b.values();
+    difference = Explained(x, y, /*margin=*/1e-9 * scale);
+  } else if (std::isfinite(gap) && scale > 0) {
+    difference.set_largest_absolute_gap(gap);
+    difference.set_largest_relative_gap(gap / scale);
+  }
+  return difference;
+}
+
+Contrast OfReadings(const v1::Reading& a, const v1::Reading& b, double scale,
+                    const ContrastOptions& options) {
+  const std::string& label = a.label();
+  if (!std::ranges::equal(a.shape(), b.shape())) {
+    return Differing(absl::StrCat(label, " has the shape ", ShapeText(a.shape()), " in A, and ",
+                                  ShapeText(b.shape()), " in B"));
+  }
+  const bool is_mended = options.versions && b.non_finite() < a.non_finite();
+  if (a.non_finite() != b.non_finite() && !is_mended) {
+    return Differing(absl::StrCat(label, " has ", a.non_finite(),
+                                  " NaN or infinite values in A, and ", b.non_finite(), " in B"));
+  }
+  // Sums can't leave out what was NaN.
+  const double gap = is_mended && a.values().empty() ? 0 : GapOf(a, b);
+  if (gap <= (options.tolerance * scale) + Allowance(std::max(a.noise(), b.noise()), scale))
+    return is_mended ? Differing(label + " is finite where it was not", Kind::kNote) : Contrast();
+  const double relative = std::isfinite(gap) && scale > 0 ? gap / scale : 0;
+  return {.kind = Kind::kDiffer,
+          .what = relative > 0
+                      ? std::format("{} differs by {} {:.2g} of its largest magnitude", label,
+                                    a.values().empty() ? "about" : "up to", relative)
+                      : label + " is NaN or infinite in other places",
+          .gap = relative,
+          .is_doubtful = gap <= 2 * kMostNoise * std::max(1.0, scale),
+          .difference = DifferenceOf(a, b, gap, scale)};
+}
+
+// For readings that differ under one seed.
+void ConsiderSeeds(const v1::Reading& a, const v1::Reading& b, Contrast& contrast) {
+  if (a.statistics().empty() && b.statistics().empty()) {
+    contrast.is_doubtful = true;
+    return;
+  }
+  contrast = HaveOneDistribution(a, b)
+                 ? Contrast()
+                 : Differing(a.label() + " has another distribution over seeds");
+  contrast.by_distribution = true;
+}
+
+Contrast OfPrecision(const v1::Showing& a, const v1::Showing& b, const ContrastOptions& options) {
+  // A sound rewrite moves the error by a small factor, or within a few units of the last place.
+  const double least = options.precision == v1::PRECISION_BFLOAT16  ? 0x1p-5
+                       : options.precision == v1::PRECISION_FLOAT16 ? 0x1p-7
+                                                                    : 0x1p-12;
+  const auto is_far_larger = [&](double x, double y) { return x > std::max(8 * y, least); };
+  const bool is_worse = is_far_larger(b.error(), a.error());
+  if (!is_worse && !is_far_larger(a.error(), b.error())) return {};
+  const auto spoken = [](double error) {
+    return std::isfinite(error) ? std::format("is off by {:.2g}", error) : "gives NaN or infinity";
+  };
+  const bool is_excused = a.has_large_scores() || b.has_large_scores();
+  return Differing(
+      absl::StrCat(
+          "against its own float64 result, A ", spoken(a.error()), ", and B ", spoken(b.error()),
+          is_excused ? ", where a product of two activations is too large for that dtype" : ""),
+      is_excused || (options.versions && !is_worse) ? Kind::kNote : Kind::kDiffer);
+}
+
+Contrast OfRefusals(const v1::Showing& a, const v1::Showing& b, const ContrastOptions& options) {
+  const v1::Failure& failure = a.has_refusal() ? a.refusal() : b.refusal();
+  const bool is_of_precision = a.aspect() == v1::ASPECT_PRECISION;
+  // That is about this machine's kernels, and not about the code.
+  if (a.has_refusal() == b.has_refusal() ||
+      (is_of_precision && absl::StrContains(failure.message(), "not implemented for")))
+    return {.kind = Kind::kSilent};
+  Contrast contrast = Differing(
+      absl::StrCat("only ", a.has_refusal() ? "A" : "B", " raises ", Cause(failure)),
+      is_of_precision && options.versions && a.has_refusal() ? Kind::kNote : Kind::kDiffer);
+  contrast.difference.set_mismatch(contrast.what);
+  *(a.has_refusal() ? contrast.difference.mutable_a() : contrast.difference.mutable_b())
+       ->mutable_location() = failure.location();
+  return contrast;
+}
+
+Contrast OfValues(const v1::Showing& a, const v1::Showing& b, ContrastOptions options) {
+  const bool is_initial = a.aspect() == v1::ASPECT_INITIALISATION;
+  if (is_initial) options.tolerance = std::max(options.tolerance, kInitialTolerance);
+  const bool drew = a.drew_random_numbers() || b.drew_random_numbers();
+  const double largest =
+      a.aspect() == v1::ASPECT_GRADIENT ? std::max(LargestScale(a), LargestScale(b)) : 0;
+  Contrast all;
+  bool tells = a.readings().empty();
+  for (const v1::Reading& x : a.readings()) {
+    const auto y = std::ranges::find(b.readings(), x.label(), &v1::Reading::label);
+    if (y == b.readings().end()) continue;
+    tells |= x.non_finite() < std::max<int64_t>(SizeOf(x), 1) || a.condensed();
+    // State that follows from other draws can't be held against them.
+    if (all.by_distribution && !is_initial && x.statistics().empty()) continue;
+    Contrast own = OfReadings(x, *y, std::max({x.scale(), y->scale(), largest}), options);
+    if (own.kind == Kind::kDiffer && own.gap > 0 && drew) ConsiderSeeds(x, *y, own);
+    own.label = x.label();
+    const double gap = std::max(all.gap, own.gap);
+    const bool is_doubtful = (all.kind != Kind::kDiffer || all.is_doubtful) &&
+                             (own.kind != Kind::kDiffer || own.is_doubtful);
+    const bool by_distribution =
+        own.by_distribution || (own.kind != Kind::kDiffer && all.by_distribution);
+    if (own.kind > all.kind) all = std::move(own);
+    if (all.kind != Kind::kDiffer) all.by_distribution = by_distribution;
+    all.gap = gap;
+    all.is_doubtful = is_doubtful;
+  }
+  if (all.kind == Kind::kAgree && !tells) all.kind = Kind::kSilent;
+  return all;
+}
+
+// The label of one that the other side lacks.
+std::optional<std::string> Unpaired(const v1::Showing& some, const v1::Showing& others) {
+  for (const v1::Reading& reading : some.readings()) {
+    if (std::ranges::count(others.readings(), reading.label(), &v1::Reading::label) == 0)
+      return reading.label();
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Contrast Contrasted(const v1::Showing& a, const v1::Showing& b, const ContrastOptions& options) {
+  if (a.condensed() && !b.condensed() && !b.has_refusal())
+    return Contrasted(a, Condensed(b), options);
+  if (a.has_refusal() || b.has_refusal()) return OfRefusals(a, b, options);
+  if (a.form() != b.form()) {
+    // The hash of a condensed one covers the names of tensors too.
+    if (a.condensed() && !options.same_names && a.aspect() != v1::ASPECT_OUTPUT)
+      return {.kind = Kind::kSilent};
+    return Differing(a.condensed() ? "the results have other shapes, names, dtypes or containers"
+                                   : absl::StrCat("A returns ", a.form(), ", and B ", b.form()));
+  }
+  if (a.aspect() == v1::ASPECT_PRECISION) return OfPrecision(a, b, options);
+  Contrast contrast = OfValues(a, b, options);
+  if (contrast.kind == Kind::kDiffer || !options.same_names) return contrast;
+  if (const auto label = Unpaired(a, b)) return Differing("only A has changed " + *label);
+  if (const auto label = Unpaired(b, a)) return Differing("only B has changed " + *label);
+  return contrast;
+}
+
+v1::Showing Condensed(const v1::Showing& showing) {
+  v1::Showing condensed = showing;
+  if (showing.has_refusal()) {
+    condensed.mutable_refusal()->Clear();
+    condensed.mutable_refusal()->set_exception(showing.refusal().exception());
+  }
+  if (showing.has_refusal() || showing.aspect() == v1::ASPECT_INITIALISATION) return condensed;
+  condensed.set_condensed(true);
+  condensed.clear_readings();
+  std::string form = showing.form();
+  v1::Reading all;
+  all.set_label(showing.aspect() == v1::ASPECT_GRADIENT ? "the gradient" : "the result");
+  all.set_scale(1);
+  all.mutable_sums()->Resize(2, 0);
+  const double largest = showing.aspect() == v1::ASPECT_GRADIENT ? LargestScale(showing) : 0;
+  for (const v1::Reading& reading : showing.readings()) {
+    absl::StrAppend(&form, reading.label(), ShapeText(reading.shape()));
+    all.set_non_finite(static_cast<int>(
+        std::min<int64_t>(int64_t{all.non_finite()} + reading.non_finite(), INT32_MAX)));
+    if (all.statistics().empty()) *all.mutable_statistics() = reading.statistics();
+    const double scale = std::max(reading.scale(), largest);
+    if (scale <= Allowance(reading.noise(), scale) || reading.sums_size() != 2) continue;
+    // Each array counts in units of its own magnitude, and the second sum has that magnitude too.
+    const double weight = 1 + (FloatAt(StreamOf(reading.label()), 0) / 8);
+    all.set_sums(0, all.sums(0) + (weight * reading.sums(0) / scale));
+    all.set_sums(1, all.sums(1) + (weight * ((reading.sums(1) / scale) + (std::log(scale) / 8))));
+    all.set_noise(all.noise() + (reading.noise() / scale));
+  }
+  condensed.set_form(Shorten(HashOf({form})).substr(0, 6));
+  if (!showing.readings().empty()) *condensed.add_readings() = std::move(all);
+  return condensed;
+}
+
+}  // namespace census

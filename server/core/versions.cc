@@ -1,0 +1,132 @@
+#include "server/core/versions.h"
+
+#include <algorithm>
+#include <map>
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
+
+#include "proto/support/probes.h"
+#include "proto/support/words.h"
+
+namespace census {
+namespace {
+
+// 0, 0.0 and False are one default, and so are (1, 2) and [1, 2].
+bool IsSameDefault(const std::string& a, const std::string& b) {
+  const auto plain = [](const std::string& python) {
+    return absl::StrReplaceAll(
+        python, {{"False", "0"}, {"True", "1"}, {",)", "]"}, {"(", "["}, {")", "]"}});
+  };
+  if (a.starts_with('\'') || a.starts_with('"')) return a == b;
+  double x = 0;
+  double y = 0;
+  return plain(a) == plain(b) ||
+         (absl::SimpleAtod(plain(a), &x) && absl::SimpleAtod(plain(b), &y) && x == y);
+}
+
+void CompareDefaults(const Hearing& hearing, v1::Diff& diff) {
+  const wire::Plan& b = hearing.b.plan;
+  std::map<std::string, std::string> added(b.defaults().begin(), b.defaults().end());
+  const auto& of_a = hearing.a.plan.defaults();
+  for (const auto& [name, value] : std::map<std::string, std::string>(of_a.begin(), of_a.end())) {
+    const auto now = added.extract(b.renamed().contains(name) ? b.renamed().at(name) : name);
+    if (now ? IsSameDefault(value, now.mapped()) : !hearing.versions) continue;
+    if (hearing.versions) {
+      AddDiscrepancy(v1::ASPECT_DEFAULTS,
+                     absl::StrCat("The default of ", name.substr(name.find('.') + 1), " was ",
+                                  value, ", and is ", now ? now.mapped() : "gone", "."),
+                     diff)
+          .set_reading(name);
+    } else {
+      diff.add_notes(absl::StrCat("The default of ", name, " is ", value, " in A, and ",
+                                  now.mapped(), " in B."));
+    }
+  }
+  if (!hearing.versions) return;
+  for (const auto& [name, value] : added)
+    diff.add_notes(absl::StrCat("The default ", name, " = ", value, " is new."));
+  for (const auto& [before, now] :
+       std::map<std::string, std::string>(b.renamed().begin(), b.renamed().end()))
+    diff.add_notes(absl::StrCat(before, " seems to be ", now, " now."));
+}
+
+// "ignores argument mask"
+std::string NameOf(const v1::Finding& finding) {
+  if (finding.kind() == v1::FINDING_KIND_UNSPECIFIED) return finding.evidence();
+  return absl::StrCat(Spoken(finding.kind()), finding.argument().empty() ? "" : " ",
+                      finding.argument(),
+                      probes::Named(finding.probe()).raises_dropout ? " with dropout" : "");
+}
+
+void CompareFindings(const std::vector<v1::Finding>& before, std::vector<v1::Finding> now,
+                     const wire::Plan& b, v1::Diff& diff) {
+  for (v1::Finding& finding : now) {
+    for (const auto& [old_name, name] : b.renamed()) {
+      if (name == "call." + finding.argument())
+        finding.set_argument(old_name.substr(old_name.find('.') + 1));
+    }
+    if (std::ranges::count(before, NameOf(finding), NameOf) > 0) continue;
+    AddDiscrepancy(
+        v1::ASPECT_FINDINGS,
+        absl::StrCat("It has a new finding, ", NameOf(finding), ": ", finding.evidence(), "."),
+        diff);
+  }
+  for (const v1::Finding& finding : before) {
+    if (std::ranges::count(now, NameOf(finding), NameOf) == 0)
+      diff.add_notes(absl::StrCat("A finding is gone: ", NameOf(finding), "."));
+  }
+}
+
+}  // namespace
+
+void AddDescribed(const Hearing& hearing, v1::Diff& diff) {
+  if (hearing.related) CompareDefaults(hearing, diff);
+  if (hearing.versions && hearing.a.findings && hearing.b.findings)
+    CompareFindings(*hearing.a.findings, *hearing.b.findings, hearing.b.plan, diff);
+  for (const Testimony* side : {&hearing.a, &hearing.b}) {
+    for (const std::string& note : side->plan.notes()) {
+      if (std::ranges::count(diff.notes(), note) == 0) diff.add_notes(note);
+    }
+  }
+}
+
+v1::Record RecordOf(const Testimony& testimony) {
+  v1::Record record;
+  *record.mutable_base() = testimony.plan.base();
+  *record.mutable_defaults() = testimony.plan.defaults();
+  for (const v1::Finding& finding : testimony.findings.value_or(std::vector<v1::Finding>()))
+    record.add_findings(NameOf(finding));
+  for (const wire::Observed& observed : testimony.observed) {
+    v1::Observation kept = observed.observation();
+    const bool is_first = record.observations().empty();
+    if (!is_first) kept.clear_checkpoint();
+    kept.mutable_probe()->clear_needs();
+    kept.clear_showings();
+    for (const v1::Showing& showing : observed.observation().showings()) {
+      if (is_first || showing.aspect() != v1::ASPECT_INITIALISATION)
+        *kept.add_showings() = Condensed(showing);
+    }
+    if (is_first || !std::ranges::all_of(kept.showings(), &v1::Showing::has_refusal))
+      *record.add_observations() = std::move(kept);
+  }
+  return record;
+}
+
+Testimony TestimonyOf(const v1::Record& record) {
+  Testimony testimony{.findings = std::vector<v1::Finding>()};
+  *testimony.plan.mutable_base() = record.base();
+  *testimony.plan.mutable_defaults() = record.defaults();
+  for (const v1::Observation& observation : record.observations()) {
+    *testimony.plan.add_probes() = observation.probe();
+    *testimony.observed.emplace_back().mutable_observation() = observation;
+  }
+  // A record has only the name of a finding.
+  for (const std::string& name : record.findings())
+    testimony.findings->emplace_back().set_evidence(name);
+  return testimony;
+}
+
+}  // namespace census

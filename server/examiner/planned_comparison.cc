@@ -1,0 +1,351 @@
+#include "server/examiner/planned_comparison.h"
+
+#include <algorithm>
+
+#include <absl/strings/str_cat.h>
+
+#include "proto/support/phrases.h"
+#include "proto/support/words.h"
+#include "server/core/alignment.h"
+#include "server/core/coverage.h"
+#include "server/core/result.h"
+#include "server/core/status_macros.h"
+#include "server/core/versions.h"
+
+namespace census {
+namespace {
+
+using Kind = Contrast::Kind;
+using Probes = std::vector<v1::PlannedProbe>;
+
+// Each takes hundreds of calls or constructions. A record has one for the initial state.
+constexpr int kMostDistributions = 24;
+
+// Whether its fit came far enough to leave arguments that construct it.
+bool HasArguments(const Side& side) {
+  const v1::Member& member = side.examined.member;
+  return side.record != nullptr || !member.has_failure() ||
+         (member.failure().stage() == v1::STAGE_CALL && member.outcome() != v1::OUTCOME_TIMED_OUT);
+}
+
+std::optional<std::vector<v1::Finding>> FindingsOf(const Side& side) {
+  const v1::Member& member = side.examined.member;
+  if (member.outcome() != v1::OUTCOME_COMPARED) return std::nullopt;
+  return std::vector(member.findings().begin(), member.findings().end());
+}
+
+// Asks one side's children.
+struct Witness {
+  // Returns why there is no plan, if there is none.
+  absl::StatusOr<std::optional<wire::Answer>> Plan(const v1::Arguments& arguments,
+                                                   wire::PlanRequest plan) const {
+    wire::RunRequest request;
+    request.set_purpose(wire::PURPOSE_PLAN);
+    *request.mutable_arguments() = arguments;
+    *request.mutable_plan() = std::move(plan);
+    ASSIGN_OR_RETURN(Transcript said, examiner.Explain(side.job, request, stop));
+    testimony.findings = FindingsOf(side);
+    testimony.plan = said.probing.plan();
+    if (said.probing.has_plan()) return std::nullopt;
+    return said.answer;
+  }
+
+  // Its answers take the place of earlier ones for the same probes.
+  absl::Status Observe(wire::ObserveRequest observe) const {
+    wire::RunRequest request;
+    request.set_purpose(wire::PURPOSE_OBSERVE);
+    *request.mutable_arguments() = testimony.plan.base();
+    *request.mutable_observe() = std::move(observe);
+    if (request.observe().wanted().empty()) return absl::OkStatus();
+    ASSIGN_OR_RETURN(Transcript said, examiner.Explain(side.job, request, stop));
+    for (wire::Observed& observed : *said.probing.mutable_observed()) {
+      const std::string& name = observed.observation().probe().name();
+      const auto earlier = std::ranges::find_if(
+          testimony.observed,
+          [&](const wire::Observed& other) { return other.observation().probe().name() == name; });
+      (earlier == testimony.observed.end() ? testimony.observed.emplace_back() : *earlier) =
+          std::move(observed);
+    }
+    return absl::OkStatus();
+  }
+
+  const Side& side;
+  Testimony& testimony;
+  Examiner& examiner;
+  const std::stop_token& stop;
+};
+
+class Comparer {
+ public:
+  Comparer(const Side& a, const Side& b, Hearing& hearing, Examiner& examiner,
+           const std::stop_token& stop)
+      : a_(a), b_(b), hearing_(hearing), examiner_(examiner), stop_(stop) {}
+
+  absl::StatusOr<v1::Diff> Run() && {
+    ASSIGN_OR_RETURN(const bool has_plans, PlanBoth());
+    if (!has_plans) return std::move(diff_);
+    ChooseProbes(hearing_);
+    hearing_.by_order = !hearing_.related;
+    RETURN_IF_ERROR(ObserveAll(hearing_));
+    if (!hearing_.by_order && !hearing_.a_is_record && !hearing_.shared.empty())
+      RETURN_IF_ERROR(ReconsiderWeights());
+    AddObserved(hearing_, diff_);
+    AddDescribed(hearing_, diff_);
+    if (diff_.planned_probe_count() == 0 && diff_.discrepancies().empty())
+      AddNotRun("Neither side", b_.examined.member.outcome(), b_.examined.member.failure());
+    for (v1::Discrepancy& discrepancy : *diff_.mutable_discrepancies()) {
+      if (discrepancy.aspect() == v1::ASPECT_OUTPUT) RETURN_IF_ERROR(Locate(discrepancy));
+    }
+    return std::move(diff_);
+  }
+
+ private:
+  Witness Of(const Side& side, Hearing& hearing) const {
+    return {.side = side,
+            .testimony = &side == &a_ ? hearing.a : hearing.b,
+            .examiner = examiner_,
+            .stop = stop_};
+  }
+
+  void AddNotRun(std::string_view who, v1::Outcome outcome, const v1::Failure& failure) {
+    v1::Discrepancy& unchecked = AddDiscrepancy(
+        v1::ASPECT_UNCHECKED,
+        absl::StrCat(
+            who, " could be run (", Spoken(outcome), "). ", Cause(failure),
+            failure.missing_package().empty()
+                ? absl::StrCat(" Declare ",
+                               failure.suspects().empty() ? "its arguments"
+                                                          : absl::StrJoin(failure.suspects(), ", "),
+                               " in census.toml.")
+                : " Give the workers that package."),
+        diff_);
+    if (failure.has_location()) *unchecked.add_locations() = failure.location();
+  }
+
+  // The side that has arguments leads, and the other gets its base.
+  absl::StatusOr<bool> PlanBoth() {
+    const bool a_leads =
+        HasArguments(a_) && (!a_.examined.member.has_failure() || b_.examined.member.has_failure());
+    const Witness leader = Of(a_leads ? a_ : b_, hearing_);
+    const Witness follower = Of(a_leads ? b_ : a_, hearing_);
+    const v1::Member& first = leader.side.examined.member;
+    wire::PlanRequest request;
+    request.set_unrelated(!hearing_.related);
+    std::optional<wire::Answer> refused;
+    if (leader.side.record != nullptr) {
+      leader.testimony = TestimonyOf(*leader.side.record);
+    } else if (HasArguments(leader.side)) {
+      ASSIGN_OR_RETURN(refused, leader.Plan(first.arguments(), request));
+    }
+    if (refused || !HasArguments(leader.side)) {
+      AddNotRun("Neither side", refused ? refused->outcome() : first.outcome(),
+                refused ? refused->failure() : first.failure());
+      return false;
+    }
+    request.set_keep_base(hearing_.related);
+    request.set_describe_only(hearing_.a_is_record);
+    for (const wire::Statement& statement : leader.testimony.plan.statements()) {
+      if (hearing_.related) request.add_known_statements(statement.key());
+    }
+    ASSIGN_OR_RETURN(refused,
+                     follower.Plan(hearing_.related ? leader.testimony.plan.base()
+                                                    : follower.side.examined.member.arguments(),
+                                   request));
+    if (refused) AddOneSided(a_leads, *refused);
+    if (!a_leads) {
+      for (const auto& [now, before] : hearing_.a.plan.renamed())
+        (*hearing_.b.plan.mutable_renamed())[before] = now;
+    }
+    return !refused;
+  }
+
+  void AddOneSided(bool in_b, const wire::Answer& answer) {
+    if (answer.outcome() == v1::OUTCOME_MISSING_DEPENDENCY || !hearing_.related) {
+      AddNotRun(in_b ? "Only A" : "Only B", answer.outcome(), answer.failure());
+      return;
+    }
+    v1::Discrepancy& discrepancy =
+        AddDiscrepancy(v1::ASPECT_OUTPUT,
+                       absl::StrCat(in_b ? "It no longer runs (" : "The old code doesn't run (",
+                                    Spoken(answer.outcome()), "). ", Cause(answer.failure())),
+                       diff_);
+    *discrepancy.mutable_difference()->mutable_mismatch() = discrepancy.message();
+    if (in_b && answer.failure().has_location())
+      *discrepancy.add_locations() = answer.failure().location();
+  }
+
+  // A goes first, since B loads its checkpoints.
+  absl::Status Observe(Hearing& hearing, const Probes& probes, wire::ObserveRequest request,
+                       const Probes& of_b_alone = {}) const {
+    request.set_by_order(hearing.by_order);
+    request.set_for_archive(hearing.with_archive);
+    // A record's sums leave out what is noise, so B's must too.
+    if (hearing.a_is_record) request.set_measure_noise(true);
+    const auto ask = [&](const Side& side) {
+      wire::ObserveRequest own = request;
+      for (const auto& [before, now] : hearing.b.plan.renamed())
+        (*own.mutable_renamed())[&side == &b_ ? before : now] = &side == &b_ ? now : before;
+      for (const v1::PlannedProbe& probe : probes) {
+        v1::Observation& wanted = *own.add_wanted();
+        if (const wire::Observed* known = hearing.a.Find(probe.name()))
+          wanted = known->observation();
+        wanted.clear_showings();
+        *wanted.mutable_probe() = probe;
+      }
+      for (const v1::PlannedProbe& probe : &side == &b_ ? of_b_alone : Probes())
+        *own.add_wanted()->mutable_probe() = probe;
+      return Of(side, hearing).Observe(std::move(own));
+    };
+    if (!hearing.a_is_record) RETURN_IF_ERROR(ask(a_));
+    return ask(b_);
+  }
+
+  absl::Status ObserveAll(Hearing& hearing) const {
+    RETURN_IF_ERROR(Observe(hearing, hearing.shared, {}, hearing.of_b_alone));
+    Probes doubtful = DoubtfulProbes(hearing);
+    if (doubtful.empty()) return absl::OkStatus();
+    // A record's first probe has the checkpoint for the others.
+    if (hearing.a_is_record && doubtful.front().name() != hearing.shared.front().name())
+      doubtful.insert(doubtful.begin(), hearing.shared.front());
+    wire::ObserveRequest closer;
+    closer.set_measure_noise(true);
+    // One difference that holds is enough, so the plainest few go first.
+    for (size_t count = 2; !doubtful.empty(); count = doubtful.size()) {
+      const Probes some(doubtful.begin(),
+                        doubtful.begin() + std::min<ptrdiff_t>(std::ssize(doubtful),
+                                                               static_cast<ptrdiff_t>(count)));
+      const auto is_doubted = [&](v1::Aspect aspect) {
+        return std::ranges::any_of(some, [&](const v1::PlannedProbe& probe) {
+          return ContrastOn(hearing, probe, aspect).kind == Kind::kDiffer;
+        });
+      };
+      closer.set_distributions(is_doubted(v1::ASPECT_OUTPUT) || is_doubted(v1::ASPECT_TRAINING)
+                                   ? kMostDistributions
+                                   : 0);
+      closer.set_initialisations(is_doubted(v1::ASPECT_INITIALISATION) && hearing.versions
+                                     ? (hearing.a_is_record ? 1 : INT32_MAX)
+                                     : 0);
+      RETURN_IF_ERROR(Observe(hearing, some, closer));
+      if (some.size() == doubtful.size() ||
+          std::ranges::all_of(DoubtedAspects(hearing, doubtful), is_doubted))
+        break;
+    }
+    return absl::OkStatus();
+  }
+
+  // Where the state_dict doesn't load, or gives other outputs, weights by order may yet show that
+  // the computation is the same.
+  absl::Status ReconsiderWeights() {
+    const v1::PlannedProbe first = hearing_.shared.front();
+    const wire::Observed* of_b = hearing_.b.Find(first.name());
+    const std::string error = of_b != nullptr ? of_b->load_error() : "";
+    const Contrast by_name = ContrastOn(hearing_, first, v1::ASPECT_OUTPUT);
+    if (error.empty() && (by_name.kind != Kind::kDiffer || by_name.gap == 0 ||
+                          of_b->observation().checkpoint().empty()))
+      return absl::OkStatus();
+    Hearing ordered = hearing_;
+    ordered.by_order = true;
+    ordered.a.observed.clear();
+    ordered.b.observed.clear();
+    if (error.empty()) {
+      RETURN_IF_ERROR(Observe(ordered, {first}, {}));
+      if (ContrastOn(ordered, first, v1::ASPECT_OUTPUT).kind != Kind::kAgree)
+        return absl::OkStatus();
+    }
+    RETURN_IF_ERROR(ObserveAll(ordered));
+    if (hearing_.versions) {
+      v1::Discrepancy& discrepancy = AddDiscrepancy(
+          v1::ASPECT_CHECKPOINT,
+          error.empty() ? "The old state_dict loads, but its weights now play other roles: " +
+                              by_name.what + "."
+                        : "The old state_dict no longer loads: " + error,
+          diff_);
+      *discrepancy.mutable_probe() = first;
+      if (const wire::Observed* of_a = hearing_.a.Find(first.name()))
+        *discrepancy.mutable_calls_a() = of_a->calls();
+      *discrepancy.mutable_calls_b() = of_b->calls();
+      *discrepancy.mutable_checkpoint() = of_b->observation().checkpoint();
+      discrepancy.set_largest_gap(by_name.gap);
+      for (const wire::Statement* changed : Changed(hearing_.b.plan, hearing_.a.plan))
+        *discrepancy.add_locations() = changed->location();
+    } else {
+      diff_.add_notes(error.empty() ? "Their weights have the same names, and play other roles."
+                                    : "Their weights have other names or shapes.");
+    }
+    hearing_ = std::move(ordered);
+    return absl::OkStatus();
+  }
+
+  // Traces the probe, for the operation on each side where the values part.
+  absl::Status Locate(v1::Discrepancy& discrepancy) const {
+    if (hearing_.a_is_record || !discrepancy.has_probe() || discrepancy.by_distribution() ||
+        !discrepancy.difference().mismatch().empty() || discrepancy.largest_gap() == 0)
+      return absl::OkStatus();
+    Hearing traced = hearing_;
+    wire::ObserveRequest request;
+    request.set_trace(true);
+    const std::string& name = discrepancy.probe().name();
+    RETURN_IF_ERROR(Observe(traced, {discrepancy.probe()}, request));
+    v1::Difference& difference = *discrepancy.mutable_difference();
+    std::tie(*difference.mutable_a(), *difference.mutable_b()) =
+        Align(traced.a.Find(name)->trace(), traced.b.Find(name)->trace(), hearing_.tolerance);
+    // A changed line is the likelier culprit, unless the values part on one.
+    const v1::Location& parted = difference.b().location();
+    auto& locations = *discrepancy.mutable_locations();
+    const auto same = std::ranges::find_if(locations, [&](const v1::Location& changed) {
+      return changed.path() == parted.path() && changed.line() == parted.line();
+    });
+    if (same != locations.end()) {
+      std::rotate(locations.pointer_begin(), locations.pointer_begin() + (same - locations.begin()),
+                  locations.pointer_begin() + (same - locations.begin()) + 1);
+    } else if (parted.line() > 0) {
+      *locations.Add() = parted;
+    }
+    return absl::OkStatus();
+  }
+
+  const Side& a_;
+  const Side& b_;
+  Hearing& hearing_;
+  Examiner& examiner_;
+  const std::stop_token& stop_;
+  v1::Diff diff_;
+};
+
+}  // namespace
+
+absl::StatusOr<v1::Diff> ComparePlanned(const Side& a, const Side& b, Hearing& hearing,
+                                        Examiner& examiner, const std::stop_token& stop) {
+  return Comparer(a, b, hearing, examiner, stop).Run();
+}
+
+absl::StatusOr<wire::AwaitedAnswer::Recorded> MakeRecord(const Side& side, Examiner& examiner,
+                                                         const std::stop_token& stop) {
+  wire::AwaitedAnswer::Recorded recorded;
+  const v1::Member& member = *recorded.mutable_member() = side.examined.member;
+  if (!HasArguments(side)) return recorded;
+  // It is compared with itself, and with nothing, so that all its statements count as changed.
+  Hearing hearing{.with_archive = IsArchive(member.form())};
+  const Witness witness{.side = side, .testimony = hearing.b, .examiner = examiner, .stop = stop};
+  RETURN_IF_ERROR(witness.Plan(member.arguments(), {}).status());
+  wire::ObserveRequest request;
+  request.set_for_archive(hearing.with_archive);
+  request.set_measure_noise(true);
+  request.set_distributions(kMostDistributions);
+  request.set_initialisations(1);
+  for (const v1::PlannedProbe& probe : hearing.b.plan.probes()) {
+    *request.add_wanted()->mutable_probe() = probe;
+    hearing.shared.push_back(probe);
+  }
+  RETURN_IF_ERROR(witness.Observe(request));
+  hearing.a.observed = hearing.b.observed;
+  v1::Diff diff;
+  AddObserved(hearing, diff);
+  *recorded.mutable_unchecked() = diff.discrepancies();
+  if (diff.planned_probe_count() == 0) return recorded;
+  *recorded.mutable_record() = RecordOf(hearing.b);
+  recorded.mutable_record()->set_code_sha(member.code_sha());
+  return recorded;
+}
+
+}  // namespace census

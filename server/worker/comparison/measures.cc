@@ -1,0 +1,124 @@
+#include "server/worker/comparison/measures.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "server/core/battery.h"
+#include "server/core/shared_input.h"
+#include "server/worker/tensors/tensors.h"
+
+namespace census {
+namespace {
+
+constexpr int64_t kMostValues = 8192;
+// The statistics that Distribution::Add lists first.
+constexpr size_t kOfLevelAndSpread = 4;
+// In a result that is nearly zero, an error is measured against this much for each value.
+constexpr double kLeastMagnitude = 1e-2;
+
+double Finite(double value) { return std::isfinite(value) ? value : 0; }
+
+}  // namespace
+
+v1::Reading ReadingOf(const NamedTensor& array, bool with_values) {
+  const at::Tensor wide = Widen(array.tensor);
+  const std::span values = ValuesOf(wide);
+  v1::Reading reading;
+  reading.set_label(array.name);
+  for (const int64_t size : wide.sizes()) reading.add_shape(static_cast<int>(size));
+  std::array<double, 2> sums = {};
+  for (uint64_t i = 0; i < values.size(); ++i) {
+    if (!std::isfinite(values[i])) reading.set_non_finite(reading.non_finite() + 1);
+    reading.set_scale(std::max(reading.scale(), std::abs(Finite(values[i]))));
+    sums[0] += FloatAt(battery::kSketchStream, i) * Finite(values[i]);
+    sums[1] += FloatAt(battery::kSketchStream + 1, i) * Finite(values[i]);
+  }
+  for (const double sum : sums)
+    reading.add_sums(sum / std::sqrt(std::max<size_t>(values.size(), 1)));
+  if (with_values && wide.numel() <= kMostValues)
+    reading.mutable_values()->Add(values.begin(), values.end());
+  return reading;
+}
+
+double Drift(const at::Tensor& a, const at::Tensor& b) {
+  if (a.sizes() != b.sizes()) return 0;
+  const at::Tensor wide_a = Widen(a);
+  const at::Tensor wide_b = Widen(b);
+  const std::span xs = ValuesOf(wide_a);
+  return std::transform_reduce(
+      xs.begin(), xs.end(), ValuesOf(wide_b).begin(), 0.0,
+      [](double x, double y) { return std::max(x, y); },
+      [](double x, double y) { return Finite(std::abs(x - y)); });
+}
+
+double RelativeError(std::span<const NamedTensor> rounded, std::span<const NamedTensor> exact,
+                     double largest) {
+  double worst = 0;
+  for (size_t k = 0; k < std::min(rounded.size(), exact.size()); ++k) {
+    // Indices flip on near ties, whatever the precision of the code.
+    if (!exact[k].tensor.is_floating_point() ||
+        rounded[k].tensor.sizes() != exact[k].tensor.sizes())
+      continue;
+    const at::Tensor wide_rounded = Widen(rounded[k].tensor);
+    const at::Tensor wide_exact = Widen(exact[k].tensor);
+    double gaps = 0;
+    double squares = 0;
+    for (size_t i = 0; const double value : ValuesOf(wide_exact)) {
+      const double own = ValuesOf(wide_rounded)[i++];
+      if (std::isnan(value) || std::abs(value) > largest) continue;
+      if (!std::isfinite(own)) return std::numeric_limits<double>::infinity();
+      gaps += (own - value) * (own - value);
+      squares += (value * value) + (kLeastMagnitude * kLeastMagnitude);
+    }
+    if (squares > 0) worst = std::max(worst, std::sqrt(gaps / squares));
+  }
+  return worst;
+}
+
+void Distribution::Add(const at::Tensor& first, const at::Tensor& second) {
+  if (first.sizes() != second.sizes() || first.numel() == 0) return;
+  const at::Tensor wide_first = Widen(first);
+  const at::Tensor wide_second = Widen(second);
+  const std::span xs = ValuesOf(wide_first);
+  const std::span ys = ValuesOf(wide_second);
+  const size_t row = wide_first.dim() > 0 ? wide_first.size(-1) : 1;
+  const auto gap_at = [&](size_t i) { return Finite(xs[i % xs.size()] - ys[i % xs.size()]); };
+  std::array<double, 9> sums = {};
+  for (size_t i = 0; i < xs.size(); ++i) {
+    const double level = Finite(xs[i] + ys[i]) / 2;
+    const double gap = gap_at(i);
+    const std::array<double, 9> terms = {level,
+                                         Finite(xs[i] * ys[i]),
+                                         gap * gap,
+                                         std::abs(gap),
+                                         level * FloatAt(battery::kSketchStream, i),
+                                         gap * gap * FloatAt(battery::kSketchStream, i),
+                                         xs[i] == 0 ? 1.0 : 0.0,
+                                         std::abs(gap * gap_at(i + 1)),
+                                         std::abs(gap * gap_at(i + row))};
+    std::ranges::transform(sums, terms, sums.begin(), std::plus());
+    varies_ |= gap != 0;
+  }
+  samples_.resize(sums.size());
+  for (size_t k = 0; k < sums.size(); ++k)
+    samples_[k].push_back(sums.at(k) / static_cast<double>(xs.size()));
+}
+
+void Distribution::Describe(bool structure, v1::Reading& reading) const {
+  if (!varies_) return;
+  for (const auto& values :
+       std::span(samples_).first(structure ? samples_.size() : kOfLevelAndSpread)) {
+    const auto count = static_cast<double>(values.size());
+    const double mean = std::reduce(values.begin(), values.end()) / count;
+    double squares = 0;
+    for (const double value : values) squares += (value - mean) * (value - mean);
+    v1::Statistic& statistic = *reading.add_statistics();
+    statistic.set_mean(mean);
+    statistic.set_standard_error(std::sqrt(squares / count / std::max(count - 1, 1.0)));
+  }
+}
+
+}  // namespace census

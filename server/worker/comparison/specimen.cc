@@ -1,0 +1,251 @@
+#include "server/worker/comparison/specimen.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include <ATen/ops/view_as_real.h>
+#include <ATen/ops/zeros_like.h>
+#include <absl/strings/str_cat.h>
+
+#include "server/core/arguments.h"
+#include "server/worker/formats/python_subject.h"
+#include "server/worker/probes/probe_runner.h"
+#include "server/worker/tensors/tensors.h"
+#include "server/worker/weights/weights.h"
+
+namespace census {
+namespace {
+
+constexpr double kNudge = 1 + 0x1.8p-49;
+constexpr double kLargeScale = 16;
+constexpr double kSmallScale = 1.0 / 256;
+// Its square overflows float16.
+constexpr double kOutlier = 300;
+constexpr int64_t kOutlierSpacing = 37;
+// So that no two arrays of a probe are alike.
+constexpr int kArraysPerCall = 32;
+constexpr int kCallsPerRound = 16;
+constexpr int kFirstCotangent = 1 << 16;
+
+std::string DtypeOf(v1::Precision precision) {
+  static constexpr std::array kNames = {"float64", "float32", "float16", "bfloat16"};
+  return kNames.at(precision);
+}
+
+at::Tensor Shaped(const at::Tensor& normal, v1::Inputs kind) {
+  if (kind == v1::INPUTS_LARGE) return normal.mul(kLargeScale);
+  if (kind == v1::INPUTS_SMALL) return normal.mul(kSmallScale);
+  if (kind == v1::INPUTS_TIES) return normal.mul(2).round().div(2);
+  if (kind == v1::INPUTS_PROBABILITIES) return normal.sigmoid();
+  if (kind == v1::INPUTS_ZEROS && normal.dim() > 0) normal.select(0, 0).zero_();
+  if (kind == v1::INPUTS_OUTLIERS)
+    normal.view(-1).slice(0, 0, std::nullopt, kOutlierSpacing).sign_().mul_(kOutlier);
+  return normal;
+}
+
+at::Tensor StoredInReverse(const at::Tensor& array) {
+  std::vector<int64_t> axes(array.dim());
+  std::iota(axes.rbegin(), axes.rend(), 0);
+  return array.permute(axes).contiguous().permute(axes);
+}
+
+void SetFloatDtype(const std::string& dtype, v1::Value& value) {
+  if (value.array().dtype().find("float") != std::string::npos)
+    value.mutable_array()->set_dtype(dtype);
+  if (!value.has_tuple()) return;
+  for (v1::Value& item : *value.mutable_tuple()->mutable_items()) SetFloatDtype(dtype, item);
+}
+
+at::Tensor GradientOf(const at::Tensor& tensor) {
+  return tensor.grad().defined() ? tensor.grad() : at::zeros_like(tensor);
+}
+
+}  // namespace
+
+Specimen::Specimen(Subject& subject, const Recipe& recipe, Options options, uint64_t seed)
+    : subject_(subject), recipe_(recipe), options_(options) {
+  v1::Arguments arguments = recipe.calls.front().arguments();
+  // A module is cast to the dtype of its first float array.
+  for (v1::Argument& argument : *arguments.mutable_call())
+    SetFloatDtype(DtypeOf(options.precision), *argument.mutable_value());
+  const bool is_wide = options.precision == v1::PRECISION_UNSPECIFIED;
+  std::optional<Promotion> promotion;
+  if (is_wide) promotion.emplace();
+  subject.Seed(seed);
+  instance_ = subject.Construct(arguments, options.mode);
+  promotion.reset();
+  // An archive's are still float32.
+  for (const NamedTensor& entry : instance_->State()) {
+    if (is_wide && entry.tensor.is_floating_point() && entry.tensor.scalar_type() != at::kDouble)
+      entry.tensor.set_data(entry.tensor.detach().to(at::kDouble));
+  }
+}
+
+// A probe of precision gets values that every dtype holds, so its error is all the code's.
+at::Tensor Specimen::Adjusted(const at::Tensor& values) const {
+  if (recipe_.probe.precision() != v1::PRECISION_UNSPECIFIED)
+    return values.to(at::kBFloat16).to(at::kDouble);
+  return options_.is_nudged ? values.mul(kNudge) : values;
+}
+
+std::string Specimen::Load() {
+  const at::NoGradGuard no_grad;
+  const std::vector<NamedTensor> saved = Saved();
+  if (recipe_.order) {
+    LoadByOrder(*recipe_.order);
+  } else {
+    std::vector<NamedTensor> state = PlanByName(recipe_.checkpoint, saved);
+    for (size_t i = 0; i < state.size(); ++i) {
+      if (recipe_.checkpoint[i].fill() != v1::Slot::FILL_UNSPECIFIED)
+        state[i].tensor = Adjusted(state[i].tensor);
+    }
+    std::string error = instance_->Load(state);
+    // Some classes can't load even what they save.
+    if (!error.empty() && !CopyByName(state, saved).empty()) return error;
+  }
+  loaded_ = Saved();
+  for (NamedTensor& entry : loaded_) entry.tensor = entry.tensor.detach().clone();
+  return "";
+}
+
+void Specimen::LoadByOrder(std::span<const WeightUse> order) {
+  const std::vector<at::Tensor> parameters = instance_->Parameters();
+  const WeightPlan plan = PlanByOrder(parameters, order, {});
+  // For those that only training mode or another method uses.
+  Apply(PlanAlike(parameters, order), parameters);
+  Apply(plan, parameters);
+  for (const at::Tensor& parameter : parameters) {
+    if (parameter.is_floating_point()) parameter.variable_data().copy_(Adjusted(parameter));
+  }
+  // Names mean nothing here, so the nth buffer of each fill gets the same values on both sides.
+  std::array<int, v1::Slot::Fill_ARRAYSIZE> counts = {};
+  for (const NamedTensor& entry : Saved()) {
+    const auto own = std::ranges::find(recipe_.checkpoint, entry.name, &v1::Slot::name);
+    if (entry.is_parameter || own == recipe_.checkpoint.end() ||
+        own->fill() == v1::Slot::FILL_UNSPECIFIED)
+      continue;
+    v1::Slot slot = *own;
+    slot.set_tied_to(absl::StrCat(slot.fill(), " ", counts.at(slot.fill())++));
+    entry.tensor.variable_data().copy_(PlanByName({&slot, 1}, {}).front().tensor);
+  }
+}
+
+at::Tensor Specimen::Input(v1::Array array, int variant) const {
+  const bool is_wide = options_.precision == v1::PRECISION_UNSPECIFIED;
+  if (array.dtype().starts_with("complex") && is_wide) array.set_dtype("complex128");
+  if (array.dtype().find("float") == std::string::npos) return MakeInput(array, variant);
+  array.set_dtype("float64");
+  const v1::Inputs kind = recipe_.probe.inputs();
+  static constexpr std::array kTypes = {at::kDouble, at::kFloat, at::kHalf, at::kBFloat16};
+  at::Tensor input = Shaped(MakeInput(array, variant), kind);
+  // Off its threshold, a value would show a jump, and not noise.
+  if (kind != v1::INPUTS_TIES) input = Adjusted(input);
+  input = input.to(kTypes.at(options_.precision));
+  return kind == v1::INPUTS_STRIDED ? StoredInReverse(input) : input;
+}
+
+Specimen::Round Specimen::Call(int round, uint64_t seed, std::optional<Observe> observe) {
+  subject_.Seed(seed);
+  const std::string undrawn = subject_.RandomState();
+  subject_.Seed(seed);
+  Round result;
+  const int count = static_cast<int>(recipe_.calls.size());
+  for (int index = 0; index < count; ++index) {
+    const v1::Invocation& call = recipe_.calls[index];
+    const int number = (round * count) + index + 1;
+    const std::string of_call = number > 1 || count > 1 ? absl::StrCat(" of call ", number) : "";
+    std::vector<at::Tensor> arrays;
+    for (const v1::Array& array : CallArrays(call.arguments())) {
+      const int position = static_cast<int>(arrays.size()) + 1;
+      at::Tensor input =
+          Input(array, (((round * kCallsPerRound) + index) * kArraysPerCall) + position);
+      if (options_.mode.gradients && input.is_floating_point()) {
+        inputs_.push_back(
+            {.name = absl::StrCat("input ", position, of_call), .tensor = input.requires_grad_()});
+        // The code may change its input in place, which no leaf allows.
+        input = input.clone();
+      }
+      arrays.push_back(input);
+    }
+    Observer* observer = observe && index + 1 == count ? (*observe)(*instance_, arrays) : nullptr;
+    std::optional<Promotion> promotion;
+    if (options_.precision == v1::PRECISION_UNSPECIFIED) promotion.emplace(observer);
+    const Returned returned = instance_->Call(call.arguments(), arrays, call.method());
+    promotion.reset();
+    absl::StrAppend(&result.form, index > 0 ? ", then " : "", returned.container, " ",
+                    returned.structure, returned.others);
+    for (int position = 0; const at::Tensor& array : returned.arrays) {
+      if (array.is_meta() || array.is_nested())
+        throw Refusal(v1::OUTCOME_UNDIGESTED, v1::STAGE_CALL,
+                      "it returned a meta or nested tensor");
+      absl::StrAppend(&result.form, " ", DtypeName(array));
+      ++position;
+      result.outputs.push_back({.name = returned.arrays.size() > 1
+                                            ? absl::StrCat("output ", position, of_call)
+                                            : "the output" + of_call,
+                                // A later call may write to it.
+                                .tensor = observer != nullptr ? array : array.clone()});
+    }
+  }
+  result.drew_random_numbers = subject_.RandomState() != undrawn;
+  return result;
+}
+
+std::vector<NamedTensor> Specimen::Gradients(std::span<const NamedTensor> outputs) {
+  at::Tensor loss;
+  for (int index = 0; const NamedTensor& output : outputs) {
+    const int variant = kFirstCotangent + index++;
+    if (!output.tensor.requires_grad() || output.tensor.layout() != at::kStrided) continue;
+    const at::Tensor real =
+        output.tensor.is_complex() ? at::view_as_real(output.tensor.resolve_conj()) : output.tensor;
+    v1::Array weights;
+    weights.set_dtype("float64");
+    weights.add_shape(static_cast<int>(real.numel()));
+    const at::Tensor term = real.flatten().mul(MakeInput(weights, variant)).sum();
+    loss = loss.defined() ? loss.add(term) : term;
+  }
+  if (loss.defined()) {
+    const Promotion promotion;
+    Backward(loss);
+  }
+  std::vector<NamedTensor> gradients;
+  const auto add = [&](std::string_view name, const at::Tensor& gradient) {
+    gradients.push_back({.name = absl::StrCat("the gradient of ", name), .tensor = gradient});
+  };
+  for (const NamedTensor& input : inputs_) add(input.name, GradientOf(input.tensor));
+  if (recipe_.order) {
+    std::vector<at::Tensor> own = instance_->Parameters();
+    std::ranges::transform(own, own.begin(), GradientOf);
+    const auto [matrices, vectors] = InOrder(own, *recipe_.order);
+    add("the matrices", matrices);
+    add("the vectors", vectors);
+    return gradients;
+  }
+  std::vector<NamedTensor> state = instance_->State();
+  std::ranges::sort(state, {}, &NamedTensor::name);
+  for (const NamedTensor& entry : state) {
+    if (entry.is_parameter && entry.tensor.is_floating_point())
+      add(entry.name, GradientOf(entry.tensor));
+  }
+  return gradients;
+}
+
+std::vector<NamedTensor> Specimen::ChangedState() {
+  std::vector<NamedTensor> changed;
+  for (const NamedTensor& entry : Saved()) {
+    const auto before = std::ranges::find(loaded_, entry.name, &NamedTensor::name);
+    if (before != loaded_.end() && Gap(before->tensor, entry.tensor) == 0) continue;
+    // Between strangers, a counter is bookkeeping.
+    if (recipe_.order && !entry.tensor.is_floating_point()) continue;
+    changed.push_back(
+        {.name = absl::StrCat(
+             recipe_.order ? absl::StrCat("changed tensor ", changed.size() + 1) : entry.name,
+             " afterwards"),
+         .tensor = entry.tensor.detach().clone()});
+  }
+  if (!recipe_.order) std::ranges::sort(changed, {}, &NamedTensor::name);
+  return changed;
+}
+
+}  // namespace census

@@ -1,0 +1,77 @@
+// One instance of a planned probe, with its weights, and the calls on it.
+
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "server/worker/formats/subject.h"
+#include "server/worker/tensors/interceptor.h"
+#include "server/worker/weights/checkpoint.h"
+#include "server/worker/weights/weight_order.h"
+
+namespace census {
+
+// All that the instances of one planned probe are made from.
+struct Recipe {
+  v1::PlannedProbe probe;
+  // At least one.
+  std::vector<v1::Invocation> calls;
+  Checkpoint checkpoint;
+  // If set, the parameters get their weights as for families, and `checkpoint` is the instance's
+  // own.
+  std::optional<std::vector<WeightUse>> order;
+};
+
+// Methods throw Refusal.
+class Specimen {
+ public:
+  struct Options {
+    Mode mode;
+    // Anything but float64 requires a subject that has not been promoted, and float64 one that has.
+    v1::Precision precision = v1::PRECISION_UNSPECIFIED;
+    // Moves every weight and input by a few units in its last place.
+    bool is_nudged = false;
+  };
+  // What one round of the probe's calls returned.
+  struct Round {
+    std::string form;
+    std::vector<NamedTensor> outputs;
+    bool drew_random_numbers = false;
+  };
+
+  // Constructs it, and leaves it its own weights. `recipe` must outlive it.
+  Specimen(Subject& subject, const Recipe& recipe, Options options, uint64_t seed = 0);
+
+  std::vector<NamedTensor> Saved() { return instance_->Saved(); }
+  // Gives it the recipe's weights. Returns why they don't load, or "".
+  std::string Load();
+
+  // Makes the calls, each `round` on inputs of its own. `observe` is given the last call's inputs,
+  // and may return what is to see that call's operations.
+  using Observe = absl::FunctionRef<Observer*(Instance&, std::span<const at::Tensor>)>;
+  Round Call(int round, uint64_t seed, std::optional<Observe> observe = std::nullopt);
+
+  // Returns the gradients of a weighted sum of the outputs, by the inputs so far and the
+  // parameters. One that doesn't reach the outputs is zero.
+  std::vector<NamedTensor> Gradients(std::span<const NamedTensor> outputs);
+  // Returns the saved tensors that have changed since Load.
+  std::vector<NamedTensor> ChangedState();
+
+ private:
+  at::Tensor Input(v1::Array array, int variant) const;
+  at::Tensor Adjusted(const at::Tensor& values) const;
+  void LoadByOrder(std::span<const WeightUse> order);
+
+  Subject& subject_;
+  const Recipe& recipe_;
+  const Options options_;
+  std::unique_ptr<Instance> instance_;
+  std::vector<NamedTensor> inputs_;
+  std::vector<NamedTensor> loaded_;
+};
+
+}  // namespace census

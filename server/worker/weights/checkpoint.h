@@ -1,0 +1,27 @@
+// Weights by name: two versions of a class load one made-up state_dict.
+
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "server/worker/formats/subject.h"
+
+namespace census {
+
+using Checkpoint = std::vector<v1::Slot>;
+
+// Returns a slot for each saved tensor of a new instance. `reseeded` gives those of an instance
+// under another seed, which tell a random buffer from a computed table.
+Checkpoint CheckpointOf(std::span<const NamedTensor> saved,
+                        absl::FunctionRef<std::vector<NamedTensor>()> reseeded);
+
+// Returns a hash of the names and shapes.
+std::string LayoutOf(std::span<const v1::Slot> checkpoint);
+
+// Returns a state_dict in float64. A slot without a fill keeps what `saved` has under its name.
+std::vector<NamedTensor> PlanByName(std::span<const v1::Slot> checkpoint,
+                                    std::span<const NamedTensor> saved);
+
+}  // namespace census
