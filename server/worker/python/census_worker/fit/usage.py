@@ -34,6 +34,8 @@ _TAKES_SIZES = {
     "empty",
     "arange",
 }
+_TYPE_TESTS = {"callable", "isfunction", "isclass"}
+_LAYER_ROLES = (Role.NORM, Role.ACTIVATION)
 _CONTAINER_METHODS = {"get", "items", "keys", "values", "pop", "copy", "update", "index", "count"}
 _STRING_METHODS = {"lower", "upper", "startswith", "endswith", "split", "strip", "format"}
 
@@ -177,9 +179,9 @@ class _Reader:
                 options = list(filter(None, map(self._path, (node.body, node.orelse))))
                 tested = self._depends([test])
                 return next((path for path in options if path in tested), None)
-            case ast.Call(args=[first, *_]) if _KEEPS_VALUE.fullmatch(_last_name(node.func)):
+            case ast.Call(args=[first, *_]) if _KEEPS_VALUE.fullmatch(last_name(node.func)):
                 return self._path(first)
-            case ast.Call(args=[first]) if "norm" in _last_name(node.func):
+            case ast.Call(args=[first]) if "norm" in last_name(node.func):
                 path = self._path(first)
                 return path if path and path[0] == "call" else None
         return None
@@ -273,7 +275,7 @@ class _Reader:
                 self._mark(left, Sign.ROOTED)
             case ast.BinOp(op=ast.Mult(), left=left, right=right):
                 for factor, other in ((left, right), (right, left)):
-                    if role_of(_last_name(other)) == Role.HEADS:
+                    if role_of(last_name(other)) == Role.HEADS:
                         self._mark(factor, Sign.TIMES_HEADS)
             case ast.BinOp(op=ast.MatMult(), left=left, right=right):
                 self._mark(left, Sign.TENSOR)
@@ -331,13 +333,15 @@ class _Reader:
                     self._set_rank(array, other.value)
 
     def _observe_call(self, node: ast.Call) -> None:
-        name = _last_name(node.func)
+        name = last_name(node.func)
         constructing = self._function.__name__ == "__init__"
-        self._mark(node.func, Sign.FACTORY if constructing else Sign.APPLIED)
+        if not self._calls_whatever_is_callable(node.func):
+            self._mark(node.func, Sign.FACTORY if constructing else Sign.APPLIED)
         owner = getattr(node.func, "value", node.func)
         first = node.args[0] if node.args else node.func
         pattern = str(getattr(node.args[1], "value", "")) if len(node.args) > 1 else ""
-        if name in _TAKES_SIZES:
+        is_own_layer = dotted(owner) == ["self"] and name in self._instance.layers
+        if name in _TAKES_SIZES and not is_own_layer:
             for size in (size for arg in node.args for size in getattr(arg, "elts", [arg])):
                 self._mark(size, Sign.SIZE)
         if name == "permute" and len(node.args) > 1:
@@ -355,6 +359,17 @@ class _Reader:
             self._mark(first, Sign.SEQUENCE)
         self._follow(node)
 
+    def _calls_whatever_is_callable(self, callee: ast.expr) -> bool:
+        """As a helper's `d() if callable(d) else d`, which is no sign that `d` is a layer."""
+        path, parsed = self._path(callee), parse(self._function)
+        if not (path and parsed and self._depth) or role_of(path[-1]) in _LAYER_ROLES:
+            return False
+        tests = (node for node in ast.walk(parsed[0]) if isinstance(node, ast.Call) and node.args)
+        return any(
+            last_name(test.func) in _TYPE_TESTS and dotted(test.args[0]) == dotted(callee)
+            for test in tests
+        )
+
     def _follow(self, node: ast.Call) -> None:
         """Learns what a callee calls its arguments, and what it does with them."""
         callee, instance = self._callee(node.func)
@@ -369,14 +384,14 @@ class _Reader:
         for name, path in passed.items():
             if is_torch and name in ("dim", "axis"):
                 self._analysis.usage[path].signs.add(Sign.AXIS)
-            elif not _last_name(node.func).startswith(("rearrange", "Rearrange", "repeat")):
+            elif not last_name(node.func).startswith(("rearrange", "Rearrange", "repeat")):
                 self._analysis.usage[path].aliases.append(name)
             else:
                 self._analysis.usage[path].signs.add(Sign.SIZE)
             if is_torch and getattr(callee, "__qualname__", "") == "Embedding.forward":
                 self._analysis.usage[path].signs.add(Sign.INDEX)
         is_own = instance is self._instance
-        if callee and _is_submitted(callee) and (passed or is_own):
+        if callee and is_submitted(callee) and (passed or is_own):
             derived = {name: self._depends([value]) for name, value in given.items()}
             self._analysis.read(callee, passed, derived, instance, self._depth + 1)
 
@@ -406,7 +421,7 @@ class _Reader:
         return value
 
 
-def _is_submitted(function: object) -> bool:
+def is_submitted(function: object) -> bool:
     code = getattr(inspect.unwrap(function), "__code__", None) if callable(function) else None
     return code is not None and bool(code.co_filename.startswith(ROOT))
 
@@ -415,7 +430,7 @@ def _is_setting(path: Path) -> bool:
     return bool(re.search(r"config|cfg|args|opt", path[1]))
 
 
-def _last_name(node: ast.expr) -> str:
+def last_name(node: ast.expr) -> str:
     return str(getattr(node, "attr", getattr(node, "id", "")))
 
 
