@@ -1,5 +1,6 @@
 """Scans, fits and plans in the test's own process, with a host in place of the worker's C++."""
 
+import atexit
 import contextlib
 import hashlib
 import sys
@@ -15,6 +16,9 @@ from census_worker.failures import Refusal
 from census_worker.host import Host
 from census_worker.scan.scanner import scan
 from census_worker.source import SourceSubject
+
+# The last job must end before the interpreter does.
+atexit.register(reuse.undo.close)
 
 HEADER = "import math\nimport torch\nimport torch.nn.functional as F\nfrom torch import nn\n"
 

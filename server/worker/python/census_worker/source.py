@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from census_worker.arguments import Arguments
-from census_worker.comparison import planner
+from census_worker.comparison.planner import Planner
 from census_worker.comparison.statements import statements_of
 from census_worker.failures import location, refusing
 from census_worker.fit.search import Search
@@ -90,7 +90,10 @@ class SourceSubject:
         self._program.place(json.dumps(arguments))
         with refusing("STAGE_CONSTRUCT"):
             statements = statements_of(self._program, self._implementation["symbol"])
-            return planner.plan(self._target, statements, request, Arguments.from_json(arguments))
+            planner = Planner(self._target, statements, self._implementation, self._host)
+            return planner.plan(
+                request, Arguments.from_json(arguments), lambda: Arguments.from_json(self.fit())
+            )
 
     def seed(self, seed: int) -> None:
         seed_generators(seed)

@@ -1,21 +1,230 @@
-"""Answers a PlanRequest for Python source."""
+"""Answers a PlanRequest for Python source.
 
-from census_worker.arguments import Arguments
-from census_worker.comparison import by_shape
-from census_worker.comparison.statements import Statement
-from census_worker.host import Json
+Each probe departs from the base in one way, and is planned only if it ran here. Both sides of a
+comparison plan, so a probe that shows nothing new on this side may be left to the other.
+"""
+
+import itertools
+import json
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+
+from census_worker.arguments import Argument, Arguments, Tuple, Value, at
+from census_worker.comparison import arrays, by_shape, options, sequences, sizes
+from census_worker.comparison.base import Spreading, invented, under_own_names, with_rules
+from census_worker.comparison.combining import plan_combinations
+from census_worker.comparison.draft import Draft
+from census_worker.comparison.probes import Call, Inputs, Precision, Probe
+from census_worker.comparison.statements import Line, Statement
+from census_worker.comparison.survey import NO_EVIDENCE, Survey
+from census_worker.comparison.trials import Trials
+from census_worker.failures import Refusal
+from census_worker.host import Host, Json
 from census_worker.target import Target
 
+_MAX_PROBES = 60
+_MIN_PROBES = 8
+# In the units of Watch: the base's work, times the number of probes.
+_PLAN_WORK = 1_000_000_000
+# Past the 2,048 positions that float16 can count.
+_LATE = 2100
+_NEEDS_BACKWARD = re.compile(r"backward|hook|checkpoint|requires_grad|grad_enabled|^Function$")
 
-def plan(target: Target, statements: list[Statement], request: Json, given: Arguments) -> Json:
-    base = target.complete(given)
-    probes = [by_shape.BASE, *by_shape.of_inputs(base), *by_shape.of_precisions(base)]
-    parts = {"init": base.init, "call": base.call}
-    named = {f"{part}.{name}": item for part in parts for name, item in parts[part].items()}
-    return {
-        "base": base.to_json(),
-        "probes": [] if request.get("describe_only") else [probe.to_json() for probe in probes],
-        "features": list(named),
-        "defaults": {name: item.default for name, item in named.items() if item.default},
-        "statements": [statement.to_json() for statement in statements],
-    }
+
+class Planner:
+    def __init__(
+        self, target: Target, statements: list[Statement], implementation: Json, host: Host
+    ) -> None:
+        self._target, self._statements, self._host = target, statements, host
+        self._evidence = json.loads(implementation["evidence"]) or NO_EVIDENCE
+        declaration = implementation.get("declaration", {})
+        self._declared = [Probe.from_json(probe) for probe in declaration.get("probes", [])]
+
+    def plan(self, request: Json, given: Arguments, fit: Callable[[], Arguments]) -> Json:
+        """`fit` gives this side's own arguments. Raises Refusal if nothing can be constructed."""
+        renamed: dict[str, str] = {}
+        is_unrelated, keeps_base = request.get("unrelated"), request.get("keep_base")
+        if keeps_base and not is_unrelated:
+            given, renamed = under_own_names(self._target, given)
+        given = self._target.complete(given)
+        survey = Survey(self._target, self._statements, self._evidence, given)
+        base, probes = given, list[Probe]()
+        if not request.get("describe_only"):
+            names = survey.words | {statement.function for statement in self._statements}
+            trials = Trials(self._target, self._host, any(map(_NEEDS_BACKWARD.search, names)))
+            usual = _usual_inputs(trials, given)
+            if keeps_base or is_unrelated:
+                way_back = _way_to(fit, given) if self._declared and keeps_base else Probe()
+            else:
+                spreading = Spreading(survey, trials, with_rules(survey, given), usual)
+                base, way_back = self._target.complete(spreading.base), spreading.way_back()
+            draft = Draft(survey, trials, base, usual)
+            draft.keep(by_shape.BASE)
+            if is_unrelated:
+                _plan_for_strangers(draft)
+            else:
+                draft.keep_first([replace(way_back, name="the fit's own arguments")])
+                self._plan_declared(draft, way_back)
+                _plan_for_versions(draft, request.get("known_statements", []))
+            probes = _named_apart(_within_budget(draft))
+        return {
+            "base": base.to_json(),
+            "probes": [probe.to_json() for probe in probes],
+            "features": survey.features(),
+            "defaults": survey.defaults(),
+            "statements": [statement.to_json() for statement in self._statements],
+            "renamed": renamed,
+            "notes": list(invented(survey, base)),
+        }
+
+    def _plan_declared(self, draft: Draft, way_back: Probe) -> None:
+        """They were written for the declared sizes, and so depart from those."""
+        restored = way_back.calls[0].arguments if way_back.calls else {}
+        for number, declared in enumerate(self._declared, 1):
+            sized = {**way_back.sizes, **declared.sizes}
+            probe = replace(
+                declared, sizes=sized, init=way_back.init | declared.init, declared=True
+            )
+            calls = []
+            for call in declared.calls or (Call(),):
+                if call.method:
+                    slots = sequences.slots_of(draft, call.method)
+                    before = replace(probe, calls=tuple(calls), declared=False)
+                    calls.append(sequences.fill(draft, call, slots, before) or call)
+                else:
+                    calls.append(replace(call, arguments=restored | call.arguments))
+            name = probe.name or f"declared probe {number}"
+            draft.keep(replace(probe, name=name, calls=tuple(calls)))
+
+
+def _usual_inputs(trials: Trials, given: Arguments) -> Inputs:
+    """Probabilities, for code that takes their logarithm or checks their range."""
+    normal = trials.run(Probe(evaluation_only=True), given)
+    if not normal.constructs:
+        raise Refusal(normal.answer | {"arguments": given.to_json()})
+    if normal.evaluates and normal.is_finite:
+        return Inputs.NORMAL
+    other = trials.run(Probe(inputs=Inputs.PROBABILITIES, evaluation_only=True), given)
+    return Inputs.PROBABILITIES if other.evaluates and other.is_finite else Inputs.NORMAL
+
+
+def _way_to(fit: Callable[[], Arguments], base: Arguments) -> Probe:
+    try:
+        own = fit()
+    except Refusal:
+        return Probe()
+    return Probe(sizes=own.sizes, init=own.init, calls=(Call(arguments=own.call),))
+
+
+def _plan_for_versions(draft: Draft, known: list[str]) -> None:
+    _plan_inputs(draft)
+    sizes.plan_sizes(draft)
+    rates = options.plan_rates(draft)
+    given = arrays.plan_arrays(draft)
+    changed = options.plan_options(draft, may_share=True)
+    arrays.plan_labels(draft)
+    sequences.plan_caches(draft)
+    sizes.plan_calls_in_turn(draft)
+    long = sizes.plan_lengths(draft)
+    paths = sequences.plan_other_paths(draft)
+    sequences.plan_methods(draft)
+    # A line may run alone, and yet be wrong only where two departures meet.
+    extras = [*given, *filter(None, [rates])]
+    for path in paths:
+        draft.keep_first([options.together(draft, [path, *extras])])
+    for name, order in (("options", changed), ("options in reverse", changed[::-1])):
+        if len(changed) + len(extras) > 1:
+            probe = options.together(draft, [*extras, *order])
+            draft.keep_first([replace(probe, name=f"many {name}")])
+    plan_combinations(draft, set(known))
+    _plan_precisions(draft, given, long)
+
+
+def _plan_for_strangers(draft: Draft) -> None:
+    _plan_inputs(draft)
+    for probe in by_shape.of_axes(draft.base):
+        draft.keep_first([probe])
+    plain = len(draft.kept)
+    options.plan_rates(draft)
+    arrays.plan_arrays(draft)
+    options.plan_options(draft, may_share=False)
+    # The other side may read the same axes as other sizes, so no rule may be left.
+    named = [(p, trial) for p, trial in draft.kept[plain:] if p.needs and not p.sizes]
+    draft.kept[plain:] = [(_without_rules(probe, draft), trial) for probe, trial in named]
+    _plan_precisions(draft, [], None)
+
+
+def _without_rules(probe: Probe, draft: Draft) -> Probe:
+    def plain(value: Value) -> Value:
+        if isinstance(value, Tuple):
+            return Tuple(tuple(map(plain, value.items)))
+        return replace(value, rule="")
+
+    def fixed(items: dict[str, Argument]) -> dict[str, Argument]:
+        sizes = draft.layout.sizes
+        return {n: replace(a, value=plain(at(a.value, sizes))) for n, a in items.items()}
+
+    calls = tuple(replace(call, arguments=fixed(call.arguments)) for call in probe.calls)
+    return replace(probe, init=fixed(probe.init), calls=calls)
+
+
+def _plan_inputs(draft: Draft) -> None:
+    """Other values seldom decide whether code runs, so they need no trial of their own."""
+    if not draft.plain.runs:
+        return
+    for probe in by_shape.of_inputs(draft.base):
+        if probe.inputs == Inputs.STRIDED:
+            if draft.works(probe):
+                draft.keep(probe)
+        elif draft.usual == Inputs.NORMAL or draft.trial(probe).evaluates:
+            draft.keep(probe, draft.plain)
+
+
+def _plan_precisions(draft: Draft, given: list[Probe], long: Probe | None) -> None:
+    if not draft.plain.evaluates:
+        return
+    for probe in by_shape.of_precisions(draft.base):
+        if draft.usual == Inputs.NORMAL or probe.inputs == Inputs.NORMAL:
+            draft.keep(probe, draft.plain)
+    half = by_shape.in_precision(Precision.FLOAT16)
+    # A constant that stands for minus infinity may not fit. A float expression would stay float32.
+    for probe in [probe for probe in given if "of booleans" in probe.name][:1]:
+        draft.keep(half | probe, draft.trial(probe))
+    if long:
+        draft.keep(by_shape.in_precision(Precision.BFLOAT16) | long, draft.trial(long))
+        if sizes.is_affordable(draft, long, _LATE, share=0.05):
+            for late in itertools.islice(filter(draft.works, sizes.past(draft, _LATE)), 1):
+                draft.keep(half | late, draft.trial(late))
+
+
+def _within_budget(draft: Draft) -> list[Probe]:
+    """Drops first the probes that reach no line of their own, from the kinds that have the most."""
+    room = max(_MIN_PROBES, min(_MAX_PROBES, _PLAN_WORK // max(1, draft.plain.work)))
+    reached: set[Line] = set()
+    turns = Counter[tuple[object, ...]]()
+    ranks = []
+    for probe, trial in draft.kept:
+        is_exact = probe.precision == Precision.FLOAT64
+        kind = (
+            (probe.inputs == draft.usual, bool(probe.sizes), bool(probe.needs)) if is_exact else ()
+        )
+        turns[kind] += 1
+        ranks.append(0 if probe.declared or not trial.lines <= reached else turns[kind])
+        reached |= trial.lines
+    room += sum(probe.declared for probe, _ in draft.kept)
+    chosen = sorted(
+        range(len(ranks)), key=lambda i: (i > 0, not draft.kept[i][0].declared, ranks[i])
+    )
+    return [draft.kept[index][0] for index in sorted(chosen[:room])]
+
+
+def _named_apart(probes: list[Probe]) -> list[Probe]:
+    seen = Counter[str]()
+    named = []
+    for probe in probes:
+        seen[probe.name] += 1
+        count = seen[probe.name]
+        named.append(replace(probe, name=f"{probe.name} ({count})") if count > 1 else probe)
+    return named

@@ -34,7 +34,11 @@ class Statement:
     line: int
     last_line: int
     is_inert: bool
+    is_compound: bool
+    # The name and line of the outermost function around it, and the first line of its block.
     function: str
+    scope: int
+    block: int
     # Its expressions, without those of the statements inside it.
     header: tuple[ast.AST, ...]
     # The compound statement that it is in.
@@ -46,6 +50,10 @@ class Statement:
     def nodes(self) -> Iterator[ast.AST]:
         return (node for part in self.header for node in ast.walk(part))
 
+    def words(self) -> set[str]:
+        """The names, attributes and strings in its header."""
+        return set(filter(None, map(word_of, self.nodes())))
+
     def to_json(self) -> Json:
         return {
             "key": self.key,
@@ -55,12 +63,19 @@ class Statement:
         }
 
 
+def word_of(node: ast.AST) -> str:
+    match node:
+        case ast.Name(id=word) | ast.Attribute(attr=word) | ast.Constant(value=str(word)):
+            return word
+    return ""
+
+
 def statements_of(program: Program, symbol: str) -> list[Statement]:
     return [
         statement
         for path, tree in program.trees()
         for function, owners in _functions(tree, frozenset({symbol}))
-        for statement in _Reader(path, function.name, owners).read(
+        for statement in _Reader(path, function, owners).read(
             function.body, (), None, function.name in _ONLY_DESCRIBES
         )
     ]
@@ -79,7 +94,7 @@ def _functions(
 
 
 class _Reader:
-    def __init__(self, path: str, function: str, owners: frozenset[str]) -> None:
+    def __init__(self, path: str, function: ast.FunctionDef, owners: frozenset[str]) -> None:
         self._path, self._function, self._owners = path, function, owners
         self._seen = Counter[str]()
 
@@ -95,17 +110,19 @@ class _Reader:
             if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
                 continue
             text = self._text(node)
-            statement = self._statement(node, repr((tests, text)), parent, is_inert)
+            statement = self._statement(node, repr((tests, text)), parent, is_inert, block[0])
             yield statement
             for part in _BLOCKS:
                 inner = (*tests, f"{part} of {text}")
                 yield from self.read(getattr(node, part, []), inner, statement, is_inert)
 
     def _statement(
-        self, node: ast.AST, text: str, parent: Statement | None, is_inert: bool
+        self, node: ast.AST, text: str, parent: Statement | None, is_inert: bool, opener: ast.AST
     ) -> Statement:
         self._seen[text] += 1
-        key = hashlib.sha256(f"{self._function} {self._seen[text]} {text}".encode()).hexdigest()
+        key = hashlib.sha256(
+            f"{self._function.name} {self._seen[text]} {text}".encode()
+        ).hexdigest()
         header = tuple(_header(node))
         first = getattr(node, "lineno", None) or getattr(header[0], "lineno", 0)
         parts = (inner for part in header for inner in ast.walk(part))
@@ -114,7 +131,17 @@ class _Reader:
         last = max([first, *ends]) if is_compound else getattr(node, "end_lineno", first)
         is_inert = is_inert or _is_inert(node)
         return Statement(
-            key[:16], self._path, first, last, is_inert, self._function, header, parent
+            key[:16],
+            self._path,
+            first,
+            last,
+            is_inert,
+            is_compound,
+            self._function.name,
+            self._function.lineno,
+            getattr(opener, "lineno", first),
+            header,
+            parent,
         )
 
     def _text(self, node: object) -> str:

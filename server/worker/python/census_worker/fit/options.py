@@ -74,7 +74,7 @@ _SHRINKABLE = {
     None,
 }
 
-_MASKS = [
+MASKS = [
     "(batch, length)",
     "(length, length)",
     "(batch, length, length)",
@@ -279,7 +279,7 @@ def _by_array_role(slot: Slot, layout: Layout) -> Iterator[Option]:
     match slot.array_role:
         case ArrayRole.MASK:
             yield _python("None")
-            yield from (Array((), dtype, rule) for dtype in ("bool", "float32") for rule in _MASKS)
+            yield from (Array((), dtype, rule) for dtype in ("bool", "float32") for rule in MASKS)
         case ArrayRole.CACHE:
             yield _python("None")
         case ArrayRole.ROTARY:

@@ -113,16 +113,16 @@ class Search:
     def _standard_groups(self) -> Iterator[list[Layout]]:
         main = main_array(self._slots)
         if main is None:
-            yield [self._as_declared(layouts.TOKENS)]
+            yield [as_declared(layouts.TOKENS, self._slots)]
             return
         if isinstance(main.declared, Array):
             read = list(layouts.reading(main.declared)) or [layouts.TOKENS]
-            yield [self._as_declared(layout, keep_width=True) for layout in read]
+            yield [as_declared(layout, self._slots, keep_width=True) for layout in read]
             return
         source = self._analysis.source
         ranks = [main.usage.rank] if main.usage.rank in layouts.BY_RANK else []
         if main.array_role == ArrayRole.TOKEN_IDS or main.has(Sign.INDEX):
-            yield [self._as_declared(layouts.TOKEN_IDS)]
+            yield [as_declared(layouts.TOKEN_IDS, self._slots)]
         has_grid_scalars = any(slot.role == Role.ROWS for slot in self._slots.call.values())
         if "Linear" not in source and not has_grid_scalars:
             ranks += [
@@ -132,20 +132,7 @@ class Search:
             ]
         # Then by how common they are: tokens, images, rows, video, a vector.
         for rank in dict.fromkeys([*ranks, 3, 4, 2, 5, 1]):
-            yield [self._as_declared(layout) for layout in layouts.BY_RANK[rank or 0]]
-
-    def _as_declared(self, layout: Layout, keep_width: bool = False) -> Layout:
-        """The other sizes follow from a declared width or number of heads."""
-        sizes: dict[Role | None, int] = {}
-        for slot in self._slots.walk():
-            if isinstance(slot.declared, Python) and slot.declared.text.isdigit():
-                sizes.setdefault(slot.role, max(1, int(slot.declared.text)))
-        if Role.WIDTH in sizes and not keep_width:
-            layout = replace(layout.with_width(sizes[Role.WIDTH]), width=sizes[Role.WIDTH])
-        layout = replace(layout, heads=sizes.get(Role.HEADS, layout.heads))
-        if layout.width % layout.heads and not (keep_width or Role.WIDTH in sizes):
-            layout = replace(layout, width=4 * layout.heads)
-        return layout
+            yield [as_declared(layout, self._slots) for layout in layouts.BY_RANK[rank or 0]]
 
     def _explore_own_sizes(self) -> None:
         main = main_array(self._slots)
@@ -316,6 +303,20 @@ class Search:
         }
         arguments = self._target.complete(trial.run.arguments).to_json()
         return Refusal(trial.run.answer | {"failure": failure, "arguments": arguments})
+
+
+def as_declared(layout: Layout, slots: Slots, keep_width: bool = False) -> Layout:
+    """The other sizes follow from a declared width or number of heads."""
+    sizes: dict[Role | None, int] = {}
+    for slot in slots.walk():
+        if isinstance(slot.declared, Python) and slot.declared.text.isdigit():
+            sizes.setdefault(slot.role, max(1, int(slot.declared.text)))
+    if Role.WIDTH in sizes and not keep_width:
+        layout = replace(layout.with_width(sizes[Role.WIDTH]), width=sizes[Role.WIDTH])
+    layout = replace(layout, heads=sizes.get(Role.HEADS, layout.heads))
+    if layout.width % layout.heads and not (keep_width or Role.WIDTH in sizes):
+        layout = replace(layout, width=4 * layout.heads)
+    return layout
 
 
 def _first_line(failed: Attempt) -> str:

@@ -1,0 +1,245 @@
+"""The probes that pass masks, lengths, positions, labels and other optional arrays.
+
+Arrays with chosen values are expressions in plain torch, since repro scripts quote them.
+"""
+
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from census_worker.arguments import Array, Python, Tuple, Value, arrays_in
+from census_worker.comparison.draft import Draft
+from census_worker.comparison.probes import Call, Probe, fitted
+from census_worker.comparison.sizes import used_by
+from census_worker.comparison.survey import setting, value_of
+from census_worker.comparison.values import OTHER_WIDTHS
+from census_worker.comparison.watch import Event
+from census_worker.fit.options import MASKS, options_for
+from census_worker.fit.roles import ArrayRole, Role
+from census_worker.fit.slots import Slot
+from census_worker.variations import axes_of
+
+_MAX_GUESSES = 14
+_MAX_MASKS = 3
+_MAX_LABELS = 3
+_PER_HEAD = ["(batch, heads, length, length)", "(batch * heads, length, length)"]
+# Every item keeps a position and loses one, so no row is empty whichever way the mask is read.
+_LENGTHS = "(length - 1 - torch.arange(batch) * 3 % (length - 2))"
+
+
+def plan_arrays(draft: Draft) -> list[Probe]:
+    """Returns a departure for each optional array that the code took."""
+    given = []
+    for slot in draft.survey.slots.call.values():
+        passed = draft.base.call.get(slot.name)
+        is_unset = value_of(slot, draft.base) is None and not any(
+            arrays_in(passed.value) if passed else ()
+        )
+        if slot.array_role == ArrayRole.MASK and (is_unset or slot.is_array):
+            found = _plan_masks(draft, slot)
+        elif slot.array_role == ArrayRole.LENGTHS or (is_unset and slot.is_array):
+            found = _plan_optional(draft, slot)
+        else:
+            continue
+        given += [found] if found else []
+    _plan_unequal_lengths(draft)
+    return given
+
+
+def _plan_masks(draft: Draft, slot: Slot) -> Probe | None:
+    """One for padding and one by pairs of positions, and any other that reaches more."""
+    kept: dict[bool, Probe] = {}
+    count = 0
+    for shape in _mask_shapes(draft, slot):
+        is_square = shape.count("length") > 1
+        if count >= _MAX_MASKS or (is_square in kept and not draft.unreached()):
+            continue
+        for probe in _masks_of_shape(draft, slot, shape, is_first=not kept):
+            if draft.reaches_more(probe) or (is_square not in kept and draft.is_news(probe)):
+                kept.setdefault(is_square, probe)
+                draft.keep(probe)
+                count += 1
+            elif Event.PASSED_A_MASK_ON in draft.trial(probe).watch.events and count == 1:
+                # It gives what the boolean one gave, but a rewrite may take only one of them.
+                draft.keep(probe)
+                count += 1
+    if not kept:
+        draft.spare += [_mask(slot, shape, _keeps(shape), "mask") for shape in MASKS[:2]]
+    return next(iter(kept.values()), None)
+
+
+def _mask_shapes(draft: Draft, slot: Slot) -> list[str]:
+    """A shape with the batch goes before one that might only broadcast."""
+    shapes = [*MASKS[:7], *_PER_HEAD, MASKS[7]]
+    if draft.layout.is_grid:
+        shapes = [*MASKS[8:], *shapes[:4]]
+    elif "length" not in used_by(draft.base) and draft.base.sizes:
+        shapes = ["(batch,)", draft.layout.rule]
+    return sorted(shapes, key=lambda shape: slot.usage.rank not in (None, len(_axes(shape))))
+
+
+def _masks_of_shape(draft: Draft, slot: Slot, shape: str, is_first: bool) -> Iterator[Probe]:
+    keeps = _keeps(shape)
+    booleans = [_mask(slot, shape, keeps, "booleans"), _mask(slot, shape, f"~{keeps}", "booleans")]
+    if re.search("pad|ignore", slot.name):
+        booleans.reverse()
+    additive = _mask(slot, shape, f"torch.where({keeps}, 0.0, -10000.0)", "additive")
+    if "bias" in slot.name:
+        additive = setting(
+            slot, fitted(Array((), "float32", shape)), f"{slot.name} {_short(shape)}"
+        )
+    trial = draft.trial(booleans[0])
+    is_boolean = trial.runs and Event.ADDED_BOOLEANS not in trial.watch.events
+    if is_boolean:
+        whole = (p for p in booleans if Event.MASKED_A_WHOLE_ROW not in draft.trial(p).watch.events)
+        yield from itertools.islice(filter(draft.works, itertools.chain(whole, booleans)), 1)
+    elif not trial.runs and not re.search(
+        r"(?i)bool|dtype|float|type", _message(draft, booleans[0])
+    ):
+        # The shape is wrong.
+        return
+    ones = _mask(slot, shape, f"{keeps}.to(torch.get_default_dtype())", "ones and zeros")
+    if not is_boolean and not trial.runs and _scales_by(draft, additive):
+        additive = ones
+    is_other_kind = Event.PASSED_A_MASK_ON in trial.watch.events and is_first
+    if draft.works(additive) and (not is_boolean or is_other_kind or draft.reaches_more(additive)):
+        yield additive
+
+
+def _scales_by(draft: Draft, additive: Probe) -> bool:
+    """Code that computes `1 - mask` or `x * mask` gives wild values for an additive one."""
+    trial = draft.trial(additive)
+    largest = (float(a.abs().max()) for a in trial.outputs if a.numel() and a.is_floating_point())
+    is_wild = not trial.is_finite or max(largest, default=0) > 1e3
+    return is_wild or Event.SUBTRACTED_FROM_ONE in trial.watch.events
+
+
+def _message(draft: Draft, probe: Probe) -> str:
+    failure = draft.trial(probe).answer.get("failure", {})
+    return f"{failure.get('message', '')} {failure.get('location', {}).get('text', '')}"
+
+
+def _axes(shape: str) -> list[str]:
+    return axes_of(Array((), "", shape))
+
+
+def _short(shape: str) -> str:
+    return f"[{', '.join(_axes(shape))}]"
+
+
+def _mask(slot: Slot, shape: str, rule: str, kind: str) -> Probe:
+    return setting(slot, rule, f"{slot.name} {_short(shape)} of {kind}")
+
+
+def _keeps(shape: str) -> str:
+    """True where a position is kept: padding at the end, or a pattern that keeps the diagonal."""
+    axes = _axes(shape)
+    if [axis for axis in axes if axis != "1"] == ["batch", "length"]:
+        padded = f"(torch.arange(length) < {_LENGTHS}[:, None])"
+        return padded if len(axes) == 2 else f"{padded}.view{shape}"
+    if axes == ["length", "batch"]:
+        return f"(torch.arange(length)[:, None] < {_LENGTHS})"
+    # Squares modulo a prime have no short period, and no run longer than five.
+    pattern = f"(torch.arange({_count(axes)}).view{shape} ** 2 % 13 < 5)"
+    return (
+        f"({pattern} | torch.eye(length, dtype=torch.bool))"
+        if axes[-2:] == ["length"] * 2
+        else pattern
+    )
+
+
+def _count(axes: list[str]) -> str:
+    return " * ".join(f"({axis})" for axis in axes) or "1"
+
+
+def _plan_optional(draft: Draft, slot: Slot) -> Probe | None:
+    values = list(dict.fromkeys(_guesses(draft, slot)))[:_MAX_GUESSES]
+    probes = [setting(slot, fitted(value), f"{slot.name} given") for value in values]
+    kept = draft.keep_first(probes)
+    if kept is None:
+        draft.spare += probes[:2]
+    else:
+        _plan_other_width(draft, slot, kept)
+    return kept
+
+
+def _guesses(draft: Draft, slot: Slot) -> Iterator[Value]:
+    def python(*rules: str) -> Iterator[Value]:
+        return (Python(rule, rule) for rule in rules)
+
+    if slot.array_role == ArrayRole.LENGTHS:
+        # Packing wants them sorted, and the longest to fill the array.
+        yield from python("(length - 3 * torch.arange(batch)).clamp(min=1)")
+    elif re.search(r"pos\w*_ids?$|positions?$|(^|_)pos$", slot.name):
+        steps = "torch.arange(length) * 2 + 3"
+        yield from python(f"{steps} + torch.arange(batch)[:, None]", steps, "torch.arange(length)")
+    elif slot.array_role == ArrayRole.CACHE:
+        past = Array((), "float32", "(batch, heads, length + 2, width // heads)")
+        yield from (Tuple((past, past)), Array((), "float32", "(batch, length + 2, width)"))
+    elif re.search("context|memory|encoder|cross|kv|cond", slot.name):
+        yield Array((), "float32", "(batch, length + 2, width)")
+    elif "bias" in slot.name:
+        yield from (Array((), "float32", rule) for rule in (_PER_HEAD[0], "(width,)"))
+    options = options_for(slot, draft.survey.slots, draft.layout)
+    yield from (option for option in options if isinstance(option, Array | Tuple))
+
+
+def _plan_other_width(draft: Draft, slot: Slot, given: Probe) -> None:
+    """An unset option may be the width of this array."""
+    array = given.calls[0].arguments[slot.name].value
+    if not (isinstance(array, Array) and "width" in axes_of(array)):
+        return
+    wider = fitted(replace(array, rule=array.rule.replace("width", OTHER_WIDTHS[0])))
+    options = (s for s in draft.survey.settings() if s.role in (Role.WIDTH, Role.OTHER_WIDTH))
+    unset = [option for option in options if value_of(option, draft.base) is None][:3]
+    name = f"{slot.name} of another width"
+    probes = (setting(option, OTHER_WIDTHS[0]) | setting(slot, wider) for option in unset)
+    draft.keep_first(replace(probe, name=name) for probe in probes)
+
+
+def _plan_unequal_lengths(draft: Draft) -> None:
+    """As for queries and keys."""
+    longer = {
+        name: fitted(replace(item.value, rule=item.value.rule.replace("length", "length + 2")))
+        for name, item in draft.base.call.items()
+        if isinstance(item.value, Array) and "length" in axes_of(item.value)
+    }
+    names = list(longer)
+    groups = (names[1:], names[-1:], names[-2:]) if names[1:] else ()
+    calls = (Call(arguments={name: longer[name] for name in group}) for group in groups)
+    draft.keep_first(Probe("unequal lengths", calls=(call,)) for call in calls)
+
+
+def plan_labels(draft: Draft) -> None:
+    """For each integer array: values all over their range, and those that the code singles out."""
+    optional = [probe for probe, _ in draft.kept if len(probe.calls) == 1 and not probe.init]
+    passed = [(Probe(), draft.base.call), *((p, p.calls[0].arguments) for p in optional)]
+    done = set()
+    for host, arguments in passed:
+        for name, item in arguments.items():
+            if isinstance(item.value, Array) and item.value.dtype == "int64" and name not in done:
+                done.add(name)
+                _plan_labels_of(draft, host, name, item.value)
+
+
+def _plan_labels_of(draft: Draft, host: Probe, name: str, array: Array) -> None:
+    def passing(rule: str, title: str) -> Probe:
+        call = Call(arguments={name: fitted(rule)})
+        return replace(host, name=title, calls=(call,), needs=(f"call.{name}",))
+
+    axes = axes_of(array) if array.rule else list(map(str, array.shape))
+    counter = f"torch.arange({_count(axes)}).view(({''.join(f'{axis}, ' for axis in axes)}))"
+    trial = draft.trial(host)
+    shapes = (a.shape for a in arrays_in(draft.base.call) if "float" in a.dtype)
+    ranges = trial.watch.tables | {size for shape in shapes for size in shape[1:]}
+    ranges |= {array.shape[-1] for array in trial.outputs if array.dim()} | trial.weight_sizes
+    # The first is the last of its range, where an error by one shows.
+    draft.keep_first(
+        passing(f"({counter} * 37 + {size - 1}) % {size}", f"{name} up to {size - 1}")
+        for size in sorted((size for size in ranges if size > 4), reverse=True)[:6]
+    )
+    # The usual integers are 0 to 3, but a few of them needn't have each.
+    for label in sorted(trial.watch.labels, key=lambda n: (0 <= n <= 3, n))[:_MAX_LABELS]:
+        rule = f"torch.where({counter} % 3 == 1, {label}, {counter} % 4)"
+        draft.keep_first([passing(rule, f"{name} with {label}")])

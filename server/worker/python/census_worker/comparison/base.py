@@ -1,0 +1,194 @@
+"""Chooses the base: the fit's arguments, with no two values equal by accident and no dropout."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from census_worker.arguments import (
+    DEFAULT,
+    FITTED,
+    Argument,
+    Arguments,
+    Array,
+    Python,
+    arrays_in,
+    describe,
+)
+from census_worker.comparison import sizes
+from census_worker.comparison.probes import Call, Inputs, Probe, fitted
+from census_worker.comparison.realisation import invocations
+from census_worker.comparison.survey import NO_EVIDENCE, Survey, is_rate, rule_of, setting, value_of
+from census_worker.comparison.trials import Trials
+from census_worker.comparison.values import OTHER_WIDTHS, fraction, may_be_a_fraction
+from census_worker.fit import layouts
+from census_worker.fit.roles import Role
+from census_worker.fit.search import as_declared
+from census_worker.fit.slots import REQUIRED, Slot, Slots
+from census_worker.fit.space import Point, Space
+from census_worker.target import Target
+from census_worker.variations import main_of
+
+# In the units of Watch. A larger base may cost this much, or three times what the fit does.
+_AFFORDABLE = 30_000_000
+# What a fitted size may be instead, where another has its value.
+_UNLIKE: dict[Role | None, list[str]] = {
+    Role.OTHER_WIDTH: OTHER_WIDTHS,
+    Role.WIDTH: ["width + 8 * heads", "5 * width"],
+    Role.INNER: ["3 * width"],
+    Role.HEAD_WIDTH: ["12", "16"],
+    Role.CLASSES: ["13"],
+    Role.DEPTH: ["4", "3"],
+    Role.WINDOW: ["4", "3"],
+    Role.PATCH: ["4", "3"],
+    None: ["6", "14", "18", "4"],
+}
+_OPTIONS = (None, Role.FLAG, Role.SCALE, Role.THETA, Role.EPSILON, Role.NORM, Role.ACTIVATION)
+
+
+class Spreading:
+    """Changes one thing after another, and keeps each change that the code accepts."""
+
+    def __init__(self, survey: Survey, trials: Trials, fit: Arguments, usual: Inputs) -> None:
+        self._survey, self._trials, self._fit = survey, trials, fit
+        self._change = Probe(inputs=usual, evaluation_only=True)
+        self._first = trials.run(self._change, fit)
+        self.base = fit
+        self._changed: list[Slot] = []
+        rates = [s for s in survey.settings() if is_rate(s, value_of(s, fit)) and value_of(s, fit)]
+        if not self._accept([sum_of(setting(slot, "0.0") for slot in rates)], *rates):
+            for slot in rates:
+                self._accept([setting(slot, "0.0")], slot)
+        if self._first.evaluates:
+            self._spread_scalars()
+            for choose in (sizes.widths, sizes.extents, sizes.batches):
+                self._accept(Probe(sizes=found) for found in choose(self.base))
+            self._spread_sizes()
+
+    def way_back(self) -> Probe:
+        """The probe that departs from the base to the fit's own arguments."""
+        probe = Probe(sizes=self._fit.sizes)
+        for slot in self._changed:
+            rule = rule_of(slot, self._fit)
+            probe |= setting(slot, Argument(Python("None"), DEFAULT) if rule is None else rule)
+        if changed := [n for n, item in self._passed().items() if isinstance(item.value, Array)]:
+            probe |= Probe(calls=(Call(arguments={n: self._fit.call[n] for n in changed}),))
+        return replace(probe, name="", needs=())
+
+    def _passed(self) -> dict[str, Argument]:
+        return self._change.calls[0].arguments if self._change.calls else {}
+
+    def _accept(self, candidates: Iterable[Probe], *slots: Slot) -> bool:
+        for candidate in candidates:
+            change = self._change | candidate
+            trial, first = self._trials.run(change, self._fit), self._first
+            is_as_good = trial.evaluates >= first.evaluates and trial.is_finite >= first.is_finite
+            if trial.constructs and is_as_good and trial.work <= max(_AFFORDABLE, 3 * first.work):
+                self._change, self.base = change, invocations(change, self._fit)[0][1]
+                self._changed += slots
+                return True
+        return False
+
+    def _guessed(self) -> Iterator[tuple[Slot, float]]:
+        """The numbers that the fit chose, unless the repository itself passes them."""
+        for slot in self._survey.settings():
+            rule, value = rule_of(slot, self.base), value_of(slot, self.base)
+            is_guess = is_fitted(slot, self._fit) and rule not in slot.literals
+            if is_guess and isinstance(value, int | float) and not isinstance(value, bool):
+                yield slot, value
+
+    def _spread_scalars(self) -> None:
+        taken: list[object] = [value_of(slot, self.base) for slot in self._survey.settings()]
+        for slot, value in list(self._guessed()):
+            if slot.role in (None, Role.SCALE) and may_be_a_fraction(slot) and value > 0:
+                taken.append(fraction(slot.name, taken))
+                self._accept([setting(slot, repr(taken[-1]))], slot)
+
+    def _spread_sizes(self) -> None:
+        taken: set[object] = {0, 1, 2, self.base.sizes.get("batch")}
+        taken.add(self.base.sizes.get("width", 0) // self.base.sizes.get("heads", 1))
+        # The first of these is the input's own width, so they go before those that may move.
+        for slot, value in sorted(self._guessed(), key=lambda item: item[0].role != Role.WIDTH):
+            if value in taken and isinstance(value, int) and value > 1:
+                self._accept(self._unlike(slot, taken), slot)
+            taken |= {value, value_of(slot, self.base)}
+            if slot.role == Role.WIDTH:
+                taken.add(self.base.sizes.get("width"))
+
+    def _unlike(self, slot: Slot, taken: set[object]) -> Iterator[Probe]:
+        rules = _UNLIKE.get(slot.role, []) if self.base.sizes else []
+        fresh = [rule for rule in rules if eval(rule, {}, dict(self.base.sizes)) not in taken]
+        yield from (setting(slot, rule) for rule in fresh[:2])
+        # It may be the width of another array.
+        arrays = [(n, a.value) for n, a in self.base.call.items() if isinstance(a.value, Array)]
+        if fresh and rule_of(slot, self.base) == "width":
+            for name, array in arrays[1:4]:
+                wider = fitted(replace(array, rule=array.rule.replace("width", f"({fresh[0]})")))
+                yield setting(slot, fresh[0]) | Probe(calls=(Call(arguments={name: wider}),))
+
+
+def with_rules(survey: Survey, given: Arguments) -> Arguments:
+    """Arguments that were declared and never fitted have no rules. This finds the likeliest."""
+    if given.sizes or not any(arrays_in(given.call)):
+        return given
+    passed = [
+        {n: a for n, a in part.items() if a.origin != DEFAULT} for part in (given.init, given.call)
+    ]
+    declared = Arguments(passed[0], passed[1])
+    slots = Slots(survey.target, survey.analysis, declared, NO_EVIDENCE)
+    space = Space(slots, survey.analysis)
+    readings = [given]
+    for layout in layouts.reading(main_of(given)):
+        ruled = space.arguments(Point(as_declared(layout, slots, keep_width=True)))
+        init = {name: ruled.init.get(name, item) for name, item in declared.init.items()}
+        call = {name: ruled.call.get(name, item) for name, item in declared.call.items()}
+        # The fit would add fields to a declared config.
+        init |= {name: item for name, item in declared.init.items() if slots.init[name].fields}
+        readings.append(Arguments(init, call, ruled.sizes))
+    return max(readings, key=lambda a: repr(a).count("width"))
+
+
+def sum_of(probes: Iterable[Probe]) -> Probe:
+    total = Probe()
+    for probe in probes:
+        total |= probe
+    return total
+
+
+def is_fitted(slot: Slot, arguments: Arguments) -> bool:
+    item = (arguments.init if slot.path[0] == "init" else arguments.call).get(slot.path[1])
+    return item is not None and item.origin == FITTED and rule_of(slot, arguments) is not None
+
+
+def invented(survey: Survey, base: Arguments) -> Iterator[str]:
+    """A sentence for each option that has neither a default nor a declared value."""
+    for slot in survey.settings():
+        rule = rule_of(slot, base)
+        is_option = slot.role in _OPTIONS and rule != "None" and not sizes.is_named_in(rule or "")
+        if is_option and is_fitted(slot, base) and slot.default is REQUIRED:
+            yield f"`{'.'.join(slot.path[1:])}` has no default, so it was given {rule}."
+
+
+def under_own_names(target: Target, given: Arguments) -> tuple[Arguments, dict[str, str]]:
+    """Another version's base, and the new name of each argument that this one has renamed."""
+    renamed, parts = {}, []
+    for part, passed, own in (("init", given.init, target.init), ("call", given.call, target.call)):
+        names = dict(zip(passed, own, strict=False))
+        values = {}
+        for name, item in passed.items():
+            other = names.get(name, name)
+            if name not in own and other not in passed and other != "*":
+                has_default = own[other].default is not REQUIRED
+                # One option may have gone, and another have come in its place.
+                if (
+                    item.origin != DEFAULT
+                    or not has_default
+                    or _is_default(item, own[other].default)
+                ):
+                    renamed[f"{part}.{name}"], name = other, other
+            if item.origin != DEFAULT:
+                values[name] = item
+        parts.append(values)
+    return Arguments(parts[0], parts[1], given.sizes), renamed
+
+
+def _is_default(item: Argument, default: object) -> bool:
+    return item.value == Python(describe(default))

@@ -1,0 +1,113 @@
+"""Combines departures until the statements that are wanted have run."""
+
+import itertools
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from census_worker.comparison.base import sum_of
+from census_worker.comparison.draft import Draft
+from census_worker.comparison.probes import Probe
+from census_worker.comparison.statements import Statement
+from census_worker.comparison.survey import setting, value_of
+from census_worker.load.program import ROOT
+
+_MAX_TRIALS = 80
+_TRIALS_PER_BRANCH = 14
+_MAX_HOSTS = 3
+
+
+def plan_combinations(draft: Draft, known: Collection[str]) -> None:
+    """Works inwards, from the branches whose tests have run."""
+    given_up: set[Statement] = set()
+    left = _MAX_TRIALS
+    while left > 0:
+        wanted = [s for s in draft.unreached() if s.key not in known]
+        branches = (_outermost(statement, draft) for statement in wanted)
+        branch = next((s for s in branches if s not in given_up), None)
+        if branch is None:
+            return
+        given_up.add(branch)
+        for probe in itertools.islice(_attempts(draft, branch, bool(known)), _TRIALS_PER_BRANCH):
+            left -= 1
+            if draft.works(probe) and branch.is_among(draft.trial(probe).lines):
+                draft.keep(probe)
+                break
+
+
+def _outermost(statement: Statement, draft: Draft) -> Statement:
+    """The first statement of the outermost block around it that hasn't run."""
+    while statement.parent and not statement.parent.is_among(draft.lines):
+        statement = statement.parent
+    return next(
+        other
+        for other in (*draft.unreached(), statement)
+        if other.block == statement.block and other.path == statement.path
+    )
+
+
+def _attempts(draft: Draft, branch: Statement, may_invent: bool) -> Iterator[Probe]:
+    around = [
+        s for s in draft.survey.statements if (s.path, s.scope) == (branch.path, branch.scope)
+    ]
+    gates = [branch.parent] if branch.parent else [s for s in around if s.line < branch.line]
+    plain = [
+        (p, t) for p, t in draft.kept if p.inputs == draft.kept[0][0].inputs and not p.declared
+    ]
+    hosts = [probe for probe, trial in plain if any(s.is_among(trial.lines) for s in gates)]
+    if not hosts:
+        return
+    # An `elif` also depends on the tests before it, and the end of a function on its returns.
+    tests = [*_ancestors(branch), *(s for s in around if s.line < branch.line and s.is_compound)]
+    departures = [*draft.spare, *(probe for probe, _ in plain[1:])]
+    if may_invent:
+        departures += _other_strings(draft)
+    near = _related(draft, departures, tests[:1])
+    far = [probe for probe in _related(draft, departures, tests) if probe not in near]
+    sized = [probe for probe in departures if probe.sizes and not probe.settings]
+    # A host that gets further than the base has set something that the branch needs.
+    hosts = hosts[:1] if hosts[0] is plain[0][0] else hosts[:_MAX_HOSTS]
+    groups = itertools.chain(
+        itertools.product(hosts, near),
+        ((hosts[0], *pair) for pair in itertools.combinations(near[:6], 2)),
+        ((hosts[0], *pair) for pair in itertools.product(near[:3], far[:4])),
+        ((hosts[0], *triple) for triple in itertools.combinations(near[:5], 3)),
+        itertools.product(hosts[:1], far + sized),
+        # A departure may raise for want of an array.
+        itertools.product(
+            [p for p in near if p in draft.spare], [p for p in departures if p.calls]
+        ),
+    )
+    for group in groups:
+        parts = [probe for probe in group if probe is not plain[0][0]]
+        settings = [name for probe in parts for name in probe.settings]
+        is_new = len(parts) > 1 or (parts and parts[0] in draft.spare) or may_invent
+        if (
+            is_new
+            and len(settings) == len(set(settings))
+            and len(set(map(id, parts))) == len(parts)
+        ):
+            yield sum_of(parts)
+
+
+def _ancestors(statement: Statement) -> Iterator[Statement]:
+    while statement.parent:
+        statement = statement.parent
+        yield statement
+
+
+def _related(draft: Draft, departures: list[Probe], tests: list[Statement]) -> list[Probe]:
+    """Those that set an argument which the tests name, or depend on."""
+    words = {word for test in tests for word in test.words()}
+    suspects = draft.survey.analysis.suspects
+    paths = {path for test in tests for path in suspects.get((ROOT + test.path, test.line), ())}
+    named = {".".join(s.path) for s in draft.survey.slots.walk() if words.intersection(s.names)}
+    names = named | {".".join(path) for path in paths}
+    found = [probe for probe in departures if probe.settings & names]
+    return sorted(found, key=lambda probe: (not probe.settings & named, len(probe.settings)))
+
+
+def _other_strings(draft: Draft) -> Iterator[Probe]:
+    """For the `else` after the choices. Only new code gets these, since a later version may refuse."""
+    for slot in draft.survey.settings():
+        if isinstance(value_of(slot, draft.base), str):
+            yield replace(setting(slot, "'other'"), needs=(".".join(slot.path),))

@@ -1,0 +1,64 @@
+"""A plan in the making: the probes that have been kept so far, and what they reached."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from census_worker.arguments import Arguments
+from census_worker.comparison.probes import Inputs, Probe
+from census_worker.comparison.statements import Line, Statement
+from census_worker.comparison.survey import Survey, layout_of
+from census_worker.comparison.trials import Trial, Trials
+
+
+class Draft:
+    def __init__(self, survey: Survey, trials: Trials, base: Arguments, usual: Inputs) -> None:
+        """`usual` is what the inputs are unless a probe says otherwise."""
+        self.survey, self.base, self.layout = survey, base, layout_of(base)
+        self._trials, self.usual = trials, usual
+        self.plain = self.trial(Probe())
+        self.kept: list[tuple[Probe, Trial]] = []
+        self.lines: set[Line] = set()
+        # Departures that raised or did nothing on their own, and may need another one.
+        self.spare: list[Probe] = []
+
+    def trial(self, probe: Probe) -> Trial:
+        return self._trials.run(self._as_usual(probe), self.base)
+
+    def works(self, probe: Probe) -> bool:
+        """Whether it runs as well as the base does."""
+        trial = self.trial(probe)
+        runs = trial.evaluates if self.plain.evaluates else trial.runs
+        return runs and (trial.is_finite or not self.plain.is_finite)
+
+    def is_news(self, probe: Probe) -> bool:
+        """Whether it works, and does what no kept probe does.
+
+        If it does something else on the other side, that side plans it.
+        """
+        behaviour = self.trial(probe).behaviour
+        return self.works(probe) and all(behaviour != trial.behaviour for _, trial in self.kept)
+
+    def reaches_more(self, probe: Probe) -> bool:
+        lines = self.trial(probe).lines
+        return self.works(probe) and any(s.is_among(lines) for s in self.unreached())
+
+    def unreached(self) -> list[Statement]:
+        return [s for s in self.survey.statements if not (s.is_inert or s.is_among(self.lines))]
+
+    def keep(self, probe: Probe, trial: Trial | None = None) -> None:
+        """With `trial`, that stands for the probe's own."""
+        trial = trial or self.trial(probe)
+        self.kept.append((self._as_usual(probe), trial))
+        self.lines |= trial.lines
+
+    def keep_first(self, candidates: Iterable[Probe]) -> Probe | None:
+        """Keeps the first that works, if that is news, and returns it."""
+        probe = next(filter(self.works, candidates), None)
+        if probe is None or not self.is_news(probe):
+            return None
+        self.keep(probe)
+        return probe
+
+    def _as_usual(self, probe: Probe) -> Probe:
+        is_free = probe.inputs == Inputs.NORMAL and not probe.declared
+        return replace(probe, inputs=self.usual) if is_free else probe

@@ -1,0 +1,124 @@
+"""The probes that give an option another value: flags, choices, numbers and rates."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from census_worker.arguments import Python, at
+from census_worker.comparison.base import sum_of
+from census_worker.comparison.draft import Draft
+from census_worker.comparison.probes import Probe
+from census_worker.comparison.sizes import is_named_in
+from census_worker.comparison.survey import is_rate, rule_of, setting, value_of
+from census_worker.comparison.values import alternatives, fraction
+from census_worker.fit.roles import Role
+from census_worker.fit.slots import Slot
+
+# These fetch, print or place things, and leave the computation alone.
+_NO_OPTION = re.compile(
+    r"pretrained|download|verbose|debug|progress|(^|_)(device|dtype|path|name)$"
+)
+# The sizes vary these.
+_FOLLOW_THE_INPUT = (
+    *(Role.WIDTH, Role.HEADS, Role.BATCH, Role.LENGTH, Role.FRAMES),
+    *(Role.ROWS, Role.COLUMNS, Role.RESOLUTION),
+)
+# So many numbers get a probe each. Further ones share probes.
+_LONE_NUMBERS = 4
+_SHARED_NUMBERS = 4
+
+
+def plan_options(draft: Draft, may_share: bool) -> list[Probe]:
+    """Returns the departures that ran, one for each option."""
+    numbers: list[Probe] = []
+    ran: dict[tuple[str, ...], Probe] = {}
+    settings = [slot for slot in draft.survey.settings() if not _NO_OPTION.search(slot.name)]
+    # Flags first, in case the budget ends.
+    for slot in sorted(settings, key=lambda s: not isinstance(value_of(s, draft.base), bool | str)):
+        for candidates in _departures(draft, slot):
+            probe = next(filter(draft.works, candidates), None)
+            if probe is None or not draft.is_news(probe):
+                draft.spare += [probe] if probe else candidates[:1]
+                continue
+            ran.setdefault(slot.path, probe)
+            is_number = type(value_of(slot, draft.base)) not in (bool, str)
+            if may_share and is_number and draft.trial(probe).lines <= draft.lines:
+                numbers.append(probe)
+            else:
+                draft.keep(probe)
+    for probe in numbers if len(numbers) <= _LONE_NUMBERS else _shared(draft, numbers):
+        draft.keep(probe)
+    return list(ran.values())
+
+
+def plan_rates(draft: Draft) -> Probe | None:
+    """All of them at once, each with a value of its own."""
+    taken: list[float] = []
+    probes = []
+    for slot in draft.survey.settings():
+        value = value_of(slot, draft.base)
+        if is_rate(slot, value):
+            taken.append(fraction(slot.name, taken))
+            probes.append(setting(slot, repr(round(taken[-1] / 2, 3))))
+        elif slot.name in ("training", "train") and value is False:
+            probes.append(setting(slot, "True"))
+    if not taken:
+        return None
+    every = sum_of(probes)
+    probe = replace(every if draft.works(every) else together(draft, probes), name="rates above 0")
+    if not probe.settings:
+        return None
+    draft.keep(probe)
+    return probe
+
+
+def together(draft: Draft, probes: list[Probe]) -> Probe:
+    """As many of the departures as work with each other, earlier ones first."""
+    every = sum_of(probes)
+    if draft.works(every):
+        return every
+    total = Probe()
+    for probe in probes:
+        if not probe.settings & total.settings and draft.works(total | probe):
+            total |= probe
+    return total
+
+
+def _shared(draft: Draft, probes: list[Probe]) -> Iterator[Probe]:
+    while probes:
+        total, rest = probes[0], []
+        for probe in probes[1:]:
+            has_room = len(total.settings) < _SHARED_NUMBERS and not probe.settings & total.settings
+            # One option may switch another off.
+            if has_room and _adds_to(draft, total, probe):
+                total |= probe
+            else:
+                rest.append(probe)
+        yield total
+        probes = rest
+
+
+def _adds_to(draft: Draft, total: Probe, probe: Probe) -> bool:
+    both = draft.trial(total | probe).behaviour
+    alone = (draft.trial(total).behaviour, draft.trial(probe).behaviour)
+    return draft.works(total | probe) and both not in alone
+
+
+def _departures(draft: Draft, slot: Slot) -> Iterator[list[Probe]]:
+    """Of each list, the first that runs is worth a probe."""
+    rule, value = rule_of(slot, draft.base), value_of(slot, draft.base)
+    if is_rate(slot, value) or (slot.role in _FOLLOW_THE_INPUT and is_named_in(rule or "")):
+        return
+    lists = [*([choice] for choice in draft.survey.choices(slot)), *alternatives(slot, value, rule)]
+    for rules in lists:
+        probes = []
+        for other in rules:
+            text = getattr(at(Python(other, other), draft.layout.sizes), "text", "")
+            if text not in (repr(value), rule, f"nn.{getattr(value, '__name__', '')}"):
+                probes.append(setting(slot, other, f"{'.'.join(slot.path[1:])}={text}"))
+        if probes:
+            yield probes
+    if slot.role == Role.KV_HEADS:
+        # With several groups of several heads, their order matters.
+        grouped = setting(slot, "2", f"6 heads, {slot.name}=2")
+        yield [replace(grouped, sizes={"heads": 6, "width": width}) for width in (48, 96)]

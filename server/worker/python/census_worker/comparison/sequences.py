@@ -1,0 +1,227 @@
+"""The probes of several calls, or of other methods: a cache fed back, an inverse, a setter."""
+
+import dataclasses
+import itertools
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import torch
+
+from census_worker.arguments import DEFAULT, Argument, Arguments, Array, Python, Tuple
+from census_worker.comparison.base import sum_of
+from census_worker.comparison.draft import Draft
+from census_worker.comparison.probes import Call, Probe, fitted
+from census_worker.comparison.sizes import used_by, with_length
+from census_worker.comparison.survey import NO_EVIDENCE, setting, value_of
+from census_worker.comparison.values import alternatives, fraction, may_be_a_fraction
+from census_worker.fit.options import options_for
+from census_worker.fit.roles import ArrayRole
+from census_worker.fit.slots import REQUIRED, Slot, Slots
+from census_worker.fit.usage import Analysis
+
+_MAX_METHODS = 12
+_MAX_GUESSES = 10
+_STATE = re.compile(r"state|hidden|mem|prev|carry|^(h|c|hx|h0|h_0|hc|kv)$")
+_OFFSET = re.compile(r"offset|start|(^|_)pos(ition)?$|past_(len|length)|^step$")
+_POSITIONS = re.compile(r"pos\w*_ids?$|positions?$|(^|_)pos$")
+# These write files or fetch them.
+_NO_METHOD = re.compile(r"pretrained|download|^(save|load|export|push|plot|print|log_|from_)")
+# After the base's length, a chunk of several positions and then a single one.
+_CHUNKS = (3, 1)
+
+
+def plan_caches(draft: Draft) -> None:
+    slots = list(draft.survey.slots.call.values())
+    flags = (s for s in draft.survey.settings() if value_of(s, draft.base) in (False, None))
+    asked = [
+        s for s in flags if re.search("(use|return|output)_.*(cache|state|kv|mem|past)", s.name)
+    ]
+    hosts = [sum_of(setting(slot, "True") for slot in asked), Probe()]
+    for slot in slots:
+        is_state = slot.array_role == ArrayRole.CACHE or _STATE.search(slot.name)
+        if is_state and slot is not slots[0] and slot not in asked:
+            draft.keep_first(p for host in hosts for p in _feeding_back(draft, host, slot))
+    # A cache inside the instance needs only to be told where it is.
+    if any(_OFFSET.search(slot.name) for slot in slots) or asked:
+        draft.keep_first(_in_chunks(draft, hosts[0], "decoding in chunks", {}, {}))
+
+
+def _feeding_back(draft: Draft, host: Probe, slot: Slot) -> Iterator[Probe]:
+    for empty in (None, *_empty_caches(draft, slot)):
+        first = {slot.name: fitted(empty)} if empty else {}
+        trial = draft.trial(host | Probe(calls=(Call(arguments=first),)))
+        for part in _parts(trial.returned) if trial.evaluates else ():
+            later = {slot.name: fitted(part)}
+            for probe in _in_chunks(draft, host, f"{slot.name} fed back", first, later):
+                yield replace(probe, needs=(*probe.needs, f"call.{slot.name}"))
+        if empty and trial.evaluates and not isinstance(trial.returned, torch.Tensor | tuple):
+            break
+    # A cache that is filled in place and not returned can't be named again.
+    yield from (setting(slot, e, f"{slot.name} empty") for e in _empty_caches(draft, slot))
+
+
+def _empty_caches(draft: Draft, slot: Slot) -> list[str]:
+    if slot.array_role != ArrayRole.CACHE:
+        return []
+    names = draft.survey.target.namespace.items()
+    classes = [name for name, value in names if isinstance(value, type) and name.endswith("Cache")]
+    return [*(f"{name}()" for name in classes[:3]), "{}", "[]"]
+
+
+def _parts(returned: object) -> list[str]:
+    """The expressions for what may be the state in a result, likeliest first."""
+    if dataclasses.is_dataclass(returned):
+        names = [
+            f.name for f in dataclasses.fields(returned) if getattr(returned, f.name) is not None
+        ]
+        return [f"previous.{name}" for name in names[:0:-1]]
+    if isinstance(returned, Mapping):
+        return [f"previous[{key!r}]" for key in list(returned)[:0:-1] if isinstance(key, str)]
+    if isinstance(returned, tuple | list):
+        items = [
+            f"previous[{i}]" for i in range(1, min(4, len(returned))) if returned[i] is not None
+        ]
+        return [*items[::-1], "previous[1:]", "previous"]
+    return ["previous"]
+
+
+def _in_chunks(
+    draft: Draft, host: Probe, name: str, first: dict[str, Argument], later: dict[str, Argument]
+) -> Iterator[Probe]:
+    """With the positions counted on if the code takes them, and else as it stands."""
+    base = draft.base
+    turns = [_CHUNKS, (1, 1)] if "length" in used_by(base) else []
+    for lengths, is_told in itertools.product(turns, (True, False)):
+        calls, start = [Call(arguments=first)], base.sizes["length"]
+        told: dict[str, Argument] = {}
+        for length in lengths:
+            told = dict(_positions(draft, start)) if is_told else {}
+            calls.append(Call("", later | told, with_length(base, length)))
+            start += length
+        needs = tuple(f"call.{name}" for name in told)
+        yield replace(host | Probe(calls=tuple(calls), needs=needs), name=name)
+    if later:
+        calls = [Call(arguments=first), Call(arguments=later)]
+        yield replace(host | Probe(calls=tuple(calls)), name=name)
+
+
+def _positions(draft: Draft, start: int) -> Iterator[tuple[str, Argument]]:
+    for slot in draft.survey.slots.call.values():
+        if slot.is_array and _POSITIONS.search(slot.name):
+            steps = f"(torch.arange(length) + {start})"
+            yield slot.name, fitted(f"{steps}.expand(batch, -1)" if "ids" in slot.name else steps)
+        elif _OFFSET.search(slot.name) and not slot.is_array:
+            yield slot.name, fitted(repr(start))
+
+
+def plan_methods(draft: Draft) -> None:
+    """Those that no probe has run in full. The others are parts of the call, which may be moved."""
+    for name in [name for name in draft.survey.methods if not _NO_METHOD.search(name)]:
+        if not any(statement.function == name for statement in draft.unreached()):
+            continue
+        if sum(any(call.method for call in probe.calls) for probe, _ in draft.kept) >= _MAX_METHODS:
+            return
+        _plan_method(draft, name)
+
+
+def _plan_method(draft: Draft, name: str) -> None:
+    def around(call: Call, title: str) -> Iterator[Probe]:
+        needs = (f"method.{name}", *(f"{name}.{a}" for a in call.arguments if a in optional))
+        # The call after it shows what it changed, and the one before gives it something to change.
+        for calls in ((Call(), call, Call()), (call, Call()), (Call(), call), (call,)):
+            if draft.plain.evaluates or len(calls) == 1:
+                yield Probe(title, calls=calls, needs=needs)
+
+    slots = slots_of(draft, name)
+    optional = {slot.name: slot for slot in slots.call.values() if slot.default is not REQUIRED}
+    call = fill(draft, Call(name), slots)
+    if call is None:
+        return
+    alone = Probe(f"{name}()", calls=(call,), needs=(f"method.{name}",))
+    is_pure = draft.works(alone) and draft.trial(alone).outputs
+    draft.keep_first([alone] if is_pure else around(call, f"{name}()"))
+    if is_pure and draft.plain.evaluates:
+        after = next(around(call, f"{name}() between calls"))
+        if draft.works(after) and _depends_on_order(draft, call, after):
+            draft.keep(after)
+    for slot in optional.values():
+        for rules in alternatives(slot, slot.default, None) if not slot.is_array else ():
+            for rule in rules[:1]:
+                other = replace(call, arguments=call.arguments | {slot.name: fitted(rule)})
+                probes = list(around(other, f"{name}({slot.name}={rule})"))
+                draft.keep_first(probes[-1:] if is_pure else probes)
+
+
+def _depends_on_order(draft: Draft, call: Call, between: Probe) -> bool:
+    alone = draft.trial(Probe(calls=(call,)))
+    after = draft.trial(Probe(calls=(Call(), call)))
+    unmoved = agree(draft.trial(between).outputs, draft.plain.outputs)
+    return not (unmoved and agree(after.outputs, alone.outputs)) or draft.reaches_more(between)
+
+
+def agree(first: list[torch.Tensor], second: list[torch.Tensor]) -> bool:
+    return len(first) == len(second) and all(
+        a.shape == b.shape and a.dtype == b.dtype and torch.allclose(a, b, 1e-3, 1e-4, True)
+        for a, b in zip(first, second, strict=True)
+    )
+
+
+def slots_of(draft: Draft, method: str) -> Slots:
+    target = draft.survey.target.for_method(method)
+    return Slots(target, Analysis(target), Arguments(), NO_EVIDENCE)
+
+
+def fill(draft: Draft, call: Call, slots: Slots, host: Probe | None = None) -> Call | None:
+    """Guesses the required arguments that a method's call lacks. None if no guess runs."""
+    required = (s for s in slots.call.values() if s.default is REQUIRED and s.name != "*")
+    missing = [slot for slot in required if slot.name not in call.arguments]
+    guesses = [list(_guesses(draft, slot, slots))[:_MAX_GUESSES] for slot in missing]
+    # The likeliest for each, and then with one or two further down their lists.
+    ranks = itertools.product(
+        *(range(len(options) if i < 3 else 1) for i, options in enumerate(guesses))
+    )
+    for rank in sorted(ranks, key=sum)[: 2 * _MAX_GUESSES]:
+        chosen = {s.name: options[i] for s, options, i in zip(missing, guesses, rank, strict=True)}
+        guess = replace(call, arguments=chosen | call.arguments)
+        orders = (
+            [(guess,), (Call(), guess)] if draft.plain.evaluates and not any(rank) else [(guess,)]
+        )
+        if any(draft.trial(replace(host or Probe(), calls=calls)).evaluates for calls in orders):
+            return guess
+    return None
+
+
+def _guesses(draft: Draft, slot: Slot, slots: Slots) -> Iterator[Argument]:
+    same = draft.base.call.get(slot.name)
+    if same and same.origin != DEFAULT:
+        yield same
+    options = options_for(slot, slots, draft.layout)
+    guesses = [fitted(o) for o in options if isinstance(o, Python | Array | Tuple)]
+    if slot.is_array:
+        # An inverse or a decoder takes what the call returns.
+        for output in draft.plain.outputs[:2]:
+            dtype = str(output.dtype).removeprefix("torch.")
+            guesses.insert(1, fitted(Array(tuple(output.shape), dtype)))
+        guesses.insert(3, fitted(Array((), "int64", "(batch, length)")))
+    elif may_be_a_fraction(slot):
+        guesses.insert(0, fitted(repr(fraction(slot.name))))
+    yield from guesses
+
+
+def plan_other_paths(draft: Draft) -> list[Probe]:
+    """Turns over each flag that no argument sets, and that only picks a way to the same result.
+
+    Such are fused kernels and checkpointing. A version without the flag must still agree.
+    """
+    found = []
+    tested = {w for s in draft.unreached() if s.parent for w in s.parent.words()} - {"training"}
+    for name, value in sorted(draft.plain.attributes):
+        if type(value) is bool and name in tested and draft.plain.evaluates:
+            turn = f"lambda m: hasattr(m, {name!r}) and setattr(m, {name!r}, {not value})"
+            calls = (Call("apply", {"fn": fitted(turn)}), Call())
+            probe = Probe(f"with {name} set to {not value}", calls=calls)
+            if draft.reaches_more(probe) and agree(draft.trial(probe).outputs, draft.plain.outputs):
+                draft.keep(probe)
+                found.append(probe)
+    return found

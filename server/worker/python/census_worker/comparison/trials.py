@@ -1,0 +1,196 @@
+"""Tries probes cheaply, in float32 and within a budget, so that only those that run are planned."""
+
+import contextlib
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import torch
+
+from census_worker.arguments import Arguments, Array, arrays_in
+from census_worker.comparison import lines
+from census_worker.comparison.probes import Inputs, Probe
+from census_worker.comparison.realisation import invocations
+from census_worker.comparison.statements import Line
+from census_worker.comparison.watch import FEW_WEIGHTS, TooCostly, Watch
+from census_worker.failures import answer_for
+from census_worker.host import Host, Json
+from census_worker.outputs import Returned
+from census_worker.target import Target, seed_generators, state_of
+
+_MAX_TRIALS = 400
+# In the units of Watch: for all trials, and for any one after the first.
+_MAX_WORK = 5_000_000_000
+MAX_TRIAL_WORK = 1_000_000_000
+_PER_WEIGHT = 10
+_MAX_INPUT_ELEMENTS = 1 << 22
+
+
+@dataclass
+class Trial:
+    watch: Watch
+    constructs: bool = False
+    # Every call returned, in evaluation mode and in training mode.
+    evaluates: bool = False
+    trains: bool = False
+    # Why it didn't construct or evaluate.
+    answer: Json = field(default_factory=dict)
+    lines: frozenset[Line] = frozenset()
+    # Of the last call in evaluation mode.
+    returned: object = None
+    outputs: list[torch.Tensor] = field(default_factory=list)
+    is_finite: bool = True
+    # Sums of the initial state, of what was returned and of the state afterwards.
+    results: list[object] = field(default_factory=list)
+    # The work of constructing and evaluating.
+    work: int = 0
+    # The numbers and flags that the instance's layers hold, and the sizes of its parameters.
+    attributes: set[tuple[str, int]] = field(default_factory=set)
+    weight_sizes: set[int] = field(default_factory=set)
+
+    @property
+    def runs(self) -> bool:
+        return self.evaluates or self.trains
+
+    @property
+    def behaviour(self) -> tuple[str, frozenset[Line]]:
+        """Equal for two probes where the second shows nothing new."""
+        return repr(self.results), self.lines
+
+
+class Trials:
+    def __init__(self, target: Target, host: Host, runs_backward: bool) -> None:
+        """`runs_backward` says whether any submitted line waits for a backward pass."""
+        self._target, self._host, self._runs_backward = target, host, runs_backward
+        self._known: dict[str, Trial] = {}
+        self._work = 0
+
+    def run(self, probe: Probe, base: Arguments) -> Trial:
+        """Once the budget is spent, no new probe runs."""
+        trial = Trial(Watch(MAX_TRIAL_WORK if self._known else 100 * _MAX_WORK))
+        try:
+            calls = invocations(probe, base)
+        except (NameError, ArithmeticError, SyntaxError):
+            # Its rules don't hold at the base's sizes.
+            return trial
+        passed = [(method, call.init, call.call) for method, call in calls]
+        key = repr((passed, probe.inputs, probe.evaluation_only))
+        if key in self._known:
+            return self._known[key]
+        is_spent = len(self._known) >= _MAX_TRIALS or self._work > _MAX_WORK
+        if self._known and not probe.declared and (is_spent or not _is_feasible(calls)):
+            return trial
+        self._known[key] = trial
+        lines.start()
+        try:
+            self._run(probe, calls, trial)
+        except BaseException as error:
+            trial.answer = answer_for(error, "STAGE_CONSTRUCT")
+        trial.lines = frozenset((path, n) for path, ran in lines.take().items() for n in ran)
+        self._work += max(trial.work, trial.watch.work)
+        return trial
+
+    def _run(self, probe: Probe, calls: list[tuple[str, Arguments]], trial: Trial) -> None:
+        seed_generators(0)
+        first = calls[0][1]
+        with trial.watch:
+            instance = self._target.construct(self._target.evaluate(first.init), first)
+        trial.constructs = True
+        # Only the arrays of a call grow with its length.
+        trial.watch.largest = 0
+        state = state_of(instance)
+        trial.results.append([(name, *_summary(tensor)) for name, tensor, _ in state])
+        weights = [tensor for _, tensor, is_parameter in state if is_parameter]
+        trial.weight_sizes = {size for tensor in weights for size in tensor.shape}
+        trial.attributes = _attributes(instance)
+        _disturb(weights)
+        try:
+            trial.returned, trial.outputs = self._call(instance, calls, probe.inputs, trial, False)
+            trial.evaluates = True
+            trial.is_finite = not any(map(_has_nan, trial.outputs))
+        except (Exception, SystemExit) as error:
+            trial.answer = answer_for(error, "STAGE_CALL")
+        trial.work = trial.watch.work + _PER_WEIGHT * sum(tensor.numel() for tensor in weights)
+        if isinstance(instance, torch.nn.Module) and not probe.evaluation_only:
+            instance.train()
+        elif not self._runs_backward or probe.evaluation_only:
+            return
+        with contextlib.suppress(Exception, TooCostly):
+            # Twice over, since a first step often only sets things up.
+            for _ in range(2 if len(state) > len(weights) else 1):
+                self._call(instance, calls, probe.inputs, trial, self._runs_backward)
+            trial.trains = True
+            trial.results.append([_summary(t) for _, t, weight in state_of(instance) if not weight])
+
+    def _call(
+        self,
+        instance: Any,
+        calls: list[tuple[str, Arguments]],
+        inputs: Inputs,
+        trial: Trial,
+        gradients: bool,
+    ) -> tuple[object, list[torch.Tensor]]:
+        previous: object = None
+        outputs: list[torch.Tensor] = []
+        for method, arguments in calls:
+            target = self._target.for_method(method)
+            arrays = [self._input(array, inputs) for array in arrays_in(arguments.call)]
+            leaves = [a.requires_grad_() for a in arrays if gradients and a.is_floating_point()]
+            values = target.evaluate(arguments.call, [a.clone() for a in arrays], previous)
+            with trial.watch:
+                previous = target.invoke(instance, values, gradients)
+            returned = Returned(previous)
+            outputs = returned.arrays
+            trial.results += [returned.structure, returned.others, *map(_summary, outputs)]
+            if losses := [a.abs().sum() for a in outputs if gradients and a.requires_grad]:
+                torch.autograd.backward(losses, retain_graph=True)
+                trial.results += [_summary(a.grad) for a in leaves if a.grad is not None]
+        return previous, outputs
+
+    def _input(self, array: Array, inputs: Inputs) -> torch.Tensor:
+        """Only the kinds that decide whether code runs at all are told apart."""
+        values = self._host.shared_input(array.shape, array.dtype)
+        if inputs == Inputs.PROBABILITIES and values.is_floating_point():
+            return values.sigmoid()
+        if inputs == Inputs.STRIDED and values.is_floating_point():
+            backwards = list(reversed(range(values.dim())))
+            return values.permute(backwards).contiguous().permute(backwards)
+        return values
+
+
+def _is_feasible(calls: list[tuple[str, Arguments]]) -> bool:
+    shapes = (array.shape for _, arguments in calls for array in arrays_in(arguments.call))
+    return all(min(s, default=1) > 0 and math.prod(s) <= _MAX_INPUT_ELEMENTS for s in shapes)
+
+
+@cache
+def _noise() -> torch.Tensor:
+    generator = torch.Generator().manual_seed(0)
+    return torch.randn(FEW_WEIGHTS, generator=generator, dtype=torch.float32)
+
+
+def _disturb(weights: Iterable[torch.Tensor]) -> None:
+    """A weight that starts at zero would hide what an option does."""
+    for weight in weights:
+        if weight.is_floating_point() and weight.numel() <= FEW_WEIGHTS:
+            weight.detach().add_(_noise()[: weight.numel()].view(weight.shape), alpha=0.05)
+
+
+def _summary(array: torch.Tensor) -> tuple[object, ...]:
+    if array.layout != torch.strided or array.is_meta or array.is_quantized:
+        return (tuple(array.shape),)
+    values = array.detach().flatten()[:FEW_WEIGHTS].real.float().nan_to_num(1.0, 2.0, -2.0)
+    return tuple(array.shape), float(values @ _noise()[: len(values)])
+
+
+def _has_nan(array: torch.Tensor) -> bool:
+    return array.layout == torch.strided and bool(array.isnan().any())
+
+
+def _attributes(instance: object) -> set[tuple[str, int]]:
+    layers = instance.modules() if isinstance(instance, torch.nn.Module) else [instance]
+    own = (layer for layer in layers if type(layer).__module__.startswith("submitted_"))
+    held = (item for layer in own for item in getattr(layer, "__dict__", {}).items())
+    return {(name, value) for name, value in held if type(value) in (int, bool)}

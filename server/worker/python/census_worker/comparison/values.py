@@ -1,0 +1,149 @@
+"""Other values for an option, by its role, its type and the value that it has."""
+
+import re
+import zlib
+from collections.abc import Container, Iterator
+
+import torch
+
+from census_worker.comparison.survey import OPAQUE
+from census_worker.fit.options import HEAD
+from census_worker.fit.roles import Role
+from census_worker.fit.slots import Slot
+from census_worker.fit.usage import Sign
+
+# Unlike the input's width, but still a multiple of the heads. The later ones suit more divisors.
+OTHER_WIDTHS = ["width + 4 * heads", "3 * width", "2 * width"]
+_WHOLE_NUMBERS: dict[Role | None, list[list[str]]] = {
+    Role.WIDTH: [[*OTHER_WIDTHS, "width"]],
+    Role.OTHER_WIDTH: [OTHER_WIDTHS, ["width"]],
+    Role.INNER: [["3 * width", "2 * width"]],
+    Role.HEAD_WIDTH: [["12", "16"], [HEAD]],
+    Role.HEADS: [["heads", "4", "2"]],
+    Role.KV_HEADS: [["1"]],
+    Role.RATIO: [["2.5", "3", "2"]],
+    Role.REDUCTION: [["4", "2", "3"]],
+    Role.KERNEL: [["5", "3"], ["4", "2"], ["1"]],
+    Role.STRIDE: [["2", "3"], ["1"]],
+    Role.GROUPS: [["4", "5", "2", "3"]],
+    Role.DEPTH: [["3", "4", "2"], ["1"]],
+    Role.ZERO: [["3", "1", "2"]],
+    Role.WINDOW: [["4", "3", "2", "5"]],
+    Role.PATCH: [["3", "4", "2", "1"]],
+    Role.CLASSES: [["13"]],
+    Role.MAX_LENGTH: [["length + 2"]],
+    Role.LENGTH: [["length", "length + 2"]],
+    Role.RESOLUTION: [["(rows, columns)", "rows"]],
+}
+_NORMS = ["nn.LayerNorm", "nn.BatchNorm2d", "nn.BatchNorm1d", "nn.RMSNorm", "nn.InstanceNorm2d"]
+_NEEDS_A_WHOLE_NUMBER = (Sign.SIZE, Sign.COUNT, Sign.INDEX, Sign.AXIS, Sign.TIMES_HEADS)
+_COUNTS = re.compile(r"(^|_)(n|num|k|topk|rank|order|degree|steps?|bins|bands|bits)($|_)|size|dim")
+
+
+def fraction(name: str, taken: Container[object] = ()) -> float:
+    """Between 0.2 and 0.8, and not 0.5. It goes by the name, so two versions choose alike."""
+    start = zlib.crc32(name.encode())
+    options = (round(0.21 + 0.02 * ((start + step) % 30), 2) for step in range(30))
+    return next((option for option in options if option not in taken), 0.37)
+
+
+def may_be_a_fraction(slot: Slot) -> bool:
+    if "float" in slot.annotation:
+        return True
+    is_whole = "int" in slot.annotation or slot.has(*_NEEDS_A_WHOLE_NUMBER)
+    return slot.role == Role.SCALE or not (slot.role or is_whole or _COUNTS.search(slot.name))
+
+
+def alternatives(slot: Slot, value: object, rule: str | None) -> Iterator[list[str]]:
+    """Lists of rules. Of each list, the first that runs is worth a probe."""
+    match value:
+        case bool():
+            yield [repr(not value)]
+        case None:
+            yield from _for_unset(slot)
+        case int() if slot.role == Role.FLAG and value in (0, 1):
+            yield [repr(1 - value)]
+        case int() if slot.role not in (Role.SCALE, Role.THETA, Role.EPSILON):
+            yield from _for_whole_number(slot, value)
+        case int() | float():
+            yield _for_real_number(slot, value)
+        case tuple() | list() if value and all(type(item) in (int, float) for item in value):
+            yield _for_sequence(value)
+        case str() if slot.role == Role.ACTIVATION:
+            yield ["'silu'", "'relu'"]
+        case _ if value is OPAQUE or callable(value):
+            is_layer = isinstance(value, torch.nn.Module) or (rule or "").endswith(")")
+            yield _layers(slot, is_layer)
+
+
+def _for_whole_number(slot: Slot, value: int) -> Iterator[list[str]]:
+    if slot.has(Sign.AXIS) and value < 3:
+        yield ["1", "-2", "-1", "0"]
+    elif "dilation" in slot.name:
+        # Unlike the stride.
+        yield ["3", "2"]
+    elif slot.role in _WHOLE_NUMBERS:
+        yield from _WHOLE_NUMBERS[slot.role]
+    elif value < 0:
+        yield ["2", "1"]
+    elif value > 8:
+        # Small enough for the base's length to cross it.
+        yield ["4", "6", repr(value // 2), repr(2 * value)]
+    else:
+        yield [repr(max(3, value + 1)), repr(2 * value), repr(value + 1), repr(value - 1)]
+    is_extent = slot.role in (Role.KERNEL, Role.STRIDE, Role.WINDOW, Role.PATCH)
+    if is_extent and re.search(r"(?i)tuple|_2_t", slot.annotation):
+        yield ["(3, 5)", "(2, 3)", "(1, 2)"] if slot.role == Role.KERNEL else ["(2, 3)", "(1, 2)"]
+
+
+def _for_real_number(slot: Slot, value: float) -> list[str]:
+    part = fraction(slot.name, [value])
+    if slot.role == Role.EPSILON:
+        # Large enough to show where it is added.
+        return [repr(round(part / 10, 3))]
+    if slot.role == Role.RATIO:
+        return _WHOLE_NUMBERS[Role.RATIO][0]
+    if value > 1:
+        return [
+            f"{value * part:.3g}" if value > 100 else f"{value * (1 + part):.3g}",
+            repr(2 * value),
+        ]
+    return [repr(part), repr(round(1 + part, 2)), "0.5", "2.0"]
+
+
+def _for_sequence(value: tuple[float, ...] | list[float]) -> list[str]:
+    """With items that differ from each other, where they didn't."""
+    kind, last = type(value), value[-1]
+    if isinstance(last, float):
+        return [repr(kind(round(item * 0.7 + 0.03 * i, 4) for i, item in enumerate(value)))]
+    return [repr(kind([*value[:-1], other])) for other in (last + 2, last + 1, 2 * last)]
+
+
+def _for_unset(slot: Slot) -> Iterator[list[str]]:
+    is_flag = slot.role == Role.FLAG or "bool" in slot.annotation
+    if slot.role in (Role.NORM, Role.ACTIVATION) or slot.has(Sign.FACTORY, Sign.APPLIED):
+        yield _layers(slot, slot.has(Sign.APPLIED) and not slot.has(Sign.FACTORY))
+    elif is_flag:
+        yield from (["True"], ["False"])
+    elif slot.role in _WHOLE_NUMBERS:
+        yield from _WHOLE_NUMBERS[slot.role]
+    elif slot.role == Role.THETA:
+        yield ["500.0"]
+    elif "Tensor" in slot.annotation or (slot.name.endswith("weight") and not slot.annotation):
+        yield ["torch.linspace(0.5, 1.5, width)", "torch.linspace(0.5, 1.5, length)"]
+    elif slot.has(Sign.SEQUENCE) or re.search(r"(?i)tuple|list|sequence", slot.annotation):
+        yield ["(rows, columns)", "(3, 5)", "(1, 2)"]
+    elif "str" not in slot.annotation and not slot.has(Sign.STRING):
+        is_real = may_be_a_fraction(slot) or slot.role in (Role.RATE, Role.EPSILON)
+        yield [*([repr(fraction(slot.name))] if is_real else []), "3", "width"]
+
+
+def _layers(slot: Slot, is_instance: bool) -> list[str]:
+    """Classes, or instances of them."""
+    names = " ".join(slot.names).lower()
+    if "norm" in names:
+        return [f"{norm}(width)" for norm in _NORMS] if is_instance else _NORMS
+    if slot.role == Role.ACTIVATION or "gate" in names or slot.has(Sign.APPLIED):
+        classes = ["nn.Hardswish", "nn.ELU"]
+        return [f"{name}()" for name in classes] if is_instance else [*classes, "torch.tanh"]
+    return ["nn.Tanh()"] if is_instance or slot.default is None else []

@@ -1,0 +1,107 @@
+"""Watches the operations of a trial: what they cost, and what they do with masks and labels."""
+
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+# Work is in units of about a nanosecond, but is the same on every machine.
+_PER_OPERATION = 10_000
+_PRODUCTS_PER_UNIT = 16
+# Drawing more random weights than this would take longer than the call.
+FEW_WEIGHTS = 20_000
+# Masked scores are below this.
+_MASKED = -1e3
+
+_DRAWS = {"uniform_", "normal_", "kaiming_uniform_", "kaiming_normal_"}
+_WEIGHTED = {"linear", "conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d"}
+_EQUALITIES = {"eq", "ne", "__eq__", "__ne__"}
+_ORDERS = {"lt", "le", "gt", "ge", "__lt__", "__le__", "__gt__", "__ge__"}
+_SUMS = {"add", "add_", "__add__", "__radd__", "__iadd__"}
+_ATTENTION = {"scaled_dot_product_attention", "multi_head_attention_forward"}
+
+
+class Event(Enum):
+    # A sign that the code wants an additive mask.
+    ADDED_BOOLEANS = auto()
+    # Torch's own attention got a mask, and it takes both kinds.
+    PASSED_A_MASK_ON = auto()
+    MASKED_A_WHOLE_ROW = auto()
+    # A sign that it wants a mask of ones and zeros.
+    SUBTRACTED_FROM_ONE = auto()
+
+
+class TooCostly(BaseException):
+    """No Exception, so that submitted code doesn't catch it."""
+
+
+class Watch(TorchFunctionMode):
+    def __init__(self, max_work: int) -> None:
+        super().__init__()
+        self.work = 0
+        # The elements of the largest array.
+        self.largest = 0
+        self.events: set[Event] = set()
+        # The integers that integer arrays were compared with, and the sizes of the tables they index.
+        self.labels: set[int] = set()
+        self.tables: set[int] = set()
+        self._max_work = max_work
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: object,
+        args: tuple[Any, ...] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+        if name in _DRAWS:
+            drawn = args[0] if args else kwargs["tensor"]
+            if drawn.numel() > FEW_WEIGHTS:
+                return drawn.detach().fill_(drawn.shape[0] / drawn.numel())
+        result = func(*args, **kwargs)
+        first = result[0] if type(result) is tuple and result else result
+        if isinstance(first, torch.Tensor) and not torch.nn.parameter.is_lazy(first):
+            self._count(name, args, first)
+            if args and isinstance(args[0], torch.Tensor):
+                self._notice(name, args, kwargs)
+        return result
+
+    def _count(self, name: str, args: tuple[Any, ...], result: torch.Tensor) -> None:
+        size, products = result.numel(), 0
+        if name in _WEIGHTED and len(args) > 1:
+            products = size * args[1].numel() // max(1, len(args[1]))
+        elif name in ("matmul", "bmm", "__matmul__") and args:
+            products = size * args[0].shape[-1]
+        elif name in _ATTENTION and len(args) > 1:
+            is_per_head = name == "scaled_dot_product_attention"
+            keys = args[1].shape[-2] if is_per_head else args[1].shape[0] * args[4]
+            size, products = size // max(1, result.shape[-1]) * keys, 2 * size * keys
+        self.largest = max(self.largest, size)
+        self.work += _PER_OPERATION + size + products // _PRODUCTS_PER_UNIT
+        if self.work > self._max_work:
+            raise TooCostly
+
+    def _notice(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        first, second = args[0], args[1] if len(args) > 1 else None
+        if name in _SUMS and isinstance(second, torch.Tensor):
+            if torch.bool in (first.dtype, second.dtype) and first.dtype != second.dtype:
+                self.events.add(Event.ADDED_BOOLEANS)
+        elif name == "__rsub__" and isinstance(second, int | float) and second == 1:
+            if first.numel() and first.is_floating_point() and first.min() < _MASKED:
+                self.events.add(Event.SUBTRACTED_FROM_ONE)
+        elif name in _EQUALITIES | _ORDERS and first.dtype == torch.int64 and type(second) is int:
+            self.labels |= {second} if name in _EQUALITIES else {second - 1, second, second + 1}
+        elif type(kwargs.get("ignore_index")) is int:
+            self.labels.add(kwargs["ignore_index"])
+        elif name == "embedding" and isinstance(second, torch.Tensor):
+            self.tables.add(len(second))
+        elif name == "softmax" and 0 < first.numel() < FEW_WEIGHTS and first.dim():
+            if (first.amax(-1) < _MASKED).any():
+                self.events.add(Event.MASKED_A_WHOLE_ROW)
+        elif name in _ATTENTION:
+            masks = (kwargs.get("attn_mask"), kwargs.get("key_padding_mask"), *args[3:4])
+            if any(isinstance(mask, torch.Tensor) for mask in masks):
+                self.events.add(Event.PASSED_A_MASK_ON)
