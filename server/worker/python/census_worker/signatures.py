@@ -1,6 +1,7 @@
 """The parameters that a method really takes, through the overrides that pass them on."""
 
 import ast
+import contextlib
 import inspect
 from collections.abc import Callable
 from functools import lru_cache
@@ -48,6 +49,17 @@ def parameters_of(overrides: list[Callable[..., Any]], skipped: int) -> Paramete
     if has_star and not call and not any(p.kind < p.VAR_POSITIONAL for p in found.values()):
         return {"*": ANY_ARGUMENTS} | found
     return found
+
+
+def behind_wrappers(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+    """The method `name` that a decorator hid behind `(self, *args, **kwargs)`, or else the function."""
+    if all(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in _signature(function)[1:]):
+        for cell in getattr(function, "__closure__", None) or ():
+            with contextlib.suppress(ValueError):
+                inner = cell.cell_contents
+                if inspect.isfunction(inner) and inner.__name__ == name != function.__name__:
+                    return inner
+    return function
 
 
 def _signature(function: Callable[..., Any]) -> list[inspect.Parameter]:

@@ -24,7 +24,7 @@ from census_worker.arguments import (
 )
 from census_worker.failures import message_of
 from census_worker.host import Host
-from census_worker.signatures import ANY_ARGUMENTS, Parameters, parameters_of
+from census_worker.signatures import ANY_ARGUMENTS, Parameters, behind_wrappers, parameters_of
 
 # Names, tensors, and whether each is a parameter.
 type State = list[tuple[str, torch.Tensor, bool]]
@@ -101,7 +101,8 @@ class Target:
             skipped = 0 if "setup_context" in vars(definition) else 1
         elif self.is_class:
             self.definition, skipped = definition, 1
-            self.init_functions = _overrides(definition, "__init__")
+            constructors = _overrides(definition, "__init__")
+            self.init_functions = [behind_wrappers(f, "__init__") for f in constructors]
             self.call_functions = _overrides(definition, _entry_point(definition))
         else:
             self.definition, skipped = definition, 0

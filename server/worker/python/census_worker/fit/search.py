@@ -240,13 +240,19 @@ class Search:
             if not (run.missing_field and self._slots.add_field(*run.missing_field)):
                 break
         trial = self._trials[key] = Trial(point, run)
-        if run.answer.get("outcome") == "OUTCOME_OUT_OF_MEMORY":
+        if run.answer.get("outcome") == "OUTCOME_OUT_OF_MEMORY" and not self._is_bad_guess(trial):
             raise _MemoryLimitError(trial)
         is_free = point.layout.shape == layouts.STANDARD_SHAPES.get(len(point.layout.axes))
         if trial.runs and is_free and not point.layout.own and run.work < _MAX_CHECKED_WORK:
             spread = arguments.resized(point.layout.spread_out().sizes)
             trial.check = self._attempt(spread) if _is_feasible(spread) else None
         return trial
+
+    def _is_bad_guess(self, failed: Trial) -> bool:
+        """Whether one of our changes broke a constructor that ran before, with no fit to settle for."""
+        has_constructed = any(trial.run.reached for trial in self._trials.values())
+        is_changed = bool(failed.point.changes) and failed.run.reached == Reached.CONSTRUCT
+        return is_changed and has_constructed and not self._best_fit()
 
     def _attempt(self, arguments: Arguments) -> Attempt:
         result = attempt(self._target, arguments, self._host)
