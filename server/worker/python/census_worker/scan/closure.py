@@ -2,7 +2,7 @@
 
 import ast
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from census_worker.plan import ModulePlan, Plan, PlannedStatement, Span
@@ -25,11 +25,27 @@ class Closures:
         self._needs: dict[Statement, list[Needs]] = {}
         self._foreign_fills: dict[Module, list[tuple[Statement, Needs]]] = {}
 
-    def of(self, definition: Statement, symbol: str) -> Closure:
-        start = self._names.resolve(Use(symbol, (), deferred=True), definition)
+    def of(self, definition: Statement, symbol: str, also: Sequence[Use] = ()) -> Closure:
+        """`also` is what declared expressions read. It is loaded too, but is not its code."""
+        found, modules = self._needed(definition, [Use(symbol, (), deferred=True)])
+        code_sha = self._hash(found)
+        if also:
+            found, modules = self._needed(definition, [Use(symbol, (), deferred=True), *also])
+        plans: dict[str, ModulePlan] = {}
+        imports: set[str] = set()
+        for statement in sorted(found, key=lambda statement: statement.index):
+            self._add_to_plan(statement, plans, imports)
+        for path in modules.union(*(plan["links"].values() for plan in plans.values())):
+            self._plan_of(path, plans)
+        plan = Plan(path=definition.module.path, symbol=symbol, modules=dict(sorted(plans.items())))
+        return Closure(plan, code_sha, sorted(imports))
+
+    def _needed(self, definition: Statement, uses: list[Use]) -> tuple[list[Statement], set[str]]:
+        """The statements that reading these names takes, and the modules that it passes through."""
+        starts = [self._names.resolve(use, definition) for use in uses]
         # In the order of discovery, which depends on the code alone and not on where it stands.
-        found = list(start.statements)
-        known, modules = set(found), start.modules | {definition.module.path}
+        found = list({statement: None for start in starts for statement in start.statements})
+        known, modules = set(found), {definition.module.path}.union(*(s.modules for s in starts))
         visited = 0
         while visited < len(found):
             for needs in self._needs_of(found[visited]):
@@ -40,15 +56,7 @@ class Closures:
             if visited == len(found):
                 found += self._fills_from_other_files(found, known)
                 known.update(found)
-
-        plans: dict[str, ModulePlan] = {}
-        imports: set[str] = set()
-        for statement in sorted(found, key=lambda statement: statement.index):
-            self._add_to_plan(statement, plans, imports)
-        for path in modules.union(*(plan["links"].values() for plan in plans.values())):
-            self._plan_of(path, plans)
-        plan = Plan(path=definition.module.path, symbol=symbol, modules=dict(sorted(plans.items())))
-        return Closure(plan, self._hash(found), sorted(imports))
+        return found, modules
 
     def _needs_of(self, statement: Statement) -> list[Needs]:
         if statement not in self._needs:

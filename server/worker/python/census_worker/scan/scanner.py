@@ -1,6 +1,7 @@
 """Answers a ScanRequest."""
 
 import ast
+import contextlib
 import difflib
 import gc
 import hashlib
@@ -9,6 +10,7 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from pathlib import PurePosixPath
 
@@ -21,8 +23,11 @@ from census_worker.scan.evidence import Witnesses
 from census_worker.scan.module import Module, Statement
 from census_worker.scan.names import Names
 from census_worker.scan.repository import Repository
+from census_worker.scan.uses import Use, uses_of
 
 _MAX_DEFINITION = 20_000
+# Every expression sees these, whatever the file means by them.
+_GIVEN = ("Config", "previous")
 
 
 def scan(request: Json, host: Host) -> Json:
@@ -137,8 +142,8 @@ class _Scanner:
             try:
                 definition = definition_of(module, name)
                 if definition and (name in wanted or is_computation(self._names, *definition)):
-                    fitted = {d["skip_fit"] for d in declared if d["symbol"] == name} != {True}
-                    found[name] = self._implementation(name, *definition, fitted)
+                    own = [d for d in declared if d["symbol"] == name]
+                    found[name] = self._implementation(name, *definition, own)
             except RecursionError:
                 error = SyntaxError("the code is nested too deeply")
                 found[name] = _invalid(module, name, error, module.text)
@@ -150,10 +155,11 @@ class _Scanner:
         return list(found.values())
 
     def _implementation(
-        self, symbol: str, statement: Statement, node: ast.stmt, fitted: bool
+        self, symbol: str, statement: Statement, node: ast.stmt, declared: list[Json]
     ) -> Json:
+        fitted = {declaration["skip_fit"] for declaration in declared} != {True}
         evidence: object = self._witnesses.about(statement, symbol) if fitted else {}
-        closure = self._closures.of(statement, symbol)
+        closure = self._closures.of(statement, symbol, list(_read_by(declared)))
         lines = statement.module.lines[node.lineno - 1 : node.end_lineno]
         return {
             "symbol": symbol,
@@ -170,6 +176,19 @@ class _Scanner:
     def _files(self, paths: list[str]) -> list[Json]:
         hashes = self._repository.hashes
         return [{"path": path, "sha256": hashes[path]} for path in paths if path in hashes]
+
+
+def _read_by(message: object) -> Iterator[Use]:
+    """The names that the Python expressions anywhere in a message read."""
+    if isinstance(message, list):
+        yield from (use for item in message for use in _read_by(item))
+    elif isinstance(message, dict):
+        yield from _read_by(list(message.values()))
+        # An expression that doesn't parse is reported when it is evaluated.
+        with contextlib.suppress(SyntaxError, ValueError):
+            if isinstance(expression := message.get("python"), str):
+                reads = uses_of(ast.parse(expression.strip(), mode="eval").body).reads
+                yield from (replace(use, deferred=True) for use in reads if use.root not in _GIVEN)
 
 
 def _is_source(path: str) -> bool:
