@@ -11,11 +11,13 @@ import torch
 sys.path.append(str(Path(__file__).parents[2] / "server/worker/python"))
 from census_worker import reuse
 from census_worker.arguments import Arguments, arrays_in
-from census_worker.comparison import realise
+from census_worker.comparison import lines, plan_archive, realise
 from census_worker.failures import Refusal
 from census_worker.host import Host
 from census_worker.scan.scanner import scan
 from census_worker.source import SourceSubject
+
+__all__ = ["Arguments", "Refusal", "Side", "lines", "plan_archive", "realise", "reuse"]
 
 # The last job must end before the interpreter does.
 atexit.register(reuse.undo.close)

@@ -15,12 +15,12 @@ from census_worker.comparison.sizes import used_by
 from census_worker.comparison.survey import setting, value_of
 from census_worker.comparison.values import OTHER_WIDTHS
 from census_worker.comparison.watch import Event
-from census_worker.fit.options import MASKS, options_for
+from census_worker.fit.options import HEAD, MASKS, options_for
 from census_worker.fit.roles import ArrayRole, Role
 from census_worker.fit.slots import Slot
 from census_worker.variations import axes_of
 
-_MAX_GUESSES = 14
+_MAX_GUESSES = 16
 _MAX_MASKS = 3
 _MAX_LABELS = 3
 _PER_HEAD = ["(batch, heads, length, length)", "(batch * heads, length, length)"]
@@ -41,6 +41,9 @@ def plan_arrays(draft: Draft) -> list[Probe]:
         elif slot.array_role == ArrayRole.LENGTHS or (is_unset and slot.is_array):
             found = _plan_optional(draft, slot)
         else:
+            if slot.default is None and slot.is_array:
+                # Another optional array may take its place.
+                draft.spare.append(setting(slot, "None"))
             continue
         given += [found] if found else []
     _plan_unequal_lengths(draft)
@@ -56,6 +59,8 @@ def _plan_masks(draft: Draft, slot: Slot) -> Probe | None:
         if count >= _MAX_MASKS or (is_square in kept and not draft.unreached()):
             continue
         for probe in _masks_of_shape(draft, slot, shape, is_first=not kept):
+            if _has_grown(draft, probe):
+                continue
             if draft.reaches_more(probe) or (is_square not in kept and draft.is_news(probe)):
                 kept.setdefault(is_square, probe)
                 draft.keep(probe)
@@ -67,6 +72,12 @@ def _plan_masks(draft: Draft, slot: Slot) -> Probe | None:
     if not kept:
         draft.spare += [_mask(slot, shape, _keeps(shape), "mask") for shape in MASKS[:2]]
     return next(iter(kept.values()), None)
+
+
+def _has_grown(draft: Draft, probe: Probe) -> bool:
+    """A mask of the wrong shape may run by broadcasting, and give the output more axes."""
+    pairs = zip(draft.trial(probe).outputs[:1], draft.plain.outputs, strict=False)
+    return any(masked.dim() > plain.dim() for masked, plain in pairs)
 
 
 def _mask_shapes(draft: Draft, slot: Slot) -> list[str]:
@@ -182,7 +193,13 @@ def _guesses(draft: Draft, slot: Slot) -> Iterator[Value]:
     elif "bias" in slot.name:
         yield from (Array((), "float32", rule) for rule in (_PER_HEAD[0], "(width,)"))
     options = options_for(slot, draft.survey.slots, draft.layout)
-    yield from (option for option in options if isinstance(option, Array | Tuple))
+    listed = [option for option in options if isinstance(option, Array | Tuple)]
+    yield from listed[:10]
+    if slot.array_role == ArrayRole.ROTARY:
+        # A class token has no position.
+        shapes = (f"(length - 1, {size})" for size in (f"2 * {HEAD}", HEAD))
+        yield from (Array((), "float32", shape) for shape in shapes)
+    yield from listed[10:]
 
 
 def _plan_other_width(draft: Draft, slot: Slot, given: Probe) -> None:
@@ -203,10 +220,12 @@ def _plan_unequal_lengths(draft: Draft) -> None:
     longer = {
         name: fitted(replace(item.value, rule=item.value.rule.replace("length", "length + 2")))
         for name, item in draft.base.call.items()
-        if isinstance(item.value, Array) and "length" in axes_of(item.value)
+        if isinstance(item.value, Array)
+        and "length" in axes_of(item.value)
+        and "float" in item.value.dtype
     }
     names = list(longer)
-    groups = (names[1:], names[-1:], names[-2:]) if names[1:] else ()
+    groups = (names[start:] for start in range(1, min(4, len(names))))
     calls = (Call(arguments={name: longer[name] for name in group}) for group in groups)
     draft.keep_first(Probe("unequal lengths", calls=(call,)) for call in calls)
 

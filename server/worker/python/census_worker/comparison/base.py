@@ -59,7 +59,9 @@ class Spreading:
                 self._accept([setting(slot, "0.0")], slot)
         if self._first.evaluates:
             self._spread_scalars()
-            for choose in (sizes.widths, sizes.extents, sizes.batches):
+            if not self._accept(Probe(sizes=found) for found in sizes.widths(fit)):
+                self._untie_a_width()
+            for choose in (sizes.extents, sizes.batches):
                 self._accept(Probe(sizes=found) for found in choose(self.base))
             self._spread_sizes()
 
@@ -101,6 +103,15 @@ class Spreading:
             if slot.role in (None, Role.SCALE) and may_be_a_fraction(slot) and value > 0:
                 taken.append(fraction(slot.name, taken))
                 self._accept([setting(slot, repr(taken[-1]))], slot)
+
+    def _untie_a_width(self) -> None:
+        """A width of 1 may have run by broadcasting, where one size must be a multiple of another."""
+        tied = [slot for slot, _ in self._guessed() if rule_of(slot, self.base) == "width"]
+        for slot in reversed(tied[1:4]):
+            rules = ("width // 4", "width // 2", "4 * width", "2 * width")
+            wider = Probe(sizes={"width": 80, "heads": 5})
+            if self._accept((wider | setting(slot, rule) for rule in rules), slot):
+                return
 
     def _spread_sizes(self) -> None:
         taken: set[object] = {0, 1, 2, self.base.sizes.get("batch")}

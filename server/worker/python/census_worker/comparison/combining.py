@@ -11,8 +11,8 @@ from census_worker.comparison.statements import Statement
 from census_worker.comparison.survey import setting, value_of
 from census_worker.load.program import ROOT
 
-_MAX_TRIALS = 80
-_TRIALS_PER_BRANCH = 14
+_MAX_TRIALS = 120
+_TRIALS_PER_BRANCH = 24
 _MAX_HOSTS = 3
 
 
@@ -50,8 +50,11 @@ def _attempts(draft: Draft, branch: Statement, may_invent: bool) -> Iterator[Pro
         s for s in draft.survey.statements if (s.path, s.scope) == (branch.path, branch.scope)
     ]
     gates = [branch.parent] if branch.parent else [s for s in around if s.line < branch.line]
+    # What sets arguments without needing them is no departure, but the way back to the fit.
     plain = [
-        (p, t) for p, t in draft.kept if p.inputs == draft.kept[0][0].inputs and not p.declared
+        (probe, trial)
+        for probe, trial in draft.kept
+        if probe.inputs == draft.usual and not probe.declared and (probe.needs or not probe.init)
     ]
     hosts = [probe for probe, trial in plain if any(s.is_among(trial.lines) for s in gates)]
     if not hosts:
@@ -64,6 +67,7 @@ def _attempts(draft: Draft, branch: Statement, may_invent: bool) -> Iterator[Pro
     near = _related(draft, departures, tests[:1])
     far = [probe for probe in _related(draft, departures, tests) if probe not in near]
     sized = [probe for probe in departures if probe.sizes and not probe.settings]
+    optional = [probe for probe in departures if len(probe.settings) == 1 and probe not in near]
     # A host that gets further than the base has set something that the branch needs.
     hosts = hosts[:1] if hosts[0] is plain[0][0] else hosts[:_MAX_HOSTS]
     groups = itertools.chain(
@@ -71,7 +75,10 @@ def _attempts(draft: Draft, branch: Statement, may_invent: bool) -> Iterator[Pro
         ((hosts[0], *pair) for pair in itertools.combinations(near[:6], 2)),
         ((hosts[0], *pair) for pair in itertools.product(near[:3], far[:4])),
         ((hosts[0], *triple) for triple in itertools.combinations(near[:5], 3)),
-        itertools.product(hosts[:1], far + sized),
+        itertools.product(hosts[:1], far),
+        # A test may read what another function made of the arguments.
+        itertools.product(hosts[:1] if hosts[0] is not plain[0][0] else [], optional),
+        itertools.product(hosts[:1], sized),
         # A departure may raise for want of an array.
         itertools.product(
             [p for p in near if p in draft.spare], [p for p in departures if p.calls]
@@ -79,13 +86,8 @@ def _attempts(draft: Draft, branch: Statement, may_invent: bool) -> Iterator[Pro
     )
     for group in groups:
         parts = [probe for probe in group if probe is not plain[0][0]]
-        settings = [name for probe in parts for name in probe.settings]
         is_new = len(parts) > 1 or (parts and parts[0] in draft.spare) or may_invent
-        if (
-            is_new
-            and len(settings) == len(set(settings))
-            and len(set(map(id, parts))) == len(parts)
-        ):
+        if is_new and len(set(map(id, parts))) == len(parts):
             yield sum_of(parts)
 
 

@@ -12,11 +12,12 @@ from census_worker.comparison.sizes import is_named_in
 from census_worker.comparison.survey import is_rate, rule_of, setting, value_of
 from census_worker.comparison.values import alternatives, fraction
 from census_worker.fit.roles import Role
-from census_worker.fit.slots import Slot
+from census_worker.fit.slots import REQUIRED, Slot
+from census_worker.fit.usage import Sign
 
 # These fetch, print or place things, and leave the computation alone.
 _NO_OPTION = re.compile(
-    r"pretrained|download|verbose|debug|progress|(^|_)(device|dtype|path|name)$"
+    r"pretrained|download|verbose|debug|progress|(^|_)(device|dtype|(file|ckpt|checkpoint)_path)$"
 )
 # The sizes vary these.
 _FOLLOW_THE_INPUT = (
@@ -26,6 +27,10 @@ _FOLLOW_THE_INPUT = (
 # So many numbers get a probe each. Further ones share probes.
 _LONE_NUMBERS = 4
 _SHARED_NUMBERS = 4
+# A default that the fit replaced gets a probe, unless it is the size of a real model.
+_SMALL_DEFAULT = 32
+_MAX_DEPENDENT_TRIALS = 100
+_HOSTS_PER_OPTION = 10
 
 
 def plan_options(draft: Draft, may_share: bool) -> list[Probe]:
@@ -37,8 +42,11 @@ def plan_options(draft: Draft, may_share: bool) -> list[Probe]:
     for slot in sorted(settings, key=lambda s: not isinstance(value_of(s, draft.base), bool | str)):
         for candidates in _departures(draft, slot):
             probe = next(filter(draft.works, candidates), None)
-            if probe is None or not draft.is_news(probe):
-                draft.spare += [probe] if probe else candidates[:1]
+            if probe is None or draft.trial(probe).behaviour == draft.plain.behaviour:
+                draft.spare.append(probe or candidates[0])
+                continue
+            waiting = (draft.trial(other).behaviour for other in numbers)
+            if not draft.is_news(probe) or draft.trial(probe).behaviour in waiting:
                 continue
             ran.setdefault(slot.path, probe)
             is_number = type(value_of(slot, draft.base)) not in (bool, str)
@@ -70,6 +78,36 @@ def plan_rates(draft: Draft) -> Probe | None:
         return None
     draft.keep(probe)
     return probe
+
+
+def plan_dependent_options(draft: Draft, hosts: list[Probe]) -> list[Probe]:
+    """Tries each departure that raised or did nothing together with others. Returns those kept."""
+    kept: list[Probe] = []
+    left = _MAX_DEPENDENT_TRIALS
+    for probe in draft.spare:
+        if any(other.name.startswith(f"{probe.name},") for other in kept):
+            continue
+        for host in _hosts_for(draft, probe, [*hosts, *kept])[:left]:
+            left -= 1
+            if _adds_to(draft, host, probe) and draft.keep_first([host | probe]):
+                kept.append(host | probe)
+                break
+    return kept
+
+
+def _hosts_for(draft: Draft, probe: Probe, hosts: list[Probe]) -> list[Probe]:
+    usable = [host for host in hosts if host.settings.isdisjoint(probe.settings)]
+    if draft.works(probe):
+        # One trial says whether any of them gives it something to do.
+        every = replace(together(draft, usable), name="many options")
+        is_idle = draft.works(every | probe) and not _adds_to(draft, every, probe)
+        return [] if is_idle or not usable else [*usable[:_HOSTS_PER_OPTION], every]
+    # The error may name what it lacks.
+    error = str(draft.trial(probe).answer.get("failure", ""))
+    others = [other for other in draft.spare if other.settings.isdisjoint(probe.settings)]
+    pool = [*filter(draft.works, others), *others, *usable]
+    named = [p for p in pool if any(name.rpartition(".")[2] in error for name in p.settings)]
+    return [*named, *pool][:_HOSTS_PER_OPTION]
 
 
 def together(draft: Draft, probes: list[Probe]) -> Probe:
@@ -109,8 +147,15 @@ def _departures(draft: Draft, slot: Slot) -> Iterator[list[Probe]]:
     rule, value = rule_of(slot, draft.base), value_of(slot, draft.base)
     if is_rate(slot, value) or (slot.role in _FOLLOW_THE_INPUT and is_named_in(rule or "")):
         return
-    lists = [*([choice] for choice in draft.survey.choices(slot)), *alternatives(slot, value, rule)]
-    for rules in lists:
+    singles = [*draft.survey.choices(slot), *draft.survey.across_thresholds(slot, value)]
+    if rule is not None and type(slot.default) is int and 0 < slot.default <= _SMALL_DEFAULT:
+        singles.append(repr(slot.default))
+    if value is not None and slot.has(Sign.NONE_CHECKED) and slot.default is not REQUIRED:
+        singles.append("None")
+    # The base already gives an invented number a value of its own.
+    is_invented = type(value) is float and slot.default is REQUIRED and value < 1
+    others = [] if is_invented and slot.role is None else alternatives(slot, value, rule)
+    for rules in (*([single] for single in dict.fromkeys(singles)), *others):
         probes = []
         for other in rules:
             text = getattr(at(Python(other, other), draft.layout.sizes), "text", "")

@@ -87,7 +87,7 @@ class Planner:
             probe = replace(
                 declared, sizes=sized, init=way_back.init | declared.init, declared=True
             )
-            calls = []
+            calls: list[Call] = []
             for call in declared.calls or (Call(),):
                 if call.method:
                     slots = sequences.slots_of(draft, call.method)
@@ -124,6 +124,8 @@ def _plan_for_versions(draft: Draft, known: list[str]) -> None:
     rates = options.plan_rates(draft)
     given = arrays.plan_arrays(draft)
     changed = options.plan_options(draft, may_share=True)
+    extras = [*given, *filter(None, [rates])]
+    changed += options.plan_dependent_options(draft, [*extras, *changed])
     arrays.plan_labels(draft)
     sequences.plan_caches(draft)
     sizes.plan_calls_in_turn(draft)
@@ -131,9 +133,9 @@ def _plan_for_versions(draft: Draft, known: list[str]) -> None:
     paths = sequences.plan_other_paths(draft)
     sequences.plan_methods(draft)
     # A line may run alone, and yet be wrong only where two departures meet.
-    extras = [*given, *filter(None, [rates])]
     for path in paths:
-        draft.keep_first([options.together(draft, [path, *extras])])
+        probe = options.together(draft, [path, *extras, *changed])
+        draft.keep_first([replace(probe, name=f"{path.name}, many options")])
     for name, order in (("options", changed), ("options in reverse", changed[::-1])):
         if len(changed) + len(extras) > 1:
             probe = options.together(draft, [*extras, *order])

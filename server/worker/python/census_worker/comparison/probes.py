@@ -98,11 +98,16 @@ class Probe:
         if len(shorter) > len(longer) or any(call.method for call in shorter) or not longer:
             longer, shorter = shorter, longer
         shared = shorter[0].arguments if shorter and not shorter[0].method else {}
+        is_other_shared = shorter is other.calls
+        calls = []
+        for call in longer:
+            merged = call.arguments | shared if is_other_shared else shared | call.arguments
+            calls.append(call if call.method else replace(call, arguments=merged))
         return Probe(
             ", ".join(filter(None, (self.name, other.name))),
             {**self.sizes, **other.sizes},
             self.init | other.init,
-            tuple(c if c.method else replace(c, arguments=c.arguments | shared) for c in longer),
+            tuple(calls),
             self.inputs if other.inputs == Inputs.NORMAL else other.inputs,
             self.precision if other.precision == Precision.FLOAT64 else other.precision,
             self.evaluation_only or other.evaluation_only,

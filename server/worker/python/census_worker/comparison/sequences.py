@@ -1,5 +1,7 @@
 """The probes of several calls, or of other methods: a cache fed back, an inverse, a setter."""
 
+import ast
+import builtins
 import dataclasses
 import itertools
 import re
@@ -40,7 +42,8 @@ def plan_caches(draft: Draft) -> None:
     hosts = [sum_of(setting(slot, "True") for slot in asked), Probe()]
     for slot in slots:
         is_state = slot.array_role == ArrayRole.CACHE or _STATE.search(slot.name)
-        if is_state and slot is not slots[0] and slot not in asked:
+        holds_arrays = slot.is_array or value_of(slot, draft.base) is None
+        if is_state and holds_arrays and slot is not slots[0] and slot not in asked:
             draft.keep_first(p for host in hosts for p in _feeding_back(draft, host, slot))
     # A cache inside the instance needs only to be told where it is.
     if any(_OFFSET.search(slot.name) for slot in slots) or asked:
@@ -54,11 +57,19 @@ def _feeding_back(draft: Draft, host: Probe, slot: Slot) -> Iterator[Probe]:
         for part in _parts(trial.returned) if trial.evaluates else ():
             later = {slot.name: fitted(part)}
             for probe in _in_chunks(draft, host, f"{slot.name} fed back", first, later):
-                yield replace(probe, needs=(*probe.needs, f"call.{slot.name}"))
-        if empty and trial.evaluates and not isinstance(trial.returned, torch.Tensor | tuple):
-            break
+                if draft.works(probe) and _is_read(draft, probe, slot):
+                    yield replace(probe, needs=(*probe.needs, f"call.{slot.name}"))
     # A cache that is filled in place and not returned can't be named again.
     yield from (setting(slot, e, f"{slot.name} empty") for e in _empty_caches(draft, slot))
+
+
+def _is_read(draft: Draft, probe: Probe, slot: Slot) -> bool:
+    """Whether the calls give something else without that argument."""
+    calls = (
+        replace(call, arguments={n: a for n, a in call.arguments.items() if n != slot.name})
+        for call in probe.calls
+    )
+    return draft.trial(replace(probe, calls=tuple(calls))).results != draft.trial(probe).results
 
 
 def _empty_caches(draft: Draft, slot: Slot) -> list[str]:
@@ -145,12 +156,12 @@ def _plan_method(draft: Draft, name: str) -> None:
         after = next(around(call, f"{name}() between calls"))
         if draft.works(after) and _depends_on_order(draft, call, after):
             draft.keep(after)
-    for slot in optional.values():
-        for rules in alternatives(slot, slot.default, None) if not slot.is_array else ():
-            for rule in rules[:1]:
-                other = replace(call, arguments=call.arguments | {slot.name: fitted(rule)})
-                probes = list(around(other, f"{name}({slot.name}={rule})"))
-                draft.keep_first(probes[-1:] if is_pure else probes)
+    for slot in (slot for slot in slots.call.values() if not slot.is_array):
+        others = alternatives(slot, slot.default, None) if slot.name in optional else ()
+        for rule in [*slot.usage.choices[:4], *(rules[0] for rules in others if rules)]:
+            other = replace(call, arguments=call.arguments | {slot.name: fitted(rule)})
+            probes = list(around(other, f"{name}({slot.name}={rule})"))
+            draft.keep_first(probes[-1:] if is_pure else probes)
 
 
 def _depends_on_order(draft: Draft, call: Call, between: Probe) -> bool:
@@ -217,7 +228,8 @@ def plan_other_paths(draft: Draft) -> list[Probe]:
     found = []
     tested = {w for s in draft.unreached() if s.parent for w in s.parent.words()} - {"training"}
     for name, value in sorted(draft.plain.attributes):
-        if type(value) is bool and name in tested and draft.plain.evaluates:
+        is_free = type(value) is bool and name in tested and not _follows_an_argument(draft, name)
+        if is_free and draft.plain.evaluates:
             turn = f"lambda m: hasattr(m, {name!r}) and setattr(m, {name!r}, {not value})"
             calls = (Call("apply", {"fn": fitted(turn)}), Call())
             probe = Probe(f"with {name} set to {not value}", calls=calls)
@@ -225,3 +237,15 @@ def plan_other_paths(draft: Draft) -> list[Probe]:
                 draft.keep(probe)
                 found.append(probe)
     return found
+
+
+def _follows_an_argument(draft: Draft, attribute: str) -> bool:
+    """Another version may act on such a flag while it constructs, and not look again."""
+    known = draft.survey.target.namespace.keys() | vars(builtins).keys()
+    for statement in draft.survey.statements:
+        match statement.header:
+            case (ast.Attribute(attr=name, ctx=ast.Store()), value) if name == attribute:
+                names = {node.id for node in ast.walk(value) if isinstance(node, ast.Name)}
+                if statement.function == "__init__" and not names <= known:
+                    return True
+    return False

@@ -42,7 +42,7 @@ def widths(fit: Arguments) -> Iterator[Sizes]:
     if used_by(fit) & {"width", "heads"}:
         width, heads = fit.sizes["width"], fit.sizes["heads"]
         pairs = [(40, 5), (80, 5), (96, 6), (160, 5), (20, 5), (128, 4), (3 * width, heads)]
-        pairs.append((width, 5 if width % 5 == 0 else 4))
+        pairs += [(width, 5 if width % 5 == 0 else 4)] if "heads" in used_by(fit) else []
         yield from ({"width": width, "heads": heads} for width, heads in pairs)
 
 
@@ -99,7 +99,7 @@ def plan_sizes(draft: Draft) -> None:
     ):
         choices = ({"batch": batch, **heads, **extent}, {**heads, **extent}, extent, heads)
         draft.keep_first(Probe(name, choice) for choice in choices if _matters(choice, base))
-    if "heads" in used_by(base):
+    if "heads" in draft.layout.axes or any(s.role == Role.HEADS for s in draft.survey.settings()):
         draft.keep_first(Probe("4 heads", {"width": 4 * w, "heads": 4}) for w in (6, 16))
     draft.keep_first([Probe("one position", _of_extent(base, 1, 1, 1), evaluation_only=True)])
 
@@ -163,7 +163,9 @@ def _long(draft: Draft, extents: Iterator[Sizes]) -> Iterator[Probe]:
         yield probe
         for slot in draft.survey.settings():
             value = value_of(slot, base)
-            is_limit = slot.role in (Role.MAX_LENGTH, Role.LENGTH) and type(value) is int
+            is_limit = (
+                slot.role in (Role.MAX_LENGTH, Role.LENGTH) and type(value) is int and value > 1
+            )
             if is_limit and not is_named_in(rule_of(slot, base) or ""):
                 probe |= setting(slot, "length + 7")
         yield replace(probe, name=name)

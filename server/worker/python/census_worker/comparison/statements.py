@@ -124,11 +124,11 @@ class _Reader:
             f"{self._function.name} {self._seen[text]} {text}".encode()
         ).hexdigest()
         header = tuple(_header(node))
-        first = getattr(node, "lineno", None) or getattr(header[0], "lineno", 0)
+        first: int = getattr(node, "lineno", 0) or getattr(header[0], "lineno", 0)
         parts = (inner for part in header for inner in ast.walk(part))
         ends = [getattr(part, "end_lineno", 0) for part in parts]
         is_compound = any(hasattr(node, part) for part in _BLOCKS)
-        last = max([first, *ends]) if is_compound else getattr(node, "end_lineno", first)
+        last: int = max([first, *ends]) if is_compound else getattr(node, "end_lineno", first)
         is_inert = is_inert or _is_inert(node)
         return Statement(
             key[:16],
@@ -184,7 +184,12 @@ def _is_inert(node: ast.AST) -> bool:
     match node:
         case ast.Pass() | ast.Assert() | ast.Raise() | ast.Global() | ast.Nonlocal():
             return True
-        case ast.AnnAssign(value=None) | ast.Expr(value=ast.Constant()):
+        case (
+            ast.Import()
+            | ast.ImportFrom()
+            | ast.AnnAssign(value=None)
+            | ast.Expr(value=ast.Constant())
+        ):
             return True
         case ast.Expr(value=ast.Call(func=function)):
             return bool(_REPORTS.fullmatch(".".join(dotted(function))))

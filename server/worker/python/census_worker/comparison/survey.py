@@ -4,12 +4,14 @@ import ast
 import contextlib
 import dataclasses
 import inspect
+import math
+import operator
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from enum import Enum
+from enum import Enum, EnumType
 from functools import cached_property
 
 from census_worker.arguments import DEFAULT, Argument, Arguments, Python, arrays_in, describe
@@ -20,7 +22,7 @@ from census_worker.fit import layouts
 from census_worker.fit.layouts import Layout
 from census_worker.fit.roles import Role
 from census_worker.fit.slots import REQUIRED, Slot, Slots
-from census_worker.fit.usage import Analysis, is_submitted
+from census_worker.fit.usage import Analysis, Sign, is_submitted
 from census_worker.scan.evidence import Evidence
 from census_worker.target import Target
 from census_worker.variations import axes_of, main_of
@@ -29,6 +31,14 @@ NO_EVIDENCE = Evidence(sites=[], instance_sites=[], settings={})
 # Stands for a value that is no literal.
 OPAQUE = object()
 _MAX_CHOICES = 12
+_COMPARISONS: dict[type, Callable[[float, float], bool]] = {
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+}
 _NOT_METHODS = {"forward", "extra_repr", "train", "eval", "to", "state_dict", "load_state_dict"}
 
 
@@ -42,6 +52,10 @@ class Survey:
         self._given = given
         for slot in (*self.slots.init.values(), *self.slots.call.values()):
             self._add_given_fields(slot)
+        for slot in self.slots.call.values():
+            # By its name it would be a flag, as it is in a constructor.
+            is_bias = slot.name.endswith("bias") and "bool" not in slot.annotation
+            slot.is_array |= is_bias and slot.default is None
 
     def settings(self) -> Iterator[Slot]:
         """The arguments that hold no arrays, with a config's fields in its place."""
@@ -102,6 +116,20 @@ class Survey:
         if isinstance(slot.default, Enum):
             found += (f"{type(member).__name__}.{member.name}" for member in type(slot.default))
         return list(dict.fromkeys(found))[:_MAX_CHOICES]
+
+    def across_thresholds(self, slot: Slot, value: object) -> list[str]:
+        """For each number that the option is compared with, a value with the other answer."""
+        if isinstance(value, bool) or not isinstance(value, int | float):
+            return []
+        found: list[float] = [0] if slot.has(Sign.TESTED) and value else []
+        for statement in (s for s in self.statements if not s.is_inert):
+            for node in statement.nodes():
+                match node:
+                    case ast.Compare(left=left, ops=[test], comparators=[right]) if (
+                        _name_of(left) in slot.names
+                    ):
+                        found += _across(value, test, right)
+        return [repr(type(value)(n) if n == int(n) else n) for n in dict.fromkeys(found)][:3]
 
     def features(self) -> list[str]:
         found = [f"{part}.{name}" for part, names in self._signatures() for name in names]
@@ -164,15 +192,16 @@ class Survey:
     @cached_property
     def _compared(self) -> dict[str, list[str]]:
         """By name, the strings that anything of that name is tested for, in any function."""
-        found = defaultdict(list)
+        found: dict[str, list[str]] = defaultdict(list)
         for statement in self.statements:
             for node in statement.nodes():
                 for subject, others in self._tests(node, statement):
                     found[_name_of(subject)] += (repr(s) for o in others for s in self._strings(o))
         return found
 
-    @staticmethod
-    def _tests(node: ast.AST, statement: Statement) -> Iterator[tuple[ast.AST, list[ast.expr]]]:
+    def _tests(
+        self, node: ast.AST, statement: Statement
+    ) -> Iterator[tuple[ast.AST, list[ast.expr]]]:
         match node:
             case ast.Compare(left=left, comparators=[right]):
                 yield from ((left, [right]), (right, [left]))
@@ -180,6 +209,10 @@ class Survey:
                 yield owner, node.args
             case ast.Subscript(value=table, slice=key) if not isinstance(key, ast.Constant):
                 yield key, [table]
+            case ast.Call(func=ast.Name(id=name), args=[value]) if isinstance(
+                self.target.namespace.get(name), EnumType
+            ):
+                yield value, [ast.Constant(member.value) for member in self.target.namespace[name]]
             case ast.MatchValue(value=value) if statement.parent:
                 yield statement.parent.header[0], [value]
 
@@ -199,6 +232,18 @@ class Survey:
             ):
                 return sorted(key for key in table or () if isinstance(key, str))
         return []
+
+
+def _across(value: float, test: ast.cmpop, other: ast.expr) -> list[float]:
+    try:
+        limit = ast.literal_eval(other)
+    except (ValueError, TypeError):
+        return []
+    compare = _COMPARISONS.get(type(test))
+    if compare is None or type(limit) not in (int, float) or not math.isfinite(limit):
+        return []
+    near = (limit, limit + 1, limit - 1)
+    return [n for n in near if compare(n, limit) != compare(value, limit)][:1]
 
 
 def _name_of(node: ast.AST) -> str:

@@ -46,7 +46,7 @@ class Trial:
     results: list[object] = field(default_factory=list)
     # The work of constructing and evaluating.
     work: int = 0
-    # The numbers and flags that the instance's layers hold, and the sizes of its parameters.
+    # The numbers and flags that the instance's layers hold, and the sizes of its state.
     attributes: set[tuple[str, int]] = field(default_factory=set)
     weight_sizes: set[int] = field(default_factory=set)
 
@@ -103,7 +103,7 @@ class Trials:
         state = state_of(instance)
         trial.results.append([(name, *_summary(tensor)) for name, tensor, _ in state])
         weights = [tensor for _, tensor, is_parameter in state if is_parameter]
-        trial.weight_sizes = {size for tensor in weights for size in tensor.shape}
+        trial.weight_sizes = {size for _, tensor, _ in state for size in tensor.shape}
         trial.attributes = _attributes(instance)
         _disturb(weights)
         try:

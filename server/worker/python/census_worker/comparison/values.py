@@ -31,6 +31,7 @@ _WHOLE_NUMBERS: dict[Role | None, list[list[str]]] = {
     Role.WINDOW: [["4", "3", "2", "5"]],
     Role.PATCH: [["3", "4", "2", "1"]],
     Role.CLASSES: [["13"]],
+    Role.VOCABULARY: [],
     Role.MAX_LENGTH: [["length + 2"]],
     Role.LENGTH: [["length", "length + 2"]],
     Role.RESOLUTION: [["(rows, columns)", "rows"]],
@@ -122,7 +123,11 @@ def _for_sequence(value: tuple[float, ...] | list[float]) -> list[str]:
 def _for_unset(slot: Slot) -> Iterator[list[str]]:
     is_flag = slot.role == Role.FLAG or "bool" in slot.annotation
     if slot.role in (Role.NORM, Role.ACTIVATION) or slot.has(Sign.FACTORY, Sign.APPLIED):
-        yield _layers(slot, slot.has(Sign.APPLIED) and not slot.has(Sign.FACTORY))
+        is_instance = slot.has(Sign.APPLIED) and not slot.has(Sign.FACTORY)
+        yield _layers(slot, is_instance)
+        if is_instance and re.search("down|short|skip|res", slot.name):
+            # What goes round a strided layer must shrink as it does.
+            yield ["nn.AvgPool2d(1, 2)"]
     elif is_flag:
         yield from (["True"], ["False"])
     elif slot.role in _WHOLE_NUMBERS:
@@ -143,7 +148,9 @@ def _layers(slot: Slot, is_instance: bool) -> list[str]:
     names = " ".join(slot.names).lower()
     if "norm" in names:
         return [f"{norm}(width)" for norm in _NORMS] if is_instance else _NORMS
-    if slot.role == Role.ACTIVATION or "gate" in names or slot.has(Sign.APPLIED):
+    if slot.role == Role.ACTIVATION or "gate" in names or (is_instance and slot.has(Sign.APPLIED)):
         classes = ["nn.Hardswish", "nn.ELU"]
         return [f"{name}()" for name in classes] if is_instance else [*classes, "torch.tanh"]
-    return ["nn.Tanh()"] if is_instance or slot.default is None else []
+    if is_instance:
+        return ["nn.Tanh()"]
+    return ["lambda *args, **kwargs: nn.Tanh()"] if slot.default is None else []

@@ -1,0 +1,497 @@
+"""Planning a comparison's probes from the code. These tests need no server."""
+
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+import torch
+
+from planning import Arguments, Refusal, Side, lines, plan_archive, realise, reuse
+
+
+def layer(forward, init="", call="x", parameters="dim", more=""):
+    def indented(text, depth):
+        return textwrap.indent(textwrap.dedent(text).strip(), "    " * depth)
+
+    return (
+        f"class Layer(nn.Module):\n    def __init__(self, {parameters}):\n"
+        f"        super().__init__()\n{indented(init, 2)}\n"
+        f"    def forward(self, {call}):\n{indented(forward, 2)}\n{indented(more, 1)}\n"
+    )
+
+
+def passed(arguments, part="init"):
+    """By name, each expression or shape that is passed."""
+    given = (item for item in arguments[part] if item["origin"] != "ORIGIN_DEFAULT")
+    return {a["name"]: a["value"].get("python") or a["value"]["array"]["shape"] for a in given}
+
+
+def keys(plan):
+    return [statement["key"] for statement in plan["statements"] if not statement["is_inert"]]
+
+
+def names(plan):
+    return [probe["name"] for probe in plan["probes"]]
+
+
+def telling_probes(old, new):
+    """The names of the probes, of either plan, on which two versions differ in evaluation mode."""
+    first = Side(old).plan()
+    second = Side(new).plan(first["base"], keep_base=True, known_statements=keys(first))
+    probes = [*first["probes"], *(p for p in second["probes"] if p not in first["probes"])]
+    probes = [p for p in probes if set(p["needs"]) <= set(first["features"])]
+    results = []
+    for source, plan in ((old, first), (new, second)):
+        side = Side(source)
+        results.append([side.outputs(probe, plan) for probe in probes])
+
+    def agree(a, b):
+        if a is None or b is None:
+            return a is b
+        pairs = zip(a, b, strict=True)
+        return all(x.shape == y.shape and torch.allclose(x, y, 1e-4, 1e-5, True) for x, y in pairs)
+
+    return [p["name"] for p, a, b in zip(probes, *results, strict=True) if not agree(a, b)]
+
+
+ATTENTION = layer(
+    """
+    b, n, d = x.shape
+    q, k, v = self.qkv(x).view(b, n, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
+    scores = q @ k.mT
+    if mask is not None:
+        scores = scores.masked_fill(~mask[:, None, None], -torch.inf)
+    return self.out((self.drop(scores.softmax(-1)) @ v).transpose(1, 2).reshape(b, n, d))
+    """,
+    """
+    self.heads, self.drop = heads, nn.Dropout(dropout)
+    self.qkv, self.out = nn.Linear(dim, 3 * dim), nn.Linear(dim, out_features)
+    """,
+    "x, mask=None",
+    "dim, out_features, heads=8, dropout=0.1",
+)
+
+
+def test_no_two_sizes_of_the_base_are_equal_and_it_drops_nothing():
+    base = Side(ATTENTION).plan()["base"]
+    init, (batch, length, width) = passed(base), passed(base, "call")["x"]
+    heads = int(init["heads"])
+    sizes = [batch, length, width, heads, width // heads, int(init["out_features"])]
+    assert len(set(sizes)) == len(sizes) and min(sizes) > 2
+    assert init["dropout"] == "0.0"
+
+
+@pytest.mark.parametrize("skip_fit", [False, True])
+def test_declared_sizes_are_spread_too_and_still_probed(skip_fit):
+    init = [
+        {"name": name, "value": {"python": value}}
+        for name, value in (("dim", "16"), ("out_features", "16"), ("heads", "2"))
+    ]
+    call = [{"name": "x", "value": {"array": {"shape": [2, 2, 16], "dtype": "float32"}}}]
+    declared = {"init": init, "call": call}
+    plan = Side(ATTENTION, arguments=declared, skip_fit=skip_fit).plan(skip_fit and declared)
+    assert passed(plan["base"], "call")["x"] == (3, 11, 40)
+    [own] = realise(plan["probes"][1], plan["base"], {})
+    assert passed(own["arguments"]) == {"dim": "16", "out_features": "16", "heads": "2"}
+    assert passed(own["arguments"], "call") == {"x": (2, 2, 16)}
+
+
+def test_invented_scalars_are_plausible_distinct_and_noted():
+    source = layer(
+        "return F.leaky_relu(x * self.a, self.b)",
+        "self.a, self.b = gain, slope",
+        parameters="gain, slope",
+    )
+    plan = Side(source).plan()
+    gain, slope = (float(passed(plan["base"])[name]) for name in ("gain", "slope"))
+    assert 0 < slope < 1 and gain not in (0, 1, 2, slope)
+    assert f"`slope` has no default, so it was given {slope}." in plan["notes"]
+
+
+def test_every_planned_probe_runs_and_has_its_own_name():
+    side = Side(ATTENTION)
+    plan = side.plan()
+    assert 15 <= len(plan["probes"]) == len(set(names(plan))) <= 40
+    assert [p["name"] for p in plan["probes"] if side.outputs(p, plan) is None] == []
+    assert {need for p in plan["probes"] for need in p["needs"]} <= set(plan["features"])
+
+
+def test_a_plan_is_the_same_in_another_process():
+    source = layer(
+        "return x * len(self.kinds)", "self.kinds = kinds", parameters="kinds={'a', 'b', 'c', 'd'}"
+    )
+    script = (
+        f"from planning import Side\nprint(Side({source!r}).plan(), Side({ATTENTION!r}).plan())"
+    )
+    plans = {
+        subprocess.check_output(
+            [sys.executable, "-c", script], cwd=Path(__file__).parent, env={"PYTHONHASHSEED": seed}
+        )
+        for seed in "12"
+    }
+    assert len(plans) == 1
+
+
+CONFIGURED = """
+from dataclasses import dataclass, field
+@dataclass
+class Settings:
+    hidden_size: int = 768
+    doubled: bool = False
+    stages: list = field(default_factory=lambda: [1, 2])
+""" + layer(
+    "return self.fc(x) * (2 if self.config.doubled else 1)",
+    "self.config, self.fc = config, nn.Linear(config.hidden_size, config.hidden_size)",
+    parameters="config: Settings",
+)
+GROUPED = layer(
+    """
+    k = self.k(x).unflatten(-1, (self.groups, -1))
+    return k.repeat_interleave(self.heads // self.groups, 2).flatten(2) * x
+    """,
+    """
+    self.heads, self.groups = heads, kv_heads
+    self.k = nn.Linear(dim, dim // heads * kv_heads)
+    """,
+    parameters="dim, heads, kv_heads",
+)
+# A sound version, and the one place in which a faulty one differs.
+FAULTS = {
+    "batch times heads": (
+        ATTENTION.replace("q @ k.mT", "q @ k.mT / (b * self.heads)"),
+        "b * self",
+        "b + self",
+    ),
+    "a mask that is ignored": (ATTENTION, "mask is not None", "False"),
+    "a mask that raises": (ATTENTION, "masked_fill", "masked_fil"),
+    "an additive mask": (
+        layer(
+            "s = x @ x.mT\nreturn (s if mask is None else s + mask).softmax(-1)",
+            call="x, mask=None",
+        ),
+        "s + mask",
+        "s + mask.mT",
+    ),
+    "a config's flag": (CONFIGURED, "2 if", "3 if"),
+    "grouped heads": (
+        GROUPED,
+        "repeat_interleave(self.heads // self.groups, 2)",
+        "repeat(1, 1, self.heads // self.groups, 1)",
+    ),
+    "a choice": (
+        layer(
+            "match self.mode:\n  case 'max':\n    return x.amax(1)\nreturn x.mean(1)",
+            "self.mode = mode",
+            parameters="mode='mean'",
+        ),
+        "amax",
+        "amin",
+    ),
+    "a dilation": (
+        layer(
+            "return self.conv(x)",
+            "self.conv = nn.Conv2d(dim, dim, 3, padding=dilation, dilation=dilation)",
+            parameters="dim, dilation=1",
+        ),
+        "padding=dilation",
+        "padding=1",
+    ),
+    "a threshold": (
+        layer(
+            "return x * self.alpha if self.alpha >= 0 else x",
+            "self.alpha = alpha",
+            parameters="alpha=0.25",
+        ),
+        "else x",
+        "else -x",
+    ),
+    "a long window": (layer("return x[:, -1024:].cumsum(1)"), "1024", "1025"),
+    "a table's limit": (
+        layer(
+            "return x + self.table[: x.shape[1]].clamp(max=280)",
+            "self.table = torch.arange(max_len)[:, None]",
+            parameters="max_len=5000",
+        ),
+        "280",
+        "281",
+    ),
+    "a grid that isn't square": (layer("b, c, h, w = x.shape\nreturn x / h"), "x / h", "x / w"),
+    "a context of another length": (
+        layer(
+            "c = x if context is None else context\nreturn x @ c.mT / c.shape[1]",
+            call="x, context=None",
+        ),
+        "c.shape",
+        "x.shape",
+    ),
+    "an ignored label": (
+        layer("return F.cross_entropy(logits, labels, ignore_index=-1)", call="logits, labels"),
+        "=-1",
+        "=-2",
+    ),
+    "a label at the end of its range": (
+        layer(
+            "return self.embed(ids.clamp(max=self.n - 1))",
+            "self.n, self.embed = vocab_size, nn.Embedding(vocab_size, dim)",
+            "ids",
+            "vocab_size, dim",
+        ),
+        "n - 1",
+        "n - 2",
+    ),
+    "lengths": (
+        layer("return x.sum(1) / lengths[:, None]", call="x, lengths"),
+        "lengths[:, None]",
+        "lengths.max()",
+    ),
+    "a stale table": (
+        layer("if self.n != x.shape[1]:\n  self.n = x.shape[1]\nreturn x / self.n", "self.n = 0"),
+        "self.n != x.shape[1]",
+        "self.n < x.shape[1]",
+    ),
+    "a state fed back": (
+        layer(
+            "y = x.cumsum(1) + (0 if state is None else state['sum'])\nreturn y, {'sum': y[:, -1:]}",
+            call="x, state=None",
+        ),
+        "+ (0",
+        "- (0",
+    ),
+    "another method": (
+        layer("return 2 * x", more="def inverse(self, y):\n  return y / 2"),
+        "y / 2",
+        "y / 3",
+    ),
+    "a reset": (
+        layer(
+            "self.n += 1\nreturn x * self.n",
+            "self.n = 1",
+            more="def reset(self):\n  self.n = 1 * 1",
+        ),
+        "1 * 1",
+        "0",
+    ),
+    "two flags at once": (
+        layer(
+            "if self.a:\n  x = x + 1\n  if self.b and not self.c:\n    x = x * 2\nreturn x * (1 + self.c)",
+            "self.a, self.b, self.c = a, b, c",
+            parameters="a=False, b=False, c=True",
+        ),
+        "x * 2",
+        "x * 3",
+    ),
+    "a flag that needs an array": (
+        layer(
+            "return x + context.mean() if self.cross else x",
+            "self.cross = cross",
+            "x, context=None",
+            "cross=False",
+        ),
+        "mean",
+        "sum",
+    ),
+    "a path that no argument picks": (
+        layer(
+            "if self.fused:\n  return F.silu(x)\nelse:\n  return x * x.sigmoid()",
+            "self.fused = hasattr(F, 'silu')",
+        ),
+        "sigmoid",
+        "tanh",
+    ),
+    "probabilities": (
+        layer("return F.binary_cross_entropy(x, torch.ones_like(x))"),
+        "ones_like",
+        "zeros_like",
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", FAULTS)
+def test_some_probe_tells_a_fault(kind):
+    source, sound, faulty = FAULTS[kind]
+    assert sound in source
+    assert telling_probes(source, source.replace(sound, faulty))
+
+
+def test_no_probe_tells_a_rewrite_with_other_names_and_a_new_option():
+    rewrite = ATTENTION.replace("dim", "width").replace("mask=", "keep=").replace("mask[", "keep[")
+    rewrite = rewrite.replace("mask is", "keep is").replace("0.1", "0.1, tripled=False")
+    rewrite = rewrite.replace(
+        "self.heads, self.drop = heads", "self.t, self.heads, self.drop = tripled, heads"
+    )
+    rewrite = rewrite.replace(
+        "q @ k.mT", "torch.einsum('bhid,bhjd->bhij', q, k) * (3 if self.t else 1)"
+    )
+    assert telling_probes(ATTENTION, rewrite) == []
+    plan = Side(rewrite).plan(Side(ATTENTION).plan()["base"], keep_base=True)
+    assert plan["renamed"] == {"init.dim": "width", "call.mask": "keep"}
+    assert "tripled=True" in names(plan)
+
+
+def test_masks_leave_no_row_empty():
+    side = Side(ATTENTION)
+    plan = side.plan()
+    masked = [probe for probe in plan["probes"] if "call.mask" in probe["needs"]]
+    assert masked and all(side.outputs(probe, plan)[0].isfinite().all() for probe in masked)
+
+
+def test_strangers_keep_their_base_and_get_no_rules():
+    side = Side(ATTENTION)
+    fit = side.fit()
+    plan = side.plan(fit, unrelated=True)
+    assert passed(plan["base"]) == passed(fit)
+    for probe in plan["probes"]:
+        given = [*probe["init"], *(a for call in probe["calls"] for a in call["arguments"])]
+        assert bool(given) == bool(probe["needs"]) and not any(a["value"]["rule"] for a in given)
+        assert all(name.startswith("axis") for name in probe["sizes"])
+
+
+def test_an_archive_is_probed_by_shape():
+    def argument(name, shape, dtype):
+        return {"name": name, "value": {"array": {"shape": shape, "dtype": dtype}}}
+
+    base = {"call": [argument("x", [2, 4, 8], "float32"), argument("mask", [4, 4], "bool")]}
+    calls = [realise(probe, base, {})[0] for probe in plan_archive({}, base)["probes"]]
+    shapes = [passed(call["arguments"], "call") for call in calls]
+    assert {"x": (1, 4, 8), "mask": (4, 4)} in shapes
+    assert {"x": (2, 301, 8), "mask": (301, 301)} in shapes
+
+
+def test_a_class_whose_call_fails_is_probed_through_its_methods():
+    source = layer("raise NotImplementedError", more="def encode(self, x):\n  return x.tanh()")
+    assert names(Side(source).plan()) == ["base", "encode()"]
+
+
+def test_a_class_that_cannot_be_constructed_is_refused():
+    with pytest.raises(Refusal, match="never"):
+        Side(layer("return x", "raise ValueError('never')")).plan()
+
+
+def test_a_declared_method_gets_the_arguments_that_it_lacks():
+    source = layer("return x", more="def mix(self, x, times):\n  return x.tanh() * times")
+    call = {"method": "mix", "arguments": [{"name": "times", "value": {"python": "7"}}]}
+    side = Side(source, probes=[{"name": "mine", "calls": [call]}])
+    plan = side.plan()
+    [probe] = [probe for probe in plan["probes"] if probe["declared"]]
+    [invocation] = realise(probe, plan["base"], {})
+    assert passed(invocation["arguments"], "call") == {"x": (2, 4, 8), "times": "7"}
+
+
+def test_declared_expressions_see_the_whole_file_and_leave_the_sha_alone():
+    source = "def triple(x):\n  return FACTOR * x\nFACTOR = 3\n" + layer(
+        "return self.f(x)", "self.f = f", parameters="f"
+    )
+    sha = Side(source).implementation["code_sha"]
+    side = Side(source, arguments={"init": [{"name": "f", "value": {"python": "triple"}}]})
+    assert passed(side.subject.fit()) == {"f": "triple"}
+    assert side.implementation["code_sha"] == sha
+
+
+def test_defaults_cover_methods_and_a_configs_fields():
+    source = CONFIGURED + "    def scaled(self, x, by=2.0):\n        return x * by\n"
+    assert Side(source).plan(describe_only=True)["defaults"] == {
+        "init.config.hidden_size": "768",
+        "init.config.doubled": "False",
+        "init.config.stages": "[1, 2]",
+        "scaled.by": "2.0",
+    }
+
+
+def test_keys_survive_layout_annotations_and_another_class_name():
+    old = layer("y = x + Layer.K\nreturn y", more="K = 2")
+    new = "\n# Moved.\n" + layer(
+        '"""Adds."""\ny: torch.Tensor = (x +\n  Layer.K)\nreturn y', more="K = 2"
+    )
+    new = new.replace("super()", "super(Layer, self)").replace("Layer", "Other")
+    assert keys(Side(old).plan(describe_only=True)) == keys(
+        Side(new, "Other").plan(describe_only=True)
+    )
+
+
+def test_equal_statements_under_other_conditions_have_other_keys():
+    source = layer("if x.dim() > 1:\n  x = -x\nelse:\n  x = -x\nreturn x")
+    old, new = (
+        keys(Side(s).plan(describe_only=True)) for s in (source, source.replace("> 1", "> 2"))
+    )
+    assert len(set(old)) == 5 and len(set(old) & set(new)) == 2
+
+
+def test_what_only_reports_or_raises_is_inert():
+    forward = """
+    assert x.dim()
+    if x.dim() > 5:
+        message = f"{x.dim()} axes"
+        raise ValueError(message)
+    if x.dim() > 4:
+        import warnings
+        warnings.warn("many axes")
+    return x
+    """
+    source = layer(forward, more="def extra_repr(self):\n  return 'plain'")
+    statements = Side(source).plan(describe_only=True)["statements"]
+    active = [s["location"]["text"] for s in statements if not s["is_inert"]]
+    assert active == ["super().__init__()", "return x"]
+
+
+def test_lines_are_recorded_until_the_job_ends():
+    side = Side(layer("if x.dim() > 5:\n  x = -x\nreturn x"))
+    plan = side.plan(describe_only=True)
+    text = {s["location"]["line"]: s["location"]["text"] for s in plan["statements"]}
+    lines.start()
+    for _ in range(2):
+        side.run({"inputs": "INPUTS_UNSPECIFIED"}, plan)
+        ran = [text[line] for line in lines.take()["a.py"]]
+        assert ran == ["super().__init__()", "if x.dim() > 5:", "return x"]
+    assert lines.take() == {}
+    reuse.undo.close()
+    assert "census" not in map(sys.monitoring.get_tool, range(6))
+
+
+def test_a_state_dict_loads_strictly_through_hooks():
+    hook = """
+    def _load_from_state_dict(self, state, prefix, *rest):
+        if "gamma" in state:
+            state["weight"] = state.pop("gamma")
+        super()._load_from_state_dict(state, prefix, *rest)
+    """
+    side = Side(
+        layer("return x * self.weight", "self.weight = nn.Parameter(torch.ones(dim))", more=hook)
+    )
+    instance = side.subject.construct(Arguments.from_json(side.fit()), False, False)
+    assert instance.load([("gamma", torch.full((8,), 3.0))]) == ""
+    assert [(name, tensor.tolist()) for name, tensor in instance.saved()] == [("weight", [3.0] * 8)]
+    reason = instance.load([("scale", torch.ones(8))])
+    assert "weight" in reason and "scale" in reason and "\n" not in reason
+
+
+def test_leaves_that_are_no_arrays_are_described():
+    side = Side(layer("return x, None, 'mean', {'b', 'a'}, object()"))
+    [returned] = side.run({"inputs": "INPUTS_UNSPECIFIED"}, side.plan(describe_only=True))
+    assert returned.others == "None, 'mean', {'a', 'b'}, an object"
+
+
+def test_a_fallback_that_a_helper_might_call_is_still_a_size():
+    helper = "def default(v, d):\n  return v if v is not None else d() if callable(d) else d\n"
+    source = layer(
+        "return self.fc(x)",
+        "self.fc = nn.Linear(dim, default(out, dim))",
+        parameters="dim, out=None",
+    )
+    assert passed(Side(helper + source).subject.fit()) == {"dim": "8"}
+
+
+def test_a_constructor_behind_a_bare_wrapper_is_fitted():
+    decorator = """
+def noted(cls):
+    original = cls.__init__
+    def wrapper(self, *args, **kwargs):
+        original(self, *args, **kwargs)
+    cls.__init__ = wrapper
+    return cls
+@noted
+"""
+    source = decorator + layer("return self.expand(x)", "self.expand = nn.Linear(dim, dim)")
+    fit = Side(source).subject.fit()
+    assert (passed(fit), passed(fit, "call")) == ({"dim": "8"}, {"x": (2, 4, 8)})
