@@ -13,7 +13,7 @@
 namespace census {
 namespace {
 
-using Kind = Contrast::Kind;
+using enum Contrast::Kind;
 
 constexpr std::array kObservedAspects = {v1::ASPECT_OUTPUT, v1::ASPECT_TRAINING,
                                          v1::ASPECT_GRADIENT, v1::ASPECT_PRECISION,
@@ -50,11 +50,11 @@ bool KeepsTheSizes(const v1::PlannedProbe& probe) {
 // What one aspect of a probe builds on. Once that differs, this one says nothing new.
 bool IsOvershadowed(const Hearing& hearing, const v1::PlannedProbe& probe, v1::Aspect aspect) {
   if (aspect != v1::ASPECT_TRAINING && aspect != v1::ASPECT_GRADIENT) return false;
-  if (ContrastOn(hearing, probe, v1::ASPECT_OUTPUT).kind == Kind::kDiffer) return true;
+  if (ContrastOn(hearing, probe, v1::ASPECT_OUTPUT).kind == kDiffer) return true;
   if (aspect == v1::ASPECT_TRAINING) return false;
   const Contrast training = ContrastOn(hearing, probe, v1::ASPECT_TRAINING);
   return training.by_distribution ||
-         (training.kind == Kind::kDiffer && !training.label.ends_with("afterwards"));
+         (training.kind == kDiffer && !training.label.ends_with("afterwards"));
 }
 
 class Collector {
@@ -97,7 +97,7 @@ class Collector {
     }
     if (const std::string why = WhyNotLoaded(*a, *b); !why.empty()) {
       if (hearing_.versions)
-        Add(probe, v1::ASPECT_CHECKPOINT, {.kind = Kind::kDiffer, .what = why});
+        Add(probe, v1::ASPECT_CHECKPOINT, {.kind = kDiffer, .what = why});
       if (hearing_.a_is_record) ++unloaded_;
       if (unloaded_ == 1 && hearing_.a_is_record)
         AddDiscrepancy(v1::ASPECT_UNCHECKED,
@@ -109,7 +109,7 @@ class Collector {
     bool tells = false;
     for (const v1::Aspect aspect : kObservedAspects) {
       const Contrast contrast = ContrastOn(hearing_, probe, aspect);
-      if (contrast.kind == Kind::kSilent) continue;
+      if (contrast.kind == kSilent) continue;
       tells |= aspect != v1::ASPECT_INITIALISATION;
       const bool is_overshadowed = IsOvershadowed(hearing_, probe, aspect);
       // Under other draws, gradients can't be compared.
@@ -135,10 +135,10 @@ class Collector {
   }
 
   void Add(const v1::PlannedProbe& probe, v1::Aspect aspect, const Contrast& contrast) {
-    if (contrast.kind == Kind::kAgree) return;
+    if (contrast.kind == kAgree) return;
     const std::string sentence =
         absl::StrCat("On the probe \"", probe.name(), "\", ", contrast.what, ".");
-    if (contrast.kind == Kind::kNote ||
+    if (contrast.kind == kNote ||
         (aspect == v1::ASPECT_INITIALISATION && !hearing_.versions)) {
       if (noted_.insert(aspect).second)
         diff_.add_notes(aspect == v1::ASPECT_INITIALISATION
@@ -224,11 +224,11 @@ Contrast ContrastOn(const Hearing& hearing, const v1::PlannedProbe& probe, v1::A
   const wire::Observed* of_b = hearing.b.Find(probe.name());
   const v1::Showing* a = ShowingOf(of_a, aspect);
   const v1::Showing* b = ShowingOf(of_b, aspect);
-  if (a == nullptr || b == nullptr) return {.kind = Kind::kSilent};
+  if (a == nullptr || b == nullptr) return {.kind = kSilent};
   // An archive refuses other shapes by its nature, which says nothing of its computation.
   const bool may_refuse =
       !hearing.versions && (hearing.with_archive || (!hearing.related && !KeepsTheSizes(probe)));
-  if (may_refuse && (a->has_refusal() || b->has_refusal())) return {.kind = Kind::kSilent};
+  if (may_refuse && (a->has_refusal() || b->has_refusal())) return {.kind = kSilent};
   const bool same_names = hearing.by_order
                               ? aspect != v1::ASPECT_GRADIENT
                               : of_a->observation().layout() == of_b->observation().layout();
@@ -246,7 +246,7 @@ std::set<v1::Aspect> DoubtedAspects(const Hearing& hearing,
     for (const v1::Aspect aspect : kObservedAspects) {
       if (aspect == v1::ASPECT_INITIALISATION && !hearing.versions) continue;
       const Contrast contrast = ContrastOn(hearing, probe, aspect);
-      if (contrast.kind == Kind::kDiffer && contrast.is_doubtful &&
+      if (contrast.kind == kDiffer && contrast.is_doubtful &&
           !IsOvershadowed(hearing, probe, aspect))
         aspects.insert(aspect);
     }

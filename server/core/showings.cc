@@ -17,7 +17,7 @@
 namespace census {
 namespace {
 
-using Kind = Contrast::Kind;
+using enum Contrast::Kind;
 
 // One nudge shows the size of the noise only roughly.
 constexpr double kNoiseMargin = 1e3;
@@ -47,7 +47,7 @@ int64_t SizeOf(const v1::Reading& reading) {
   return static_cast<int64_t>(size);
 }
 
-Contrast Differing(std::string what, Kind kind = Kind::kDiffer) {
+Contrast Differing(std::string what, Contrast::Kind kind = kDiffer) {
   return {.kind = kind, .what = std::move(what)};
 }
 
@@ -103,9 +103,9 @@ Contrast OfReadings(const v1::Reading& a, const v1::Reading& b, double scale,
   // Sums can't leave out what was NaN.
   const double gap = is_mended && a.values().empty() ? 0 : GapOf(a, b);
   if (gap <= (options.tolerance * scale) + Allowance(std::max(a.noise(), b.noise()), scale))
-    return is_mended ? Differing(label + " is finite where it was not", Kind::kNote) : Contrast();
+    return is_mended ? Differing(label + " is finite where it was not", kNote) : Contrast();
   const double relative = std::isfinite(gap) && scale > 0 ? gap / scale : 0;
-  return {.kind = Kind::kDiffer,
+  return {.kind = kDiffer,
           .what = relative > 0
                       ? std::format("{} differs by {} {:.2g} of its largest magnitude", label,
                                     a.values().empty() ? "about" : "up to", relative)
@@ -143,7 +143,7 @@ Contrast OfPrecision(const v1::Showing& a, const v1::Showing& b, const ContrastO
       absl::StrCat(
           "against its own float64 result, A ", spoken(a.error()), ", and B ", spoken(b.error()),
           is_excused ? ", where a product of two activations is too large for that dtype" : ""),
-      is_excused || (options.versions && !is_worse) ? Kind::kNote : Kind::kDiffer);
+      is_excused || (options.versions && !is_worse) ? kNote : kDiffer);
 }
 
 Contrast OfRefusals(const v1::Showing& a, const v1::Showing& b, const ContrastOptions& options) {
@@ -152,10 +152,10 @@ Contrast OfRefusals(const v1::Showing& a, const v1::Showing& b, const ContrastOp
   // That is about this machine's kernels, and not about the code.
   if (a.has_refusal() == b.has_refusal() ||
       (is_of_precision && absl::StrContains(failure.message(), "not implemented for")))
-    return {.kind = Kind::kSilent};
+    return {.kind = kSilent};
   Contrast contrast = Differing(
       absl::StrCat("only ", a.has_refusal() ? "A" : "B", " raises ", Cause(failure)),
-      is_of_precision && options.versions && a.has_refusal() ? Kind::kNote : Kind::kDiffer);
+      is_of_precision && options.versions && a.has_refusal() ? kNote : kDiffer);
   contrast.difference.set_mismatch(contrast.what);
   *(a.has_refusal() ? contrast.difference.mutable_a() : contrast.difference.mutable_b())
        ->mutable_location() = failure.location();
@@ -177,19 +177,19 @@ Contrast OfValues(const v1::Showing& a, const v1::Showing& b, ContrastOptions op
     // State that follows from other draws can't be held against them.
     if (all.by_distribution && !is_initial && x.statistics().empty()) continue;
     Contrast own = OfReadings(x, *y, std::max({x.scale(), y->scale(), largest}), options);
-    if (own.kind == Kind::kDiffer && own.gap > 0 && drew) ConsiderSeeds(x, *y, own);
+    if (own.kind == kDiffer && own.gap > 0 && drew) ConsiderSeeds(x, *y, own);
     own.label = x.label();
     const double gap = std::max(all.gap, own.gap);
-    const bool is_doubtful = (all.kind != Kind::kDiffer || all.is_doubtful) &&
-                             (own.kind != Kind::kDiffer || own.is_doubtful);
+    const bool is_doubtful = (all.kind != kDiffer || all.is_doubtful) &&
+                             (own.kind != kDiffer || own.is_doubtful);
     const bool by_distribution =
-        own.by_distribution || (own.kind != Kind::kDiffer && all.by_distribution);
+        own.by_distribution || (own.kind != kDiffer && all.by_distribution);
     if (own.kind > all.kind) all = std::move(own);
-    if (all.kind != Kind::kDiffer) all.by_distribution = by_distribution;
+    if (all.kind != kDiffer) all.by_distribution = by_distribution;
     all.gap = gap;
     all.is_doubtful = is_doubtful;
   }
-  if (all.kind == Kind::kAgree && !tells) all.kind = Kind::kSilent;
+  if (all.kind == kAgree && !tells) all.kind = kSilent;
   return all;
 }
 
@@ -211,13 +211,13 @@ Contrast Contrasted(const v1::Showing& a, const v1::Showing& b, const ContrastOp
   if (a.form() != b.form()) {
     // The hash of a condensed one covers the names of tensors too.
     if (a.condensed() && !options.same_names && a.aspect() != v1::ASPECT_OUTPUT)
-      return {.kind = Kind::kSilent};
+      return {.kind = kSilent};
     return Differing(a.condensed() ? "the results have other shapes, names, dtypes or containers"
                                    : absl::StrCat("A returns ", a.form(), ", and B ", b.form()));
   }
   if (a.aspect() == v1::ASPECT_PRECISION) return OfPrecision(a, b, options);
   Contrast contrast = OfValues(a, b, options);
-  if (contrast.kind == Kind::kDiffer || !options.same_names) return contrast;
+  if (contrast.kind == kDiffer || !options.same_names) return contrast;
   if (const auto label = Unpaired(a, b)) return Differing("only A has changed " + *label);
   if (const auto label = Unpaired(b, a)) return Differing("only B has changed " + *label);
   return contrast;

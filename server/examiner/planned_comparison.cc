@@ -15,7 +15,7 @@
 namespace census {
 namespace {
 
-using Kind = Contrast::Kind;
+using enum Contrast::Kind;
 using Probes = std::vector<v1::PlannedProbe>;
 
 // Each takes hundreds of calls or constructions. A record has one for the initial state.
@@ -216,7 +216,7 @@ class Comparer {
                                                                static_cast<ptrdiff_t>(count)));
       const auto is_doubted = [&](v1::Aspect aspect) {
         return std::ranges::any_of(some, [&](const v1::PlannedProbe& probe) {
-          return ContrastOn(hearing, probe, aspect).kind == Kind::kDiffer;
+          return ContrastOn(hearing, probe, aspect).kind == kDiffer;
         });
       };
       closer.set_distributions(is_doubted(v1::ASPECT_OUTPUT) || is_doubted(v1::ASPECT_TRAINING)
@@ -240,7 +240,7 @@ class Comparer {
     const wire::Observed* of_b = hearing_.b.Find(first.name());
     const std::string error = of_b != nullptr ? of_b->load_error() : "";
     const Contrast by_name = ContrastOn(hearing_, first, v1::ASPECT_OUTPUT);
-    if (error.empty() && (by_name.kind != Kind::kDiffer || by_name.gap == 0 ||
+    if (error.empty() && (by_name.kind != kDiffer || by_name.gap == 0 ||
                           of_b->observation().checkpoint().empty()))
       return absl::OkStatus();
     Hearing ordered = hearing_;
@@ -249,7 +249,7 @@ class Comparer {
     ordered.b.observed.clear();
     if (error.empty()) {
       RETURN_IF_ERROR(Observe(ordered, {first}, {}));
-      if (ContrastOn(ordered, first, v1::ASPECT_OUTPUT).kind != Kind::kAgree)
+      if (ContrastOn(ordered, first, v1::ASPECT_OUTPUT).kind != kAgree)
         return absl::OkStatus();
     }
     RETURN_IF_ERROR(ObserveAll(ordered));
