@@ -179,6 +179,9 @@ def _scalar_rules(slot: Slot) -> list[str]:
         rules = ["length", "64"] if slot.has(Sign.SIZE) else rules
     if slot.role == Role.FLAG and "bias" in slot.name:
         rules.reverse()
+    if slot.role == Role.DEPTH and "expert" in slot.name:
+        # The shared integers, which may choose among them, go up to 3.
+        rules.append("4")
     if slot.role is None:
         rules = [*_rules_from_signs(slot), *rules]
     if slot.has(Sign.FACTORY):
@@ -286,6 +289,9 @@ def _by_array_role(slot: Slot, layout: Layout) -> Iterator[Option]:
             if slot.has(Sign.NONE_CHECKED):
                 yield _python("None")
             tables = _floats(*_ROTARY)
+            if layout.axes == ("batch", "width"):
+                # The first axis is then the positions.
+                tables = _floats(*(rule.replace("(length", "(batch") for rule in _ROTARY))
             pairs: list[Value] = [Tuple((table, table)) for table in tables[:6]]
             complexes: list[Value] = [Array((), "complex64", _ROTARY[i]) for i in (2, 5)]
             if slot.has(Sign.SEQUENCE):
@@ -293,6 +299,10 @@ def _by_array_role(slot: Slot, layout: Layout) -> Iterator[Option]:
             yield from complexes + tables if "cis" in slot.name else tables + complexes
             yield from pairs
         case ArrayRole.LENGTHS:
+            if slot.name.startswith("cu_"):
+                # Where each sequence starts and the last one ends, if all are packed along one axis.
+                total = layout.axes[0] if len(layout.axes) == 2 else "length"
+                yield _python(f"torch.tensor([0, {total} // 2, {total}], dtype=torch.int32)")
             yield _python("torch.full((batch,), length)")
         case ArrayRole.EDGES:
             yield Array((), "int64", "(2, length)")
