@@ -300,6 +300,19 @@ FAULTS = {
         "sigmoid",
         "tanh",
     ),
+    "late positions": (
+        layer("return x * position_ids.clamp(max=2048)[..., None]", call="x, position_ids"),
+        "2048",
+        "2047",
+    ),
+    "a cache object": (
+        layer(
+            "k, v = x, 2 * x\nif cache is not None:\n  k, v = cache.update(k, v)\nreturn x @ k.mT @ v",
+            call="x, cache=None",
+        ),
+        "update(k, v)",
+        "update(k, k)",
+    ),
     "probabilities": (
         layer("return F.binary_cross_entropy(x, torch.ones_like(x))"),
         "ones_like",
@@ -328,6 +341,18 @@ def test_no_probe_tells_a_rewrite_with_other_names_and_a_new_option():
     plan = Side(rewrite).plan(Side(ATTENTION).plan()["base"], keep_base=True)
     assert plan["renamed"] == {"init.dim": "width", "call.mask": "keep"}
     assert "tripled=True" in names(plan)
+
+
+def test_an_option_that_makes_a_loop_endless_is_left_out():
+    source = layer("return x", "while step % 2:\n  step += 2", parameters="step=2")
+    assert "step=3" not in names(Side(source).plan())
+
+
+def test_a_config_gains_the_field_that_its_class_has_gained():
+    old = layer("return x * self.gain", "self.gain = config.gain", parameters="config")
+    new = old.replace("config.gain", "config.gain * config.extra")
+    new += "class LayerConfig:\n    def __init__(self, extra=1.0):\n        self.extra = extra\n"
+    assert telling_probes(old, new) == []
 
 
 def test_masks_leave_no_row_empty():
@@ -480,6 +505,12 @@ def test_a_fallback_that_a_helper_might_call_is_still_a_size():
         parameters="dim, out=None",
     )
     assert passed(Side(helper + source).subject.fit()) == {"dim": "8"}
+
+
+def test_packed_sequences_are_fitted():
+    forward = "total, width = x.shape\nreturn torch.cat([p.softmax(0) for p in x.split(cu_seqlens.diff().tolist())])"
+    fit = Side(layer(forward, call="x, cu_seqlens")).subject.fit()
+    assert passed(fit, "call")["cu_seqlens"].startswith("torch.tensor([0, 2, 4]")
 
 
 def test_a_constructor_behind_a_bare_wrapper_is_fitted():

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from census_worker.arguments import Array, Python, Tuple, Value, arrays_in
+from census_worker.arguments import Argument, Array, Python, Tuple, Value, arrays_in
 from census_worker.comparison.draft import Draft
 from census_worker.comparison.probes import Call, Probe, fitted
 from census_worker.comparison.sizes import used_by
@@ -20,12 +20,21 @@ from census_worker.fit.roles import ArrayRole, Role
 from census_worker.fit.slots import Slot
 from census_worker.variations import axes_of
 
+OFFSET = re.compile(r"offset|start|(^|_)pos(ition)?$|past_(len|length)|^step$")
+_POSITIONS = re.compile(r"pos\w*_ids?$|positions?$|(^|_)pos$")
+# Past what float16 can count, and past what bfloat16 can.
+_LATE_STARTS = (3001, 301)
 _MAX_GUESSES = 16
 _MAX_MASKS = 3
 _MAX_LABELS = 3
 _PER_HEAD = ["(batch, heads, length, length)", "(batch * heads, length, length)"]
 # Every item keeps a position and loses one, so no row is empty whichever way the mask is read.
 _LENGTHS = "(length - 1 - torch.arange(batch) * 3 % (length - 2))"
+# For code that hands its keys and values to a cache object, whose class is not at hand.
+_STAND_IN_CACHE = (
+    "type('Cache', (), {'get_seq_length': lambda *_, **__: 2, 'update': lambda self, k, v, *_, **__: "
+    "(torch.cat([k[..., :2, :] / 2, k], -2), torch.cat([-v[..., :2, :], v], -2))})()"
+)
 
 
 def plan_arrays(draft: Draft) -> list[Probe]:
@@ -38,7 +47,7 @@ def plan_arrays(draft: Draft) -> list[Probe]:
         )
         if slot.array_role == ArrayRole.MASK and (is_unset or slot.is_array):
             found = _plan_masks(draft, slot)
-        elif slot.array_role == ArrayRole.LENGTHS or (is_unset and slot.is_array):
+        elif slot.array_role == ArrayRole.LENGTHS or (is_unset and _may_hold_arrays(slot)):
             found = _plan_optional(draft, slot)
         else:
             if slot.default is None and slot.is_array:
@@ -48,6 +57,10 @@ def plan_arrays(draft: Draft) -> list[Probe]:
         given += [found] if found else []
     _plan_unequal_lengths(draft)
     return given
+
+
+def _may_hold_arrays(slot: Slot) -> bool:
+    return slot.is_array or (slot.array_role == ArrayRole.CACHE and slot.role != Role.FLAG)
 
 
 def _plan_masks(draft: Draft, slot: Slot) -> Probe | None:
@@ -182,12 +195,15 @@ def _guesses(draft: Draft, slot: Slot) -> Iterator[Value]:
     if slot.array_role == ArrayRole.LENGTHS:
         # Packing wants them sorted, and the longest to fill the array.
         yield from python("(length - 3 * torch.arange(batch)).clamp(min=1)")
-    elif re.search(r"pos\w*_ids?$|positions?$|(^|_)pos$", slot.name):
+    elif _POSITIONS.search(slot.name):
         steps = "torch.arange(length) * 2 + 3"
         yield from python(f"{steps} + torch.arange(batch)[:, None]", steps, "torch.arange(length)")
     elif slot.array_role == ArrayRole.CACHE:
+        yield from python(*([_STAND_IN_CACHE] if "update" in draft.survey.words else []))
         past = Array((), "float32", "(batch, heads, length + 2, width // heads)")
         yield from (Tuple((past, past)), Array((), "float32", "(batch, length + 2, width)"))
+    elif slot.array_role == ArrayRole.TOKEN_IDS:
+        yield Array((), "int64", "(batch, length)")
     elif re.search("context|memory|encoder|cross|kv|cond", slot.name):
         yield Array((), "float32", "(batch, length + 2, width)")
     elif "bias" in slot.name:
@@ -228,6 +244,23 @@ def _plan_unequal_lengths(draft: Draft) -> None:
     groups = (names[start:] for start in range(1, min(4, len(names))))
     calls = (Call(arguments={name: longer[name] for name in group}) for group in groups)
     draft.keep_first(Probe("unequal lengths", calls=(call,)) for call in calls)
+
+
+def positions_from(draft: Draft, start: int) -> Iterator[tuple[str, Argument]]:
+    """The arguments that tell a call where its first position is."""
+    for slot in draft.survey.slots.call.values():
+        if slot.is_array and _POSITIONS.search(slot.name):
+            steps = f"(torch.arange(length) + {start})"
+            yield slot.name, fitted(f"{steps}.expand(batch, -1)" if "ids" in slot.name else steps)
+        elif OFFSET.search(slot.name) and not slot.is_array:
+            yield slot.name, fitted(repr(start))
+
+
+def late_positions(draft: Draft) -> Iterator[Probe]:
+    for start in _LATE_STARTS:
+        if told := dict(positions_from(draft, start)):
+            needs = tuple(f"call.{name}" for name in told)
+            yield Probe(f"positions from {start}", calls=(Call(arguments=told),), needs=needs)
 
 
 def plan_labels(draft: Draft) -> None:

@@ -18,9 +18,9 @@ from census_worker.comparison.probes import Call, Inputs, Probe, fitted
 from census_worker.comparison.realisation import invocations
 from census_worker.comparison.survey import NO_EVIDENCE, Survey, is_rate, rule_of, setting, value_of
 from census_worker.comparison.trials import Trials
-from census_worker.comparison.values import OTHER_WIDTHS, fraction, may_be_a_fraction
+from census_worker.comparison.values import OTHER_WIDTHS, fraction, is_no_width, may_be_a_fraction
 from census_worker.fit import layouts
-from census_worker.fit.roles import Role
+from census_worker.fit.roles import ArrayRole, Role
 from census_worker.fit.search import as_declared
 from census_worker.fit.slots import REQUIRED, Slot, Slots
 from census_worker.fit.space import Point, Space
@@ -29,6 +29,7 @@ from census_worker.variations import main_of
 
 # In the units of Watch. A larger base may cost this much, or three times what the fit does.
 _AFFORDABLE = 30_000_000
+_DEEP = 4
 # What a fitted size may be instead, where another has its value.
 _UNLIKE: dict[Role | None, list[str]] = {
     Role.OTHER_WIDTH: OTHER_WIDTHS,
@@ -58,6 +59,8 @@ class Spreading:
             for slot in rates:
                 self._accept([setting(slot, "0.0")], slot)
         if self._first.evaluates:
+            self._give_an_array()
+            self._shrink()
             self._spread_scalars()
             if not self._accept(Probe(sizes=found) for found in sizes.widths(fit)):
                 self._untie_a_width()
@@ -71,7 +74,8 @@ class Spreading:
         for slot in self._changed:
             rule = rule_of(slot, self._fit)
             probe |= setting(slot, Argument(Python("None"), DEFAULT) if rule is None else rule)
-        if changed := [n for n, item in self._passed().items() if isinstance(item.value, Array)]:
+        arrays = (name for name, item in self._passed().items() if isinstance(item.value, Array))
+        if changed := [name for name in arrays if name in self._fit.call]:
             probe |= Probe(calls=(Call(arguments={n: self._fit.call[n] for n in changed}),))
         return replace(probe, name="", needs=())
 
@@ -97,6 +101,28 @@ class Spreading:
             if is_guess and isinstance(value, int | float) and not isinstance(value, bool):
                 yield slot, value
 
+    def _give_an_array(self) -> None:
+        """Where all are optional, the fit may have passed none."""
+        if not any(arrays_in(self.base.call)) and self._survey.slots.arrays:
+            slot = self._survey.slots.arrays[0]
+            if value_of(slot, self.base) is None:
+                shapes = (
+                    Array((), "int64", "(batch, length)"),
+                    Array((), "float32", layouts.TOKENS.rule),
+                )
+                likeliest = shapes if slot.array_role == ArrayRole.TOKEN_IDS else shapes[::-1]
+                self._accept((setting(slot, fitted(array)) for array in likeliest), slot)
+
+    def _shrink(self) -> None:
+        """A real model's depth costs probes, and a small size needn't grow with the width."""
+        further = self._survey.further_widths()
+        for slot in self._survey.settings():
+            value = value_of(slot, self.base)
+            if slot.role == Role.DEPTH and type(value) is int and value > _DEEP:
+                self._accept([setting(slot, repr(_DEEP))], slot)
+            elif slot in further and is_no_width(slot):
+                self._accept([setting(slot, repr(slot.default))], slot)
+
     def _spread_scalars(self) -> None:
         taken: list[object] = [value_of(slot, self.base) for slot in self._survey.settings()]
         for slot, value in list(self._guessed()):
@@ -118,7 +144,7 @@ class Spreading:
         taken.add(self.base.sizes.get("width", 0) // self.base.sizes.get("heads", 1))
         # The first of these is the input's own width, so they go before those that may move.
         for slot, value in sorted(self._guessed(), key=lambda item: item[0].role != Role.WIDTH):
-            if value in taken and isinstance(value, int) and value > 1:
+            if value in taken and isinstance(value, int) and value > 1 and not is_no_width(slot):
                 self._accept(self._unlike(slot, taken), slot)
             taken |= {value, value_of(slot, self.base)}
             if slot.role == Role.WIDTH:
@@ -187,13 +213,9 @@ def under_own_names(target: Target, given: Arguments) -> tuple[Arguments, dict[s
         for name, item in passed.items():
             other = names.get(name, name)
             if name not in own and other not in passed and other != "*":
-                has_default = own[other].default is not REQUIRED
-                # One option may have gone, and another have come in its place.
-                if (
-                    item.origin != DEFAULT
-                    or not has_default
-                    or _is_default(item, own[other].default)
-                ):
+                default = own[other].default
+                # Otherwise one option has gone, and another has come in its place.
+                if default is REQUIRED or item.default in ("", describe(default)):
                     renamed[f"{part}.{name}"], name = other, other
             if item.origin != DEFAULT:
                 values[name] = item
@@ -201,5 +223,12 @@ def under_own_names(target: Target, given: Arguments) -> tuple[Arguments, dict[s
     return Arguments(parts[0], parts[1], given.sizes), renamed
 
 
-def _is_default(item: Argument, default: object) -> bool:
-    return item.value == Python(describe(default))
+def with_new_fields(survey: Survey, given: Arguments) -> tuple[Arguments, list[str]]:
+    """Our `Config` stands for the repository's, and so gains the fields that that one has gained."""
+    probe, notes = Probe(), []
+    for slot in survey.settings():
+        is_new = len(slot.path) > 2 and slot.default is REQUIRED and rule_of(slot, given) is None
+        if is_new and slot.literals:
+            probe |= setting(slot, slot.literals[0])
+            notes.append(f"`{'.'.join(slot.path[1:])}` is new, and was given {slot.literals[0]}.")
+    return invocations(probe, given)[0][1] if notes else given, notes

@@ -34,9 +34,9 @@ _HOSTS_PER_OPTION = 10
 
 
 def plan_options(draft: Draft, may_share: bool) -> list[Probe]:
-    """Returns the departures that ran, one for each option."""
+    """Returns the departures that ran."""
     numbers: list[Probe] = []
-    ran: dict[tuple[str, ...], Probe] = {}
+    ran: list[Probe] = []
     settings = [slot for slot in draft.survey.settings() if not _NO_OPTION.search(slot.name)]
     # Flags first, in case the budget ends.
     for slot in sorted(settings, key=lambda s: not isinstance(value_of(s, draft.base), bool | str)):
@@ -48,7 +48,7 @@ def plan_options(draft: Draft, may_share: bool) -> list[Probe]:
             waiting = (draft.trial(other).behaviour for other in numbers)
             if not draft.is_news(probe) or draft.trial(probe).behaviour in waiting:
                 continue
-            ran.setdefault(slot.path, probe)
+            ran.append(probe)
             is_number = type(value_of(slot, draft.base)) not in (bool, str)
             if may_share and is_number and draft.trial(probe).lines <= draft.lines:
                 numbers.append(probe)
@@ -56,7 +56,7 @@ def plan_options(draft: Draft, may_share: bool) -> list[Probe]:
                 draft.keep(probe)
     for probe in numbers if len(numbers) <= _LONE_NUMBERS else _shared(draft, numbers):
         draft.keep(probe)
-    return list(ran.values())
+    return ran
 
 
 def plan_rates(draft: Draft) -> Probe | None:
@@ -112,7 +112,9 @@ def _hosts_for(draft: Draft, probe: Probe, hosts: list[Probe]) -> list[Probe]:
 
 def together(draft: Draft, probes: list[Probe]) -> Probe:
     """As many of the departures as work with each other, earlier ones first."""
-    every = sum_of(probes)
+    every = Probe()
+    for probe in probes:
+        every = every if probe.settings & every.settings else every | probe
     if draft.works(every):
         return every
     total = Probe()
@@ -145,7 +147,8 @@ def _adds_to(draft: Draft, total: Probe, probe: Probe) -> bool:
 def _departures(draft: Draft, slot: Slot) -> Iterator[list[Probe]]:
     """Of each list, the first that runs is worth a probe."""
     rule, value = rule_of(slot, draft.base), value_of(slot, draft.base)
-    if is_rate(slot, value) or (slot.role in _FOLLOW_THE_INPUT and is_named_in(rule or "")):
+    follows = slot.role in _FOLLOW_THE_INPUT and slot not in draft.survey.further_widths()
+    if is_rate(slot, value) or (follows and is_named_in(rule or "")):
         return
     singles = [*draft.survey.choices(slot), *draft.survey.across_thresholds(slot, value)]
     if rule is not None and type(slot.default) is int and 0 < slot.default <= _SMALL_DEFAULT:

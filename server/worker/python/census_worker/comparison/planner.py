@@ -13,7 +13,13 @@ from dataclasses import replace
 
 from census_worker.arguments import Argument, Arguments, Tuple, Value, at
 from census_worker.comparison import arrays, by_shape, options, sequences, sizes
-from census_worker.comparison.base import Spreading, invented, under_own_names, with_rules
+from census_worker.comparison.base import (
+    Spreading,
+    invented,
+    under_own_names,
+    with_new_fields,
+    with_rules,
+)
 from census_worker.comparison.combining import plan_combinations
 from census_worker.comparison.draft import Draft
 from census_worker.comparison.probes import Call, Inputs, Precision, Probe
@@ -50,6 +56,9 @@ class Planner:
             given, renamed = under_own_names(self._target, given)
         given = self._target.complete(given)
         survey = Survey(self._target, self._statements, self._evidence, given)
+        notes: list[str] = []
+        if keeps_base and not is_unrelated:
+            given, notes = with_new_fields(survey, given)
         base, probes = given, list[Probe]()
         if not request.get("describe_only"):
             names = survey.words | {statement.function for statement in self._statements}
@@ -76,7 +85,7 @@ class Planner:
             "defaults": survey.defaults(),
             "statements": [statement.to_json() for statement in self._statements],
             "renamed": renamed,
-            "notes": list(invented(survey, base)),
+            "notes": notes if keeps_base else list(invented(survey, base)),
         }
 
     def _plan_declared(self, draft: Draft, way_back: Probe) -> None:
@@ -133,13 +142,10 @@ def _plan_for_versions(draft: Draft, known: list[str]) -> None:
     paths = sequences.plan_other_paths(draft)
     sequences.plan_methods(draft)
     # A line may run alone, and yet be wrong only where two departures meet.
-    for path in paths:
-        probe = options.together(draft, [path, *extras, *changed])
-        draft.keep_first([replace(probe, name=f"{path.name}, many options")])
-    for name, order in (("options", changed), ("options in reverse", changed[::-1])):
-        if len(changed) + len(extras) > 1:
-            probe = options.together(draft, [*extras, *order])
-            draft.keep_first([replace(probe, name=f"many {name}")])
+    orders = (("many options", changed), ("many other options", changed[::-1]))
+    for path, (name, order) in itertools.product([Probe(), *paths], orders):
+        probe = options.together(draft, [path, *extras, *order])
+        draft.keep_first([replace(probe, name=(path | Probe(name)).name)])
     plan_combinations(draft, set(known))
     _plan_precisions(draft, given, long)
 
@@ -155,7 +161,8 @@ def _plan_for_strangers(draft: Draft) -> None:
     # The other side may read the same axes as other sizes, so no rule may be left.
     named = [(p, trial) for p, trial in draft.kept[plain:] if p.needs and not p.sizes]
     draft.kept[plain:] = [(_without_rules(probe, draft), trial) for probe, trial in named]
-    _plan_precisions(draft, [], None)
+    for probe in by_shape.of_precisions(draft.base) if draft.plain.evaluates else ():
+        draft.keep(probe, draft.plain)
 
 
 def _without_rules(probe: Probe, draft: Draft) -> Probe:
@@ -194,6 +201,9 @@ def _plan_precisions(draft: Draft, given: list[Probe], long: Probe | None) -> No
     # A constant that stands for minus infinity may not fit. A float expression would stay float32.
     for probe in [probe for probe in given if "of booleans" in probe.name][:1]:
         draft.keep(half | probe, draft.trial(probe))
+    if late := draft.keep_first(arrays.late_positions(draft)):
+        for precision in (Precision.FLOAT16, Precision.BFLOAT16):
+            draft.keep(by_shape.in_precision(precision) | late, draft.trial(late))
     if long:
         draft.keep(by_shape.in_precision(Precision.BFLOAT16) | long, draft.trial(long))
         if sizes.is_affordable(draft, long, _LATE, share=0.05):

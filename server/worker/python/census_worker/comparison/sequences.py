@@ -11,6 +11,7 @@ from dataclasses import replace
 import torch
 
 from census_worker.arguments import DEFAULT, Argument, Arguments, Array, Python, Tuple
+from census_worker.comparison.arrays import OFFSET, positions_from
 from census_worker.comparison.base import sum_of
 from census_worker.comparison.draft import Draft
 from census_worker.comparison.probes import Call, Probe, fitted
@@ -25,8 +26,6 @@ from census_worker.fit.usage import Analysis
 _MAX_METHODS = 12
 _MAX_GUESSES = 10
 _STATE = re.compile(r"state|hidden|mem|prev|carry|^(h|c|hx|h0|h_0|hc|kv)$")
-_OFFSET = re.compile(r"offset|start|(^|_)pos(ition)?$|past_(len|length)|^step$")
-_POSITIONS = re.compile(r"pos\w*_ids?$|positions?$|(^|_)pos$")
 # These write files or fetch them.
 _NO_METHOD = re.compile(r"pretrained|download|^(save|load|export|push|plot|print|log_|from_)")
 # After the base's length, a chunk of several positions and then a single one.
@@ -46,7 +45,7 @@ def plan_caches(draft: Draft) -> None:
         if is_state and holds_arrays and slot is not slots[0] and slot not in asked:
             draft.keep_first(p for host in hosts for p in _feeding_back(draft, host, slot))
     # A cache inside the instance needs only to be told where it is.
-    if any(_OFFSET.search(slot.name) for slot in slots) or asked:
+    if any(OFFSET.search(slot.name) for slot in slots) or asked:
         draft.keep_first(_in_chunks(draft, hosts[0], "decoding in chunks", {}, {}))
 
 
@@ -107,7 +106,7 @@ def _in_chunks(
         calls, start = [Call(arguments=first)], base.sizes["length"]
         told: dict[str, Argument] = {}
         for length in lengths:
-            told = dict(_positions(draft, start)) if is_told else {}
+            told = dict(positions_from(draft, start)) if is_told else {}
             calls.append(Call("", later | told, with_length(base, length)))
             start += length
         needs = tuple(f"call.{name}" for name in told)
@@ -115,15 +114,6 @@ def _in_chunks(
     if later:
         calls = [Call(arguments=first), Call(arguments=later)]
         yield replace(host | Probe(calls=tuple(calls)), name=name)
-
-
-def _positions(draft: Draft, start: int) -> Iterator[tuple[str, Argument]]:
-    for slot in draft.survey.slots.call.values():
-        if slot.is_array and _POSITIONS.search(slot.name):
-            steps = f"(torch.arange(length) + {start})"
-            yield slot.name, fitted(f"{steps}.expand(batch, -1)" if "ids" in slot.name else steps)
-        elif _OFFSET.search(slot.name) and not slot.is_array:
-            yield slot.name, fitted(repr(start))
 
 
 def plan_methods(draft: Draft) -> None:

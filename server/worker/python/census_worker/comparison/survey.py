@@ -66,6 +66,10 @@ class Survey:
             if slot.name != "*" and not holds_arrays and (is_scalar or not slot.is_array):
                 yield from self._with_fields(slot)
 
+    def further_widths(self) -> list[Slot]:
+        """The first is the input's. The others only got its value for their names."""
+        return [slot for slot in self.settings() if slot.role == Role.WIDTH][1:]
+
     @cached_property
     def methods(self) -> list[str]:
         """The public ones that the submitted code defines, and its properties."""

@@ -21,9 +21,12 @@ from census_worker.outputs import Returned
 from census_worker.target import Target, seed_generators, state_of
 
 _MAX_TRIALS = 400
-# In the units of Watch: for all trials, and for any one after the first.
+# In the units of Watch: for all trials, for one at a great length, and for any other.
 _MAX_WORK = 5_000_000_000
 MAX_TRIAL_WORK = 1_000_000_000
+_MAX_OPTION_WORK = 300_000_000
+# A large model's trials may take more.
+_TIMES_THE_FIT = 12
 _PER_WEIGHT = 10
 _MAX_INPUT_ELEMENTS = 1 << 22
 
@@ -69,7 +72,7 @@ class Trials:
 
     def run(self, probe: Probe, base: Arguments) -> Trial:
         """Once the budget is spent, no new probe runs."""
-        trial = Trial(Watch(MAX_TRIAL_WORK if self._known else 100 * _MAX_WORK))
+        trial = Trial(Watch(self._limit_for(probe)))
         try:
             calls = invocations(probe, base)
         except (NameError, ArithmeticError, SyntaxError):
@@ -85,12 +88,20 @@ class Trials:
         self._known[key] = trial
         lines.start()
         try:
-            self._run(probe, calls, trial)
+            with trial.watch.counting_loops():
+                self._run(probe, calls, trial)
         except BaseException as error:
             trial.answer = answer_for(error, "STAGE_CONSTRUCT")
         trial.lines = frozenset((path, n) for path, ran in lines.take().items() for n in ran)
         self._work += max(trial.work, trial.watch.work)
         return trial
+
+    def _limit_for(self, probe: Probe) -> int:
+        if not self._known or probe.declared:
+            return 100 * _MAX_WORK
+        first = next(iter(self._known.values())).work
+        is_long = probe.evaluation_only and probe.sizes
+        return max(MAX_TRIAL_WORK if is_long else _MAX_OPTION_WORK, _TIMES_THE_FIT * first)
 
     def _run(self, probe: Probe, calls: list[tuple[str, Arguments]], trial: Trial) -> None:
         seed_generators(0)

@@ -15,7 +15,8 @@ from census_worker.fit.usage import Sign
 # Unlike the input's width, but still a multiple of the heads. The later ones suit more divisors.
 OTHER_WIDTHS = ["width + 4 * heads", "3 * width", "2 * width"]
 _WHOLE_NUMBERS: dict[Role | None, list[list[str]]] = {
-    Role.WIDTH: [[*OTHER_WIDTHS, "width"]],
+    # Any name that ends in "size" has this role, so it may as well be a divisor.
+    Role.WIDTH: [[*OTHER_WIDTHS, "width"], ["4", "5", "3"]],
     Role.OTHER_WIDTH: [OTHER_WIDTHS, ["width"]],
     Role.INNER: [["3 * width", "2 * width"]],
     Role.HEAD_WIDTH: [["12", "16"], [HEAD]],
@@ -55,6 +56,11 @@ def may_be_a_fraction(slot: Slot) -> bool:
     return slot.role == Role.SCALE or not (slot.role or is_whole or _COUNTS.search(slot.name))
 
 
+def is_no_width(slot: Slot) -> bool:
+    """Whether its default shows that only its name is a width's, as for a halo's size."""
+    return slot.role == Role.WIDTH and type(slot.default) is int and 0 < slot.default < 8
+
+
 def alternatives(slot: Slot, value: object, rule: str | None) -> Iterator[list[str]]:
     """Lists of rules. Of each list, the first that runs is worth a probe."""
     match value:
@@ -83,7 +89,7 @@ def _for_whole_number(slot: Slot, value: int) -> Iterator[list[str]]:
     elif "dilation" in slot.name:
         # Unlike the stride.
         yield ["3", "2"]
-    elif slot.role in _WHOLE_NUMBERS:
+    elif slot.role in _WHOLE_NUMBERS and not is_no_width(slot):
         yield from _WHOLE_NUMBERS[slot.role]
     elif value < 0:
         yield ["2", "1"]
@@ -93,7 +99,7 @@ def _for_whole_number(slot: Slot, value: int) -> Iterator[list[str]]:
     else:
         yield [repr(max(3, value + 1)), repr(2 * value), repr(value + 1), repr(value - 1)]
     is_extent = slot.role in (Role.KERNEL, Role.STRIDE, Role.WINDOW, Role.PATCH)
-    if is_extent and re.search(r"(?i)tuple|_2_t", slot.annotation):
+    if is_extent and (slot.has(Sign.SEQUENCE) or re.search(r"(?i)tuple|_2_t", slot.annotation)):
         yield ["(3, 5)", "(2, 3)", "(1, 2)"] if slot.role == Role.KERNEL else ["(2, 3)", "(1, 2)"]
 
 

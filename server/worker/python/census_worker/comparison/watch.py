@@ -1,14 +1,22 @@
 """Watches the operations of a trial: what they cost, and what they do with masks and labels."""
 
-from collections.abc import Callable
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
 from enum import Enum, auto
+from types import CodeType
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
 
+from census_worker.load.program import ROOT
+
 # Work is in units of about a nanosecond, but is the same on every machine.
 _PER_OPERATION = 10_000
+_PER_JUMP = 300
+# Of sys.monitoring. See lines.py.
+_TOOL = 3
 _PRODUCTS_PER_UNIT = 16
 # Drawing more random weights than this would take longer than the call.
 FEW_WEIGHTS = 20_000
@@ -49,6 +57,31 @@ class Watch(TorchFunctionMode):
         self.tables: set[int] = set()
         self._max_work = max_work
 
+    @contextlib.contextmanager
+    def counting_loops(self) -> Iterator[None]:
+        """With a value that it wasn't written for, a loop of plain Python may never end."""
+        monitoring = sys.monitoring
+        monitoring.use_tool_id(_TOOL, "census")
+        monitoring.register_callback(_TOOL, monitoring.events.JUMP, self._on_jump)
+        monitoring.set_events(_TOOL, monitoring.events.JUMP)
+        try:
+            yield
+        finally:
+            monitoring.set_events(_TOOL, 0)
+            monitoring.register_callback(_TOOL, monitoring.events.JUMP, None)
+            monitoring.free_tool_id(_TOOL)
+
+    def _on_jump(self, code: CodeType, source: int, destination: int) -> object:
+        if not code.co_filename.startswith(ROOT):
+            return sys.monitoring.DISABLE
+        self._spend(_PER_JUMP)
+        return None
+
+    def _spend(self, work: int) -> None:
+        self.work += work
+        if self.work > self._max_work:
+            raise TooCostly
+
     def __torch_function__(
         self,
         func: Callable[..., Any],
@@ -80,9 +113,7 @@ class Watch(TorchFunctionMode):
             keys = args[1].shape[-2] if is_per_head else args[1].shape[0] * args[4]
             size, products = size // max(1, result.shape[-1]) * keys, 2 * size * keys
         self.largest = max(self.largest, size)
-        self.work += _PER_OPERATION + size + products // _PRODUCTS_PER_UNIT
-        if self.work > self._max_work:
-            raise TooCostly
+        self._spend(_PER_OPERATION + size + products // _PRODUCTS_PER_UNIT)
 
     def _notice(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         first, second = args[0], args[1] if len(args) > 1 else None
