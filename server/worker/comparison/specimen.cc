@@ -4,6 +4,7 @@
 #include <array>
 #include <numeric>
 
+#include <ATen/core/grad_mode.h>
 #include <ATen/ops/view_as_real.h>
 #include <ATen/ops/zeros_like.h>
 #include <absl/strings/str_cat.h>
