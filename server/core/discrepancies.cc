@@ -96,8 +96,7 @@ class Collector {
       return;
     }
     if (const std::string why = WhyNotLoaded(*a, *b); !why.empty()) {
-      if (hearing_.versions)
-        Add(probe, v1::ASPECT_CHECKPOINT, {.kind = kDiffer, .what = why});
+      if (hearing_.versions) Add(probe, v1::ASPECT_CHECKPOINT, {.kind = kDiffer, .what = why});
       if (hearing_.a_is_record) ++unloaded_;
       if (unloaded_ == 1 && hearing_.a_is_record)
         AddDiscrepancy(v1::ASPECT_UNCHECKED,
@@ -138,8 +137,7 @@ class Collector {
     if (contrast.kind == kAgree) return;
     const std::string sentence =
         absl::StrCat("On the probe \"", probe.name(), "\", ", contrast.what, ".");
-    if (contrast.kind == kNote ||
-        (aspect == v1::ASPECT_INITIALISATION && !hearing_.versions)) {
+    if (contrast.kind == kNote || (aspect == v1::ASPECT_INITIALISATION && !hearing_.versions)) {
       if (noted_.insert(aspect).second)
         diff_.add_notes(aspect == v1::ASPECT_INITIALISATION
                             ? "They are initialised differently: " + contrast.what + "."
@@ -169,7 +167,9 @@ class Collector {
     Coverage ran;
     ran.Add(b, aspect == v1::ASPECT_INITIALISATION ? v1::ASPECT_OUTPUT : aspect);
     for (const wire::Statement* changed : Changed(hearing_.b.plan, hearing_.a.plan)) {
-      if (ran.Has(*changed) || aspect == v1::ASPECT_CHECKPOINT)
+      const bool is_listed =
+          Canonical(changed->location()) == Canonical(contrast.difference.b().location());
+      if (!is_listed && (ran.Has(*changed) || aspect == v1::ASPECT_CHECKPOINT))
         *found.add_locations() = changed->location();
     }
   }

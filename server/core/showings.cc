@@ -153,9 +153,9 @@ Contrast OfRefusals(const v1::Showing& a, const v1::Showing& b, const ContrastOp
   if (a.has_refusal() == b.has_refusal() ||
       (is_of_precision && absl::StrContains(failure.message(), "not implemented for")))
     return {.kind = kSilent};
-  Contrast contrast = Differing(
-      absl::StrCat("only ", a.has_refusal() ? "A" : "B", " raises ", Cause(failure)),
-      is_of_precision && options.versions && a.has_refusal() ? kNote : kDiffer);
+  Contrast contrast =
+      Differing(absl::StrCat("only ", a.has_refusal() ? "A" : "B", " raises ", Cause(failure)),
+                is_of_precision && options.versions && a.has_refusal() ? kNote : kDiffer);
   contrast.difference.set_mismatch(contrast.what);
   *(a.has_refusal() ? contrast.difference.mutable_a() : contrast.difference.mutable_b())
        ->mutable_location() = failure.location();
@@ -180,8 +180,8 @@ Contrast OfValues(const v1::Showing& a, const v1::Showing& b, ContrastOptions op
     if (own.kind == kDiffer && own.gap > 0 && drew) ConsiderSeeds(x, *y, own);
     own.label = x.label();
     const double gap = std::max(all.gap, own.gap);
-    const bool is_doubtful = (all.kind != kDiffer || all.is_doubtful) &&
-                             (own.kind != kDiffer || own.is_doubtful);
+    const bool is_doubtful =
+        (all.kind != kDiffer || all.is_doubtful) && (own.kind != kDiffer || own.is_doubtful);
     const bool by_distribution =
         own.by_distribution || (own.kind != kDiffer && all.by_distribution);
     if (own.kind > all.kind) all = std::move(own);

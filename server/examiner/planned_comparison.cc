@@ -240,8 +240,8 @@ class Comparer {
     const wire::Observed* of_b = hearing_.b.Find(first.name());
     const std::string error = of_b != nullptr ? of_b->load_error() : "";
     const Contrast by_name = ContrastOn(hearing_, first, v1::ASPECT_OUTPUT);
-    if (error.empty() && (by_name.kind != kDiffer || by_name.gap == 0 ||
-                          of_b->observation().checkpoint().empty()))
+    if (error.empty() &&
+        (by_name.kind != kDiffer || by_name.gap == 0 || of_b->observation().checkpoint().empty()))
       return absl::OkStatus();
     Hearing ordered = hearing_;
     ordered.by_order = true;
@@ -249,8 +249,7 @@ class Comparer {
     ordered.b.observed.clear();
     if (error.empty()) {
       RETURN_IF_ERROR(Observe(ordered, {first}, {}));
-      if (ContrastOn(ordered, first, v1::ASPECT_OUTPUT).kind != kAgree)
-        return absl::OkStatus();
+      if (ContrastOn(ordered, first, v1::ASPECT_OUTPUT).kind != kAgree) return absl::OkStatus();
     }
     RETURN_IF_ERROR(ObserveAll(ordered));
     if (hearing_.versions) {
