@@ -2,13 +2,18 @@
 
 import ast
 import hashlib
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from census_worker.plan import ModulePlan, Plan, PlannedStatement, Span
 from census_worker.scan.module import Module, Statement
 from census_worker.scan.names import Names, Needs
-from census_worker.scan.uses import Use, imported_names, is_inert
+from census_worker.scan.uses import Use, dotted, imported_names, is_inert
+
+_IMPORTS_ON_DEMAND = re.compile(
+    r"sys\.modules\[__name__\] *=|^ *def __getattr__\(\w+(: *str)?\)", re.MULTILINE
+)
 
 
 @dataclass(frozen=True)
@@ -174,13 +179,20 @@ def _span(node: ast.stmt | ast.expr) -> Span:
     return first, node.col_offset, node.end_lineno or first, node.end_col_offset or 0
 
 
+def _is_lazy_export(statement: Statement, test: ast.expr, truth: bool) -> bool:
+    """A package that imports on demand lists for type checkers what it would import."""
+    is_for_checkers = truth and dotted(test)[-1:] == ["TYPE_CHECKING"]
+    return is_for_checkers and bool(_IMPORTS_ON_DEMAND.search(statement.module.text))
+
+
 def _planned(statement: Statement) -> PlannedStatement:
     node = statement.node
     planned = PlannedStatement(span=_span(node), binds=list(statement.binds))
     if statement.is_import:
         planned["code"] = ast.unparse(node)
-    if statement.guards:
-        planned["guards"] = [(_span(test), truth) for test, truth in statement.guards]
+    guards = [guard for guard in statement.guards if not _is_lazy_export(statement, *guard)]
+    if guards:
+        planned["guards"] = [(_span(test), truth) for test, truth in guards]
     if (decorators := getattr(node, "decorator_list", [])) and all(map(is_inert, decorators)):
         planned["undecorated"] = node.lineno
     if statement.fallback and statement.binds and not statement.is_import:
