@@ -51,10 +51,11 @@ def found_in(files, names, declarations=()):
 class Side:
     """One version of the class `symbol`. Loading another one ends the job of this one."""
 
-    def __init__(self, source, symbol="Layer", **declared):
+    def __init__(self, source, symbol="Layer", files=None, **declared):
         reuse.undo.close()
         declaration = {"path": "", "symbol": symbol, "census": "", "skip_fit": False} | declared
-        [self.implementation], host = found_in({"a.py": HEADER + source}, [symbol], [declaration])
+        files = {"a.py": HEADER + source} | (files or {})
+        [self.implementation], host = found_in(files, [symbol], [declaration])
         self.subject = SourceSubject(self.implementation, host)
 
     def fit(self):

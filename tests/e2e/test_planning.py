@@ -443,6 +443,44 @@ def test_equal_statements_under_other_conditions_have_other_keys():
     assert len(set(old)) == 5 and len(set(old) & set(new)) == 2
 
 
+def test_a_statement_changes_with_a_constant_that_it_names():
+    source = "A = 2\nB = A + 1\n" + layer("x = -x\nreturn x * B")
+    old, new = (keys(Side(s).plan(describe_only=True)) for s in (source, source.replace("2", "3")))
+    assert (old[:2], old[2] != new[2]) == (new[:2], True)
+
+
+def test_a_mask_that_empties_a_row_tells_a_new_nan():
+    old = ATTENTION.replace("-torch.inf", "-1e9")
+    assert telling_probes(old, ATTENTION) == ["mask with empty rows"]
+
+
+def test_a_probe_whose_rules_do_not_apply_fails_when_it_runs():
+    side = Side(ATTENTION)
+    plan = side.plan(describe_only=True)
+    with pytest.raises(Refusal, match="does not apply"):
+        side.run(
+            {
+                "inputs": "INPUTS_UNSPECIFIED",
+                "init": [{"name": "dim", "value": {"python": "", "rule": "width // (heads - 2)"}}],
+            },
+            plan,
+        )
+
+
+def test_a_package_that_imports_on_demand_is_loaded():
+    package = """
+import sys
+from typing import TYPE_CHECKING
+if TYPE_CHECKING:
+    from .maths import double
+else:
+    sys.modules[__name__] = Lazy(__name__)
+"""
+    files = {"ops/__init__.py": package, "ops/maths.py": "def double(x):\n  return 2 * x\n"}
+    side = Side("from ops import double\n" + layer("return double(x)"), files=files)
+    assert passed(side.subject.fit(), "call") == {"x": (2, 4, 8)}
+
+
 def test_what_only_reports_or_raises_is_inert():
     forward = """
     assert x.dim()

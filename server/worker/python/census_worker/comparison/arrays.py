@@ -82,9 +82,23 @@ def _plan_masks(draft: Draft, slot: Slot) -> Probe | None:
                 # It gives what the boolean one gave, but a rewrite may take only one of them.
                 draft.keep(probe)
                 count += 1
-    if not kept:
+    if kept:
+        _plan_empty_item(draft, slot, next(iter(kept.values())))
+    else:
         draft.spare += [_mask(slot, shape, _keeps(shape), "mask") for shape in MASKS[:2]]
     return next(iter(kept.values()), None)
+
+
+def _plan_empty_item(draft: Draft, slot: Slot, masked: Probe) -> None:
+    """Masks the whole of the first row, if that gives numbers here. Then it must go on doing so."""
+    mask = masked.calls[0].arguments[slot.name].value
+    if not isinstance(mask, Python):
+        return
+    # Whichever way the mask is read, one row is empty: the first is its least value, the second its greatest.
+    rows = f"(lambda m: torch.cat([m[:1] * 0 + m.min(), m[1:2] * 0 + m.max(), m[2:]]).to(m.dtype))({mask.rule})"
+    probe = replace(setting(slot, rows, f"{slot.name} with empty rows"), evaluation_only=True)
+    if draft.trial(probe).is_finite:
+        draft.keep_first([probe])
 
 
 def _has_grown(draft: Draft, probe: Probe) -> bool:

@@ -91,6 +91,9 @@ class Spreading:
                 self._change, self.base = change, invocations(change, self._fit)[0][1]
                 self._changed += slots
                 return True
+            if trial.watch.is_spent or trial.watch.work > 2 * max(_AFFORDABLE, 3 * first.work):
+                # The next is no smaller, and might not fit in memory.
+                break
         return False
 
     def _guessed(self) -> Iterator[tuple[Slot, float]]:
@@ -134,7 +137,10 @@ class Spreading:
         """A width of 1 may have run by broadcasting, where one size must be a multiple of another."""
         tied = [slot for slot, _ in self._guessed() if rule_of(slot, self.base) == "width"]
         for slot in reversed(tied[1:4]):
-            rules = ("width // 4", "width // 2", "4 * width", "2 * width")
+            rules: tuple[str, ...] = ("width // 4", "width // 2", "4 * width", "2 * width")
+            value = value_of(slot, self.base)
+            # Or it is no width at all, and stays as it is.
+            rules = (repr(value), *rules) if value != 1 else rules
             wider = Probe(sizes={"width": 80, "heads": 5})
             if self._accept((wider | setting(slot, rule) for rule in rules), slot):
                 return

@@ -77,6 +77,12 @@ def plan_rates(draft: Draft) -> Probe | None:
     if not probe.settings:
         return None
     draft.keep(probe)
+    # Code may treat a rate as none below some threshold, where it should only at 0.
+    rates = [slot for slot in draft.survey.settings() if is_rate(slot, value_of(slot, draft.base))]
+    small = probe | sum_of(
+        setting(s, repr(round(t / 10, 3))) for s, t in zip(rates, taken, strict=True)
+    )
+    draft.keep_first([replace(small, name="small rates")])
     return probe
 
 

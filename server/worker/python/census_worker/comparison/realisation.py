@@ -3,7 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from census_worker.arguments import DEFAULT, Argument, Arguments, Python, Sizes, arrays_in, at
+from census_worker.arguments import (
+    DEFAULT,
+    FITTED,
+    Argument,
+    Arguments,
+    Python,
+    Sizes,
+    arrays_in,
+    at,
+)
 from census_worker.comparison.configs import with_field
 from census_worker.comparison.probes import Call, Probe
 from census_worker.host import Json
@@ -12,7 +21,13 @@ from census_worker.variations import AXIS, at_sizes, stretch
 
 def realise(probe: Json, base: Json, renamed: Mapping[str, str]) -> list[Json]:
     """One Invocation for each call. `base` already has this side's names."""
-    calls = invocations(Probe.from_json(probe), Arguments.from_json(base), renamed)
+    arguments = Arguments.from_json(base)
+    try:
+        calls = invocations(Probe.from_json(probe), arguments, renamed)
+    except (NameError, ArithmeticError, SyntaxError, LookupError) as error:
+        # Like any other mistake in the arguments, it shows when they are evaluated.
+        raising = f"(_ for _ in ()).throw(ValueError({f'the probe does not apply: {error}'!r}))"
+        calls = [("", replace(arguments, call={"*": Argument(Python(raising), FITTED)}))]
     return [{"method": method, "arguments": arguments.to_json()} for method, arguments in calls]
 
 

@@ -1,12 +1,13 @@
 """The statements in the functions that an implementation needs, each with a key.
 
-A key is blind to position, layout, comments, docstrings, annotations and the class's name.
+A key is blind to position, layout, comments, docstrings, annotations and the class's name. It
+changes with the tests around the statement, and with the constants and defaults that it names.
 """
 
 import ast
 import hashlib
 import re
-from collections import Counter
+from collections import ChainMap, Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -14,9 +15,12 @@ from census_worker.failures import location
 from census_worker.host import Json
 from census_worker.load.program import ROOT, Program
 from census_worker.scan.uses import dotted
+from census_worker.scan.uses import is_inert as is_inert_decorator
 
 # A path, and a line of that file.
 type Line = tuple[str, int]
+# By name, the values that are given to it outside any function's body.
+type Definitions = dict[str, list[ast.expr]]
 
 _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
 _UNCOUNTED = {*_BLOCKS, "annotation", "returns", "type_comment", "type_params", "ctx", "kind"}
@@ -71,14 +75,33 @@ def word_of(node: ast.AST) -> str:
 
 
 def statements_of(program: Program, symbol: str) -> list[Statement]:
+    trees = list(program.trees())
+    constants: Definitions = defaultdict(list)
+    for name, value in (item for _, tree in trees for item in _assignments(tree)):
+        constants[name].append(value)
     return [
         statement
-        for path, tree in program.trees()
+        for path, tree in trees
         for function, owners in _functions(tree, frozenset({symbol}))
-        for statement in _Reader(path, function, owners).read(
+        for statement in _Reader(path, function, owners, constants).read(
             function.body, (), None, function.name in _ONLY_DESCRIBES
         )
     ]
+
+
+def _assignments(node: ast.AST) -> Iterator[tuple[str, ast.expr]]:
+    """Those of a file and of its classes."""
+    match node:
+        case ast.Assign(targets=targets, value=value):
+            yield from ((word_of(n), value) for t in targets for n in ast.walk(t) if word_of(n))
+        case ast.AnnAssign(target=target, value=ast.expr() as value):
+            yield word_of(target), value
+        case ast.FunctionDef() | ast.expr():
+            pass
+        case _:
+            yield from (
+                item for child in ast.iter_child_nodes(node) for item in _assignments(child)
+            )
 
 
 def _functions(
@@ -94,8 +117,23 @@ def _functions(
 
 
 class _Reader:
-    def __init__(self, path: str, function: ast.FunctionDef, owners: frozenset[str]) -> None:
+    def __init__(
+        self, path: str, function: ast.FunctionDef, owners: frozenset[str], constants: Definitions
+    ) -> None:
         self._path, self._function, self._owners = path, function, owners
+        given = function.args
+        names = [*given.posonlyargs, *given.args][::-1]
+        pairs = [
+            *zip(names, given.defaults[::-1], strict=False),
+            *zip(given.kwonlyargs, given.kw_defaults, strict=True),
+        ]
+        self._definitions = ChainMap(
+            {arg.arg: [value] for arg, value in pairs if value}, dict(constants)
+        )
+        # A decorator bears on every statement.
+        self._decorators = self._text(
+            [d for d in function.decorator_list if not is_inert_decorator(d)]
+        )
         self._seen = Counter[str]()
 
     def read(
@@ -120,10 +158,15 @@ class _Reader:
         self, node: ast.AST, text: str, parent: Statement | None, is_inert: bool, opener: ast.AST
     ) -> Statement:
         self._seen[text] += 1
-        key = hashlib.sha256(
-            f"{self._function.name} {self._seen[text]} {text}".encode()
-        ).hexdigest()
         header = tuple(_header(node))
+        facts = (
+            self._function.name,
+            self._decorators,
+            self._seen[text],
+            text,
+            self._meanings(header),
+        )
+        key = hashlib.sha256(repr(facts).encode()).hexdigest()
         first: int = getattr(node, "lineno", 0) or getattr(header[0], "lineno", 0)
         parts = (inner for part in header for inner in ast.walk(part))
         ends = [getattr(part, "end_lineno", 0) for part in parts]
@@ -143,6 +186,21 @@ class _Reader:
             header,
             parent,
         )
+
+    def _meanings(self, header: tuple[ast.AST, ...]) -> list[str]:
+        """What the constants and defaults that it names stand for, and those that they name."""
+        found: dict[ast.AST, None] = {}
+        waiting = list(header)
+        while waiting:
+            for node in ast.walk(waiting.pop()):
+                values = (
+                    []
+                    if isinstance(node, ast.Constant)
+                    else self._definitions.get(word_of(node), [])
+                )
+                waiting += (value for value in values if value not in found)
+                found |= dict.fromkeys(values)
+        return sorted(set(map(self._text, found)))
 
     def _text(self, node: object) -> str:
         match node:

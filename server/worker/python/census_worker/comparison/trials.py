@@ -75,7 +75,7 @@ class Trials:
         trial = Trial(Watch(self._limit_for(probe)))
         try:
             calls = invocations(probe, base)
-        except (NameError, ArithmeticError, SyntaxError):
+        except (NameError, ArithmeticError, SyntaxError, LookupError):
             # Its rules don't hold at the base's sizes.
             return trial
         passed = [(method, call.init, call.call) for method, call in calls]

@@ -123,7 +123,9 @@ def _for_sequence(value: tuple[float, ...] | list[float]) -> list[str]:
     kind, last = type(value), value[-1]
     if isinstance(last, float):
         return [repr(kind(round(item * 0.7 + 0.03 * i, 4) for i, item in enumerate(value)))]
-    return [repr(kind([*value[:-1], other])) for other in (last + 2, last + 1, 2 * last)]
+    every = [item + 2 * (1 + i % 2) for i, item in enumerate(value)]
+    changes = (every, *([*value[:-1], other] for other in (last + 2, last + 1, 2 * last)))
+    return [repr(kind(items)) for items in changes]
 
 
 def _for_unset(slot: Slot) -> Iterator[list[str]]:

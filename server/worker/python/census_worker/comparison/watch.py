@@ -77,9 +77,13 @@ class Watch(TorchFunctionMode):
         self._spend(_PER_JUMP)
         return None
 
+    @property
+    def is_spent(self) -> bool:
+        return self.work > self._max_work
+
     def _spend(self, work: int) -> None:
         self.work += work
-        if self.work > self._max_work:
+        if self.is_spent:
             raise TooCostly
 
     def __torch_function__(
