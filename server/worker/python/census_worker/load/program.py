@@ -6,6 +6,7 @@ import argparse
 import ast
 import builtins
 import linecache
+import logging
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -42,6 +43,7 @@ class Program:
         self._promoted = False
         removed_apis.restore_attributes(self.report)
         _let_parsers_use_defaults()
+        _let_loggers_have_more_methods()
         Unavailable.last_error = None
 
     def report(self, adaptation: str) -> None:
@@ -280,3 +282,16 @@ def _let_parsers_use_defaults() -> None:
     original = argparse.ArgumentParser.parse_known_args
     reuse.undo.callback(setattr, argparse.ArgumentParser, "parse_known_args", original)
     argparse.ArgumentParser.parse_known_args = defaults_only  # type: ignore[method-assign,assignment]
+
+
+def _let_loggers_have_more_methods() -> None:
+    """Some packages add `warning_once` and the like to Logger, in a statement that nothing names."""
+
+    def missing(logger: logging.Logger, name: str) -> Callable[..., None]:
+        if not re.fullmatch(r"(debug|info|warning|error)_\w+", name):
+            raise AttributeError(f"'Logger' object has no attribute {name!r}")
+        return lambda *args, **kwargs: None
+
+    if "__getattr__" not in vars(logging.Logger):
+        reuse.undo.callback(delattr, logging.Logger, "__getattr__")
+        logging.Logger.__getattr__ = missing  # type: ignore[attr-defined]
