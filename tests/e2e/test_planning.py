@@ -98,6 +98,18 @@ def test_declared_sizes_are_spread_too_and_still_probed(skip_fit):
     assert passed(own["arguments"], "call") == {"x": (2, 2, 16)}
 
 
+def test_a_fit_that_runs_by_accident_gives_way_to_one_at_distinct_sizes():
+    forward = """
+    cos, sin = rotary
+    q = x.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+    return q * cos.unsqueeze(1) + q.flip(-1) * sin.unsqueeze(1)
+    """
+    side = Side(layer(forward, "self.heads = heads", "x, rotary", "heads"))
+    plan = side.plan()
+    assert plan["base"]["call"][1]["value"]["tuple"]["items"][0]["array"]["shape"] == (3, 11, 8)
+    assert side.outputs(plan["probes"][1], plan) is not None
+
+
 def test_invented_scalars_are_plausible_distinct_and_noted():
     source = layer(
         "return F.leaky_relu(x * self.a, self.b)",

@@ -29,7 +29,7 @@ _MAX_MASKS = 3
 _MAX_LABELS = 3
 _PER_HEAD = ["(batch, heads, length, length)", "(batch * heads, length, length)"]
 # Every item keeps a position and loses one, so no row is empty whichever way the mask is read.
-_LENGTHS = "(length - 1 - torch.arange(batch) * 3 % (length - 2))"
+_LENGTHS = "(length - 1 - torch.arange(batch) * 3 % max(1, length - 2))"
 # For code that hands its keys and values to a cache object, whose class is not at hand.
 _STAND_IN_CACHE = (
     "type('Cache', (), {'get_seq_length': lambda *_, **__: 2, 'update': lambda self, k, v, *_, **__: "

@@ -20,6 +20,7 @@ from census_worker.comparison.survey import NO_EVIDENCE, Survey, is_rate, rule_o
 from census_worker.comparison.trials import Trials
 from census_worker.comparison.values import OTHER_WIDTHS, fraction, is_no_width, may_be_a_fraction
 from census_worker.fit import layouts
+from census_worker.fit.layouts import Layout
 from census_worker.fit.roles import ArrayRole, Role
 from census_worker.fit.search import as_declared
 from census_worker.fit.slots import REQUIRED, Slot, Slots
@@ -67,6 +68,15 @@ class Spreading:
             for choose in (sizes.extents, sizes.batches):
                 self._accept(Probe(sizes=found) for found in choose(self.base))
             self._spread_sizes()
+
+    @property
+    def is_cramped(self) -> bool:
+        """Whether a standard input ran at no other extent, or with no other number of heads."""
+        if not (self._first.evaluates and self._fit.sizes and any(arrays_in(self._fit.call))):
+            return False
+        stuck = {name for name, size in self._fit.sizes.items() if self.base.sizes[name] == size}
+        is_stuck = stuck & sizes.used_by(self._fit) & {"length", "rows", "heads"}
+        return bool(is_stuck) and layouts.is_standard(main_of(self._fit))
 
     def way_back(self) -> Probe:
         """The probe that departs from the base to the fit's own arguments."""
@@ -166,6 +176,18 @@ class Spreading:
             for name, array in arrays[1:4]:
                 wider = fitted(replace(array, rule=array.rule.replace("width", f"({fresh[0]})")))
                 yield setting(slot, fresh[0]) | Probe(calls=(Call(arguments={name: wider}),))
+
+
+def distinct_layouts(fit: Arguments) -> list[Layout]:
+    """The ways to read the fit's main array, at sizes where nothing broadcasts by accident."""
+    main = main_of(fit)
+    same = (
+        x for x in layouts.BY_RANK[len(main.shape)] if x.dtype == main.dtype and not x.class_token
+    )
+    wide = (replace(layout, batch=3, width=40, heads=5) for layout in same)
+    return [
+        layout.with_grid(6, 14) if layout.is_grid else layout.with_length(14) for layout in wide
+    ]
 
 
 def with_rules(survey: Survey, given: Arguments) -> Arguments:

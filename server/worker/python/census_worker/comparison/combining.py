@@ -21,12 +21,11 @@ def plan_combinations(draft: Draft, known: Collection[str]) -> None:
     given_up: set[Statement] = set()
     left = _MAX_TRIALS
     while left > 0:
-        wanted = [s for s in draft.unreached() if s.key not in known]
-        branches = (_outermost(statement, draft) for statement in wanted)
-        branch = next((s for s in branches if s not in given_up), None)
+        branch = next((s for s in _branches(draft, known) if s not in given_up), None)
         if branch is None:
             return
         given_up.add(branch)
+        left -= 1
         for probe in itertools.islice(_attempts(draft, branch, bool(known)), _TRIALS_PER_BRANCH):
             left -= 1
             if draft.works(probe) and branch.is_among(draft.trial(probe).lines):
@@ -34,15 +33,21 @@ def plan_combinations(draft: Draft, known: Collection[str]) -> None:
                 break
 
 
-def _outermost(statement: Statement, draft: Draft) -> Statement:
-    """The first statement of the outermost block around it that hasn't run."""
-    while statement.parent and not statement.parent.is_among(draft.lines):
-        statement = statement.parent
-    return next(
-        other
-        for other in (*draft.unreached(), statement)
-        if other.block == statement.block and other.path == statement.path
-    )
+def _branches(draft: Draft, known: Collection[str]) -> Iterator[Statement]:
+    """For each wanted statement, where the way to it ends in a function that has run."""
+    statements = draft.survey.statements
+    entered = {(s.path, s.scope) for s in statements if s.is_among(draft.lines)}
+    unreached = draft.unreached()
+    openers = {(s.path, s.block): s for s in reversed(unreached)}
+    wanted = [s for s in unreached if s.key not in known]
+    # A function that never ran waits for the branch that calls it.
+    callees = {s.function for s in wanted if (s.path, s.scope) not in entered}
+    wanted += (s for s in unreached if s.key in known and not s.words.isdisjoint(callees))
+    for statement in sorted(wanted, key=lambda s: s.path != draft.survey.path):
+        if (statement.path, statement.scope) in entered:
+            while statement.parent and not statement.parent.is_among(draft.lines):
+                statement = statement.parent
+            yield openers.get((statement.path, statement.block), statement)
 
 
 def _attempts(draft: Draft, branch: Statement, may_invent: bool) -> Iterator[Probe]:
@@ -99,7 +104,7 @@ def _ancestors(statement: Statement) -> Iterator[Statement]:
 
 def _related(draft: Draft, departures: list[Probe], tests: list[Statement]) -> list[Probe]:
     """Those that set an argument which the tests name, or depend on."""
-    words = {word for test in tests for word in test.words()}
+    words = {word for test in tests for word in test.words}
     suspects = draft.survey.analysis.suspects
     paths = {path for test in tests for path in suspects.get((ROOT + test.path, test.line), ())}
     named = {".".join(s.path) for s in draft.survey.slots.walk() if words.intersection(s.names)}

@@ -18,6 +18,7 @@ class Draft:
         self.plain = self.trial(Probe())
         self.kept: list[tuple[Probe, Trial]] = []
         self.lines: set[Line] = set()
+        self._unreached = [statement for statement in survey.statements if not statement.is_inert]
         # Departures that raised or did nothing on their own, and may need another one.
         self.spare: list[Probe] = []
 
@@ -39,16 +40,18 @@ class Draft:
         return self.works(probe) and all(behaviour != trial.behaviour for _, trial in self.kept)
 
     def reaches_more(self, probe: Probe) -> bool:
-        lines = self.trial(probe).lines
-        return self.works(probe) and any(s.is_among(lines) for s in self.unreached())
+        fresh = self.trial(probe).lines - self.lines
+        return bool(fresh) and self.works(probe) and any(s.is_among(fresh) for s in self._unreached)
 
     def unreached(self) -> list[Statement]:
-        return [s for s in self.survey.statements if not (s.is_inert or s.is_among(self.lines))]
+        return self._unreached
 
     def keep(self, probe: Probe, trial: Trial | None = None) -> None:
         """With `trial`, that stands for the probe's own."""
         trial = trial or self.trial(probe)
         self.kept.append((self._as_usual(probe), trial))
+        if fresh := trial.lines - self.lines:
+            self._unreached = [s for s in self._unreached if not s.is_among(fresh)]
         self.lines |= trial.lines
 
     def keep_first(self, candidates: Iterable[Probe]) -> Probe | None:

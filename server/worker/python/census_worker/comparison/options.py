@@ -42,7 +42,7 @@ def plan_options(draft: Draft, may_share: bool) -> list[Probe]:
     for slot in sorted(settings, key=lambda s: not isinstance(value_of(s, draft.base), bool | str)):
         for candidates in _departures(draft, slot):
             probe = next(filter(draft.works, candidates), None)
-            if probe is None or draft.trial(probe).behaviour == draft.plain.behaviour:
+            if probe is None or _is_idle(draft, probe, slot):
                 draft.spare.append(probe or candidates[0])
                 continue
             waiting = (draft.trial(other).behaviour for other in numbers)
@@ -57,6 +57,17 @@ def plan_options(draft: Draft, may_share: bool) -> list[Probe]:
     for probe in numbers if len(numbers) <= _LONE_NUMBERS else _shared(draft, numbers):
         draft.keep(probe)
     return ran
+
+
+def _is_idle(draft: Draft, probe: Probe, slot: Slot) -> bool:
+    """A config's field may run other lines in the config's own class, and yet do nothing here."""
+    trial, plain = draft.trial(probe), draft.plain
+    own = {
+        line
+        for line in trial.lines ^ plain.lines
+        if len(slot.path) < 3 or line[0] == draft.survey.path
+    }
+    return trial.results == plain.results and not own
 
 
 def plan_rates(draft: Draft) -> Probe | None:
@@ -145,8 +156,8 @@ def _shared(draft: Draft, probes: list[Probe]) -> Iterator[Probe]:
 
 
 def _adds_to(draft: Draft, total: Probe, probe: Probe) -> bool:
-    both = draft.trial(total | probe).behaviour
-    alone = (draft.trial(total).behaviour, draft.trial(probe).behaviour)
+    both = draft.trial(total | probe).results
+    alone = (draft.trial(total).results, draft.trial(probe).results)
     return draft.works(total | probe) and both not in alone
 
 

@@ -11,10 +11,11 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
-from census_worker.arguments import Argument, Arguments, Tuple, Value, at
+from census_worker.arguments import DECLARED, Argument, Arguments, Tuple, Value, at
 from census_worker.comparison import arrays, by_shape, options, sequences, sizes
 from census_worker.comparison.base import (
     Spreading,
+    distinct_layouts,
     invented,
     under_own_names,
     with_new_fields,
@@ -27,6 +28,7 @@ from census_worker.comparison.statements import Line, Statement
 from census_worker.comparison.survey import NO_EVIDENCE, Survey
 from census_worker.comparison.trials import Trials
 from census_worker.failures import Refusal
+from census_worker.fit.search import Search
 from census_worker.host import Host, Json
 from census_worker.target import Target
 
@@ -36,6 +38,7 @@ _MIN_PROBES = 8
 _PLAN_WORK = 1_000_000_000
 # Past the 2,048 positions that float16 can count.
 _LATE = 2100
+_MANY_STATEMENTS = 1500
 _NEEDS_BACKWARD = re.compile(r"backward|hook|checkpoint|requires_grad|grad_enabled|^Function$")
 
 
@@ -44,6 +47,7 @@ class Planner:
         self, target: Target, statements: list[Statement], implementation: Json, host: Host
     ) -> None:
         self._target, self._statements, self._host = target, statements, host
+        self._path = implementation["path"]
         self._evidence = json.loads(implementation["evidence"]) or NO_EVIDENCE
         declaration = implementation.get("declaration", {})
         self._declared = [Probe.from_json(probe) for probe in declaration.get("probes", [])]
@@ -59,16 +63,25 @@ class Planner:
         notes: list[str] = []
         if keeps_base and not is_unrelated:
             given, notes = with_new_fields(survey, given)
+        described = {"features": survey.features(), "defaults": survey.defaults()}
         base, probes = given, list[Probe]()
         if not request.get("describe_only"):
-            names = survey.words | {statement.function for statement in self._statements}
+            near = [
+                s
+                for s in self._statements
+                if s.path == self._path or len(self._statements) <= _MANY_STATEMENTS
+            ]
+            names = {word for s in near for word in (s.function, *s.words)}
             trials = Trials(self._target, self._host, any(map(_NEEDS_BACKWARD.search, names)))
             usual = _usual_inputs(trials, given)
+            if len(self._statements) > _MANY_STATEMENTS:
+                ran = trials.run(Probe(inputs=usual), given).lines
+                in_play = self._in_play(ran, set(request.get("known_statements", [])))
+                survey = Survey(self._target, in_play, self._evidence, given)
             if keeps_base or is_unrelated:
-                way_back = _way_to(fit, given) if self._declared and keeps_base else Probe()
+                way_back = _way_to(fit) if self._declared and keeps_base else Probe()
             else:
-                spreading = Spreading(survey, trials, with_rules(survey, given), usual)
-                base, way_back = self._target.complete(spreading.base), spreading.way_back()
+                survey, base, way_back = self._choose_base(survey, trials, given, usual)
             draft = Draft(survey, trials, base, usual)
             draft.keep(by_shape.BASE)
             if is_unrelated:
@@ -81,12 +94,35 @@ class Planner:
         return {
             "base": base.to_json(),
             "probes": [probe.to_json() for probe in probes],
-            "features": survey.features(),
-            "defaults": survey.defaults(),
+            **described,
             "statements": [statement.to_json() for statement in self._statements],
             "renamed": renamed,
             "notes": notes if keeps_base else list(invented(survey, base)),
         }
+
+    def _choose_base(
+        self, survey: Survey, trials: Trials, fit: Arguments, usual: Inputs
+    ) -> tuple[Survey, Arguments, Probe]:
+        """With the survey of that base, and the way back from it to the fit."""
+        spreading = Spreading(survey, trials, with_rules(survey, fit), usual)
+        is_free = all(a.origin != DECLARED for a in (*fit.init.values(), *fit.call.values()))
+        if spreading.is_cramped and is_free:
+            # The fit may run only because two of its sizes are equal.
+            search = Search(self._target, Arguments(), self._evidence, self._host)
+            if other := search.run_at(distinct_layouts(fit)):
+                survey = Survey(self._target, survey.statements, self._evidence, other)
+                base = Spreading(survey, trials, other, usual).base
+                return survey, self._target.complete(base), _way_to(lambda: fit)
+        return survey, self._target.complete(spreading.base), spreading.way_back()
+
+    def _in_play(self, ran: frozenset[Line], known: set[str]) -> list[Statement]:
+        """Of a whole library, the functions that are the implementation's own, ran or have changed."""
+        scopes = {
+            (s.path, s.scope)
+            for s in self._statements
+            if s.path == self._path or s.is_among(ran) or (known and s.key not in known)
+        }
+        return [s for s in self._statements if (s.path, s.scope) in scopes]
 
     def _plan_declared(self, draft: Draft, way_back: Probe) -> None:
         """They were written for the declared sizes, and so depart from those."""
@@ -119,7 +155,7 @@ def _usual_inputs(trials: Trials, given: Arguments) -> Inputs:
     return Inputs.PROBABILITIES if other.evaluates and other.is_finite else Inputs.NORMAL
 
 
-def _way_to(fit: Callable[[], Arguments], base: Arguments) -> Probe:
+def _way_to(fit: Callable[[], Arguments]) -> Probe:
     try:
         own = fit()
     except Refusal:

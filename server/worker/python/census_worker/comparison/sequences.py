@@ -216,7 +216,7 @@ def plan_other_paths(draft: Draft) -> list[Probe]:
     Such are fused kernels and checkpointing. A version without the flag must still agree.
     """
     found = []
-    tested = {w for s in draft.unreached() if s.parent for w in s.parent.words()} - {"training"}
+    tested = {w for s in draft.unreached() if s.parent for w in s.parent.words} - {"training"}
     for name, value in sorted(draft.plain.attributes):
         is_free = type(value) is bool and name in tested and not _follows_an_argument(draft, name)
         if is_free and draft.plain.evaluates:

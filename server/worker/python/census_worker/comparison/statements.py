@@ -7,9 +7,10 @@ changes with the tests around the statement, and with the constants and defaults
 import ast
 import hashlib
 import re
-from collections import ChainMap, Counter, defaultdict
-from collections.abc import Iterator
+from collections import ChainMap, Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from census_worker.failures import location
 from census_worker.host import Json
@@ -20,7 +21,7 @@ from census_worker.scan.uses import is_inert as is_inert_decorator
 # A path, and a line of that file.
 type Line = tuple[str, int]
 # By name, the values that are given to it outside any function's body.
-type Definitions = dict[str, list[ast.expr]]
+type Definitions = dict[str, list["_Definition"]]
 
 _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
 _UNCOUNTED = {*_BLOCKS, "annotation", "returns", "type_comment", "type_params", "ctx", "kind"}
@@ -54,6 +55,7 @@ class Statement:
     def nodes(self) -> Iterator[ast.AST]:
         return (node for part in self.header for node in ast.walk(part))
 
+    @cached_property
     def words(self) -> set[str]:
         """The names, attributes and strings in its header."""
         return set(filter(None, map(word_of, self.nodes())))
@@ -76,9 +78,9 @@ def word_of(node: ast.AST) -> str:
 
 def statements_of(program: Program, symbol: str) -> list[Statement]:
     trees = list(program.trees())
-    constants: Definitions = defaultdict(list)
+    constants: Definitions = {}
     for name, value in (item for _, tree in trees for item in _assignments(tree)):
-        constants[name].append(value)
+        constants.setdefault(name, []).append(_Definition.of(value))
     return [
         statement
         for path, tree in trees
@@ -116,6 +118,21 @@ def _functions(
             yield from _functions(child, inner)
 
 
+@dataclass(frozen=True)
+class _Definition:
+    digest: str
+    names: frozenset[str]
+
+    @staticmethod
+    def of(value: ast.expr) -> "_Definition":
+        return _Definition(hashlib.sha256(ast.dump(value).encode()).hexdigest(), _names_in([value]))
+
+
+def _names_in(parts: Iterable[ast.AST]) -> frozenset[str]:
+    nodes = (node for part in parts for node in ast.walk(part))
+    return frozenset(word_of(node) for node in nodes if isinstance(node, ast.Name | ast.Attribute))
+
+
 class _Reader:
     def __init__(
         self, path: str, function: ast.FunctionDef, owners: frozenset[str], constants: Definitions
@@ -128,7 +145,7 @@ class _Reader:
             *zip(given.kwonlyargs, given.kw_defaults, strict=True),
         ]
         self._definitions = ChainMap(
-            {arg.arg: [value] for arg, value in pairs if value}, dict(constants)
+            {arg.arg: [_Definition.of(value)] for arg, value in pairs if value}, constants
         )
         # A decorator bears on every statement.
         self._decorators = self._text(
@@ -189,18 +206,13 @@ class _Reader:
 
     def _meanings(self, header: tuple[ast.AST, ...]) -> list[str]:
         """What the constants and defaults that it names stand for, and those that they name."""
-        found: dict[ast.AST, None] = {}
-        waiting = list(header)
+        found: set[_Definition] = set()
+        waiting = list(_names_in(header))
         while waiting:
-            for node in ast.walk(waiting.pop()):
-                values = (
-                    []
-                    if isinstance(node, ast.Constant)
-                    else self._definitions.get(word_of(node), [])
-                )
-                waiting += (value for value in values if value not in found)
-                found |= dict.fromkeys(values)
-        return sorted(set(map(self._text, found)))
+            fresh = set(self._definitions.get(waiting.pop(), ())) - found
+            waiting += (name for definition in fresh for name in definition.names)
+            found |= fresh
+        return sorted(definition.digest for definition in found)
 
     def _text(self, node: object) -> str:
         match node:

@@ -47,6 +47,8 @@ class Survey:
         self, target: Target, statements: list[Statement], evidence: Evidence, given: Arguments
     ) -> None:
         self.target, self.statements = target, statements
+        # Of the file that defines it.
+        self.path = target.namespace.get("__census_path__")
         self.analysis = Analysis(target)
         self.slots = Slots(target, self.analysis, Arguments(), evidence)
         self._given = given
@@ -88,7 +90,7 @@ class Survey:
     @cached_property
     def words(self) -> set[str]:
         """The names and strings in the functions' bodies."""
-        return {word for statement in self.statements for word in statement.words()}
+        return {word for statement in self.statements for word in statement.words}
 
     def constants(self) -> Iterator[object]:
         """What the names in the code stand for in its files and classes, and its helpers' defaults."""
@@ -126,7 +128,9 @@ class Survey:
         if isinstance(value, bool) or not isinstance(value, int | float):
             return []
         found: list[float] = [0] if slot.has(Sign.TESTED) and value else []
-        for statement in (s for s in self.statements if not s.is_inert):
+        for statement in (
+            s for s in self.statements if not (s.is_inert or s.words.isdisjoint(slot.names))
+        ):
             for node in statement.nodes():
                 match node:
                     case ast.Compare(left=left, ops=[test], comparators=[right]) if (

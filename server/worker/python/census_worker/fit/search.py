@@ -4,6 +4,7 @@ It starts from the likeliest value for each slot. After a failure it changes one
 and goes on from whichever attempt got furthest. Standard shapes come before all others.
 """
 
+import contextlib
 import heapq
 import itertools
 import math
@@ -101,6 +102,13 @@ class Search:
         if not fit:
             raise self._refusal(self._furthest())
         return self._target.complete(fit.run.arguments)
+
+    def run_at(self, starts: list[Layout]) -> Arguments | None:
+        """A short search that keeps to these layouts."""
+        with contextlib.suppress(_MemoryLimitError):
+            self._explore(list(map(Point, starts)), _LATER_ATTEMPTS)
+        fit = self._best_fit()
+        return self._target.complete(fit.run.arguments) if fit and fit.is_sound else None
 
     def _explore_all(self) -> None:
         for index, group in enumerate(self._standard_groups()):
