@@ -11,7 +11,7 @@ endif()
 add_executable(unit_tests
   unit/access_test.cc unit/backlog_test.cc unit/channel_test.cc unit/client_test.cc
   unit/comparison_test.cc unit/engine_test.cc
-  unit/lock_test.cc unit/method_test.cc unit/replicas_test.cc
+  unit/lock_test.cc unit/method_test.cc unit/reach_test.cc unit/replicas_test.cc
   unit/sqlite_test.cc unit/store_test.cc)
 target_link_libraries(unit_tests PRIVATE census_api census_client GTest::gmock_main)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST TEST_FILTER -*/Postgres NO_PRETTY_VALUES)

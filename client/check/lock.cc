@@ -1,54 +1,44 @@
 #include "client/check/lock.h"
 
+#include <algorithm>
 #include <cmath>
-#include <format>
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
 
+#include "client/check/record_text.h"
 #include "client/project/config_text.h"
 #include "client/project/toml_reading.h"
 #include "proto/support/phrases.h"
-#include "proto/support/probes.h"
-#include "proto/support/words.h"
+#include "proto/support/sha256.h"
 
 namespace census::client {
 namespace {
 
-constexpr int kLockVersion = 1;
-
-// Twelve digits are well within every tolerance, and spare a reader the noise.
-void AppendNumber(std::string* out, double number) {
-  const std::string text = std::isnan(number) ? "nan" : std::format("{:.12g}", number);
-  absl::StrAppend(out, text, text.find_first_of(".en") == std::string::npos ? ".0" : "");
-}
-
-void AppendArray(std::string* out, const v1::ArraySketch& array) {
-  absl::StrAppend(out, "{ shape = ", ShapeText(array.shape()), ", scale = ");
-  AppendNumber(out, array.scale());
-  absl::StrAppend(out, ", values = [", absl::StrJoin(array.values(), ", ", AppendNumber),
-                  "], sums = [", absl::StrJoin(array.sums(), ", ", AppendNumber), "] }");
-}
-
-std::string EntryText(const Locked& locked) {
-  std::string text = absl::StrCat("\n[[implementation]]\npath = ", TomlString(locked.path),
-                                  "\nsymbol = ", TomlString(locked.symbol), "\n");
-  if (!locked.label.empty()) absl::StrAppend(&text, "label = ", TomlString(locked.label), "\n");
+std::string EntryText(const Locked& locked, const v1::Record& record) {
+  std::string text = "\n[[implementation]]\n";
+  const auto add = [&](std::string_view key, const std::string& value) {
+    if (!value.empty()) absl::StrAppend(&text, key, " = ", TomlString(value), "\n");
+  };
+  add("path", locked.identity.path());
+  add("symbol", locked.identity.symbol());
+  add("label", locked.identity.label());
+  add("code_sha", locked.code_sha);
+  add("arguments", locked.arguments);
+  add("declared", locked.declared);
   const auto quote = [](std::string* out, const std::string& name) { *out += TomlString(name); };
-  absl::StrAppend(&text, "code_sha = ", TomlString(locked.code_sha),
-                  "\narguments = ", TomlString(locked.arguments),
-                  "\nreturns = ", TomlString(locked.returns), "\nfindings = [",
-                  absl::StrJoin(locked.findings, ", ", quote), "]\n");
-  for (const auto& [name, value] : locked.defaults) {
-    const size_t dot = name.find('.') + 1;
-    absl::StrAppend(&text, "defaults.", name.substr(0, dot), TomlKey(name.substr(dot)), " = ",
+  absl::StrAppend(&text, "findings = [", absl::StrJoin(record.findings(), ", ", quote), "]\n");
+  for (const auto& [name, value] :
+       std::map<std::string, std::string>(record.defaults().begin(), record.defaults().end())) {
+    const std::pair<std::string, std::string> parts = absl::StrSplit(name, absl::MaxSplits('.', 1));
+    absl::StrAppend(&text, "defaults.", TomlKey(parts.first), ".", TomlKey(parts.second), " = ",
                     TomlString(value), "\n");
   }
-  for (const auto& [name, sketch] : locked.sketches) {
-    absl::StrAppend(&text, "probes.", TomlKey(name), " = { tolerance = ", sketch.tolerance(),
-                    ", arrays = [", absl::StrJoin(sketch.arrays(), ", ", AppendArray), "] }\n");
-  }
-  return text;
+  absl::StrAppend(&text, "base = ", InlineTable(record.base()), "\nprobes = [\n");
+  for (const v1::Observation& observation : record.observations())
+    absl::StrAppend(&text, "  ", InlineTable(observation), ",\n");
+  return text + "]\n";
 }
 
 const toml::node& Required(const toml::table& table, std::string_view key) {
@@ -57,113 +47,96 @@ const toml::node& Required(const toml::table& table, std::string_view key) {
   return *node;
 }
 
-const toml::array& List(const toml::table& table, std::string_view key) {
-  const toml::node& node = Required(table, key);
-  if (!node.is_array()) Reject(node.source(), absl::StrCat("'", key, "' must be a list"));
-  return *node.as_array();
+std::string TextOf(const toml::node& node) {
+  if (!node.is_string()) Reject(node.source(), "this value must be in quotes");
+  return node.as_string()->get();
 }
 
-template <typename Value>
-Value ValueOf(const toml::node& node) {
-  const std::optional<Value> value = node.value<Value>();
-  if (!value) Reject(node.source(), "this value has the wrong type");
-  return *value;
-}
-
-// One that could be NaN or infinite would let anything pass.
-double Positive(const toml::table& table, std::string_view key) {
-  const auto number = ValueOf<double>(Required(table, key));
-  if (!std::isfinite(number) || number <= 0)
-    Reject(table.source(), absl::StrCat("'", key, "' must be above 0"));
-  return number;
-}
-
-v1::Sketch ReadSketch(std::string_view probe, const toml::table& table) {
-  CheckKeys(table, {"tolerance", "arrays"});
-  v1::Sketch sketch;
-  sketch.set_probe(probe);
-  sketch.set_tolerance(Positive(table, "tolerance"));
-  for (const toml::node& item : List(table, "arrays")) {
-    const toml::table& fields = Table(item, "arrays");
-    CheckKeys(fields, {"shape", "scale", "values", "sums"});
-    v1::ArraySketch& array = *sketch.add_arrays();
-    array.set_scale(Positive(fields, "scale"));
-    for (const toml::node& size : List(fields, "shape")) array.add_shape(ValueOf<int>(size));
-    for (const toml::node& value : List(fields, "values")) array.add_values(ValueOf<double>(value));
-    for (const toml::node& sum : List(fields, "sums")) array.add_sums(ValueOf<double>(sum));
-  }
-  return sketch;
-}
-
-Locked ReadEntry(const toml::table& table) {
-  CheckKeys(table, {"path", "symbol", "label", "code_sha", "arguments", "returns", "findings",
-                    "defaults", "probes"});
-  Locked locked{.path = ValueOf<std::string>(Required(table, "path")),
-                .symbol = ValueOf<std::string>(Required(table, "symbol")),
-                .label = Text(table, "label"),
-                .code_sha = Text(table, "code_sha"),
-                .arguments = Text(table, "arguments"),
-                .returns = Text(table, "returns")};
-  for (const toml::node& finding : List(table, "findings"))
-    locked.findings.insert(ValueOf<std::string>(finding));
+v1::Record ReadRecord(const toml::table& table) {
+  v1::Record record;
+  record.set_code_sha(Text(table, "code_sha"));
+  for (const toml::node& finding : List(Required(table, "findings"), "findings"))
+    record.add_findings(TextOf(finding));
   if (const toml::node* defaults = table.get("defaults")) {
     for (const auto& [part, values] : Table(*defaults, "defaults")) {
-      for (const auto& [name, value] : Table(values, part)) {
-        locked.defaults[absl::StrCat(part.str(), ".", name.str())] = ValueOf<std::string>(value);
-      }
+      for (const auto& [name, value] : Table(values, part))
+        (*record.mutable_defaults())[absl::StrCat(part.str(), ".", name.str())] = TextOf(value);
     }
   }
-  for (const auto& [probe, sketch] : Table(Required(table, "probes"), "probes")) {
-    locked.sketches[std::string(probe)] = ReadSketch(probe, Table(sketch, probe));
+  ReadInlineTable(Required(table, "base"), *record.mutable_base());
+  for (const toml::node& probe : List(Required(table, "probes"), "probes"))
+    ReadInlineTable(probe, *record.add_observations());
+  if (record.observations().empty()) Reject(table.source(), "this entry has no probe");
+  return record;
+}
+
+Locked ReadEntry(const toml::table& table, int version) {
+  Locked locked{.code_sha = Text(table, "code_sha"), .arguments = Text(table, "arguments")};
+  for (const char* key : {"path", "symbol"}) {
+    if (Text(table, key).empty()) Reject(table.source(), absl::StrCat("'", key, "' is missing"));
   }
-  if (locked.sketches.empty()) Reject(table.source(), "this entry has no probe");
+  locked.identity.set_path(Text(table, "path"));
+  locked.identity.set_symbol(Text(table, "symbol"));
+  locked.identity.set_label(Text(table, "label"));
+  // The rest of such an entry is of probes that are no longer taken.
+  if (version == 1) return locked;
+  CheckKeys(table, {"path", "symbol", "label", "code_sha", "arguments", "declared", "findings",
+                    "defaults", "base", "probes"});
+  locked.declared = Text(table, "declared");
+  locked.record = ReadRecord(table);
   return locked;
+}
+
+// Whether they agree in all but their numbers.
+bool IsAlike(const v1::Showing& a, const v1::Showing& b) {
+  const auto alike = [](const v1::Reading& x, const v1::Reading& y) {
+    return x.label() == y.label() && x.non_finite() == y.non_finite();
+  };
+  return a.aspect() == b.aspect() && a.form() == b.form() && a.has_refusal() == b.has_refusal() &&
+         std::isfinite(a.error()) == std::isfinite(b.error()) &&
+         // A smaller error passes too, and is worth keeping.
+         b.error() >= a.error() / 2 && a.drew_random_numbers() == b.drew_random_numbers() &&
+         std::ranges::equal(a.readings(), b.readings(), alike);
 }
 
 }  // namespace
 
-std::string Locked::Name() const {
-  return absl::StrCat(path, ":", symbol, label.empty() ? "" : "#", label);
+std::string NameOf(const v1::Declaration& declaration) {
+  return absl::StrCat(declaration.path(), ":", declaration.symbol(),
+                      declaration.label().empty() ? "" : "#", declaration.label());
 }
 
-std::string FindingName(const v1::Finding& finding) {
-  return absl::StrCat(Spoken(finding.kind()), finding.argument().empty() ? "" : " ",
-                      finding.argument(),
-                      probes::Named(finding.probe()).raises_dropout ? " with dropout" : "");
-}
-
-Locked LockedOf(const v1::Member& member,
-                const google::protobuf::RepeatedPtrField<v1::Sketch>& sketches) {
-  const v1::Source& source = member.sources(0);
-  Locked locked{
-      .path = source.path(),
-      .symbol = source.symbol(),
-      .label = source.label(),
-      .code_sha = member.code_sha(),
-      .returns = absl::StrCat(member.output().container(), " of ", member.output().dtype())};
-  for (const auto& [part, arguments] : {std::pair("init.", &member.arguments().init()),
-                                        std::pair("call.", &member.arguments().call())}) {
+std::string ArgumentsText(const v1::Arguments& arguments) {
+  std::string text;
+  for (const auto* part : {&arguments.init(), &arguments.call()}) {
     google::protobuf::RepeatedPtrField<v1::Argument> passed;
-    for (const v1::Argument& argument : *arguments) {
+    for (const v1::Argument& argument : *part) {
       if (argument.origin() != v1::ORIGIN_DEFAULT) *passed.Add() = argument;
-      if (!argument.default_value().empty())
-        locked.defaults[part + argument.name()] = argument.default_value();
     }
-    if (!passed.empty()) absl::StrAppend(&locked.arguments, "(", Signature(passed), ")");
+    if (!passed.empty()) absl::StrAppend(&text, "(", Signature(passed), ")");
   }
-  for (const v1::Finding& finding : member.findings()) locked.findings.insert(FindingName(finding));
-  for (const v1::Sketch& sketch : sketches) locked.sketches[sketch.probe()] = sketch;
-  return locked;
+  return text;
 }
 
-Lock ReadLock(const std::filesystem::path& file) {
-  const toml::table document = ReadToml(file, kLockVersion);
+std::string DeclaredHash(const v1::Declaration& declaration) {
+  std::vector<std::string> parts;
+  const v1::Arguments& arguments = declaration.arguments();
+  for (const auto* part : {&arguments.init(), &arguments.call()}) {
+    for (const v1::Argument& argument : *part) parts.push_back(InlineTable(argument.value()));
+  }
+  for (const v1::PlannedProbe& probe : declaration.probes()) parts.push_back(InlineTable(probe));
+  return parts.empty() ? "" : Shorten(HashOf({absl::StrJoin(parts, "\n")}));
+}
+
+Lock ParseLock(std::string_view text, const std::string& name) {
+  const toml::table document = ParseToml(text, name);
+  Lock lock{.version = VersionOf(document, kLockVersion)};
   CheckKeys(document, {"version", "battery", "implementation"});
-  Lock lock{.battery = ValueOf<std::string>(Required(document, "battery"))};
-  for (const toml::node& entry : List(document, "implementation")) {
-    const Locked locked = ReadEntry(Table(entry, "implementation"));
-    if (!lock.implementations.emplace(locked.Name(), locked).second)
-      Reject(entry.source(), locked.Name() + " is here twice");
+  lock.battery = TextOf(Required(document, "battery"));
+  for (const toml::node& entry : List(Required(document, "implementation"), "implementation")) {
+    const Locked locked = ReadEntry(Table(entry, "implementation"), lock.version);
+    if (!lock.implementations.emplace(NameOf(locked.identity), locked).second)
+      Reject(entry.source(), NameOf(locked.identity) + " is here twice");
   }
   return lock;
 }
@@ -171,12 +144,49 @@ Lock ReadLock(const std::filesystem::path& file) {
 std::string LockText(const Lock& lock) {
   std::string text = absl::StrCat(
       "# What the code in census.toml computes. `census check --update` writes this file. Commit "
-      "it.\n"
-      "# Numbers agree if they are within `tolerance` times `scale`.\n"
-      "version = ",
+      "it.\nversion = ",
       kLockVersion, "\nbattery = ", TomlString(lock.battery), "\n");
-  for (const auto& [_, locked] : lock.implementations) text += EntryText(locked);
+  if (lock.implementations.empty()) text += "implementation = []\n";
+  for (const auto& [_, locked] : lock.implementations)
+    text += EntryText(locked, locked.record.value_or(v1::Record()));
   return text;
+}
+
+std::string BeforeConflicts(std::string_view text) {
+  std::string resolved;
+  std::string side;
+  std::string* kept = &resolved;
+  for (const std::string_view line : absl::StrSplit(text, '\n')) {
+    if (line.starts_with("<<<<<<<") || line.starts_with("|||||||")) {
+      side.clear();
+      kept = &side;
+    } else if (line.starts_with("=======")) {
+      resolved += std::exchange(side, "");
+      kept = nullptr;
+    } else if (line.starts_with(">>>>>>>")) {
+      kept = &resolved;
+    } else if (kept != nullptr) {
+      absl::StrAppend(kept, line, "\n");
+    }
+  }
+  return resolved;
+}
+
+void KeepNumbers(const v1::Record& approved, v1::Record& fresh) {
+  if (InlineTable(approved.base()) != InlineTable(fresh.base())) return;
+  for (v1::Observation& observation : *fresh.mutable_observations()) {
+    const auto old =
+        std::ranges::find(approved.observations(), InlineTable(observation.probe()),
+                          [](const v1::Observation& other) { return InlineTable(other.probe()); });
+    if (old == approved.observations().end() || old->layout() != observation.layout() ||
+        !std::ranges::equal(old->checkpoint(), observation.checkpoint(), {}, InlineTable,
+                            InlineTable)) {
+      // Other weights give other numbers. Those of the first probe go for all.
+      if (&observation == &fresh.observations(0)) return;
+      continue;
+    }
+    if (std::ranges::equal(old->showings(), observation.showings(), IsAlike)) observation = *old;
+  }
 }
 
 }  // namespace census::client

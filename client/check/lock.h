@@ -1,53 +1,58 @@
-// census.lock, as docs/how-to/ci.md describes it.
+// census.lock, as docs/how-to/ci.md describes it. All of it throws Error, with the line.
 
 #pragma once
 
-#include <filesystem>
 #include <map>
-#include <set>
+#include <optional>
 #include <string>
-#include <vector>
+#include <string_view>
 
-#include "census/v1/service.pb.h"
+#include "census/v1/submission.pb.h"
 
 namespace census::client {
 
-// What one implementation does.
-struct Locked {
-  // PATH:SYMBOL, and "#2" for the second entry of that name.
-  std::string Name() const;
+inline constexpr int kLockVersion = 2;
 
-  std::string path;
-  std::string symbol;
-  std::string label;
-  // To find the old code by. Neither is compared.
+// PATH:SYMBOL, and "#2" for the second entry of that name.
+std::string NameOf(const v1::Declaration& declaration);
+
+// What was approved of one implementation.
+struct Locked {
+  // Its path, symbol and label.
+  v1::Declaration identity;
+  // To find the approved code by.
   std::string code_sha;
   std::string arguments;
-  // Such as "tuple of float32".
-  std::string returns;
-  // By "init.NAME" or "call.NAME", as Python.
-  std::map<std::string, std::string> defaults;
-  std::set<std::string> findings;
-  // By probe.
-  std::map<std::string, v1::Sketch> sketches;
+  // As DeclaredHash. Version 1 has neither this nor a record.
+  std::string declared;
+  std::optional<v1::Record> record;
 };
 
 struct Lock {
+  int version = kLockVersion;
   std::string battery;
   // By their names.
   std::map<std::string, Locked> implementations;
 };
 
-// `member` has the one source that it is for.
-Locked LockedOf(const v1::Member& member,
-                const google::protobuf::RepeatedPtrField<v1::Sketch>& sketches);
+// "(dim=8)(x:3/float/float32)"
+std::string ArgumentsText(const v1::Arguments& arguments);
 
-// "ignores argument mask"
-std::string FindingName(const v1::Finding& finding);
+// Of the declared values and probes, whatever the arguments are called. Empty if there are none.
+std::string DeclaredHash(const v1::Declaration& declaration);
 
-// Throws Error, with the line.
-Lock ReadLock(const std::filesystem::path& file);
+// Errors cite `name` as their file.
+Lock ParseLock(std::string_view text, const std::string& name);
 
+// In the newest version, so each entry needs a record.
 std::string LockText(const Lock& lock);
+
+// Of text with the marks of a merge conflict: in each conflict, the common ancestor's lines where
+// git has shown them, and else the first side's.
+std::string BeforeConflicts(std::string_view text);
+
+// Requires that a comparison of `fresh`'s code with `approved` found nothing. Puts back the
+// approved numbers, so that rounding on another machine doesn't show in a review.
+void KeepNumbers(const v1::Record& approved, v1::Record& fresh);
 
 }  // namespace census::client

@@ -1,93 +1,85 @@
 #include "client/check/old_code.h"
 
-#include <cstdlib>
-#include <fstream>
-
-#include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_cat.h>
 
 #include "client/errors.h"
-#include "client/project/config.h"
-#include "client/project/config_text.h"
-#include "client/project/source_files.h"
-#include "client/project/text_file.h"
 
 namespace census::client {
+namespace {
 
-namespace fs = std::filesystem;
+// The lock's last commit has the code, unless the two were committed apart.
+constexpr size_t kLockCommits = 3;
+constexpr size_t kSourceCommits = 10;
 
-OldCode::OldCode(const Options& options, const fs::path& root, std::string base)
-    : options_(options), root_(root), base_(std::move(base)), git_(root) {
-  if (!base_.empty() && !git_.Knows(base_)) {
-    throw BadInput(absl::StrCat("--base: git has no commit '", base_,
-                                "' here. In a shallow clone, fetch it first"));
-  }
-}
-
-std::optional<OldCode::Found> OldCode::DiffAgainst(Session& session, const Locked& before,
-                                                   const Candidate& now) const {
-  const auto from_git = [&](const std::string& revision) {
-    std::optional<Found> found =
-        git_.Knows(revision) ? FromGit(session, revision, before, now) : std::nullopt;
-    // It may be a harmless refactoring of the locked code, but not one of the present code.
-    const bool tells =
-        found && (found->diff.a().code_sha() == before.code_sha || found->diff.has_difference());
-    return tells ? found : std::nullopt;
-  };
-  std::optional<Found> found = base_.empty() ? std::nullopt : from_git(base_);
-  if (!found) found = FromServer(session, before, now);
-  return found ? found : from_git("HEAD");
-}
-
-std::optional<OldCode::Found> OldCode::FromServer(Session& session, const Locked& before,
-                                                  const Candidate& now) const {
-  if (before.code_sha.empty()) return std::nullopt;
+std::optional<Candidate> OnServer(Session& session, const Locked& locked) {
   v1::ListMembersRequest query;
-  query.set_code_sha(before.code_sha);
+  query.set_code_sha(locked.code_sha);
   query.set_include_absent(true);
-  auto list = session.connection().Call<v1::ListMembersResponse>(query);
-  for (v1::Member& member : *list.mutable_members()) {
+  const auto list = session.connection().Call<v1::ListMembersResponse>(query);
+  for (const v1::Member& member : list.members()) {
     // The same code may be there with other arguments.
-    member.add_sources();
-    if (LockedOf(member, {}).arguments != before.arguments) continue;
+    if (ArgumentsText(member.arguments()) != locked.arguments) continue;
     Candidate stored;
     stored.message.set_member_id(member.id());
-    v1::GetMemberRequest request;
-    request.set_id(member.id());
-    return Found{.diff = RunDiff(session, options_, stored, now),
-                 .text = session.connection().Call<v1::GetMemberResponse>(request).definition()};
+    return stored;
   }
   return std::nullopt;
 }
 
-std::optional<OldCode::Found> OldCode::FromGit(Session& session, const std::string& revision,
-                                               const Locked& before, const Candidate& now) const {
-  std::string temporary = fs::temp_directory_path() / "census-base-XXXXXX";
-  if (mkdtemp(temporary.data()) == nullptr) throw BadInput("cannot create " + temporary);
-  const absl::Cleanup remove = [&] {
-    std::error_code ignored;
-    fs::remove_all(temporary, ignored);
-  };
-  // Imports may go by the root's name.
-  const fs::path copy = fs::canonical(temporary) / root_.filename();
-  git_.Export(revision, root_, copy,
-              [&](const fs::path& path) { return IsSource(path) || path == before.path; });
-  if (!fs::is_regular_file(copy / before.path)) return std::nullopt;
+}  // namespace
 
-  v1::Declaration declaration = now.message.repository().declarations(0);
-  declaration.set_path(before.path);
-  declaration.set_symbol(before.symbol);
-  std::ofstream(copy / kConfigName) << "[[implementation]]\nsymbol = " << TomlString(before.symbol)
-                                    << "\npath = " << TomlString(before.path) << "\n";
-  Candidate old = CandidateIn(Collect({.paths = {copy}}), declaration);
-  // The copy won't last, so its places are shown under the real root.
-  old.bundle.roots = {root_};
-  try {
-    return Found{.diff = RunDiff(session, options_, old, now),
-                 .text = IsSource(before.path) ? ReadBytes(copy / before.path) : ""};
-  } catch (const NotFound&) {
+OldCode::OldCode(const Config& config, std::filesystem::path lock_file, const std::string& base)
+    : config_(config),
+      lock_file_(std::move(lock_file)),
+      git_(config.root),
+      base_(base.empty() ? "" : git_.Resolve(base)) {
+  if (!base.empty() && base_.empty()) {
+    throw BadInput(absl::StrCat("--base: git has no commit '", base,
+                                "' here. In a shallow clone, fetch it first"));
+  }
+}
+
+std::optional<Candidate> OldCode::Find(Session& session, const Locked& locked,
+                                       const v1::Declaration& declaration) {
+  if (locked.code_sha.empty()) return std::nullopt;
+  const absl::MutexLock lock(mutex_);
+  std::optional<Candidate> found;
+  std::set<std::string> tried = {""};
+  const auto look_at = [&](const std::vector<std::string>& commits) {
+    for (const std::string& commit : commits) {
+      if (!found && tried.insert(commit).second)
+        found = At(session, commit, locked, declaration, locked.code_sha);
+    }
+  };
+  if (git_.top()) {
+    look_at({base_, git_.Commit()});
+    if (!found) look_at(git_.CommitsChanging(lock_file_, kLockCommits));
+    if (!found)
+      look_at(git_.CommitsChanging(config_.root / locked.identity.path(), kSourceCommits));
+  }
+  return found ? found : OnServer(session, locked);
+}
+
+std::optional<Candidate> OldCode::FindAny(Session& session, const Locked& locked,
+                                          const v1::Declaration& declaration) {
+  const absl::MutexLock lock(mutex_);
+  const std::string commit = base_.empty() ? git_.Commit() : base_;
+  return commit.empty() ? std::nullopt : At(session, commit, locked, declaration, "");
+}
+
+std::optional<Candidate> OldCode::At(Session& session, const std::string& commit,
+                                     const Locked& locked, v1::Declaration declaration,
+                                     const std::string& code_sha) {
+  const SourceTree& tree = trees_.try_emplace(commit, config_, git_, commit).first->second;
+  declaration.set_path(locked.identity.path());
+  declaration.set_symbol(locked.identity.symbol());
+  const v1::FindImplementationsResponse found =
+      tree.Find(session, {.paths = {declaration.path()}, .declarations = {declaration}});
+  if (found.implementations().empty() ||
+      (!code_sha.empty() && found.implementations(0).code_sha() != code_sha)) {
     return std::nullopt;
   }
+  return tree.CandidateFor(declaration);
 }
 
 }  // namespace census::client

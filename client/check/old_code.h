@@ -1,41 +1,44 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 
+#include <absl/synchronization/mutex.h>
+
 #include "client/check/lock.h"
-#include "client/project/candidate.h"
-#include "client/project/git.h"
+#include "client/project/source_tree.h"
 
 namespace census::client {
 
-// Finds the code that a lock was made from, to compare the present code with. Throws Error.
+// Finds the code that a lock was made from. Thread-safe. Throws Error.
 class OldCode {
  public:
-  struct Found {
-    v1::Diff diff;
-    // The old definition, or its whole file.
-    std::string text;
-  };
+  // `base` is a git revision, or empty. Throws if the checkout lacks it.
+  OldCode(const Config& config, std::filesystem::path lock_file, const std::string& base);
 
-  // `base` is a git revision, or empty. Throws if the checkout at `root` lacks it.
-  OldCode(const Options& options, const std::filesystem::path& root, std::string base);
+  // The code with the locked sha: at the base, in git's history, or on the server. It has the
+  // arguments of `declaration`, and may be run only while this lives.
+  std::optional<Candidate> Find(Session& session, const Locked& locked,
+                                const v1::Declaration& declaration);
 
-  // From the base, or else from the server or the last commit, if the locked code is there. Nothing
-  // if it is not.
-  std::optional<Found> DiffAgainst(Session& session, const Locked& before,
-                                   const Candidate& now) const;
+  // Whatever the base has under that name, or without a base the last commit.
+  std::optional<Candidate> FindAny(Session& session, const Locked& locked,
+                                   const v1::Declaration& declaration);
 
  private:
-  std::optional<Found> FromServer(Session& session, const Locked& before,
-                                  const Candidate& now) const;
-  std::optional<Found> FromGit(Session& session, const std::string& revision, const Locked& before,
-                               const Candidate& now) const;
+  // With that sha, unless it is empty.
+  std::optional<Candidate> At(Session& session, const std::string& commit, const Locked& locked,
+                              v1::Declaration declaration, const std::string& code_sha)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  const Options& options_;
-  std::filesystem::path root_;
-  std::string base_;
-  Git git_;
+  const Config& config_;
+  const std::filesystem::path lock_file_;
+  absl::Mutex mutex_;
+  const Git git_ ABSL_GUARDED_BY(mutex_);
+  const std::string base_;
+  // By commit.
+  std::map<std::string, SourceTree> trees_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace census::client

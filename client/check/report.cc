@@ -7,7 +7,9 @@
 #include <sstream>
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
 
 #include "client/report/diff_report.h"
 #include "proto/support/phrases.h"
@@ -18,21 +20,60 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// Its aspect, if its kind doesn't say more.
+std::string TitleOf(const v1::Problem& problem) {
+  return problem.kind() == v1::PROBLEM_KIND_CHANGED ? Spoken(problem.aspect())
+                                                    : Spoken(problem.kind());
+}
+
 bool Fails(const v1::CheckResult& result) { return !result.problems().empty(); }
 
 void WriteProblem(const v1::Problem& problem, int depth, Document& document) {
   const v1::Location& location = problem.location();
-  document.Item(depth, absl::StrCat(document.Code(Place(location.path(), location.line())), ": ",
-                                    document.Plain(problem.message())));
-  if (!problem.has_diff()) return;
+  const bool has_aspect = problem.aspect() != v1::ASPECT_UNSPECIFIED;
+  document.Item(
+      depth, absl::StrCat(document.Code(Place(location.path(), location.line())), ": ",
+                          document.Plain(has_aspect ? "[" + Spoken(problem.aspect()) + "] " : ""),
+                          document.Plain(problem.message())));
+  v1::Discrepancy discrepancy = problem.discrepancy();
   const bool is_pin = problem.kind() == v1::PROBLEM_KIND_NOT_SAME_AS;
-  document.Item(depth + 1,
-                absl::StrCat(is_pin ? "Against that" : "Against the old code", " (A), it is ",
-                             document.Plain(problem.diff().summary()), "."));
-  if (problem.diff().has_difference()) {
-    WriteDifference(problem.diff().difference(), depth + 1, is_pin ? "A, pinned" : "A, before",
-                    "B, now", document);
+  if (is_pin) {
+    document.Item(depth + 1, absl::StrCat("Against that (A), it is ",
+                                          document.Plain(problem.diff().summary()), "."));
+    if (!discrepancy.message().empty())
+      document.Item(depth + 1, document.Plain(discrepancy.message()));
+    if (!discrepancy.difference().has_b())
+      *discrepancy.mutable_difference() = problem.diff().difference();
   }
+  WriteDiscrepancy(discrepancy, depth + 1, is_pin ? "A, pinned" : "A, before", "B, now", document);
+  if (problem.also_reaches().empty()) return;
+  const auto append = [&](std::string* out, const std::string& name) {
+    *out += document.Code(name);
+  };
+  document.Item(depth + 1, absl::StrCat("The same change also fails ",
+                                        absl::StrJoin(problem.also_reaches(), ", ", append), "."));
+}
+
+// Those that fail only by another's change count too, though they have no result of their own.
+std::string Headline(const v1::CheckReport& report) {
+  std::set<std::string_view> reached;
+  for (const v1::CheckResult& result : report.results()) {
+    for (const v1::Problem& problem : result.problems())
+      reached.insert(problem.also_reaches().begin(), problem.also_reaches().end());
+  }
+  const auto others = static_cast<int>(reached.size());
+  const std::string all = Count(report.results_size() + others, "implementation");
+  if (report.passed()) return "Census check passed: " + all;
+  return absl::StrCat("Census check failed: ",
+                      std::ranges::count_if(report.results(), Fails) + others, " of ", all);
+}
+
+std::string AdviceText(std::string_view advice, Format format, const Document& document) {
+  if (format == Format::kText) return Printable(advice);
+  std::string text;
+  for (bool is_code = false; const std::string_view part : absl::StrSplit(advice, '`'))
+    text += std::exchange(is_code, !is_code) ? document.Code(part) : document.Plain(part);
+  return text;
 }
 
 std::string ProblemText(const v1::Problem& problem) {
@@ -51,31 +92,16 @@ std::string CommandProperty(std::string_view text) {
 
 }  // namespace
 
-std::string CheckReportText(const v1::CheckReport& report, Format format) {
+std::string CheckReportText(const v1::CheckReport& report, std::string_view advice, Format format) {
   if (format == Format::kJson) return JsonText(report);
-  const auto failed = static_cast<int>(std::ranges::count_if(report.results(), Fails));
-  const std::string all = Count(report.results_size(), "implementation");
   Document document(format);
-  document.Heading(1, report.passed() ? "Census check passed: " + all
-                                      : absl::StrCat("Census check failed: ", failed, " of ", all));
+  document.Heading(1, Headline(report));
   for (const v1::CheckResult& result : report.results()) {
     document.Item(0, absl::StrCat(Fails(result) ? "FAILED " : "ok ", document.Code(result.name())));
     for (const v1::Problem& problem : result.problems()) WriteProblem(problem, 1, document);
     for (const std::string& note : result.notes()) document.Item(1, document.Plain(note));
   }
-  const auto update_helps = [](const v1::CheckResult& result) {
-    return std::ranges::any_of(result.problems(), [](const v1::Problem& problem) {
-      return problem.kind() != v1::PROBLEM_KIND_NOT_COMPARED &&
-             problem.kind() != v1::PROBLEM_KIND_NOT_SAME_AS;
-    });
-  };
-  if (std::ranges::any_of(report.results(), update_helps)) {
-    document.Paragraph(absl::StrCat("If this is intended, run ",
-                                    format == Format::kText
-                                        ? "`census check --update`"
-                                        : document.Code("census check --update"),
-                                    " and commit census.lock."));
-  }
+  if (!advice.empty()) document.Paragraph(AdviceText(advice, format, document));
   document.Paragraph(document.Plain(report.caveat()));
   return document.text();
 }
@@ -122,7 +148,7 @@ std::string GithubAnnotations(const v1::CheckReport& report) {
       absl::StrAppend(
           &commands, "::error file=", CommandProperty(file.string()),
           ",line=", std::max(problem.location().line(), 1), ",title=",
-          CommandProperty(Printable(absl::StrCat(result.name(), ": ", Spoken(problem.kind())))),
+          CommandProperty(Printable(absl::StrCat(result.name(), ": ", TitleOf(problem)))),
           "::", CommandData(ProblemText(problem)), "\n");
     }
   }

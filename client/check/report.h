@@ -9,7 +9,8 @@
 
 namespace census::client {
 
-std::string CheckReportText(const v1::CheckReport& report, Format format);
+// `advice` is a closing paragraph, if it is not empty, with code in backticks. JSON leaves it out.
+std::string CheckReportText(const v1::CheckReport& report, std::string_view advice, Format format);
 
 // A test case for each implementation.
 std::string JunitXml(const v1::CheckReport& report);

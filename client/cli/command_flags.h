@@ -169,6 +169,12 @@ class Command {
     return WithNames().WithConfig().WithOrigin().WithFormats();
   }
 
+  Command& WithRepro(std::filesystem::path& file) {
+    app_.add_option("--repro", file, "Write a PyTorch script that shows the first difference")
+        ->type_name("FILE");
+    return *this;
+  }
+
   Command& WithRemedy(RemedyFlags& flags) {
     app_.add_flag("--withdraw", flags.withdraw, "Take the member out of its census");
     app_.add_option("--paper", flags.paper, "Give it the paper with this id, or '' for none")

@@ -21,6 +21,7 @@ class CommandLine {
         "Start with:\n  census run examples/attention --name Attention\n\n"
         "Exit status: 0 done, 1 a difference, 2 bad usage or input, 3 the server failed.");
     AddLocalCommands();
+    AddCheck();
     app_.add_subcommand("serve", "Run a server in the foreground");
     AddSubmitting();
     AddQuestions();
@@ -65,7 +66,9 @@ class CommandLine {
         ->required();
     diff->add_option("B", second_, "The same")->required();
     diff.WithServerOrPrivate().WithConfig().WithFormats({"text", "json", "markdown"});
-    diff->callback([this] { agrees_ = Diff(options_, first_, second_); });
+    diff.WithRepro(check_.repro)->callback([this] {
+      agrees_ = Diff(options_, first_, second_, check_.repro);
+    });
 
     Command init(app_, options_, "init", "Write the fitted arguments to census.toml, here",
                  "  census init . --name Attention --name FeedForward");
@@ -73,15 +76,53 @@ class CommandLine {
         ->required()
         ->expected(1);
     init.WithNames().WithTimeout()->callback([this] { Init(options_); });
+  }
 
+  void AddCheck() {
     Command check(app_, options_, "check",
-                  "Run what census.toml names, and compare it with census.lock",
+                  "Fail if a change alters what the code computes, against a commit or census.lock",
+                  "  census check --against origin/main\n"
+                  "  census check --against HEAD layers/ --allow unchecked --repro repro.py\n"
                   "  census check --update\n"
-                  "  census check --base origin/main --junit census.xml");
-    check->add_flag("--update", check_.update, "Write census.lock from what the code does now");
+                  "  census check --junit census.xml");
+    CLI::Option* against =
+        check
+            ->add_option("--against", check_.against,
+                         "Compare with the merge base of this git revision, and use no lock")
+            ->type_name("REF")
+            ->check([](Text ref) { return ref.empty() ? "the revision is empty" : ""; });
     check
-        ->add_option("--base", check_.base, "A git revision with the old code, to explain a change")
-        ->type_name("REVISION");
+        ->add_option("PATH", options_.selection.paths,
+                     "Only the implementations in these files and folders")
+        ->needs(against);
+    check->add_option("--name", options_.selection.names, "Only this class or function; may repeat")
+        ->allow_extra_args(false)
+        ->type_name("NAME")
+        ->needs(against);
+    check->add_option("--accept", check_.accepted, "This one was meant to change; may repeat")
+        ->allow_extra_args(false)
+        ->delimiter(',')
+        ->type_name("SYMBOL")
+        ->needs(against);
+    std::vector<std::string> aspects;
+    for (const auto& [name, _] : AspectsByName()) aspects.push_back(name);
+    check
+        ->add_option_function<std::vector<std::string>>(
+            "--allow",
+            [this](const std::vector<std::string>& names) {
+              for (Text name : names) check_.allowed.insert(AspectsByName().at(name));
+            },
+            "Only note a difference in this aspect; may repeat")
+        ->allow_extra_args(false)
+        ->delimiter(',')
+        ->type_name("ASPECT")
+        ->check(CLI::IsMember(aspects));
+    check->add_flag("--update", check_.update, "Write census.lock from what the code does now")
+        ->excludes(against);
+    check->add_option("--base", check_.base, "A git revision with the locked code")
+        ->type_name("REVISION")
+        ->excludes(against);
+    check.WithRepro(check_.repro);
     check->add_option("--junit", check_.junit, "Also write JUnit XML")->type_name("FILE");
     check->add_option("--summary", check_.summary, "Also append a Markdown summary")
         ->type_name("FILE");

@@ -8,6 +8,7 @@
 
 #include "census/v1/admin.pb.h"
 #include "census/v1/service.pb.h"
+#include "client/check/options.h"
 #include "client/options.h"
 
 namespace census::client {
@@ -23,18 +24,9 @@ void Wait(const Options& options, const std::string& submission_id);
 void Init(const Options& options);
 
 // Each side is FILE:SYMBOL, an archive, a member's id or reference:NAME. Returns whether they are
-// the same.
-bool Diff(const Options& options, const std::string& a, const std::string& b);
-
-struct CheckOptions {
-  bool update = false;
-  // A git revision that holds the locked code.
-  std::string base;
-  // Where else to report, if anywhere.
-  std::filesystem::path junit;
-  std::filesystem::path summary;
-  bool annotate = false;
-};
+// the same. If they aren't, writes a script that shows it to `repro`, unless that is empty.
+bool Diff(const Options& options, const std::string& a, const std::string& b,
+          const std::filesystem::path& repro);
 
 // Returns whether it passed.
 bool Check(const Options& options, const CheckOptions& check);

@@ -1,5 +1,6 @@
 // The commands that ask, and change nothing on the server.
 
+#include <algorithm>
 #include <format>
 #include <iostream>
 
@@ -13,6 +14,7 @@
 #include "client/report/csv_report.h"
 #include "client/report/diff_report.h"
 #include "client/report/member_report.h"
+#include "client/report/repro.h"
 #include "proto/support/phrases.h"
 #include "proto/support/words.h"
 
@@ -103,13 +105,23 @@ void Match(const Options& options, const std::string& candidate) {
                            options.format);
 }
 
-bool Diff(const Options& options, const std::string& a, const std::string& b) {
+bool Diff(const Options& options, const std::string& a, const std::string& b,
+          const std::filesystem::path& repro) {
   const Candidate side_a = ParseCandidate(a, options);
   const Candidate side_b = ParseCandidate(b, options);
   Session session(options);
   const v1::Diff diff = RunDiff(session, options, side_a, side_b);
-  std::cout << DiffReport(diff, options.format);
-  return diff.verdict() == v1::VERDICT_SAME;
+  std::cout << DiffReport(diff, options.format) << std::flush;
+  if (diff.verdict() == v1::VERDICT_SAME) return true;
+  if (!repro.empty()) {
+    const auto shown = std::ranges::find_if(diff.discrepancies(), [](const v1::Discrepancy& one) {
+      return one.aspect() <= v1::ASPECT_PRECISION;
+    });
+    WriteRepro(ReproScript(diff, shown == diff.discrepancies().end() ? v1::Discrepancy() : *shown,
+                           side_a, side_b, {}),
+               repro);
+  }
+  return false;
 }
 
 void Watch(const Options& options, const std::string& name, const std::string& cursor,

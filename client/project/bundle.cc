@@ -124,22 +124,7 @@ std::map<fs::path, bool> FilesOf(const Tree& tree, const Git& git) {
   return files;
 }
 
-void Add(Tree tree, const Selection& selection, Bundle& bundle) {
-  const Git git(tree.root);
-  const Config config = ConfigFor(tree, selection);
-  v1::Repository repository;
-  repository.set_name(Printable(tree.root.has_filename() ? tree.root.filename().string() : "root"));
-  repository.set_ref(git.Branch());
-  repository.set_commit(git.Commit());
-  repository.set_licence(DetectLicence(tree.root));
-  if (repository.licence().empty() && git.top()) repository.set_licence(DetectLicence(*git.top()));
-  repository.MergeFrom(config.repository);
-  if (selection.overrides.has_paper()) repository.clear_paper();
-  repository.MergeFrom(selection.overrides);
-  for (v1::Declaration& declaration : Declare(config, selection, tree)) {
-    *repository.add_declarations() = std::move(declaration);
-  }
-
+void AddFiles(const Tree& tree, const Git& git, v1::Repository& repository, Bundle& bundle) {
   for (const auto& [path, import_only] : FilesOf(tree, git)) {
     const std::optional<std::string> sha256 = Sha256Of(path);
     if (!sha256) {
@@ -153,6 +138,29 @@ void Add(Tree tree, const Selection& selection, Bundle& bundle) {
     file.set_import_only(import_only);
     bundle.files.emplace(*sha256, path);
   }
+}
+
+std::string NameOf(const fs::path& root) {
+  return Printable(root.has_filename() ? root.filename().string() : "root");
+}
+
+void Add(Tree tree, const Selection& selection, Bundle& bundle) {
+  const Git git(tree.root);
+  const Config config = ConfigFor(tree, selection);
+  v1::Repository repository;
+  repository.set_name(NameOf(tree.root));
+  repository.set_ref(git.Branch());
+  repository.set_commit(git.Commit());
+  repository.set_licence(DetectLicence(tree.root));
+  if (repository.licence().empty() && git.top()) repository.set_licence(DetectLicence(*git.top()));
+  repository.MergeFrom(config.repository);
+  if (selection.overrides.has_paper()) repository.clear_paper();
+  repository.MergeFrom(selection.overrides);
+  for (v1::Declaration& declaration : Declare(config, selection, tree)) {
+    *repository.add_declarations() = std::move(declaration);
+  }
+
+  AddFiles(tree, git, repository, bundle);
   if (repository.files().empty()) {
     Warn(tree.root.string() + " holds no Python file or notebook. Give an archive by its own path");
     return;
@@ -198,6 +206,21 @@ Bundle Collect(const Selection& selection) {
     throw BadInput("say what to look for: --name NAME, --all, or entries in census.toml");
   }
   TellNamesApart(bundle);
+  return bundle;
+}
+
+Bundle CollectProject(const Config& config, const fs::path& folder) {
+  Tree tree{.root = folder, .whole = true};
+  for (const Config::Entry& entry : config.implementations) {
+    const fs::path file = (folder / entry.declaration.path()).lexically_normal();
+    if (IsWithin(file, folder) && fs::is_regular_file(file)) tree.files.insert(file);
+  }
+  Bundle bundle{.roots = {config.root}};
+  v1::Repository& repository = bundle.repositories.emplace_back();
+  // Imports may go by it.
+  repository.set_name(config.repository.name().empty() ? NameOf(config.root)
+                                                       : config.repository.name());
+  AddFiles(tree, Git(folder), repository, bundle);
   return bundle;
 }
 

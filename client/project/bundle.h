@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "census/v1/submission.pb.h"
+#include "client/project/config.h"
 
 namespace census::client {
 
@@ -30,9 +31,15 @@ struct Bundle {
   std::vector<std::filesystem::path> roots;
   // Where the content with each hash is.
   std::map<std::string, std::filesystem::path> files;
+  // Set if the files are a copy of what this commit has under the root.
+  std::string copy_of;
 };
 
 // Hashes the files, and uploads nothing. Throws for a path or a configuration that can't be used.
 Bundle Collect(const Selection& selection);
+
+// One repository, which may be empty, and has no declarations: the source files under `folder`, and
+// the files that the configuration names. `folder` is the configuration's root, or a copy of that.
+Bundle CollectProject(const Config& config, const std::filesystem::path& folder);
 
 }  // namespace census::client

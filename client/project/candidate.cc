@@ -33,11 +33,25 @@ std::pair<fs::path, std::string> SplitOffSymbol(const std::string& word) {
 }
 
 // An archive's places are its author's own.
-void MakeLocal(const Candidate& side, const v1::Member& member, v1::Divergence& divergence) {
-  const bool is_source = member.form() == v1::FORM_CLASS || member.form() == v1::FORM_FUNCTION;
-  if (side.bundle.roots.empty() || !is_source || divergence.location().path().empty()) return;
-  divergence.mutable_location()->set_path(
-      LocalPath(side.bundle.roots.front() / divergence.location().path()));
+void MakeLocal(const Candidate& side, const v1::Member& member, v1::Location& location) {
+  if (side.bundle.roots.empty() || !IsSourceForm(member.form()) || location.path().empty()) return;
+  location.set_path(LocalPath(side.bundle.roots.front() / location.path()));
+}
+
+void MakeLocal(const Candidate& a, const Candidate& b, v1::Diff& diff) {
+  const auto both = [&](v1::Difference& difference) {
+    if (difference.a().has_location())
+      MakeLocal(a, diff.a(), *difference.mutable_a()->mutable_location());
+    if (difference.b().has_location())
+      MakeLocal(b, diff.b(), *difference.mutable_b()->mutable_location());
+  };
+  if (diff.has_difference()) both(*diff.mutable_difference());
+  for (v1::Discrepancy& discrepancy : *diff.mutable_discrepancies()) {
+    if (discrepancy.has_difference()) both(*discrepancy.mutable_difference());
+    for (v1::Location& location : *discrepancy.mutable_locations())
+      MakeLocal(discrepancy.in_a() ? a : b, discrepancy.in_a() ? diff.a() : diff.b(), location);
+  }
+  for (v1::Location& line : *diff.mutable_changed_lines()) MakeLocal(b, diff.b(), line);
 }
 
 }  // namespace
@@ -80,20 +94,36 @@ Candidate CandidateIn(Bundle bundle, const v1::Declaration& declaration) {
   return candidate;
 }
 
-v1::Diff RunDiff(Session& session, const Options& options, const Candidate& a, const Candidate& b) {
+v1::Diff RunDiff(Session& session, const Options& options, const Candidate& a, const Candidate& b,
+                 const Terms& terms) {
   session.connection().Upload(a.bundle);
   session.connection().Upload(b.bundle);
   v1::DiffRequest request;
   *request.mutable_a() = a.message;
   *request.mutable_b() = b.message;
+  request.set_versions(terms.versions);
+  request.set_tolerance(terms.tolerance);
   if (options.timeout) *request.mutable_timeout() = *options.timeout;
   v1::Diff diff = session.connection().Call<v1::DiffResponse>(request).diff();
-  if (diff.has_difference()) {
-    MakeLocal(a, diff.a(), *diff.mutable_difference()->mutable_a());
-    MakeLocal(b, diff.b(), *diff.mutable_difference()->mutable_b());
-  }
+  MakeLocal(a, b, diff);
   return diff;
 }
+
+v1::MakeRecordResponse MakeRecord(Session& session, const Options& options,
+                                  const Candidate& candidate) {
+  session.connection().Upload(candidate.bundle);
+  v1::MakeRecordRequest request;
+  *request.mutable_repository() = candidate.message.repository();
+  if (options.timeout) *request.mutable_timeout() = *options.timeout;
+  auto response = session.connection().Call<v1::MakeRecordResponse>(request);
+  for (v1::Discrepancy& unchecked : *response.mutable_unchecked()) {
+    for (v1::Location& line : *unchecked.mutable_locations())
+      MakeLocal(candidate, response.member(), line);
+  }
+  return response;
+}
+
+bool IsSourceForm(v1::Form form) { return form == v1::FORM_CLASS || form == v1::FORM_FUNCTION; }
 
 std::string LocalPath(const fs::path& file) {
   const fs::path relative = file.lexically_proximate(fs::current_path());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
@@ -10,6 +11,7 @@
 #include <absl/strings/strip.h>
 
 #include "client/errors.h"
+#include "client/project/text_file.h"
 #include "client/project/toml_reading.h"
 #include "proto/support/words.h"
 
@@ -17,16 +19,6 @@ namespace census::client {
 namespace {
 
 namespace fs = std::filesystem;
-
-// A table's entries as they were written, since the library sorts them.
-std::vector<std::pair<std::string, const toml::node*>> InWrittenOrder(const toml::table& table) {
-  std::vector<std::pair<std::string, const toml::node*>> entries;
-  for (const auto& [key, node] : table) entries.emplace_back(key.str(), &node);
-  std::ranges::stable_sort(entries, [](const auto& a, const auto& b) {
-    return a.second->source().begin < b.second->source().begin;
-  });
-  return entries;
-}
 
 std::string PythonFloat(double number) {
   if (!std::isfinite(number)) return absl::StrCat("float('", number, "')");
@@ -139,21 +131,78 @@ fs::path ReadPath(const toml::table& table, std::string_view key) {
   return fs::path(absl::StrReplaceAll(Text(table, key), {{"\\", "/"}})).lexically_normal();
 }
 
+bool ReadSwitch(const toml::table& table, std::string_view key) {
+  const toml::node* node = table.get(key);
+  if (node == nullptr) return true;
+  if (!node->is_boolean())
+    Reject(node->source(), absl::StrCat("'", key, "' must be true or false"));
+  return node->as_boolean()->get();
+}
+
+std::vector<const toml::table*> Tables(const toml::table& owner, std::string_view key,
+                                       std::string_view header) {
+  std::vector<const toml::table*> tables;
+  const toml::node* list = owner.get(key);
+  if (list == nullptr) return tables;
+  if (!list->is_array())
+    Reject(list->source(), absl::StrCat("write [[", header, "]], with two brackets"));
+  for (const toml::node& item : *list->as_array()) tables.push_back(&Table(item, key));
+  return tables;
+}
+
+void ReadAllowed(const toml::table& table, Aspects& allowed) {
+  if (!table.contains("allow")) return;
+  for (const toml::node& item : List(*table.get("allow"), "allow")) {
+    const std::string name = item.value_or("");
+    if (!AspectsByName().contains(name)) {
+      const auto names = std::views::keys(AspectsByName());
+      RejectUnknown("aspect", name, std::vector<std::string_view>(names.begin(), names.end()),
+                    item.source());
+    }
+    allowed.insert(AspectsByName().at(name));
+  }
+}
+
+v1::PlannedCall ReadCall(const toml::table& table) {
+  v1::PlannedCall call;
+  call.set_method(Text(table, "method"));
+  ReadArguments(table, "call", *call.mutable_arguments());
+  return call;
+}
+
+void ReadProbe(const toml::table& table, v1::Declaration& declaration) {
+  CheckKeys(table, {"name", "init", "training", "method", "call", "step"});
+  v1::PlannedProbe probe;
+  probe.set_declared(true);
+  probe.set_name(Text(table, "name"));
+  if (probe.name().empty())
+    probe.set_name(absl::StrCat("declared probe ", declaration.probes_size() + 1));
+  if (std::ranges::count(declaration.probes(), probe.name(), &v1::PlannedProbe::name) > 0)
+    Reject(table.source(), absl::StrCat("another probe is named '", probe.name(), "'"));
+  probe.set_evaluation_only(!ReadSwitch(table, "training"));
+  ReadArguments(table, "init", *probe.mutable_init());
+  if (table.contains("method") || table.contains("call")) *probe.add_calls() = ReadCall(table);
+  for (const toml::table* step : Tables(table, "step", "implementation.probe.step")) {
+    CheckKeys(*step, {"method", "call"});
+    *probe.add_calls() = ReadCall(*step);
+  }
+  *declaration.add_probes() = std::move(probe);
+}
+
 Config::Entry ReadImplementation(const toml::table& table) {
   CheckKeys(table, {"symbol", "path", "census", "fit", "init", "call", "paper", "licence",
-                    "same_as", "tolerance"});
+                    "same_as", "tolerance", "allow", "probe"});
   v1::Declaration declaration;
   declaration.set_symbol(Text(table, "symbol"));
   if (declaration.symbol().empty()) Reject(table.source(), "an implementation needs a 'symbol'");
   declaration.set_path(ReadPath(table, "path").string());
   declaration.set_census(Text(table, "census"));
-  if (const toml::node* fit = table.get("fit")) {
-    if (!fit->is_boolean()) Reject(fit->source(), "'fit' must be true or false");
-    declaration.set_skip_fit(!fit->as_boolean()->get());
-  }
+  declaration.set_skip_fit(!ReadSwitch(table, "fit"));
   ReadArguments(table, "init", *declaration.mutable_arguments()->mutable_init());
   ReadArguments(table, "call", *declaration.mutable_arguments()->mutable_call());
   ReadCredits(table, declaration);
+  for (const toml::table* probe : Tables(table, "probe", "implementation.probe"))
+    ReadProbe(*probe, declaration);
   Config::Entry entry{.declaration = std::move(declaration),
                       .place = PlaceOf(table.source()),
                       .same_as = Text(table, "same_as")};
@@ -162,6 +211,7 @@ Config::Entry ReadImplementation(const toml::table& table) {
     if (std::isnan(entry.tolerance) || entry.tolerance <= 0 || entry.tolerance >= 1)
       Reject(tolerance->source(), "'tolerance' must be a number between 0 and 1");
   }
+  ReadAllowed(table, entry.allowed);
   return entry;
 }
 
@@ -180,22 +230,46 @@ void ReadRepository(const toml::table& table, Config& config) {
 
 }  // namespace
 
-Config ReadConfig(const fs::path& file) {
-  const toml::table document = ReadToml(file, kConfigVersion);
-  CheckKeys(document, {"version", "repository", "implementation"});
+const std::map<std::string, v1::Aspect>& AspectsByName() {
+  static const auto kAspects = [] {
+    std::map<std::string, v1::Aspect> aspects;
+    for (int number = v1::ASPECT_OUTPUT; number <= v1::Aspect_MAX; ++number)
+      aspects[Spoken(static_cast<v1::Aspect>(number))] = static_cast<v1::Aspect>(number);
+    return aspects;
+  }();
+  return kAspects;
+}
+
+std::vector<Config::Entry> Config::EntriesFor(const std::string& path,
+                                              const std::string& symbol) const {
+  std::vector<Entry> entries;
+  for (const std::string& declared : {path, std::string()}) {
+    for (const Entry& entry : implementations) {
+      if (entry.declaration.path() == declared && entry.declaration.symbol() == symbol)
+        entries.emplace_back(entry).declaration.set_path(path);
+    }
+    if (!entries.empty()) break;
+  }
+  return entries;
+}
+
+Config ReadConfig(const fs::path& file) { return ParseConfig(ReadText(file), file); }
+
+Config ParseConfig(std::string_view text, const fs::path& file) {
+  const toml::table document = ParseToml(text, file.string());
+  VersionOf(document, kConfigVersion);
+  CheckKeys(document, {"version", "allow", "repository", "implementation"});
   Config config{.root = fs::canonical(fs::absolute(file).parent_path())};
+  ReadAllowed(document, config.allowed);
   if (const toml::node* repository = document.get("repository")) {
     ReadRepository(Table(*repository, "repository"), config);
   }
-  if (const toml::node* list = document.get("implementation")) {
-    if (!list->is_array()) Reject(list->source(), "write [[implementation]], with two brackets");
-    std::map<std::pair<std::string, std::string>, int> occurrences;
-    for (const toml::node& entry : *list->as_array()) {
-      Config::Entry read = ReadImplementation(Table(entry, "implementation"));
-      const int occurrence = ++occurrences[{read.declaration.path(), read.declaration.symbol()}];
-      if (occurrence > 1) read.declaration.set_label(absl::StrCat(occurrence));
-      config.implementations.push_back(std::move(read));
-    }
+  std::map<std::pair<std::string, std::string>, int> occurrences;
+  for (const toml::table* entry : Tables(document, "implementation", "implementation")) {
+    Config::Entry read = ReadImplementation(*entry);
+    const int occurrence = ++occurrences[{read.declaration.path(), read.declaration.symbol()}];
+    if (occurrence > 1) read.declaration.set_label(absl::StrCat(occurrence));
+    config.implementations.push_back(std::move(read));
   }
   return config;
 }

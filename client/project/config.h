@@ -3,6 +3,8 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,6 +16,11 @@ namespace census::client {
 inline constexpr std::string_view kConfigName = "census.toml";
 inline constexpr int kConfigVersion = 1;
 
+using Aspects = std::set<v1::Aspect>;
+
+// By the names that `allow` and --allow take.
+const std::map<std::string, v1::Aspect>& AspectsByName();
+
 struct Config {
   struct Entry {
     // Its path is relative to the root. The second one of a path and a symbol has the label "2".
@@ -23,17 +30,25 @@ struct Config {
     // For `check`. Empty or 0 if they aren't given.
     std::string same_as;
     double tolerance = 0;
+    Aspects allowed;
   };
+
+  // Those that name the file, or else those that name none. Each comes back with the path.
+  std::vector<Entry> EntriesFor(const std::string& path, const std::string& symbol) const;
 
   // Absolute.
   std::filesystem::path root;
   // The overrides of name, ref, commit, licence and paper.
   v1::Repository repository;
   std::vector<Entry> implementations;
+  // For every implementation.
+  Aspects allowed;
 };
 
 // Throws Error, with the line and what would be right there.
 Config ReadConfig(const std::filesystem::path& file);
+// The same, for text that stands in for the file's.
+Config ParseConfig(std::string_view text, const std::filesystem::path& file);
 
 // From lines such as "init.dim = 16". Errors cite `name` as their file.
 v1::Arguments ParseArguments(const std::string& lines, const std::string& name);

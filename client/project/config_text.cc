@@ -44,8 +44,9 @@ std::string TomlString(std::string_view text) {
 }
 
 std::string TomlKey(const std::string& name) {
-  const bool bare =
-      std::ranges::all_of(name, [](char c) { return absl::ascii_isalnum(c) || c == '_'; });
+  const bool bare = !name.empty() && std::ranges::all_of(name, [](char c) {
+    return absl::ascii_isalnum(c) || c == '_';
+  });
   return bare ? name : TomlString(name);
 }
 

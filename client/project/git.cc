@@ -3,7 +3,9 @@
 #include <git2/sys/repository.h>
 
 #include <fstream>
+#include <map>
 
+#include <absl/strings/str_cat.h>
 #include <git2.h>
 
 #include "client/errors.h"
@@ -29,31 +31,64 @@ Object Lookup(git_repository* repository, const std::string& specification) {
   return {object, git_object_free};
 }
 
-void ExportTree(const git_object& tree, const fs::path& path, const fs::path& target,
-                const std::function<bool(const fs::path&)>& wanted) {
-  const auto* entries = reinterpret_cast<const git_tree*>(&tree);
-  for (size_t i = 0; i < git_tree_entrycount(entries); ++i) {
-    const git_tree_entry* entry = git_tree_entry_byindex(entries, i);
-    const fs::path name = git_tree_entry_name(entry);
-    const bool is_folder = git_tree_entry_type(entry) == GIT_OBJECT_TREE;
-    if (name == ".." || name.has_parent_path() ||
-        git_tree_entry_filemode(entry) == GIT_FILEMODE_LINK || !(is_folder || wanted(path / name)))
-      continue;
-    git_object* found = nullptr;
-    // A submodule, or what a partial clone lacks.
-    if (git_tree_entry_to_object(&found, git_object_owner(&tree), entry) != 0) continue;
-    const Object object(found, git_object_free);
-    if (is_folder) {
-      ExportTree(*object, path / name, target, wanted);
-    } else if (git_object_type(found) == GIT_OBJECT_BLOB) {
-      const auto* blob = reinterpret_cast<const git_blob*>(found);
-      fs::create_directories(target / path);
-      std::ofstream(target / path / name, std::ios::binary)
-          .write(static_cast<const char*>(git_blob_rawcontent(blob)),
-                 static_cast<std::streamsize>(git_blob_rawsize(blob)));
-    }
+std::string IdOf(const git_oid* id) { return git_oid_tostr_s(id); }
+
+std::optional<std::string> ContentOf(const Object& object) {
+  if (!object || git_object_type(object.get()) != GIT_OBJECT_BLOB) return std::nullopt;
+  const auto* blob = reinterpret_cast<const git_blob*>(object.get());
+  return std::string(static_cast<const char*>(git_blob_rawcontent(blob)), git_blob_rawsize(blob));
+}
+
+// Passes on HEAD and its ancestors, newest first, while `visit` returns true.
+void WalkHistory(git_repository* repository, const git_oid* hidden,
+                 const std::function<bool(const git_commit&)>& visit) {
+  git_revwalk* made = nullptr;
+  if (git_revwalk_new(&made, repository) != 0) throw std::bad_alloc();
+  const std::unique_ptr<git_revwalk, void (*)(git_revwalk*)> walk(made, git_revwalk_free);
+  if (git_revwalk_push_head(made) != 0) return;
+  if (hidden != nullptr) git_revwalk_hide(made, hidden);
+  for (git_oid id; git_revwalk_next(&id, made) == 0;) {
+    const Object commit = Lookup(repository, IdOf(&id));
+    if (!commit || !visit(*reinterpret_cast<const git_commit*>(commit.get()))) return;
   }
 }
+
+// Writes the files of a tree, and lists what is left to do.
+struct Exporter {
+  void Write(const git_object& tree, const fs::path& path) {
+    const auto* entries = reinterpret_cast<const git_tree*>(&tree);
+    fs::create_directories(target / path);
+    for (size_t i = 0; i < git_tree_entrycount(entries); ++i) {
+      const git_tree_entry* entry = git_tree_entry_byindex(entries, i);
+      const fs::path name = git_tree_entry_name(entry);
+      const git_filemode_t mode = git_tree_entry_filemode(entry);
+      if (name == ".." || name.has_parent_path()) continue;
+      if (mode == GIT_FILEMODE_COMMIT) submodules[path / name] = IdOf(git_tree_entry_id(entry));
+      if (mode != GIT_FILEMODE_TREE && mode != GIT_FILEMODE_LINK && !wanted(path / name)) continue;
+      git_object* found = nullptr;
+      if (git_tree_entry_to_object(&found, git_object_owner(&tree), entry) != 0) {
+        throw BadInput(
+            absl::StrCat("git lacks an earlier ", (path / name).string(),
+                         ", as in a partial clone. Try: git fetch --refetch --no-filter"));
+      }
+      const Object object(found, git_object_free);
+      if (git_object_type(found) == GIT_OBJECT_TREE) {
+        Write(*object, path / name);
+      } else if (mode == GIT_FILEMODE_LINK) {
+        links[path / name] = ContentOf(object).value_or("");
+      } else if (!(std::ofstream(target / path / name, std::ios::binary)
+                   << ContentOf(object).value_or("") << std::flush)) {
+        throw BadInput("cannot write " + (target / path / name).string());
+      }
+    }
+  }
+
+  fs::path target;
+  std::function<bool(const fs::path&)> wanted;
+  // With their commits.
+  std::map<fs::path, std::string> submodules;
+  std::map<fs::path, fs::path> links;
+};
 
 }  // namespace
 
@@ -113,16 +148,89 @@ std::string Git::Branch() const {
                                                           : "";
 }
 
-bool Git::Knows(const std::string& revision) const {
-  return top_ && Lookup(repository_.get(), revision + "^{commit}");
+std::string Git::Resolve(const std::string& revision) const {
+  if (!top_) return "";
+  const Object commit = Lookup(repository_.get(), revision + "^{commit}");
+  return commit ? IdOf(git_object_id(commit.get())) : "";
 }
 
-void Git::Export(const std::string& revision, const fs::path& folder, const fs::path& target,
+bool Git::IsShallow() const { return top_ && git_repository_is_shallow(repository_.get()) == 1; }
+
+std::string Git::MergeBase(const std::string& commit) const {
+  const Object ours = Lookup(repository_.get(), "HEAD^{commit}");
+  const Object theirs = Lookup(repository_.get(), commit);
+  git_oid base;
+  const bool found = ours && theirs &&
+                     git_merge_base(&base, repository_.get(), git_object_id(ours.get()),
+                                    git_object_id(theirs.get())) == 0;
+  return found ? IdOf(&base) : "";
+}
+
+std::vector<std::string> Git::MessagesSince(const std::string& commit) const {
+  std::vector<std::string> messages;
+  const Object base = Lookup(repository_.get(), commit);
+  WalkHistory(repository_.get(), git_object_id(base.get()), [&](const git_commit& later) {
+    messages.emplace_back(git_commit_message(&later));
+    return true;
+  });
+  return messages;
+}
+
+std::vector<std::string> Git::CommitsChanging(const fs::path& file, size_t limit) const {
+  const auto version = [&](const git_oid* commit) {
+    const Object blob = Lookup(repository_.get(), IdOf(commit) + ":" + Inside(file));
+    return blob ? IdOf(git_object_id(blob.get())) : "";
+  };
+  std::vector<std::string> commits;
+  // About a second's worth.
+  int left = 20'000;
+  WalkHistory(repository_.get(), nullptr, [&](const git_commit& commit) {
+    const std::string own = version(git_commit_id(&commit));
+    bool is_inherited = own.empty();
+    for (unsigned i = 0; i < git_commit_parentcount(&commit); ++i)
+      is_inherited = is_inherited || version(git_commit_parent_id(&commit, i)) == own;
+    if (!is_inherited) commits.push_back(IdOf(git_commit_id(&commit)));
+    return commits.size() < limit && --left > 0;
+  });
+  return commits;
+}
+
+std::optional<std::string> Git::ContentAt(const std::string& commit, const fs::path& file) const {
+  return ContentOf(Lookup(repository_.get(), commit + ":" + Inside(file)));
+}
+
+std::optional<std::string> Git::ContentAtMergeBase(const fs::path& file) const {
+  const git_index_entry* entry =
+      index_ ? git_index_get_bypath(index_.get(), Inside(file).c_str(), GIT_INDEX_STAGE_ANCESTOR)
+             : nullptr;
+  if (entry == nullptr) return std::nullopt;
+  return ContentOf(Lookup(repository_.get(), IdOf(&entry->id)));
+}
+
+std::string Git::Inside(const fs::path& path) const {
+  const fs::path real = fs::weakly_canonical(path);
+  return real == work_tree_ ? "" : real.lexically_relative(work_tree_).string();
+}
+
+void Git::Export(const std::string& commit, const fs::path& folder, const fs::path& target,
                  const std::function<bool(const fs::path&)>& wanted) const {
-  const std::string inside =
-      folder == work_tree_ ? "" : folder.lexically_relative(work_tree_).string();
-  const Object tree = Lookup(repository_.get(), revision + "^{commit}:" + inside);
-  if (tree && git_object_type(tree.get()) == GIT_OBJECT_TREE) ExportTree(*tree, "", target, wanted);
+  const Object tree = Lookup(repository_.get(), commit + ":" + Inside(folder));
+  if (!tree || git_object_type(tree.get()) != GIT_OBJECT_TREE) return;
+  Exporter exporter{.target = target, .wanted = wanted};
+  exporter.Write(*tree, "");
+  // So that no submodule's link is where another is then written.
+  for (const auto& [path, _] : exporter.submodules) fs::create_directories(target / path);
+  for (const auto& [path, id] : exporter.submodules) {
+    if (!fs::exists(folder / path / ".git")) continue;
+    Git(folder / path).Export(id, folder / path, target / path, [&](const fs::path& inner) {
+      return wanted(path / inner);
+    });
+  }
+  // Last, so that nothing is written through one.
+  for (const auto& [path, to] : exporter.links) {
+    std::error_code ignored;
+    fs::create_symlink(to, target / path, ignored);
+  }
 }
 
 }  // namespace census::client

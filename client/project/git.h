@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 struct git_repository;
 struct git_index;
@@ -27,16 +28,34 @@ class Git {
   std::string Commit() const;
   std::string Branch() const;
 
-  // Whether a commit has that name here.
-  bool Knows(const std::string& revision) const;
+  // The id of the commit that has this name here. Empty if none has.
+  std::string Resolve(const std::string& revision) const;
+  bool IsShallow() const;
+
+  // The rest is for a checkout, and takes the ids of commits.
+
+  // The newest commit that both this one and HEAD descend from. Empty if there is none here.
+  std::string MergeBase(const std::string& commit) const;
+  // Those of the commits that HEAD descends from, and this one doesn't.
+  std::vector<std::string> MessagesSince(const std::string& commit) const;
+  // Up to `limit` commits that changed the file, from HEAD backwards.
+  std::vector<std::string> CommitsChanging(const std::filesystem::path& file, size_t limit) const;
+
+  // Both return nothing if there is no such file. The second is for one with a merge conflict.
+  std::optional<std::string> ContentAt(const std::string& commit,
+                                       const std::filesystem::path& file) const;
+  std::optional<std::string> ContentAtMergeBase(const std::filesystem::path& file) const;
+
   // Writes the files under `folder` at that commit to `target`, if `wanted` takes their path from
-  // there.
-  void Export(const std::string& revision, const std::filesystem::path& folder,
+  // there. Links are written too, and the submodules that are checked out.
+  void Export(const std::string& commit, const std::filesystem::path& folder,
               const std::filesystem::path& target,
               const std::function<bool(const std::filesystem::path&)>& wanted) const;
 
  private:
   bool OpenCheckout(const std::filesystem::path& folder);
+  // As git names it.
+  std::string Inside(const std::filesystem::path& path) const;
 
   std::unique_ptr<git_repository, void (*)(git_repository*)> repository_;
   std::unique_ptr<git_index, void (*)(git_index*)> index_;

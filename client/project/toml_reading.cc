@@ -7,7 +7,6 @@
 #include <absl/strings/str_join.h>
 
 #include "client/errors.h"
-#include "client/project/text_file.h"
 #include "proto/support/words.h"
 
 namespace census::client {
@@ -22,14 +21,13 @@ toml::table ParseToml(std::string_view text, const std::string& name) {
   }
 }
 
-toml::table ReadToml(const std::filesystem::path& file, int version) {
-  toml::table document = ParseToml(ReadText(file), file.string());
-  if (const toml::node* given = document.get("version");
-      given != nullptr && given->value_exact<int64_t>() != version) {
-    throw UnknownVersion(
-        absl::StrCat(PlaceOf(given->source()), ": this census reads version = ", version, " only"));
-  }
-  return document;
+int VersionOf(const toml::table& document, int newest) {
+  const toml::node* given = document.get("version");
+  if (given == nullptr) return 1;
+  const int64_t version = given->value_exact<int64_t>().value_or(0);
+  if (version >= 1 && version <= newest) return static_cast<int>(version);
+  throw UnknownVersion(absl::StrCat(PlaceOf(given->source()), ": this census reads version = ",
+                                    newest, newest == 1 ? " only" : " and earlier ones"));
 }
 
 std::string PlaceOf(const toml::source_region& source) {
@@ -42,7 +40,11 @@ void Reject(const toml::source_region& source, std::string_view problem) {
 
 void CheckAmong(std::string_view what, std::string_view word, Names valid,
                 const toml::source_region& source) {
-  if (std::ranges::find(valid, word) != valid.end()) return;
+  if (std::ranges::find(valid, word) == valid.end()) RejectUnknown(what, word, valid, source);
+}
+
+void RejectUnknown(std::string_view what, std::string_view word,
+                   std::span<const std::string_view> valid, const toml::source_region& source) {
   Reject(source,
          absl::StrCat("unknown ", what, " '", word, "'. Did you mean '", Nearest(word, valid),
                       "'? (Valid: ", absl::StrJoin(valid, ", "), ")"));
@@ -51,6 +53,20 @@ void CheckAmong(std::string_view what, std::string_view word, Names valid,
 const toml::table& Table(const toml::node& node, std::string_view name) {
   if (!node.is_table()) Reject(node.source(), absl::StrCat("'", name, "' must be a table"));
   return *node.as_table();
+}
+
+const toml::array& List(const toml::node& node, std::string_view name) {
+  if (!node.is_array()) Reject(node.source(), absl::StrCat("'", name, "' must be a list, in [ ]"));
+  return *node.as_array();
+}
+
+std::vector<std::pair<std::string, const toml::node*>> InWrittenOrder(const toml::table& table) {
+  std::vector<std::pair<std::string, const toml::node*>> entries;
+  for (const auto& [key, node] : table) entries.emplace_back(key.str(), &node);
+  std::ranges::stable_sort(entries, [](const auto& a, const auto& b) {
+    return a.second->source().begin < b.second->source().begin;
+  });
+  return entries;
 }
 
 void CheckKeys(const toml::table& table, Names valid) {

@@ -1,5 +1,8 @@
 #include "client/report/diff_report.h"
 
+#include <format>
+#include <ranges>
+
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
@@ -23,16 +26,87 @@ void WriteDivergence(std::string_view side, const v1::Divergence& divergence, in
   document.Item(depth, text);
 }
 
+std::string ValueText(const v1::Value& value) {
+  if (value.has_array()) return value.array().dtype() + ShapeText(value.array().shape());
+  if (!value.has_tuple()) return value.python();
+  const auto append = [](std::string* out, const v1::Value& item) { *out += ValueText(item); };
+  return absl::StrCat("(", absl::StrJoin(value.tuple().items(), ", ", append), ")");
+}
+
+// "init(dim=12)"
+std::string CallText(std::string_view name,
+                     const google::protobuf::RepeatedPtrField<v1::Argument>& arguments) {
+  std::vector<std::string> passed;
+  for (const v1::Argument& argument : arguments) {
+    if (argument.origin() != v1::ORIGIN_DEFAULT)
+      passed.push_back(absl::StrCat(argument.name(), "=", ValueText(argument.value())));
+  }
+  return absl::StrCat(name, "(", absl::StrJoin(passed, ", "), ")");
+}
+
+void WriteCalls(const v1::Discrepancy& discrepancy, int depth, Document& document) {
+  const auto& calls = discrepancy.calls_b().empty() ? discrepancy.calls_a() : discrepancy.calls_b();
+  if (calls.empty()) return;
+  std::vector<std::string> steps;
+  if (!calls[0].arguments().init().empty())
+    steps.push_back(document.Code(CallText("init", calls[0].arguments().init())));
+  for (const v1::Invocation& call : calls) {
+    if (discrepancy.aspect() != v1::ASPECT_INITIALISATION)
+      steps.push_back(document.Code(
+          CallText(call.method().empty() ? "call" : call.method(), call.arguments().call())));
+  }
+  if (steps.empty()) return;
+  const v1::PlannedProbe& probe = discrepancy.probe();
+  document.Item(
+      depth,
+      absl::StrCat(
+          "To see it: ", absl::StrJoin(steps, ", then "),
+          probe.precision() == v1::PRECISION_UNSPECIFIED ? "" : ", in " + Spoken(probe.precision()),
+          probe.inputs() == v1::INPUTS_UNSPECIFIED ? ""
+                                                   : " (inputs: " + Spoken(probe.inputs()) + ")",
+          "."));
+}
+
+void WriteLines(const v1::Discrepancy& discrepancy, int depth, Document& document) {
+  const int shown = discrepancy.aspect() == v1::ASPECT_UNCHECKED ? 20 : 3;
+  for (const v1::Location& line : discrepancy.locations() | std::views::take(shown)) {
+    const v1::Location& parting = discrepancy.difference().b().location();
+    if (line.text().empty() || (line.path() == parting.path() && line.line() == parting.line()))
+      continue;
+    document.Item(depth,
+                  absl::StrCat(discrepancy.aspect() == v1::ASPECT_UNCHECKED ? "" : "Look at ",
+                               document.Code(Place(line.path(), line.line())),
+                               discrepancy.in_a() ? " of A: " : ": ", document.Code(line.text())));
+  }
+  if (discrepancy.locations_size() > shown)
+    document.Item(
+        depth, absl::StrCat("And ", Count(discrepancy.locations_size() - shown, "more line"), "."));
+}
+
 }  // namespace
 
 void WriteDifference(const v1::Difference& difference, int depth, std::string_view a,
                      std::string_view b, Document& document) {
-  document.Item(depth, absl::StrCat("On the probe ", document.Code(difference.probe()), ", ",
-                                    document.Plain(DifferenceText(difference)), "."));
+  if (const std::string gaps = DifferenceText(difference); !gaps.empty()) {
+    document.Item(depth, absl::StrCat("On the probe ", document.Code(difference.probe()), ", ",
+                                      document.Plain(gaps), "."));
+  }
   if (difference.a().ByteSizeLong() + difference.b().ByteSizeLong() == 0) return;
   document.Item(depth, "The values first part here:");
   WriteDivergence(a, difference.a(), depth + 1, document);
   WriteDivergence(b, difference.b(), depth + 1, document);
+}
+
+void WriteDiscrepancy(const v1::Discrepancy& discrepancy, int depth, std::string_view a,
+                      std::string_view b, Document& document) {
+  WriteCalls(discrepancy, depth, document);
+  if (discrepancy.largest_gap() > 0 && !discrepancy.differing_probes().empty()) {
+    document.Item(depth, std::format("It shows on {}, and the largest relative gap is {:.2g}.",
+                                     Count(discrepancy.differing_probes_size(), "probe"),
+                                     discrepancy.largest_gap()));
+  }
+  WriteDifference(discrepancy.difference(), depth, a, b, document);
+  WriteLines(discrepancy, depth, document);
 }
 
 std::string DiffReport(const v1::Diff& diff, Format format) {
@@ -40,6 +114,13 @@ std::string DiffReport(const v1::Diff& diff, Format format) {
   Document document(format);
   document.Heading(1, "Verdict: " + document.Plain(diff.summary()));
   if (diff.has_difference()) WriteDifference(diff.difference(), 0, "A", "B", document);
+  for (v1::Discrepancy discrepancy : diff.discrepancies()) {
+    if (discrepancy.difference().SerializeAsString() == diff.difference().SerializeAsString())
+      discrepancy.clear_difference();
+    document.Item(0, document.Plain(absl::StrCat("[", Spoken(discrepancy.aspect()), "] ",
+                                                 discrepancy.message())));
+    WriteDiscrepancy(discrepancy, 1, "A", "B", document);
+  }
   for (const auto& [label, probes] : {std::pair("Probes with a gap: ", &diff.differing_probes()),
                                       std::pair("Probes that agree: ", &diff.agreeing_probes())}) {
     if (!probes->empty())

@@ -14,4 +14,8 @@ std::string DiffReport(const v1::Diff& diff, Format format);
 void WriteDifference(const v1::Difference& difference, int depth, std::string_view a,
                      std::string_view b, Document& document);
 
+// What it has besides its message: its calls, its gaps and its lines.
+void WriteDiscrepancy(const v1::Discrepancy& discrepancy, int depth, std::string_view a,
+                      std::string_view b, Document& document);
+
 }  // namespace census::client

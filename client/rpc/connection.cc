@@ -1,5 +1,6 @@
 #include "client/rpc/connection.h"
 
+#include <atomic>
 #include <fstream>
 #include <future>
 #include <random>
@@ -138,9 +139,9 @@ class Connection::Stub {
       const absl::Time start = absl::Now();
       const grpc::Status status = attempt(context);
       const absl::Duration asked = RetryDelayIn(context);
-      reached_ |= heard_ || !IsUnreachable(status, asked);
+      if (heard_ || !IsUnreachable(status, asked)) reached_ = true;
       // A stream that got on, or held for long, starts afresh.
-      if (std::exchange(heard_, false) || absl::Now() - start > kPatience) backoff = {};
+      if (heard_.exchange(false) || absl::Now() - start > kPatience) backoff = {};
       if (status.ok()) return;
       PauseOrThrow(status, asked, backoff);
     }
@@ -168,8 +169,9 @@ class Connection::Stub {
           ". Trying again"));
     }
     // At random, so that the clients of a restarted server don't all come back at once.
+    std::random_device random;
     const absl::Duration pause =
-        asked + backoff.next * std::uniform_real_distribution(0.5, 1.0)(random_);
+        asked + backoff.next * std::uniform_real_distribution(0.5, 1.0)(random);
     absl::SleepFor(std::min(pause, options_.deadline - absl::Now()));
     if (absl::Now() >= options_.deadline)
       throw DeadlinePassed(
@@ -204,10 +206,9 @@ class Connection::Stub {
   std::shared_ptr<grpc::Channel> channel_;
   Service service_{channel_};
   grpc::TemplatedGenericStub<Message, Message> generic_{channel_};
-  bool reached_ = false;
-  // The running attempt has brought a message.
-  bool heard_ = false;
-  std::minstd_rand random_{std::random_device()()};
+  std::atomic<bool> reached_ = false;
+  // The running attempt of a stream has brought a message.
+  std::atomic<bool> heard_ = false;
 };
 
 Connection::Connection(Options options) : stub_(std::make_unique<Stub>(std::move(options))) {}
@@ -219,6 +220,8 @@ void Connection::Call(const Message& request, Message& response) { stub_->Call(r
 bool Connection::Upload(const Bundle& bundle) {
   // A reader may not even ask.
   if (bundle.files.empty()) return false;
+  // Or two threads would send the same files.
+  const std::scoped_lock lock(uploading_);
   v1::FindMissingFilesRequest request;
   for (const auto& [sha256, _] : bundle.files) request.add_sha256s(sha256);
   const auto missing = Call<v1::FindMissingFilesResponse>(request);

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <string>
 
 #include <absl/functional/function_ref.h>
@@ -15,7 +16,7 @@ namespace census::client {
 
 // The API, with retries. While the server is away or full, a call is made again after a growing
 // pause or the one that the server asks for, and a stream is resumed from its cursor. Methods throw
-// Error.
+// Error. Several threads may use Call and Upload at once.
 class Connection {
  public:
   struct Options {
@@ -69,6 +70,7 @@ class Connection {
   void Call(const google::protobuf::Message& request, google::protobuf::Message& response);
 
   std::unique_ptr<Stub> stub_;
+  std::mutex uploading_;
 };
 
 std::string NewRequestId();

@@ -83,9 +83,9 @@ v1::Submission Session::Await(const std::string& submission_id, const ResultSink
                            cancelled ? " was cancelled" : " failed: ", submission.error()));
 }
 
-void RequireAllFound(const v1::Submission& submission) {
+void RejectAny(const google::protobuf::RepeatedPtrField<v1::UnknownName>& unknown_names) {
   std::vector<std::string> problems;
-  for (const v1::UnknownName& unknown : submission.unknown_names()) {
+  for (const v1::UnknownName& unknown : unknown_names) {
     std::string& problem = problems.emplace_back(
         absl::StrCat("no class or function is named '", unknown.name(), "'",
                      unknown.path().empty() ? "" : " in ", unknown.path(), "."));
@@ -94,6 +94,10 @@ void RequireAllFound(const v1::Submission& submission) {
     }
   }
   if (!problems.empty()) throw BadInput(absl::StrJoin(problems, " Also, "));
+}
+
+void RequireAllFound(const v1::Submission& submission) {
+  RejectAny(submission.unknown_names());
   if (submission.job_count() == 0) throw BadInput("there is no nn.Module or tensor function there");
 }
 

@@ -39,5 +39,7 @@ class Session {
 
 // Throws Error, with the nearest names, if the submission didn't find all that it was asked for.
 void RequireAllFound(const v1::Submission& submission);
+// The same, if there is any such name.
+void RejectAny(const google::protobuf::RepeatedPtrField<v1::UnknownName>& unknown_names);
 
 }  // namespace census::client

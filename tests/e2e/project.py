@@ -1,5 +1,6 @@
 """A user's git repository, with an attention layer in it."""
 
+import json
 import subprocess
 
 from attention import PACKED, changed
@@ -14,11 +15,22 @@ def git(*words, cwd=None):
     return subprocess.check_output(["git", *identity, *words], text=True, cwd=cwd).strip()
 
 
-def commit(root, files):
+def commit(root, files, message="Change"):
     """Returns the commit's id."""
     write(root, files)
     if not (root / ".git").exists():
         git("init", "--quiet", "--initial-branch=main", cwd=root)
     git("add", "--all", cwd=root)
-    git("commit", "--quiet", "--allow-empty", "--message=Change", cwd=root)
+    git("commit", "--quiet", "--allow-empty", f"--message={message}", cwd=root)
     return git("rev-parse", "HEAD", cwd=root)
+
+
+def check(server, *flags, status=1):
+    """The results of `census check`, by their names."""
+    report = json.loads(server.client("check", "--format=json", *flags, status=status).stdout)
+    assert report["passed"] == (status == 0)
+    return {result["name"]: result for result in report["results"]}
+
+
+def aspects(result):
+    return {problem["aspect"].removeprefix("ASPECT_").lower() for problem in result["problems"]}

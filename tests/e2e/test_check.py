@@ -1,7 +1,7 @@
-"""census check, as a project would use it."""
+"""census check with a lock, as a project would use it. test_aspects.py has each kind of change."""
 
-import json
 import os
+import subprocess
 import tomllib
 from pathlib import Path
 from xml.etree import ElementTree
@@ -10,9 +10,10 @@ import pytest
 import torch
 
 import archives
-from attention import FUSED, PACKED, changed
+from attention import PACKED, changed
 from harness import census, layer, write
-from project import CULPRIT, WRONG_SCALE, commit
+from project import CULPRIT, WRONG_SCALE, aspects, check, commit, git
+from released import DATA, PROJECT
 
 ENTRY = '[[implementation]]\nsymbol = "Layer"\npath = "model.py"\n'
 NORM = layer(
@@ -32,13 +33,9 @@ def lock(server, tmp_path):
 
         def problems_after(changes, status=1):
             write(tmp_path, changes)
-            report = json.loads(server.client("check", "--format=json", status=status).stdout)
-            assert report["passed"] == (status == 0)
-            return {
-                problem["kind"].removeprefix("PROBLEM_KIND_"): problem
-                for result in report["results"]
-                for problem in result["problems"]
-            }
+            results = check(server, status=status).values()
+            problems = [problem for result in results for problem in result["problems"]]
+            return {p["kind"].removeprefix("PROBLEM_KIND_"): p for p in reversed(problems)}
 
         return problems_after
 
@@ -50,26 +47,25 @@ def test_a_projects_life(tmp_path):
     census("init", ".", "--name", "Layer")
     assert "census check --update" in census("check", status=2).stderr
     census("check", "--update")
-    locked = commit(tmp_path, {})
+    commit(tmp_path, {})
     text = Path("census.lock").read_text()
 
     refactored = changed(
         PACKED, "scores = q @ k.mT", "scores = torch.einsum('bhid,bhjd->bhij', q, k)"
     )
-    commit(tmp_path, {"net/model.py": refactored.replace("qkv", "projections")})
+    commit(tmp_path, {"net/model.py": refactored})
     other_cpu = os.environ | {"ATEN_CPU_CAPABILITY": "default"}
     assert "passed: 1 implementation" in census("check", env=other_cpu).stdout
 
     commit(tmp_path, {"net/model.py": WRONG_SCALE})
     flags = ["--junit", "out/junit.xml", "--summary", "summary.md", "--annotations"]
-    failed = census("check", "--base", locked, *flags, status=1)
-    assert f"net/model.py:{CULPRIT}: Its output changed" in failed.stdout
-    assert "On unit it moved by at least" in failed.stdout and "\x1b" not in failed.stdout
+    failed = census("check", *flags, status=1)
+    assert f"net/model.py:{CULPRIT}: [output] " in failed.stdout and "\x1b" not in failed.stdout
     assert (
         f"A, before: div at net/model.py:{CULPRIT}: scores = scores / math.sqrt(q" in failed.stdout
     )
     assert failed.stderr.startswith(f"::error file=net/model.py,line={CULPRIT},title=")
-    assert failed.stderr.count("\n") == 1
+    assert all(line.startswith("::error ") for line in failed.stderr.splitlines())
     [case] = ElementTree.parse("out/junit.xml").iter("testcase")
     assert case.get("line") == str(CULPRIT) and "math.sqrt(x.size(-1))" in case.find("failure").text
     assert Path("summary.md").read_text().startswith("# Census check failed: 1 of 1")
@@ -80,13 +76,14 @@ def test_a_projects_life(tmp_path):
     census("check")
 
 
-def test_the_lock_holds_float64_values_and_defaults_and_stays_put(lock, server, tmp_path):
+def test_the_lock_has_about_a_line_for_each_probe_and_stays_put(lock, server, tmp_path):
     lock({"model.py": NORM})
     before = Path("census.lock").read_text()
     [entry] = tomllib.loads(before)["implementation"]
     assert entry["defaults"] == {"init": {"dim": "512", "eps": "1e-06"}}
-    assert entry["probes"]["unit"]["tolerance"] == 1e-9
-    assert list(entry["probes"]) == sorted(entry["probes"])
+    assert len(before.splitlines()) < len(entry["probes"]) + 25
+    server.client("check", "--update")
+    assert Path("census.lock").read_text() == before
 
     write(tmp_path, {"model.py": changed(NORM, "x.square()", "(x * x)")})
     server.client("check", "--update")
@@ -94,20 +91,83 @@ def test_the_lock_holds_float64_values_and_defaults_and_stays_put(lock, server, 
     assert [line.split()[0] for line in changes] == ["code_sha"]
 
 
-def test_the_server_has_the_old_code(lock):
-    problem = lock({"model.py": PACKED})({"model.py": WRONG_SCALE})["OUTPUT_CHANGED"]
-    assert (problem["location"]["line"], problem["diff"]["verdict"]) == (
-        CULPRIT,
-        "VERDICT_DIFFERENT",
+def test_check_enters_no_census_but_finds_the_old_code_in_one(lock, server):
+    problems_after = lock(
+        {"model.py": PACKED.replace("Layer", "Own")}, ENTRY.replace("Layer", "Own")
     )
+    server.client("show", "Own", status=2)
+    server.client("submit")
+    problem = problems_after({"model.py": WRONG_SCALE.replace("Layer", "Own")})["OUTPUT_CHANGED"]
+    assert problem["location"]["line"] == CULPRIT
+    assert problem["diff"]["difference"]["a"]["operation"] == "div"
 
 
-def test_a_scale_that_the_constructor_sets_is_named_there(lock):
+def test_a_scale_that_the_constructor_sets_is_named_there(lock, tmp_path):
     source = layer("return x * self.scale", "self.scale = dim**-0.5")
-    problem = lock({"model.py": source})({"model.py": changed(source, "-0.5", "-1")})[
-        "OUTPUT_CHANGED"
-    ]
+    problems_after = lock({"model.py": source})
+    commit(tmp_path, {})
+    problem = problems_after({"model.py": changed(source, "-0.5", "-1")})["OUTPUT_CHANGED"]
     assert problem["location"]["text"] == "self.scale = dim**-1"
+
+
+def test_only_the_old_code_tells_which_changed_lines_never_ran(lock, server, tmp_path):
+    source = layer("if x.device.type == 'xla':\n    x = x + 1\nreturn x * 2")
+    lock({"model.py": source})({"model.py": changed(source, "+ 1", "+ 2")}, status=0)
+    commit(tmp_path, {"model.py": source})
+    commit(tmp_path, {"model.py": changed(source, "+ 1", "+ 2")})
+    assert aspects(check(server)["model.py:Layer"]) == {"unchecked"}
+    check(server, "--allow=unchecked", status=0)
+
+
+def test_after_a_merge_conflict_an_update_lists_what_changed_since_the_base(lock, server, tmp_path):
+    lock({"model.py": NORM})
+    commit(tmp_path, {})
+    git("branch", "topic")
+    for branch, old, new in [
+        ("topic", "512", "768"),
+        ("main", "x * self.weight", "x * -self.weight"),
+    ]:
+        git("switch", "--quiet", branch)
+        write(tmp_path, {"model.py": changed(NORM, old, new)})
+        server.client("check", "--update")
+        commit(tmp_path, {})
+    with pytest.raises(subprocess.CalledProcessError):
+        git("merge", "topic")
+    assert "unresolved merge conflict" in server.client("check", status=2).stderr
+    report = server.client("check", "--update").stdout
+    assert "Approved (output)" in report and "Approved (defaults)" in report
+    assert "is new to" not in report
+    check(server, status=0)
+
+
+def test_a_lock_of_version_1_needs_the_old_code_for_what_changed(server, tmp_path):
+    write(tmp_path, PROJECT | {"census.lock": (DATA / "version1.lock").read_text()})
+    check(server, status=0)
+    rewrite = {"attend.py": changed(PROJECT["attend.py"], "k.mT", "k.transpose(-1, -2)")}
+    write(tmp_path, rewrite)
+    assert "git fetch --unshallow" in server.client("check", status=2).stderr
+    commit(tmp_path, PROJECT)
+    commit(tmp_path, rewrite)
+    check(server, status=0)
+    server.client("check", "--update")
+    assert tomllib.loads(Path("census.lock").read_text())["version"] == 2
+
+
+def test_other_declared_arguments_need_an_update(lock):
+    problems_after = lock({"model.py": NORM}, ENTRY + "init.eps = 0.01\n")
+    assert list(problems_after({"census.toml": ENTRY + "init.eps = 0.02\n"})) == ["NOT_LOCKED"]
+    renamed = {
+        "model.py": NORM.replace("eps", "floor"),
+        "census.toml": ENTRY + "init.floor = 0.01\n",
+    }
+    problems_after(renamed, status=0)
+
+
+def test_a_declared_probe_that_raises_cannot_be_locked(server, tmp_path):
+    probe = '[[implementation.probe]]\nmethod = "inverse"\n'
+    write(tmp_path, {"model.py": NORM, "census.toml": ENTRY + probe})
+    assert "inverse" in server.client("check", "--update", status=1).stdout
+    assert not Path("census.lock").exists()
 
 
 def test_init_leaves_the_repositorys_settings_in_view(lock, tmp_path):
@@ -120,39 +180,19 @@ def test_init_leaves_the_repositorys_settings_in_view(lock, tmp_path):
     write(tmp_path, {"model.py": source + settings})
     census("init", ".", "--name=Layer")
     problems_after = lock({}, Path("census.toml").read_text())
-    assert list(problems_after({"model.py": source + changed(settings, "0.5", "0.7")})) == [
-        "OUTPUT_CHANGED"
-    ]
+    assert problems_after({"model.py": source + changed(settings, "0.5", "0.7")})
 
 
 def test_another_container_or_dtype_fails(lock):
     problems_after = lock({"model.py": layer("return x * 2")})
-    for body, now in [
-        ("return {'y': x * 2}", "dict of float32"),
-        ("return x.double() * 2", "Tensor of float64"),
-    ]:
-        assert now in problems_after({"model.py": layer(body)})["OUTPUT_CHANGED"]["message"]
-
-
-def test_a_change_on_one_probe_alone_fails(lock, server, tmp_path):
-    write(tmp_path, {"model.py": PACKED})
-    census("init", ".", "--name=Layer")
-    problems_after = lock({}, Path("census.toml").read_text())
-    for old, new, probe in [
-        ("math.sqrt(q.size(-1))", "self.heads", "width_21"),
-        ("~mask", "mask", "mask"),
-        ("self.out(merged)", "self.out(merged)[:, :32]", "long"),
-    ]:
-        message = problems_after({"model.py": changed(PACKED, old, new)})["OUTPUT_CHANGED"][
-            "message"
-        ]
-        assert probe in message and "unit" not in message
+    for body in ("return {'y': x * 2}", "return x.double() * 2"):
+        assert problems_after({"model.py": layer(body)})
 
 
 def test_a_default_fails_also_where_the_fit_overrides_it(lock):
     problems_after = lock({"model.py": NORM})
     [problem] = problems_after({"model.py": changed(NORM, "512", "768")}).values()
-    assert problem["message"] == "The default of dim was 512, and is 768."
+    assert "was 512, and is 768" in problem["message"]
     assert "dim=512" in NORM.splitlines()[problem["location"]["line"] - 1]
     problems_after({"model.py": changed(NORM, "eps=1e-6", "eps=0.000001, name='norm'")}, status=0)
     problems_after({"model.py": NORM.replace("eps", "epsilon")}, status=0)
@@ -160,15 +200,13 @@ def test_a_default_fails_also_where_the_fit_overrides_it(lock):
 
 def test_a_new_finding_fails_though_the_output_is_the_same(lock):
     problems = lock({"model.py": layer("return x * 2")})({"model.py": layer("return x.mul_(2)")})
-    assert (
-        list(problems) == ["NEW_FINDING"] and "mutates input" in problems["NEW_FINDING"]["message"]
-    )
+    assert "mutates input" in problems["NEW_FINDING"]["message"]
 
 
 def test_code_that_stops_running_or_disappears_fails(lock, server):
     problems_after = lock({"model.py": NORM})
     broken = problems_after({"model.py": changed(NORM, "self.weight /", "self.w /")})
-    assert "AttributeError" in broken["NOT_COMPARED"]["message"]
+    assert "AttributeError" in str(broken)
     before = Path("census.lock").read_text()
     server.client("check", "--update", status=1)
     assert Path("census.lock").read_text() == before
@@ -193,7 +231,7 @@ def test_two_entries_of_one_class_are_locked_apart(lock):
         {"model.py": source}, f"{ENTRY}init.soft = true\n{ENTRY}init.soft = false\n"
     )
     problems = problems_after({"model.py": changed(source, "relu", "abs")})
-    assert problems["OUTPUT_CHANGED"]["diff"]["difference"]["b"]["operation"] == "abs"
+    assert "OUTPUT_CHANGED" in problems
     assert [
         e.get("label") for e in tomllib.loads(Path("census.lock").read_text())["implementation"]
     ] == [None, "2"]
@@ -212,16 +250,13 @@ def test_saved_weights_count(lock, tmp_path_factory, save):
             problems = problems_after({"model.pt": save(module)})
             module.fc.weight[row, 0] -= 1e-3
         assert list(problems) == ["SAVED_WEIGHTS_CHANGED"]
-        assert ("saved_weights" in problems["SAVED_WEIGHTS_CHANGED"]["message"]) == (row == 0)
     module.fc.weight.data[4:] = module.fc.weight.data[4:].flip(0)
     assert list(problems_after({"model.pt": save(module)})) == ["SAVED_WEIGHTS_CHANGED"]
 
 
 def test_code_that_cannot_be_probed_is_still_checked(lock):
     source = layer("assert x.element_size() == 4\nreturn x * 2")
-    assert list(lock({"model.py": source})({"model.py": changed(source, "* 2", "* 3")})) == [
-        "OUTPUT_CHANGED"
-    ]
+    assert lock({"model.py": source})({"model.py": changed(source, "* 2", "* 3")})
 
 
 def test_a_tolerance_can_be_given(lock):
@@ -236,6 +271,25 @@ def test_same_as_holds_through_an_update(lock, server, pin):
     problems = lock(files, f'{ENTRY}same_as = "{pin}"\n')({"model.py": WRONG_SCALE})
     assert problems["NOT_SAME_AS"]["location"]["line"] == CULPRIT
     assert f"not the same as {pin}" in server.client("check", "--update", status=1).stdout
+
+
+def test_same_as_a_reference_compares_masks(server, tmp_path):
+    config = f'{ENTRY}same_as = "multi-head self-attention"\n'
+    write(tmp_path, {"model.py": changed(PACKED, "-math.inf", "0"), "census.toml": config})
+    assert "mask" in server.client("check", "--update", status=1).stdout
+
+
+def test_same_as_honours_tolerance_and_allow(server, tmp_path):
+    config = f'{ENTRY}same_as = "twin.py:Layer"\n'
+    write(tmp_path, {"twin.py": layer("return x * 2")})
+    for body, line in [
+        ("x * 2.000001", "tolerance = 1e-4"),
+        ("x + x.detach()", 'allow = ["gradient"]'),
+    ]:
+        write(tmp_path, {"model.py": layer(f"return {body}"), "census.toml": config})
+        check(server, "--update")
+        write(tmp_path, {"census.toml": config + line})
+        check(server, "--update", status=0)
 
 
 @pytest.mark.parametrize(
@@ -256,13 +310,18 @@ def test_same_as_holds_through_an_update(lock, server, pin):
             [],
             "census.lock:2: this file has an unresolved merge",
         ),
-        ({"census.lock": "version = 2\n"}, ["--update"], "reads version = 1 only"),
-        ({"census.lock": 'battery = "old"\nimplementation = []\n'}, [], "from the battery old"),
+        ({"census.lock": "version = 3\n"}, ["--update"], "reads version = 2 and earlier"),
+        ({"census.toml": ENTRY + 'allow = ["gradients"]'}, [], "Did you mean 'gradient'"),
+        (
+            {"census.lock": 'version = 2\nbattery = "old"\nimplementation = []\n'},
+            [],
+            "from the battery old",
+        ),
         ({}, ["--base", "nowhere"], "no commit 'nowhere'"),
     ],
 )
 def test_bad_input_is_status_2(lock, server, tmp_path, files, flags, complaint):
-    lock({"model.py": FUSED})
+    lock({"model.py": layer("return x * 2")})
     write(tmp_path, files)
     assert complaint in server.client("check", *flags, status=2).stderr
 

@@ -10,11 +10,15 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   namespace fuzz = census::fuzz;
   std::string text;
   try {
-    text = client::LockText(client::ReadLock(fuzz::FileWith(fuzz::TextOf(data, size))));
+    const client::Lock lock =
+        client::ParseLock(client::BeforeConflicts(fuzz::TextOf(data, size)), "census.lock");
+    // An older one has no records to write.
+    if (lock.version != client::kLockVersion) return 0;
+    text = client::LockText(lock);
   } catch (const client::Error& error) {
     fuzz::Require(error.exit() == client::Exit::kBadInput);
     return 0;
   }
-  fuzz::Require(client::LockText(client::ReadLock(fuzz::FileWith(text))) == text);
+  fuzz::Require(client::LockText(client::ParseLock(text, "census.lock")) == text);
   return 0;
 }

@@ -48,7 +48,7 @@ def main(folder):
         "bucket_keys": [text_format.Parse(ARGUMENTS, Arguments()).SerializeToString()],
         "cursors": [b"e17", base64.urlsafe_b64encode(b"after\nAttention\n1a2b")],
         "config": re.findall(rb"```toml\n(.*?)```", manual, re.DOTALL),
-        "lock": [(CHECKOUT / "tests/e2e/data/version1.lock").read_bytes()],
+        "lock": [lock.read_bytes() for lock in (CHECKOUT / "tests/e2e/data").glob("*.lock")],
     }
     for target, inputs in seeds.items():
         assert inputs, target

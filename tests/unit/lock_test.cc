@@ -1,93 +1,151 @@
 #include "client/check/lock.h"
 
-#include <cmath>
-#include <limits>
-#include <random>
-
 #include <gmock/gmock.h>
 
-#include "client/check/changes.h"
+#include "client/errors.h"
 #include "server/core/papers.h"
-#include "server/core/sketch.h"
-#include "tests/unit/scratch_test.h"
+#include "tests/unit/text_proto.h"
 
 namespace census::client {
 namespace {
 
 using testing::HasSubstr;
-using testing::Optional;
+using testing::ThrowsMessage;
 
-v1::Sketch SketchOf(const std::vector<double>& values) {
-  wire::Probing probing;
-  wire::ProbeResult& probe = *probing.add_probes();
-  probe.set_name("unit");
-  wire::RawArray& array = *probe.mutable_output()->add_arrays();
-  array.add_shape(static_cast<int>(values.size()));
-  array.mutable_values()->Add(values.begin(), values.end());
-  return Sketches(probing, {}, /*is_archive=*/false).at(0);
-}
-
-std::vector<double> Noise(size_t size, unsigned seed) {
-  std::mt19937 random(seed);
-  std::vector<double> values(size);
-  for (double& value : values) value = std::normal_distribution()(random);
-  return values;
-}
-
-TEST(Sketch, ShowsAChangeInAnyOneValue) {
-  const std::vector<double> values = Noise(600, 1);
-  for (size_t i = 0; i < values.size(); ++i) {
-    for (const double other :
-         {values[i] + 1e-5, std::nan(""), std::numeric_limits<double>::infinity()}) {
-      std::vector<double> changed = values;
-      changed[i] = other;
-      EXPECT_TRUE(ChangeOf(SketchOf(values), SketchOf(changed))) << i << " " << other;
+// With every field, and no more digits than a lock keeps.
+constexpr const char* kRecord = R"pb(
+  code_sha: "abc"
+  base {
+    init {
+      name: "dim"
+      value { python: "12" rule: "width" }
+      origin: ORIGIN_FITTED
+      default_value: "512"
+    }
+    call {
+      name: "*"
+      value {
+        tuple {
+          items {
+            array {
+              shape: [ 3, 5 ]
+              dtype: "float32"
+            }
+          }
+          items { python: "" }
+        }
+      }
+    }
+    sizes { key: "width" value: 12 }
+  }
+  observations {
+    probe { name: "base" }
+    showings {
+      aspect: ASPECT_OUTPUT
+      form: "f"
+      condensed: true
+      readings {
+        scale: 1e-300
+        sums: [ 0.12345678901, -0.0 ]
+        noise: 1.234e-16
+        non_finite: 2
+      }
+    }
+    showings {
+      aspect: ASPECT_INITIALISATION
+      drew_random_numbers: true
+      readings {
+        label: "fc.weight"
+        shape: 3
+        values: [ nan, -inf ]
+        statistics { mean: 0.5 standard_error: 0.01 }
+      }
+    }
+    showings {
+      aspect: ASPECT_GRADIENT
+      condensed: true
+      readings {}
+    }
+    checkpoint { name: "fc.weight" shape: 3 fill: FILL_POSITIVE tied_to: "größe" }
+    layout: "l"
+  }
+  observations {
+    probe {
+      name: "a \"b\"\n"
+      sizes { key: "" value: 1 }
+      init {
+        name: "config.depth"
+        value { python: "'x'" }
+      }
+      calls {
+        method: "step"
+        sizes { key: "length" value: 1 }
+      }
+      calls {}
+      inputs: INPUTS_OUTLIERS
+      precision: PRECISION_BFLOAT16
+      evaluation_only: true
+      needs: "init.bias"
+      declared: true
+    }
+    showings { aspect: ASPECT_PRECISION error: inf has_large_scores: true }
+    showings {
+      aspect: ASPECT_TRAINING
+      condensed: true
+      refusal {
+        stage: STAGE_CALL
+        exception: "E"
+        location { line: 3 }
+      }
     }
   }
+  defaults { key: "init.config" value: "None" }
+  defaults { key: "init.config.depth" value: "'a\\n'" }
+  findings: "ignores argument mask"
+)pb";
+
+Lock LockOf(const v1::Record& record) {
+  const auto identity =
+      Parse<v1::Declaration>(R"(path: "a \"b\"/é.py" symbol: "Layer" label: "2")");
+  return {.battery = "b",
+          .implementations = {
+              {NameOf(identity), {.identity = identity, .code_sha = "abc", .record = record}}}};
 }
 
-TEST(Sketch, ShowsTwoValuesChangingPlaces) {
-  const std::vector<double> values = Noise(64, 2);
-  std::vector<double> swapped = values;
-  std::swap(swapped[1], swapped[2]);
-  EXPECT_TRUE(ChangeOf(SketchOf(values), SketchOf(swapped)));
+TEST(Lock, GivesBackAllOfARecord) {
+  const auto record = Parse<v1::Record>(kRecord);
+  const Lock read = ParseLock(LockText(LockOf(record)), "census.lock");
+  const Locked& locked = read.implementations.at("a \"b\"/é.py:Layer#2");
+  EXPECT_EQ(locked.record.value_or(v1::Record()).DebugString(), record.DebugString());
 }
 
-TEST(Sketch, IgnoresRoundingAtAnyScale) {
-  for (const double scale : {1e-17, 1.0, 1e200}) {
-    std::vector<double> values = Noise(600, 3);
-    std::vector<double> rounded = Noise(600, 4);
-    for (size_t i = 0; i < values.size(); ++i) {
-      values[i] *= scale;
-      rounded[i] = values[i] + (rounded[i] * std::max(scale, 1.0) * 1e-14);
-    }
-    EXPECT_EQ(ChangeOf(SketchOf(values), SketchOf(rounded)), std::nullopt) << scale;
-  }
+TEST(Lock, NamesTheLineOfAnUnknownKey) {
+  std::string text = LockText(LockOf(Parse<v1::Record>(kRecord)));
+  text.replace(text.find("noise"), 1, "v");
+  EXPECT_THAT(
+      [&] { ParseLock(text, "census.lock"); },
+      ThrowsMessage<Error>(testing::ContainsRegex("census.lock:[0-9]+: unknown key 'voise'")));
 }
 
-TEST(Sketch, SaysByHowMuch) {
-  EXPECT_THAT(ChangeOf(SketchOf({1, 4}), SketchOf({1.5, 4})),
-              Optional(HasSubstr("at least 0.5, where values reach 4")));
+TEST(Lock, KeepsApprovedNumbersButNotANanThatIsMended) {
+  const auto approved = Parse<v1::Record>(kRecord);
+  v1::Record fresh = approved;
+  const auto reading = [&] {
+    return fresh.mutable_observations(0)->mutable_showings(0)->mutable_readings(0);
+  };
+  reading()->set_sums(1, 1e-17);
+  KeepNumbers(approved, fresh);
+  EXPECT_EQ(reading()->sums(1), 0);
+  reading()->set_non_finite(0);
+  KeepNumbers(approved, fresh);
+  EXPECT_EQ(reading()->non_finite(), 0);
 }
 
-using LockTest = ScratchTest;
-
-TEST_F(LockTest, ReadsBackWhatItWrote) {
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  const Locked locked{
-      .path = "a \"b\"/é.py",
-      .symbol = "Layer",
-      .label = "2",
-      .defaults = {{"init.größe", "'a\\n'"}, {"call.mask", "None"}},
-      .findings = {"stochastic"},
-      .sketches = {{"unit", SketchOf({-std::nan(""), -kInfinity, 1e300, 3, -0.0, 1.0 / 3})}}};
-  const std::string text = LockText({.battery = "b", .implementations = {{locked.Name(), locked}}});
-  std::ofstream(folder_ / "census.lock") << text;
-  const Lock read = ReadLock(folder_ / "census.lock");
-  EXPECT_EQ(LockText(read), text);
-  EXPECT_EQ(ChangeOf(read.implementations.at("a \"b\"/é.py:Layer#2").sketches.at("unit"),
-                     locked.sketches.at("unit")),
-            std::nullopt);
+TEST(Lock, BeforeAConflictHadTheAncestorsLinesOrElseOurs) {
+  EXPECT_THAT(BeforeConflicts("a\n<<<<<<< HEAD\nb\n=======\nc\n>>>>>>> x\nd\n"),
+              HasSubstr("a\nb\nd\n"));
+  EXPECT_THAT(BeforeConflicts("a\n<<<<<<< HEAD\nb\n||||||| 1\no\n=======\nc\n>>>>>>> x\nd\n"),
+              HasSubstr("a\no\nd\n"));
 }
 
 TEST(PaperKey, IsTheSameForTheSpellingsOfOneId) {

@@ -1,0 +1,240 @@
+#include "client/check/tree_changes.h"
+
+#include <algorithm>
+#include <future>
+
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+
+#include "client/errors.h"
+#include "client/project/reach.h"
+#include "client/project/source_files.h"
+
+namespace census::client {
+namespace {
+
+namespace fs = std::filesystem;
+
+using FoundList = std::vector<v1::Found>;
+using Key = std::pair<std::string, std::string>;
+
+Key KeyOf(const v1::Found& found) {
+  return {found.declaration().path(), found.declaration().symbol()};
+}
+
+std::set<Key> KeysOf(const FoundList& list) {
+  std::set<Key> keys;
+  for (const v1::Found& found : list) keys.insert(KeyOf(found));
+  return keys;
+}
+
+FoundList Search(Session& session, const SourceTree& tree, const SourceTree::Search& search) {
+  const v1::FindImplementationsResponse response = tree.Find(session, search);
+  return {response.implementations().begin(), response.implementations().end()};
+}
+
+bool IsPython(const std::string& path) { return absl::EndsWithIgnoreCase(path, ".py"); }
+
+// Empty for a notebook or an archive.
+const Outline& OutlineIn(const SourceTree& tree, const std::string& path,
+                         std::map<std::string, Outline>& known) {
+  const auto [entry, is_new] = known.try_emplace(path);
+  if (is_new && IsPython(path)) entry->second = OutlineOf(tree.Read(path));
+  return entry->second;
+}
+
+bool Mentions(const SourceTree& tree, const std::string& path, const std::string& name) {
+  if (!IsSource(path)) return false;
+  const std::string text = tree.Read(path);
+  return absl::StrContains(text, name) && WordsOf(text).contains(name);
+}
+
+// The top-level statements of an implementation's files, by the names that they bind.
+using Blocks = std::multimap<std::string, std::pair<std::string, const Outline::Block*>>;
+
+Blocks BlocksOf(const v1::Found& found, const SourceTree& tree,
+                std::map<std::string, Outline>& known) {
+  Blocks blocks;
+  for (const std::string& path : found.paths()) {
+    for (const Outline::Block& block : OutlineIn(tree, path, known).blocks) {
+      for (const std::string& name : block.names) blocks.emplace(name, std::pair(path, &block));
+    }
+  }
+  return blocks;
+}
+
+}  // namespace
+
+TreeChanges::TreeChanges(const Config& config, const Selection& selection, const SourceTree& before,
+                         const SourceTree& after)
+    : config_(config), selection_(selection), before_(before), after_(after) {
+  std::vector<Key> differing;
+  std::ranges::set_symmetric_difference(before.hashes(), after.hashes(),
+                                        std::back_inserter(differing));
+  for (const auto& [path, _] : differing) changed_.insert(path);
+
+  const auto in_any_file = [&](const auto& holds) {
+    return std::ranges::any_of(std::array{&after, &before}, [&](const SourceTree* tree) {
+      return std::ranges::any_of(tree->hashes(),
+                                 [&](const auto& file) { return holds(*tree, file.first); });
+    });
+  };
+  for (const fs::path& given : selection.paths) {
+    fs::path path = fs::weakly_canonical(fs::absolute(given));
+    if (!path.has_filename()) path = path.parent_path();
+    if (!in_any_file([&](const SourceTree&, const std::string& file) {
+          return IsWithin(config.root / file, path);
+        }))
+      throw BadInput(given.string() + ": the checkout has no source file there, and had none");
+    paths_.push_back(path);
+  }
+  for (const std::string& name : selection.names) {
+    const auto is_declared = [&](const Config::Entry& entry) {
+      return entry.declaration.symbol() == name;
+    };
+    if (std::ranges::none_of(config.implementations, is_declared) &&
+        !in_any_file([&](const SourceTree& tree, const std::string& file) {
+          return Mentions(tree, file, name);
+        }))
+      throw BadInput(absl::StrCat("no class or function is named '", name, "', and none was"));
+  }
+}
+
+bool TreeChanges::IsWithinPaths(const std::string& path) const {
+  return paths_.empty() || std::ranges::any_of(paths_, [&](const fs::path& given) {
+           return IsWithin(config_.root / path, given);
+         });
+}
+
+bool TreeChanges::IsSelected(const v1::Declaration& declaration) const {
+  return IsWithinPaths(declaration.path()) &&
+         (selection_.names.empty() ||
+          std::ranges::count(selection_.names, declaration.symbol()) > 0);
+}
+
+SourceTree::Search TreeChanges::FirstSearch() {
+  for (const auto& [path, _] : after_.hashes()) OutlineIn(after_, path, new_outlines_);
+  std::set<std::string> reaching = FilesReaching(changed_, new_outlines_);
+  // A notebook has no outline, so it may import anything.
+  for (const auto& [path, _] : after_.hashes()) {
+    if (IsSource(path) && !IsPython(path)) reaching.insert(path);
+  }
+  // All changed files are searched, since what is selected may have moved to or from any.
+  SourceTree::Search search{.paths = changed_, .names = selection_.names, .all = true};
+  for (const std::string& path : reaching) {
+    const auto is_there = [&](const std::string& name) { return Mentions(after_, path, name); };
+    if (IsWithinPaths(path) &&
+        (selection_.names.empty() || std::ranges::any_of(selection_.names, is_there)))
+      search.paths.insert(path);
+  }
+  for (const Config::Entry& entry : config_.implementations)
+    search.declarations.push_back(entry.declaration);
+  return search;
+}
+
+void TreeChanges::Complete(Session& session, const SourceTree& tree, const FoundList& others,
+                           FoundList& found) const {
+  const std::set<Key> known = KeysOf(found);
+  SourceTree::Search search;
+  for (const v1::Found& other : others) {
+    const auto [path, symbol] = KeyOf(other);
+    if (known.contains({path, symbol}) || !Mentions(tree, path, symbol)) continue;
+    search.paths.insert(path);
+    search.declarations.push_back(other.declaration());
+  }
+  std::ranges::move(Search(session, tree, search), std::back_inserter(found));
+}
+
+FoundList TreeChanges::FindImported(Session& session, const FoundList& before,
+                                    const FoundList& after) {
+  const std::set<Key> known = KeysOf(after);
+  SourceTree::Search search;
+  for (const v1::Found& old : before) {
+    const auto [path, symbol] = KeyOf(old);
+    if (!known.contains({path, symbol}) &&
+        std::ranges::count(OutlineIn(after_, path, new_outlines_).imports, symbol,
+                           &Outline::Import::name) > 0)
+      search.names.push_back(symbol);
+  }
+  for (const auto& [path, _] : after_.hashes()) {
+    if (IsSource(path)) search.paths.insert(path);
+  }
+  return Search(session, after_, search);
+}
+
+// The server says so only of a file in which it looks for some definition.
+FoundList TreeChanges::FindUnreadable(Session& session) {
+  SourceTree::Search search;
+  for (const std::string& path : changed_) {
+    const std::vector<Outline::Block>& blocks = OutlineIn(after_, path, new_outlines_).blocks;
+    const auto first = std::ranges::find_if(blocks, &Outline::Block::is_definition);
+    if (first == blocks.end() || !selection_.names.empty()) continue;
+    search.paths.insert(path);
+    search.declarations.emplace_back().set_path(path);
+    search.declarations.back().set_symbol(*first->names.begin());
+  }
+  FoundList found = Search(session, after_, search);
+  std::erase_if(found, [](const v1::Found& one) { return !one.has_failure(); });
+  return found;
+}
+
+std::vector<Pair> TreeChanges::Find(Session& session) {
+  if (changed_.empty()) return {};
+  const SourceTree::Search search = FirstSearch();
+  auto earlier = std::async(std::launch::async, [&] { return Search(session, before_, search); });
+  FoundList after = Search(session, after_, search);
+  FoundList before = earlier.get();
+  Complete(session, after_, before, after);
+  Complete(session, before_, after, before);
+  std::erase_if(before, [](const v1::Found& found) { return found.has_failure(); });
+
+  const FoundList imported = FindImported(session, before, after);
+  std::vector<Pair> pairs = PairUp(std::move(before), std::move(after), imported);
+  for (v1::Found& found : FindUnreadable(session)) pairs.push_back({.after = std::move(found)});
+  const auto is_selected = [&](const std::optional<v1::Found>& side) {
+    return side && IsSelected(side->declaration());
+  };
+  std::set<std::string> unreadable;
+  std::erase_if(pairs, [&](const Pair& pair) {
+    if (!is_selected(pair.before) && !is_selected(pair.after)) return true;
+    if (!pair.after) return false;
+    const std::string& path = pair.after->declaration().path();
+    if (pair.after->has_failure())
+      return !changed_.contains(path) || !unreadable.insert(path).second;
+    return pair.before && KeyOf(*pair.before) == KeyOf(*pair.after) &&
+           pair.before->code_sha() == pair.after->code_sha();
+  });
+  return pairs;
+}
+
+std::set<Edit> TreeChanges::EditsBehind(const v1::Found& before, const v1::Found& after) {
+  const Blocks old_blocks = BlocksOf(before, before_, old_outlines_);
+  const Blocks new_blocks = BlocksOf(after, after_, new_outlines_);
+  const std::string& symbol = after.declaration().symbol();
+  std::set<Edit> edits;
+  Words seen = {symbol};
+  for (std::vector<std::string> next = {symbol}; !next.empty();) {
+    const std::string name = std::move(next.back());
+    next.pop_back();
+    const auto [first_old, last_old] = old_blocks.equal_range(name);
+    for (auto [entry, end] = new_blocks.equal_range(name); entry != end; ++entry) {
+      const std::string& path = entry->second.first;
+      const Outline::Block& block = *entry->second.second;
+      for (const std::string& word : block.words) {
+        if (seen.insert(word).second) next.push_back(word);
+      }
+      // A new name is used only by code that was edited for it.
+      const bool is_new = first_old == last_old && name != symbol;
+      const auto is_same = [&](const auto& old) { return old.second.second->text == block.text; };
+      if (changed_.contains(path) && !is_new && std::none_of(first_old, last_old, is_same)) {
+        edits.insert({.path = LocalPath(config_.root / path),
+                      .name = name,
+                      .first_line = block.first_line,
+                      .last_line = block.last_line});
+      }
+    }
+  }
+  return edits;
+}
+
+}  // namespace census::client

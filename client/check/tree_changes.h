@@ -1,0 +1,69 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "client/check/pairing.h"
+#include "client/project/outline.h"
+#include "client/project/source_tree.h"
+
+namespace census::client {
+
+// A top-level class, function or constant whose text differs between two trees, as it is now.
+struct Edit {
+  std::string path;
+  std::string name;
+  int first_line = 0;
+  int last_line = 0;
+
+  auto operator<=>(const Edit&) const = default;
+};
+
+// What differs between an earlier tree and the present one. Throws Error.
+class TreeChanges {
+ public:
+  // The arguments must outlive this. Of `selection`, the paths and names narrow what is found.
+  // Throws for one that neither tree has.
+  TreeChanges(const Config& config, const Selection& selection, const SourceTree& before,
+              const SourceTree& after);
+
+  bool HasChangedFiles() const { return !changed_.empty(); }
+
+  // Whether the selection takes it.
+  bool IsSelected(const v1::Declaration& declaration) const;
+
+  // The implementations that are new, gone, elsewhere, or have another code sha. A changed file
+  // that doesn't parse gives one pair, whose `after` has the failure.
+  std::vector<Pair> Find(Session& session);
+
+  // The edits that its definition leads to, by the names in it, and in what those name.
+  std::set<Edit> EditsBehind(const v1::Found& before, const v1::Found& after);
+
+ private:
+  using Outlines = std::map<std::string, Outline>;
+
+  SourceTree::Search FirstSearch();
+  // Looks by name for what one tree's search didn't take for an implementation.
+  void Complete(Session& session, const SourceTree& tree, const std::vector<v1::Found>& others,
+                std::vector<v1::Found>& found) const;
+  std::vector<v1::Found> FindImported(Session& session, const std::vector<v1::Found>& before,
+                                      const std::vector<v1::Found>& after);
+  std::vector<v1::Found> FindUnreadable(Session& session);
+  bool IsWithinPaths(const std::string& path) const;
+
+  const Config& config_;
+  const Selection& selection_;
+  const SourceTree& before_;
+  const SourceTree& after_;
+  std::set<std::string> changed_;
+  // The selection's, made absolute.
+  std::vector<std::filesystem::path> paths_;
+  // By path, as far as they were needed.
+  Outlines old_outlines_;
+  Outlines new_outlines_;
+};
+
+}  // namespace census::client

@@ -1,0 +1,72 @@
+#include "client/project/source_tree.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "client/errors.h"
+#include "client/project/source_files.h"
+#include "client/project/text_file.h"
+
+namespace census::client {
+
+namespace fs = std::filesystem;
+
+SourceTree::SourceTree(const Config& config) { Collect(config, config.root); }
+
+SourceTree::SourceTree(const Config& config, const Git& git, const std::string& commit) {
+  std::string temporary = fs::temp_directory_path() / "census-base-XXXXXX";
+  if (mkdtemp(temporary.data()) == nullptr) throw BadInput("cannot create " + temporary);
+  cleanup_ = {nullptr, [temporary](void*) {
+                std::error_code ignored;
+                fs::remove_all(temporary, ignored);
+              }};
+  const fs::path copy = fs::canonical(temporary);
+  git.Export(commit, config.root, copy, [&](const fs::path& path) {
+    return IsSource(path) || std::ranges::any_of(config.implementations, [&](const auto& entry) {
+             return path == entry.declaration.path();
+           });
+  });
+  Collect(config, copy);
+  bundle_.copy_of = commit;
+}
+
+void SourceTree::Collect(const Config& config, const fs::path& folder) {
+  bundle_ = CollectProject(config, folder);
+  for (const v1::File& file : bundle_.repositories.front().files())
+    hashes_[file.path()] = file.sha256();
+}
+
+std::string SourceTree::Read(const std::string& path) const {
+  const auto found = hashes_.find(path);
+  return found == hashes_.end() ? "" : ReadBytes(bundle_.files.at(found->second));
+}
+
+v1::FindImplementationsResponse SourceTree::Find(Session& session, const Search& search) const {
+  v1::FindImplementationsRequest request;
+  request.set_all(search.all);
+  request.mutable_names()->Add(search.names.begin(), search.names.end());
+  v1::Repository& repository = *request.mutable_repository() = bundle_.repositories.front();
+  for (v1::File& file : *repository.mutable_files())
+    file.set_import_only(file.import_only() || !search.paths.contains(file.path()));
+  std::set<std::pair<std::string, std::string>> declared;
+  for (const v1::Declaration& given : search.declarations) {
+    const bool is_searched = given.path().empty() || (hashes_.contains(given.path()) &&
+                                                      search.paths.contains(given.path()));
+    if (!is_searched || !declared.emplace(given.path(), given.symbol()).second) continue;
+    v1::Declaration& declaration = *repository.add_declarations();
+    declaration.set_path(given.path());
+    declaration.set_symbol(given.symbol());
+  }
+  if (std::ranges::all_of(repository.files(), &v1::File::import_only) ||
+      (!search.all && search.names.empty() && declared.empty())) {
+    return {};
+  }
+  session.connection().Upload(bundle_);
+  return session.connection().Call<v1::FindImplementationsResponse>(request);
+}
+
+Candidate SourceTree::CandidateFor(const v1::Declaration& declaration) const {
+  return CandidateIn(bundle_, declaration);
+}
+
+}  // namespace census::client
