@@ -1,0 +1,272 @@
+"""For each kind of change that the gate must catch: good code, a fault, and a harmless rewrite."""
+
+from typing import NamedTuple
+
+from attention import PACKED, changed
+from harness import code, layer
+
+
+class Kind(NamedTuple):
+    aspect: str
+    good: str
+    bad: str
+    same: str
+
+
+def kind(aspect, good, fault, rewrite):
+    """The last two are pairs of old and new text."""
+    return Kind(aspect, good, changed(good, *fault), changed(good, *rewrite))
+
+
+def with_method(source, method):
+    return source + "".join(f"    {line}\n" for line in method.splitlines())
+
+
+LINEAR = "self.fc = nn.Linear(dim, dim)"
+TWO_LINEARS = layer(
+    "return self.down(self.up(x).tanh())",
+    "self.up = nn.Linear(dim, dim)\nself.down = nn.Linear(dim, dim)",
+)
+SPELLED_OUT = ("self.up(x).tanh()", "torch.tanh(self.up(x))")
+BY_EINSUM = ("q @ k.mT", "torch.einsum('bhid,bhjd->bhij', q, k)")
+CACHED = layer(
+    """
+    keys = self.fc(x)
+    if cache is not None:
+        keys = torch.cat([cache, keys], 1)
+    return (x @ keys.mT).softmax(-1) @ keys * keys[:, :1], keys
+    """,
+    LINEAR,
+    call="x, cache=None",
+)
+SQUARE = code("""
+    class Square(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return x * x
+
+        @staticmethod
+        def backward(ctx, gradient):
+            return 2 * gradient * ctx.saved_tensors[0]
+""") + layer("return Square.apply(self.fc(x))", LINEAR)
+SETTINGS = "class LayerConfig:\n    hidden_size: int = 64\n    gain: float = 0.5\n" + layer(
+    "return self.fc(x) * self.gain",
+    "self.fc, self.gain = nn.Linear(config.hidden_size, 4), config.gain",
+    parameters="config: LayerConfig",
+)
+CONVERTING = with_method(
+    TWO_LINEARS.replace("self.up", "self.first"),
+    """def _load_from_state_dict(self, state, prefix, *rest):
+    for name in [name for name in state if name.startswith(prefix + "up.")]:
+        state[name.replace("up.", "first.")] = state.pop(name)
+    super()._load_from_state_dict(state, prefix, *rest)""",
+)
+
+KINDS = {
+    "tiny_values": kind(
+        "output", layer("return x.tanh() * 1e-9"), ("tanh", "sin"), ("* 1e-9", "/ 1e9")
+    ),
+    "batch_of_one": kind(
+        "output",
+        layer("return self.fc(x).squeeze(-1)", "self.fc = nn.Linear(dim, 1)"),
+        ("squeeze(-1)", "squeeze()"),
+        (".squeeze(-1)", "[..., 0]"),
+    ),
+    "batch_and_heads": kind(
+        "output",
+        layer(
+            "b, n, d = x.shape\nreturn self.fc(x).view(b, n, self.heads, -1) / (b * self.heads)",
+            f"self.heads = heads\n{LINEAR}",
+            parameters="dim, heads",
+        ),
+        ("b * self", "b + self"),
+        ("(b * self.heads)", "b / self.heads"),
+    ),
+    "odd_sizes": kind(
+        "output",
+        layer("b, n, d = x.shape\nreturn self.fc(x)[:, : (n + 1) // 2]", LINEAR),
+        ("(n + 1)", "n"),
+        ("(n + 1) // 2", "n - n // 2"),
+    ),
+    "not_square": kind(
+        "output",
+        layer(
+            "b, c, h, w = x.shape\nreturn self.conv(x).sum(2) / h",
+            "self.conv = nn.Conv2d(channels, channels, 1)",
+            parameters="channels",
+        ),
+        ("/ h", "/ w"),
+        ("sum(2) / h", "mean(2)"),
+    ),
+    "strided_input": kind(
+        "output",
+        layer("b, n, d = x.shape\nreturn self.fc(x.reshape(b * n, d))", LINEAR),
+        ("reshape", "view"),
+        ("reshape(b * n, d)", "flatten(0, 1)"),
+    ),
+    "past_a_block": kind(
+        "output",
+        layer(
+            "b, n, d = x.shape\nreturn sum(part.sum(1) for part in self.fc(x).split(512, 1))",
+            LINEAR,
+        ),
+        ("split(512, 1)", "split(512, 1)[:1]"),
+        ("sum(part.sum(1) for part in self.fc(x).split(512, 1))", "self.fc(x).sum(1)"),
+    ),
+    "singled_out_label": kind(
+        "output",
+        code("""
+            def Layer(logits, target):
+                kept = target != -100
+                losses = F.cross_entropy(logits, target, reduction="none")
+                return losses.sum() / kept.sum()
+        """),
+        ("kept.sum()", "kept.numel()"),
+        ("losses.sum() / kept.sum()", "losses[kept].mean()"),
+    ),
+    "mask": kind("output", PACKED, ("~mask", "mask"), BY_EINSUM),
+    "raises_on_a_mask": kind("output", PACKED, ("masked_fill", "mask_fill"), BY_EINSUM),
+    "option_that_is_off": kind(
+        "output",
+        layer(
+            "y = self.fc(x)\nif self.residual:\n    y = y + x\nreturn y",
+            f"self.residual = residual\n{LINEAR}",
+            parameters="dim, residual=False",
+        ),
+        ("y + x", "y - x"),
+        ("y + x", "x + y"),
+    ),
+    "other_method": kind(
+        "output",
+        with_method(
+            layer("return x * self.gain", "self.gain = nn.Parameter(torch.ones(dim))"),
+            "def inverse(self, x):\n    return x / self.gain",
+        ),
+        ("x / self.gain", "self.gain / x"),
+        ("x / self.gain", "x * self.gain.reciprocal()"),
+    ),
+    "cache": kind(
+        "output", CACHED, ("[cache, keys]", "[keys, cache]"), ("torch.cat", "torch.concat")
+    ),
+    "second_call": kind(
+        "output",
+        layer(
+            """
+            b, n, d = x.shape
+            if self.steps is None or len(self.steps) < n:
+                self.steps = torch.arange(n)[:, None] / 8
+            return self.fc(x) + self.steps[:n]
+            """,
+            f"self.steps = None\n{LINEAR}",
+        ),
+        ("steps[:n]", "steps[-n:]"),
+        ("self.fc(x) + self.steps[:n]", "self.steps[:n] + self.fc(x)"),
+    ),
+    "dropout_rate": kind(
+        "training",
+        layer(
+            "return F.dropout(self.fc(x), self.dropout, self.training)",
+            f"self.dropout = dropout\n{LINEAR}",
+            parameters="dim, dropout=0.0",
+        ),
+        ("self.dropout, self.training", "self.dropout / 2, self.training"),
+        ("self.dropout, self.training", "p=self.dropout, training=self.training"),
+    ),
+    "random_draws": kind(
+        "training",
+        layer(
+            """
+            if not self.training:
+                return x
+            kept = torch.rand_like(x) >= self.dropout
+            return x * kept / (1 - self.dropout)
+            """,
+            "self.dropout = dropout",
+            parameters="dropout=0.1",
+        ),
+        ("rand_like", "randn_like"),
+        (
+            "torch.rand_like(x) >= self.dropout",
+            "torch.rand_like(x.mT.contiguous()).mT >= self.dropout",
+        ),
+    ),
+    "running_mean": kind(
+        "training",
+        layer(
+            """
+            if self.training:
+                self.mean.lerp_(x.detach().flatten(0, -2).mean(0), 0.1)
+            return x.tanh()
+            """,
+            "self.register_buffer('mean', torch.zeros(dim))",
+        ),
+        ("0.1", "0.9"),
+        ("flatten(0, -2)", "reshape(-1, x.size(-1))"),
+    ),
+    "detach": kind("gradient", TWO_LINEARS, (".tanh()", ".tanh().detach()"), SPELLED_OUT),
+    "custom_backward": kind(
+        "gradient", SQUARE, ("2 * gradient", "gradient"), ("2 * gradient", "(gradient + gradient)")
+    ),
+    "nan_gradient": kind(
+        "gradient",
+        layer("return x.norm(dim=-1)"),
+        ("norm(dim=-1)", "square().sum(-1).sqrt()"),
+        ("x.norm(dim=-1)", "torch.linalg.vector_norm(x, dim=-1)"),
+    ),
+    "overflow_in_half": kind(
+        "precision",
+        layer(
+            "wide = x.float()\nreturn (wide * (wide.square().mean(-1, keepdim=True) + 1e-6).rsqrt()).to(x.dtype)"
+        ),
+        ("x.float()", "x"),
+        ("wide.square()", "(wide * wide)"),
+    ),
+    "late_positions": kind(
+        "precision",
+        layer(
+            """
+            b, n, d = x.shape
+            angles = torch.arange(n, dtype=torch.float32)[:, None]
+            return x * angles.cos().to(x.dtype)
+            """
+        ),
+        ("dtype=torch.float32", "dtype=x.dtype"),
+        ("angles.cos()", "torch.cos(angles)"),
+    ),
+    "renamed_weight": Kind(
+        "checkpoint", TWO_LINEARS, TWO_LINEARS.replace("self.up", "self.first"), CONVERTING
+    ),
+    "weights_trade_roles": kind(
+        "checkpoint", TWO_LINEARS, ("self.down(self.up(", "self.up(self.down("), SPELLED_OUT
+    ),
+    "initial_constant": kind(
+        "initialisation",
+        layer("return x * self.gain", "self.gain = nn.Parameter(torch.ones(dim))"),
+        ("ones(dim)", "full((dim,), 0.1)"),
+        ("ones(dim)", "full((dim,), 1.0)"),
+    ),
+    "initial_spread": kind(
+        "initialisation",
+        layer("return x @ self.w", "self.w = nn.Parameter(torch.randn(dim, dim) * 0.02)"),
+        ("0.02", "0.03"),
+        ("torch.randn(dim, dim) * 0.02", "torch.randn(dim * dim + 1)[1:].view(dim, dim) / 50"),
+    ),
+    "default": kind(
+        "defaults",
+        layer(
+            "return self.fc(x) + self.shift",
+            f"self.shift = shift\n{LINEAR}",
+            parameters="dim=512, shift=0.0",
+        ),
+        ("512", "768"),
+        ("0.0", "False"),
+    ),
+    "config_default": kind("defaults", SETTINGS, ("= 64", "= 96"), ("= 0.5", "= 5e-1")),
+    "finding": kind("findings", layer("return x * 2"), ("x * 2", "x.mul_(2)"), ("x * 2", "x + x")),
+}
+
+
+def files(version):
+    """A file for each kind, with its `good`, `bad` or `same` code."""
+    return {f"{name}.py": getattr(one, version) for name, one in KINDS.items()}
