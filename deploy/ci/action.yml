@@ -1,10 +1,10 @@
 name: Census check
-description: Fails if the code in census.toml no longer computes what census.lock holds.
+description: Fails if a change alters what a PyTorch class or function computes.
 
 inputs:
   config:
-    description: The configuration. The lock file is beside it.
-    default: census.toml
+    description: A configuration. By default, census.toml if there is one.
+    default: ""
   server:
     description: HOST:PORT of a Census server. By default, a private one on the runner.
     default: ""
@@ -12,8 +12,11 @@ inputs:
     description: The server's bearer token.
     default: ""
   base:
-    description: A commit with the old code, to explain a change. It counts if the checkout has it.
+    description: The revision to compare with. The checkout needs its history.
     default: ${{ github.event.pull_request.base.sha || github.event.before }}
+  allow:
+    description: Aspects that only give a note, such as unchecked, with commas between them.
+    default: ""
   deadline:
     description: Seconds for the whole check.
     default: "1800"
@@ -47,11 +50,13 @@ runs:
         VARIANT: ${{ steps.version.outputs.variant }}
         CONFIG: ${{ inputs.config }}
         BASE: ${{ inputs.base }}
+        DEFAULT_BRANCH: ${{ github.event.repository.default_branch }}
+        ALLOW: ${{ inputs.allow }}
         JUNIT: ${{ inputs.junit }}
       run: |
         prefix=$RUNNER_TEMP/census-$VARIANT
         [[ -x $prefix/bin/census ]] || "$GITHUB_ACTION_PATH/../../scripts/install" "--$VARIANT" "$prefix"
-        flags=(--config "$CONFIG" --ref "$GITHUB_REF_NAME" --junit "$JUNIT")
-        if git cat-file -e "$BASE^{commit}" 2>/dev/null; then flags+=(--base "$BASE"); fi
-        "$prefix/bin/census" check "${flags[@]}" \
-          --annotations --summary "$GITHUB_STEP_SUMMARY"
+        # The first push of a branch has no commit before it.
+        [[ $BASE =~ [^0] ]] || BASE=origin/$DEFAULT_BRANCH
+        "$prefix/bin/census" check --against "$BASE" ${CONFIG:+--config "$CONFIG"} ${ALLOW:+--allow "$ALLOW"} \
+          --junit "$JUNIT" --annotations --summary "$GITHUB_STEP_SUMMARY"

@@ -16,7 +16,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          # With the old code at hand, a failure names the line.
+          # The old code comes from the history.
           fetch-depth: 0
       - uses: OWNER/census/deploy/ci@main
         with:

@@ -4,7 +4,7 @@ census:
   stage: test
   image: buildpack-deps:bookworm-scm
   variables:
-    # With the old code at hand, a failure names the line.
+    # The old code comes from the history.
     GIT_DEPTH: "0"
     CENSUS_VERSION: main
     CENSUS_DEADLINE: "1800"
@@ -25,10 +25,11 @@ census:
       .census/source/scripts/install "--$variant" .census/prefix
     - echo "$wanted" > .census/prefix/installed
     - base=${CI_MERGE_REQUEST_DIFF_BASE_SHA:-$CI_COMMIT_BEFORE_SHA}
-    - git cat-file -e "$base^{commit}" 2>/dev/null || base=
+    # The first push of a branch has no commit before it, and a forced one may have lost it.
     - >-
-      .census/prefix/bin/census check --ref "$CI_COMMIT_REF_NAME"
-      ${base:+--base "$base"} --junit census-junit.xml
+      git cat-file -e "$base^{commit}" 2>/dev/null ||
+      { git fetch --quiet origin "$CI_DEFAULT_BRANCH" && base=FETCH_HEAD; }
+    - .census/prefix/bin/census check --against "$base" --junit census-junit.xml
   artifacts:
     when: always
     reports:

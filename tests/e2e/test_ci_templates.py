@@ -12,7 +12,7 @@ import yaml
 
 from attention import PACKED
 from harness import BIN, CHECKOUT, write
-from project import CULPRIT, WRONG_SCALE, commit
+from project import CULPRIT, WRONG_SCALE, commit, git
 
 TEMPLATES = CHECKOUT / "deploy/ci"
 
@@ -32,13 +32,14 @@ def installed(tmp_path_factory):
 
 
 @pytest.fixture
-def base(server, tmp_path):
-    """The project's locked commit. The next one has changed the scale."""
-    write(tmp_path, {"model.py": PACKED, "census.toml": '[[implementation]]\nsymbol = "Layer"\n'})
-    server.client("check", "--update")
-    locked = commit(tmp_path, {})
+def base(tmp_path):
+    """The commit on main. A branch, which is checked out, has changed the scale."""
+    first = commit(tmp_path, {"model.py": PACKED})
+    git("remote", "add", "origin", str(tmp_path))
+    git("switch", "--quiet", "--create", "topic")
     commit(tmp_path, {"model.py": WRONG_SCALE})
-    return locked
+    git("fetch", "--quiet", "origin")
+    return first
 
 
 def bash(script, variables):
@@ -71,17 +72,17 @@ def test_the_action(installed, base, server, tmp_path, tmp_path_factory, variant
     action = yaml.safe_load((TEMPLATES / "action.yml").read_text())
     inputs = {name: given["default"] for name, given in action["inputs"].items()} | {"base": base}
     if variant == "client":
-        inputs["server"] = server.address
+        inputs |= {"server": server.address, "base": "0" * 40, "allow": "unchecked,defaults"}
     outside = tmp_path_factory.mktemp("runner")
     runner = {
         "GITHUB_ACTION_PATH": f"{installed}/deploy/ci",
         "GITHUB_WORKSPACE": str(tmp_path),
-        "GITHUB_REF_NAME": "7/merge",
         "GITHUB_OUTPUT": f"{outside}/output",
         "GITHUB_STEP_SUMMARY": f"{outside}/summary",
         "RUNNER_TEMP": str(outside),
     }
     context = {f"inputs.{name}": value for name, value in inputs.items()}
+    context["github.event.repository.default_branch"] = "main"
 
     def run(step):
         variables = {name: context[text.strip("${ }")] for name, text in step["env"].items()}
@@ -107,7 +108,7 @@ def test_the_gitlab_job(installed, base, server, knows_base):
     runner = {
         "CENSUS_REPOSITORY": f"file://{installed}",
         "CENSUS_SERVER": server.address,
-        "CI_COMMIT_REF_NAME": "main",
+        "CI_DEFAULT_BRANCH": "main",
         "CI_COMMIT_BEFORE_SHA": base if knows_base else "0" * 40,
     }
     done = bash("\n".join(job["script"]), job["variables"] | runner)
@@ -118,7 +119,7 @@ def test_the_gitlab_job(installed, base, server, knows_base):
 
 def test_the_gitlab_job_installs_again_only_when_its_cache_is_stale(installed, base, server):
     job = yaml.safe_load((TEMPLATES / "gitlab-ci.yml").read_text())["census"]
-    runner = {"CENSUS_REPOSITORY": f"file://{installed}", "CI_COMMIT_REF_NAME": "main"}
+    runner = {"CENSUS_REPOSITORY": f"file://{installed}", "CI_COMMIT_BEFORE_SHA": base}
 
     def run(**variables):
         shutil.rmtree(".census/source", ignore_errors=True)

@@ -61,7 +61,7 @@ def test_the_tutorial_prints_what_it_shows(tmp_path):
         else:
             assert language == "console"
             folder = follow(text, folder)
-    assert (folder / "census.lock").exists()
+    assert (folder / "repro.py").exists()
 
 
 def test_the_reference_prints_what_it_shows():
