@@ -367,6 +367,11 @@ def test_a_config_gains_the_field_that_its_class_has_gained():
     assert telling_probes(old, new) == []
 
 
+def test_code_that_takes_probabilities_gets_no_other_inputs():
+    plan = Side(layer("return x.log()")).plan()
+    assert {probe["inputs"] for probe in plan["probes"]} == {"INPUTS_PROBABILITIES"}
+
+
 def test_masks_leave_no_row_empty():
     side = Side(ATTENTION)
     plan = side.plan()

@@ -14,7 +14,7 @@ from census_worker.arguments import (
     describe,
 )
 from census_worker.comparison import sizes
-from census_worker.comparison.probes import Call, Inputs, Probe, fitted
+from census_worker.comparison.probes import Call, Inputs, Probe, fitted, sum_of
 from census_worker.comparison.realisation import invocations
 from census_worker.comparison.survey import NO_EVIDENCE, Survey, is_rate, rule_of, setting, value_of
 from census_worker.comparison.trials import Trials
@@ -209,13 +209,6 @@ def with_rules(survey: Survey, given: Arguments) -> Arguments:
         init |= {name: item for name, item in declared.init.items() if slots.init[name].fields}
         readings.append(Arguments(init, call, ruled.sizes))
     return max(readings, key=lambda a: repr(a).count("width"))
-
-
-def sum_of(probes: Iterable[Probe]) -> Probe:
-    total = Probe()
-    for probe in probes:
-        total |= probe
-    return total
 
 
 def is_fitted(slot: Slot, arguments: Arguments) -> bool:

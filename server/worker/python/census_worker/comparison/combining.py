@@ -4,9 +4,8 @@ import itertools
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from census_worker.comparison.base import sum_of
 from census_worker.comparison.draft import Draft
-from census_worker.comparison.probes import Probe
+from census_worker.comparison.probes import Probe, sum_of
 from census_worker.comparison.statements import Statement
 from census_worker.comparison.survey import setting, value_of
 from census_worker.load.program import ROOT

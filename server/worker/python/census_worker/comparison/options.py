@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from census_worker.arguments import Python, at
-from census_worker.comparison.base import sum_of
 from census_worker.comparison.draft import Draft
-from census_worker.comparison.probes import Probe
+from census_worker.comparison.probes import Probe, sum_of
 from census_worker.comparison.sizes import is_named_in
 from census_worker.comparison.survey import is_rate, rule_of, setting, value_of
 from census_worker.comparison.values import alternatives, fraction

@@ -27,7 +27,7 @@ from census_worker.comparison.probes import Call, Inputs, Precision, Probe
 from census_worker.comparison.statements import Line, Statement
 from census_worker.comparison.survey import NO_EVIDENCE, Survey
 from census_worker.comparison.trials import Trials
-from census_worker.failures import Refusal
+from census_worker.failures import Refusal, message_of
 from census_worker.fit.search import Search
 from census_worker.host import Host, Json
 from census_worker.target import Target
@@ -38,6 +38,7 @@ _MIN_PROBES = 8
 _PLAN_WORK = 1_000_000_000
 # Past the 2,048 positions that float16 can count.
 _LATE = 2100
+# With more, the closure has pulled in much of a library, of which little will run.
 _MANY_STATEMENTS = 1500
 _NEEDS_BACKWARD = re.compile(r"backward|hook|checkpoint|requires_grad|grad_enabled|^Function$")
 
@@ -47,7 +48,6 @@ class Planner:
         self, target: Target, statements: list[Statement], implementation: Json, host: Host
     ) -> None:
         self._target, self._statements, self._host = target, statements, host
-        self._path = implementation["path"]
         self._evidence = json.loads(implementation["evidence"]) or NO_EVIDENCE
         declaration = implementation.get("declaration", {})
         self._declared = [Probe.from_json(probe) for probe in declaration.get("probes", [])]
@@ -66,39 +66,53 @@ class Planner:
         described = {"features": survey.features(), "defaults": survey.defaults()}
         base, probes = given, list[Probe]()
         if not request.get("describe_only"):
-            near = [
-                s
-                for s in self._statements
-                if s.path == self._path or len(self._statements) <= _MANY_STATEMENTS
-            ]
-            names = {word for s in near for word in (s.function, *s.words)}
-            trials = Trials(self._target, self._host, any(map(_NEEDS_BACKWARD.search, names)))
-            usual = _usual_inputs(trials, given)
-            if len(self._statements) > _MANY_STATEMENTS:
-                ran = trials.run(Probe(inputs=usual), given).lines
-                in_play = self._in_play(ran, set(request.get("known_statements", [])))
-                survey = Survey(self._target, in_play, self._evidence, given)
-            if keeps_base or is_unrelated:
-                way_back = _way_to(fit) if self._declared and keeps_base else Probe()
-            else:
-                survey, base, way_back = self._choose_base(survey, trials, given, usual)
-            draft = Draft(survey, trials, base, usual)
-            draft.keep(by_shape.BASE)
-            if is_unrelated:
-                _plan_for_strangers(draft)
-            else:
-                draft.keep_first([replace(way_back, name="the fit's own arguments")])
-                self._plan_declared(draft, way_back)
-                _plan_for_versions(draft, request.get("known_statements", []))
-            probes = _named_apart(_within_budget(draft))
+            draft, way_back = self._begin(request, survey, given, fit)
+            try:
+                self._fill(draft, request, way_back)
+            except Exception as error:
+                # The code's own objects are inspected, and may raise anything.
+                notes.append(
+                    f"Planning ended early, with {type(error).__name__}: {message_of(error)}"
+                )
+            survey, base, probes = draft.survey, draft.base, _named_apart(_within_budget(draft))
         return {
             "base": base.to_json(),
             "probes": [probe.to_json() for probe in probes],
             **described,
             "statements": [statement.to_json() for statement in self._statements],
             "renamed": renamed,
-            "notes": notes if keeps_base else list(invented(survey, base)),
+            "notes": notes if keeps_base else [*invented(survey, base), *notes],
         }
+
+    def _begin(
+        self, request: Json, survey: Survey, given: Arguments, fit: Callable[[], Arguments]
+    ) -> tuple[Draft, Probe]:
+        """A draft that has only the base, and the way back from that to the fit."""
+        is_library = len(self._statements) > _MANY_STATEMENTS
+        near = (s for s in self._statements if s.path == survey.path or not is_library)
+        names = {word for statement in near for word in (statement.function, *statement.words)}
+        trials = Trials(self._target, self._host, any(map(_NEEDS_BACKWARD.search, names)))
+        usual = _usual_inputs(trials, given)
+        if is_library:
+            ran = trials.run(Probe(inputs=usual), given).lines
+            in_play = _in_play(survey, ran, set(request.get("known_statements", [])))
+            survey = Survey(self._target, in_play, self._evidence, given)
+        base, way_back = given, Probe()
+        if not (request.get("keep_base") or request.get("unrelated")):
+            survey, base, way_back = self._choose_base(survey, trials, given, usual)
+        elif self._declared and not request.get("unrelated"):
+            way_back = _way_to(fit)
+        draft = Draft(survey, trials, base, usual)
+        draft.keep(by_shape.BASE)
+        return draft, way_back
+
+    def _fill(self, draft: Draft, request: Json, way_back: Probe) -> None:
+        if request.get("unrelated"):
+            _plan_for_strangers(draft)
+        else:
+            draft.keep_first([replace(way_back, name="the fit's own arguments")])
+            self._plan_declared(draft, way_back)
+            _plan_for_versions(draft, request.get("known_statements", []))
 
     def _choose_base(
         self, survey: Survey, trials: Trials, fit: Arguments, usual: Inputs
@@ -114,15 +128,6 @@ class Planner:
                 base = Spreading(survey, trials, other, usual).base
                 return survey, self._target.complete(base), _way_to(lambda: fit)
         return survey, self._target.complete(spreading.base), spreading.way_back()
-
-    def _in_play(self, ran: frozenset[Line], known: set[str]) -> list[Statement]:
-        """Of a whole library, the functions that are the implementation's own, ran or have changed."""
-        scopes = {
-            (s.path, s.scope)
-            for s in self._statements
-            if s.path == self._path or s.is_among(ran) or (known and s.key not in known)
-        }
-        return [s for s in self._statements if (s.path, s.scope) in scopes]
 
     def _plan_declared(self, draft: Draft, way_back: Probe) -> None:
         """They were written for the declared sizes, and so depart from those."""
@@ -142,6 +147,16 @@ class Planner:
                     calls.append(replace(call, arguments=restored | call.arguments))
             name = probe.name or f"declared probe {number}"
             draft.keep(replace(probe, name=name, calls=tuple(calls)))
+
+
+def _in_play(survey: Survey, ran: frozenset[Line], known: set[str]) -> list[Statement]:
+    """Of a whole library, the functions that are the implementation's own, ran or have changed."""
+    scopes = {
+        (s.path, s.scope)
+        for s in survey.statements
+        if s.path == survey.path or s.is_among(ran) or (known and s.key not in known)
+    }
+    return [s for s in survey.statements if (s.path, s.scope) in scopes]
 
 
 def _usual_inputs(trials: Trials, given: Arguments) -> Inputs:
@@ -223,7 +238,7 @@ def _plan_inputs(draft: Draft) -> None:
         if probe.inputs == Inputs.STRIDED:
             if draft.works(probe):
                 draft.keep(probe)
-        elif draft.usual == Inputs.NORMAL or draft.trial(probe).evaluates:
+        elif draft.usual == Inputs.NORMAL or draft.works(probe):
             draft.keep(probe, draft.plain)
 
 

@@ -1,5 +1,6 @@
 """PlannedProbe and PlannedCall, as in probe.proto."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
@@ -113,6 +114,13 @@ class Probe:
             self.evaluation_only or other.evaluation_only,
             tuple(dict.fromkeys((*self.needs, *other.needs))),
         )
+
+
+def sum_of(probes: Iterable[Probe]) -> Probe:
+    total = Probe()
+    for probe in probes:
+        total |= probe
+    return total
 
 
 def fitted(value: Value | str) -> Argument:

@@ -12,9 +12,8 @@ import torch
 
 from census_worker.arguments import DEFAULT, Argument, Arguments, Array, Python, Tuple
 from census_worker.comparison.arrays import OFFSET, positions_from
-from census_worker.comparison.base import sum_of
 from census_worker.comparison.draft import Draft
-from census_worker.comparison.probes import Call, Probe, fitted
+from census_worker.comparison.probes import Call, Probe, fitted, sum_of
 from census_worker.comparison.sizes import used_by, with_length
 from census_worker.comparison.survey import NO_EVIDENCE, setting, value_of
 from census_worker.comparison.values import alternatives, fraction, may_be_a_fraction
