@@ -121,6 +121,7 @@ absl::Status Handlers::Handle(const v1::FindImplementationsRequest& request,
   RETURN_IF_ERROR(store_.files().Require(request.repository()));
   wire::AwaitedRequest awaited = NewAwaitedRequest({}, call.caller());
   *awaited.mutable_scan() = ShareOf(alike, 0, 1);
+  awaited.mutable_scan()->set_without_evidence(true);
   ASSIGN_OR_RETURN(const wire::AwaitedAnswer answer,
                    scheduler_.Delegate(std::move(awaited), [&] { return call.Interruption(); }));
   *response.mutable_unknown_names() = answer.scanned().summary().unknown_names();

@@ -139,7 +139,6 @@ absl::Status Handlers::Handle(const v1::GetMemberRequest& request,
   ASSIGN_OR_RETURN(const wire::Result result, store_.censuses().GetMember(request.id()));
   const absl::StatusOr<wire::Job> job = store_.censuses().GetJob(request.id());
   *response.mutable_member() = result.member();
-  *response.mutable_sketches() = result.probe_values().sketches();
   // Its submission may have been deleted.
   if (!job.ok()) return absl::IsNotFound(job.status()) ? absl::OkStatus() : job.status();
   response.set_definition(job->implementation().definition());

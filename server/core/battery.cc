@@ -5,8 +5,8 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
-#include "proto/support/probes.h"
 #include "proto/support/sha256.h"
+#include "server/core/probes.h"
 
 namespace census::battery {
 namespace {

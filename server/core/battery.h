@@ -1,5 +1,5 @@
-// The constants that affect a number, besides the probes (proto/support/probes.h). The battery's id
-// hashes them, so that results from before and after a change are never compared.
+// The constants that affect a number, besides the probes (server/core/probes.h). The battery's id
+// hashes those of a census, so that results from before and after a change are never compared.
 
 #pragma once
 
@@ -28,8 +28,8 @@ inline constexpr uint64_t kIntBound = 4;
 inline constexpr uint64_t kMatrixStream = 1U << 20U;
 inline constexpr uint64_t kVectorStream = kMatrixStream + 1;
 
-// The first of the streams that weigh the sums of a sketch.
-inline constexpr uint64_t kSketchStream = kMatrixStream + 2;
+// The first of the streams that weigh the sums of a reading.
+inline constexpr uint64_t kSumStream = kMatrixStream + 2;
 
 inline constexpr int kMaxStandardRank = 5;
 

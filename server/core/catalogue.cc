@@ -4,7 +4,7 @@
 
 #include <absl/strings/str_split.h>
 
-#include "proto/support/probes.h"
+#include "server/core/probes.h"
 
 namespace census {
 namespace {

@@ -53,8 +53,7 @@ bool IsOvershadowed(const Hearing& hearing, const v1::PlannedProbe& probe, v1::A
   if (ContrastOn(hearing, probe, v1::ASPECT_OUTPUT).kind == kDiffer) return true;
   if (aspect == v1::ASPECT_TRAINING) return false;
   const Contrast training = ContrastOn(hearing, probe, v1::ASPECT_TRAINING);
-  return training.by_distribution ||
-         (training.kind == kDiffer && !training.label.ends_with("afterwards"));
+  return training.by_distribution || training.kind == kDiffer;
 }
 
 class Collector {
@@ -76,11 +75,11 @@ class Collector {
       diff_.add_notes(absl::StrCat("These use what is new, and have nothing to be compared with: ",
                                    absl::StrJoin(alone, "; "), "."));
     for (auto& [_, discrepancy] : found_) *diff_.add_discrepancies() = std::move(discrepancy);
-    if (!lost_.empty()) {
+    if (const std::vector<std::string> lost = LostProbes(hearing_); !lost.empty()) {
       AddDiscrepancy(
           v1::ASPECT_UNCHECKED,
           absl::StrCat(
-              kLostProbes, absl::StrJoin(lost_, "; "),
+              "These probes hit a limit or ended their process: ", absl::StrJoin(lost, "; "),
               ". Give it more time with --timeout, or declare smaller sizes in census.toml."),
           diff_);
     }
@@ -91,10 +90,7 @@ class Collector {
   void Take(const v1::PlannedProbe& probe) {
     const wire::Observed* a = hearing_.a.Find(probe.name());
     const wire::Observed* b = hearing_.b.Find(probe.name());
-    if (a == nullptr || b == nullptr) {
-      lost_.push_back(probe.name());
-      return;
-    }
+    if (a == nullptr || b == nullptr) return;
     if (const std::string why = WhyNotLoaded(*a, *b); !why.empty()) {
       if (hearing_.versions) Add(probe, v1::ASPECT_CHECKPOINT, {.kind = kDiffer, .what = why});
       if (hearing_.a_is_record) ++unloaded_;
@@ -178,7 +174,6 @@ class Collector {
   v1::Diff& diff_;
   std::map<v1::Aspect, v1::Discrepancy> found_;
   std::set<v1::Aspect> noted_;
-  std::vector<std::string> lost_;
   int unloaded_ = 0;
   Coverage ran_a_;
   Coverage ran_b_;
@@ -237,6 +232,15 @@ Contrast ContrastOn(const Hearing& hearing, const v1::PlannedProbe& probe, v1::A
                      .precision = probe.precision(),
                      .same_names = same_names,
                      .versions = hearing.versions});
+}
+
+std::vector<std::string> LostProbes(const Hearing& hearing) {
+  std::vector<std::string> lost;
+  for (const v1::PlannedProbe& probe : hearing.shared) {
+    if (hearing.a.Find(probe.name()) == nullptr || hearing.b.Find(probe.name()) == nullptr)
+      lost.push_back(probe.name());
+  }
+  return lost;
 }
 
 std::set<v1::Aspect> DoubtedAspects(const Hearing& hearing,

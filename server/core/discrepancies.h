@@ -42,9 +42,6 @@ struct Hearing {
   bool by_order = false;
 };
 
-// The start of the message about probes that a crash or a limit cost.
-inline constexpr std::string_view kLostProbes = "These probes hit a limit or ended their process: ";
-
 // Returns the one that it added.
 v1::Discrepancy& AddDiscrepancy(v1::Aspect aspect, const std::string& message, v1::Diff& diff);
 
@@ -53,6 +50,9 @@ void ChooseProbes(Hearing& hearing);
 
 // How the sides compare on one probe. Silent if either has not shown that aspect.
 Contrast ContrastOn(const Hearing& hearing, const v1::PlannedProbe& probe, v1::Aspect aspect);
+
+// The names of the shared probes that a crash or a limit cost either side.
+std::vector<std::string> LostProbes(const Hearing& hearing);
 
 // The probes on which a closer look might find the sides the same after all.
 std::vector<v1::PlannedProbe> DoubtfulProbes(const Hearing& hearing);

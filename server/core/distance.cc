@@ -5,7 +5,7 @@
 #include <limits>
 #include <numeric>
 
-#include "proto/support/probes.h"
+#include "server/core/probes.h"
 
 namespace census {
 namespace {

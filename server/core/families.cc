@@ -7,11 +7,11 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "proto/support/probes.h"
 #include "proto/support/sha256.h"
 #include "server/core/battery.h"
 #include "server/core/digest.h"
 #include "server/core/limits.h"
+#include "server/core/probes.h"
 
 namespace census {
 namespace {

@@ -117,15 +117,14 @@ bool HitALimit(const wire::Result& result) {
          outcome == v1::OUTCOME_OUT_OF_MEMORY || outcome == v1::OUTCOME_CRASHED;
 }
 
-std::string BehaviourOf(const wire::Result& result) {
-  const v1::Member& member = result.member();
+std::string BehaviourOf(const v1::Member& member) {
   std::string text = HashOf({v1::Outcome_Name(member.outcome()), member.failure().exception(),
                              member.output().digest(), member.output().dtype(),
                              member.output().container(), member.family()});
   for (const v1::Finding& finding : member.findings())
     text += HashOf({v1::FindingKind_Name(finding.kind()), finding.argument()});
-  for (const v1::Sketch& sketch : result.probe_values().sketches())
-    text += HashOf({sketch.SerializeAsString()});
+  for (const v1::Probe& probe : member.probes())
+    text += HashOf({probe.name(), probe.full_digest()});
   return HashOf({text});
 }
 

@@ -18,8 +18,8 @@ wire::Result ResultOfRun(const wire::Answer& answer);
 // Whether a limit or an accident had a part in it, so that another try might end otherwise.
 bool HitALimit(const wire::Result& result);
 
-// A hash of all that a census or a check would tell two results apart by. Needs the probes' values.
-std::string BehaviourOf(const wire::Result& result);
+// A hash of all that a census tells two results apart by.
+std::string BehaviourOf(const v1::Member& member);
 
 // The id for a result that disagrees with the one that is stored under its own.
 std::string VariantId(const std::string& member_id, const std::string& behaviour);

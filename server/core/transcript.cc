@@ -7,7 +7,6 @@
 #include "server/core/digest.h"
 #include "server/core/families.h"
 #include "server/core/limits.h"
-#include "server/core/sketch.h"
 
 namespace census {
 namespace {
@@ -17,16 +16,7 @@ bool IsValid(const wire::Probing& probing) {
     return !probe.has_output() ||
            (ValidateOutput(probe.output()).ok() && !probe.output().arrays().empty());
   };
-  return std::ranges::all_of(probing.probes(), is_valid) &&
-         std::ranges::all_of(probing.saved(), is_valid);
-}
-
-wire::Result WithProbes(wire::Result result, const wire::Probing& probing,
-                        const wire::RawOutput& output, bool is_archive) {
-  RecordProbing(probing, result);
-  for (v1::Sketch& sketch : Sketches(probing, output, is_archive))
-    *result.mutable_probe_values()->add_sketches() = std::move(sketch);
-  return result;
+  return std::ranges::all_of(probing.probes(), is_valid);
 }
 
 }  // namespace
@@ -69,18 +59,17 @@ void Transcript::Continue(Transcript later) {
   probing.MergeFrom(later.probing);
 }
 
-void RecordProbes(wire::Probing& probing, const wire::RawOutput& output, bool is_archive,
-                  wire::Result& result) {
-  wire::Result probed = WithProbes(result, probing, output, is_archive);
-  if (probed.member().ByteSizeLong() > result.member().ByteSizeLong() + limits::kReplyTextBytes ||
-      probed.probe_values().ByteSizeLong() > limits::kRecordedProbeBytes) {
-    probing.Clear();
-    probing.add_no_family_reasons("its probes returned too much to store");
-    probed = WithProbes(result, probing, output, is_archive);
-    if (probed.probe_values().ByteSizeLong() > limits::kRecordedProbeBytes)
-      probed.clear_probe_values();
+void RecordProbes(wire::Probing& probing, wire::Result& result) {
+  wire::Result probed = result;
+  RecordProbing(probing, probed);
+  if (probed.member().ByteSizeLong() <= result.member().ByteSizeLong() + limits::kReplyTextBytes &&
+      probed.probe_values().ByteSizeLong() <= limits::kRecordedProbeBytes) {
+    result = std::move(probed);
+    return;
   }
-  result = std::move(probed);
+  probing.Clear();
+  probing.add_no_family_reasons("its probes returned too much to store");
+  RecordProbing(probing, result);
 }
 
 }  // namespace census

@@ -32,9 +32,8 @@ struct Transcript {
   size_t probe_bytes = 0;
 };
 
-// Gives a compared member's result its probes, family and sketches. `output` is the cluster's. If
-// that would be too much to store, `probing` is replaced by a reason for no family.
-void RecordProbes(wire::Probing& probing, const wire::RawOutput& output, bool is_archive,
-                  wire::Result& result);
+// Gives a compared member's result its probes and family. If that would be too much to store,
+// `probing` is replaced by a reason for no family that says so.
+void RecordProbes(wire::Probing& probing, wire::Result& result);
 
 }  // namespace census

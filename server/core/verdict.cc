@@ -7,10 +7,9 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
-#include "proto/support/probes.h"
 #include "proto/support/words.h"
 #include "server/core/comparison.h"
-#include "server/core/discrepancies.h"
+#include "server/core/probes.h"
 #include "server/core/result.h"
 
 namespace census {
@@ -254,7 +253,7 @@ void Reconsider(const Examined& a, const Examined& b, const wire::Probing& varia
   }
 }
 
-void Amend(const v1::Diff& planned, bool overrules, v1::Diff& diff) {
+void Amend(const Hearing& hearing, const v1::Diff& planned, bool overrules, v1::Diff& diff) {
   if (overrules) {
     diff.clear_difference();
     diff.clear_exceptions();
@@ -266,10 +265,6 @@ void Amend(const v1::Diff& planned, bool overrules, v1::Diff& diff) {
   const bool was_same = diff.verdict() == v1::VERDICT_SAME;
   v1::Verdict verdict = diff.verdict();
   for (const v1::Discrepancy& found : planned.discrepancies()) {
-    if (verdict == v1::VERDICT_SAME && found.message().starts_with(kLostProbes)) {
-      diff.set_reason("some probes hit a limit");
-      verdict = v1::VERDICT_INCONCLUSIVE;
-    }
     if (found.aspect() > v1::ASPECT_PRECISION || !was_same) continue;
     if (!diff.has_difference()) *diff.mutable_difference() = found.difference();
     const bool is_plain = found.aspect() == v1::ASPECT_OUTPUT && IsPlain(found.probe());
@@ -279,6 +274,10 @@ void Amend(const v1::Diff& planned, bool overrules, v1::Diff& diff) {
                                                v1::CONDITION_TRAINING, v1::CONDITION_GRADIENTS,
                                                v1::CONDITION_LOW_PRECISION};
     if (verdict == v1::VERDICT_SAME_EXCEPT) diff.add_exceptions(kConditions.at(found.aspect()));
+  }
+  if (verdict == v1::VERDICT_SAME && !LostProbes(hearing).empty()) {
+    diff.set_reason("some probes hit a limit");
+    verdict = v1::VERDICT_INCONCLUSIVE;
   }
   Conclude(verdict, diff);
 }

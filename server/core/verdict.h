@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "server/core/messages.h"
+#include "server/core/discrepancies.h"
 
 namespace census {
 
@@ -23,7 +23,7 @@ void Reconsider(const Examined& a, const Examined& b, const wire::Probing& varia
 
 // Adds what the planned probes showed to a diff, and gives it the verdict that follows. Where
 // `overrules`, they compared the sides with better matched weights than the battery's probes did.
-void Amend(const v1::Diff& planned, bool overrules, v1::Diff& diff);
+void Amend(const Hearing& hearing, const v1::Diff& planned, bool overrules, v1::Diff& diff);
 
 // Gives a verdict to the planned comparison of two versions.
 void JudgeVersions(v1::Diff& diff);

@@ -8,8 +8,8 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 
-#include "proto/support/probes.h"
 #include "proto/support/words.h"
+#include "server/core/probes.h"
 
 namespace census {
 namespace {

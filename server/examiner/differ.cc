@@ -3,10 +3,10 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
-#include "proto/support/probes.h"
 #include "server/core/alignment.h"
 #include "server/core/arguments.h"
 #include "server/core/examination.h"
+#include "server/core/probes.h"
 #include "server/core/result.h"
 #include "server/core/status_macros.h"
 #include "server/examiner/planned_comparison.h"
@@ -124,7 +124,8 @@ class Differ {
               Contrast::Kind::kAgree &&
           std::ranges::count(planned.discrepancies(), v1::ASPECT_OUTPUT,
                              &v1::Discrepancy::aspect) == 0;
-      if (agree_at_unit || has_one_layout) Amend(planned, !agree_at_unit && agree_by_name, diff);
+      if (agree_at_unit || has_one_layout)
+        Amend(hearing, planned, !agree_at_unit && agree_by_name, diff);
     }
     if (diff.verdict() == v1::VERDICT_DIFFERENT && !agree_at_unit) {
       ASSIGN_OR_RETURN(wire::Probing variants_a, Explain(a, wire::PURPOSE_VARIANTS));

@@ -223,8 +223,7 @@ absl::StatusOr<Examiner::Ran> Examiner::Run(const wire::Job& job, const v1::Argu
   Ran ran{.result = ResultOfRun(said.answer), .probing = std::move(said.probing)};
   if (ran.result.member().outcome() != v1::OUTCOME_COMPARED) return ran;
   ran.result.set_incomplete(said.lost_probes);
-  RecordProbes(ran.probing, said.answer.output(), IsArchive(job.implementation().form()),
-               ran.result);
+  RecordProbes(ran.probing, ran.result);
   return ran;
 }
 

@@ -50,8 +50,8 @@ std::optional<wire::Result> Reconcile(Transaction& sql, const std::string& submi
   // What a limit caused is not worth keeping.
   if (IsCutShort(*known, result) && !IsHeldByAnother(sql, id, submitter)) return known;
 
-  const std::string behaviour = BehaviourOf(WithProbeValues(sql, result));
-  if (behaviour != BehaviourOf(WithProbeValues(sql, *known))) {
+  const std::string behaviour = BehaviourOf(result.member());
+  if (behaviour != BehaviourOf(known->member())) {
     result.mutable_member()->set_id(VariantId(id, behaviour));
     known = FindMember(sql, result.member().id());
     if (!known) return known;

@@ -31,7 +31,7 @@ add_executable(census-worker
   formats/python_bridge.cc formats/python_subject.cc formats/script_arguments.cc
   formats/script_subject.cc formats/subject.cc
   probes/probe_runner.cc probes/findings.cc probes/groups.cc
-  probes/masks.cc probes/prober.cc probes/saved_weights.cc
+  probes/masks.cc probes/prober.cc
   process/child.cc process/huge_pages.cc process/interpreter.cc process/step.cc process/main.cc
   process/patch_watch.cc process/rehearsal.cc process/zygote.cc
   tensors/dataflow.cc tensors/device.cc tensors/interceptor.cc tensors/tensors.cc

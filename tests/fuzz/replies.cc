@@ -41,13 +41,14 @@ Examined Examine(Transcript& said, const std::string& code_sha,
   said.NoteLoss();
   wire::Result result = ResultOfRun(said.answer);
   if (result.member().outcome() == v1::OUTCOME_COMPARED) {
-    RecordProbes(said.probing, said.answer.output(), /*is_archive=*/false, result);
+    RecordProbes(said.probing, result);
     Require(result.member().family().empty() != result.member().no_family_reason().empty());
   }
   wire::Implementation implementation;
   implementation.set_code_sha(code_sha);
   EnterInCensus(implementation, {}, *result.mutable_member());
-  Require(result.member().outcome() != v1::OUTCOME_UNSPECIFIED && !BehaviourOf(result).empty());
+  Require(result.member().outcome() != v1::OUTCOME_UNSPECIFIED &&
+          !BehaviourOf(result.member()).empty());
   return {.member = results.emplace_back(std::move(result)).member(), .probing = said.probing};
 }
 

@@ -2,8 +2,8 @@
 
 #include <gmock/gmock.h>
 
-#include "proto/support/probes.h"
 #include "server/core/examination.h"
+#include "server/core/probes.h"
 #include "server/examiner/recovery.h"
 #include "tests/unit/text_proto.h"
 
@@ -15,13 +15,11 @@ using testing::ElementsAre;
 TEST(Probes, NoTwoShareAName) {
   std::set<std::string_view> names;
   for (const Probe& probe : probes::kTaken) EXPECT_TRUE(names.insert(probe.name).second);
-  for (const Probe& probe : probes::kDerived) EXPECT_TRUE(names.insert(probe.name).second);
 }
 
 TEST(Probes, ANameMeansNothingByItself) {
   EXPECT_EQ(probes::Named("mask2_by_item").condition, v1::CONDITION_MASKS);
   EXPECT_EQ(probes::Named("mask_of_a_later_release").condition, v1::CONDITION_UNSPECIFIED);
-  EXPECT_EQ(probes::Named("saved_later").weights, Probe::Weights::kCanonical);
 }
 
 std::string NameOfFirstArgument(const Examination& examination) {

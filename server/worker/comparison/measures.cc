@@ -33,8 +33,8 @@ v1::Reading ReadingOf(const NamedTensor& array, bool with_values) {
   for (uint64_t i = 0; i < values.size(); ++i) {
     if (!std::isfinite(values[i])) reading.set_non_finite(reading.non_finite() + 1);
     reading.set_scale(std::max(reading.scale(), std::abs(Finite(values[i]))));
-    sums[0] += FloatAt(battery::kSketchStream, i) * Finite(values[i]);
-    sums[1] += FloatAt(battery::kSketchStream + 1, i) * Finite(values[i]);
+    sums[0] += FloatAt(battery::kSumStream, i) * Finite(values[i]);
+    sums[1] += FloatAt(battery::kSumStream + 1, i) * Finite(values[i]);
   }
   for (const double sum : sums)
     reading.add_sums(sum / std::sqrt(std::max<size_t>(values.size(), 1)));
@@ -94,8 +94,8 @@ void Distribution::Add(const at::Tensor& first, const at::Tensor& second) {
                                          Finite(xs[i] * ys[i]),
                                          gap * gap,
                                          std::abs(gap),
-                                         level * FloatAt(battery::kSketchStream, i),
-                                         gap * gap * FloatAt(battery::kSketchStream, i),
+                                         level * FloatAt(battery::kSumStream, i),
+                                         gap * gap * FloatAt(battery::kSumStream, i),
                                          xs[i] == 0 ? 1.0 : 0.0,
                                          std::abs(gap * gap_at(i + 1)),
                                          std::abs(gap * gap_at(i + row))};

@@ -12,8 +12,8 @@
 
 #include <ATen/core/TensorBody.h>
 
-#include "proto/support/probes.h"
 #include "server/core/messages.h"
+#include "server/core/probes.h"
 
 namespace census {
 

@@ -9,7 +9,6 @@
 #include "server/worker/formats/python_subject.h"
 #include "server/worker/probes/findings.h"
 #include "server/worker/probes/masks.h"
-#include "server/worker/probes/saved_weights.h"
 #include "server/worker/tensors/tensors.h"
 
 namespace census {
@@ -27,16 +26,11 @@ class Prober {
         report_(groups.report()) {}
 
   void Run() {
-    const bool is_recorded = request_.purpose() == wire::PURPOSE_UNSPECIFIED;
-    if (IsArchive() && is_recorded) {
-      groups_.Take(probes::kSavedWeights.name, wire::ProbeGroup::NEED_UNSPECIFIED,
-                   [&] { TakeSavedWeights(subject_, device_, arguments_, report_); });
-    }
     std::optional<ProbeRunner> runner;
     groups_.Take("weights", wire::ProbeGroup::NEED_LATER_GROUPS,
                  [&] { runner.emplace(subject_, device_, arguments_, IsArchive()); });
     if (!runner) return;
-    if (is_recorded) TakeAll(*runner);
+    if (request_.purpose() == wire::PURPOSE_UNSPECIFIED) TakeAll(*runner);
     if (request_.purpose() == wire::PURPOSE_VARIANTS) TakeVariants(*runner);
     if (request_.purpose() == wire::PURPOSE_TRACE) Trace(*runner, probes::Named(request_.probe()));
   }
@@ -68,7 +62,7 @@ class Prober {
     }
     for (Setup& setup : setups) {
       setup.mode = probe.mode;
-      setup.weights.zero_biases = probe.weights == Probe::Weights::kZeroBiases;
+      setup.weights.zero_biases = probe.zero_biases;
     }
     return setups;
   }

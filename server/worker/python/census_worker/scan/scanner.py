@@ -73,6 +73,7 @@ class _Scanner:
         self._share = self._searched[request["share"] :: max(request["share_count"], 1)]
         self._wanted: list[str] = request["names"]
         self._take_all: bool = request["all"]
+        self._without_evidence: bool = request["without_evidence"]
         self._declarations: list[Json] = message["declarations"]
         self._declarations_by_path = defaultdict(list)
         for declaration in self._declarations:
@@ -158,6 +159,7 @@ class _Scanner:
         self, symbol: str, statement: Statement, node: ast.stmt, declared: list[Json]
     ) -> Json:
         fitted = {declaration["skip_fit"] for declaration in declared} != {True}
+        fitted &= not self._without_evidence
         evidence: object = self._witnesses.about(statement, symbol) if fitted else {}
         closure = self._closures.of(statement, symbol, list(_read_by(declared)))
         lines = statement.module.lines[node.lineno - 1 : node.end_lineno]

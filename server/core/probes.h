@@ -1,5 +1,5 @@
-// The battery's probes. Members, diffs and locks carry a probe's name, and whoever needs to know
-// more of it looks it up here: nothing takes a name apart.
+// The battery's probes, which every member takes. Members and diffs carry a probe's name, and
+// whoever needs to know more of it looks it up here: nothing takes a name apart.
 
 #pragma once
 
@@ -22,8 +22,7 @@ struct Mode {
 // One call of an implementation, in terms of how it departs from the fitted one.
 struct Probe {
   // The most that its output counts for. Each use includes those after it.
-  enum class Use : uint8_t { kFamily, kDiff, kLock };
-  enum class Weights : uint8_t { kCanonical, kZeroBiases, kSaved };
+  enum class Use : uint8_t { kFamily, kDiff, kMember };
   enum class Mask : uint8_t { kNone, kOneHidden, kAllTrue, kAllFalse, kByItem, kByQuery };
 
   std::string_view name;
@@ -31,7 +30,7 @@ struct Probe {
   // What a diff calls a difference here.
   v1::Condition condition = v1::CONDITION_UNSPECIFIED;
   Mode mode;
-  Weights weights = Weights::kCanonical;
+  bool zero_biases = false;
   // The factor on float inputs.
   double scale = 1;
   // If above 0, the length of the sequence.
@@ -44,8 +43,6 @@ struct Probe {
   // The values of the call's `mask_index`-th optional mask.
   Mask mask = Mask::kNone;
   int mask_index = 0;
-  // The relative gap that a lock puts down to rounding.
-  double tolerance = 1e-9;
 };
 
 namespace probes {
@@ -72,7 +69,7 @@ inline constexpr auto kTaken = std::to_array<Probe>({
      .use = Probe::Use::kFamily,
      .condition = v1::CONDITION_LONG_SEQUENCES,
      .length = 33},
-    {.name = "no_biases", .use = Probe::Use::kLock, .weights = Probe::Weights::kZeroBiases},
+    {.name = "no_biases", .use = Probe::Use::kMember, .zero_biases = true},
     {.name = "width_21", .condition = v1::CONDITION_OTHER_SIZES, .width = 21, .heads = 3},
     // An even head width, as rotary embeddings need.
     {.name = "width_18", .condition = v1::CONDITION_OTHER_SIZES, .width = 18, .heads = 3},
@@ -89,25 +86,15 @@ inline constexpr auto kTaken = std::to_array<Probe>({
     Masked("mask2_by_query", 1, Probe::Mask::kByQuery),
 });
 
-// What an archive's own weights give, and a summary of them. An archive that is made again on
-// another CPU may differ in the last bit of its float32 values.
-inline constexpr Probe kSavedWeights = {
-    .name = "saved_weights", .weights = Probe::Weights::kSaved, .tolerance = 1e-5};
-inline constexpr Probe kSavedMoments = {
-    .name = "saved_moments", .weights = Probe::Weights::kSaved, .tolerance = 1e-6};
-// The cluster's output, for a lock that would hold no other.
-inline constexpr Probe kFloat32 = {.name = "float32", .tolerance = 1e-4};
 // The arrays after the first that kUnit returned.
 inline constexpr Probe kFurtherOutputs = {.name = "further_outputs",
                                           .condition = v1::CONDITION_FURTHER_OUTPUTS};
-inline constexpr std::array kDerived = {kSavedWeights, kSavedMoments, kFloat32, kFurtherOutputs};
 
 // A name that this release doesn't know gives a probe with the defaults.
 inline Probe Named(std::string_view name) {
   if (const auto* taken = std::ranges::find(kTaken, name, &Probe::name); taken != kTaken.end())
     return *taken;
-  const auto* derived = std::ranges::find(kDerived, name, &Probe::name);
-  return derived != kDerived.end() ? *derived : Probe{.name = name};
+  return name == kFurtherOutputs.name ? kFurtherOutputs : Probe{.name = name};
 }
 
 // The core probes, whose digests make up a family's id.
