@@ -18,6 +18,7 @@ void Coverage::Add(const wire::Observed& observed, v1::Aspect aspect) {
 
 bool Coverage::Has(const wire::Statement& statement) const {
   const v1::Location& start = statement.location();
+  if (statement.arm() != 0) return lines_.contains({start.path(), statement.arm()});
   const auto next = lines_.lower_bound({start.path(), start.line()});
   return next != lines_.end() && next->first == start.path() &&
          next->second <= std::max(statement.last_line(), start.line());

@@ -44,16 +44,17 @@ std::string ContentOf(v1::PlannedProbe probe) {
 // Code with arguments of its own may have limits that the fit chose for it.
 bool KeepsTheSizes(const v1::PlannedProbe& probe) {
   return probe.init().empty() && probe.calls().empty() &&
-         std::ranges::all_of(probe.sizes(), [](const auto& size) { return size.first == "batch"; });
+         std::ranges::all_of(probe.sizes(), [](const auto& size) {
+           return size.first == "batch" || size.first == "axis0";
+         });
 }
 
 // What one aspect of a probe builds on. Once that differs, this one says nothing new.
 bool IsOvershadowed(const Hearing& hearing, const v1::PlannedProbe& probe, v1::Aspect aspect) {
   if (aspect != v1::ASPECT_TRAINING && aspect != v1::ASPECT_GRADIENT) return false;
   if (ContrastOn(hearing, probe, v1::ASPECT_OUTPUT).kind == kDiffer) return true;
-  if (aspect == v1::ASPECT_TRAINING) return false;
-  const Contrast training = ContrastOn(hearing, probe, v1::ASPECT_TRAINING);
-  return training.by_distribution || training.kind == kDiffer;
+  return aspect == v1::ASPECT_GRADIENT &&
+         ContrastOn(hearing, probe, v1::ASPECT_TRAINING).kind == kDiffer;
 }
 
 class Collector {
@@ -74,6 +75,9 @@ class Collector {
     if (!alone.empty())
       diff_.add_notes(absl::StrCat("These use what is new, and have nothing to be compared with: ",
                                    absl::StrJoin(alone, "; "), "."));
+    if (!left_out_.empty())
+      diff_.add_notes(
+          absl::StrCat("These probes suit only one side: ", absl::StrJoin(left_out_, "; "), "."));
     for (auto& [_, discrepancy] : found_) *diff_.add_discrepancies() = std::move(discrepancy);
     if (const std::vector<std::string> lost = LostProbes(hearing_); !lost.empty()) {
       AddDiscrepancy(
@@ -91,46 +95,72 @@ class Collector {
     const wire::Observed* a = hearing_.a.Find(probe.name());
     const wire::Observed* b = hearing_.b.Find(probe.name());
     if (a == nullptr || b == nullptr) return;
-    if (const std::string why = WhyNotLoaded(*a, *b); !why.empty()) {
-      if (hearing_.versions) Add(probe, v1::ASPECT_CHECKPOINT, {.kind = kDiffer, .what = why});
-      if (hearing_.a_is_record) ++unloaded_;
-      if (unloaded_ == 1 && hearing_.a_is_record)
-        AddDiscrepancy(v1::ASPECT_UNCHECKED,
-                       "The lock's numbers are for the old state_dict, so what it computes could "
-                       "not be compared. Give the old code with --base REVISION.",
-                       diff_);
-      return;
-    }
+    if (!HasSameWeights(probe, *a, *b)) return;
     bool tells = false;
     for (const v1::Aspect aspect : kObservedAspects) {
       const Contrast contrast = ContrastOn(hearing_, probe, aspect);
       if (contrast.kind == kSilent) continue;
       tells |= aspect != v1::ASPECT_INITIALISATION;
-      const bool is_overshadowed = IsOvershadowed(hearing_, probe, aspect);
-      // Under other draws, gradients can't be compared.
-      if (is_overshadowed && ContrastOn(hearing_, probe, v1::ASPECT_TRAINING).by_distribution &&
-          aspect == v1::ASPECT_GRADIENT)
-        continue;
       ran_a_.Add(*a, aspect);
       ran_b_.Add(*b, aspect);
-      if (!is_overshadowed) Add(probe, aspect, contrast);
+      if (!IsOvershadowed(hearing_, probe, aspect)) Add(probe, aspect, contrast);
     }
+    const auto raises = [](const wire::Observed* own) {
+      const v1::Showing* output = ShowingOf(own, v1::ASPECT_OUTPUT);
+      return output != nullptr && output->has_refusal();
+    };
+    if (!tells && raises(a) != raises(b) && !hearing_.with_archive)
+      left_out_.push_back(probe.name());
     if (tells) diff_.set_planned_probe_count(diff_.planned_probe_count() + 1);
     if (probe.declared() && !tells) AddDeclaredInVain(*b, diff_);
   }
 
-  std::string WhyNotLoaded(const wire::Observed& a, const wire::Observed& b) const {
-    if (!b.load_error().empty()) return "the old state_dict no longer loads: " + b.load_error();
-    const std::string& layout = a.observation().layout();
-    const bool was_loaded =
-        !hearing_.a_is_record || layout == hearing_.a.observed.front().observation().layout();
-    const bool is_other =
-        !layout.empty() && !b.observation().layout().empty() && layout != b.observation().layout();
-    return is_other && !was_loaded ? "its state_dict has other names or shapes" : "";
+  // Reports why not.
+  bool HasSameWeights(const v1::PlannedProbe& probe, const wire::Observed& a,
+                      const wire::Observed& b) {
+    const auto layout_of = [](const wire::Observed* own) {
+      return own != nullptr ? own->observation().layout() : "";
+    };
+    const std::string& first = hearing_.shared.front().name();
+    std::string why =
+        b.load_error().empty() ? "" : "the old state_dict no longer loads: " + b.load_error();
+    // A record has the checkpoint of its first probe alone.
+    const bool is_by_own_names =
+        hearing_.a_is_record && layout_of(&a) != layout_of(hearing_.a.Find(first));
+    if (why.empty() && is_by_own_names && !layout_of(&b).empty() &&
+        layout_of(&a) != layout_of(&b)) {
+      // Where that one differs too, a load hook has converted it.
+      if (layout_of(hearing_.a.Find(first)) != layout_of(hearing_.b.Find(first))) {
+        left_out_.push_back(probe.name());
+        return false;
+      }
+      why = "its state_dict has other names or shapes";
+    }
+    if (why.empty()) return true;
+    if (hearing_.versions) {
+      Add(probe, v1::ASPECT_CHECKPOINT, {.kind = kDiffer, .what = why});
+    } else {
+      left_out_.push_back(probe.name());
+    }
+    if (hearing_.a_is_record) AddNeedsOldCode("The lock's numbers are for the old state_dict");
+    return false;
+  }
+
+  void AddNeedsOldCode(std::string_view why) {
+    if (std::exchange(needs_old_code_, true)) return;
+    AddDiscrepancy(
+        v1::ASPECT_UNCHECKED,
+        absl::StrCat(
+            why,
+            ", so what it computes could not be compared. Give the old code with --base REVISION."),
+        diff_);
   }
 
   void Add(const v1::PlannedProbe& probe, v1::Aspect aspect, const Contrast& contrast) {
     if (contrast.kind == kAgree) return;
+    if (contrast.kind == kNote && hearing_.a_is_record &&
+        probe.name() == hearing_.shared.front().name())
+      AddNeedsOldCode("The lock's numbers are of an output with NaNs");
     const std::string sentence =
         absl::StrCat("On the probe \"", probe.name(), "\", ", contrast.what, ".");
     if (contrast.kind == kNote || (aspect == v1::ASPECT_INITIALISATION && !hearing_.versions)) {
@@ -174,7 +204,8 @@ class Collector {
   v1::Diff& diff_;
   std::map<v1::Aspect, v1::Discrepancy> found_;
   std::set<v1::Aspect> noted_;
-  int unloaded_ = 0;
+  std::vector<std::string> left_out_ = hearing_.left_out;
+  bool needs_old_code_ = false;
   Coverage ran_a_;
   Coverage ran_b_;
 };
@@ -209,6 +240,8 @@ void ChooseProbes(Hearing& hearing) {
         hearing.shared.push_back(std::move(probe));
       } else if (hearing.versions) {
         hearing.of_b_alone.push_back(std::move(probe));
+      } else {
+        hearing.left_out.push_back(probe.name());
       }
     }
   }

@@ -32,6 +32,8 @@ struct Hearing {
   std::vector<v1::PlannedProbe> shared;
   // Those that use what only B has.
   std::vector<v1::PlannedProbe> of_b_alone;
+  // Unless the sides are versions: the names of those that use what one side lacks.
+  std::vector<std::string> left_out;
   double tolerance = 0;
   // B is a later version of A.
   bool versions = false;
@@ -45,7 +47,7 @@ struct Hearing {
 // Returns the one that it added.
 v1::Discrepancy& AddDiscrepancy(v1::Aspect aspect, const std::string& message, v1::Diff& diff);
 
-// Fills in the two lists of probes from the plans.
+// Fills in the lists of probes from the plans.
 void ChooseProbes(Hearing& hearing);
 
 // How the sides compare on one probe. Silent if either has not shown that aspect.

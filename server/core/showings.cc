@@ -48,7 +48,9 @@ int64_t SizeOf(const v1::Reading& reading) {
 }
 
 Contrast Differing(std::string what, Contrast::Kind kind = kDiffer) {
-  return {.kind = kind, .what = std::move(what)};
+  Contrast contrast{.kind = kind, .what = std::move(what)};
+  contrast.difference.set_mismatch(contrast.what);
+  return contrast;
 }
 
 // Exact where both have their values. It leaves out those that aren't finite in A.
@@ -97,8 +99,8 @@ Contrast OfReadings(const v1::Reading& a, const v1::Reading& b, double scale,
   }
   const bool is_mended = options.versions && b.non_finite() < a.non_finite();
   if (a.non_finite() != b.non_finite() && !is_mended) {
-    return Differing(absl::StrCat(label, " has ", a.non_finite(),
-                                  " NaN or infinite values in A, and ", b.non_finite(), " in B"));
+    return Differing(
+        absl::StrCat(label, " has ", a.non_finite(), " NaNs in A, and ", b.non_finite(), " in B"));
   }
   // Sums can't leave out what was NaN.
   const double gap = is_mended && a.values().empty() ? 0 : GapOf(a, b);
@@ -109,21 +111,21 @@ Contrast OfReadings(const v1::Reading& a, const v1::Reading& b, double scale,
           .what = relative > 0
                       ? std::format("{} differs by {} {:.2g} of its largest magnitude", label,
                                     a.values().empty() ? "about" : "up to", relative)
-                      : label + " is NaN or infinite in other places",
+                      : label + " is NaN in other places",
           .gap = relative,
           .is_doubtful = gap <= 2 * kMostNoise * std::max(1.0, scale),
           .difference = DifferenceOf(a, b, gap, scale)};
 }
 
 // For readings that differ under one seed.
-void ConsiderSeeds(const v1::Reading& a, const v1::Reading& b, Contrast& contrast) {
-  if (a.statistics().empty() && b.statistics().empty()) {
+void ConsiderSeeds(const std::string& label, const v1::Reading& a, const v1::Reading& b,
+                   Contrast& contrast) {
+  if (a.statistics().empty() || b.statistics().empty()) {
     contrast.is_doubtful = true;
     return;
   }
-  contrast = HaveOneDistribution(a, b)
-                 ? Contrast()
-                 : Differing(a.label() + " has another distribution over seeds");
+  contrast = HaveOneDistribution(a, b) ? Contrast()
+                                       : Differing(label + " has another distribution over seeds");
   contrast.by_distribution = true;
 }
 
@@ -131,7 +133,7 @@ Contrast OfPrecision(const v1::Showing& a, const v1::Showing& b, const ContrastO
   // A sound rewrite moves the error by a small factor, or within a few units of the last place.
   const double least = options.precision == v1::PRECISION_BFLOAT16  ? 0x1p-5
                        : options.precision == v1::PRECISION_FLOAT16 ? 0x1p-7
-                                                                    : 0x1p-12;
+                                                                    : 0x1p-14;
   const auto is_far_larger = [&](double x, double y) { return x > std::max(8 * y, least); };
   const bool is_worse = is_far_larger(b.error(), a.error());
   if (!is_worse && !is_far_larger(a.error(), b.error())) return {};
@@ -155,8 +157,10 @@ Contrast OfRefusals(const v1::Showing& a, const v1::Showing& b, const ContrastOp
     return {.kind = kSilent};
   Contrast contrast =
       Differing(absl::StrCat("only ", a.has_refusal() ? "A" : "B", " raises ", Cause(failure)),
-                is_of_precision && options.versions && a.has_refusal() ? kNote : kDiffer);
-  contrast.difference.set_mismatch(contrast.what);
+                is_of_precision &&
+                        ((options.versions && a.has_refusal()) || std::isinf(a.error() + b.error()))
+                    ? kNote
+                    : kDiffer);
   *(a.has_refusal() ? contrast.difference.mutable_a() : contrast.difference.mutable_b())
        ->mutable_location() = failure.location();
   return contrast;
@@ -166,8 +170,8 @@ Contrast OfValues(const v1::Showing& a, const v1::Showing& b, ContrastOptions op
   const bool is_initial = a.aspect() == v1::ASPECT_INITIALISATION;
   if (is_initial) options.tolerance = std::max(options.tolerance, kInitialTolerance);
   const bool drew = a.drew_random_numbers() || b.drew_random_numbers();
-  const double largest =
-      a.aspect() == v1::ASPECT_GRADIENT ? std::max(LargestScale(a), LargestScale(b)) : 0;
+  const bool is_gradient = a.aspect() == v1::ASPECT_GRADIENT;
+  const double largest = is_gradient ? std::max(LargestScale(a), LargestScale(b)) : 0;
   Contrast all;
   bool tells = a.readings().empty();
   for (const v1::Reading& x : a.readings()) {
@@ -177,7 +181,10 @@ Contrast OfValues(const v1::Showing& a, const v1::Showing& b, ContrastOptions op
     // State that follows from other draws can't be held against them.
     if (all.by_distribution && !is_initial && x.statistics().empty()) continue;
     Contrast own = OfReadings(x, *y, std::max({x.scale(), y->scale(), largest}), options);
-    if (own.kind == kDiffer && own.gap > 0 && drew) ConsiderSeeds(x, *y, own);
+    // The first gradient has the distribution of them all.
+    if (own.kind == kDiffer && own.gap > 0 && drew)
+      ConsiderSeeds(x.label(), is_gradient ? a.readings(0) : x, is_gradient ? b.readings(0) : *y,
+                    own);
     own.label = x.label();
     const double gap = std::max(all.gap, own.gap);
     const bool is_doubtful =
@@ -204,9 +211,11 @@ std::optional<std::string> Unpaired(const v1::Showing& some, const v1::Showing& 
 
 }  // namespace
 
-Contrast Contrasted(const v1::Showing& a, const v1::Showing& b, const ContrastOptions& options) {
-  if (a.condensed() && !b.condensed() && !b.has_refusal())
-    return Contrasted(a, Condensed(b), options);
+Contrast Contrasted(const v1::Showing& a, const v1::Showing& whole_b,
+                    const ContrastOptions& options) {
+  const v1::Showing condensed =
+      a.condensed() && !whole_b.has_refusal() ? Condensed(whole_b) : v1::Showing();
+  const v1::Showing& b = condensed.condensed() ? condensed : whole_b;
   if (a.has_refusal() || b.has_refusal()) return OfRefusals(a, b, options);
   if (a.form() != b.form()) {
     // The hash of a condensed one covers the names of tensors too.
@@ -218,8 +227,8 @@ Contrast Contrasted(const v1::Showing& a, const v1::Showing& b, const ContrastOp
   if (a.aspect() == v1::ASPECT_PRECISION) return OfPrecision(a, b, options);
   Contrast contrast = OfValues(a, b, options);
   if (contrast.kind == kDiffer || !options.same_names) return contrast;
-  if (const auto label = Unpaired(a, b)) return Differing("only A has changed " + *label);
-  if (const auto label = Unpaired(b, a)) return Differing("only B has changed " + *label);
+  if (const auto label = Unpaired(a, b)) return Differing("only A has " + *label);
+  if (const auto label = Unpaired(b, a)) return Differing("only B has " + *label);
   return contrast;
 }
 

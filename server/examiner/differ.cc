@@ -140,8 +140,9 @@ class Differ {
     return diff;
   }
 
-  absl::StatusOr<wire::Job> Find(const v1::Repository& repository) {
+  absl::StatusOr<wire::Job> Find(const v1::Repository& repository, bool with_evidence) {
     wire::ScanRequest request;
+    request.set_without_evidence(!with_evidence);
     *request.add_repositories() = repository;
     ASSIGN_OR_RETURN(const wire::Scanned scanned, examiner_.Scan(request, stop_));
     if (!scanned.implementations().empty()) return JobFor(scanned.implementations(0), repository);
@@ -157,8 +158,9 @@ class Differ {
     return absl::NotFoundError(message);
   }
 
-  absl::StatusOr<wire::Job> JobOf(const wire::Candidate& given) {
-    ASSIGN_OR_RETURN(wire::Job job, given.has_job() ? given.job() : Find(given.repository()));
+  absl::StatusOr<wire::Job> JobOf(const wire::Candidate& given, bool with_evidence = true) {
+    ASSIGN_OR_RETURN(wire::Job job,
+                     given.has_job() ? given.job() : Find(given.repository(), with_evidence));
     *job.mutable_timeout() = awaited_.timeout();
     if (awaited_.on_cpu()) job.set_device(v1::DEVICE_CPU);
     if (!given.has_job()) job.mutable_source()->set_submitter(awaited_.submitter());
@@ -177,7 +179,7 @@ class Differ {
     const wire::Candidate& given = awaited_.b();
     const v1::Member& model = a.examined.member;
     if (given.has_job() || model.outcome() != v1::OUTCOME_COMPARED) return Take(given);
-    ASSIGN_OR_RETURN(const wire::Job job, JobOf(given));
+    ASSIGN_OR_RETURN(const wire::Job job, JobOf(given, /*with_evidence=*/!awaited_.versions()));
     const Examination alike(job, Passed(model.arguments()));
     if (awaited_.versions()) {
       ASSIGN_OR_RETURN(Side b, Examine(alike));

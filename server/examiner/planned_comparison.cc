@@ -19,7 +19,7 @@ using enum Contrast::Kind;
 using Probes = std::vector<v1::PlannedProbe>;
 
 // Each takes hundreds of calls or constructions. A record has one for the initial state.
-constexpr int kMostDistributions = 24;
+constexpr int kMostDistributions = 48;
 
 // Whether its fit came far enough to leave arguments that construct it.
 bool HasArguments(const Side& side) {
@@ -219,7 +219,8 @@ class Comparer {
           return ContrastOn(hearing, probe, aspect).kind == kDiffer;
         });
       };
-      closer.set_distributions(is_doubted(v1::ASPECT_OUTPUT) || is_doubted(v1::ASPECT_TRAINING)
+      closer.set_distributions(is_doubted(v1::ASPECT_OUTPUT) || is_doubted(v1::ASPECT_TRAINING) ||
+                                       is_doubted(v1::ASPECT_GRADIENT)
                                    ? kMostDistributions
                                    : 0);
       closer.set_initialisations(is_doubted(v1::ASPECT_INITIALISATION) && hearing.versions

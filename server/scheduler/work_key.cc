@@ -1,5 +1,9 @@
 #include "server/scheduler/work_key.h"
 
+#include <algorithm>
+
+#include <absl/strings/ascii.h>
+
 #include "proto/support/sha256.h"
 #include "server/core/arguments.h"
 #include "server/core/battery.h"
@@ -21,11 +25,24 @@ const std::string& CodeOf(const wire::Implementation& implementation) {
   return by_file ? implementation.files(0).sha256() : implementation.code_sha();
 }
 
+// A declared expression may name code that the code sha doesn't cover.
+bool DeclaresNames(const wire::Implementation& implementation) {
+  const auto has_name = [](const v1::Argument& argument) {
+    const std::string& python = argument.value().python();
+    return std::ranges::any_of(python, absl::ascii_isalpha) && python != "None" &&
+           python != "True" && python != "False";
+  };
+  const v1::Arguments& declared = implementation.declaration().arguments();
+  return std::ranges::any_of(declared.init(), has_name) ||
+         std::ranges::any_of(declared.call(), has_name);
+}
+
 }  // namespace
 
 WorkKey::WorkKey(const wire::Job& job, const wire::Hello& worker, std::string_view inputs)
     : work_(HashOf({battery::Id(), ProfileKey(worker.profile()), worker.runtime(),
-                    CodeOf(job.implementation()), inputs})),
+                    CodeOf(job.implementation()), inputs,
+                    DeclaresNames(job.implementation()) ? HashOfFiles(job.implementation()) : ""})),
       same_files_(HashOf({work_, HashOfFiles(job.implementation())})),
       same_submission_(HashOf({work_, job.source().submission_id()})) {}
 

@@ -18,26 +18,51 @@ constexpr int64_t kMostValues = 8192;
 constexpr size_t kOfLevelAndSpread = 4;
 // In a result that is nearly zero, an error is measured against this much for each value.
 constexpr double kLeastMagnitude = 1e-2;
+constexpr double kNearlyInfinite = 1e300;
+constexpr double kLogOfInfinity = 1000;
+constexpr double kMaskedScore = -1e8;
+constexpr double kHighestScore = 1e4;
 
 double Finite(double value) { return std::isfinite(value) ? value : 0; }
+
+// Returns the largest magnitude. An infinity, or a mask's stand-in for one, would swamp the
+// tolerance, so it is first replaced by a value of the others' size that follows its logarithm.
+double Tame(std::span<double> values) {
+  double highest = 0;
+  for (const double value : values) highest = std::max(highest, Finite(value));
+  const auto is_extreme = [&](double value) {
+    return std::abs(value) > kNearlyInfinite || (value < kMaskedScore && highest < kHighestScore);
+  };
+  double scale = 0;
+  for (const double value : values) {
+    if (!is_extreme(value)) scale = std::max(scale, Finite(std::abs(value)));
+  }
+  for (double& value : values) {
+    if (!is_extreme(value)) continue;
+    if (scale == 0) scale = 1;
+    value = std::copysign(scale * std::min(std::log(std::abs(value)) / kLogOfInfinity, 1.0), value);
+  }
+  return scale;
+}
 
 }  // namespace
 
 v1::Reading ReadingOf(const NamedTensor& array, bool with_values) {
   const at::Tensor wide = Widen(array.tensor);
-  const std::span values = ValuesOf(wide);
+  std::vector<double> values(ValuesOf(wide).begin(), ValuesOf(wide).end());
   v1::Reading reading;
   reading.set_label(array.name);
   for (const int64_t size : wide.sizes()) reading.add_shape(static_cast<int>(size));
+  reading.set_scale(Tame(values));
+  const double unit = reading.scale() > 0 ? reading.scale() : 1;
   std::array<double, 2> sums = {};
   for (uint64_t i = 0; i < values.size(); ++i) {
-    if (!std::isfinite(values[i])) reading.set_non_finite(reading.non_finite() + 1);
-    reading.set_scale(std::max(reading.scale(), std::abs(Finite(values[i]))));
-    sums[0] += FloatAt(battery::kSumStream, i) * Finite(values[i]);
-    sums[1] += FloatAt(battery::kSumStream + 1, i) * Finite(values[i]);
+    if (std::isnan(values[i])) reading.set_non_finite(reading.non_finite() + 1);
+    sums[0] += FloatAt(battery::kSumStream, i) * Finite(values[i] / unit);
+    sums[1] += FloatAt(battery::kSumStream + 1, i) * Finite(values[i] / unit);
   }
   for (const double sum : sums)
-    reading.add_sums(sum / std::sqrt(std::max<size_t>(values.size(), 1)));
+    reading.add_sums(sum / std::sqrt(std::max<size_t>(values.size(), 1)) * unit);
   if (with_values && wide.numel() <= kMostValues)
     reading.mutable_values()->Add(values.begin(), values.end());
   return reading;

@@ -5,6 +5,8 @@
 #include <set>
 
 #include <ATen/Context.h>
+#include <ATen/ops/cat.h>
+#include <ATen/record_function.h>
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_cat.h>
 
@@ -15,6 +17,7 @@
 #include "server/worker/formats/python_subject.h"
 #include "server/worker/probes/probe_runner.h"
 #include "server/worker/tensors/dataflow.h"
+#include "server/worker/tensors/tensors.h"
 
 namespace census {
 namespace {
@@ -53,6 +56,26 @@ bool Show(Shown& shown, absl::FunctionRef<void()> body) {
   std::ranges::move(TakeLines(), std::back_inserter(shown.lines));
   return !shown.showing.has_refusal();
 }
+
+// While it lives, notices a batched matrix product in half precision, as written-out attention has.
+struct HalfProductWatch {
+  static inline bool saw_one = false;
+
+  static std::unique_ptr<at::ObserverContext> See(const at::RecordFunction& op) {
+    if (std::string_view(op.name()).ends_with("bmm") && !op.inputs().empty() &&
+        op.inputs()[0].isTensor())
+      saw_one |= op.inputs()[0].toTensor().element_size() == 2;
+    return nullptr;
+  }
+
+  HalfProductWatch() { saw_one = false; }
+  HalfProductWatch(const HalfProductWatch&) = delete;
+  HalfProductWatch& operator=(const HalfProductWatch&) = delete;
+  ~HalfProductWatch() { at::removeCallback(handle); }
+
+  at::CallbackHandle handle =
+      at::addThreadLocalCallback(at::RecordFunctionCallback(See).needsInputs(true));
+};
 
 bool HasLargeScores(const Dataflow& graph) {
   return std::ranges::any_of(graph.nodes(), [&](const Dataflow::Node& node) {
@@ -132,7 +155,10 @@ class Observing {
     Show(shown, [&] {
       Specimen specimen(subject_, recipe, options);
       ChooseWeights(wanted, specimen, recipe, options);
-      if (specimen.Load().empty()) Append(specimen.Call(0, 0), shown);
+      if (!specimen.Load().empty()) return;
+      const HalfProductWatch watch;
+      Append(specimen.Call(0, 0), shown);
+      shown.showing.set_has_large_scores(HalfProductWatch::saw_one);
     });
     rounded_[wanted.probe().name()] = {std::move(recipe), std::move(shown)};
   }
@@ -156,7 +182,8 @@ class Observing {
     // Each dtype draws other numbers.
     if (!exact.showing.drew_random_numbers())
       shown.showing.set_error(RelativeError(shown.arrays, exact.arrays, kLargestHalf));
-    shown.showing.set_has_large_scores(graph && HasLargeScores(*graph));
+    shown.showing.set_has_large_scores(shown.showing.has_large_scores() && graph &&
+                                       HasLargeScores(*graph));
     shown.arrays.clear();
     return {{v1::ASPECT_PRECISION, shown}};
   }
@@ -187,6 +214,15 @@ class Observing {
         std::ranges::move(specimen->ChangedState(), std::back_inserter(training.arrays));
       });
     }
+    // State that no state_dict has shows only in what it returns next. Some code runs only in
+    // training.
+    if (Shown after;
+        specimen && mode.training && !training.showing.has_refusal() && Show(after, [&] {
+          specimen->LeaveTraining();
+          Append(specimen->Call(2, 2), after);
+        })) {
+      std::ranges::move(after.arrays, std::back_inserter(training.arrays));
+    }
     if (mode.training) pass[v1::ASPECT_TRAINING] = std::move(training);
   }
 
@@ -198,18 +234,32 @@ class Observing {
     return weights > kManyWeights ? most / 4 : most;
   }
 
-  // Of the first of the showing's readings, or for the initial state, of all.
+  // All gradients as one array.
+  NamedTensor DrawGradient(const Recipe& recipe, const std::string& name, int seed) {
+    Specimen specimen(subject_, recipe,
+                      {.mode = {.training = !request_.for_archive(), .gradients = true}});
+    specimen.Load();
+    std::vector<at::Tensor> parts;
+    for (const NamedTensor& part : specimen.Gradients(specimen.Call(0, seed).outputs))
+      parts.push_back(Widen(part.tensor).flatten());
+    return {.name = name, .tensor = at::cat(parts)};
+  }
+
+  // Adds statistics to the readings of outputs and of the initial state, and to the first gradient.
   void MeasureDistribution(const Recipe& recipe, v1::Showing& showing) {
     const bool is_initial = showing.aspect() == v1::ASPECT_INITIALISATION;
+    const bool is_gradient = showing.aspect() == v1::ASPECT_GRADIENT;
     Specimen specimen(subject_, recipe,
                       {.mode = {.training = showing.aspect() == v1::ASPECT_TRAINING}});
     const auto draw = [&](int seed) {
       if (is_initial) return Specimen(subject_, recipe, {}, seed).Saved();
+      if (is_gradient) return std::vector{DrawGradient(recipe, showing.readings(0).label(), seed)};
       specimen.Load();
       return specimen.Call(0, seed).outputs;
     };
     std::map<std::string, Distribution> distributions;
-    for (int pair = Pairs(recipe, is_initial ? kConstructionPairs : kCallPairs); pair > 0; --pair) {
+    for (int pair = Pairs(recipe, is_initial || is_gradient ? kConstructionPairs : kCallPairs);
+         pair > 0; --pair) {
       const std::vector<NamedTensor> first = draw(2 * pair);
       const std::vector<NamedTensor> second = draw((2 * pair) + 1);
       for (size_t i = 0; i < std::min(first.size(), second.size()); ++i)
@@ -273,7 +323,7 @@ class Observing {
   }
 
   bool WantsDistribution(const v1::Showing& showing, std::string_view layout) {
-    if (!showing.drew_random_numbers() || showing.aspect() == v1::ASPECT_GRADIENT) return false;
+    if (!showing.drew_random_numbers() || showing.readings().empty()) return false;
     if (showing.aspect() != v1::ASPECT_INITIALISATION) return distributions_left_-- > 0;
     return !is_archive_ && !layout.empty() && initialisations_left_-- > 0;
   }

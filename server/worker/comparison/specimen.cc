@@ -226,7 +226,7 @@ std::vector<NamedTensor> Specimen::Gradients(std::span<const NamedTensor> output
   std::vector<NamedTensor> state = instance_->State();
   std::ranges::sort(state, {}, &NamedTensor::name);
   for (const NamedTensor& entry : state) {
-    if (entry.is_parameter && entry.tensor.is_floating_point())
+    if (entry.is_parameter && entry.tensor.requires_grad())
       add(entry.name, GradientOf(entry.tensor));
   }
   return gradients;
@@ -241,8 +241,8 @@ std::vector<NamedTensor> Specimen::ChangedState() {
     if (recipe_.order && !entry.tensor.is_floating_point()) continue;
     changed.push_back(
         {.name = absl::StrCat(
-             recipe_.order ? absl::StrCat("changed tensor ", changed.size() + 1) : entry.name,
-             " afterwards"),
+             "a new value of ",
+             recipe_.order ? absl::StrCat("saved tensor ", changed.size() + 1) : entry.name),
          .tensor = entry.tensor.detach().clone()});
   }
   if (!recipe_.order) std::ranges::sort(changed, {}, &NamedTensor::name);

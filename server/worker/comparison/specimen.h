@@ -47,6 +47,7 @@ class Specimen {
   Specimen(Subject& subject, const Recipe& recipe, Options options, uint64_t seed = 0);
 
   std::vector<NamedTensor> Saved() { return instance_->Saved(); }
+  void LeaveTraining() { instance_->LeaveTraining(); }
   // Gives it the recipe's weights. Returns why they don't load, or "".
   std::string Load();
 

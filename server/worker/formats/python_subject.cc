@@ -96,6 +96,8 @@ class PythonInstance final : public Instance {
     return Invoke(instance_.attr("load"), entries).cast<std::string>();
   }
 
+  void LeaveTraining() override { Invoke(instance_.attr("leave_training")); }
+
   v1::Location Here() override {
     // Torch lets go of the GIL during an operation.
     const py::gil_scoped_acquire gil;

@@ -135,6 +135,8 @@ class ScriptInstance final : public Instance {
     return name.empty() ? "" : name + " is missing on one side, or has another shape";
   }
 
+  void LeaveTraining() override { module_.eval(); }
+
   v1::Location Here() override {
     v1::Location location;
     for (const torch::jit::StackEntry& entry : torch::jit::currentCallstack()) {

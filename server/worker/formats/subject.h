@@ -70,6 +70,8 @@ class Instance {
   virtual std::vector<NamedTensor> Saved() = 0;
   // Loads a state_dict strictly. Returns why it doesn't load, or "".
   virtual std::string Load(std::span<const NamedTensor> state) = 0;
+  // Puts it in evaluation mode, with the state that training left.
+  virtual void LeaveTraining() = 0;
   // During a call: the innermost line of submitted code that is running.
   virtual v1::Location Here() = 0;
 

@@ -44,6 +44,9 @@ class ExportedInstance:
     def load(self, state: list[tuple[str, torch.Tensor]]) -> str:
         return load_into(self._module, state)
 
+    def leave_training(self) -> None:
+        """It is never in training mode."""
+
     def here(self) -> Json:
         """Each line of the generated code assigns one node, which remembers its origin."""
         for frame, line in traceback.walk_stack(sys._getframe()):

@@ -46,6 +46,11 @@ class SourceInstance:
         with refusing("STAGE_CONSTRUCT"):
             return load_into(self._instance, state)
 
+    def leave_training(self) -> None:
+        with refusing("STAGE_CALL"):
+            if isinstance(self._instance, torch.nn.Module):
+                self._instance.eval()
+
     def here(self) -> Json:
         for frame, line in traceback.walk_stack(sys._getframe()):
             if frame.f_code.co_filename.startswith(ROOT):
