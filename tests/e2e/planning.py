@@ -44,7 +44,7 @@ def found_in(files, names, declarations=()):
     host = Host(contents.__getitem__, sent.append, array, lambda: "cpu")
     repository = {"name": "tested", "files": listed, "declarations": list(declarations)}
     request = {"repositories": [repository], "names": names, "all": not names}
-    scan(request | {"share": 0, "share_count": 1}, host)
+    scan(request | {"share": 0, "share_count": 1, "without_evidence": False}, host)
     return [message["found"] for message in sent], host
 
 

@@ -581,3 +581,28 @@ def noted(cls):
     source = decorator + layer("return self.expand(x)", "self.expand = nn.Linear(dim, dim)")
     fit = Side(source).subject.fit()
     assert (passed(fit), passed(fit, "call")) == ({"dim": "8"}, {"x": (2, 4, 8)})
+
+
+@pytest.mark.parametrize(
+    "exports",
+    [
+        "",
+        '__all__ = [\n    "twice",\n]\n',
+        '"""\n__all__ = ["other"]\n"""\n',
+        "__all__ = []\n__all__ += ['twice']\n",
+    ],
+)
+def test_a_name_is_followed_through_star_imports(exports):
+    files = {
+        "parts/__init__.py": "from .halves import *\nfrom .doubles import *\n",
+        "parts/halves.py": "def twice(x):\n    return x / 2\n__all__ = ['half']\n",
+        "parts/doubles.py": f"def twice(x):\n    return 2 * x\n{exports}",
+    }
+    side = Side("from parts import *\n" + layer("return twice(x)"), files=files)
+    paths = {statement["location"]["path"] for statement in side.plan()["statements"]}
+    assert paths == {"a.py", "parts/doubles.py"}
+
+
+def test_a_large_weight_has_values_all_through_it_during_the_fit():
+    init = "self.fc = nn.Linear(dim, 9001)\nassert 0 < self.fc.weight[-9:].std() < 1"
+    assert "dim" in passed(Side(layer("return self.fc(x)", init)).subject.fit())

@@ -194,7 +194,7 @@ def is_affordable(draft: Draft, long: Probe, length: int, share: float = 1) -> b
 def named_sizes(draft: Draft) -> list[int]:
     """The numbers in the code that may be a window, a block or a tile, in ascending order."""
     survey = draft.survey
-    nodes = [node for s in survey.statements if not s.is_inert for node in s.nodes()]
+    nodes = [node for s in survey.statements if not s.is_inert for node in s.nodes]
     found: list[object] = [node.value for node in nodes if isinstance(node, ast.Constant)]
     found += survey.constants()
     found += (value for _, value in draft.plain.attributes)

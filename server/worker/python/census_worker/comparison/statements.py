@@ -7,7 +7,7 @@ changes with the tests around the statement, and with the constants and defaults
 import ast
 import hashlib
 import re
-from collections import ChainMap, Counter
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +15,7 @@ from functools import cached_property
 from census_worker.failures import location
 from census_worker.host import Json
 from census_worker.load.program import ROOT, Program
-from census_worker.scan.uses import dotted
+from census_worker.scan.uses import children_of, dotted
 from census_worker.scan.uses import is_inert as is_inert_decorator
 
 # A path, and a line of that file.
@@ -46,19 +46,18 @@ class Statement:
     block: int
     # Its expressions, without those of the statements inside it.
     header: tuple[ast.AST, ...]
+    # Those, and all that is under them.
+    nodes: list[ast.AST]
     # The compound statement that it is in.
     parent: "Statement | None"
 
     def is_among(self, lines: frozenset[Line] | set[Line]) -> bool:
         return any((self.path, line) in lines for line in range(self.line, self.last_line + 1))
 
-    def nodes(self) -> Iterator[ast.AST]:
-        return (node for part in self.header for node in ast.walk(part))
-
     @cached_property
     def words(self) -> set[str]:
         """The names, attributes and strings in its header."""
-        return set(filter(None, map(word_of, self.nodes())))
+        return set(filter(None, map(word_of, self.nodes)))
 
     def to_json(self) -> Json:
         return {
@@ -70,10 +69,11 @@ class Statement:
 
 
 def word_of(node: ast.AST) -> str:
-    match node:
-        case ast.Name(id=word) | ast.Attribute(attr=word) | ast.Constant(value=str(word)):
-            return word
-    return ""
+    if type(node) is ast.Name:
+        return node.id
+    if type(node) is ast.Attribute:
+        return node.attr
+    return node.value if type(node) is ast.Constant and type(node.value) is str else ""
 
 
 def statements_of(program: Program, symbol: str) -> list[Statement]:
@@ -125,12 +125,20 @@ class _Definition:
 
     @staticmethod
     def of(value: ast.expr) -> "_Definition":
-        return _Definition(hashlib.sha256(ast.dump(value).encode()).hexdigest(), _names_in([value]))
+        digest = hashlib.sha256(ast.dump(value).encode()).hexdigest()
+        return _Definition(digest, _names_in(_walk([value])))
 
 
-def _names_in(parts: Iterable[ast.AST]) -> frozenset[str]:
-    nodes = (node for part in parts for node in ast.walk(part))
-    return frozenset(word_of(node) for node in nodes if isinstance(node, ast.Name | ast.Attribute))
+def _walk(parts: Iterable[ast.AST]) -> list[ast.AST]:
+    nodes = list(parts)
+    for node in nodes:
+        if type(node) is not ast.Name:
+            nodes.extend(children_of(node))
+    return nodes
+
+
+def _names_in(nodes: list[ast.AST]) -> frozenset[str]:
+    return frozenset([word_of(node) for node in nodes if type(node) in (ast.Name, ast.Attribute)])
 
 
 class _Reader:
@@ -144,9 +152,8 @@ class _Reader:
             *zip(names, given.defaults[::-1], strict=False),
             *zip(given.kwonlyargs, given.kw_defaults, strict=True),
         ]
-        self._definitions = ChainMap(
-            {arg.arg: [_Definition.of(value)] for arg, value in pairs if value}, constants
-        )
+        self._defaults = {arg.arg: [_Definition.of(value)] for arg, value in pairs if value}
+        self._constants = constants
         # A decorator bears on every statement.
         self._decorators = self._text(
             [d for d in function.decorator_list if not is_inert_decorator(d)]
@@ -168,26 +175,26 @@ class _Reader:
             statement = self._statement(node, repr((tests, text)), parent, is_inert, block[0])
             yield statement
             for part in _BLOCKS:
-                inner = (*tests, f"{part} of {text}")
-                yield from self.read(getattr(node, part, []), inner, statement, is_inert)
+                if inside := getattr(node, part, None):
+                    yield from self.read(inside, (*tests, f"{part} of {text}"), statement, is_inert)
 
     def _statement(
         self, node: ast.AST, text: str, parent: Statement | None, is_inert: bool, opener: ast.AST
     ) -> Statement:
         self._seen[text] += 1
         header = tuple(_header(node))
+        nodes = _walk(header)
         facts = (
             self._function.name,
             self._decorators,
             self._seen[text],
             text,
-            self._meanings(header),
+            self._meanings(nodes),
         )
         key = hashlib.sha256(repr(facts).encode()).hexdigest()
         first: int = getattr(node, "lineno", 0) or getattr(header[0], "lineno", 0)
-        parts = (inner for part in header for inner in ast.walk(part))
-        ends = [getattr(part, "end_lineno", 0) for part in parts]
-        is_compound = any(hasattr(node, part) for part in _BLOCKS)
+        ends = (getattr(part, "end_lineno", 0) for part in nodes)
+        is_compound = any(part in node._fields for part in _BLOCKS)
         last: int = max([first, *ends]) if is_compound else getattr(node, "end_lineno", first)
         is_inert = is_inert or _is_inert(node)
         return Statement(
@@ -201,25 +208,32 @@ class _Reader:
             self._function.lineno,
             getattr(opener, "lineno", first),
             header,
+            nodes,
             parent,
         )
 
-    def _meanings(self, header: tuple[ast.AST, ...]) -> list[str]:
+    def _meanings(self, nodes: list[ast.AST]) -> list[str]:
         """What the constants and defaults that it names stand for, and those that they name."""
         found: set[_Definition] = set()
-        waiting = list(_names_in(header))
+        waiting = list(_names_in(nodes))
         while waiting:
-            fresh = set(self._definitions.get(waiting.pop(), ())) - found
-            waiting += (name for definition in fresh for name in definition.names)
-            found |= fresh
+            name = waiting.pop()
+            if definitions := self._defaults.get(name) or self._constants.get(name):
+                fresh = set(definitions) - found
+                waiting += (name for definition in fresh for name in definition.names)
+                found |= fresh
         return sorted(definition.digest for definition in found)
 
     def _text(self, node: object) -> str:
         match node:
+            case ast.Name():
+                return "<class>" if node.id in self._owners else node.id
+            case str() | None:
+                return repr(node)
+            case list():
+                return f"[{','.join(map(self._text, node))}]"
             case ast.AnnAssign(target=target, value=ast.expr() as value):
                 return self._text(ast.Assign([target], value))
-            case ast.Name(id=name):
-                return "<class>" if name in self._owners else name
             case ast.Constant(value=value):
                 return repr(value)
             case ast.Call(func=ast.Name(id="super")):
@@ -227,11 +241,9 @@ class _Reader:
             case ast.AST():
                 # An expression's `body`, as a lambda's, is no block.
                 counted = _BLOCKS if isinstance(node, ast.expr) else ()
-                names = (n for n in node._fields if n not in _UNCOUNTED or n in counted)
-                parts = ",".join(self._text(getattr(node, name, None)) for name in names)
+                names = [n for n in node._fields if n not in _UNCOUNTED or n in counted]
+                parts = ",".join([self._text(getattr(node, name, None)) for name in names])
                 return f"{type(node).__name__}({parts})"
-            case list():
-                return f"[{','.join(map(self._text, node))}]"
         return repr(node)
 
 

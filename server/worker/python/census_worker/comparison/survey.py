@@ -39,6 +39,7 @@ _COMPARISONS: dict[type, Callable[[float, float], bool]] = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
 }
+_MAY_TEST = {ast.Compare, ast.Call, ast.Subscript, ast.MatchValue}
 _NOT_METHODS = {"forward", "extra_repr", "train", "eval", "to", "state_dict", "load_state_dict"}
 
 
@@ -131,7 +132,7 @@ class Survey:
         for statement in (
             s for s in self.statements if not (s.is_inert or s.words.isdisjoint(slot.names))
         ):
-            for node in statement.nodes():
+            for node in statement.nodes:
                 match node:
                     case ast.Compare(left=left, ops=[test], comparators=[right]) if (
                         _name_of(left) in slot.names
@@ -202,7 +203,7 @@ class Survey:
         """By name, the strings that anything of that name is tested for, in any function."""
         found: dict[str, list[str]] = defaultdict(list)
         for statement in self.statements:
-            for node in statement.nodes():
+            for node in (node for node in statement.nodes if type(node) in _MAY_TEST):
                 for subject, others in self._tests(node, statement):
                     found[_name_of(subject)] += (repr(s) for o in others for s in self._strings(o))
         return found

@@ -16,6 +16,7 @@ from torch.nn.modules.lazy import LazyModuleMixin
 
 from census_worker.arguments import Arguments, Config, arrays_in
 from census_worker.failures import answer_for, submitted_frames
+from census_worker.fit.draws import FewDraws
 from census_worker.fit.usage import Path
 from census_worker.host import Host, Json
 from census_worker.load.program import ROOT
@@ -75,7 +76,7 @@ def attempt(target: Target, arguments: Arguments, host: Host) -> Attempt:
         torch.set_default_dtype(torch.float32)
         seed_generators(0)
         _announce(host, arguments, "STAGE_CONSTRUCT")
-        with meter.measuring():
+        with meter.measuring(), FewDraws():
             values["init"] = target.evaluate(arguments.init)
             instance = target.construct(values["init"], arguments)
         result.reached = Reached.CALL

@@ -2,7 +2,6 @@
 
 import ast
 import hashlib
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -10,10 +9,6 @@ from census_worker.plan import ModulePlan, Plan, PlannedStatement, Span
 from census_worker.scan.module import Module, Statement
 from census_worker.scan.names import Names, Needs
 from census_worker.scan.uses import Use, dotted, imported_names, is_inert
-
-_IMPORTS_ON_DEMAND = re.compile(
-    r"sys\.modules\[__name__\] *=|^ *def __getattr__\(\w+(: *str)?\)", re.MULTILINE
-)
 
 
 @dataclass(frozen=True)
@@ -182,7 +177,7 @@ def _span(node: ast.stmt | ast.expr) -> Span:
 def _is_lazy_export(statement: Statement, test: ast.expr, truth: bool) -> bool:
     """A package that imports on demand lists for type checkers what it would import."""
     is_for_checkers = truth and dotted(test)[-1:] == ["TYPE_CHECKING"]
-    return is_for_checkers and bool(_IMPORTS_ON_DEMAND.search(statement.module.text))
+    return is_for_checkers and statement.module.imports_on_demand
 
 
 def _planned(statement: Statement) -> PlannedStatement:

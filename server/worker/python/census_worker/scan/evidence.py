@@ -1,9 +1,11 @@
 """What the rest of a repository says about a definition's arguments."""
 
 import ast
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache, cached_property, lru_cache
 from typing import TypedDict
 
 from census_worker.scan.module import Module, Statement
@@ -12,6 +14,9 @@ from census_worker.scan.uses import Use, dotted
 
 _MAX_SITES = 6
 _MAX_SETTINGS_FILES = 30
+# An index of every call costs about as much as searching the files for so many names.
+_SEARCHES_BEFORE_INDEX = 20
+_CALLED = re.compile(rb"\b(\w++)\(")
 _HOLDS_SETTINGS = re.compile(
     rb"add_argument\(|class \w*(Config|Cfg|Args|Settings|Params|Options)|(config|cfg|args|opt)\.\w+ *= "
 )
@@ -43,26 +48,41 @@ class Witnesses:
         self._names = names
         self._repository = names.repository
         self._paths = paths
-        self._callers: dict[str, list[str]] = defaultdict(list)
+        self._searches = 0
         self._calls: dict[str, dict[str, list[tuple[Statement, ast.AST, ast.Call]]]] = {}
         self._settings: dict[str, dict[str, str]] = {}
-        self._settings_files: list[str] = []
-        for path in paths:
-            data = self._repository.data(path)
-            for name in set(re.findall(rb"(\w+)\(", data)):
-                self._callers[name.decode()].append(path)
-            if _HOLDS_SETTINGS.search(data):
-                self._settings_files.append(path)
+        self._holds_settings = cache(
+            lambda path: bool(_HOLDS_SETTINGS.search(names.repository.data(path)))
+        )
+        self._nearest = lru_cache(1)(lambda origin: _nearest_first(paths, origin))
 
     def about(self, definition: Statement, symbol: str) -> Evidence:
         evidence = Evidence(sites=[], instance_sites=[], settings=self._settings_for(definition))
-        for path in _nearest_first(self._callers[symbol], definition.module.path)[:40]:
+        for path in _nearest_first(self._callers_of(symbol), definition.module.path)[:40]:
+            if len(evidence["sites"]) == _MAX_SITES:
+                break
             for caller, scope, call in self._calls_in(path).get(symbol, []):
                 if len(evidence["sites"]) < _MAX_SITES and self._means(caller, call, definition):
                     evidence["sites"].append(_describe(call, scope))
                     evidence["instance_sites"] += _instance_sites(caller.node, call)
         del evidence["instance_sites"][_MAX_SITES:]
         return evidence
+
+    def _callers_of(self, symbol: str) -> list[str]:
+        self._searches += 1
+        if self._searches > _SEARCHES_BEFORE_INDEX:
+            return self._callers.get(symbol.encode(), [])
+        call = symbol.encode() + b"("
+        near = (path for path in self._paths if call in self._repository.data(path))
+        return [p for p in near if symbol.encode() in _CALLED.findall(self._repository.data(p))]
+
+    @cached_property
+    def _callers(self) -> dict[bytes, list[str]]:
+        callers = defaultdict(list)
+        for path in self._paths:
+            for name in set(_CALLED.findall(self._repository.data(path))):
+                callers[name].append(path)
+        return callers
 
     def _means(self, caller: Statement, call: ast.Call, definition: Statement) -> bool:
         name, *attributes = dotted(call.func)
@@ -84,12 +104,19 @@ class Witnesses:
         wanted = set(_fields_read(definition.node))
         settings: dict[str, str] = {}
         if wanted:
-            nearest = _nearest_first(self._settings_files, definition.module.path)
-            for path in reversed(nearest[:_MAX_SETTINGS_FILES]):
-                if path not in self._settings:
-                    self._settings[path] = dict(_settings_in(self._repository.module(path)))
-                settings |= {k: v for k, v in self._settings[path].items() if k in wanted}
+            files = filter(self._holds_settings, self._nearest(definition.module.path))
+            for path in itertools.islice(files, _MAX_SETTINGS_FILES):
+                settings |= self._settings_among(wanted - settings.keys(), path)
         return dict(sorted(settings.items()))
+
+    def _settings_among(self, wanted: set[str], path: str) -> dict[str, str]:
+        if path not in self._settings:
+            # A flag has dashes where its field has underscores.
+            data = self._repository.data(path).replace(b"-", b"_")
+            if not any(not name.isascii() or name.encode() in data for name in wanted):
+                return {}
+            self._settings[path] = dict(_settings_in(self._repository.module(path)))
+        return {name: value for name, value in self._settings[path].items() if name in wanted}
 
 
 def _nearest_first(paths: list[str], origin: str) -> list[str]:

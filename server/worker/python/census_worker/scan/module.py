@@ -28,6 +28,9 @@ type Guards = tuple[tuple[ast.expr, bool], ...]
 _MUTATOR = re.compile(
     r"(update|append|extend|insert|setdefault|pop|remove|sort|add|set|regist|merge|_regist).*|.*[^_]_"
 )
+_IMPORTS_ON_DEMAND = re.compile(
+    r"sys\.modules\[__name__\] *=|^ *def __getattr__\(\w+(: *str)?\)", re.MULTILINE
+)
 _PARSE_ERRORS = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 
@@ -100,7 +103,7 @@ class Module:
         self.statements: list[Statement] = []
         self._parse(data)
         self._flatten(self.body, (), "")
-        if re.search(r"^\s+global ", self.text, re.MULTILINE):
+        if "global " in self.text and re.search(r"^\s+global ", self.text, re.MULTILINE):
             self._add_assignments_to_globals()
         self.binders: dict[str, list[Statement]] = defaultdict(list)
         for statement in self.statements:
@@ -110,6 +113,10 @@ class Module:
     @cached_property
     def lines(self) -> list[str]:
         return text.split_lines(self.text)
+
+    @cached_property
+    def imports_on_demand(self) -> bool:
+        return bool(_IMPORTS_ON_DEMAND.search(self.text))
 
     @cached_property
     def fillers(self) -> dict[str, list[Statement]]:
@@ -224,15 +231,13 @@ def _as_syntax_error(error: BaseException) -> SyntaxError:
 
 
 def _canonical(node: object) -> object:
-    match node:
-        case ast.Constant():
-            return repr(node.value)
-        case ast.AST():
-            values = (getattr(node, name, None) for name in node._fields)
-            return [type(node).__name__, *map(_canonical, values)]
-        case list():
-            return [_canonical(item) for item in node if not _does_nothing(item)]
-    return node
+    if type(node) is list:
+        return [_canonical(item) for item in node if not _does_nothing(item)]
+    if not isinstance(node, ast.AST):
+        return node
+    if type(node) is ast.Constant:
+        return repr(node.value)
+    return [type(node).__name__, *[_canonical(getattr(node, name, None)) for name in node._fields]]
 
 
 def _does_nothing(node: object) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from census_worker.scan.module import Module, Statement
 from census_worker.scan.repository import Repository
 from census_worker.scan.uses import Import, Use, imported_names
+from census_worker.scan.vocabulary import Vocabulary
 
 
 @dataclass
@@ -31,6 +32,8 @@ class Names:
     def __init__(self, repository: Repository) -> None:
         self.repository = repository
         self._links: dict[tuple[str, str], str | None] = {}
+        self._vocabulary = Vocabulary(repository)
+        self._starred: dict[tuple[Module, str, frozenset[str]], list[Statement]] = {}
 
     def resolve(self, use: Use, user: Statement) -> Needs:
         needs = Needs()
@@ -81,11 +84,7 @@ class Names:
             for binder in module.binders.get(name, [])
         ):
             return True
-        return path not in seen and any(
-            self._exports(module, source, name, seen | {path})
-            for star in module.binders.get("*", [])
-            for source in star.stars
-        )
+        return path not in seen and bool(self._stars_with(module, name, seen | {path}))
 
     def _is_own_child(self, binder: Statement, name: str) -> bool:
         ref = binder.binds[name]
@@ -102,7 +101,7 @@ class Names:
 
     def _exports(self, importer: Module, source: str, name: str, seen: frozenset[str]) -> bool:
         path = self.link(importer, source)
-        if path is None:
+        if path is None or not self._vocabulary.may_export(path, name):
             return False
         exports = self.repository.module(path).exports
         if exports is not None:
@@ -139,12 +138,20 @@ class Names:
             for binder in module.binders.get(name, [])
             if binder.only_for in ("", *attributes[:1])
         ]
-        starred = [
-            star
-            for star in module.binders.get("*", [])
-            if any(self._exports(module, source, name, frozenset()) for source in star.stars)
-        ]
-        return sorted({*explicit, *starred}, key=lambda binder: binder.index)
+        starred = self._stars_with(module, name, frozenset())
+        return sorted({*explicit, *starred}, key=lambda b: b.index) if starred else explicit
+
+    def _stars_with(self, module: Module, name: str, seen: frozenset[str]) -> list[Statement]:
+        if "*" not in module.binders:
+            return []
+        key = module, name, seen
+        if key not in self._starred:
+            self._starred[key] = [
+                star
+                for star in module.binders["*"]
+                if any(self._exports(module, source, name, seen) for source in star.stars)
+            ]
+        return self._starred[key]
 
     def _take_open_stars(self, module: Module, needs: Needs) -> None:
         """For a name that nothing binds: the star imports that reach a file we can't see into."""

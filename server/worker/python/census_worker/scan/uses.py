@@ -18,6 +18,7 @@ _SCOPES = (
     ast.DictComp,
     ast.GeneratorExp,
 )
+_NOT_ENTERED = frozenset({*_SCOPES, ast.Name, ast.Constant})
 
 
 @dataclass(frozen=True)
@@ -80,16 +81,32 @@ def is_inert(decorator: ast.expr) -> bool:
 
 def in_scope(node: ast.AST) -> Iterator[ast.AST]:
     """`node` and what is under it, without entering another scope."""
-    yield node
-    if not isinstance(node, _SCOPES):
-        for child in ast.iter_child_nodes(node):
-            yield from in_scope(child)
+    waiting = [node]
+    while waiting:
+        node = waiting.pop()
+        yield node
+        if type(node) not in _NOT_ENTERED:
+            waiting += reversed(children_of(node))
+
+
+def children_of(node: ast.AST) -> list[ast.AST]:
+    """Faster than ast.iter_child_nodes, and without the Load or Store of each name."""
+    children: list[ast.AST] = []
+    for name in node._fields:
+        value = getattr(node, name, None)
+        if type(value) is list:
+            children += [item for item in value if isinstance(item, ast.AST)]
+        elif name != "ctx" and isinstance(value, ast.AST):
+            children.append(value)
+    return children
 
 
 def bound_names(statement: ast.AST) -> dict[str, Import | None]:
     names: dict[str, Import | None] = {}
     for node in in_scope(statement):
         match node:
+            case ast.Name(ctx=ast.Load()) | ast.Attribute() | ast.Constant() | ast.Call():
+                pass  # The commonest, so that they skip the tests below.
             case (
                 ast.Name(id=name, ctx=ast.Store())
                 | ast.FunctionDef(name=name)
@@ -117,9 +134,14 @@ def local_names(function: Function) -> dict[str, Import | None]:
     return names
 
 
-def declared_global(body: list[ast.stmt] | list[ast.expr]) -> list[str]:
-    nodes = (node for statement in body for node in in_scope(statement))
-    return [name for node in nodes if isinstance(node, ast.Global) for name in node.names]
+def declared_global(body: Iterable[ast.AST]) -> list[str]:
+    names: list[str] = []
+    for node in body:
+        if isinstance(node, ast.Global):
+            names += node.names
+        elif not isinstance(node, (ast.expr, *_SCOPES)):
+            names += declared_global(children_of(node))
+    return names
 
 
 def uses_of(*nodes: ast.AST) -> Uses:
@@ -147,6 +169,12 @@ class _Visitor(ast.NodeVisitor):
         if root and name not in self._class_names:
             self.uses.reads[Use(root, attributes, self._deferred, self._registers)] = None
             self.uses.dynamic |= root in ("globals", "eval")
+
+    def generic_visit(self, node: ast.AST) -> None:
+        self._visit_all(children_of(node))
+
+    def visit_Constant(self, node: ast.Constant) -> None:
+        pass
 
     def visit_Name(self, node: ast.Name) -> None:
         if not isinstance(node.ctx, ast.Store):
