@@ -92,8 +92,8 @@ class Checker {
     Checked checked;
     if (const Accepted names = NamesToAccept(changes); !names.empty()) {
       checked.advice = absl::StrCat(
-          "If this is intended, end a commit's message with the line `Census-Accept: ",
-          absl::StrJoin(names, ", "), "`, or give `--accept ", absl::StrJoin(names, ","), "`.");
+          "If this is intended, give `--accept ", absl::StrJoin(names, ","),
+          "`, or add `Census-Accept: ", absl::StrJoin(names, ", "), "` to a commit's message.");
     }
     for (Change& change : changes) checked.all.push_back(std::move(change.judged));
     JudgePins(checked.all);

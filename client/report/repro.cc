@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <format>
+#include <optional>
 #include <set>
 
 #include <absl/strings/escaping.h>
@@ -24,6 +25,7 @@ namespace {
 namespace fs = std::filesystem;
 
 using Calls = google::protobuf::RepeatedPtrField<v1::Invocation>;
+using Slots = google::protobuf::RepeatedPtrField<v1::Slot>;
 using Labels = std::set<std::string, std::less<>>;
 
 constexpr std::string_view kTemplate =
@@ -56,29 +58,38 @@ std::string ArgumentsText(const google::protobuf::RepeatedPtrField<v1::Argument>
   return absl::StrCat("{", absl::StrJoin(passed, ", "), "}");
 }
 
-std::string SideText(const Candidate& side, const v1::Member& member, Calls calls) {
+// The items of a side's dict, each from the start of its line.
+std::vector<std::string> ItemsOf(const Candidate& side, const v1::Member& member, Calls calls) {
   if (calls.empty()) *calls.Add()->mutable_arguments() = member.arguments();
   const v1::Declaration& declaration = side.message.repository().declarations(0);
-  std::string text = absl::StrCat("{", kRootKey, Quoted(side.bundle.roots.front().string()),
-                                  ",\n    \"commit\": ", Quoted(side.bundle.copy_of),
-                                  ",\n    \"path\": ", Quoted(declaration.path()),
-                                  ",\n    \"symbol\": ", Quoted(declaration.symbol()),
-                                  ",\n    \"init\": ", ArgumentsText(calls[0].arguments().init()),
-                                  ",\n    \"calls\": [\n");
-  for (const v1::Invocation& call : calls) {
-    absl::StrAppend(&text, "        (", Quoted(call.method()), ", ",
-                    ArgumentsText(call.arguments().call()), "),\n");
-  }
-  return text + "    ],\n}\n";
+  const auto append = [](std::string* out, const v1::Invocation& call) {
+    absl::StrAppend(out, "(", Quoted(call.method()), ", ", ArgumentsText(call.arguments().call()),
+                    ")");
+  };
+  return {
+      absl::StrCat(kRootKey, Quoted(side.bundle.roots.front().string())),
+      "\n    \"commit\": " + Quoted(side.bundle.copy_of),
+      "\n    \"path\": " + Quoted(declaration.path()),
+      "\n    \"symbol\": " + Quoted(declaration.symbol()),
+      "\n    \"init\": " + ArgumentsText(calls[0].arguments().init()),
+      absl::StrCat("\n    \"calls\": [", absl::StrJoin(calls, ",\n              ", append), "]")};
 }
 
-std::string CheckpointText(const google::protobuf::RepeatedPtrField<v1::Slot>& checkpoint) {
+std::string SidesText(const std::vector<std::string>& a, std::vector<std::string> b) {
+  std::erase_if(b, [&](const std::string& item) { return std::ranges::count(a, item) > 0; });
+  return absl::StrCat(
+      "# A root may be relative to this file. An argument is an Array, or Python in quotes.\nA = {",
+      absl::StrJoin(a, ","), "\n}\nB = A | {", absl::StrJoin(b, ","), "\n}\n");
+}
+
+std::string CheckpointText(const Slots& checkpoint) {
   std::string text =
-      "# Each entry's shape, its values, and the entry that it is tied to.\nCHECKPOINT = {\n";
+      "# Each entry's shape, and its kind of values or the entry that it is tied to.\nCHECKPOINT = "
+      "{\n";
   for (const v1::Slot& slot : checkpoint) {
+    const std::string fill = slot.fill() == v1::Slot::FILL_UNSPECIFIED ? "" : Spoken(slot.fill());
     absl::StrAppend(&text, "    ", Quoted(slot.name()), ": (", ShapeText(slot.shape()), ", ",
-                    Quoted(slot.fill() == v1::Slot::FILL_UNSPECIFIED ? "" : Spoken(slot.fill())),
-                    ", ", Quoted(slot.tied_to().empty() ? slot.name() : slot.tied_to()), "),\n");
+                    Quoted(slot.tied_to().empty() ? fill : slot.tied_to()), "),\n");
   }
   return text + "}\n";
 }
@@ -114,34 +125,47 @@ std::string AspectShown(const v1::Discrepancy& discrepancy) {
 }
 
 Labels LabelsFor(const std::string& aspect, const v1::Discrepancy& discrepancy,
-                 const Terms& terms) {
+                 std::string_view case_text) {
   const v1::Inputs inputs = discrepancy.probe().inputs();
   const bool is_random = discrepancy.by_distribution() && aspect != "initialisation";
-  Labels labels = {"all", is_random ? "random" : aspect, Spoken(inputs),
-                   discrepancy.checkpoint().empty() ? "by_order" : "by_name"};
-  if (terms.versions) labels.insert("versions");
+  Labels labels = {is_random ? "random" : aspect, Spoken(inputs)};
+  if (aspect != "defaults") labels.insert("calls");
+  if (aspect != "defaults" && aspect != "initialisation")
+    labels.insert(absl::StrContains(case_text, "\nCHECKPOINT") ? "by_name" : "by_order");
   if (discrepancy.aspect() == v1::ASPECT_FINDINGS) labels.insert("inputs");
   if (inputs == v1::INPUTS_ZEROS || inputs == v1::INPUTS_TIES) labels.insert("kinks");
-  // These two only adjust other parts.
-  if (!labels.contains("gradient")) labels.erase("kinks");
-  if (!labels.contains("gradient") && !labels.contains("output") && !labels.contains("training"))
-    labels.erase("versions");
+  // One too many of these only makes the script longer.
+  for (const auto& [sign, label] :
+       {std::pair("Config(", "config"), std::pair("int", "integers"),
+        std::pair("\"bool\"", "booleans"), std::pair("\"*\"", "star"), std::pair(": [A", "lists"),
+        std::pair(": [\"", "lists"), std::pair(": [[", "lists"), std::pair(": []", "lists")}) {
+    if (absl::StrContains(case_text, sign)) labels.insert(label);
+  }
   return labels;
 }
 
 std::string Assemble(const Labels& labels, const std::string& case_text) {
+  constexpr std::string_view kMark = "# only: ";
   std::string script;
-  bool is_wanted = false;
-  for (const std::string_view line : absl::StrSplit(absl::StripSuffix(kTemplate, "\n"), '\n')) {
+  // The indentation of the statement that is being dropped, and whether its first line has come.
+  std::optional<size_t> dropping;
+  bool has_begun = false;
+  const std::string_view body = kTemplate.substr(kTemplate.find(R"(""")"));
+  for (const std::string_view line : absl::StrSplit(absl::StripSuffix(body, "\n"), '\n')) {
+    const size_t indent = line.find_first_not_of(' ');
     std::string_view rest = absl::StripLeadingAsciiWhitespace(line);
-    if (!absl::ConsumePrefix(&rest, "# part: ")) {
-      if (is_wanted) absl::StrAppend(&script, line, "\n");
+    const bool closes = rest.find_first_of(")]}") == 0;
+    if (dropping && (!std::exchange(has_begun, true) || indent > *dropping || closes)) continue;
+    dropping.reset();
+    if (!absl::ConsumePrefix(&rest, kMark)) {
+      absl::StrAppend(&script, line, "\n");
       continue;
     }
-    if (rest == "case") script += case_text;
+    if (rest == "case") script += case_text + "\n\n";
     const std::vector<std::string_view> own = absl::StrSplit(rest, ' ');
-    is_wanted =
-        std::ranges::any_of(own, [&](std::string_view label) { return labels.contains(label); });
+    if (std::ranges::none_of(own, [&](std::string_view label) { return labels.contains(label); }))
+      dropping = indent;
+    has_begun = false;
   }
   return script;
 }
@@ -165,18 +189,21 @@ absl::StatusOr<std::string> ReproScript(const v1::Diff& diff, const v1::Discrepa
   const Calls& calls_a =
       discrepancy.calls_a().empty() && terms.versions ? calls_b : discrepancy.calls_a();
   const v1::Precision precision = discrepancy.probe().precision();
+  // An old version may have had an empty state_dict, which must load too.
+  const bool by_name =
+      !discrepancy.checkpoint().empty() || discrepancy.aspect() == v1::ASPECT_CHECKPOINT;
   const std::string case_text = absl::StrCat(
       "FOUND = ", Quoted(discrepancy.message().empty() ? diff.summary() : discrepancy.message()),
       "\nASPECT = ", Quoted(aspect), "\n",
       aspect == "precision"
           ? absl::StrCat("DTYPE = getattr(torch, ", Quoted(Spoken(precision)), ")\n")
           : std::format("TOLERANCE = {}\n", std::max(terms.tolerance, kRounding)),
-      "# A root may be relative to this file. An argument is an Array, or Python in quotes.\nA = ",
-      SideText(a, diff.a(), calls_a),
-      "B = ", SideText(b, terms.versions ? diff.a() : diff.b(), calls_b),
-      discrepancy.checkpoint().empty() ? "" : CheckpointText(discrepancy.checkpoint()));
-  Labels labels = LabelsFor(aspect, discrepancy, terms);
-  if (absl::StrContains(case_text, "Config(")) labels.insert("config");
+      SidesText(ItemsOf(a, diff.a(), calls_a),
+                ItemsOf(b, terms.versions ? diff.a() : diff.b(), calls_b)),
+      by_name ? CheckpointText(discrepancy.checkpoint()) : "");
+  Labels labels = LabelsFor(aspect, discrepancy, case_text);
+  if (terms.versions) labels.insert("versions");
+  if (!a.bundle.copy_of.empty()) labels.insert("git");
   return Assemble(labels, case_text);
 }
 

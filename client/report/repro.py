@@ -1,98 +1,65 @@
-# The template of a script for --repro. repro.cc keeps the parts whose labels it wants, and writes
-# the part "case" anew. A name that several parts define is in only one of those that it keeps.
+# The template of a script for --repro. repro.cc drops this comment, and each statement under a line
+# "# only: LABEL..." unless it wants one of those labels. It writes the statement of "case" anew.
 # ruff: noqa: F811
-
-# part: all
 """Fails in an assertion while A and B differ as Census found. It needs only PyTorch."""
 
+import collections
 import contextlib
 import importlib.util
+
+# only: defaults
 import inspect
+
+# only: by_order
 import itertools
+
+# only: git
 import subprocess
 import sys
+
+# only: git
 import tempfile
-import zlib
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
 
+Array = collections.namedtuple("Array", "shape dtype")
 
-class Array(NamedTuple):
-    shape: list
-    dtype: str
-
-
-# part: case
+# only: case
 ASPECT = DTYPE = TOLERANCE = A = B = CHECKPOINT = None
-# part: all
-
-sys.dont_write_bytecode = True
 
 
 @contextlib.contextmanager
 def imported(side):
     """Gives the names of its file. Its repository's modules are forgotten afterwards."""
-    with tempfile.TemporaryDirectory() as copy:
-        root = (Path(__file__).parent / side["root"]).resolve()
-        if side["commit"]:
-            tar = subprocess.check_output(["git", "archive", side["commit"], "*.py"], cwd=root)
-            root = Path(copy, root.name).resolve()
-            root.mkdir()
-            subprocess.run(["tar", "-x"], input=tar, cwd=root, check=True)
-        file = root / side["path"]
-        top = next(folder for folder in file.parents if not (folder / "__init__.py").exists())
-        path, known = sys.path[:], set(sys.modules)
-        sys.path[:0] = map(str, [top, root, root / "src", file.parent])
-        home = root if top == file.parent and "from ." in file.read_text("latin-1") else top
-        name = ".".join(file.relative_to(home).with_suffix("").parts).removesuffix(".__init__")
-        if "." in name and "." not in file.stem:
-            module = importlib.import_module(name)
-        else:
-            spec = importlib.util.spec_from_file_location(name, file)
-            module = sys.modules[name] = importlib.util.module_from_spec(spec)
-            spec.loader.exec_module(module)
-        yield vars(module)
-        sys.path[:] = path
-        for name in set(sys.modules) - known:
-            where = str(getattr(sys.modules[name], "__dict__", {}).get("__spec__"))
-            if str(root) in where and "-packages" not in where:
-                del sys.modules[name]
+    root = (Path(__file__).parent / side["root"]).resolve()
+    # only: git
+    if side["commit"]:
+        tar = subprocess.check_output(["git", "archive", side["commit"], "*.py"], cwd=root)
+        copy = tempfile.TemporaryDirectory()
+        (root := Path(copy.name, root.name).resolve()).mkdir()
+        subprocess.run(["tar", "-x"], input=tar, cwd=root, check=True)
+    file, path, known = root / side["path"], sys.path, set(sys.modules)
+    top = next(folder for folder in file.parents if not (folder / "__init__.py").exists())
+    sys.path = [*map(str, [top, root, root / "src", file.parent]), *path]
+    sys.dont_write_bytecode = True
+    home = root if top == file.parent and b"from ." in file.read_bytes() else top
+    name = ".".join(file.relative_to(home).with_suffix("").parts)
+    if "." in name:
+        module = importlib.import_module(name.removesuffix(".__init__"))
+    else:  # Another module may have its name.
+        spec = importlib.util.spec_from_file_location(name, file)
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+    yield {"torch": torch, "nn": torch.nn} | vars(module)
+    sys.path = path
+    for name in set(sys.modules) - known:
+        where = str(getattr(sys.modules[name], "__dict__", {}).get("__spec__"))
+        if str(root) in where and "-packages" not in where:
+            del sys.modules[name]
 
 
-def array(value, dtype, generator):
-    if "float" not in value.dtype and "complex" not in value.dtype:
-        numbers = torch.randint(2 if value.dtype == "bool" else 4, value.shape, generator=generator)
-        if value.dtype == "bool" and value.shape:
-            numbers[..., -1], numbers[..., 0] = 0, 1
-        return numbers.to(getattr(torch, value.dtype))
-    dtype = torch.complex128 if "complex" in value.dtype else dtype
-    x = torch.randn(
-        value.shape, generator=generator, dtype=torch.promote_types(dtype, torch.double)
-    )
-    # part: large
-    x = x * 16
-    # part: small
-    x = x / 256
-    # part: zeros
-    torch.atleast_1d(x)[0] = 0
-    # part: ties
-    x = (x * 2).round() / 2
-    # part: probabilities
-    x = x.sigmoid()
-    # part: outliers
-    x.view(-1)[::37] = x.view(-1)[::37].sign() * 300
-    # part: strided
-    axes = list(reversed(range(x.ndim)))
-    x = x.permute(axes).contiguous().permute(axes)
-    # part: precision
-    x = x.bfloat16() if x.is_floating_point() else x
-    # part: all
-    return x.to(dtype)
-
-
-# part: config
+# only: config
 class Config(dict):
     __setattr__, __hash__ = dict.__setitem__, object.__hash__
 
@@ -102,30 +69,7 @@ class Config(dict):
         return self[name]
 
 
-# part: all
-def evaluate(value, names, make):
-    if isinstance(value, Array):
-        return make(value)
-    if isinstance(value, list):
-        items = [evaluate(item, names, make) for item in value]
-        return tuple(items) if len(items) == 2 else items
-    given = {"torch": torch, "nn": torch.nn} | names
-    # part: config
-    given["Config"] = Config
-    # part: all
-    return eval(value, given)
-
-
-def invoke(function, arguments, names, make):
-    values = {name: evaluate(value, names, make) for name, value in arguments.items()}
-    if isinstance(function, type) and issubclass(function, torch.autograd.Function):
-        return function.apply(*values.values())
-    if "*" not in values:
-        return function(**values)
-    first = [values.pop(name) for name in list(values)[: list(values).index("*")]]
-    return function(*first, *values.pop("*"), **values)
-
-
+# only: calls
 class Float64(torch.overrides.TorchFunctionMode):
     """Computes in float64 whatever the code casts to, so that rounding is no difference."""
 
@@ -138,43 +82,119 @@ class Float64(torch.overrides.TorchFunctionMode):
         return function(*map(wide, args), **{k: wide(v) for k, v in (kwargs or {}).items()})
 
 
+# only: calls
 class Instance:
     def __init__(self, side, names, seed, dtype=torch.float64):
-        self.side, self.names, self.dtype, self.inputs = side, names, dtype, []
+        self.side, self.names, self.dtype, self.inputs = side, dict(names), dtype, []
+        # only: config
+        self.names["Config"] = Config
         self.generator = torch.Generator().manual_seed(seed)
-        self.mode = Float64() if dtype == torch.float64 else contextlib.nullcontext()
         torch.set_default_dtype(torch.promote_types(dtype, torch.float32))
         torch.manual_seed(seed)
         self.code = names[side["symbol"]]
         if isinstance(self.code, type) and not issubclass(self.code, torch.autograd.Function):
-            with self.mode:
-                self.code = invoke(self.code, side["init"], names, self.make)
+            self.code = self.invoke(self.code, side["init"])
         self.module = self.code if isinstance(self.code, torch.nn.Module) else torch.nn.Module()
         self.module.to(dtype).train(ASPECT in ("training", "gradient"))
 
-    def make(self, value):
-        x = array(value, self.dtype, self.generator)
-        self.inputs.append(x.requires_grad_(ASPECT == "gradient" and x.is_floating_point()))
-        return x.clone() if x.requires_grad else x
+    def value(self, given):
+        if isinstance(given, str):
+            return eval(given, self.names)
+        # only: lists
+        if isinstance(given, list):
+            return (tuple if len(given) == 2 else list)(map(self.value, given))
+        shape, dtype = given
+        # only: integers
+        if "int" in dtype:
+            return torch.randint(4, shape, generator=self.generator).to(getattr(torch, dtype))
+        # only: booleans
+        if dtype == "bool":
+            mask = torch.rand(shape or [1], generator=self.generator, dtype=torch.float64) < 0.5
+            mask[..., -1], mask[..., 0] = False, True
+            return mask.view(shape)
+        dtype = torch.complex128 if "complex" in dtype else torch.float64
+        x = torch.randn(shape, generator=self.generator, dtype=dtype)
+        # only: large
+        x = x * 16
+        # only: small
+        x = x / 256
+        # only: zeros
+        torch.atleast_1d(x)[0] = 0
+        # only: ties
+        x = (x * 2).round() / 2
+        # only: probabilities
+        x = x.sigmoid()
+        # only: outliers
+        x.view(-1)[::37] = x.view(-1)[::37].sign() * 300
+        # only: strided
+        x = x.permute(axes := list(reversed(range(x.ndim)))).contiguous().permute(axes)
+        # only: precision
+        x = x.bfloat16().to(self.dtype) if x.is_floating_point() else x
+        self.inputs.append(x)
+        # only: gradient
+        x = x.requires_grad_().clone()
+        return x
+
+    def invoke(self, function, arguments):
+        values, first = {name: self.value(given) for name, given in arguments.items()}, []
+        # only: star
+        if "*" in values:
+            first = [*map(values.pop, list(values)[: list(values).index("*")]), *values.pop("*")]
+        if hasattr(function, "setup_context"):
+            function, first, values = function.apply, [*first, *values.values()], {}
+        with Float64() if self.dtype == torch.float64 else contextlib.nullcontext():
+            return function(*first, **values)
 
     def call(self, seed):
         torch.manual_seed(seed)
-        outputs, previous = {}, None
+        torch.set_grad_enabled(ASPECT in ("training", "gradient"))
+        outputs = {}
         for number, (method, arguments) in enumerate(self.side["calls"], 1):
             function = getattr(self.code, method) if method else self.code
-            with self.mode, torch.set_grad_enabled(ASPECT in ("training", "gradient")):
-                previous = invoke(
-                    function, arguments, self.names | {"previous": previous}, self.make
-                )
-            outputs |= flatten(previous, f"the output of call {number}")
+            self.names["previous"] = self.invoke(function, arguments)
+            outputs |= flatten(self.names["previous"], f"the output of call {number}")
         return outputs
 
+    # only: by_name
+    def load(self):
+        state, own = {}, self.module.state_dict()
+        for name, (shape, fill) in CHECKPOINT.items():
+            x = torch.randn(shape, generator=self.generator, dtype=torch.float64)
+            fan_in = x.squeeze()[0].numel() if x.squeeze().ndim > 1 else 4
+            x = ((0.4 * x).exp() if fill == "positive" else x / fan_in**0.5).bfloat16()
+            state[name] = state.get(fill, x.to(self.dtype)) if fill else own.get(name, x)
+        self.module.load_state_dict(state)
+        return self
 
+    # only: by_order
+    def layers(self):
+        layers = {}
+        for name, weight in self.module.named_parameters():
+            layers.setdefault(name.rpartition(".")[0] or name, []).append(weight)
+        return list(layers.values())
+
+    # only: by_order
+    def load(self):
+        """Deals a stream of values each over the matrices, the vectors and the state."""
+        weights = [weight for index in self.side["order"] for weight in self.layers()[index]]
+        matrices = [weight for weight in weights if weight.squeeze().ndim > 1]
+        vectors = [weight for weight in weights if weight.squeeze().ndim < 2]
+        state = [b for b in self.module.buffers() if not b.any() or (b == 1).all()]
+        for stream, tensors in enumerate([matrices, vectors, state], 1):
+            tensors = [tensor for tensor in tensors if tensor.is_floating_point()]
+            sizes = [tensor.numel() for tensor in tensors]
+            generator = torch.Generator().manual_seed(self.generator.initial_seed() + 99 * stream)
+            x = 0.4 * torch.randn(sum(sizes), generator=generator, dtype=torch.float64)
+            parts = (x.exp() if stream == 3 else x).bfloat16().split(sizes)
+            for index, tensor in enumerate(tensors):
+                tensor.data.copy_(parts[index].view_as(tensor))
+        return self
+
+
+# only: calls
 def flatten(value, label):
-    if isinstance(value, int | float | complex):
-        value = torch.tensor(value)
-    if isinstance(value, torch.Tensor):
-        return {label: value.clone()}
+    if isinstance(value, torch.Tensor | int | float):
+        return {label: torch.as_tensor(value).clone()}
     if hasattr(value, "__dataclass_fields__") and not isinstance(value, dict):
         value = vars(value)
     if not isinstance(value, dict | list | tuple):
@@ -183,118 +203,82 @@ def flatten(value, label):
     return {k: v for key, item in items for k, v in flatten(item, f"{label}[{key}]").items()}
 
 
-# part: by_name
-def load(instance, seed, _order):
-    state, own = {}, instance.module.state_dict()
-    for name, (shape, fill, stream) in CHECKPOINT.items():
-        generator = torch.Generator().manual_seed(zlib.crc32(stream.encode()) + seed)
-        x = torch.randn(shape, generator=generator, dtype=torch.float64)
-        fan_in = x.squeeze()[0].numel() if x.squeeze().ndim > 1 else 4
-        x = ((0.4 * x).exp() if fill == "positive" else x / fan_in**0.5).bfloat16()
-        state[name] = x.to(instance.dtype) if fill else own.get(name, x)
-    instance.module.load_state_dict(state)
-    return instance
-
-
-def orders(_instance):
-    return [None]
-
-
-def by_name(tensors, label):
-    return {f"{label} {name}": tensor for name, tensor in tensors.items()}
-
-
-# part: by_order
-def load(instance, seed, order):
-    """Deals one stream of values over the matrices, one over the vectors, and one over the state."""
-    layers = layers_of(instance)
-    weights = [weight for index in order for weight in layers[index]]
-    matrices = [weight for weight in weights if weight.squeeze().ndim > 1]
-    vectors = [weight for weight in weights if weight.squeeze().ndim < 2]
-    state = [b for b in instance.module.buffers() if not b.any() or (b == 1).all()]
-    for stream, tensors in enumerate([matrices, vectors, state]):
-        tensors = [tensor for tensor in tensors if tensor.is_floating_point()]
-        sizes = [tensor.numel() for tensor in tensors]
-        generator = torch.Generator().manual_seed(zlib.crc32(bytes([seed, stream])))
-        x = 0.4 * torch.randn(sum(sizes), generator=generator, dtype=torch.float64)
-        for tensor, part in zip(tensors, (x.exp() if stream == 2 else x).split(sizes), strict=True):
-            tensor.data.copy_(part.bfloat16().view_as(tensor))
-    return instance
-
-
-def layers_of(instance):
-    layers = {}
-    for name, weight in instance.module.named_parameters():
-        layers.setdefault(name.rpartition(".")[0] or name, []).append(weight)
-    return list(layers.values())
-
-
-def orders(instance):
-    """The two may define their layers in different orders."""
-    return itertools.islice(itertools.permutations(range(len(layers_of(instance)))), 120)
-
-
-def by_name(tensors, label):
-    """Their names differ, so this keeps only the values."""
-    values = [t.flatten() for t in tensors.values() if t.is_floating_point()]
-    return {f"{label} the weights, sorted": torch.cat([torch.zeros(1), *values]).sort().values}
-
-
-# part: output training
-def observe(side, names, seed, order):
-    instance = load(Instance(side, names, seed), seed, order)
+# only: output training gradient
+def observe(side, names, seed):
+    instance = Instance(side, names, seed).load()
     seen = instance.call(seed)
-    # part: training
+    # only: training
     seen |= {f"in round 2, {label}": x for label, x in instance.call(seed + 1).items()}
-    # part: inputs
+    # only: inputs
     seen |= flatten(instance.inputs, "afterwards, the input")
-    # part: output training
-    return seen | by_name(instance.module.state_dict(), "afterwards,")
+    # only: output training
+    state, label = instance.module.state_dict(), "afterwards, the state"
+    # only: gradient
+    if outputs := [x for x in seen.values() if torch.is_tensor(x) and x.requires_grad]:
+        terms = (x * torch.arange(1, x.numel() + 1).square().sin().view_as(x) for x in outputs)
+        sum(term.real.sum() for term in terms).backward()
+    # only: gradient
+    for x in [*instance.inputs, *instance.module.parameters()]:
+        x.grad = torch.zeros_like(x) if x.grad is None else x.grad
+        # only: kinks
+        x.grad *= 0  # At a kink any slope is right, and only a NaN is wrong.
+    # only: gradient
+    seen, label = flatten([x.grad for x in instance.inputs], "the input's gradient"), "the gradient"
+    # only: gradient
+    state = {name: x.grad for name, x in instance.module.named_parameters()}
+    # only: by_order
+    state = [x.flatten() for x in state.values() if x.is_floating_point()]
+    # only: by_order
+    state = torch.cat([torch.zeros(1), *state]).sort().values  # Their names differ.
+    return seen | flatten(state, label)
 
 
-# part: gradient
-def observe(side, names, seed, order):
-    instance = load(Instance(side, names, seed), seed, order)
-    outputs = [x for x in instance.call(seed).values() if torch.is_tensor(x)]
-    terms = [x * torch.arange(1, x.numel() + 1).square().sin().view_as(x) for x in outputs]
-    sum((term.real.sum() for term in terms), torch.zeros((), requires_grad=True)).backward()
+# only: output training gradient
+def compare(seen_a, seen_b):
+    for label in seen_a | seen_b:
+        a, b = seen_a.get(label, "absent"), seen_b.get(label, "absent")
+        if not (torch.is_tensor(a) and torch.is_tensor(b)):
+            is_same = type(a) is type(b) and a == b
+            assert is_same or "the output" not in label, f"{label} is {b}, and was {a}"
+            continue
+        # only: versions
+        if a.shape == b.shape and a.dtype == b.dtype:
+            b = b.where(a.isfinite(), a)  # To mend a NaN is no fault.
+        peers = a.detach().flatten() * 1.0
+        # only: gradient
+        peers = torch.cat([x.flatten() for x in seen_a.values()])
+        atol = TOLERANCE * float(peers.abs().nan_to_num(0, 0).max()) if a.numel() else 0
+        message = f"{label}: ".__add__
+        torch.testing.assert_close(b, a, rtol=0, atol=atol, equal_nan=True, msg=message)
 
-    def gradient(x):
-        return torch.zeros_like(x) if x.grad is None else x.grad
 
-    weights = {name: gradient(x) for name, x in instance.module.named_parameters()}
-    seen = flatten(list(map(gradient, instance.inputs)), "the gradient of the input")
-    seen |= by_name(weights, "the gradient of")
-    # part: kinks
-    # At a kink any slope is right, and only a NaN is wrong.
-    seen = {label: x * 0 for label, x in seen.items()}
-    # part: gradient
-    return seen
-
-
-# part: precision
-def observe(side, names, seed, order):
-    low = load(Instance(side, names, seed, DTYPE), seed, order).call(seed)
-    exact = load(Instance(side, names, seed), seed, order).call(seed)
+# only: precision
+def observe(side, names, seed):
+    """The dtype of each output, and how far it is from its value in float64."""
+    low = Instance(side, names, seed, DTYPE).load().call(seed)
+    exact = Instance(side, names, seed).load().call(seed)
     seen = {}
     for label, x in low.items():
         if torch.is_tensor(x) and x.numel():
-            truth = exact[label].to(torch.promote_types(x.dtype, torch.float64))
+            truth = exact[label] * 1.0
             held = truth.abs() < 6e4
-            gaps = (x - truth).where(held, 0).abs().nan_to_num(torch.inf, torch.inf)
+            gaps = (x * 1.0 - truth).where(held, 0).abs().nan_to_num(torch.inf, torch.inf)
             error = gaps.max() / truth.where(held, 0).abs().max().clamp(min=1e-300)
             seen[label] = x.dtype, float(error)
     return seen
 
 
-def compare(a, b, label, _all):
-    assert a[0] == b[0], f"{label} is {b[0]}, and was {a[0]}"
-    bound = 4 * max(a[1], torch.finfo(DTYPE).eps)
-    assert b[1] <= bound, f"{label} is off its float64 value by {b[1]:.2g}, and was by {a[1]:.2g}"
+# only: precision
+def compare(seen_a, seen_b):
+    for label, (dtype, error) in seen_a.items():
+        dtype_b, error_b = seen_b[label]
+        assert dtype_b == dtype, f"{label} is {dtype_b}, and was {dtype}"
+        bound = 4 * max(error, torch.finfo(DTYPE).eps)
+        assert error_b <= bound, f"{label} has an error of {error_b:.2g}, and had {error:.2g}"
 
 
-# part: defaults
-def observe(side, names, _seed, _order):
+# only: defaults
+def observe(side, names, _seed):
     code = names[side["symbol"]]
     configs = [c for n, c in names.items() if n.endswith(("Config", "Cfg", "Args", "Settings"))]
     defaults = {}
@@ -315,26 +299,23 @@ def observe(side, names, _seed, _order):
     }
 
 
-def compare(a, b, label, _all):
-    assert a == b, f"the default of {label} is {b!r}, and was {a!r}"
+# only: defaults
+def compare(seen_a, seen_b):
+    for label, a in seen_a.items():
+        b = seen_b.get(label, "gone")
+        assert a == b, f"the default of {label} is {b}, and was {a}"
 
 
-# part: initialisation
-def draw(side, names, seed, _order):
-    return Instance(side, names, seed).module.state_dict()
-
-
-# part: random
-def draw(side, names, seed, order):
-    return load(Instance(side, names, 0), 0, order).call(seed)
-
-
-# part: initialisation random
-def observe(side, names, seed, order):
+# only: initialisation random
+def observe(side, names, seed):
     """For each tensor, a row of statistics for each of many seeds."""
     rows = {}
-    for number in range(400):
-        for label, tensor in draw(side, names, 1000 * seed + number, order).items():
+    for draw in range(1000 * seed, 1000 * seed + 400):
+        # only: initialisation
+        drawn = Instance(side, names, draw).module.state_dict()
+        # only: random
+        drawn = Instance(side, names, seed).load().call(draw)
+        for label, tensor in drawn.items():
             if torch.is_tensor(tensor) and tensor.numel():
                 x = tensor.detach().flatten().real.double()
                 mixed = x * torch.arange(1, len(x) + 1).square().sin()
@@ -343,69 +324,42 @@ def observe(side, names, seed, order):
     return {label: torch.tensor(table) for label, table in rows.items()}
 
 
-def compare(a, b, label, _all):
-    bound = 5.5 * ((a.var(0) + b.var(0)) / len(a)).sqrt() + TOLERANCE * a.abs().amax(0)
-    is_far = (a.mean(0) - b.mean(0)).abs() > bound
-    assert not is_far.any(), f"{label} has another distribution: {b.mean(0)}, and was {a.mean(0)}"
+# only: initialisation random
+def compare(seen_a, seen_b):
+    for label in seen_a.keys() & seen_b.keys():
+        a, b = seen_a[label], seen_b[label]
+        bound = 5.5 * ((a.var(0) + b.var(0)) / len(a)).sqrt() + TOLERANCE * a.abs().amax(0)
+        is_far = (a.mean(0) - b.mean(0)).abs() > bound
+        assert not is_far.any(), f"{label} has the statistics {b.mean(0)}, and had {a.mean(0)}"
 
 
-# part: output training gradient
-def compare(a, b, label, all_of_a):
-    if not (torch.is_tensor(a) and torch.is_tensor(b)):
-        assert type(a) is type(b) and a == b, f"{label} is {b}, and was {a}"
-        return
-    # part: versions
-    if a.shape == b.shape and a.dtype == b.dtype:
-        b = b.where(a.isfinite(), a)  # To mend a NaN is no fault.
-    # part: output training gradient
-    peers = all_of_a.values() if ASPECT == "gradient" else [a]
-    sizes = [x[x.isfinite()].detach().abs().double() for x in peers if x.dtype != torch.bool]
-    scale = max((float(x.max()) for x in sizes if x.numel()), default=0)
-    torch.testing.assert_close(
-        b, a, rtol=0, atol=TOLERANCE * scale, equal_nan=True, msg=lambda text: f"{label}: {text}"
-    )
+def run(side):
+    """What it shows on a few seeds, or else what it raises."""
+    with imported(side) as names:
+        try:
+            sides = [side]
+            # only: by_order
+            if "order" not in side:
+                # The two may define their layers in different orders.
+                orders = itertools.permutations(range(len(Instance(side, names, 0).layers())))
+                sides = [side | {"order": order} for order in itertools.islice(orders, 120)]
+            return [observe(side, names, seed) for side in sides for seed in range(4)]
+        except Exception as error:
+            return error
 
 
-# part: all
-def observe_all(side, names):
-    """What it shows under each order of its weights, on a few seeds. Or else what it raises."""
-    try:
-        choices = [None] if ASPECT == "defaults" else orders(Instance(side, names, 0))
-        return [[observe(side, names, seed, order) for seed in range(4)] for order in choices]
-    except Exception as error:
-        return error
-
-
-def compare_all(a, b):
-    for seen_a, seen_b in zip(a, b, strict=True):
-        if ASPECT not in ("defaults", "initialisation"):
-            lacks = [label for label in {*seen_a} ^ {*seen_b} if "the output" in label]
-            assert not lacks, f"only one side has {lacks[0]}"
-        for label, value in seen_a.items():
-            if label in seen_b or ASPECT == "defaults":
-                compare(value, seen_b.get(label, "gone"), label, seen_a)
-
-
-def main():
-    with imported(A) as names:
-        a = observe_all(A, names)
-    try:
-        with imported(B) as names:
-            b = observe_all(B, names)
-    except Exception as error:
-        raise AssertionError("B can't be imported") from error
-    if isinstance(a, Exception) and isinstance(b, Exception):
-        return print(f"Both raise: {b!r}")
-    for name, result in ("A", a), ("B", b):
-        if isinstance(result, Exception):
-            raise AssertionError(f"only {name} raises") from result
-    for pair in [*((a[0], other) for other in b[1:]), *((other, b[0]) for other in a[1:])]:
-        with contextlib.suppress(AssertionError):
-            compare_all(*pair)
-            return print("They agree.")
-    compare_all(a[0], b[0])
-    return print("They agree.")
-
-
-if __name__ == "__main__":
-    main()
+a, b = run(A), run(B)
+if isinstance(a, list) != isinstance(b, list):
+    raise AssertionError("only one side raises") from (b if isinstance(a, list) else a)
+if not isinstance(a, list):
+    print(f"Both raise: {b!r}")
+    sys.exit()
+# only: by_order
+for i, j in [*((0, j) for j in range(4, len(b), 4)), *((i, 0) for i in range(4, len(a), 4))]:
+    with contextlib.suppress(AssertionError):
+        list(map(compare, a[i : i + 4], b[j : j + 4]))
+        a, b = a[i:], b[j:]
+        break
+for seed in range(4):
+    compare(a[seed], b[seed])
+print("They agree.")
