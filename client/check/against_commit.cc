@@ -127,9 +127,10 @@ class Checker {
     } else {
       const v1::Declaration& old = pair.before->declaration();
       const v1::Declaration& now = pair.after->declaration();
-      if (old.path() != now.path() || old.symbol() != now.symbol())
+      if (old.path() != now.path() || old.symbol() != now.symbol()) {
         judged.result.add_notes(absl::StrCat("It was ", old.path(), ":", old.symbol(), "."));
-      if (pair.before->code_sha() == pair.after->code_sha()) return;
+        if (pair.before->code_sha() == pair.after->code_sha()) return;
+      }
       change.before = pair.before;
       change.edits = trees_.EditsBehind(*pair.before, *pair.after);
     }

@@ -5,6 +5,7 @@
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
 
 #include "client/errors.h"
 #include "client/project/reach.h"
@@ -63,6 +64,34 @@ Blocks BlocksOf(const v1::Found& found, const SourceTree& tree,
   return blocks;
 }
 
+bool IsSettingsClass(const Outline::Block& block) {
+  return block.is_definition &&
+         std::ranges::any_of(std::array{"Args", "Cfg", "Config", "Options", "Params", "Settings"},
+                             [&](const char* end) { return block.names.begin()->ends_with(end); });
+}
+
+// The words on the lines of the file's settings classes that its earlier text lacks. The fit takes
+// values from such a class, also for code that doesn't name it.
+Words EditedSettings(const Outline& outline, const std::string& earlier) {
+  Words words;
+  for (const Outline::Block& block : outline.blocks) {
+    if (!IsSettingsClass(block)) continue;
+    for (const std::string_view line : absl::StrSplit(block.text, '\n')) {
+      if (absl::StrContains(line, '=') && !absl::StrContains(earlier, absl::StrCat(line, "\n")))
+        words.merge(WordsOf(line));
+    }
+  }
+  return words;
+}
+
+bool ReadsAny(const Words& settings, std::string_view code) {
+  return std::ranges::any_of(settings, [&](const std::string& field) {
+    return std::ranges::any_of(
+        std::array{"args.", "cfg.", "config.", "opt.", "params."},
+        [&](const char* owner) { return absl::StrContains(code, owner + field); });
+  });
+}
+
 }  // namespace
 
 TreeChanges::TreeChanges(const Config& config, const Selection& selection, const SourceTree& before,
@@ -114,7 +143,9 @@ bool TreeChanges::IsSelected(const v1::Declaration& declaration) const {
 
 SourceTree::Search TreeChanges::FirstSearch() {
   for (const auto& [path, _] : after_.hashes()) OutlineIn(after_, path, new_outlines_);
-  std::set<std::string> reaching = FilesReaching(changed_, new_outlines_);
+  Outlines earlier;
+  for (const std::string& path : changed_) OutlineIn(before_, path, earlier);
+  std::set<std::string> reaching = FilesReaching(earlier, new_outlines_);
   // A notebook has no outline, so it may import anything.
   for (const auto& [path, _] : after_.hashes()) {
     if (IsSource(path) && !IsPython(path)) reaching.insert(path);
@@ -180,7 +211,19 @@ FoundList TreeChanges::FindUnreadable(Session& session) {
 
 std::vector<Pair> TreeChanges::Find(Session& session) {
   if (changed_.empty()) return {};
-  const SourceTree::Search search = FirstSearch();
+  SourceTree::Search search = FirstSearch();
+  // By folder. Those further away that don't import the class are likelier to mean another.
+  std::map<fs::path, Words> settings;
+  for (const std::string& path : changed_) {
+    if (IsPython(path) && before_.hashes().contains(path))
+      settings[fs::path(path).parent_path()].merge(
+          EditedSettings(new_outlines_[path], before_.Read(path)));
+  }
+  for (const auto& [path, _] : after_.hashes()) {
+    const Words& near = settings[fs::path(path).parent_path()];
+    if (!near.empty() && IsPython(path) && ReadsAny(near, after_.Read(path)))
+      search.paths.insert(path);
+  }
   auto earlier = std::async(std::launch::async, [&] { return Search(session, before_, search); });
   FoundList after = Search(session, after_, search);
   FoundList before = earlier.get();
@@ -202,7 +245,8 @@ std::vector<Pair> TreeChanges::Find(Session& session) {
     if (pair.after->has_failure())
       return !changed_.contains(path) || !unreadable.insert(path).second;
     return pair.before && KeyOf(*pair.before) == KeyOf(*pair.after) &&
-           pair.before->code_sha() == pair.after->code_sha();
+           pair.before->code_sha() == pair.after->code_sha() &&
+           !ReadsAny(settings[fs::path(path).parent_path()], pair.after->definition());
   });
   return pairs;
 }

@@ -35,8 +35,8 @@ class TreeChanges {
   // Whether the selection takes it.
   bool IsSelected(const v1::Declaration& declaration) const;
 
-  // The implementations that are new, gone, elsewhere, or have another code sha. A changed file
-  // that doesn't parse gives one pair, whose `after` has the failure.
+  // The implementations that are new, gone, elsewhere, have another code sha, or read a setting
+  // that changed. A changed file that doesn't parse gives one pair, whose `after` has the failure.
   std::vector<Pair> Find(Session& session);
 
   // The edits that its definition leads to, by the names in it, and in what those name.

@@ -50,6 +50,8 @@ Tokens After(Tokens tokens, std::string_view start) {
 
 std::vector<Outline::Import> ImportsIn(Tokens line) {
   std::vector<Outline::Import> imports;
+  // An example in a docstring.
+  if (line.front() == ">") return imports;
   for (; !line.empty(); line = After(line, ";")) {
     const Tokens statement = Before(Before(line, ";"), "#");
     const std::string from = absl::StrJoin(After(Before(statement, "import"), "from"), "");

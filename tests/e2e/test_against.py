@@ -157,6 +157,13 @@ def test_a_line_that_never_ran_is_unchecked_unless_that_is_allowed(after, server
         check(server, "--against=HEAD", status=0)
 
 
+def test_a_setting_counts_for_the_code_beside_it_that_reads_it(after):
+    settings = "class Config:\n    gain: float = 0.5\n"
+    source = layer("return x * self.gain", "self.gain = config.gain", parameters="config")
+    before = {"a.py": source, "b.py": DOUBLE, "settings.py": settings}
+    assert list(after(before, {"settings.py": changed(settings, "0.5", "0.7")})) == ["a.py:Layer"]
+
+
 def test_code_that_cannot_be_run_is_unchecked(after):
     source = "import not_installed\n" + layer("return not_installed.kernel(x) * 2")
     [result] = after({"a.py": source}, {"a.py": changed(source, "* 2", "* 3")}).values()

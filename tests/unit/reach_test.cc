@@ -8,11 +8,12 @@ namespace {
 using testing::ElementsAre;
 
 // Those that reach lib/helpers.py, but for itself.
-std::set<std::string> Reaching(std::map<std::string, std::string> sources) {
+std::set<std::string> Reaching(std::map<std::string, std::string> sources,
+                               std::string_view before = "") {
   sources.emplace("lib/helpers.py", "def gain(x):\n    return x\n");
   std::map<std::string, Outline> files;
   for (const auto& [path, text] : sources) files[path] = OutlineOf(text);
-  std::set<std::string> paths = FilesReaching({"lib/helpers.py"}, files);
+  std::set<std::string> paths = FilesReaching({{"lib/helpers.py", OutlineOf(before)}}, files);
   paths.erase("lib/helpers.py");
   return paths;
 }
@@ -63,6 +64,22 @@ TEST(Reach, AModuleBesideAnAffectedOneIsNotAffected) {
                         {"a.py", "from top import tools\ntools.f()"},
                         {"b.py", "from top import gain\ngain(1)"}}),
               ElementsAre("b.py", "top/__init__.py"));
+}
+
+TEST(Reach, ANamesakeInAnotherPackageIsNotTheModule) {
+  EXPECT_THAT(Reaching({{"other/helpers.py", ""},
+                        {"other/a.py", "from .helpers import gain\ngain(1)"},
+                        {"b.py", "from other.helpers import gain\ngain(1)"}}),
+              ElementsAre());
+}
+
+TEST(Reach, AStarTakesWhatEitherVersionExports) {
+  EXPECT_THAT(Reaching({{"lib/helpers.py", "__all__ = ['gain']"},
+                        {"a.py", "from lib.helpers import *\ngain(1)"},
+                        {"b.py", "from lib.helpers import *\ngone(1)"},
+                        {"c.py", "from lib.helpers import *\nother(1)"}},
+                       "__all__ = ['gain', 'gone']"),
+              ElementsAre("a.py", "b.py"));
 }
 
 TEST(Outline, HasABlockForEachTopLevelStatement) {
