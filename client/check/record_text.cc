@@ -35,13 +35,24 @@ const Field* MergedField(const Descriptor& type) {
 
 bool IsUsuallyCondensed(v1::Aspect aspect) { return aspect != v1::ASPECT_INITIALISATION; }
 
-std::string NumberText(double number, const Field& field) {
+// What a condensed showing's reading has, unless its table says otherwise.
+v1::Reading UsualReading(v1::Aspect aspect) {
+  v1::Reading reading;
+  reading.set_label(aspect == v1::ASPECT_GRADIENT ? "the gradient" : "the result");
+  reading.set_scale(1);
+  return reading;
+}
+
+bool IsRough(const Field& field) {
+  return field.containing_type() == v1::Statistic::descriptor() || field.name() == "noise" ||
+         field.name() == "error";
+}
+
+std::string NumberText(double number, bool is_rough) {
   if (std::isnan(number)) return "nan";
   // So that rounding leaves it within what a reader of TOML takes.
   if (std::isfinite(number) && number != 0)
     number = std::copysign(std::clamp(std::abs(number), 1e-307, 1e308), number);
-  const bool is_rough = field.containing_type() == v1::Statistic::descriptor() ||
-                        field.name() == "noise" || field.name() == "error";
   const std::string text = std::format("{:.{}g}", number, is_rough ? 4 : 11);
   return text.find_first_of(".en") == std::string::npos ? text + ".0" : text;
 }
@@ -60,7 +71,7 @@ std::string ItemText(const Message& message, const Field& field, int index) {
     case Field::CPPTYPE_DOUBLE:
       return NumberText(
           one ? get.GetDouble(message, &field) : get.GetRepeatedDouble(message, &field, index),
-          field);
+          IsRough(field));
     case Field::CPPTYPE_BOOL:
       return get.GetBool(message, &field) ? "true" : "false";
     case Field::CPPTYPE_ENUM:
@@ -93,7 +104,7 @@ std::string FieldText(const Message& message, const Field& field) {
     std::ranges::sort(items);
     return Braced(items);
   }
-  if (field.name() == "checkpoint" || field.name() == "readings")
+  if (field.name() == "checkpoint" || (field.name() == "readings" && items.size() > 1))
     return absl::StrCat("[\n    ", absl::StrJoin(items, ",\n    "), ",\n  ]");
   return absl::StrCat("[", absl::StrJoin(items, ", "), "]");
 }
@@ -115,8 +126,14 @@ std::string ShowingText(v1::Showing showing) {
   if (showing.condensed() != IsUsuallyCondensed(showing.aspect()))
     entries.emplace_back(showing.condensed() ? "condensed = true" : "condensed = false");
   Entries reading;
-  if (showing.condensed() && showing.readings_size() == 1)
-    AppendFields(showing.readings(0), reading);
+  const v1::Reading usual = UsualReading(showing.aspect());
+  if (showing.readings_size() == 1 && showing.readings(0).label() == usual.label() &&
+      NumberText(showing.readings(0).scale(), /*is_rough=*/false) == "1.0") {
+    v1::Reading rest = showing.readings(0);
+    rest.clear_label();
+    rest.clear_scale();
+    AppendFields(rest, reading);
+  }
   if (!reading.empty()) showing.clear_readings();
   showing.clear_aspect();
   showing.clear_condensed();
@@ -207,7 +224,7 @@ bool ReadEntry(std::string_view key, const toml::node& node, Message& message) {
     auto* showing = DynamicCastMessage<v1::Showing>(&message);
     if (showing == nullptr)
       return ReadEntry(key, node, *message.GetReflection()->MutableMessage(&message, merged));
-    if (showing->readings().empty()) showing->add_readings();
+    if (showing->readings().empty()) *showing->add_readings() = UsualReading(showing->aspect());
     return ReadEntry(key, node, *showing->mutable_readings(0));
   }
   auto* observation = DynamicCastMessage<v1::Observation>(&message);

@@ -45,7 +45,8 @@ constexpr const char* kRecord = R"pb(
       form: "f"
       condensed: true
       readings {
-        scale: 1e-300
+        label: "the result"
+        scale: 1
         sums: [ 0.12345678901, -0.0 ]
         noise: 1.234e-16
         non_finite: 2
@@ -56,6 +57,7 @@ constexpr const char* kRecord = R"pb(
       drew_random_numbers: true
       readings {
         label: "fc.weight"
+        scale: 1e-300
         shape: 3
         values: [ nan, -inf ]
         statistics { mean: 0.5 standard_error: 0.01 }
