@@ -311,7 +311,7 @@ class Checker {
     const v1::Declaration& declaration = item.subject.entry.declaration;
     std::optional<Candidate> code = old_code_.Find(session_, before, declaration);
     const bool is_approved = code.has_value();
-    if (!code && diff.discrepancies().empty()) return;
+    if (!code && std::ranges::none_of(diff.discrepancies(), &v1::Discrepancy::has_probe)) return;
     if (!code) code = old_code_.FindAny(session_, before, declaration);
     v1::Diff with_code = code ? Compare(*code, item.subject) : v1::Diff();
     // As when census.toml declares an argument under its new name.

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
 
 #include "client/report/repro.h"
 #include "proto/support/phrases.h"
@@ -29,11 +31,29 @@ v1::ProblemKind KindOf(v1::Aspect aspect, const v1::Diff& diff, const Subject& s
   }
 }
 
-// An archive's lines are its author's own.
-const v1::Location& LineOf(const v1::Discrepancy& discrepancy, const Subject& subject) {
-  const bool is_here = IsSourceForm(subject.found.form()) && !discrepancy.in_a() &&
-                       !discrepancy.locations().empty() && !discrepancy.locations(0).path().empty();
-  return is_here ? discrepancy.locations(0) : subject.location;
+bool AssignsOrAnnotates(std::string_view line, std::string_view name) {
+  for (size_t at = line.find(name); at != std::string_view::npos; at = line.find(name, at + 1)) {
+    const bool starts_word = at == 0 || line.find_last_of(" \t(,", at) == at - 1;
+    if (starts_word &&
+        absl::StripLeadingAsciiWhitespace(line.substr(at + name.size())).find_first_of(":=") == 0)
+      return true;
+  }
+  return false;
+}
+
+v1::Location LineOf(const v1::Discrepancy& discrepancy, const Subject& subject) {
+  // An archive's lines are its author's own.
+  if (!IsSourceForm(subject.found.form()) || discrepancy.in_a()) return subject.location;
+  if (!discrepancy.locations().empty() && !discrepancy.locations(0).path().empty())
+    return discrepancy.locations(0);
+  if (discrepancy.aspect() != v1::ASPECT_DEFAULTS) return subject.location;
+  const std::string name = discrepancy.reading().substr(discrepancy.reading().rfind('.') + 1);
+  v1::Location line = subject.location;
+  for (const std::string_view text : absl::StrSplit(subject.found.definition(), '\n')) {
+    if (AssignsOrAnnotates(text, name)) return line;
+    line.set_line(line.line() + 1);
+  }
+  return subject.location;
 }
 
 std::string NoteOf(const std::string& lead, const v1::Problem& problem) {

@@ -3,6 +3,7 @@
 #include <format>
 #include <ranges>
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
@@ -105,7 +106,9 @@ void WriteDiscrepancy(const v1::Discrepancy& discrepancy, int depth, std::string
                                      Count(discrepancy.differing_probes_size(), "probe"),
                                      discrepancy.largest_gap()));
   }
-  WriteDifference(discrepancy.difference(), depth, a, b, document);
+  v1::Difference difference = discrepancy.difference();
+  if (absl::StrContains(discrepancy.message(), difference.mismatch())) difference.clear_mismatch();
+  WriteDifference(difference, depth, a, b, document);
   WriteLines(discrepancy, depth, document);
 }
 

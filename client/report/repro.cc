@@ -127,8 +127,9 @@ std::string AspectShown(const v1::Discrepancy& discrepancy) {
 Labels LabelsFor(const std::string& aspect, const v1::Discrepancy& discrepancy,
                  std::string_view case_text) {
   const v1::Inputs inputs = discrepancy.probe().inputs();
-  const bool is_random = discrepancy.by_distribution() && aspect != "initialisation";
-  Labels labels = {is_random ? "random" : aspect, Spoken(inputs)};
+  Labels labels = {aspect, Spoken(inputs)};
+  if (aspect == "output" || aspect == "training" || aspect == "gradient")
+    labels.insert(discrepancy.by_distribution() ? "random" : "exact");
   if (aspect != "defaults") labels.insert("calls");
   if (aspect != "defaults" && aspect != "initialisation")
     labels.insert(absl::StrContains(case_text, "\nCHECKPOINT") ? "by_name" : "by_order");
@@ -180,6 +181,10 @@ absl::StatusOr<std::string> ReproScript(const v1::Diff& diff, const v1::Discrepa
   if (aspect.empty() || (diff.a().has_failure() && discrepancy.calls_a().empty()) ||
       (!terms.versions && diff.verdict() == v1::VERDICT_INCONCLUSIVE)) {
     return absl::NotFoundError("what failed is not a difference between two calls");
+  }
+  if (discrepancy.aspect() == v1::ASPECT_UNSPECIFIED && diff.verdict() != v1::VERDICT_DIFFERENT) {
+    return absl::NotFoundError(absl::StrCat("only the probe ", diff.difference().probe(),
+                                            " shows it, which no script repeats"));
   }
   for (const Candidate* side : {&a, &b}) {
     if (absl::Status status = RequirePythonFile(*side); !status.ok()) return status;

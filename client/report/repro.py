@@ -204,11 +204,15 @@ def flatten(value, label):
 
 
 # only: output training gradient
-def observe(side, names, seed):
+def observe(side, names, seed, draw=0):
     instance = Instance(side, names, seed).load()
-    seen = instance.call(seed)
+    seen = instance.call(draw)
     # only: training
-    seen |= {f"in round 2, {label}": x for label, x in instance.call(seed + 1).items()}
+    seen |= {f"in round 2, {label}": x for label, x in instance.call(draw + 9999).items()}
+    # only: training
+    with contextlib.suppress(Exception):  # Some code runs only in training.
+        instance.module.eval()
+        seen |= {f"then in evaluation, {label}": x for label, x in instance.call(draw).items()}
     # only: inputs
     seen |= flatten(instance.inputs, "afterwards, the input")
     # only: output training
@@ -233,7 +237,7 @@ def observe(side, names, seed):
     return seen | flatten(state, label)
 
 
-# only: output training gradient
+# only: exact
 def compare(seen_a, seen_b):
     for label in seen_a | seen_b:
         a, b = seen_a.get(label, "absent"), seen_b.get(label, "absent")
@@ -306,6 +310,10 @@ def compare(seen_a, seen_b):
         assert a == b, f"the default of {label} is {b}, and was {a}"
 
 
+# only: random
+observe_once = observe
+
+
 # only: initialisation random
 def observe(side, names, seed):
     """For each tensor, a row of statistics for each of many seeds."""
@@ -314,7 +322,7 @@ def observe(side, names, seed):
         # only: initialisation
         drawn = Instance(side, names, draw).module.state_dict()
         # only: random
-        drawn = Instance(side, names, seed).load().call(draw)
+        drawn = observe_once(side, names, seed, draw)
         for label, tensor in drawn.items():
             if torch.is_tensor(tensor) and tensor.numel():
                 x = tensor.detach().flatten().real.double()

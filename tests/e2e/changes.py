@@ -119,7 +119,7 @@ KINDS = {
         code("""
             def Layer(logits, target):
                 kept = target != -100
-                losses = F.cross_entropy(logits, target, reduction="none")
+                losses = -logits.log_softmax(-1).gather(-1, (target * kept)[..., None])[..., 0] * kept
                 return losses.sum() / kept.sum()
         """),
         ("kept.sum()", "kept.numel()"),

@@ -33,11 +33,15 @@ def results(request, server, tmp_path_factory):
                 by_name |= dict.fromkeys(problem["also_reaches"], result)
         return {name: by_name.get(f"{name}.py:Layer", {"problems": []}) for name in KINDS}
 
-    return {version: after(version) for version in ("bad", "same")}
+    return {version: after(version) for version in ("bad", "same")} | {"against": request.param}
 
 
 @pytest.mark.parametrize("name", KINDS)
 def test_a_fault_fails_in_its_aspect(results, name):
+    # It takes the old code to tell that an output differs only by the roles of its weights.
+    if name == "weights_trade_roles" and results["against"] == "lock":
+        assert aspects(results["bad"][name]) == {"output"}
+        return
     assert KINDS[name].aspect in aspects(results["bad"][name])
 
 

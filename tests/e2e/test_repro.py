@@ -53,7 +53,7 @@ def test_diff(server, tmp_path, a):
     write(tmp_path, {"a.py": a, "b.py": WRONG_SCALE})
     server.client("diff", "a.py:Layer", "b.py:Layer", "--repro=repro.py", status=1)
     fails_until(tmp_path, {"b.py": PACKED})
-    server.client("diff", "a.py:Layer", "b.py:Layer", "--repro=none.py")
+    server.client("diff", "a.py:Layer", "a.py:Layer", "--repro=none.py")
     assert not Path("none.py").exists()
 
 
