@@ -118,14 +118,14 @@ Contrast OfReadings(const v1::Reading& a, const v1::Reading& b, double scale,
 }
 
 // For readings that differ under one seed.
-void ConsiderSeeds(const std::string& label, const v1::Reading& a, const v1::Reading& b,
-                   Contrast& contrast) {
+void ConsiderSeeds(const v1::Reading& a, const v1::Reading& b, Contrast& contrast) {
   if (a.statistics().empty() || b.statistics().empty()) {
     contrast.is_doubtful = true;
     return;
   }
-  contrast = HaveOneDistribution(a, b) ? Contrast()
-                                       : Differing(label + " has another distribution over seeds");
+  contrast = HaveOneDistribution(a, b)
+                 ? Contrast()
+                 : Differing(a.label() + " has another distribution over seeds");
   contrast.by_distribution = true;
 }
 
@@ -166,35 +166,34 @@ Contrast OfRefusals(const v1::Showing& a, const v1::Showing& b, const ContrastOp
   return contrast;
 }
 
+// The first of the worst kind speaks for all. They are in doubt only if each that differs is.
+void Merge(Contrast more, Contrast& all) {
+  const auto is_settled = [](const Contrast& own) {
+    return own.kind == kDiffer && !own.is_doubtful;
+  };
+  const bool is_doubtful = !is_settled(all) && !is_settled(more);
+  const double gap = std::max(all.gap, more.gap);
+  if (more.kind > all.kind) all = std::move(more);
+  all.gap = gap;
+  all.is_doubtful = is_doubtful;
+}
+
 Contrast OfValues(const v1::Showing& a, const v1::Showing& b, ContrastOptions options) {
   const bool is_initial = a.aspect() == v1::ASPECT_INITIALISATION;
   if (is_initial) options.tolerance = std::max(options.tolerance, kInitialTolerance);
   const bool drew = a.drew_random_numbers() || b.drew_random_numbers();
-  const bool is_gradient = a.aspect() == v1::ASPECT_GRADIENT;
-  const double largest = is_gradient ? std::max(LargestScale(a), LargestScale(b)) : 0;
+  const double largest =
+      a.aspect() == v1::ASPECT_GRADIENT ? std::max(LargestScale(a), LargestScale(b)) : 0;
   Contrast all;
   bool tells = a.readings().empty();
   for (const v1::Reading& x : a.readings()) {
     const auto y = std::ranges::find(b.readings(), x.label(), &v1::Reading::label);
     if (y == b.readings().end()) continue;
     tells |= x.non_finite() < std::max<int64_t>(SizeOf(x), 1) || a.condensed();
-    // State that follows from other draws can't be held against them.
-    if (all.by_distribution && !is_initial && x.statistics().empty()) continue;
     Contrast own = OfReadings(x, *y, std::max({x.scale(), y->scale(), largest}), options);
-    // The first gradient has the distribution of them all.
-    if (own.kind == kDiffer && own.gap > 0 && drew)
-      ConsiderSeeds(x.label(), is_gradient ? a.readings(0) : x, is_gradient ? b.readings(0) : *y,
-                    own);
+    if (own.gap > 0 && drew) ConsiderSeeds(x, *y, own);
     own.label = x.label();
-    const double gap = std::max(all.gap, own.gap);
-    const bool is_doubtful =
-        (all.kind != kDiffer || all.is_doubtful) && (own.kind != kDiffer || own.is_doubtful);
-    const bool by_distribution =
-        own.by_distribution || (own.kind != kDiffer && all.by_distribution);
-    if (own.kind > all.kind) all = std::move(own);
-    if (all.kind != kDiffer) all.by_distribution = by_distribution;
-    all.gap = gap;
-    all.is_doubtful = is_doubtful;
+    Merge(std::move(own), all);
   }
   if (all.kind == kAgree && !tells) all.kind = kSilent;
   return all;
@@ -251,7 +250,13 @@ v1::Showing Condensed(const v1::Showing& showing) {
     absl::StrAppend(&form, reading.label(), ShapeText(reading.shape()));
     all.set_non_finite(static_cast<int>(
         std::min<int64_t>(int64_t{all.non_finite()} + reading.non_finite(), INT32_MAX)));
-    if (all.statistics().empty()) *all.mutable_statistics() = reading.statistics();
+    for (int i = 0; const v1::Statistic& own : reading.statistics()) {
+      v1::Statistic& sum =
+          i < all.statistics_size() ? *all.mutable_statistics(i) : *all.add_statistics();
+      sum.set_mean(sum.mean() + own.mean());
+      sum.set_standard_error(sum.standard_error() + own.standard_error());
+      ++i;
+    }
     const double scale = std::max(reading.scale(), largest);
     if (scale <= Allowance(reading.noise(), scale) || reading.sums_size() != 2) continue;
     // Each array counts in units of its own magnitude, and the second sum has that magnitude too.

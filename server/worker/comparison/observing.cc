@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
+#include <numeric>
 
 #include <ATen/Context.h>
 #include <ATen/ops/cat.h>
@@ -23,8 +23,7 @@ namespace census {
 namespace {
 
 // Pairs of seeds for a distribution. A model with more weights than kManyWeights gets a quarter.
-constexpr int kCallPairs = 128;
-constexpr int kConstructionPairs = 64;
+constexpr int kPairs = 64;
 constexpr int64_t kManyWeights = 100'000;
 // Past this root mean square, the last bit of a bfloat16 score moves a softmax by a tenth.
 constexpr double kLargeScores = 16;
@@ -37,6 +36,8 @@ struct Shown {
   std::vector<wire::Observed::Lines> lines;
 };
 using Pass = std::map<v1::Aspect, Shown>;
+// By aspect, and by the name of the array.
+using Distributions = std::map<v1::Aspect, std::map<std::string, Distribution>>;
 
 void Append(Specimen::Round round, Shown& shown) {
   if (shown.showing.form().empty()) shown.showing.set_form(round.form);
@@ -62,9 +63,15 @@ struct HalfProductWatch {
   static inline bool saw_one = false;
 
   static std::unique_ptr<at::ObserverContext> See(const at::RecordFunction& op) {
-    if (std::string_view(op.name()).ends_with("bmm") && !op.inputs().empty() &&
-        op.inputs()[0].isTensor())
-      saw_one |= op.inputs()[0].toTensor().element_size() == 2;
+    const at::RecordFunctionGuard unwatched(false);
+    // Attention's weights are at most 1, so their product with the values is no such one.
+    const auto is_large_half = [](const c10::IValue& value) {
+      return value.isTensor() && value.toTensor().element_size() == 2 &&
+             value.toTensor().numel() > 0 && value.toTensor().abs().max().item<double>() > 1;
+    };
+    if (std::string_view(op.name()).ends_with("bmm") &&
+        std::ranges::count_if(op.inputs(), is_large_half) > 1)
+      saw_one = true;
     return nullptr;
   }
 
@@ -188,85 +195,80 @@ class Observing {
     return {{v1::ASPECT_PRECISION, shown}};
   }
 
-  static void Evaluate(Specimen& specimen, Pass& pass) {
+  static void Evaluate(Specimen& specimen, uint64_t seed, Pass& pass) {
     Shown& shown = pass[v1::ASPECT_OUTPUT];
-    Append(specimen.Call(0, 0), shown);
+    Append(specimen.Call(0, seed), shown);
     std::ranges::move(specimen.ChangedState(), std::back_inserter(shown.arrays));
   }
 
-  void Train(const Recipe& recipe, bool is_nudged, Pass& pass) {
+  // Two steps, and the gradients of the first. Its calls take `seed` and the two after it.
+  void Train(const Recipe& recipe, bool is_nudged, uint64_t seed, Pass& pass) {
     if (recipe.probe.evaluation_only()) return;
     std::optional<Specimen> specimen;
     Shown training;
     const Mode mode = {.training = !request_.for_archive(), .gradients = true};
-    const bool ran = Show(training, [&] {
+    bool ran = Show(training, [&] {
       specimen.emplace(subject_, recipe, Specimen::Options{.mode = mode, .is_nudged = is_nudged})
           .Load();
-      Append(specimen->Call(0, 0), training);
+      Append(specimen->Call(0, seed), training);
     });
     if (ran && specimen) {
       Shown& gradient = pass[v1::ASPECT_GRADIENT];
       gradient.showing.set_drew_random_numbers(training.showing.drew_random_numbers());
       Show(gradient, [&] { gradient.arrays = specimen->Gradients(training.arrays); });
       gradient.lines.insert(gradient.lines.end(), training.lines.begin(), training.lines.end());
-      Show(training, [&] {
-        Append(specimen->Call(1, 1), training);
-        std::ranges::move(specimen->ChangedState(), std::back_inserter(training.arrays));
-      });
+      ran = mode.training && Show(training, [&] {
+              Append(specimen->Call(1, seed + 1), training);
+              std::ranges::move(specimen->ChangedState(), std::back_inserter(training.arrays));
+            });
     }
-    // State that no state_dict has shows only in what it returns next. Some code runs only in
-    // training.
-    if (Shown after;
-        specimen && mode.training && !training.showing.has_refusal() && Show(after, [&] {
-          specimen->LeaveTraining();
-          Append(specimen->Call(2, 2), after);
-        })) {
-      std::ranges::move(after.arrays, std::back_inserter(training.arrays));
+    // What no state_dict holds shows only in the next output. Some code runs only in training.
+    if (Shown after; ran && specimen) {
+      Show(after, [&] {
+        specimen->LeaveTraining();
+        std::ranges::move(specimen->Call(2, seed + 2).outputs, std::back_inserter(training.arrays));
+      });
     }
     if (mode.training) pass[v1::ASPECT_TRAINING] = std::move(training);
   }
 
-  static int Pairs(const Recipe& recipe, int most) {
+  // Shows the aspect again on a new instance, and with it the one that the same calls show.
+  Pass Repeat(const Recipe& recipe, v1::Aspect aspect, bool is_nudged, uint64_t seed) {
+    Pass pass;
+    if (aspect == v1::ASPECT_TRAINING || aspect == v1::ASPECT_GRADIENT) {
+      Train(recipe, is_nudged, seed, pass);
+    } else if (aspect == v1::ASPECT_INITIALISATION) {
+      Show(pass[aspect],
+           [&] { pass[aspect].arrays = Specimen(subject_, recipe, {}, seed).Saved(); });
+    } else {
+      Show(pass[aspect], [&] {
+        Specimen specimen(subject_, recipe, {.is_nudged = is_nudged});
+        specimen.Load();
+        Evaluate(specimen, seed, pass);
+      });
+    }
+    return pass;
+  }
+
+  // Adds those of the aspect's arrays, unless they are there.
+  void MeasureDistributions(const Recipe& recipe, v1::Aspect aspect, Distributions& distributions) {
+    if (distributions.contains(aspect)) return;
     int64_t weights = 0;
     for (const v1::Slot& slot : recipe.checkpoint)
       weights +=
           std::accumulate(slot.shape().begin(), slot.shape().end(), int64_t{1}, std::multiplies());
-    return weights > kManyWeights ? most / 4 : most;
-  }
-
-  // All gradients as one array.
-  NamedTensor DrawGradient(const Recipe& recipe, const std::string& name, int seed) {
-    Specimen specimen(subject_, recipe,
-                      {.mode = {.training = !request_.for_archive(), .gradients = true}});
-    specimen.Load();
-    std::vector<at::Tensor> parts;
-    for (const NamedTensor& part : specimen.Gradients(specimen.Call(0, seed).outputs))
-      parts.push_back(Widen(part.tensor).flatten());
-    return {.name = name, .tensor = at::cat(parts)};
-  }
-
-  // Adds statistics to the readings of outputs and of the initial state, and to the first gradient.
-  void MeasureDistribution(const Recipe& recipe, v1::Showing& showing) {
-    const bool is_initial = showing.aspect() == v1::ASPECT_INITIALISATION;
-    const bool is_gradient = showing.aspect() == v1::ASPECT_GRADIENT;
-    Specimen specimen(subject_, recipe,
-                      {.mode = {.training = showing.aspect() == v1::ASPECT_TRAINING}});
-    const auto draw = [&](int seed) {
-      if (is_initial) return Specimen(subject_, recipe, {}, seed).Saved();
-      if (is_gradient) return std::vector{DrawGradient(recipe, showing.readings(0).label(), seed)};
-      specimen.Load();
-      return specimen.Call(0, seed).outputs;
-    };
-    std::map<std::string, Distribution> distributions;
-    for (int pair = Pairs(recipe, is_initial || is_gradient ? kConstructionPairs : kCallPairs);
-         pair > 0; --pair) {
-      const std::vector<NamedTensor> first = draw(2 * pair);
-      const std::vector<NamedTensor> second = draw((2 * pair) + 1);
-      for (size_t i = 0; i < std::min(first.size(), second.size()); ++i)
-        distributions[first[i].name].Add(first[i].tensor, second[i].tensor);
+    for (uint64_t pair = weights > kManyWeights ? kPairs / 4 : kPairs; pair > 0; --pair) {
+      Pass second = Repeat(recipe, aspect, /*is_nudged=*/false, (6 * pair) + 3);
+      for (const auto& [shown_aspect, first] :
+           Repeat(recipe, aspect, /*is_nudged=*/false, 6 * pair)) {
+        const std::vector<NamedTensor>& others = second[shown_aspect].arrays;
+        for (const NamedTensor& array : first.arrays) {
+          const auto twin = std::ranges::find(others, array.name, &NamedTensor::name);
+          if (twin != others.end())
+            distributions[shown_aspect][array.name].Add(array.tensor, twin->tensor);
+        }
+      }
     }
-    for (v1::Reading& reading : *showing.mutable_readings())
-      distributions[reading.label()].Describe(/*structure=*/!is_initial, reading);
   }
 
   // Builds and calls its instances. Returns nothing for an aspect if the checkpoint doesn't load.
@@ -286,23 +288,18 @@ class Observing {
           *initial.showing.add_readings() = ReadingOf(entry);
       }
       observed.set_load_error(specimen.Load());
-      if (observed.load_error().empty()) Evaluate(specimen, pass);
+      if (observed.load_error().empty()) Evaluate(specimen, 0, pass);
     });
     if (!observed.load_error().empty()) return {};
-    Train(recipe, /*is_nudged=*/false, pass);
+    Train(recipe, /*is_nudged=*/false, 0, pass);
     return pass;
   }
 
   Pass Nudged(const Recipe& recipe) {
-    Pass pass;
     if (!request_.measure_noise() || recipe.probe.precision() != v1::PRECISION_UNSPECIFIED)
-      return pass;
-    Show(pass[v1::ASPECT_OUTPUT], [&] {
-      Specimen specimen(subject_, recipe, {.is_nudged = true});
-      specimen.Load();
-      Evaluate(specimen, pass);
-    });
-    Train(recipe, /*is_nudged=*/true, pass);
+      return {};
+    Pass pass = Repeat(recipe, v1::ASPECT_OUTPUT, /*is_nudged=*/true, 0);
+    Train(recipe, /*is_nudged=*/true, 0, pass);
     return pass;
   }
 
@@ -344,6 +341,7 @@ class Observing {
     if (!request_.by_order())
       observation.mutable_checkpoint()->Add(recipe.checkpoint.begin(), recipe.checkpoint.end());
     Pass nudged = pass.empty() ? Pass() : Nudged(recipe);
+    Distributions distributions;
     for (auto& [aspect, shown] : pass) {
       v1::Showing& showing = *observation.add_showings() = shown.showing;
       showing.set_aspect(aspect);
@@ -353,9 +351,11 @@ class Observing {
       }
       if (showing.has_refusal() || !is_wide) continue;
       Read(shown, nudged[aspect], wanted.probe().inputs(), showing);
-      Shown ignored;
-      if (WantsDistribution(showing, observation.layout()))
-        Show(ignored, [&] { MeasureDistribution(recipe, showing); });
+      if (!WantsDistribution(showing, observation.layout())) continue;
+      MeasureDistributions(recipe, aspect, distributions);
+      for (v1::Reading& reading : *showing.mutable_readings())
+        distributions[aspect][reading.label()].Describe(aspect != v1::ASPECT_INITIALISATION,
+                                                        reading);
     }
     return observed;
   }
