@@ -606,3 +606,62 @@ def test_a_name_is_followed_through_star_imports(exports):
 def test_a_large_weight_has_values_all_through_it_during_the_fit():
     init = "self.fc = nn.Linear(dim, 9001)\nassert 0 < self.fc.weight[-9:].std() < 1"
     assert "dim" in passed(Side(layer("return self.fc(x)", init)).subject.fit())
+
+
+def unrun_changes(old, new):
+    """How many of the later version's new statements and arms no probe runs."""
+    first, side = Side(old).plan(), Side(new)
+    plan = side.plan(first["base"], keep_base=True, known_statements=keys(first))
+    side.subject.promote()
+    lines.start()
+    for probe in plan["probes"]:
+        side.outputs(probe, plan)
+    ran = lines.take()["a.py"]
+    changed = [s for s in plan["statements"] if s["key"] not in keys(first) and not s["is_inert"]]
+    return sum(s.get("arm", s["location"]["line"]) not in ran for s in changed)
+
+
+@pytest.mark.parametrize(
+    ("forward", "unrun"),
+    [
+        ("return x * (N if x.is_cuda else 1.0)", 1),
+        ("return x * (1.0 if x.is_cuda else N)", 0),
+        ("return N if x.is_cuda else x", 1),
+        ("return x if x.is_cuda else N", 0),
+        ("return x * (x.is_cuda and N)", 1),
+        ("return x * (x.is_cuda or N)", 0),
+        ("if x.is_cuda: x = x * N\nreturn x", 1),
+        ("if not x.is_cuda: x = x * N\nreturn x", 0),
+        ("return x.to(torch.float).to(torch.float).to(x.dtype) * (1 if x.is_cuda else N)", 0),
+        ("return [y * N if y.is_cuda else y for y in x]", 1),
+        ("return (lambda y: y if y.is_cuda else y * N)(x)", 0),
+        ("return x * (N if self.a and self.b else 1.0)", 0),
+    ],
+)
+def test_a_changed_arm_counts_only_if_it_ran(forward, unrun):
+    init, parameters = "self.a, self.b = a, b", "dim, a=False, b=False"
+    old, new = (layer(forward.replace("N", n), init, parameters=parameters) for n in "23")
+    assert unrun_changes(old, new) == unrun
+
+
+def test_a_class_named_like_the_stand_in_has_its_defaults_compared():
+    config = "from dataclasses import dataclass\n@dataclass\nclass Config:\n    dim: int = 32\n"
+    init = "self.fc = nn.Linear(config.dim, config.dim)"
+    plan = Side(config + layer("return self.fc(x)", init, parameters="config: Config")).plan()
+    assert plan["defaults"]["init.config.dim"] == "32"
+
+
+def test_strangers_share_a_probe_for_rates_that_they_name_apart():
+    plans = {}
+    for name in ("dropout", "drop"):
+        source = layer("return self.d(x)", f"self.d = nn.Dropout({name})", parameters=f"{name}=0.0")
+        plans[name] = Side(source).plan(unrelated=True)
+    features, base = set(plans["drop"]["features"]), plans["drop"]["base"]
+    [probe] = [p for p in plans["dropout"]["probes"] if p["init"] and set(p["needs"]) <= features]
+    [call] = realise(probe, base, {})
+    assert float(passed(call["arguments"])["drop"]) > 0
+
+
+@pytest.mark.parametrize("limited", ["x.clamp(max=1000)", "torch.where(x.abs() > 5e4, 0, x)"])
+def test_inputs_go_past_a_large_limit(limited):
+    assert telling_probes(layer("return x + 1"), layer(f"return {limited} + 1"))

@@ -34,7 +34,7 @@ SCALARS = {
     "ROWS": "height img_h rows",
     "COLUMNS": "cols img_w image_width",
     "VOCABULARY": "vocab_size src_vocab num_embeddings n_items",
-    "KERNEL": "kernel_size conv_kernel_size ks",
+    "KERNEL": "kernel_size conv_kernel_size ks ksize k_size",
     "STRIDE": "stride dilation scale_factor",
     "ZERO": "padding shift_size layer_idx layer_id start_pos",
     "GROUPS": "groups num_groups cardinality",
@@ -43,7 +43,7 @@ SCALARS = {
     "INNER": "intermediate_size d_ff mlp_dim inner_dim dim_feedforward encoder_ffn_dim",
     "HIDDEN": "hidden_size hidden_dim hidden_features mid_channels",
     "OTHER_WIDTH": "out_features out_channels output_dim context_dim kdim",
-    "WIDTH": "dim d_model embed_dim embedDim n_embd in_channels width _dim",
+    "WIDTH": "dim d_model embed_dim embedDim n_embd in_channels width _dim all_head_size",
     "SCALE": "scale qk_scale temperature alpha init_values",
     "THETA": "theta rope_theta base",
     None: "mode name head_mask kind",
@@ -73,14 +73,6 @@ def test_the_role_of_a_name(name, role):
 @pytest.mark.parametrize(("name", "role"), cases(ARRAYS))
 def test_the_role_of_an_arrays_name(name, role):
     assert ROLES["array_role_of"](name) is (role and ROLES["ArrayRole"][role])
-
-
-@pytest.mark.xfail(strict=True, reason="an earlier pattern takes it, and mending that moves fits")
-@pytest.mark.parametrize(
-    ("name", "role"), cases({"KERNEL": "ksize k_size", "WIDTH": "all_head_size"})
-)
-def test_names_that_the_table_gets_wrong(name, role):
-    assert ROLES["role_of"](name) is ROLES["Role"][role]
 
 
 def test_every_role_has_names_here():

@@ -1,29 +1,44 @@
-"""Records which submitted lines run, on any thread. Each line costs one callback per `take`."""
+"""Records which submitted lines and arms run, on any thread.
 
+Each line costs one callback per `take`, and so does each instruction of a function with arms.
+"""
+
+import ast
 import sys
 from collections import defaultdict
+from collections.abc import Iterator
+from functools import lru_cache
 from types import CodeType
 
 from census_worker import reuse
-from census_worker.load.program import ROOT
+from census_worker.comparison.arms import arms_of, header_of, walk
+from census_worker.load.program import ROOT, compiled_text
+
+type _Place = tuple[int, int]
+# The start and end of an arm, and its number.
+type _Arm = tuple[_Place, _Place, int]
 
 # Python reserves 0, 1, 2 and 5 for debuggers, coverage, profilers and optimisers.
 _TOOL = 4
+_EVENTS = sys.monitoring.events
 _ran: defaultdict[str, set[int]] = defaultdict(set)
+# By its id, each code that has run, and the arms that the instruction at each offset is in.
+_codes: dict[int, tuple[CodeType, dict[int, list[int]]]] = {}
 
 
 def start() -> None:
     """Forgets what has run. The recording lasts until the job is over."""
     if sys.monitoring.get_tool(_TOOL) is None:
         sys.monitoring.use_tool_id(_TOOL, "census")
-        sys.monitoring.register_callback(_TOOL, sys.monitoring.events.LINE, _on_line)
-        sys.monitoring.set_events(_TOOL, sys.monitoring.events.LINE)
+        for event, callback in _CALLBACKS.items():
+            sys.monitoring.register_callback(_TOOL, event, callback)
+        sys.monitoring.set_events(_TOOL, _EVENTS.LINE | _EVENTS.PY_START)
         reuse.undo.callback(_stop)
     take()
 
 
 def take() -> dict[str, list[int]]:
-    """By path, the lines that ran since `start` or the last `take`."""
+    """By path, the lines and arms that ran since `start` or the last `take`."""
     ran = {name.removeprefix(ROOT): sorted(lines) for name, lines in sorted(_ran.items())}
     _ran.clear()
     sys.monitoring.restart_events()
@@ -36,8 +51,68 @@ def _on_line(code: CodeType, line: int) -> object:
     return sys.monitoring.DISABLE
 
 
+def _on_start(code: CodeType, offset: int) -> object:
+    if code.co_filename.startswith(ROOT) and id(code) not in _codes:
+        arms = _arms_by_offset(code)
+        _codes[id(code)] = code, arms
+        if arms:
+            sys.monitoring.set_local_events(_TOOL, code, _EVENTS.INSTRUCTION)
+    return sys.monitoring.DISABLE
+
+
+def _on_instruction(code: CodeType, offset: int) -> object:
+    if id(code) in _codes and (arms := _codes[id(code)][1].get(offset)):
+        _ran[code.co_filename].update(arms)
+    return sys.monitoring.DISABLE
+
+
+_CALLBACKS = {
+    _EVENTS.LINE: _on_line,
+    _EVENTS.PY_START: _on_start,
+    _EVENTS.INSTRUCTION: _on_instruction,
+}
+
+
+def _arms_by_offset(code: CodeType) -> dict[int, list[int]]:
+    found = defaultdict(list)
+    arms = _arms_in(compiled_text(code.co_filename, code.co_firstlineno))
+    spans = list(_spans(code)) if arms else []
+    lines = {first[0] for _, first, _ in spans}
+    for start, end, number in (arm for arm in arms if arm[0][0] in lines):
+        offsets = [offset for offset, first, last in spans if start <= first and last <= end]
+        # What the compiler folds away can only be said to run with its line.
+        for offset in offsets or (offset for offset, first, _ in spans if first[0] == start[0]):
+            found[offset].append(number)
+    return found
+
+
+def _spans(code: CodeType) -> Iterator[tuple[int, _Place, _Place]]:
+    for index, (line, last_line, column, end_column) in enumerate(code.co_positions()):
+        if line and last_line and column is not None and end_column:
+            yield 2 * index, (line, column), (last_line, end_column)
+
+
+@lru_cache(maxsize=256)
+def _arms_in(text: str) -> list[_Arm]:
+    statements = (
+        n
+        for n in walk([ast.parse(text)])
+        if isinstance(n, ast.stmt | ast.ExceptHandler | ast.match_case)
+    )
+    return [
+        ((arm.lineno, arm.col_offset), (arm.end_lineno or 0, arm.end_col_offset or 0), number)
+        for statement in statements
+        for arm, number in arms_of(statement, walk(header_of(statement))).items()
+    ]
+
+
 def _stop() -> None:
     sys.monitoring.set_events(_TOOL, 0)
-    sys.monitoring.register_callback(_TOOL, sys.monitoring.events.LINE, None)
+    for code, _ in _codes.values():
+        sys.monitoring.set_local_events(_TOOL, code, 0)
+    for event in _CALLBACKS:
+        sys.monitoring.register_callback(_TOOL, event, None)
     sys.monitoring.free_tool_id(_TOOL)
     _ran.clear()
+    _codes.clear()
+    _arms_in.cache_clear()

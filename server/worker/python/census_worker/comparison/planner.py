@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from census_worker.arguments import DECLARED, Argument, Arguments, Tuple, Value, at
-from census_worker.comparison import arrays, by_shape, options, sequences, sizes
+from census_worker.comparison import arrays, by_shape, options, rates, sequences, sizes
 from census_worker.comparison.base import (
     Spreading,
     distinct_layouts,
@@ -23,6 +23,7 @@ from census_worker.comparison.base import (
 )
 from census_worker.comparison.combining import plan_combinations
 from census_worker.comparison.draft import Draft
+from census_worker.comparison.limits import plan_limits
 from census_worker.comparison.probes import Call, Inputs, Precision, Probe
 from census_worker.comparison.statements import Line, Statement
 from census_worker.comparison.survey import NO_EVIDENCE, Survey
@@ -181,10 +182,10 @@ def _way_to(fit: Callable[[], Arguments]) -> Probe:
 def _plan_for_versions(draft: Draft, known: list[str]) -> None:
     _plan_inputs(draft)
     sizes.plan_sizes(draft)
-    rates = options.plan_rates(draft)
+    dropping = options.plan_rates(draft)
     given = arrays.plan_arrays(draft)
     changed = options.plan_options(draft, may_share=True)
-    extras = [*given, *filter(None, [rates])]
+    extras = [*given, *filter(None, [dropping])]
     changed += options.plan_dependent_options(draft, [*extras, *changed])
     arrays.plan_labels(draft)
     sequences.plan_caches(draft)
@@ -198,6 +199,7 @@ def _plan_for_versions(draft: Draft, known: list[str]) -> None:
         probe = options.together(draft, [path, *extras, *order])
         draft.keep_first([replace(probe, name=(path | Probe(name)).name)])
     plan_combinations(draft, set(known))
+    plan_limits(draft, set(known))
     _plan_precisions(draft, given, long)
 
 
@@ -207,6 +209,8 @@ def _plan_for_strangers(draft: Draft) -> None:
         draft.keep_first([probe])
     plain = len(draft.kept)
     options.plan_rates(draft)
+    for probe in filter(draft.works, rates.by_role(draft.base)):
+        draft.keep(probe)
     arrays.plan_arrays(draft)
     options.plan_options(draft, may_share=False)
     # The other side may read the same axes as other sizes, so no rule may be left.

@@ -13,6 +13,7 @@ from census_worker.arguments import (
     arrays_in,
     at,
 )
+from census_worker.comparison import rates
 from census_worker.comparison.configs import with_field
 from census_worker.comparison.probes import Call, Probe
 from census_worker.host import Json
@@ -48,7 +49,10 @@ def invocations(
         return values
 
     sized = _resized(base, probe.sizes)
-    init = overridden("init", sized.init, probe.init, sized.sizes)
+    changes = dict(probe.init)
+    if rate := changes.pop(rates.EVERY_RATE, None):
+        changes |= dict.fromkeys(rates.names_in(sized), rate)
+    init = overridden("init", sized.init, changes, sized.sizes)
     found = []
     for call in probe.calls or (Call(),):
         own = _resized(sized, call.sizes)

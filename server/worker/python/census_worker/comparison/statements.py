@@ -2,20 +2,22 @@
 
 A key is blind to position, layout, comments, docstrings, annotations and the class's name. It
 changes with the tests around the statement, and with the constants and defaults that it names.
+An arm (see arms.py) counts as a statement, whose key is blind to the rest of its line.
 """
 
 import ast
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+from census_worker.comparison.arms import BLOCKS, UNCOUNTED, arms_of, header_of, walk
 from census_worker.failures import location
 from census_worker.host import Json
 from census_worker.load.program import ROOT, Program
-from census_worker.scan.uses import children_of, dotted
+from census_worker.scan.uses import dotted
 from census_worker.scan.uses import is_inert as is_inert_decorator
 
 # A path, and a line of that file.
@@ -23,8 +25,6 @@ type Line = tuple[str, int]
 # By name, the values that are given to it outside any function's body.
 type Definitions = dict[str, list["_Definition"]]
 
-_BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
-_UNCOUNTED = {*_BLOCKS, "annotation", "returns", "type_comment", "type_params", "ctx", "kind"}
 _ONLY_DESCRIBES = {"__repr__", "__str__", "extra_repr"}
 _REPORTS = re.compile(
     r"(.*\.)?(p?print|warn\w*|_?assert\w*|_log_api_usage_once|deprecate)|"
@@ -50,8 +50,12 @@ class Statement:
     nodes: list[ast.AST]
     # The compound statement that it is in.
     parent: "Statement | None"
+    # Its number, if it is an arm.
+    arm: int = 0
 
     def is_among(self, lines: frozenset[Line] | set[Line]) -> bool:
+        if self.arm:
+            return (self.path, self.arm) in lines
         return any((self.path, line) in lines for line in range(self.line, self.last_line + 1))
 
     @cached_property
@@ -65,6 +69,7 @@ class Statement:
             "location": location(ROOT + self.path, self.line),
             "last_line": self.last_line,
             "is_inert": self.is_inert,
+            **({"arm": self.arm} if self.arm else {}),
         }
 
 
@@ -126,15 +131,7 @@ class _Definition:
     @staticmethod
     def of(value: ast.expr) -> "_Definition":
         digest = hashlib.sha256(ast.dump(value).encode()).hexdigest()
-        return _Definition(digest, _names_in(_walk([value])))
-
-
-def _walk(parts: Iterable[ast.AST]) -> list[ast.AST]:
-    nodes = list(parts)
-    for node in nodes:
-        if type(node) is not ast.Name:
-            nodes.extend(children_of(node))
-    return nodes
+        return _Definition(digest, _names_in(walk([value])))
 
 
 def _names_in(nodes: list[ast.AST]) -> frozenset[str]:
@@ -159,6 +156,7 @@ class _Reader:
             [d for d in function.decorator_list if not is_inert_decorator(d)]
         )
         self._seen = Counter[str]()
+        self._arms: dict[ast.AST, int] = {}
 
     def read(
         self,
@@ -174,7 +172,12 @@ class _Reader:
             text = self._text(node)
             statement = self._statement(node, repr((tests, text)), parent, is_inert, block[0])
             yield statement
-            for part in _BLOCKS:
+            for arm, number in arms_of(node, statement.nodes).items():
+                self._arms[arm] = number
+                if isinstance(arm, ast.expr) and not statement.is_inert and _computes(arm):
+                    own = self._statement(arm, self._text(arm), statement, False, arm)
+                    yield replace(own, block=number)
+            for part in BLOCKS:
                 if inside := getattr(node, part, None):
                     yield from self.read(inside, (*tests, f"{part} of {text}"), statement, is_inert)
 
@@ -182,8 +185,8 @@ class _Reader:
         self, node: ast.AST, text: str, parent: Statement | None, is_inert: bool, opener: ast.AST
     ) -> Statement:
         self._seen[text] += 1
-        header = tuple(_header(node))
-        nodes = _walk(header)
+        header = (node,) if isinstance(node, ast.expr) else tuple(header_of(node))
+        nodes = walk(header)
         facts = (
             self._function.name,
             self._decorators,
@@ -194,7 +197,7 @@ class _Reader:
         key = hashlib.sha256(repr(facts).encode()).hexdigest()
         first: int = getattr(node, "lineno", 0) or getattr(header[0], "lineno", 0)
         ends = (getattr(part, "end_lineno", 0) for part in nodes)
-        is_compound = any(part in node._fields for part in _BLOCKS)
+        is_compound = header != (node,) and any(part in node._fields for part in BLOCKS)
         last: int = max([first, *ends]) if is_compound else getattr(node, "end_lineno", first)
         is_inert = is_inert or _is_inert(node)
         return Statement(
@@ -210,6 +213,7 @@ class _Reader:
             header,
             nodes,
             parent,
+            self._arms.get(node, 0),
         )
 
     def _meanings(self, nodes: list[ast.AST]) -> list[str]:
@@ -240,18 +244,15 @@ class _Reader:
                 return "super()"
             case ast.AST():
                 # An expression's `body`, as a lambda's, is no block.
-                counted = _BLOCKS if isinstance(node, ast.expr) else ()
-                names = [n for n in node._fields if n not in _UNCOUNTED or n in counted]
+                counted = BLOCKS if isinstance(node, ast.expr) else ()
+                names = [n for n in node._fields if n not in UNCOUNTED or n in counted]
                 parts = ",".join([self._text(getattr(node, name, None)) for name in names])
                 return f"{type(node).__name__}({parts})"
         return repr(node)
 
 
-def _header(node: ast.AST) -> Iterator[ast.AST]:
-    for name, value in ast.iter_fields(node):
-        if name not in _UNCOUNTED:
-            items = value if isinstance(value, list) else [value]
-            yield from (item for item in items if isinstance(item, ast.AST))
+def _computes(arm: ast.expr) -> bool:
+    return arm.value is not None if isinstance(arm, ast.Constant) else not _is_inert(ast.Expr(arm))
 
 
 def _only_raises(block: list[ast.AST] | list[ast.stmt]) -> bool:
@@ -276,6 +277,6 @@ def _is_inert(node: ast.AST) -> bool:
         case ast.Expr(value=ast.Call(func=function)):
             return bool(_REPORTS.fullmatch(".".join(dotted(function))))
         case ast.If() | ast.For() | ast.ExceptHandler() | ast.match_case():
-            blocks = (getattr(node, part, []) for part in _BLOCKS)
+            blocks = (getattr(node, part, []) for part in BLOCKS)
             return all(_only_raises(block) or all(map(_is_inert, block)) for block in blocks)
     return False

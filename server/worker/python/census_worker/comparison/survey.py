@@ -15,6 +15,7 @@ from enum import Enum, EnumType
 from functools import cached_property
 
 from census_worker.arguments import DEFAULT, Argument, Arguments, Python, arrays_in, describe
+from census_worker.comparison import rates
 from census_worker.comparison.configs import read_config
 from census_worker.comparison.probes import Call, Probe, fitted
 from census_worker.comparison.statements import Statement, word_of
@@ -22,7 +23,7 @@ from census_worker.fit import layouts
 from census_worker.fit.layouts import Layout
 from census_worker.fit.roles import Role
 from census_worker.fit.slots import REQUIRED, Slot, Slots
-from census_worker.fit.usage import Analysis, Sign, is_submitted
+from census_worker.fit.usage import Analysis, Sign, Usage, is_submitted
 from census_worker.scan.evidence import Evidence
 from census_worker.target import Target
 from census_worker.variations import axes_of, main_of
@@ -143,6 +144,7 @@ class Survey:
     def features(self) -> list[str]:
         found = [f"{part}.{name}" for part, names in self._signatures() for name in names]
         found += (f"method.{name}" for name in self.methods)
+        found += rates.features(self._given)
         for slot in self.settings():
             values = [*self.choices(slot), describe(slot.default)]
             found += (need for text in values for need in needs_of(slot, text))
@@ -162,7 +164,24 @@ class Survey:
                     default = self._default_of(constructor, field)
                     if default is not REQUIRED:
                         found[".".join(field.path)] = describe(default)
+            for name, default in self._defaults_behind_stand_in(slot):
+                found[".".join((*slot.path, name))] = describe(default)
         return found
+
+    def _defaults_behind_stand_in(self, slot: Slot) -> Iterator[tuple[str, object]]:
+        """The code's own class may be named `Config` too, and then ours is passed in its place."""
+        cls = self.target.namespace.get("Config")
+        is_meant = re.search(r"\bConfig\b", slot.annotation) or type(slot.default) is cls
+        if "Config" not in slot.fields or not isinstance(cls, type) or not is_meant:
+            return
+        for name, value in vars(cls).items():
+            if name[0] != "_" and isinstance(value, int | float | str | tuple | list | None):
+                yield name, value
+        with contextlib.suppress(ValueError, TypeError):
+            for name, parameter in inspect.signature(cls).parameters.items():
+                field = Slot((*slot.path, name), Usage(), parameter.default)
+                if (default := self._default_of("Config", field)) is not REQUIRED:
+                    yield name, default
 
     def _default_of(self, constructor: str, field: Slot) -> object:
         """A dataclass's signature hides what a factory makes."""
@@ -305,9 +324,7 @@ def setting(slot: Slot, value: str | Argument, name: str = "") -> Probe:
 
 def is_rate(slot: Slot, value: object) -> bool:
     """Whether it is like a dropout rate, which does nothing at 0."""
-    is_fraction = type(value) in (int, float) and 0 <= value < 1  # type: ignore[operator]
-    is_other = re.search("keep|surviv|dim|idx|index|size", slot.name)
-    return slot.role == Role.RATE and is_fraction and not is_other
+    return slot.role == Role.RATE and rates.may_be_one(slot.name, value)
 
 
 def layout_of(arguments: Arguments) -> Layout:

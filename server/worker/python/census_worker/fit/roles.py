@@ -28,8 +28,8 @@ class Role(Enum):
         rf"(.*_)?(?<!all_)(head|per_head)s?_?({_SIZE}|dimm)|(.*_)?({_SIZE}|c|n)_(per_)?head(?<!n_head)|"
         r"d_?head|dh|(rotary|rope|rot)_(emb_)?dim|d_kv|kv_channels"
     )
-    HEADS = rf"(?!.*(mask|ratio|scale|init|type|layer))(.*_)?({_COUNT})?heads?(_.*)?|nh|n_h|num_h"
-    KEY_WIDTH = r"d_?(k|v|q|qk|key|keys|value|values)|(k|v|qk|key|value|val)_(dim|size)|dim_(k|v|qk|key|value)"
+    HEADS = rf"(?!all_head_|.*(mask|ratio|scale|init|type|layer))(.*_)?({_COUNT})?heads?(_.*)?|nh|n_h|num_h"
+    KEY_WIDTH = r"d_?(k|v|q|qk|key|keys|value|values)|k_dim|(v|qk|key|value|val)_(dim|size)|dim_(k|v|qk|key|value)"
     RATIO = r"(mlp|ffn?|ff_expansion|ffn_expansion|hidden)_(ratio|mult|factor|expansion)|mult"
     REDUCTION = (
         r"(.*_)?(reduction|reduce|squeeze)(_ratio|_factor|_rate)?|r|ratio|sr_ratio|.*_divisor"
@@ -48,7 +48,7 @@ class Role(Enum):
     PATCH = r"(.*_)?patch_?(size|sizes|len|h|w)|patch"
     RESOLUTION = (
         r"(.*_)?(resolution|res|reso|hw|hw_shape|spatial_shape|spatial_size)|"
-        r"(img|image|feat|fmap|feature_map|map|x|q|k|im)_?(size|shape)"
+        r"(img|image|feat|fmap|feature_map|map|x|q|im)_?(size|shape)|k_?shape"
     )
     ROWS = r"(.*_)?(height|rows)|(img|image|feat|grid|[a-z])_h"
     COLUMNS = r"(.*_)?(cols|columns)|(img|image|feat|grid)_width|(img|image|feat|grid|[a-z])_w"

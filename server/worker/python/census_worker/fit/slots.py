@@ -205,6 +205,8 @@ def _assign_roles(siblings: dict[str, Slot]) -> None:
     for first, second in (("h", "w"), ("height", "width"), ("hh", "ww"), ("nx", "ny")):
         if first in lower and second in lower and not lower[first].has(Sign.TENSOR):
             lower[first].role, lower[second].role = Role.ROWS, Role.COLUMNS
+    if "k_size" in lower and not lower.keys().isdisjoint(("q_size", "v_size")):
+        lower["k_size"].role = Role.KEY_WIDTH
     roles = {slot.role for slot in siblings.values()}
     for slot in siblings.values():
         if slot.role == Role.HIDDEN:

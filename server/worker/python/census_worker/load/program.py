@@ -24,6 +24,13 @@ ROOT = "/submitted/"
 # Casts are promoted as they are dispatched. This is for literals, which are rounded before that,
 # and for code that tests its dtype.
 _FLOAT32 = re.compile(r"(?<!finfo\()\b(torch|np|numpy)\.float(32)?\b")
+# By file and range of lines, each statement as it was last compiled.
+_compiled: dict[str, dict[range, str]] = {}
+
+
+def compiled_text(filename: str, line: int) -> str:
+    """The statement that holds this line, with the lines and columns that its code has."""
+    return next((code for lines, code in _compiled.get(filename, {}).items() if line in lines), "")
 
 
 class Program:
@@ -45,6 +52,7 @@ class Program:
         _let_parsers_use_defaults()
         _let_loggers_have_more_methods()
         Unavailable.last_error = None
+        reuse.undo.callback(_compiled.clear)
 
     def report(self, adaptation: str) -> None:
         self.adaptations[adaptation] = None
@@ -146,6 +154,8 @@ class Program:
         # Annotations stay unevaluated, since they may name packages that aren't installed.
         flags = __future__.annotations.compiler_flag
         compiled: CodeType = compile(code, ROOT + path, mode, flags, True)
+        if mode == "exec":
+            _compiled.setdefault(ROOT + path, {})[range(span[0], span[2] + 1)] = code
         return compiled
 
     def _text(self, path: str, span: Span, mode: str) -> str:
