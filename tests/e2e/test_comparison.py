@@ -39,7 +39,11 @@ def dropping(forward):
 # The old code, the new code, and the aspects in which they differ.
 PAIRS = {
     "tiny outputs": (layer("return x * 1e-12"), layer("return x * 2e-12"), {"OUTPUT"}),
-    "noise against zero": (layer("return x * 0"), layer("return (x * 3 / 3) - x"), set()),
+    "noise against zero": (
+        layer("return x * 0"),
+        layer("return (x.double() * 3 / 3 - x).to(x.dtype)"),
+        set(),
+    ),
     "infinities move": (
         layer(SCORES.format(1, "-math.inf")),
         layer(SCORES.format(2, "-math.inf")),
@@ -109,7 +113,7 @@ def aspects(server, a, b):
 def test_versions_differ_in_these_aspects(server, case, old):
     a, b, expected = PAIRS[case]
     found = aspects(server, old(server, a), b)
-    assert found >= expected if expected else not found
+    assert (found & expected if expected else found) == expected
 
 
 def test_weights_that_trade_roles_break_only_the_checkpoint(server):

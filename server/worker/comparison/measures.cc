@@ -112,10 +112,8 @@ void Distribution::Add(const at::Tensor& first, const at::Tensor& second) {
   const size_t row = wide_first.dim() > 0 ? wide_first.size(-1) : 1;
   const auto gap_at = [&](size_t i) { return Finite(xs[i % xs.size()] - ys[i % xs.size()]); };
   std::array<double, 9> sums = {};
-  // The squared gaps in the first and the last item of the batch.
-  const size_t item = wide_first.dim() > 0 ? xs.size() / wide_first.size(0) : 1;
-  double in_first = 0;
-  double in_last = 0;
+  // The squared gaps of each item of the batch.
+  std::vector<double> items(wide_first.dim() > 0 ? wide_first.size(0) : 1);
   for (size_t i = 0; i < xs.size(); ++i) {
     const double level = Finite(xs[i] + ys[i]) / 2;
     const double gap = gap_at(i);
@@ -130,11 +128,10 @@ void Distribution::Add(const at::Tensor& first, const at::Tensor& second) {
                                          std::abs(gap * gap_at(i + row))};
     std::ranges::transform(sums, terms, sums.begin(), std::plus());
     varies_ |= gap != 0;
-    if (i < item) in_first += gap * gap;
-    if (i >= xs.size() - item) in_last += gap * gap;
+    items[i * items.size() / xs.size()] += gap * gap;
   }
   samples_.resize(sums.size() + 1);
-  samples_.back().push_back(Finite(std::abs(in_first - in_last) / (in_first + in_last)));
+  samples_.back().push_back(Finite(1 - (std::ranges::min(items) / std::ranges::max(items))));
   for (size_t k = 0; k < sums.size(); ++k)
     samples_[k].push_back(sums.at(k) / static_cast<double>(xs.size()));
 }

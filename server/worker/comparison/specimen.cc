@@ -28,6 +28,8 @@ constexpr int64_t kOutlierSpacing = 37;
 constexpr int kArraysPerCall = 32;
 constexpr int kCallsPerRound = 16;
 constexpr int kFirstCotangent = 1 << 16;
+// By precision.
+constexpr std::array kTypes = {at::kDouble, at::kFloat, at::kHalf, at::kBFloat16};
 
 std::string DtypeOf(v1::Precision precision) {
   static constexpr std::array kNames = {"float64", "float32", "float16", "bfloat16"};
@@ -83,10 +85,11 @@ Specimen::Specimen(Subject& subject, const Recipe& recipe, Options options, uint
   }
 }
 
-// A probe of precision gets values that every dtype holds, so its error is all the code's.
+// A probe of precision gets values that its dtype holds, so its error is all the code's.
 at::Tensor Specimen::Adjusted(const at::Tensor& values) const {
-  if (recipe_.probe.precision() != v1::PRECISION_UNSPECIFIED)
-    return values.to(at::kBFloat16).to(at::kDouble);
+  if (const v1::Precision precision = recipe_.probe.precision();
+      precision != v1::PRECISION_UNSPECIFIED)
+    return values.to(kTypes.at(precision)).to(at::kDouble);
   return options_.is_nudged ? values.mul(kNudge) : values;
 }
 
@@ -138,7 +141,6 @@ at::Tensor Specimen::Input(v1::Array array, int variant) const {
   if (array.dtype().find("float") == std::string::npos) return MakeInput(array, variant);
   array.set_dtype("float64");
   const v1::Inputs kind = recipe_.probe.inputs();
-  static constexpr std::array kTypes = {at::kDouble, at::kFloat, at::kHalf, at::kBFloat16};
   at::Tensor input = Shaped(MakeInput(array, variant), kind);
   // Off its threshold, a value would show a jump, and not noise.
   if (kind != v1::INPUTS_TIES) input = Adjusted(input);
