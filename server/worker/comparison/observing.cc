@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include <ATen/Context.h>
-#include <ATen/ops/cat.h>
+#include <ATen/ops/stack.h>
 #include <ATen/record_function.h>
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_cat.h>
@@ -24,6 +24,8 @@ namespace {
 
 // Pairs of seeds for a distribution. A model with more weights than kManyWeights gets a quarter.
 constexpr int kPairs = 64;
+constexpr uint64_t kFurtherSeeds = 6;
+constexpr std::string_view kUnderFurtherSeeds = "the output under further seeds";
 constexpr int64_t kManyWeights = 100'000;
 // Past this root mean square, the last bit of a bfloat16 score moves a softmax by a tenth.
 constexpr double kLargeScores = 16;
@@ -250,6 +252,19 @@ class Observing {
     return pass;
   }
 
+  // Under one seed, a few coins can fall alike by luck.
+  void AddFurtherSeeds(const Recipe& recipe, v1::Aspect aspect, Shown& shown) {
+    if (!shown.showing.drew_random_numbers() || shown.showing.has_refusal()) return;
+    std::vector<at::Tensor> parts;
+    for (uint64_t seed = 1; seed <= kFurtherSeeds; ++seed) {
+      Pass pass = Repeat(recipe, aspect, /*is_nudged=*/false, 3 * seed);
+      if (pass[aspect].arrays.empty()) return;
+      // Its shape may depend on the seed.
+      parts.push_back(Widen(pass[aspect].arrays.front().tensor).nan_to_num(0, 0, 0).abs().sum());
+    }
+    shown.arrays.push_back({.name = std::string(kUnderFurtherSeeds), .tensor = at::stack(parts)});
+  }
+
   // Adds those of the aspect's arrays, unless they are there.
   void MeasureDistributions(const Recipe& recipe, v1::Aspect aspect, Distributions& distributions) {
     if (distributions.contains(aspect)) return;
@@ -292,6 +307,10 @@ class Observing {
     });
     if (!observed.load_error().empty()) return {};
     Train(recipe, /*is_nudged=*/false, 0, pass);
+    for (auto& [aspect, shown] : pass) {
+      if (aspect == v1::ASPECT_OUTPUT || aspect == v1::ASPECT_TRAINING)
+        AddFurtherSeeds(recipe, aspect, shown);
+    }
     return pass;
   }
 
@@ -353,9 +372,11 @@ class Observing {
       Read(shown, nudged[aspect], wanted.probe().inputs(), showing);
       if (!WantsDistribution(showing, observation.layout())) continue;
       MeasureDistributions(recipe, aspect, distributions);
-      for (v1::Reading& reading : *showing.mutable_readings())
-        distributions[aspect][reading.label()].Describe(aspect != v1::ASPECT_INITIALISATION,
-                                                        reading);
+      for (v1::Reading& reading : *showing.mutable_readings()) {
+        const v1::Reading& drawn =
+            reading.label() == kUnderFurtherSeeds ? showing.readings(0) : reading;
+        distributions[aspect][drawn.label()].Describe(aspect != v1::ASPECT_INITIALISATION, reading);
+      }
     }
     return observed;
   }

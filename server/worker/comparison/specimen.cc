@@ -205,7 +205,7 @@ std::vector<NamedTensor> Specimen::Gradients(std::span<const NamedTensor> output
     v1::Array weights;
     weights.set_dtype("float64");
     weights.add_shape(static_cast<int>(real.numel()));
-    const at::Tensor term = real.flatten().mul(MakeInput(weights, variant)).sum();
+    const at::Tensor term = real.flatten().mul(Adjusted(MakeInput(weights, variant))).sum();
     loss = loss.defined() ? loss.add(term) : term;
   }
   if (loss.defined()) {
