@@ -22,6 +22,8 @@ class PlannedStatement(TypedDict):
     guards: NotRequired[list[tuple[Span, bool]]]
     # If it fails, try again from this line on, without its decorators.
     undecorated: NotRequired[int]
+    # An import that its package makes only once the name is asked for.
+    on_demand: NotRequired[bool]
     # Why a statement is run that an import would not have run.
     note: NotRequired[str]
 

@@ -10,6 +10,7 @@ import logging
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from types import CodeType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -43,6 +44,8 @@ class Program:
         self._device = device
         self._lines: dict[str, list[str]] = {}
         self._modules: dict[str, ModuleType] = {}
+        # By path, the imports on demand that nothing has asked for yet.
+        self._waiting: dict[str, list[PlannedStatement]] = {}
         self._failed: list[tuple[ModuleType, PlannedStatement]] = []
         # By path: the first import that failed there, or in a module that it imports.
         self._import_errors: dict[str, ImportError] = {}
@@ -99,21 +102,40 @@ class Program:
         name = "submitted_" + path.rpartition(".")[0].removesuffix("/__init__").replace("/", ".")
         module = self._modules[path] = ModuleType(name)
         reuse.patch(sys.modules, name, module)
+        missing = partial(self._missing_attribute, module, path)
         vars(module).update(
             __file__=ROOT + path,
             __census_path__=path,
             __builtins__=vars(builtins) | {"__import__": self._import},
-            __getattr__=lambda attribute: self._missing_attribute(path, plan, attribute),
+            __getattr__=missing,
         )
+        # Importing these at once would make cycles that the package doesn't have.
+        self._waiting[path] = [planned for planned in plan["steps"] if "on_demand" in planned]
         with Unavailable.dropping_decorators(self._report_dropped):
             for planned in plan["steps"]:
-                self._execute(module, planned)
+                if "on_demand" not in planned:
+                    self._execute(module, planned)
+        if path == self._plan["path"] or vars(module)["__getattr__"] is not missing:
+            self._demand(module, path)
         return module
 
-    def _missing_attribute(self, path: str, plan: ModulePlan, name: str) -> object:
-        for child in child_paths(path, name):
-            if child in self._plan["modules"]:
-                return self._module(child)
+    def _demand(self, module: ModuleType, path: str, bound: str = "") -> None:
+        """Makes the waiting imports that bind this name, or all of them."""
+        waiting = self._waiting[path]
+        while planned := next((p for p in waiting if not bound or bound in p["binds"]), None):
+            waiting.remove(planned)
+            self._execute(module, planned)
+
+    def _missing_attribute(self, module: ModuleType, path: str, name: str) -> object:
+        plan = self._plan["modules"][path]
+        children = [child for child in child_paths(path, name) if child in self._plan["modules"]]
+        self._demand(module, path, name)
+        if not (name in vars(module) or children or name.startswith("__")):
+            self._demand(module, path, "*")
+        if name in vars(module):
+            return vars(module)[name]
+        if children:
+            return self._module(children[0])
         if "error" in plan and not name.startswith("__"):
             return Unavailable(name, _syntax_error(path, plan))
         raise AttributeError(f"{path} has no attribute {name!r}")
@@ -224,6 +246,7 @@ class Program:
         if "*" in names:
             if "error" in plan:
                 raise _syntax_error(target, plan)
+            self._demand(module, target)
             public = [name for name in vars(module) if name[0] != "_"]
             exported = [*plan.get("exports", public), "__census_star_error__"]
             present = {name: getattr(module, name) for name in exported if hasattr(module, name)}

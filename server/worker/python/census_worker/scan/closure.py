@@ -186,6 +186,9 @@ def _planned(statement: Statement) -> PlannedStatement:
     if statement.is_import:
         planned["code"] = ast.unparse(node)
     guards = [guard for guard in statement.guards if not _is_lazy_export(statement, *guard)]
+    is_in_package = statement.is_import and statement.module.path.endswith("__init__.py")
+    if is_in_package and len(guards) < len(statement.guards):
+        planned["on_demand"] = True
     if guards:
         planned["guards"] = [(_span(test), truth) for test, truth in guards]
     if (decorators := getattr(node, "decorator_list", [])) and all(map(is_inert, decorators)):
