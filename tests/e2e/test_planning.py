@@ -665,3 +665,57 @@ def test_strangers_share_a_probe_for_rates_that_they_name_apart():
 @pytest.mark.parametrize("limited", ["x.clamp(max=1000)", "torch.where(x.abs() > 5e4, 0, x)"])
 def test_inputs_go_past_a_large_limit(limited):
     assert telling_probes(layer("return x + 1"), layer(f"return {limited} + 1"))
+
+
+def test_a_later_operand_is_varied_where_the_earlier_one_holds():
+    init = """
+        self.conv = nn.Conv2d(in_chs, out_chs, kernel_size, stride, "valid" if causal else 1)
+        self.skips = in_chs == out_chs and stride == 1
+    """
+    forward = "return self.conv(x) + x.mean() if self.skips else self.conv(x)"
+    parameters = "in_chs, out_chs, kernel_size=3, stride=1, causal=False"
+    old = layer(forward, init, parameters=parameters)
+    assert "out_chs=40, stride=2" in telling_probes(old, old.replace("stride == 1", "stride >= 1"))
+
+
+def test_imports_on_demand_make_no_cycle():
+    files = {
+        "parts/__init__.py": (
+            "import sys\nfrom typing import TYPE_CHECKING\nif TYPE_CHECKING:\n"
+            "    from .gates import gate\n    from .marks import mark\n"
+            "else:\n    sys.modules[__name__] = Lazy()\n"
+        ),
+        "parts/gates.py": "from tables import TABLE\ndef gate(x):\n    return TABLE[0](x)\n",
+        "parts/marks.py": "def mark(f):\n    return f\n",
+        "tables.py": (
+            "from parts import mark\n@mark\ndef twice(x):\n    return 2 * x\nTABLE = [twice]\n"
+        ),
+    }
+    source = "from parts import gate\n" + layer("return gate(x)")
+    assert "dim" in passed(Side(source, files=files).subject.fit())
+
+
+def test_a_backend_is_given_a_name():
+    init = 'self.f = {"eager": torch.tanh}.get(config.attn_implementation)'
+    fit = Side(layer("return self.f(x)", init, parameters="config")).subject.fit()
+    assert "'eager'" in passed(fit)["config"]
+
+
+def test_a_list_of_configs_is_fitted():
+    stage = "class StageConfig:\n    def __init__(self, dim):\n        self.dim = dim\n"
+    init = "self.fc = nn.Sequential(*(nn.Linear(s.dim, s.dim) for s in stages))"
+    source = stage + layer("return self.fc(x)", init, parameters="stages: list[StageConfig]")
+    assert passed(Side(source).subject.fit())["stages"] == "[StageConfig(dim=8)]"
+
+
+def test_a_block_gets_the_class_that_its_annotation_names():
+    block = "class Block(nn.Linear):\n    expansion = 2\n"
+    init = "self.fc = block(dim, dim * block.expansion)"
+    source = block + layer("return self.fc(x)", init, parameters="block: type[Block], dim")
+    assert passed(Side(source).subject.fit())["block"] == "Block"
+
+
+def test_an_image_of_two_channels_is_fitted():
+    init = "self.conv = nn.Sequential(nn.Conv2d(2, 5, 1), nn.BatchNorm2d(5))"
+    source = layer("return self.conv(x)", init, parameters="")
+    assert passed(Side(source).subject.fit(), "call")["x"][1] == 2

@@ -1,5 +1,6 @@
 """Combines departures until the statements that are wanted have run."""
 
+import ast
 import itertools
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -13,6 +14,7 @@ from census_worker.load.program import ROOT
 _MAX_TRIALS = 120
 _TRIALS_PER_BRANCH = 24
 _MAX_HOSTS = 3
+_MAX_OPERAND_TRIALS = 8
 
 
 def plan_combinations(draft: Draft, known: Collection[str]) -> None:
@@ -30,6 +32,32 @@ def plan_combinations(draft: Draft, known: Collection[str]) -> None:
             if draft.works(probe) and branch.is_among(draft.trial(probe).lines):
                 draft.keep(probe)
                 break
+
+
+def plan_operands(draft: Draft, singles: list[Probe]) -> None:
+    """In `a and b`, varies `b` under the departure that lets it be tested at all."""
+    for probe in itertools.islice(_operand_attempts(draft, singles), _MAX_OPERAND_TRIALS):
+        draft.keep_first([probe])
+
+
+def _operand_attempts(draft: Draft, singles: list[Probe]) -> Iterator[Probe]:
+    kept = [(probe, draft.trial(probe)) for probe in singles]
+    departures = [*singles, *draft.spare]
+    for arm in sorted(draft.survey.statements, key=lambda s: s.path != draft.survey.path):
+        if not arm.arm or arm.is_among(draft.plain.lines) or not _is_operand(arm):
+            continue
+        if host := next((probe for probe, trial in kept if arm.is_among(trial.lines)), None):
+            slots = (s for s in draft.survey.settings() if not arm.words.isdisjoint(s.names))
+            named = {".".join(slot.path) for slot in slots} - host.settings
+            others = (
+                p for p in departures if p.settings & named and not p.settings & host.settings
+            )
+            yield from (host | other for other in itertools.islice(others, 2))
+
+
+def _is_operand(arm: Statement) -> bool:
+    nodes = arm.parent.nodes if arm.parent else []
+    return any(part in n.values for n in nodes if isinstance(n, ast.BoolOp) for part in arm.header)
 
 
 def _branches(draft: Draft, known: Collection[str]) -> Iterator[Statement]:

@@ -21,7 +21,7 @@ from census_worker.comparison.base import (
     with_new_fields,
     with_rules,
 )
-from census_worker.comparison.combining import plan_combinations
+from census_worker.comparison.combining import plan_combinations, plan_operands
 from census_worker.comparison.draft import Draft
 from census_worker.comparison.limits import plan_limits
 from census_worker.comparison.probes import Call, Inputs, Precision, Probe
@@ -199,6 +199,7 @@ def _plan_for_versions(draft: Draft, known: list[str]) -> None:
         probe = options.together(draft, [path, *extras, *order])
         draft.keep_first([replace(probe, name=(path | Probe(name)).name)])
     plan_combinations(draft, set(known))
+    plan_operands(draft, [*changed, *extras])
     plan_limits(draft, set(known))
     _plan_precisions(draft, given, long)
 

@@ -145,6 +145,8 @@ def roomier(layout: Layout, default_width: int | None) -> Iterator[Layout]:
         # The images that models are written for, such as CIFAR's, MNIST's and ImageNet's.
         for width, side in ((3, 32), (3, 64), (1, 28), (3, 96), (3, 224)):
             yield replace(layout.with_width(width).with_grid(side, side), own=True)
+        # A field of displacements.
+        yield replace(layout.with_width(2), own=True)
     else:
         yield layout.with_width(64)
         yield layout.with_length(16)

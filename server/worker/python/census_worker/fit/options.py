@@ -16,6 +16,7 @@ class Configured:
     """A config, made by this expression from the slot's fields."""
 
     constructor: str
+    in_a_list: bool = False
 
 
 # None leaves the default in place.
@@ -131,7 +132,9 @@ def options_for(slot: Slot, slots: Slots, layout: Layout) -> list[Option]:
     if slot.is_array:
         options = list(_array_options(slot, slots, layout))
     else:
-        options = [*map(Configured, slot.fields), *map(_python, _scalar_rules(slot))]
+        is_list = bool(re.match(r"([Ll]ist|Sequence)\[", slot.annotation))
+        configs = (Configured(name, is_list and name != "Config") for name in slot.fields)
+        options = [*map(_python, slot.classes), *configs, *map(_python, _scalar_rules(slot))]
     return list(dict.fromkeys(_with_default(slot, options, layout)))
 
 
@@ -209,6 +212,8 @@ def _is_large(literal: str) -> bool:
 
 
 def _rules_from_signs(slot: Slot) -> Iterator[str]:
+    if re.search(r"(implementation|impl|backend)$", slot.name):
+        yield from ("'eager'", "None")
     if slot.has(Sign.AXIS):
         yield from ("-1", "1")
     if slot.annotation == "float":

@@ -9,7 +9,7 @@ import heapq
 import itertools
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from census_worker.arguments import DECLARED, Arguments, Array, Python, arrays_in
@@ -116,7 +116,10 @@ class Search:
             fit = self._best_fit()
             if (fit and not fit.run.accidental) or self._lacks_a_package():
                 return
-        self._explore_own_sizes()
+        self._explore_own_sizes(self._leaders, _WORK)
+        if not self._best_fit() and any(t.run.accidental for t in self._leaders()):
+            # An input that passed for one without a batch may have led the search astray.
+            self._explore_own_sizes(self._batched_leaders, _WORK // 2)
 
     def _standard_groups(self) -> Iterator[list[Layout]]:
         main = main_array(self._slots)
@@ -142,15 +145,15 @@ class Search:
         for rank in dict.fromkeys([*ranks, 3, 4, 2, 5, 1]):
             yield [as_declared(layout, self._slots) for layout in layouts.BY_RANK[rank or 0]]
 
-    def _explore_own_sizes(self) -> None:
+    def _explore_own_sizes(self, candidates: Callable[[], list[Trial]], work: int) -> None:
         main = main_array(self._slots)
         if main is None or main.declared:
             return
-        self._work_left = _WORK
+        self._work_left = work
         defaults = (s.default for s in self._slots.walk() if s.role == Role.WIDTH)
         default_width = next((d for d in defaults if type(d) is int and d > _LEAST_OWN_SIZE), None)
-        for round_ in range(_SIZED_ROUNDS if self._trials else 0):
-            leaders = heapq.nlargest(_LEADERS, self._leaders(), key=lambda t: t.run.progress)
+        for round_ in range(_SIZED_ROUNDS if candidates() else 0):
+            leaders = heapq.nlargest(_LEADERS, candidates(), key=lambda t: t.run.progress)
             hinted = [
                 layout
                 for leader in leaders
@@ -286,13 +289,11 @@ class Search:
         return fit
 
     def _leaders(self) -> list[Trial]:
-        """The furthest trial of each layout."""
-        leaders: dict[Layout, Trial] = {}
-        for trial in self._trials.values():
-            leader = leaders.setdefault(trial.point.layout, trial)
-            if trial.run.progress > leader.run.progress:
-                leaders[trial.point.layout] = trial
-        return list(leaders.values())
+        return _furthest_by_layout(self._trials.values())
+
+    def _batched_leaders(self) -> list[Trial]:
+        batched = (trial for trial in self._trials.values() if not trial.run.accidental)
+        return _furthest_by_layout(t for t in batched if not _ABOUT_RANK.search(t.run.message))
 
     def _furthest(self) -> Trial:
         if not self._trials:
@@ -331,6 +332,15 @@ def as_declared(layout: Layout, slots: Slots, keep_width: bool = False) -> Layou
     if layout.width % layout.heads and not (keep_width or Role.WIDTH in sizes):
         layout = replace(layout, width=4 * layout.heads)
     return layout
+
+
+def _furthest_by_layout(trials: Iterable[Trial]) -> list[Trial]:
+    leaders: dict[Layout, Trial] = {}
+    for trial in trials:
+        leader = leaders.setdefault(trial.point.layout, trial)
+        if trial.run.progress > leader.run.progress:
+            leaders[trial.point.layout] = trial
+    return list(leaders.values())
 
 
 def _first_line(failed: Attempt) -> str:

@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
+import torch
+
 from census_worker.arguments import Argument, Arguments, Python, Value
 from census_worker.fit.roles import ArrayRole, Role, array_role_of, role_of
 from census_worker.fit.usage import Analysis, Path, Sign, Usage
@@ -34,6 +36,8 @@ class Slot:
     # What the repository itself passes: the names of those values, and the literals among them.
     site_names: list[str] = field(default_factory=list)
     literals: list[str] = field(default_factory=list)
+    # The layers' classes that its annotation names, where it is a class that is wanted.
+    classes: list[str] = field(default_factory=list)
     declared: Value | None = None
     # What errors have suggested since.
     learned: list[Value] = field(default_factory=list)
@@ -113,7 +117,18 @@ class Slots:
                 _classify_call_argument(slot, is_first=slot is next(iter(slots.values())))
             if not slot.is_array:
                 self._add_fields(slot)
+                slot.classes = list(self._classes_for(slot))
         return slots
+
+    def _classes_for(self, slot: Slot) -> Iterator[str]:
+        is_class = re.match(r"[Tt]ype\[|Union\[", slot.annotation) or slot.has(Sign.FACTORY)
+        if is_class and slot.default is REQUIRED and not slot.declared:
+            for name in re.findall(r"\w+", slot.annotation):
+                cls = self._target.namespace.get(name)
+                if not (isinstance(cls, type) and issubclass(cls, torch.nn.Module)):
+                    continue
+                if cls.__module__.startswith("submitted_"):
+                    yield name
 
     def _of_parameter(self, path: Path, parameter: inspect.Parameter) -> Slot:
         annotation = parameter.annotation

@@ -168,7 +168,8 @@ class Space:
             return option
         values = ((f.name, self._value(f, point)) for f in slot.fields[option.constructor].values())
         fields = (f"{name}={v.rule or v.text}" for name, v in values if isinstance(v, Python))
-        return Python("", f"{option.constructor}({', '.join(fields)})")
+        config = f"{option.constructor}({', '.join(fields)})"
+        return Python("", f"[{config}]" if option.in_a_list else config)
 
     def _with_rule(self, slot: Slot, declared: Value, layout: Layout) -> Value:
         """A declared value that the fit would have chosen too follows the sizes as that one does."""
