@@ -44,8 +44,8 @@ class Program:
         self._device = device
         self._lines: dict[str, list[str]] = {}
         self._modules: dict[str, ModuleType] = {}
-        # By path, the imports on demand that nothing has asked for yet.
-        self._waiting: dict[str, list[PlannedStatement]] = {}
+        # The imports on demand that nothing has asked for yet.
+        self._waiting: dict[ModuleType, list[PlannedStatement]] = {}
         self._failed: list[tuple[ModuleType, PlannedStatement]] = []
         # By path: the first import that failed there, or in a module that it imports.
         self._import_errors: dict[str, ImportError] = {}
@@ -110,18 +110,18 @@ class Program:
             __getattr__=missing,
         )
         # Importing these at once would make cycles that the package doesn't have.
-        self._waiting[path] = [planned for planned in plan["steps"] if "on_demand" in planned]
+        self._waiting[module] = [planned for planned in plan["steps"] if "on_demand" in planned]
         with Unavailable.dropping_decorators(self._report_dropped):
             for planned in plan["steps"]:
                 if "on_demand" not in planned:
                     self._execute(module, planned)
         if path == self._plan["path"] or vars(module)["__getattr__"] is not missing:
-            self._demand(module, path)
+            self._demand(module)
         return module
 
-    def _demand(self, module: ModuleType, path: str, bound: str = "") -> None:
+    def _demand(self, module: ModuleType, bound: str = "") -> None:
         """Makes the waiting imports that bind this name, or all of them."""
-        waiting = self._waiting[path]
+        waiting = self._waiting[module]
         while planned := next((p for p in waiting if not bound or bound in p["binds"]), None):
             waiting.remove(planned)
             self._execute(module, planned)
@@ -129,9 +129,9 @@ class Program:
     def _missing_attribute(self, module: ModuleType, path: str, name: str) -> object:
         plan = self._plan["modules"][path]
         children = [child for child in child_paths(path, name) if child in self._plan["modules"]]
-        self._demand(module, path, name)
+        self._demand(module, name)
         if not (name in vars(module) or children or name.startswith("__")):
-            self._demand(module, path, "*")
+            self._demand(module, "*")
         if name in vars(module):
             return vars(module)[name]
         if children:
@@ -246,7 +246,7 @@ class Program:
         if "*" in names:
             if "error" in plan:
                 raise _syntax_error(target, plan)
-            self._demand(module, target)
+            self._demand(module)
             public = [name for name in vars(module) if name[0] != "_"]
             exported = [*plan.get("exports", public), "__census_star_error__"]
             present = {name: getattr(module, name) for name in exported if hasattr(module, name)}
