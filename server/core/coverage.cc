@@ -8,6 +8,32 @@
 #include "proto/support/words.h"
 
 namespace census {
+namespace {
+
+std::string NotRun(int count, bool versions, bool in_a) {
+  if (!versions)
+    return absl::StrCat("No probe ran ", Count(count, "line"), " of ", in_a ? "A." : "B.");
+  return absl::StrCat("No probe ran ", Count(count, in_a ? "deleted line" : "changed line"),
+                      ". Declare arguments, a method or calls that reach it in census.toml.");
+}
+
+void AddUnrunOf(const Hearing& hearing, bool in_a, const Coverage& ran, v1::Diff& diff) {
+  const wire::Plan& own = (in_a ? hearing.a : hearing.b).plan;
+  const wire::Plan& other = (in_a ? hearing.b : hearing.a).plan;
+  std::vector<v1::Location> unrun;
+  // Strangers share no statement, however alike they read.
+  for (const wire::Statement* changed :
+       Changed(own, hearing.related ? other : wire::Plan::default_instance())) {
+    if (!ran.Has(*changed)) unrun.push_back(changed->location());
+  }
+  if (unrun.empty()) return;
+  v1::Discrepancy& discrepancy = AddDiscrepancy(
+      v1::ASPECT_UNCHECKED, NotRun(static_cast<int>(unrun.size()), hearing.versions, in_a), diff);
+  discrepancy.mutable_locations()->Add(unrun.begin(), unrun.end());
+  discrepancy.set_in_a(in_a);
+}
+
+}  // namespace
 
 void Coverage::Add(const wire::Observed& observed, v1::Aspect aspect) {
   for (const wire::Observed::Lines& file : observed.lines()) {
@@ -35,29 +61,11 @@ std::vector<const wire::Statement*> Changed(const wire::Plan& plan, const wire::
 }
 
 void AddUnrun(const Hearing& hearing, const Coverage& a, const Coverage& b, v1::Diff& diff) {
-  for (const bool in_a : {false, true}) {
-    const wire::Plan& own = (in_a ? hearing.a : hearing.b).plan;
-    std::vector<v1::Location> unrun;
-    // Strangers share no statement, however alike they read.
-    for (const wire::Statement* changed :
-         Changed(own, hearing.related ? (in_a ? hearing.b : hearing.a).plan : wire::Plan())) {
-      if (!(in_a ? a : b).Has(*changed)) unrun.push_back(changed->location());
-      if (hearing.versions && !in_a) *diff.add_changed_lines() = changed->location();
-    }
-    if (unrun.empty()) continue;
-    const int count = static_cast<int>(unrun.size());
-    v1::Discrepancy& discrepancy = AddDiscrepancy(
-        v1::ASPECT_UNCHECKED,
-        hearing.versions
-            ? absl::StrCat("No probe ran ",
-                           Count(count, in_a ? "line that is gone" : "changed line",
-                                 in_a ? "lines that are gone" : ""),
-                           ". Declare arguments, a method or calls that reach it in census.toml.")
-            : absl::StrCat("No probe ran ", Count(count, "line"), " of ", in_a ? "A." : "B."),
-        diff);
-    discrepancy.mutable_locations()->Add(unrun.begin(), unrun.end());
-    discrepancy.set_in_a(in_a);
-  }
+  AddUnrunOf(hearing, /*in_a=*/false, b, diff);
+  AddUnrunOf(hearing, /*in_a=*/true, a, diff);
+  if (!hearing.versions) return;
+  for (const wire::Statement* changed : Changed(hearing.b.plan, hearing.a.plan))
+    *diff.add_changed_lines() = changed->location();
 }
 
 void AddDeclaredInVain(const wire::Observed& observed, v1::Diff& diff) {

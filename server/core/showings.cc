@@ -131,9 +131,9 @@ void ConsiderSeeds(const v1::Reading& a, const v1::Reading& b, Contrast& contras
 
 Contrast OfPrecision(const v1::Showing& a, const v1::Showing& b, const ContrastOptions& options) {
   // A sound rewrite moves the error by a small factor, or within a few units of the last place.
-  const double least = options.precision == v1::PRECISION_BFLOAT16  ? 0x1p-5
-                       : options.precision == v1::PRECISION_FLOAT16 ? 0x1p-7
-                                                                    : 0x1p-14;
+  double least = 0x1p-14;
+  if (options.precision == v1::PRECISION_FLOAT16) least = 0x1p-7;
+  if (options.precision == v1::PRECISION_BFLOAT16) least = 0x1p-5;
   const auto is_far_larger = [&](double x, double y) { return x > std::max(8 * y, least); };
   const bool is_worse = is_far_larger(b.error(), a.error());
   if (!is_worse && !is_far_larger(a.error(), b.error())) return {};

@@ -290,11 +290,12 @@ void JudgeVersions(v1::Diff& diff) {
       *diff.mutable_difference() = found.difference();
   }
   diff.set_caveat(kCaveat);
-  if (aspects == std::set{v1::ASPECT_UNCHECKED}) diff.set_reason("not all of it was checked");
-  Conclude(aspects.empty()         ? v1::VERDICT_SAME
-           : diff.reason().empty() ? v1::VERDICT_DIFFERENT
-                                   : v1::VERDICT_INCONCLUSIVE,
-           diff);
+  if (aspects == std::set{v1::ASPECT_UNCHECKED}) {
+    diff.set_reason("not all of it was checked");
+    Conclude(v1::VERDICT_INCONCLUSIVE, diff);
+  } else {
+    Conclude(aspects.empty() ? v1::VERDICT_SAME : v1::VERDICT_DIFFERENT, diff);
+  }
 }
 
 }  // namespace census

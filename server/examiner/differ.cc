@@ -20,11 +20,8 @@ constexpr double kPlannedTolerance = 1e-9;
 // Those that aren't left at their defaults.
 v1::Arguments Passed(v1::Arguments arguments) {
   for (auto* list : {arguments.mutable_init(), arguments.mutable_call()}) {
-    list->erase(std::remove_if(list->begin(), list->end(),
-                               [](const v1::Argument& argument) {
-                                 return argument.origin() == v1::ORIGIN_DEFAULT;
-                               }),
-                list->end());
+    const auto defaults = std::ranges::remove(*list, v1::ORIGIN_DEFAULT, &v1::Argument::origin);
+    list->erase(defaults.begin(), defaults.end());
   }
   return arguments;
 }

@@ -223,9 +223,9 @@ class Comparer {
                                        is_doubted(v1::ASPECT_GRADIENT)
                                    ? kMostDistributions
                                    : 0);
-      closer.set_initialisations(is_doubted(v1::ASPECT_INITIALISATION) && hearing.versions
-                                     ? (hearing.a_is_record ? 1 : INT32_MAX)
-                                     : 0);
+      const int initialisations = hearing.a_is_record ? 1 : INT32_MAX;
+      closer.set_initialisations(
+          is_doubted(v1::ASPECT_INITIALISATION) && hearing.versions ? initialisations : 0);
       RETURN_IF_ERROR(Observe(hearing, some, closer));
       if (some.size() == doubtful.size() ||
           std::ranges::all_of(DoubtedAspects(hearing, doubtful), is_doubted))

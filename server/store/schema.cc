@@ -18,8 +18,9 @@ struct Schema {
 };
 
 Schema SchemaOf(const Transaction& sql) {
-  if (sql.dialect() == Dialect::kSqlite) return {kFirstSqliteVersion, kSqliteSteps};
-  return {1, kPostgresSteps};
+  if (sql.dialect() == Dialect::kSqlite)
+    return {.first = kFirstSqliteVersion, .steps = kSqliteSteps};
+  return {.first = 1, .steps = kPostgresSteps};
 }
 
 int64_t StoredVersion(Transaction& sql) {
