@@ -50,7 +50,7 @@ void WriteProblem(const v1::Problem& problem, int depth, Document& document) {
   const auto append = [&](std::string* out, const std::string& name) {
     *out += document.Code(name);
   };
-  document.Item(depth + 1, absl::StrCat("The same change also fails ",
+  document.Item(depth + 1, absl::StrCat("The same change also reaches ",
                                         absl::StrJoin(problem.also_reaches(), ", ", append), "."));
 }
 

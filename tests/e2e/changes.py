@@ -117,7 +117,7 @@ KINDS = {
     "singled_out_label": kind(
         "output",
         code("""
-            def Layer(logits, target):
+            def Layer(logits: torch.Tensor, target):
                 kept = target != -100
                 losses = -logits.log_softmax(-1).gather(-1, (target * kept)[..., None])[..., 0] * kept
                 return losses.sum() / kept.sum()

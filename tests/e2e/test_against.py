@@ -143,6 +143,8 @@ def test_a_line_that_ran_for_its_own_class_is_not_unchecked_for_another(after):
     ).replace("Layer", "Outer")
     results = after({"inner.py": kind.good, "outer.py": user}, {"inner.py": kind.same}, status=0)
     assert set(results) == {"inner.py:Layer", "outer.py:Outer"}
+    [result] = after({"inner.py": kind.good}, {"inner.py": kind.bad}).values()
+    assert result["problems"][0]["also_reaches"] == ["outer.py:Outer"]
 
 
 def test_a_line_that_never_ran_is_unchecked_unless_that_is_allowed(after, server, tmp_path):
