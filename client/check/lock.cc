@@ -124,7 +124,10 @@ std::string DeclaredHash(const v1::Declaration& declaration) {
   for (const auto* part : {&arguments.init(), &arguments.call()}) {
     for (const v1::Argument& argument : *part) parts.push_back(InlineTable(argument.value()));
   }
-  for (const v1::PlannedProbe& probe : declaration.probes()) parts.push_back(InlineTable(probe));
+  for (v1::PlannedProbe probe : declaration.probes()) {
+    probe.clear_name();
+    parts.push_back(InlineTable(probe));
+  }
   return parts.empty() ? "" : Shorten(HashOf({absl::StrJoin(parts, "\n")}));
 }
 
