@@ -86,9 +86,11 @@ class Pairing {
              absl::FunctionRef<bool(const Pair&, const v1::Found&)> may_match) {
     std::multimap<double, std::pair<Pair*, size_t>, std::greater<>> options;
     for (Pair& pair : pairs_) {
-      for (size_t i = 0; pair.before && !pair.after && i < others.size(); ++i) {
+      if (!pair.before || pair.after) continue;
+      const v1::Found& gone = *pair.before;
+      for (size_t i = 0; i < others.size(); ++i) {
         if (may_match(pair, others[i]))
-          options.emplace(Likeness(*pair.before, others[i]), std::pair(&pair, i));
+          options.emplace(Likeness(gone, others[i]), std::pair(&pair, i));
       }
     }
     std::set<size_t, std::greater<>> taken;

@@ -50,6 +50,19 @@ bool Mentions(const SourceTree& tree, const std::string& path, const std::string
   return absl::StrContains(text, name) && WordsOf(text).contains(name);
 }
 
+// Looks by name for what one tree's search didn't take for an implementation.
+void Complete(Session& session, const SourceTree& tree, const FoundList& others, FoundList& found) {
+  const std::set<Key> known = KeysOf(found);
+  SourceTree::Search search;
+  for (const v1::Found& other : others) {
+    const auto [path, symbol] = KeyOf(other);
+    if (known.contains({path, symbol}) || !Mentions(tree, path, symbol)) continue;
+    search.paths.insert(path);
+    search.declarations.push_back(other.declaration());
+  }
+  std::ranges::move(Search(session, tree, search), std::back_inserter(found));
+}
+
 // The top-level statements of an implementation's files, by the names that they bind.
 using Blocks = std::multimap<std::string, std::pair<std::string, const Outline::Block*>>;
 
@@ -161,19 +174,6 @@ SourceTree::Search TreeChanges::FirstSearch() {
   for (const Config::Entry& entry : config_.implementations)
     search.declarations.push_back(entry.declaration);
   return search;
-}
-
-void TreeChanges::Complete(Session& session, const SourceTree& tree, const FoundList& others,
-                           FoundList& found) const {
-  const std::set<Key> known = KeysOf(found);
-  SourceTree::Search search;
-  for (const v1::Found& other : others) {
-    const auto [path, symbol] = KeyOf(other);
-    if (known.contains({path, symbol}) || !Mentions(tree, path, symbol)) continue;
-    search.paths.insert(path);
-    search.declarations.push_back(other.declaration());
-  }
-  std::ranges::move(Search(session, tree, search), std::back_inserter(found));
 }
 
 FoundList TreeChanges::FindImported(Session& session, const FoundList& before,

@@ -46,9 +46,6 @@ class TreeChanges {
   using Outlines = std::map<std::string, Outline>;
 
   SourceTree::Search FirstSearch();
-  // Looks by name for what one tree's search didn't take for an implementation.
-  void Complete(Session& session, const SourceTree& tree, const std::vector<v1::Found>& others,
-                std::vector<v1::Found>& found) const;
   std::vector<v1::Found> FindImported(Session& session, const std::vector<v1::Found>& before,
                                       const std::vector<v1::Found>& after);
   std::vector<v1::Found> FindUnreadable(Session& session);

@@ -220,11 +220,12 @@ void Git::Export(const std::string& commit, const fs::path& folder, const fs::pa
   exporter.Write(*tree, "");
   // So that no submodule's link is where another is then written.
   for (const auto& [path, _] : exporter.submodules) fs::create_directories(target / path);
-  for (const auto& [path, id] : exporter.submodules) {
+  for (const auto& submodule : exporter.submodules) {
+    const fs::path& path = submodule.first;
     if (!fs::exists(folder / path / ".git")) continue;
-    Git(folder / path).Export(id, folder / path, target / path, [&](const fs::path& inner) {
-      return wanted(path / inner);
-    });
+    Git(folder / path)
+        .Export(submodule.second, folder / path, target / path,
+                [&](const fs::path& inner) { return wanted(path / inner); });
   }
   // Last, so that nothing is written through one.
   for (const auto& [path, to] : exporter.links) {
