@@ -169,10 +169,11 @@ class Survey:
         return found
 
     def _defaults_behind_stand_in(self, slot: Slot) -> Iterator[tuple[str, object]]:
-        """The code's own class may be named `Config` too, and then ours is passed in its place."""
-        cls = self.target.namespace.get("Config")
-        is_meant = re.search(r"\bConfig\b", slot.annotation) or type(slot.default) is cls
-        if "Config" not in slot.fields or not isinstance(cls, type) or not is_meant:
+        """Ours is passed in place of a class that is named `Config` too, or takes no arguments."""
+        names = [*re.findall(r"\w+", slot.annotation), type(slot.default).__name__]
+        name = next((n for n in names if n == "Config" or slot.fields.get(n) == {}), "")
+        cls = self.target.namespace.get(name)
+        if "Config" not in slot.fields or not isinstance(cls, type):
             return
         for name, value in vars(cls).items():
             if name[0] != "_" and isinstance(value, int | float | str | tuple | list | None):
