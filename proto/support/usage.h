@@ -34,7 +34,8 @@ inline void Complete(const CLI::App& program, std::span<char*> words, std::ostre
   const std::string unfinished = words.empty() ? "" : words.back();
   const std::string previous = words.size() > 1 ? words[words.size() - 2] : "";
   const CLI::App* command = &program;
-  for (size_t i = 0; i + 1 < words.size() && command->get_subcommand_no_throw(words[i]); ++i)
+  for (size_t i = 0; i + 1 < words.size() && command->get_subcommand_no_throw(words[i]) != nullptr;
+       ++i)
     command = command->get_subcommand(words[i]);
 
   const auto offer = [&](const std::string& word, const std::string& description) {

@@ -7,22 +7,35 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+_TRUE_BLOCKS, _ADDITIVE = 2, 3
+
 
 class _Attention(nn.Module):
     causal = False
     input_bias = True
     output_bias = True
 
-    def __init__(self, dim: int, num_heads: int) -> None:
+    def __init__(self, dim: int, num_heads: int, _polarity: int = 0) -> None:
+        """A diff sets `_polarity` to the other side's MaskPolarity."""
         super().__init__()
-        self.num_heads = num_heads
+        self.num_heads, self.polarity = num_heads, _polarity
         self.q, self.k, self.v = (nn.Linear(dim, dim, self.input_bias) for _ in range(3))
         self.out = nn.Linear(dim, dim, self.output_bias)
 
-    def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    def masked(self, scores: Tensor, mask: Tensor) -> Tensor:
+        if self.causal:
+            scores = scores + torch.full_like(scores, -torch.inf).triu(1)
+        if self.polarity == _ADDITIVE:
+            return scores + mask
+        return scores.masked_fill(mask.bool() == (self.polarity == _TRUE_BLOCKS), -torch.inf)
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
         projected = self.q(query), self.k(key), self.v(value)
         q, k, v = (t.unflatten(-1, (self.num_heads, -1)).transpose(1, 2) for t in projected)
-        mixed = F.scaled_dot_product_attention(q, k, v, is_causal=self.causal)
+        if mask is None:
+            mixed = F.scaled_dot_product_attention(q, k, v, is_causal=self.causal)
+        else:
+            mixed = self.masked(q @ k.mT / q.size(-1) ** 0.5, mask).softmax(-1) @ v
         output: Tensor = self.out(mixed.transpose(1, 2).flatten(2))
         return output
 
@@ -30,8 +43,8 @@ class _Attention(nn.Module):
 class SelfAttention(_Attention):
     """multi-head self-attention"""
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self.attend(x, x, x)
+    def forward(self, x: Tensor, any_mask: Tensor | None = None) -> Tensor:
+        return self.attend(x, x, x, any_mask)
 
 
 class SelfAttentionWithoutBiases(SelfAttention):
@@ -67,8 +80,8 @@ class CausalAttentionWithOutputBias(CausalAttention):
 class CrossAttention(_Attention):
     """multi-head cross-attention"""
 
-    def forward(self, x: Tensor, context: Tensor) -> Tensor:
-        return self.attend(x, context, context)
+    def forward(self, x: Tensor, context: Tensor, any_mask: Tensor | None = None) -> Tensor:
+        return self.attend(x, context, context, any_mask)
 
 
 class CrossAttentionWithoutBiases(CrossAttention):
@@ -86,8 +99,10 @@ class CrossAttentionWithOutputBias(CrossAttention):
 class MultiHeadAttention(_Attention):
     """multi-head attention"""
 
-    def forward(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        return self.attend(query, key, value)
+    def forward(
+        self, query: Tensor, key: Tensor, value: Tensor, any_mask: Tensor | None = None
+    ) -> Tensor:
+        return self.attend(query, key, value, any_mask)
 
 
 class MultiHeadAttentionWithoutBiases(MultiHeadAttention):

@@ -20,20 +20,27 @@ std::string NotRun(int count, bool versions, bool in_a) {
 void AddUnrunOf(const Hearing& hearing, bool in_a, const Coverage& ran, v1::Diff& diff) {
   const wire::Plan& own = (in_a ? hearing.a : hearing.b).plan;
   const wire::Plan& other = (in_a ? hearing.b : hearing.a).plan;
-  std::vector<v1::Location> unrun;
+  Locations unrun;
   // Strangers share no statement, however alike they read.
   for (const wire::Statement* changed :
        Changed(own, hearing.related ? other : wire::Plan::default_instance())) {
-    if (!ran.Has(*changed)) unrun.push_back(changed->location());
+    if (!ran.Has(*changed)) AddOnce(changed->location(), unrun);
   }
   if (unrun.empty()) return;
-  v1::Discrepancy& discrepancy = AddDiscrepancy(
-      v1::ASPECT_UNCHECKED, NotRun(static_cast<int>(unrun.size()), hearing.versions, in_a), diff);
-  discrepancy.mutable_locations()->Add(unrun.begin(), unrun.end());
+  v1::Discrepancy& discrepancy =
+      AddDiscrepancy(v1::ASPECT_UNCHECKED, NotRun(unrun.size(), hearing.versions, in_a), diff);
+  *discrepancy.mutable_locations() = std::move(unrun);
   discrepancy.set_in_a(in_a);
 }
 
 }  // namespace
+
+void AddOnce(const v1::Location& location, Locations& locations) {
+  const auto is_same = [&](const v1::Location& other) {
+    return other.line() == location.line() && other.path() == location.path();
+  };
+  if (std::ranges::none_of(locations, is_same)) *locations.Add() = location;
+}
 
 void Coverage::Add(const wire::Observed& observed, v1::Aspect aspect) {
   for (const wire::Observed::Lines& file : observed.lines()) {
@@ -65,7 +72,7 @@ void AddUnrun(const Hearing& hearing, const Coverage& a, const Coverage& b, v1::
   AddUnrunOf(hearing, /*in_a=*/true, a, diff);
   if (!hearing.versions) return;
   for (const wire::Statement* changed : Changed(hearing.b.plan, hearing.a.plan))
-    *diff.add_changed_lines() = changed->location();
+    AddOnce(changed->location(), *diff.mutable_changed_lines());
 }
 
 void AddDeclaredInVain(const wire::Observed& observed, v1::Diff& diff) {
@@ -78,6 +85,7 @@ void AddDeclaredInVain(const wire::Observed& observed, v1::Diff& diff) {
           refused == showings.end() ? "gives only NaN" : "raises " + Cause(refused->refusal()),
           "."),
       diff);
+  *discrepancy.mutable_probe() = observed.observation().probe();
   if (refused != showings.end() && refused->refusal().has_location())
     *discrepancy.add_locations() = refused->refusal().location();
 }

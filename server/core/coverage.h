@@ -11,6 +11,11 @@
 
 namespace census {
 
+using Locations = google::protobuf::RepeatedPtrField<v1::Location>;
+
+// Several statements may share a line.
+void AddOnce(const v1::Location& location, Locations& locations);
+
 class Coverage {
  public:
   // Adds the lines that ran for that aspect.

@@ -193,10 +193,8 @@ class Collector {
     Coverage ran;
     ran.Add(b, aspect == v1::ASPECT_INITIALISATION ? v1::ASPECT_OUTPUT : aspect);
     for (const wire::Statement* changed : Changed(hearing_.b.plan, hearing_.a.plan)) {
-      const bool is_listed =
-          Canonical(changed->location()) == Canonical(contrast.difference.b().location());
-      if (!is_listed && (ran.Has(*changed) || aspect == v1::ASPECT_CHECKPOINT))
-        *found.add_locations() = changed->location();
+      if (ran.Has(*changed) || aspect == v1::ASPECT_CHECKPOINT)
+        AddOnce(changed->location(), *found.mutable_locations());
     }
   }
 

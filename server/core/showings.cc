@@ -29,6 +29,7 @@ constexpr double kStandardErrors = 8;
 constexpr double kStatisticDigits = 1e-3;
 // Constants may have been computed in float32.
 constexpr double kInitialTolerance = 1e-6;
+constexpr double kFloat32Tolerance = 1e-4;
 
 double Allowance(double noise, double scale) {
   return std::min(kNoiseMargin * noise, kMostNoise * std::max(1.0, scale));
@@ -181,6 +182,8 @@ void Merge(Contrast more, Contrast& all) {
 Contrast OfValues(const v1::Showing& a, const v1::Showing& b, ContrastOptions options) {
   const bool is_initial = a.aspect() == v1::ASPECT_INITIALISATION;
   if (is_initial) options.tolerance = std::max(options.tolerance, kInitialTolerance);
+  if (options.precision == v1::PRECISION_FLOAT32)
+    options.tolerance = std::max(options.tolerance, kFloat32Tolerance);
   const bool drew = a.drew_random_numbers() || b.drew_random_numbers();
   const double largest =
       a.aspect() == v1::ASPECT_GRADIENT ? std::max(LargestScale(a), LargestScale(b)) : 0;

@@ -105,6 +105,8 @@ class Differ {
   absl::StatusOr<v1::Diff> Compare(Side& a, Side& b) {
     if (!awaited_.b().has_job()) RETURN_IF_ERROR(RefitLike(a, b));
     if (!awaited_.a().has_job()) RETURN_IF_ERROR(RefitLike(b, a));
+    if (IsReference(awaited_.a())) RETURN_IF_ERROR(MaskLike(b, a));
+    if (IsReference(awaited_.b())) RETURN_IF_ERROR(MaskLike(a, b));
     v1::Diff diff = Judge(a.examined, b.examined, Tolerance(a, b));
     const bool agree_at_unit =
         diff.verdict() == v1::VERDICT_SAME || diff.verdict() == v1::VERDICT_SAME_EXCEPT;
@@ -208,6 +210,31 @@ class Differ {
         std::move(examination).Finish(examiner_.HelloFor(side.job.device()).profile()).member();
     *side.examined.member.add_sources() = side.job.source();
     return side;
+  }
+
+  // Only a reference's file comes with a diff.
+  bool IsReference(const wire::Candidate& given) const {
+    const auto& files = given.repository().files();
+    return files.size() == 1 && awaited_.contents().contains(files[0].sha256());
+  }
+
+  // A reference has no convention of its own: it reads a mask as `model` does, and says nothing of
+  // one that hides every position.
+  absl::Status MaskLike(const Side& model, Side& reference) {
+    const auto& masks = model.examined.member.masks();
+    if (!masks.empty() && !reference.examined.member.masks().empty() &&
+        masks[0].polarity() > v1::MASK_POLARITY_TRUE_ALLOWS) {
+      v1::Arguments arguments = Passed(reference.examined.member.arguments());
+      v1::Argument& polarity = *arguments.add_init();
+      polarity.set_name("_polarity");
+      polarity.mutable_value()->set_python(absl::StrCat(masks[0].polarity()));
+      ASSIGN_OR_RETURN(reference, Examine(Examination(reference.job, arguments)));
+    }
+    for (wire::ProbeResult& result : *reference.examined.probing.mutable_probes()) {
+      const Probe::Mask mask = probes::Named(result.name()).mask;
+      if (mask == Probe::Mask::kAllTrue || mask == Probe::Mask::kAllFalse) result.clear_output();
+    }
+    return absl::OkStatus();
   }
 
   // If `side` runs in another bucket than `model`, tries it on the model's arrays.

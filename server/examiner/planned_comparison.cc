@@ -267,7 +267,7 @@ class Comparer {
       *discrepancy.mutable_checkpoint() = of_b->observation().checkpoint();
       discrepancy.set_largest_gap(by_name.gap);
       for (const wire::Statement* changed : Changed(hearing_.b.plan, hearing_.a.plan))
-        *discrepancy.add_locations() = changed->location();
+        AddOnce(changed->location(), *discrepancy.mutable_locations());
     } else {
       diff_.add_notes(error.empty() ? "Their weights have the same names, and play other roles."
                                     : "Their weights have other names or shapes.");

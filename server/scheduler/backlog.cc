@@ -14,7 +14,7 @@ std::string NameOf(Step step) {
 }
 
 Step Task::step() const {
-  const Job* job = std::get_if<Job>(&work);
+  const auto* job = std::get_if<JobTask>(&work);
   if (job == nullptr) return Step::kScan;
   return job->fitted ? Step::kRun : Step::kFit;
 }
@@ -60,7 +60,7 @@ void Backlog::PushLocked(Task task) {
 
 std::optional<Task> Backlog::PushRun(Task task) {
   const std::string bucket =
-      BucketKey(std::get<Task::Job>(task.work).fitted.value_or(v1::Arguments()));
+      BucketKey(std::get<JobTask>(task.work).fitted.value_or(v1::Arguments()));
   const absl::MutexLock lock(mutex_);
   return queues_.at(static_cast<size_t>(Step::kRun))
       .PushBounded(bucket.empty() ? "none" : bucket, std::move(task), options_.bucket_capacity);

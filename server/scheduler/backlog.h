@@ -30,21 +30,23 @@ enum class Step : uint8_t { kScan, kFit, kRun };
 
 std::string NameOf(Step step);
 
+struct ScanTask {
+  // Above 0, it only puts that share in the cache, for the scan itself to find.
+  int share = 0;
+  // It has waited for a share.
+  bool is_resumed = false;
+  // It waits while its submitter has this many jobs queued.
+  std::optional<int> max_queued_jobs;
+};
+
+// A job's fit, or with the arguments from that, its run.
+struct JobTask {
+  int64_t id = 0;
+  std::optional<v1::Arguments> fitted;
+};
+
 // An entry of the queue.
 struct Task {
-  struct Scan {
-    // Above 0, it only puts that share in the cache, for the scan itself to find.
-    int share = 0;
-    // It has waited for a share.
-    bool is_resumed = false;
-    // It waits while its submitter has this many jobs queued.
-    std::optional<int> max_queued_jobs;
-  };
-  // A job's fit, or with the arguments from that, its run.
-  struct Job {
-    int64_t id = 0;
-    std::optional<v1::Arguments> fitted;
-  };
   // Has a worker answer a diff or a match.
   using Answerer =
       absl::FunctionRef<absl::StatusOr<wire::AwaitedAnswer>(const wire::AwaitedRequest&)>;
@@ -56,7 +58,7 @@ struct Task {
   bool is_awaited() const { return std::holds_alternative<Awaited>(work); }
 
   std::string submission_id;
-  std::variant<Scan, Job, Awaited> work;
+  std::variant<ScanTask, JobTask, Awaited> work;
   // Stops once nobody wants it from this server any more.
   std::stop_source wanted{std::nostopstate};
   // How often it has met a fault of the service.

@@ -85,11 +85,11 @@ void Claimer::Queue(const Tasks::Lease& lease) {
   // It may be here from an earlier claim.
   std::exchange(wanted, std::stop_source()).request_stop();
   Task task{.submission_id = lease.submission_id,
-            .work = Task::Scan{.max_queued_jobs = lease.max_queued_jobs},
+            .work = ScanTask{.max_queued_jobs = lease.max_queued_jobs},
             .wanted = wanted,
             .faults = lease.takeovers,
             .queued_at = absl::Now() - lease.waited};
-  if (lease.job_id != 0) task.work = Task::Job{.id = lease.job_id};
+  if (lease.job_id != 0) task.work = JobTask{.id = lease.job_id};
   if (lease.submission_id.empty())
     task.work = Task::Awaited(std::bind_front(&Claimer::Answer, this, lease.task_id));
   backlog_.Push(std::move(task));

@@ -23,7 +23,7 @@ absl::Status LoneTaskFeed::Start(const v1::GetServerInfoResponse& own) {
     if (submission.state() == v1::SUBMISSION_STATE_QUEUED)
       Offer({.submission_id = submission.id()});
     for (const int64_t job : jobs)
-      Offer({.submission_id = submission.id(), .work = Task::Job{.id = job}});
+      Offer({.submission_id = submission.id(), .work = JobTask{.id = job}});
   }
   return absl::OkStatus();
 }

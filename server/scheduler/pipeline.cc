@@ -26,7 +26,7 @@ std::string NameOfNextStep(const Examination& examination) {
 absl::StatusOr<std::optional<Task>> Pipeline::Advance(const Task& task,
                                                       const std::stop_token& stop) {
   metrics_.ObserveWait(NameOf(task.step()), absl::Now() - task.queued_at);
-  if (std::holds_alternative<Task::Job>(task.work)) return Examine(task, stop);
+  if (std::holds_alternative<JobTask>(task.work)) return Examine(task, stop);
   const auto* relay = std::get_if<Task::Awaited>(&task.work);
   const auto answer = [&](const wire::AwaitedRequest& awaited) { return Answer(awaited, stop); };
   RETURN_IF_ERROR(relay != nullptr ? (*relay)(answer) : Scan(task, stop));
@@ -37,7 +37,7 @@ Pipeline::MaybeScanned Pipeline::ScanShare(const Task& task, const wire::ScanReq
                                            const std::stop_token& stop) {
   const std::string key = KeyOfScan(scan, examiner_.HelloFor(v1::DEVICE_CPU));
   Task resumed = task;
-  const bool was_resumed = std::exchange(std::get<Task::Scan>(resumed.work).is_resumed, true);
+  const bool was_resumed = std::exchange(std::get<ScanTask>(resumed.work).is_resumed, true);
   if (!backlog_.Claim(key, resumed)) return std::nullopt;
   const absl::Cleanup release = [&] { backlog_.Release(key); };
   const bool is_first = scan.share() == 0 && !was_resumed;
@@ -48,7 +48,7 @@ Pipeline::MaybeScanned Pipeline::ScanShare(const Task& task, const wire::ScanReq
   }
   for (int share = 1; is_first && share < scan.share_count(); ++share)
     backlog_.Push({.submission_id = task.submission_id,
-                   .work = Task::Scan{.share = share},
+                   .work = ScanTask{.share = share},
                    .wanted = task.wanted});
   const absl::Time start = absl::Now();
   ASSIGN_OR_RETURN(wire::Scanned scanned, examiner_.Scan(scan, stop));
@@ -57,7 +57,7 @@ Pipeline::MaybeScanned Pipeline::ScanShare(const Task& task, const wire::ScanReq
   return scanned;
 }
 
-absl::StatusOr<bool> Pipeline::MustWait(const Task::Scan& scan, const std::string& submitter) {
+absl::StatusOr<bool> Pipeline::MustWait(const ScanTask& scan, const std::string& submitter) {
   if (scan.max_queued_jobs) {
     ASSIGN_OR_RETURN(const auto load, store_.submissions().LoadOf(submitter));
     if (load.jobs >= *scan.max_queued_jobs) return true;
@@ -67,7 +67,7 @@ absl::StatusOr<bool> Pipeline::MustWait(const Task::Scan& scan, const std::strin
 
 absl::Status Pipeline::Scan(const Task& task, const std::stop_token& stop) {
   const std::string& id = task.submission_id;
-  const auto& scan = std::get<Task::Scan>(task.work);
+  const auto& scan = std::get<ScanTask>(task.work);
   ASSIGN_OR_RETURN(const v1::Submission submission, store_.submissions().Get(id));
   if (submission.state() != v1::SUBMISSION_STATE_QUEUED) return absl::OkStatus();
   ASSIGN_OR_RETURN(const bool must_wait, MustWait(scan, submission.submitter()));
@@ -117,7 +117,7 @@ absl::Status Pipeline::Start(const v1::Submission& submission, const v1::SubmitR
   spdlog::info("submission={} scanned: {} jobs", id, jobs.size() + known.size());
   for (const auto& [_, result] : known) Count(id, result.member());
   for (const int64_t job_id : *job_ids)
-    feed_.Offer({.submission_id = id, .work = Task::Job{.id = job_id}});
+    feed_.Offer({.submission_id = id, .work = JobTask{.id = job_id}});
   return absl::OkStatus();
 }
 
@@ -165,7 +165,7 @@ absl::StatusOr<wire::Result> Pipeline::TakeStep(const Examination& examination, 
 
 absl::StatusOr<std::optional<Task>> Pipeline::Examine(const Task& task,
                                                       const std::stop_token& stop) {
-  const auto& [id, fitted] = std::get<Task::Job>(task.work);
+  const auto& [id, fitted] = std::get<JobTask>(task.work);
   ASSIGN_OR_RETURN(std::optional<wire::Job> job, store_.submissions().FindJob(id));
   if (!job) return std::nullopt;
   Examination examination(*std::move(job), fitted);
@@ -186,7 +186,7 @@ absl::StatusOr<std::optional<Task>> Pipeline::Examine(const Task& task,
   }
   if (auto next = examination.Next(); auto* run = std::get_if<Examination::NeedRun>(&next)) {
     return backlog_.PushRun({.submission_id = task.submission_id,
-                             .work = Task::Job{.id = id, .fitted = std::move(run->arguments)},
+                             .work = JobTask{.id = id, .fitted = std::move(run->arguments)},
                              .wanted = task.wanted});
   }
   RETURN_IF_ERROR(Finish(task, std::move(examination), ""));
@@ -211,7 +211,7 @@ absl::StatusOr<wire::AwaitedAnswer> Pipeline::Answer(const wire::AwaitedRequest&
 
 absl::Status Pipeline::Finish(const Task& task, Examination examination,
                               const std::string& cache_key) {
-  const int64_t job_id = std::get<Task::Job>(task.work).id;
+  const int64_t job_id = std::get<JobTask>(task.work).id;
   const v1::Profile profile = HelloFor(examination.job()).profile();
   wire::Result result = std::move(examination).Finish(profile);
   const v1::Member member = result.member();

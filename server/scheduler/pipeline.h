@@ -39,7 +39,7 @@ class Pipeline {
   // Returns nothing if another worker is at it. The task then comes back.
   MaybeScanned ScanShare(const Task& task, const wire::ScanRequest& scan,
                          const std::stop_token& stop);
-  absl::StatusOr<bool> MustWait(const Task::Scan& scan, const std::string& submitter);
+  absl::StatusOr<bool> MustWait(const ScanTask& scan, const std::string& submitter);
   absl::Status Scan(const Task& task, const std::stop_token& stop);
   absl::Status Start(const v1::Submission& submission, const v1::SubmitRequest& request,
                      wire::Scanned scanned);

@@ -145,7 +145,7 @@ void Scheduler::Enqueue(const std::string& submission_id, std::optional<int> max
   metrics_.CountSubmission();
   spdlog::info("submission={} accepted", submission_id);
   feed_->Offer(
-      {.submission_id = submission_id, .work = Task::Scan{.max_queued_jobs = max_queued_jobs}});
+      {.submission_id = submission_id, .work = ScanTask{.max_queued_jobs = max_queued_jobs}});
 }
 
 absl::StatusOr<v1::Submission> Scheduler::Cancel(const std::string& submission_id) {

@@ -351,7 +351,7 @@ def test_no_probe_tells_a_rewrite_with_other_names_and_a_new_option():
     )
     assert telling_probes(ATTENTION, rewrite) == []
     plan = Side(rewrite).plan(Side(ATTENTION).plan()["base"], keep_base=True)
-    assert plan["renamed"] == {"init.dim": "width", "call.mask": "keep"}
+    assert plan["renamed"] == {"init.dim": "init.width", "call.mask": "call.keep"}
     assert "tripled=True" in names(plan)
 
 

@@ -15,13 +15,13 @@ Task RunOf(int64_t job, int width) {
   v1::Array& array = *arguments.add_call()->mutable_value()->mutable_array();
   array.add_shape(width);
   array.set_dtype("float32");
-  return {.work = Task::Job{.id = job, .fitted = arguments}};
+  return {.work = JobTask{.id = job, .fitted = arguments}};
 }
 
 constexpr int64_t kScan = -9;
 
 int64_t JobOf(const Task& task) {
-  return task.step() == Step::kScan ? kScan : std::get<Task::Job>(task.work).id;
+  return task.step() == Step::kScan ? kScan : std::get<JobTask>(task.work).id;
 }
 
 std::vector<int64_t> Take(Backlog& backlog, size_t count) {
@@ -44,8 +44,8 @@ TEST(Backlog, AThousandJobsInOneBucketDoNotHoldUpAnother) {
 TEST(Backlog, SubmissionsTakeTurnsAtTheFitAndRunsAreNotStarved) {
   Backlog backlog({});
   for (int job = 1; job <= 3; ++job)
-    backlog.Push({.submission_id = "big", .work = Task::Job{.id = job}});
-  backlog.Push({.submission_id = "small", .work = Task::Job{.id = 9}});
+    backlog.Push({.submission_id = "big", .work = JobTask{.id = job}});
+  backlog.Push({.submission_id = "small", .work = JobTask{.id = 9}});
   ASSERT_FALSE(backlog.PushRun(RunOf(20, 8)));
   EXPECT_THAT(Take(backlog, 9), ElementsAre(1, 20, 9, 2, 3));
 }
@@ -61,7 +61,7 @@ TEST(Backlog, AFullBucketHandsBackItsOldestRun) {
 
 TEST(Backlog, RefusesSubmissionsOnlyWhileFull) {
   Backlog backlog({.max_jobs = 1});
-  backlog.Push({.work = Task::Job()});
+  backlog.Push({.work = JobTask()});
   EXPECT_TRUE(absl::IsResourceExhausted(backlog.CheckRoom()));
   Take(backlog, 1);
   EXPECT_TRUE(backlog.CheckRoom().ok());
@@ -69,8 +69,8 @@ TEST(Backlog, RefusesSubmissionsOnlyWhileFull) {
 
 TEST(Backlog, ScansWaitWhileTheJobsAreAtTheirLimit) {
   Backlog backlog({.max_jobs = 2});
-  backlog.Push({.work = Task::Scan()});
-  for (int job = 1; job <= 3; ++job) backlog.Push({.work = Task::Job{.id = job}});
+  backlog.Push({.work = ScanTask()});
+  for (int job = 1; job <= 3; ++job) backlog.Push({.work = JobTask{.id = job}});
   EXPECT_THAT(Take(backlog, 9), ElementsAre(1, 2, kScan, 3));
 }
 

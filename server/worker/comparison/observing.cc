@@ -143,12 +143,14 @@ class Observing {
     if (!wanted.layout().empty() &&
         (!given.checkpoint().empty() || given.layout() == LayoutOf({}))) {
       recipe.checkpoint.assign(given.checkpoint().begin(), given.checkpoint().end());
+      if (&wanted == &first) first_checkpoint_ = recipe.checkpoint;
       return layout;
     }
     for (v1::Slot& slot : recipe.checkpoint) {
-      const auto known = std::ranges::find(first.checkpoint(), slot.name(), &v1::Slot::name);
-      if (known != first.checkpoint().end()) slot.set_fill(known->fill());
+      const auto known = std::ranges::find(first_checkpoint_, slot.name(), &v1::Slot::name);
+      if (known != first_checkpoint_.end()) slot.set_fill(known->fill());
     }
+    if (&wanted == &first) first_checkpoint_ = recipe.checkpoint;
     return layout;
   }
 
@@ -187,6 +189,10 @@ class Observing {
       Specimen specimen(subject_, found->second.first, {});
       if (specimen.Load().empty()) Append(specimen.Call(0, 0, observe), exact);
     });
+    // Code that doesn't run in float64 is compared by its float32 values.
+    if (exact.showing.has_refusal() && probe.precision() == v1::PRECISION_FLOAT32 &&
+        !shown.arrays.empty())
+      return {{v1::ASPECT_OUTPUT, shown}};
     if (exact.arrays.empty() || shown.arrays.empty()) return {};
     // Each dtype draws other numbers.
     if (!exact.showing.drew_random_numbers())
@@ -368,9 +374,9 @@ class Observing {
         lines.set_aspect(aspect);
         *observed.add_lines() = std::move(lines);
       }
-      if (showing.has_refusal() || !is_wide) continue;
+      if (showing.has_refusal() || aspect == v1::ASPECT_PRECISION) continue;
       Read(shown, nudged[aspect], wanted.probe().inputs(), showing);
-      if (!WantsDistribution(showing, observation.layout())) continue;
+      if (!is_wide || !WantsDistribution(showing, observation.layout())) continue;
       MeasureDistributions(recipe, aspect, distributions);
       for (v1::Reading& reading : *showing.mutable_readings()) {
         const v1::Reading& drawn =
@@ -391,8 +397,8 @@ class Observing {
           return &graph.emplace(inputs, instance.Parameters(),
                                 [&instance] { return instance.Here(); });
         });
-    std::vector<at::Tensor> outputs;
-    for (const NamedTensor& output : round.outputs) outputs.push_back(output.tensor);
+    std::vector<at::Tensor> outputs(round.outputs.size());
+    std::ranges::transform(round.outputs, outputs.begin(), &NamedTensor::tensor);
     if (!graph) return;
     graph->Return(outputs);
     *observed.mutable_trace() = graph->trace();
@@ -405,6 +411,8 @@ class Observing {
   Groups& groups_;
   int distributions_left_;
   int initialisations_left_ = request_.initialisations();
+  // Says what a slot of the same name gets in later probes.
+  Checkpoint first_checkpoint_;
   // Only for weights by order.
   std::optional<ProbeRunner> runner_;
   // By probe, what came of it before the promotion.

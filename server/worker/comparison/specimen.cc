@@ -148,6 +148,23 @@ at::Tensor Specimen::Input(v1::Array array, int variant) const {
   return kind == v1::INPUTS_STRIDED ? StoredInReverse(input) : input;
 }
 
+std::vector<at::Tensor> Specimen::InputsOf(const v1::Invocation& call, int turn,
+                                           const std::string& of_call) {
+  std::vector<at::Tensor> arrays;
+  for (const v1::Array& array : CallArrays(call.arguments())) {
+    const int position = static_cast<int>(arrays.size()) + 1;
+    at::Tensor input = Input(array, (turn * kArraysPerCall) + position);
+    if (options_.mode.gradients && input.is_floating_point()) {
+      inputs_.push_back(
+          {.name = absl::StrCat("input ", position, of_call), .tensor = input.requires_grad_()});
+      // The code may change its input in place, which no leaf allows.
+      input = input.clone();
+    }
+    arrays.push_back(input);
+  }
+  return arrays;
+}
+
 Specimen::Round Specimen::Call(int round, uint64_t seed, std::optional<Observe> observe) {
   subject_.Seed(seed);
   const std::string undrawn = subject_.RandomState();
@@ -158,19 +175,8 @@ Specimen::Round Specimen::Call(int round, uint64_t seed, std::optional<Observe> 
     const v1::Invocation& call = recipe_.calls[index];
     const int number = (round * count) + index + 1;
     const std::string of_call = number > 1 || count > 1 ? absl::StrCat(" of call ", number) : "";
-    std::vector<at::Tensor> arrays;
-    for (const v1::Array& array : CallArrays(call.arguments())) {
-      const int position = static_cast<int>(arrays.size()) + 1;
-      at::Tensor input =
-          Input(array, (((round * kCallsPerRound) + index) * kArraysPerCall) + position);
-      if (options_.mode.gradients && input.is_floating_point()) {
-        inputs_.push_back(
-            {.name = absl::StrCat("input ", position, of_call), .tensor = input.requires_grad_()});
-        // The code may change its input in place, which no leaf allows.
-        input = input.clone();
-      }
-      arrays.push_back(input);
-    }
+    const std::vector<at::Tensor> arrays =
+        InputsOf(call, (round * kCallsPerRound) + index, of_call);
     Observer* observer = observe && index + 1 == count ? (*observe)(*instance_, arrays) : nullptr;
     std::optional<Promotion> promotion;
     if (options_.precision == v1::PRECISION_UNSPECIFIED) promotion.emplace(observer);

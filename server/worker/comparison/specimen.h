@@ -64,6 +64,8 @@ class Specimen {
 
  private:
   at::Tensor Input(v1::Array array, int variant) const;
+  std::vector<at::Tensor> InputsOf(const v1::Invocation& call, int turn,
+                                   const std::string& of_call);
   at::Tensor Adjusted(const at::Tensor& values) const;
   void LoadByOrder(std::span<const WeightUse> order);
 

@@ -29,7 +29,8 @@ v1::Slot::Fill FillOf(const NamedTensor& entry, absl::FunctionRef<bool()> is_ran
   const std::span values = ValuesOf(wide);
   const double first = values.front();
   const bool is_constant = std::ranges::all_of(values, [&](double x) { return x == first; });
-  if (is_constant && (first == 1 || (first > 0 && entry.is_parameter)))
+  if (is_constant &&
+      (first == 1 || (first > 0 && entry.is_parameter && (values.size() > 1 || !is_random()))))
     return v1::Slot::FILL_POSITIVE;
   const bool is_state = (is_constant && first == 0) || std::isnan(first);
   return entry.is_parameter || is_state || is_random() ? v1::Slot::FILL_NORMAL

@@ -237,7 +237,7 @@ def under_own_names(target: Target, given: Arguments) -> tuple[Arguments, dict[s
                 default = own[other].default
                 # Otherwise one option has gone, and another has come in its place.
                 if default is REQUIRED or item.default in ("", describe(default)):
-                    renamed[f"{part}.{name}"], name = other, other
+                    renamed[f"{part}.{name}"], name = f"{part}.{other}", other
             if item.origin != DEFAULT:
                 values[name] = item
         parts.append(values)
