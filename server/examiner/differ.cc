@@ -1,5 +1,6 @@
 #include "server/examiner/differ.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
@@ -178,7 +179,9 @@ class Differ {
     const wire::Candidate& given = awaited_.b();
     const v1::Member& model = a.examined.member;
     if (given.has_job() || model.outcome() != v1::OUTCOME_COMPARED) return Take(given);
-    ASSIGN_OR_RETURN(const wire::Job job, JobOf(given, /*with_evidence=*/!awaited_.versions()));
+    // A later version needs no fit, but the settings that stand in for a config may have changed.
+    const bool has_settings = absl::StrContains(ArgumentsIdentity(model.arguments()), "=Config(");
+    ASSIGN_OR_RETURN(const wire::Job job, JobOf(given, !awaited_.versions() || has_settings));
     const Examination alike(job, Passed(model.arguments()));
     if (awaited_.versions()) {
       ASSIGN_OR_RETURN(Side b, Examine(alike));

@@ -155,7 +155,7 @@ class Observing {
   }
 
   Recipe RecipeFor(const v1::PlannedProbe& probe) const {
-    return {.probe = probe, .calls = Realise(probe, base_, request_)};
+    return {.probe = probe, .calls = Realise(probe, base_, request_), .is_archive = is_archive_};
   }
 
   void TakeRounded(const v1::Observation& wanted) {

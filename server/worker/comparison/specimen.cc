@@ -74,7 +74,7 @@ Specimen::Specimen(Subject& subject, const Recipe& recipe, Options options, uint
     SetFloatDtype(DtypeOf(options.precision), *argument.mutable_value());
   const bool is_wide = options.precision == v1::PRECISION_UNSPECIFIED;
   std::optional<Promotion> promotion;
-  if (is_wide) promotion.emplace();
+  if (is_wide && !recipe.is_archive) promotion.emplace();
   subject.Seed(seed);
   instance_ = subject.Construct(arguments, options.mode);
   promotion.reset();

@@ -20,6 +20,8 @@ struct Recipe {
   v1::PlannedProbe probe;
   // At least one.
   std::vector<v1::Invocation> calls;
+  // An archive is only loaded, and can't be while promoted.
+  bool is_archive = false;
   Checkpoint checkpoint;
   // If set, the parameters get their weights as for families, and `checkpoint` is the instance's
   // own.

@@ -164,6 +164,10 @@ class Survey:
                     default = self._default_of(constructor, field)
                     if default is not REQUIRED:
                         found[".".join(field.path)] = describe(default)
+            # The stand-in was given the repository's settings, which the base then holds fast.
+            for field in slot.fields.get("Config", {}).values():
+                if field.literals and not re.fullmatch(r"\d+", field.literals[0]):
+                    found[".".join(field.path)] = field.literals[0]
             for name, default in self._defaults_behind_stand_in(slot):
                 found[".".join((*slot.path, name))] = describe(default)
         return found
