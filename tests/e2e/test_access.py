@@ -15,7 +15,15 @@ from harness import Server, census, eventually, layer, members_of, refusal
 
 Code = grpc.StatusCode
 ASLEEP = layer("import time\ntime.sleep(3600)")
-FOR_SUBMITTERS = {"FindMissingFiles", "UploadFiles", "Submit", "CancelSubmission", "Match"}
+FOR_SUBMITTERS = {
+    "FindMissingFiles",
+    "UploadFiles",
+    "Submit",
+    "CancelSubmission",
+    "Match",
+    "MakeRecord",
+    "FindImplementations",
+}
 FOR_ADMINISTRATORS = {"ImportPapers", "DecideCorrection"}
 PAGES = [
     "/",
