@@ -82,11 +82,16 @@ def require_clones(clones: Path, commits: Sequence[Commit]) -> None:
 def run(client: Client, clones: Path, commit: Commit) -> Result:
     """Leaves the clones as they are. Only Census runs their code."""
     with tempfile.TemporaryDirectory() as folder:
-        root = Path(folder) / commit.folder
-        git(clones, "clone", "--quiet", "--shared", "--no-checkout", commit.folder, str(root))
+        root, history = Path(folder) / commit.folder, Path(folder) / "history"
+        git(clones, "clone", "--quiet", "--shared", "--no-checkout", commit.folder, str(history))
         # The commits were chosen by their Python, and a clone may lack large notebooks and images.
-        git(root, "sparse-checkout", "set", "--no-cone", "*.py", ".gitignore")
-        git(root, "checkout", "--quiet", "--detach", commit.commit)
+        git(history, "sparse-checkout", "set", "--no-cone", "*.py", ".gitignore")
+        git(Path(folder), "init", "--quiet", str(root))
+        for revision in (f"{commit.commit}^", commit.commit):
+            git(history, "checkout", "--quiet", "--detach", revision)
+            git(root, f"--work-tree={history}", "add", "--all", "--force")
+            git(root, f"--work-tree={history}", "commit", "--quiet", "--message", revision)
+        git(root, "reset", "--quiet", "--hard")
         result = Result(commit, client.check(commit.name, root, "--against", "HEAD^"))
     print(result, file=sys.stderr, flush=True)
     return result
