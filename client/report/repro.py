@@ -91,7 +91,8 @@ class Instance:
         self.generator = torch.Generator().manual_seed(seed)
         torch.set_default_dtype(torch.promote_types(dtype, torch.float32))
         torch.manual_seed(seed)
-        self.code = names[side["symbol"]]
+        self.code = code = names[side["symbol"]]
+        self.names["rebuilt"] = lambda **more: self.invoke(code, side["init"], more)
         if isinstance(self.code, type) and not issubclass(self.code, torch.autograd.Function):
             self.code = self.invoke(self.code, side["init"])
         self.module = self.code if isinstance(self.code, torch.nn.Module) else torch.nn.Module()
@@ -135,7 +136,7 @@ class Instance:
         x = x.requires_grad_().clone()
         return x
 
-    def invoke(self, function, arguments):
+    def invoke(self, function, arguments, more=()):
         values, first = {name: self.value(given) for name, given in arguments.items()}, []
         # only: star
         if "*" in values:
@@ -143,7 +144,7 @@ class Instance:
         if hasattr(function, "setup_context"):
             function, first, values = function.apply, [*first, *values.values()], {}
         with Float64() if self.dtype == torch.float64 else contextlib.nullcontext():
-            return function(*first, **values)
+            return function(*first, **values | dict(more))
 
     def call(self, seed):
         torch.manual_seed(seed)

@@ -169,6 +169,31 @@ GROUPED = layer(
     """,
     parameters="dim, heads, kv_heads",
 )
+PLACED = layer(
+    "return self.b(self.a(x))",
+    "self.a, self.b = nn.Linear(dim, dim), nn.Linear(dim, dim, device=device, dtype=dtype)",
+    parameters="dim, device=None, dtype=None",
+)
+OWN_CACHE = """
+class Memory:
+    def __init__(self, batch_size, max_length, dim):
+        self.keys, self.used = torch.zeros(batch_size, max_length, dim), 0
+    def write(self, k):
+        self.keys[:, self.used : self.used + k.shape[1]] = k
+        self.used += k.shape[1]
+        return self.keys[:, : self.used]
+"""
+
+
+def cached(block, call="cache=None"):
+    """A layer that runs `block` on its keys if it is given a cache, and doesn't return that."""
+    block = textwrap.indent(textwrap.dedent(block).strip(), "  ")
+    forward = (
+        f"b, n, d = x.shape\nk = x.tanh()\nif cache is not None:\n{block}\nreturn x @ k.mT @ k"
+    )
+    return layer(forward, call=f"x, {call}")
+
+
 # A sound version, and the one place in which a faulty one differs.
 FAULTS = {
     "batch times heads": (
@@ -325,6 +350,90 @@ FAULTS = {
         "update(k, v)",
         "update(k, k)",
     ),
+    "an ignored label of a loss that also takes probabilities": (
+        layer("return F.cross_entropy(x, target)", call="x, target"),
+        "target)\n",
+        "target, ignore_index=-1)\n",
+    ),
+    "labels beside probabilities": (
+        layer(
+            """
+            if not y.is_floating_point():
+                y = F.one_hot(y, x.shape[-1]) * (y != 0)[..., None]
+            return x.log_softmax(-1) * y
+            """,
+            call="x, y",
+        ),
+        "y != 0",
+        "y != 1",
+    ),
+    "a dict that is filled in place": (
+        cached("if 'k' in cache:\n  k = torch.cat([cache['k'], k], 1)\ncache['k'] = k"),
+        "cache['k'] = k",
+        "cache['k'] = x",
+    ),
+    "a dict that must have its keys": (
+        cached("k = k if cache['k'] is None else torch.cat([cache['k'], k], 1)\ncache['k'] = k"),
+        "cache['k'] = k",
+        "cache['k'] = x",
+    ),
+    "a list that is filled in place": (
+        cached("cache.append(k)\nk = torch.cat(cache, 1)"),
+        "cat(cache,",
+        "cat(cache[-2:],",
+    ),
+    "a cache of the repository's own": (
+        OWN_CACHE + cached("k = cache.write(k)", "cache: Memory | None = None"),
+        "self.used += ",
+        "self.used = ",
+    ),
+    "a library's cache": (
+        "from transformers import Cache\n"
+        + cached(
+            "k = cache.update(k[:, None], k[:, None], 0)[0][:, 0]\nk = k / (1 + len(cache.layers))",
+            "cache: Cache | None = None",
+        ),
+        "update(k[:, None]",
+        "update(k[:, None] * (1 + cache.get_seq_length())",
+    ),
+    "a library's pair of caches": (
+        "from transformers import EncoderDecoderCache\n"
+        + cached(
+            """
+            if isinstance(cache, EncoderDecoderCache):
+                k = k * (1 + cache.is_updated.get(0, False))
+                cache.is_updated[0] = True
+            """
+        ),
+        "= True",
+        "= False",
+    ),
+    "a container that starts empty": (
+        "class Layer(nn.Sequential):\n  def forward(self, x, y):\n"
+        "    for step in self:\n      x = step(x) + y\n    return x",
+        "+ y",
+        "- y",
+    ),
+    "layers that are optional": (
+        layer(
+            "return x + sum(block(x) for block in self.blocks)",
+            "self.blocks = nn.ModuleList(blocks)",
+            parameters="blocks=()",
+        ),
+        "block(x)",
+        "block(-x)",
+    ),
+    "a loop that the base's depth leaves empty": (
+        layer(
+            "return self.middle(x)",
+            "self.middle = nn.Sequential(*[nn.Softplus(2) for _ in range(depth - 2)])",
+            parameters="depth",
+        ),
+        "Softplus(2)",
+        "Softplus(3)",
+    ),
+    "a dtype that is not passed on": (PLACED, ", dtype=dtype", ""),
+    "a device that is not passed on": (PLACED, ", device=device", ""),
     "probabilities": (
         layer("return F.binary_cross_entropy(x, torch.ones_like(x))"),
         "ones_like",
@@ -635,6 +744,11 @@ def unrun_changes(old, new):
         ("return x.to(torch.float).to(torch.float).to(x.dtype) * (1 if x.is_cuda else N)", 0),
         ("return [y * N if y.is_cuda else y for y in x]", 1),
         ("return (lambda y: y if y.is_cuda else y * N)(x)", 0),
+        ("return x + sum([x * N for _ in range(x.is_cuda)])", 1),
+        ("return x + sum(x * N for _ in range(x.is_cuda))", 1),
+        ("return x + sum(N for _ in range(2))", 0),
+        ("return (lambda y: y * N, x)[1]", 1),
+        ("return x * (lambda: N)()", 0),
         ("return x * (N if self.a and self.b else 1.0)", 0),
     ],
 )

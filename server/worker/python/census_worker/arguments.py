@@ -155,17 +155,22 @@ def at(value: Value, sizes: Sizes) -> Value:
 
 
 def evaluate(
-    value: Value, namespace: dict[str, Any], make_array: Callable[[Array], torch.Tensor]
+    value: Value,
+    namespace: dict[str, Any],
+    make_array: Callable[[Array], torch.Tensor],
+    scope: dict[str, Any],
 ) -> Any:
+    """What an expression names with `:=` stays in `scope`."""
     match value:
         case Array():
             return make_array(value)
         case Tuple():
-            items = [evaluate(item, namespace, make_array) for item in value.items]
+            items = [evaluate(item, namespace, make_array, scope) for item in value.items]
             return tuple(items) if len(items) == 2 else items
         case Python():
             fallbacks = {"torch": torch, "nn": torch.nn, "with_dropout": with_dropout}
-            return eval(_compiled(value.text), fallbacks | namespace | {"Config": Config})
+            names = fallbacks | namespace | {"Config": Config} | scope
+            return eval(_compiled(value.text), names, scope)
 
 
 def bind(

@@ -32,7 +32,7 @@ class SourceInstance:
     ) -> None:
         self._target, self._gradients = target, gradients
         self._instance: Any = target.construct(target.evaluate(arguments.init), arguments, training)
-        self._previous: object = None
+        self._scope = target.scope_for(arguments)
 
     def state(self) -> State:
         with refusing("STAGE_CONSTRUCT"):
@@ -60,9 +60,9 @@ class SourceInstance:
     def call(self, arguments: Arguments, arrays: list[torch.Tensor], method: str = "") -> Returned:
         with refusing("STAGE_CALL"):
             target = self._target.for_method(method)
-            values = target.evaluate(arguments.call, arrays, self._previous)
-            self._previous = target.invoke(self._instance, values, self._gradients)
-            return Returned(self._previous)
+            values = target.evaluate(arguments.call, arrays, self._scope)
+            self._scope["previous"] = target.invoke(self._instance, values, self._gradients)
+            return Returned(self._scope["previous"])
 
 
 class SourceSubject:

@@ -138,7 +138,7 @@ class Target:
         self,
         arguments: dict[str, Argument],
         arrays: Sequence[torch.Tensor] | None = None,
-        previous: object = None,
+        scope: dict[str, Any] | None = None,
     ) -> dict[str, Any]:
         """Without `arrays`, each array is its shared input."""
         supply = iter(arrays or [])
@@ -146,12 +146,20 @@ class Target:
         def make_array(array: Array) -> torch.Tensor:
             return next(supply) if arrays else self._host.shared_input(array.shape, array.dtype)
 
-        names = self.namespace if previous is None else self.namespace | {"previous": previous}
+        scope = {} if scope is None else scope
         return {
-            name: evaluate(argument.value, names, make_array)
+            name: evaluate(argument.value, self.namespace, make_array, scope)
             for name, argument in arguments.items()
             if argument.origin != DEFAULT
         }
+
+    def scope_for(self, arguments: Arguments) -> dict[str, Any]:
+        """The names that the calls of one instance share. Each call adds `previous`."""
+
+        def rebuilt(**options: object) -> Any:
+            return self.construct(self.evaluate(arguments.init) | options, Arguments())
+
+        return {"rebuilt": rebuilt}
 
     def construct(
         self, values: dict[str, Any], arguments: Arguments, training: bool = False

@@ -1,7 +1,8 @@
 """An arm is code that may not run though its line does.
 
-That is a side of `a if c else b`, a later operand of `and` or `or`, or a block on its header's
-line. Each has a negative number, which stands among the numbers of the lines that ran.
+That is a side of `a if c else b`, a later operand of `and` or `or`, the item of a comprehension, the
+body of a lambda, or a block on its header's line. Each has a negative number, which stands among the
+numbers of the lines that ran.
 """
 
 import ast
@@ -40,6 +41,12 @@ def arms_of(statement: ast.AST, nodes: list[ast.AST]) -> dict[Arm, int]:
             arms += (node.body, node.orelse)
         elif type(node) is ast.BoolOp:
             arms += node.values[1:]
+        elif isinstance(node, ast.ListComp | ast.SetComp | ast.GeneratorExp):
+            arms.append(node.elt)
+        elif type(node) is ast.DictComp:
+            arms.append(node.value)
+        elif type(node) is ast.Lambda:
+            arms.append(node.body)
     if block := getattr(statement, "body", None):
         end = max((getattr(node, "end_lineno", 0) for node in nodes), default=0)
         arms += (inner for inner in block if inner.lineno <= end)

@@ -26,15 +26,9 @@ _POSITIONS = re.compile(r"pos\w*_ids?$|positions?$|(^|_)pos$")
 _LATE_STARTS = (3001, 301)
 _MAX_GUESSES = 16
 _MAX_MASKS = 3
-_MAX_LABELS = 3
 _PER_HEAD = ["(batch, heads, length, length)", "(batch * heads, length, length)"]
 # Every item keeps a position and loses one, so no row is empty whichever way the mask is read.
 _LENGTHS = "(length - 1 - torch.arange(batch) * 3 % max(1, length - 2))"
-# For code that hands its keys and values to a cache object, whose class is not at hand.
-_STAND_IN_CACHE = (
-    "type('Cache', (), {'get_seq_length': lambda *_, **__: 2, 'update': lambda self, k, v, *_, **__: "
-    "(torch.cat([k[..., :2, :] / 2, k], -2), torch.cat([-v[..., :2, :], v], -2))})()"
-)
 
 
 def plan_arrays(draft: Draft) -> list[Probe]:
@@ -179,7 +173,7 @@ def _keeps(shape: str) -> str:
     if axes == ["length", "batch"]:
         return f"(torch.arange(length)[:, None] < {_LENGTHS})"
     # Squares modulo a prime have no short period, and no run longer than five.
-    pattern = f"(torch.arange({_count(axes)}).view{shape} ** 2 % 13 < 5)"
+    pattern = f"({counter(axes)} ** 2 % 13 < 5)"
     return (
         f"({pattern} | torch.eye(length, dtype=torch.bool))"
         if axes[-2:] == ["length"] * 2
@@ -187,8 +181,18 @@ def _keeps(shape: str) -> str:
     )
 
 
-def _count(axes: list[str]) -> str:
-    return " * ".join(f"({axis})" for axis in axes) or "1"
+def counter(axes: list[str]) -> str:
+    """An array of this shape that counts up from 0."""
+    count = " * ".join(f"({axis})" for axis in axes) or "1"
+    return f"torch.arange({count}).view({shape_of(axes)})"
+
+
+def shape_of(axes: list[str]) -> str:
+    return f"({''.join(f'{axis}, ' for axis in axes)})"
+
+
+def rules_of_axes(array: Array) -> list[str]:
+    return axes_of(array) if array.rule else list(map(str, array.shape))
 
 
 def _plan_optional(draft: Draft, slot: Slot) -> Probe | None:
@@ -213,7 +217,6 @@ def _guesses(draft: Draft, slot: Slot) -> Iterator[Value]:
         steps = "torch.arange(length) * 2 + 3"
         yield from python(f"{steps} + torch.arange(batch)[:, None]", steps, "torch.arange(length)")
     elif slot.array_role == ArrayRole.CACHE:
-        yield from python(*([_STAND_IN_CACHE] if "update" in draft.survey.words else []))
         past = Array((), "float32", "(batch, heads, length + 2, width // heads)")
         yield from (Tuple((past, past)), Array((), "float32", "(batch, length + 2, width)"))
     elif slot.array_role == ArrayRole.TOKEN_IDS:
@@ -275,37 +278,3 @@ def late_positions(draft: Draft) -> Iterator[Probe]:
         if told := dict(positions_from(draft, start)):
             needs = tuple(f"call.{name}" for name in told)
             yield Probe(f"positions from {start}", calls=(Call(arguments=told),), needs=needs)
-
-
-def plan_labels(draft: Draft) -> None:
-    """For each integer array: values all over their range, and those that the code singles out."""
-    optional = [probe for probe, _ in draft.kept if len(probe.calls) == 1 and not probe.init]
-    passed = [(Probe(), draft.base.call), *((p, p.calls[0].arguments) for p in optional)]
-    done = set()
-    for host, arguments in passed:
-        for name, item in arguments.items():
-            if isinstance(item.value, Array) and item.value.dtype == "int64" and name not in done:
-                done.add(name)
-                _plan_labels_of(draft, host, name, item.value)
-
-
-def _plan_labels_of(draft: Draft, host: Probe, name: str, array: Array) -> None:
-    def passing(rule: str, title: str) -> Probe:
-        call = Call(arguments={name: fitted(rule)})
-        return replace(host, name=title, calls=(call,), needs=(f"call.{name}",))
-
-    axes = axes_of(array) if array.rule else list(map(str, array.shape))
-    counter = f"torch.arange({_count(axes)}).view(({''.join(f'{axis}, ' for axis in axes)}))"
-    trial = draft.trial(host)
-    shapes = (a.shape for a in arrays_in(draft.base.call) if "float" in a.dtype)
-    ranges = trial.watch.tables | {size for shape in shapes for size in shape[1:]}
-    ranges |= {array.shape[-1] for array in trial.outputs if array.dim()} | trial.weight_sizes
-    # The first is the last of its range, where an error by one shows.
-    draft.keep_first(
-        passing(f"({counter} * 37 + {size - 1}) % {size}", f"{name} up to {size - 1}")
-        for size in sorted((size for size in ranges if size > 4), reverse=True)[:6]
-    )
-    # The usual integers are 0 to 3, but a few of them needn't have each.
-    for label in sorted(trial.watch.labels, key=lambda n: (0 <= n <= 3, n))[:_MAX_LABELS]:
-        rule = f"torch.where({counter} % 3 == 1, {label}, {counter} % 4)"
-        draft.keep_first([passing(rule, f"{name} with {label}")])

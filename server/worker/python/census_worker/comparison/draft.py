@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from census_worker.arguments import Arguments
-from census_worker.comparison.probes import Inputs, Probe
+from census_worker.arguments import Arguments, Python, at
+from census_worker.comparison.probes import Inputs, Probe, fitted
 from census_worker.comparison.statements import Line, Statement
 from census_worker.comparison.survey import Survey, layout_of
 from census_worker.comparison.trials import Trial, Trials
@@ -30,6 +30,15 @@ class Draft:
         trial = self.trial(probe)
         runs = trial.evaluates if self.plain.evaluates else trial.runs
         return runs and (trial.is_finite or not self.plain.is_finite)
+
+    def evaluates(self, rule: str) -> bool:
+        """Whether the expression gives a value, which is quicker to learn than by a trial."""
+        try:
+            value = at(Python(rule, rule), self.layout.sizes)
+            self.survey.target.evaluate({"": fitted(value)})
+        except Exception:
+            return False
+        return True
 
     def is_news(self, probe: Probe) -> bool:
         """Whether it works, and does what no kept probe does.

@@ -4,10 +4,10 @@ import ast
 from collections.abc import Collection, Iterator
 
 from census_worker.arguments import Array
+from census_worker.comparison.arrays import counter, rules_of_axes
 from census_worker.comparison.draft import Draft
 from census_worker.comparison.probes import Call, Probe, fitted
 from census_worker.comparison.statements import word_of
-from census_worker.variations import axes_of
 
 # The probe of outliers crosses a smaller limit, and a larger one stands for infinity.
 _LEAST, _GREATEST = 100, 1e7
@@ -35,10 +35,8 @@ def plan_limits(draft: Draft, known: Collection[str]) -> None:
     ]
     if floats and limits:
         name, array = next(iter(floats.items()))
-        axes = axes_of(array) if array.rule else list(map(str, array.shape))
-        counter = f"torch.arange({' * '.join(f'({axis})' for axis in axes) or 1})"
-        shape = "".join(f"{axis}, " for axis in axes)
-        rule = f"{counter}.add(1).square().sin().mul({_MARGIN * max(limits)}).view(({shape}))"
+        steps = counter(rules_of_axes(array))
+        rule = f"{steps}.add(1).square().sin().mul({_MARGIN * max(limits)})"
         call = Call(arguments={name: fitted(rule)})
         title = f"{name} past {max(limits):g}"
         draft.keep_first(

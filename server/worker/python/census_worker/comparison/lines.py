@@ -21,6 +21,8 @@ type _Arm = tuple[_Place, _Place, int]
 # Python reserves 0, 1, 2 and 5 for debuggers, coverage, profilers and optimisers.
 _TOOL = 4
 _EVENTS = sys.monitoring.events
+# These have code of their own, but share the lines of the code around them.
+_INLINE = ("<lambda>", "<genexpr>")
 _ran: defaultdict[str, set[int]] = defaultdict(set)
 # By its id, each code that has run, and the arms that the instruction at each offset is in.
 _codes: dict[int, tuple[CodeType, dict[int, list[int]]]] = {}
@@ -77,13 +79,23 @@ def _arms_by_offset(code: CodeType) -> dict[int, list[int]]:
     found = defaultdict(list)
     arms = _arms_in(compiled_text(code.co_filename, code.co_firstlineno))
     spans = list(_spans(code)) if arms else []
+    inner = [span for nested in _nested(code) for span in _spans(nested)] if arms else []
     lines = {first[0] for _, first, _ in spans}
     for start, end, number in (arm for arm in arms if arm[0][0] in lines):
         offsets = [offset for offset, first, last in spans if start <= first and last <= end]
-        # What the compiler folds away can only be said to run with its line.
-        for offset in offsets or (offset for offset, first, _ in spans if first[0] == start[0]):
+        is_elsewhere = code.co_name in _INLINE or any(start <= a and b <= end for _, a, b in inner)
+        if not (offsets or is_elsewhere):
+            # What the compiler folds away can only be said to run with its line.
+            offsets = [offset for offset, first, _ in spans if first[0] == start[0]]
+        for offset in offsets:
             found[offset].append(number)
     return found
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType) and constant.co_name in _INLINE:
+            yield from (constant, *_nested(constant))
 
 
 def _spans(code: CodeType) -> Iterator[tuple[int, _Place, _Place]]:

@@ -21,9 +21,13 @@ from census_worker.comparison.base import (
     with_new_fields,
     with_rules,
 )
+from census_worker.comparison.caches import plan_caches
 from census_worker.comparison.combining import plan_combinations, plan_operands
+from census_worker.comparison.containers import plan_layers
 from census_worker.comparison.draft import Draft
+from census_worker.comparison.labels import plan_labels
 from census_worker.comparison.limits import plan_limits
+from census_worker.comparison.placements import plan_placements
 from census_worker.comparison.probes import Call, Inputs, Precision, Probe
 from census_worker.comparison.statements import Line, Statement
 from census_worker.comparison.survey import NO_EVIDENCE, Survey
@@ -183,12 +187,15 @@ def _plan_for_versions(draft: Draft, known: list[str]) -> None:
     _plan_inputs(draft)
     sizes.plan_sizes(draft)
     dropping = options.plan_rates(draft)
+    filled = plan_layers(draft)
     given = arrays.plan_arrays(draft)
+    # Labels that are singled out go first, so that they win where two set the same array.
+    given = [*plan_labels(draft), *given]
     changed = options.plan_options(draft, may_share=True)
-    extras = [*given, *filter(None, [dropping])]
+    extras = [*filled, *given, *filter(None, [dropping])]
     changed += options.plan_dependent_options(draft, [*extras, *changed])
-    arrays.plan_labels(draft)
-    sequences.plan_caches(draft)
+    cached = plan_caches(draft)
+    plan_placements(draft)
     sizes.plan_calls_in_turn(draft)
     long = sizes.plan_lengths(draft)
     paths = sequences.plan_other_paths(draft)
@@ -198,6 +205,9 @@ def _plan_for_versions(draft: Draft, known: list[str]) -> None:
     for path, (name, order) in itertools.product([Probe(), *paths], orders):
         probe = options.together(draft, [path, *extras, *order])
         draft.keep_first([replace(probe, name=(path | Probe(name)).name)])
+    for path in cached[:1]:
+        probe = options.together(draft, [path, *changed])
+        draft.keep_first([replace(probe, name=f"{path.name}, many options")])
     plan_combinations(draft, set(known))
     plan_operands(draft, [*changed, *extras])
     plan_limits(draft, set(known))

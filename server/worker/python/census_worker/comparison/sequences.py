@@ -1,118 +1,27 @@
-"""The probes of several calls, or of other methods: a cache fed back, an inverse, a setter."""
+"""The probes of other methods, such as an inverse or a setter, and of other paths through a call."""
 
 import ast
 import builtins
-import dataclasses
 import itertools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 
 import torch
 
 from census_worker.arguments import DEFAULT, Argument, Arguments, Array, Python, Tuple
-from census_worker.comparison.arrays import OFFSET, positions_from
 from census_worker.comparison.draft import Draft
-from census_worker.comparison.probes import Call, Probe, fitted, sum_of
-from census_worker.comparison.sizes import used_by, with_length
-from census_worker.comparison.survey import NO_EVIDENCE, setting, value_of
+from census_worker.comparison.probes import Call, Probe, fitted
+from census_worker.comparison.survey import NO_EVIDENCE
 from census_worker.comparison.values import alternatives, fraction, may_be_a_fraction
 from census_worker.fit.options import options_for
-from census_worker.fit.roles import ArrayRole
 from census_worker.fit.slots import REQUIRED, Slot, Slots
 from census_worker.fit.usage import Analysis
 
 _MAX_METHODS = 12
 _MAX_GUESSES = 10
-_STATE = re.compile(r"state|hidden|mem|prev|carry|^(h|c|hx|h0|h_0|hc|kv)$")
 # These write files or fetch them.
 _NO_METHOD = re.compile(r"pretrained|download|^(save|load|export|push|plot|print|log_|from_)")
-# After the base's length, a chunk of several positions and then a single one.
-_CHUNKS = (3, 1)
-
-
-def plan_caches(draft: Draft) -> None:
-    slots = list(draft.survey.slots.call.values())
-    flags = (s for s in draft.survey.settings() if value_of(s, draft.base) in (False, None))
-    asked = [
-        s for s in flags if re.search("(use|return|output)_.*(cache|state|kv|mem|past)", s.name)
-    ]
-    hosts = [sum_of(setting(slot, "True") for slot in asked), Probe()]
-    for slot in slots:
-        is_state = slot.array_role == ArrayRole.CACHE or _STATE.search(slot.name)
-        holds_arrays = slot.is_array or value_of(slot, draft.base) is None
-        if is_state and holds_arrays and slot is not slots[0] and slot not in asked:
-            draft.keep_first(p for host in hosts for p in _feeding_back(draft, host, slot))
-    # A cache inside the instance needs only to be told where it is.
-    if any(OFFSET.search(slot.name) for slot in slots) or asked:
-        draft.keep_first(_in_chunks(draft, hosts[0], "decoding in chunks", {}, {}))
-
-
-def _feeding_back(draft: Draft, host: Probe, slot: Slot) -> Iterator[Probe]:
-    for empty in (None, *_empty_caches(draft, slot)):
-        first = {slot.name: fitted(empty)} if empty else {}
-        trial = draft.trial(host | Probe(calls=(Call(arguments=first),)))
-        for part in _parts(trial.returned) if trial.evaluates else ():
-            later = {slot.name: fitted(part)}
-            for probe in _in_chunks(draft, host, f"{slot.name} fed back", first, later):
-                if draft.works(probe) and _is_read(draft, probe, slot):
-                    yield replace(probe, needs=(*probe.needs, f"call.{slot.name}"))
-    # A cache that is filled in place and not returned can't be named again.
-    yield from (setting(slot, e, f"{slot.name} empty") for e in _empty_caches(draft, slot))
-
-
-def _is_read(draft: Draft, probe: Probe, slot: Slot) -> bool:
-    """Whether the calls give something else without that argument."""
-    calls = (
-        replace(call, arguments={n: a for n, a in call.arguments.items() if n != slot.name})
-        for call in probe.calls
-    )
-    return draft.trial(replace(probe, calls=tuple(calls))).results != draft.trial(probe).results
-
-
-def _empty_caches(draft: Draft, slot: Slot) -> list[str]:
-    if slot.array_role != ArrayRole.CACHE:
-        return []
-    names = draft.survey.target.namespace.items()
-    classes = [name for name, value in names if isinstance(value, type) and name.endswith("Cache")]
-    return [*(f"{name}()" for name in classes[:3]), "{}", "[]"]
-
-
-def _parts(returned: object) -> list[str]:
-    """The expressions for what may be the state in a result, likeliest first."""
-    if dataclasses.is_dataclass(returned):
-        names = [
-            f.name for f in dataclasses.fields(returned) if getattr(returned, f.name) is not None
-        ]
-        return [f"previous.{name}" for name in names[:0:-1]]
-    if isinstance(returned, Mapping):
-        return [f"previous[{key!r}]" for key in list(returned)[:0:-1] if isinstance(key, str)]
-    if isinstance(returned, tuple | list):
-        items = [
-            f"previous[{i}]" for i in range(1, min(4, len(returned))) if returned[i] is not None
-        ]
-        return [*items[::-1], "previous[1:]", "previous"]
-    return ["previous"]
-
-
-def _in_chunks(
-    draft: Draft, host: Probe, name: str, first: dict[str, Argument], later: dict[str, Argument]
-) -> Iterator[Probe]:
-    """With the positions counted on if the code takes them, and else as it stands."""
-    base = draft.base
-    turns = [_CHUNKS, (1, 1)] if "length" in used_by(base) else []
-    for lengths, is_told in itertools.product(turns, (True, False)):
-        calls, start = [Call(arguments=first)], base.sizes["length"]
-        told: dict[str, Argument] = {}
-        for length in lengths:
-            told = dict(positions_from(draft, start)) if is_told else {}
-            calls.append(Call("", later | told, with_length(base, length)))
-            start += length
-        needs = tuple(f"call.{name}" for name in told)
-        yield replace(host | Probe(calls=tuple(calls), needs=needs), name=name)
-    if later:
-        calls = [Call(arguments=first), Call(arguments=later)]
-        yield replace(host | Probe(calls=tuple(calls)), name=name)
 
 
 def plan_methods(draft: Draft) -> None:

@@ -175,7 +175,8 @@ class _Reader:
             for arm, number in arms_of(node, statement.nodes).items():
                 self._arms[arm] = number
                 if isinstance(arm, ast.expr) and not statement.is_inert and _computes(arm):
-                    own = self._statement(arm, self._text(arm), statement, False, arm)
+                    own_text = self._text(_with_loops(arm, statement))
+                    own = self._statement(arm, own_text, statement, False, arm)
                     yield replace(own, block=number)
             for part in BLOCKS:
                 if inside := getattr(node, part, None):
@@ -249,6 +250,12 @@ class _Reader:
                 parts = ",".join([self._text(getattr(node, name, None)) for name in names])
                 return f"{type(node).__name__}({parts})"
         return repr(node)
+
+
+def _with_loops(arm: ast.expr, statement: Statement) -> ast.AST:
+    """The item of a comprehension changes with its loops, as the body of a `for` does."""
+    loops = (node for node in statement.nodes if hasattr(node, "generators"))
+    return next((node for node in loops if arm in ast.iter_child_nodes(node)), arm)
 
 
 def _computes(arm: ast.expr) -> bool:

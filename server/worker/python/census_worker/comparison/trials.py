@@ -52,6 +52,8 @@ class Trial:
     # The numbers and flags that the instance's layers hold, and the sizes of its state.
     attributes: set[tuple[str, int]] = field(default_factory=set)
     weight_sizes: set[int] = field(default_factory=set)
+    # By the name of each parameter and buffer, its dtype and its device.
+    placements: dict[str, tuple[torch.dtype, str]] = field(default_factory=dict)
 
     @property
     def runs(self) -> bool:
@@ -112,6 +114,7 @@ class Trials:
         # Only the arrays of a call grow with its length.
         trial.watch.largest = 0
         state = state_of(instance)
+        trial.placements = {name: (tensor.dtype, tensor.device.type) for name, tensor, _ in state}
         trial.results.append([(name, *_summary(tensor)) for name, tensor, _ in state])
         weights = [tensor for _, tensor, is_parameter in state if is_parameter]
         trial.weight_sizes = {size for _, tensor, _ in state for size in tensor.shape}
@@ -143,15 +146,16 @@ class Trials:
         trial: Trial,
         gradients: bool,
     ) -> tuple[object, list[torch.Tensor]]:
+        scope = self._target.scope_for(calls[0][1])
         previous: object = None
         outputs: list[torch.Tensor] = []
         for method, arguments in calls:
             target = self._target.for_method(method)
             arrays = [self._input(array, inputs) for array in arrays_in(arguments.call)]
             leaves = [a.requires_grad_() for a in arrays if gradients and a.is_floating_point()]
-            values = target.evaluate(arguments.call, [a.clone() for a in arrays], previous)
+            values = target.evaluate(arguments.call, [a.clone() for a in arrays], scope)
             with trial.watch:
-                previous = target.invoke(instance, values, gradients)
+                previous = scope["previous"] = target.invoke(instance, values, gradients)
             returned = Returned(previous)
             outputs = returned.arrays
             trial.results += [returned.structure, returned.others, *map(_summary, outputs)]

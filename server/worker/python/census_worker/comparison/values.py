@@ -76,6 +76,9 @@ def alternatives(slot: Slot, value: object, rule: str | None) -> Iterator[list[s
             yield _for_real_number(slot, value)
         case tuple() | list() if value and all(type(item) in (int, float) for item in value):
             yield _for_sequence(value)
+        case tuple() | list() if not value:
+            # Its items may be indices, or sizes.
+            yield [repr(type(value)(items)) for items in ([0, 1], [1], [2, 4])]
         case str() if slot.role == Role.ACTIVATION:
             yield ["'silu'", "'relu'"]
         case _ if value is OPAQUE or callable(value):

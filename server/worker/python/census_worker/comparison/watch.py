@@ -28,6 +28,7 @@ _WEIGHTED = {"linear", "conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_t
 _EQUALITIES = {"eq", "ne", "__eq__", "__ne__"}
 _ORDERS = {"lt", "le", "gt", "ge", "__lt__", "__le__", "__gt__", "__ge__"}
 _SUMS = {"add", "add_", "__add__", "__radd__", "__iadd__"}
+_PICKS = {"gather", "scatter", "scatter_", "one_hot", "take_along_dim", "__getitem__"}
 _ATTENTION = {"scaled_dot_product_attention", "multi_head_attention_forward"}
 
 
@@ -39,6 +40,8 @@ class Event(Enum):
     MASKED_A_WHOLE_ROW = auto()
     # A sign that it wants a mask of ones and zeros.
     SUBTRACTED_FROM_ONE = auto()
+    # Torch's own loss got probabilities as its target, and it takes labels too.
+    PASSED_A_TARGET_ON = auto()
 
 
 class TooCostly(BaseException):
@@ -55,6 +58,8 @@ class Watch(TorchFunctionMode):
         # The integers that integer arrays were compared with, and the sizes of the tables they index.
         self.labels: set[int] = set()
         self.tables: set[int] = set()
+        # Whether an integer array picked elements, as labels do.
+        self.indexes = False
         self._max_work = max_work
 
     @contextlib.contextmanager
@@ -121,6 +126,9 @@ class Watch(TorchFunctionMode):
 
     def _notice(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         first, second = args[0], args[1] if len(args) > 1 else None
+        if name in _PICKS:
+            operands = (*args, *kwargs.values(), *(second if type(second) is tuple else ()))
+            self.indexes |= any(getattr(a, "dtype", None) == torch.int64 for a in operands)
         if name in _SUMS and isinstance(second, torch.Tensor):
             if torch.bool in (first.dtype, second.dtype) and first.dtype != second.dtype:
                 self.events.add(Event.ADDED_BOOLEANS)
@@ -131,6 +139,8 @@ class Watch(TorchFunctionMode):
             self.labels |= {second} if name in _EQUALITIES else {second - 1, second, second + 1}
         elif type(kwargs.get("ignore_index")) is int:
             self.labels.add(kwargs["ignore_index"])
+            if isinstance(second, torch.Tensor) and second.is_floating_point():
+                self.events.add(Event.PASSED_A_TARGET_ON)
         elif name == "embedding" and isinstance(second, torch.Tensor):
             self.tables.add(len(second))
         elif name == "softmax" and 0 < first.numel() < FEW_WEIGHTS and first.dim():

@@ -27,7 +27,7 @@ from census_worker.scan.uses import Use, uses_of
 
 _MAX_DEFINITION = 20_000
 # Every expression sees these, whatever the file means by them.
-_GIVEN = ("Config", "previous")
+_GIVEN = ("Config", "previous", "rebuilt")
 
 
 def scan(request: Json, host: Host) -> Json:
