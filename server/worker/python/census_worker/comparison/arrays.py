@@ -34,7 +34,7 @@ _LENGTHS = "(length - 1 - torch.arange(batch) * 3 % max(1, length - 2))"
 def plan_arrays(draft: Draft) -> list[Probe]:
     """Returns a departure for each optional array that the code took."""
     given = []
-    for slot in draft.survey.slots.call.values():
+    for slot in draft.nearest_first(draft.survey.slots.call.values()):
         passed = draft.base.call.get(slot.name)
         is_unset = value_of(slot, draft.base) is None and not any(
             arrays_in(passed.value) if passed else ()

@@ -13,7 +13,7 @@ from census_worker.arguments import (
     arrays_in,
     describe,
 )
-from census_worker.comparison import sizes
+from census_worker.comparison import shrinking, sizes
 from census_worker.comparison.probes import Call, Inputs, Probe, fitted, sum_of
 from census_worker.comparison.realisation import invocations
 from census_worker.comparison.survey import NO_EVIDENCE, Survey, is_rate, rule_of, setting, value_of
@@ -28,9 +28,13 @@ from census_worker.fit.space import Point, Space
 from census_worker.target import Target
 from census_worker.variations import main_of
 
-# In the units of Watch. A larger base may cost this much, or three times what the fit does.
+# In the units of Watch. A larger base may cost this much, or three times what the fit does,
+# unless that had to be shrunk.
 _AFFORDABLE = 30_000_000
+# A fit that costs less is left at its size.
+_SMALL = 3_000_000
 _DEEP = 4
+THE_FIT = "the fit's own arguments"
 # What a fitted size may be instead, where another has its value.
 _UNLIKE: dict[Role | None, list[str]] = {
     Role.OTHER_WIDTH: OTHER_WIDTHS,
@@ -55,6 +59,9 @@ class Spreading:
         self._first = trials.run(self._change, fit)
         self.base = fit
         self._changed: list[Slot] = []
+        self._affordable = max(_AFFORDABLE, 3 * self._first.work)
+        if self._first.evaluates:
+            self._shrink_a_model()
         rates = [s for s in survey.settings() if is_rate(s, value_of(s, fit)) and value_of(s, fit)]
         if not self._accept([sum_of(setting(slot, "0.0") for slot in rates)], *rates):
             for slot in rates:
@@ -63,7 +70,7 @@ class Spreading:
             self._give_an_array()
             self._shrink()
             self._spread_scalars()
-            if not self._accept(Probe(sizes=found) for found in sizes.widths(fit)):
+            if not self._accept(Probe(sizes=found) for found in sizes.widths(self.base)):
                 self._untie_a_width()
             for choose in (sizes.extents, sizes.batches):
                 self._accept(Probe(sizes=found) for found in choose(self.base))
@@ -97,11 +104,11 @@ class Spreading:
             change = self._change | candidate
             trial, first = self._trials.run(change, self._fit), self._first
             is_as_good = trial.evaluates >= first.evaluates and trial.is_finite >= first.is_finite
-            if trial.constructs and is_as_good and trial.work <= max(_AFFORDABLE, 3 * first.work):
+            if trial.constructs and is_as_good and trial.work <= self._affordable:
                 self._change, self.base = change, invocations(change, self._fit)[0][1]
                 self._changed += slots
                 return True
-            if trial.watch.is_spent or trial.watch.work > 2 * max(_AFFORDABLE, 3 * first.work):
+            if trial.watch.is_spent or trial.watch.work > 2 * self._affordable:
                 # The next is no smaller, and might not fit in memory.
                 break
         return False
@@ -126,8 +133,28 @@ class Spreading:
                 likeliest = shapes if slot.array_role == ArrayRole.TOKEN_IDS else shapes[::-1]
                 self._accept((setting(slot, fitted(array)) for array in likeliest), slot)
 
+    def _shrink_a_model(self) -> None:
+        """As far as it still runs every line. A very large one may lose some."""
+        for slots, candidates in shrinking.steps(self._survey, lambda: self.base):
+            if self._first.work <= _SMALL:
+                return
+            tried = ((c, self._trials.run(self._change | c, self._fit)) for c in candidates)
+            chosen = None
+            for candidate, trial in tried:
+                is_finite = trial.is_finite >= self._first.is_finite
+                if trial.evaluates and is_finite and trial.work < self._first.work:
+                    is_whole = trial.lines >= self._first.lines
+                    if is_whole or (chosen is None and self._first.work > _AFFORDABLE):
+                        chosen = candidate, trial
+                    if is_whole:
+                        break
+            if chosen:
+                self._accept([chosen[0]], *slots)
+                self._first = chosen[1]
+                self._affordable = _SMALL + 3 * self._first.work // 2
+
     def _shrink(self) -> None:
-        """A real model's depth costs probes, and a small size needn't grow with the width."""
+        """A deep stack costs probes, and a small size needn't grow with the width."""
         further = self._survey.further_widths()
         for slot in self._survey.settings():
             value = value_of(slot, self.base)
@@ -169,7 +196,12 @@ class Spreading:
     def _unlike(self, slot: Slot, taken: set[object]) -> Iterator[Probe]:
         rules = _UNLIKE.get(slot.role, []) if self.base.sizes else []
         fresh = [rule for rule in rules if eval(rule, {}, dict(self.base.sizes)) not in taken]
-        yield from (setting(slot, rule) for rule in fresh[:2])
+        for rule in fresh[:2]:
+            if slot.role == Role.PATCH and "rows" in sizes.used_by(self.base):
+                # The image must still hold several patches.
+                grids = (sizes.with_grid(self.base, 3 * int(rule), n * int(rule)) for n in (5, 3))
+                yield from (setting(slot, rule) | Probe(sizes=grid) for grid in grids)
+            yield setting(slot, rule)
         # It may be the width of another array.
         arrays = [(n, a.value) for n, a in self.base.call.items() if isinstance(a.value, Array)]
         if fresh and rule_of(slot, self.base) == "width":

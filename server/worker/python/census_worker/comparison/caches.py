@@ -68,31 +68,32 @@ def plan_caches(draft: Draft) -> list[Probe]:
         is_state = slot.array_role == ArrayRole.CACHE or _STATE.search(slot.name)
         holds_arrays = slot.is_array or value_of(slot, draft.base) is None
         if is_state and holds_arrays and slot not in asked:
-            found.append(draft.keep_first(p for h in hosts for p in _returned(draft, h, slot)))
-            found += _plan_filled(draft, hosts, slot)
+            empties = _empty_caches(draft, slot)
+            filled = _plan_filled(draft, hosts, slot, empties)
+            starts = [None] if filled else [None, *empties]
+            fed = (p for host in hosts for s in starts for p in _returned(draft, host, slot, s))
+            found += [draft.keep_first(fed), *filled]
     # A cache inside the instance needs only to be told where it is.
     if any(OFFSET.search(slot.name) for slot in slots) or asked:
         found.append(draft.keep_first(_in_chunks(draft, hosts[0], "decoding in chunks", {}, {})))
     return list(filter(None, found))
 
 
-def _returned(draft: Draft, host: Probe, slot: Slot) -> Iterator[Probe]:
-    empties = _empty_caches(draft, slot) if slot.array_role == ArrayRole.CACHE else ()
-    for empty in (None, *empties):
-        first = {slot.name: fitted(empty)} if empty else {}
-        trial = draft.trial(host | Probe(calls=(Call(arguments=first),)))
-        is_other = empty is None or trial.results != draft.trial(host).results
-        for part in _parts(trial.returned) if trial.evaluates and is_other else ():
-            later = {slot.name: fitted(part)}
-            probes = _in_chunks(draft, host, f"{slot.name} fed back", first, later)
-            yield from (probe for probe in probes if _is_read(draft, probe, slot))
+def _returned(draft: Draft, host: Probe, slot: Slot, empty: str | None) -> Iterator[Probe]:
+    """Some code returns a cache only if it is given an empty one."""
+    first = {slot.name: fitted(empty)} if empty else {}
+    trial = draft.trial(host | Probe(calls=(Call(arguments=first),)))
+    is_other = empty is None or trial.results != draft.trial(host).results
+    for part in _parts(trial.returned) if trial.evaluates and is_other else ():
+        probes = _in_chunks(draft, host, f"{slot.name} fed back", first, {slot.name: fitted(part)})
+        yield from (probe for probe in probes if _is_read(draft, probe, slot))
 
 
-def _plan_filled(draft: Draft, hosts: list[Probe], slot: Slot) -> list[Probe]:
+def _plan_filled(draft: Draft, hosts: list[Probe], slot: Slot, empties: list[str]) -> list[Probe]:
     """The first kind of cache that the code reads, and any other that reaches more of it."""
     kept: list[Probe] = []
     unread = []
-    for empty in _empty_caches(draft, slot):
+    for empty in empties:
         starts = (host | setting(slot, empty) for host in hosts)
         if not (start := next(filter(draft.works, starts), None)):
             continue

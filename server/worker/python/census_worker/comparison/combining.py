@@ -2,7 +2,7 @@
 
 import ast
 import itertools
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 from census_worker.comparison.draft import Draft
@@ -17,17 +17,17 @@ _MAX_HOSTS = 3
 _MAX_OPERAND_TRIALS = 8
 
 
-def plan_combinations(draft: Draft, known: Collection[str]) -> None:
+def plan_combinations(draft: Draft, may_invent: bool) -> None:
     """Works inwards, from the branches whose tests have run."""
     given_up: set[Statement] = set()
     left = _MAX_TRIALS
     while left > 0:
-        branch = next((s for s in _branches(draft, known) if s not in given_up), None)
+        branch = next((s for s in _branches(draft) if s not in given_up), None)
         if branch is None:
             return
         given_up.add(branch)
         left -= 1
-        for probe in itertools.islice(_attempts(draft, branch, bool(known)), _TRIALS_PER_BRANCH):
+        for probe in itertools.islice(_attempts(draft, branch, may_invent), _TRIALS_PER_BRANCH):
             left -= 1
             if draft.works(probe) and branch.is_among(draft.trial(probe).lines):
                 draft.keep(probe)
@@ -60,9 +60,9 @@ def _is_operand(arm: Statement) -> bool:
     return any(part in n.values for n in nodes if isinstance(n, ast.BoolOp) for part in arm.header)
 
 
-def _branches(draft: Draft, known: Collection[str]) -> Iterator[Statement]:
+def _branches(draft: Draft) -> Iterator[Statement]:
     """For each wanted statement, where the way to it ends in a function that has run."""
-    statements = draft.survey.statements
+    statements, known = draft.survey.statements, draft.focus.known
     entered = {(s.path, s.scope) for s in statements if s.is_among(draft.lines)}
     unreached = draft.unreached()
     openers = {(s.path, s.block): s for s in reversed(unreached)}
@@ -92,7 +92,7 @@ def _attempts(draft: Draft, branch: Statement, may_invent: bool) -> Iterator[Pro
     if not hosts:
         return
     # An `elif` also depends on the tests before it, and the end of a function on its returns.
-    tests = [*_ancestors(branch), *(s for s in around if s.line < branch.line and s.is_compound)]
+    tests = [*branch.ancestors(), *(s for s in around if s.line < branch.line and s.is_compound)]
     departures = [*draft.spare, *(probe for probe, _ in plain[1:])]
     if may_invent:
         departures += _other_strings(draft)
@@ -121,12 +121,6 @@ def _attempts(draft: Draft, branch: Statement, may_invent: bool) -> Iterator[Pro
         is_new = len(parts) > 1 or (parts and parts[0] in draft.spare) or may_invent
         if is_new and len(set(map(id, parts))) == len(parts):
             yield sum_of(parts)
-
-
-def _ancestors(statement: Statement) -> Iterator[Statement]:
-    while statement.parent:
-        statement = statement.parent
-        yield statement
 
 
 def _related(draft: Draft, departures: list[Probe], tests: list[Statement]) -> list[Probe]:

@@ -4,23 +4,35 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from census_worker.arguments import Arguments, Python, at
+from census_worker.comparison.focus import Focus
 from census_worker.comparison.probes import Inputs, Probe, fitted
 from census_worker.comparison.statements import Line, Statement
 from census_worker.comparison.survey import Survey, layout_of
 from census_worker.comparison.trials import Trial, Trials
+from census_worker.fit.slots import Slot
 
 
 class Draft:
-    def __init__(self, survey: Survey, trials: Trials, base: Arguments, usual: Inputs) -> None:
+    def __init__(
+        self, survey: Survey, trials: Trials, base: Arguments, usual: Inputs, focus: Focus
+    ) -> None:
         """`usual` is what the inputs are unless a probe says otherwise."""
         self.survey, self.base, self.layout = survey, base, layout_of(base)
-        self._trials, self.usual = trials, usual
-        self.plain = self.trial(Probe())
+        self._trials, self.usual, self.focus = trials, usual, focus
+        self.plain = trials.begin(self._as_usual(Probe()), base, is_focused=bool(focus.known))
         self.kept: list[tuple[Probe, Trial]] = []
         self.lines: set[Line] = set()
         self._unreached = [statement for statement in survey.statements if not statement.is_inert]
         # Departures that raised or did nothing on their own, and may need another one.
         self.spare: list[Probe] = []
+
+    def allow(self, share: float) -> None:
+        """Gives the next trials this share of the budget, and whatever earlier ones have left."""
+        self._trials.allow(share)
+
+    def nearest_first(self, slots: Iterable[Slot]) -> list[Slot]:
+        """To the changed statements, in case the budget ends."""
+        return sorted(slots, key=lambda slot: self.focus.distance(slot.names))
 
     def trial(self, probe: Probe) -> Trial:
         return self._trials.run(self._as_usual(probe), self.base)

@@ -17,7 +17,8 @@ _CLAMPS = ("clamp", "clip", "hardtanh", "threshold", "minimum", "maximum")
 _MAGNITUDES = {"abs", "norm", "amax", "amin", "max", "min"}
 
 
-def plan_limits(draft: Draft, known: Collection[str]) -> None:
+def plan_limits(draft: Draft) -> None:
+    known = draft.focus.known
     floats = {
         name: item.value
         for name, item in draft.base.call.items()

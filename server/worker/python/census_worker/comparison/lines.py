@@ -4,9 +4,10 @@ Each line costs one callback per `take`, and so does each instruction of a funct
 """
 
 import ast
+import contextlib
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from types import CodeType
 
@@ -23,6 +24,7 @@ _TOOL = 4
 _EVENTS = sys.monitoring.events
 # These have code of their own, but share the lines of the code around them.
 _INLINE = ("<lambda>", "<genexpr>")
+_jump_callbacks: list[Callable[[], None]] = []
 _ran: defaultdict[str, set[int]] = defaultdict(set)
 # By its id, each code that has run, and the arms that the instruction at each offset is in.
 _codes: dict[int, tuple[CodeType, dict[int, list[int]]]] = {}
@@ -34,7 +36,7 @@ def start() -> None:
         sys.monitoring.use_tool_id(_TOOL, "census")
         for event, callback in _CALLBACKS.items():
             sys.monitoring.register_callback(_TOOL, event, callback)
-        sys.monitoring.set_events(_TOOL, _EVENTS.LINE | _EVENTS.PY_START)
+        sys.monitoring.set_events(_TOOL, _EVENTS.PY_START)
         reuse.undo.callback(_stop)
     take()
 
@@ -47,9 +49,25 @@ def take() -> dict[str, list[int]]:
     return ran
 
 
+@contextlib.contextmanager
+def on_jumps(callback: Callable[[], None]) -> Iterator[None]:
+    """Calls it for each turn of a loop in submitted code."""
+    _jump_callbacks.append(callback)
+    try:
+        yield
+    finally:
+        _jump_callbacks.pop()
+
+
+def _on_jump(code: CodeType, source: int, destination: int) -> object:
+    if not _jump_callbacks:
+        return sys.monitoring.DISABLE
+    _jump_callbacks[-1]()
+    return None
+
+
 def _on_line(code: CodeType, line: int) -> object:
-    if code.co_filename.startswith(ROOT):
-        _ran[code.co_filename].add(line)
+    _ran[code.co_filename].add(line)
     return sys.monitoring.DISABLE
 
 
@@ -57,8 +75,8 @@ def _on_start(code: CodeType, offset: int) -> object:
     if code.co_filename.startswith(ROOT) and id(code) not in _codes:
         arms = _arms_by_offset(code)
         _codes[id(code)] = code, arms
-        if arms:
-            sys.monitoring.set_local_events(_TOOL, code, _EVENTS.INSTRUCTION)
+        events = _EVENTS.LINE | _EVENTS.JUMP | (_EVENTS.INSTRUCTION if arms else 0)
+        sys.monitoring.set_local_events(_TOOL, code, events)
     return sys.monitoring.DISABLE
 
 
@@ -68,8 +86,9 @@ def _on_instruction(code: CodeType, offset: int) -> object:
     return sys.monitoring.DISABLE
 
 
-_CALLBACKS = {
+_CALLBACKS: dict[int, Callable[..., object]] = {
     _EVENTS.LINE: _on_line,
+    _EVENTS.JUMP: _on_jump,
     _EVENTS.PY_START: _on_start,
     _EVENTS.INSTRUCTION: _on_instruction,
 }

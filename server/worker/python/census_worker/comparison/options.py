@@ -38,7 +38,8 @@ def plan_options(draft: Draft, may_share: bool) -> list[Probe]:
     ran: list[Probe] = []
     settings = [slot for slot in draft.survey.settings() if not _NO_OPTION.search(slot.name)]
     # Flags first, in case the budget ends.
-    for slot in sorted(settings, key=lambda s: not isinstance(value_of(s, draft.base), bool | str)):
+    settings.sort(key=lambda slot: not isinstance(value_of(slot, draft.base), bool | str))
+    for slot in draft.nearest_first(settings):
         for candidates in _departures(draft, slot):
             probe = next(filter(draft.works, candidates), None)
             if probe is None or _is_idle(draft, probe, slot):
@@ -100,7 +101,7 @@ def plan_dependent_options(draft: Draft, hosts: list[Probe]) -> list[Probe]:
     """Tries each departure that raised or did nothing together with others. Returns those kept."""
     kept: list[Probe] = []
     left = _MAX_DEPENDENT_TRIALS
-    for probe in draft.spare:
+    for probe in sorted(draft.spare, key=draft.focus.distance_of):
         if any(other.name.startswith(f"{probe.name},") for other in kept):
             continue
         for host in _hosts_for(draft, probe, [*hosts, *kept])[:left]:

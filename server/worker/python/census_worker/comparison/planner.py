@@ -7,13 +7,13 @@ comparison plan, so a probe that shows nothing new on this side may be left to t
 import itertools
 import json
 import re
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
 from census_worker.arguments import DECLARED, Argument, Arguments, Tuple, Value, at
 from census_worker.comparison import arrays, by_shape, options, rates, sequences, sizes
 from census_worker.comparison.base import (
+    THE_FIT,
     Spreading,
     distinct_layouts,
     invented,
@@ -25,10 +25,12 @@ from census_worker.comparison.caches import plan_caches
 from census_worker.comparison.combining import plan_combinations, plan_operands
 from census_worker.comparison.containers import plan_layers
 from census_worker.comparison.draft import Draft
+from census_worker.comparison.focus import Focus
 from census_worker.comparison.labels import plan_labels
 from census_worker.comparison.limits import plan_limits
 from census_worker.comparison.placements import plan_placements
 from census_worker.comparison.probes import Call, Inputs, Precision, Probe
+from census_worker.comparison.selection import select
 from census_worker.comparison.statements import Line, Statement
 from census_worker.comparison.survey import NO_EVIDENCE, Survey
 from census_worker.comparison.trials import Trials
@@ -37,10 +39,8 @@ from census_worker.fit.search import Search
 from census_worker.host import Host, Json
 from census_worker.target import Target
 
-_MAX_PROBES = 60
-_MIN_PROBES = 8
-# In the units of Watch: the base's work, times the number of probes.
-_PLAN_WORK = 1_000_000_000
+# In the units of Watch. A fit that costs more takes seconds for a step of training.
+_FULL_SIZE = 50_000_000
 # Past the 2,048 positions that float16 can count.
 _LATE = 2100
 # With more, the closure has pulled in much of a library, of which little will run.
@@ -79,7 +79,8 @@ class Planner:
                 notes.append(
                     f"Planning ended early, with {type(error).__name__}: {message_of(error)}"
                 )
-            survey, base, probes = draft.survey, draft.base, _named_apart(_within_budget(draft))
+            survey, base = draft.survey, draft.base
+            probes = select(draft, is_second=bool(keeps_base))
         return {
             "base": base.to_json(),
             "probes": [probe.to_json() for probe in probes],
@@ -98,34 +99,40 @@ class Planner:
         names = {word for statement in near for word in (statement.function, *statement.words)}
         trials = Trials(self._target, self._host, any(map(_NEEDS_BACKWARD.search, names)))
         usual = _usual_inputs(trials, given)
+        known = set(request.get("known_statements", []))
+        as_given = trials.run(Probe(inputs=usual, evaluation_only=True), given)
         if is_library:
-            ran = trials.run(Probe(inputs=usual), given).lines
-            in_play = _in_play(survey, ran, set(request.get("known_statements", [])))
+            is_small = as_given.work <= _FULL_SIZE
+            ran = (trials.run(Probe(inputs=usual), given) if is_small else as_given).lines
+            in_play = _in_play(survey, ran, known)
             survey = Survey(self._target, in_play, self._evidence, given)
         base, way_back = given, Probe()
         if not (request.get("keep_base") or request.get("unrelated")):
             survey, base, way_back = self._choose_base(survey, trials, given, usual)
         elif self._declared and not request.get("unrelated"):
             way_back = _way_to(fit)
-        draft = Draft(survey, trials, base, usual)
+        draft = Draft(survey, trials, base, usual, Focus(survey.statements, known))
         draft.keep(by_shape.BASE)
+        draft.allow(1 if request.get("unrelated") else 0.15)
+        if as_given.work <= _FULL_SIZE or not _is_free(given):
+            draft.keep_first([replace(way_back, name=THE_FIT)])
+        elif base != given:
+            draft.keep(replace(way_back, name=THE_FIT, evaluation_only=True), as_given)
         return draft, way_back
 
     def _fill(self, draft: Draft, request: Json, way_back: Probe) -> None:
         if request.get("unrelated"):
             _plan_for_strangers(draft)
         else:
-            draft.keep_first([replace(way_back, name="the fit's own arguments")])
             self._plan_declared(draft, way_back)
-            _plan_for_versions(draft, request.get("known_statements", []))
+            _plan_for_versions(draft, is_second=bool(request.get("keep_base")))
 
     def _choose_base(
         self, survey: Survey, trials: Trials, fit: Arguments, usual: Inputs
     ) -> tuple[Survey, Arguments, Probe]:
         """With the survey of that base, and the way back from it to the fit."""
         spreading = Spreading(survey, trials, with_rules(survey, fit), usual)
-        is_free = all(a.origin != DECLARED for a in (*fit.init.values(), *fit.call.values()))
-        if spreading.is_cramped and is_free:
+        if spreading.is_cramped and _is_free(fit):
             # The fit may run only because two of its sizes are equal.
             search = Search(self._target, Arguments(), self._evidence, self._host)
             if other := search.run_at(distinct_layouts(fit)):
@@ -152,6 +159,10 @@ class Planner:
                     calls.append(replace(call, arguments=restored | call.arguments))
             name = probe.name or f"declared probe {number}"
             draft.keep(replace(probe, name=name, calls=tuple(calls)))
+
+
+def _is_free(arguments: Arguments) -> bool:
+    return all(a.origin != DECLARED for a in (*arguments.init.values(), *arguments.call.values()))
 
 
 def _in_play(survey: Survey, ran: frozenset[Line], known: set[str]) -> list[Statement]:
@@ -183,35 +194,45 @@ def _way_to(fit: Callable[[], Arguments]) -> Probe:
     return Probe(sizes=own.sizes, init=own.init, calls=(Call(arguments=own.call),))
 
 
-def _plan_for_versions(draft: Draft, known: list[str]) -> None:
+def _plan_for_versions(draft: Draft, is_second: bool) -> None:
+    """Each group has a share of the budget, so that none is left out for a class of many options."""
     _plan_inputs(draft)
     sizes.plan_sizes(draft)
     dropping = options.plan_rates(draft)
     filled = plan_layers(draft)
+    draft.allow(0.15)
     given = arrays.plan_arrays(draft)
+    draft.allow(0.03)
     # Labels that are singled out go first, so that they win where two set the same array.
     given = [*plan_labels(draft), *given]
+    draft.allow(0.3)
     changed = options.plan_options(draft, may_share=True)
     extras = [*filled, *given, *filter(None, [dropping])]
-    changed += options.plan_dependent_options(draft, [*extras, *changed])
+    draft.allow(0.08)
     cached = plan_caches(draft)
+    draft.allow(0.04)
     plan_placements(draft)
     sizes.plan_calls_in_turn(draft)
-    long = sizes.plan_lengths(draft)
+    draft.allow(0.1)
     paths = sequences.plan_other_paths(draft)
     sequences.plan_methods(draft)
+    draft.allow(0.08)
+    changed += options.plan_dependent_options(draft, [*extras, *changed])
+    draft.allow(0.1)
     # A line may run alone, and yet be wrong only where two departures meet.
     orders = (("many options", changed), ("many other options", changed[::-1]))
-    for path, (name, order) in itertools.product([Probe(), *paths], orders):
-        probe = options.together(draft, [path, *extras, *order])
+    for path, (name, order) in itertools.product([Probe(), *paths, *cached[:1]], orders):
+        probe = options.together(draft, [path, *(() if path in cached else extras), *order])
         draft.keep_first([replace(probe, name=(path | Probe(name)).name)])
-    for path in cached[:1]:
-        probe = options.together(draft, [path, *changed])
-        draft.keep_first([replace(probe, name=f"{path.name}, many options")])
-    plan_combinations(draft, set(known))
+    draft.allow(0.04)
     plan_operands(draft, [*changed, *extras])
-    plan_limits(draft, set(known))
-    _plan_precisions(draft, given, long)
+    plan_limits(draft)
+    # A changed statement that no probe runs fails the check, which is worth more trials.
+    draft.allow(1.5 if draft.focus.changed else 0.15)
+    plan_combinations(draft, may_invent=is_second)
+    # Few trials, but each may cost as much as a hundred others.
+    draft.allow(4)
+    _plan_precisions(draft, given, sizes.plan_lengths(draft))
 
 
 def _plan_for_strangers(draft: Draft) -> None:
@@ -275,34 +296,3 @@ def _plan_precisions(draft: Draft, given: list[Probe], long: Probe | None) -> No
         if sizes.is_affordable(draft, long, _LATE, share=0.05):
             for late in itertools.islice(filter(draft.works, sizes.past(draft, _LATE)), 1):
                 draft.keep(half | late, draft.trial(late))
-
-
-def _within_budget(draft: Draft) -> list[Probe]:
-    """Drops first the probes that reach no line of their own, from the kinds that have the most."""
-    room = max(_MIN_PROBES, min(_MAX_PROBES, _PLAN_WORK // max(1, draft.plain.work)))
-    reached: set[Line] = set()
-    turns = Counter[tuple[object, ...]]()
-    ranks = []
-    for probe, trial in draft.kept:
-        is_exact = probe.precision == Precision.FLOAT64
-        kind = (
-            (probe.inputs == draft.usual, bool(probe.sizes), bool(probe.needs)) if is_exact else ()
-        )
-        turns[kind] += 1
-        ranks.append(0 if probe.declared or not trial.lines <= reached else turns[kind])
-        reached |= trial.lines
-    room += sum(probe.declared for probe, _ in draft.kept)
-    chosen = sorted(
-        range(len(ranks)), key=lambda i: (i > 0, not draft.kept[i][0].declared, ranks[i])
-    )
-    return [draft.kept[index][0] for index in sorted(chosen[:room])]
-
-
-def _named_apart(probes: list[Probe]) -> list[Probe]:
-    seen = Counter[str]()
-    named = []
-    for probe in probes:
-        seen[probe.name] += 1
-        count = seen[probe.name]
-        named.append(replace(probe, name=f"{probe.name} ({count})") if count > 1 else probe)
-    return named

@@ -20,14 +20,20 @@ from census_worker.fit.usage import Analysis
 
 _MAX_METHODS = 12
 _MAX_GUESSES = 10
+# Callers use these on their own, though the call itself runs them too.
+_STAGE = re.compile(r"forward_(features|head|intermediates)|(en|de)code(_\w+)?|\w+_features")
 # These write files or fetch them.
 _NO_METHOD = re.compile(r"pretrained|download|^(save|load|export|push|plot|print|log_|from_)")
 
 
 def plan_methods(draft: Draft) -> None:
-    """Those that no probe has run in full. The others are parts of the call, which may be moved."""
-    for name in [name for name in draft.survey.methods if not _NO_METHOD.search(name)]:
-        if not any(statement.function == name for statement in draft.unreached()):
+    """The stages, and those that no probe has run in full. Code may move between the others."""
+    names = [name for name in draft.survey.methods if not _NO_METHOD.search(name)]
+    # A later stage may take what an earlier one returns, so the stages keep their order.
+    for name in sorted(
+        names, key=lambda n: 0 if _STAGE.fullmatch(n) else draft.focus.distance([n])
+    ):
+        if not (_STAGE.fullmatch(name) or any(s.function == name for s in draft.unreached())):
             continue
         if sum(any(call.method for call in probe.calls) for probe, _ in draft.kept) >= _MAX_METHODS:
             return
@@ -109,7 +115,10 @@ def _guesses(draft: Draft, slot: Slot, slots: Slots) -> Iterator[Argument]:
     guesses = [fitted(o) for o in options if isinstance(o, Python | Array | Tuple)]
     if slot.is_array:
         # An inverse or a decoder takes what the call returns.
-        for output in draft.plain.outputs[:2]:
+        stages = (
+            t for p, t in draft.kept if len(p.calls) == 1 and _STAGE.fullmatch(p.calls[0].method)
+        )
+        for output in [*draft.plain.outputs[:2], *(a for t in stages for a in t.outputs[:1])]:
             dtype = str(output.dtype).removeprefix("torch.")
             guesses.insert(1, fitted(Array(tuple(output.shape), dtype)))
         guesses.insert(3, fitted(Array((), "int64", "(batch, length)")))

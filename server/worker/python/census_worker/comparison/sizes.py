@@ -16,6 +16,7 @@ from census_worker.fit.layouts import grid_rows
 from census_worker.fit.roles import Role, role_of
 
 _NAMES = re.compile(r"\b(batch|width|heads|length|rows|columns|frames)\b(?!=)")
+_LARGE_SIDE = 32
 _MAX_NAMED = 4096
 _MAX_LONG_PROBES = 3
 # Two heads' scores at the longest length, which take 270 MB in float64.
@@ -51,6 +52,9 @@ def extents(fit: Arguments) -> Iterator[Sizes]:
         rows, columns = fit.sizes["rows"], fit.sizes["columns"]
         frames = 4 if "frames" in used_by(fit) else fit.sizes["frames"]
         grids = [(7, 9), (6, 14), (12, 28), (2 * rows, 3 * columns), (7, 7), (3 * rows,) * 2]
+        if rows >= _LARGE_SIDE:
+            # It needs that many, so smaller grids would only raise.
+            grids = [(rows, 3 * columns // 2), (rows, 2 * columns), *grids[3:]]
         for count in dict.fromkeys([frames, fit.sizes["frames"]]):
             yield from (with_grid(fit, *grid, count) for grid in grids)
     elif "length" in used_by(fit):

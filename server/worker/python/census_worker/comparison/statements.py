@@ -6,6 +6,7 @@ An arm (see arms.py) counts as a statement, whose key is blind to the rest of it
 """
 
 import ast
+import gc
 import hashlib
 import re
 from collections import Counter
@@ -13,6 +14,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from census_worker import reuse
 from census_worker.comparison.arms import BLOCKS, UNCOUNTED, arms_of, header_of, walk
 from census_worker.failures import location
 from census_worker.host import Json
@@ -25,9 +27,11 @@ type Line = tuple[str, int]
 # By name, the values that are given to it outside any function's body.
 type Definitions = dict[str, list["_Definition"]]
 
+# Collections of the younger objects for each of the oldest.
+_SELDOM = 200
 _ONLY_DESCRIBES = {"__repr__", "__str__", "extra_repr"}
 _REPORTS = re.compile(
-    r"(.*\.)?(p?print|warn\w*|_?assert\w*|_log_api_usage_once|deprecate)|"
+    r"(.*\.)?(p?print(_\w+)?|warn\w*|_?assert\w*|_log_api_usage_once|deprecate)|"
     r"(.*\.)?_*(log|logger|logging|LOG|LOGGER)\.(debug|info|error|exception|critical|log)\w*"
 )
 
@@ -52,6 +56,14 @@ class Statement:
     parent: "Statement | None"
     # Its number, if it is an arm.
     arm: int = 0
+    # The class whose method it is in.
+    owner: str = ""
+
+    def ancestors(self) -> Iterator["Statement"]:
+        statement = self
+        while statement.parent:
+            statement = statement.parent
+            yield statement
 
     def is_among(self, lines: frozenset[Line] | set[Line]) -> bool:
         if self.arm:
@@ -82,6 +94,17 @@ def word_of(node: ast.AST) -> str:
 
 
 def statements_of(program: Program, symbol: str) -> list[Statement]:
+    # A library's syntax trees are a million objects and no garbage, and they last for the job.
+    thresholds = gc.get_threshold()
+    reuse.undo.callback(gc.set_threshold, *thresholds)
+    gc.set_threshold(0)
+    try:
+        return _read(program, symbol)
+    finally:
+        gc.set_threshold(*thresholds[:2], _SELDOM)
+
+
+def _read(program: Program, symbol: str) -> list[Statement]:
     trees = list(program.trees())
     constants: Definitions = {}
     for name, value in (item for _, tree in trees for item in _assignments(tree)):
@@ -89,7 +112,7 @@ def statements_of(program: Program, symbol: str) -> list[Statement]:
     return [
         statement
         for path, tree in trees
-        for function, owners in _functions(tree, frozenset({symbol}))
+        for function, owners in _functions(tree, (symbol,))
         for statement in _Reader(path, function, owners, constants).read(
             function.body, (), None, function.name in _ONLY_DESCRIBES
         )
@@ -112,13 +135,13 @@ def _assignments(node: ast.AST) -> Iterator[tuple[str, ast.expr]]:
 
 
 def _functions(
-    node: ast.AST, owners: frozenset[str]
-) -> Iterator[tuple[ast.FunctionDef, frozenset[str]]]:
+    node: ast.AST, owners: tuple[str, ...]
+) -> Iterator[tuple[ast.FunctionDef, tuple[str, ...]]]:
     """The outermost functions, each with the names of the classes around it."""
     if isinstance(node, ast.FunctionDef):
         yield node, owners
     elif not isinstance(node, ast.expr):
-        inner = owners | {node.name} if isinstance(node, ast.ClassDef) else owners
+        inner = (*owners, node.name) if isinstance(node, ast.ClassDef) else owners
         for child in ast.iter_child_nodes(node):
             yield from _functions(child, inner)
 
@@ -140,7 +163,7 @@ def _names_in(nodes: list[ast.AST]) -> frozenset[str]:
 
 class _Reader:
     def __init__(
-        self, path: str, function: ast.FunctionDef, owners: frozenset[str], constants: Definitions
+        self, path: str, function: ast.FunctionDef, owners: tuple[str, ...], constants: Definitions
     ) -> None:
         self._path, self._function, self._owners = path, function, owners
         given = function.args
@@ -215,6 +238,7 @@ class _Reader:
             nodes,
             parent,
             self._arms.get(node, 0),
+            self._owners[-1] if self._owners[1:] else "",
         )
 
     def _meanings(self, nodes: list[ast.AST]) -> list[str]:
@@ -233,6 +257,8 @@ class _Reader:
         match node:
             case ast.Name():
                 return "<class>" if node.id in self._owners else node.id
+            case ast.Attribute():
+                return f"{self._text(node.value)}.{node.attr}"
             case str() | None:
                 return repr(node)
             case list():

@@ -14,19 +14,23 @@ from census_worker.comparison import lines
 from census_worker.comparison.probes import Inputs, Probe
 from census_worker.comparison.realisation import invocations
 from census_worker.comparison.statements import Line
-from census_worker.comparison.watch import FEW_WEIGHTS, TooCostly, Watch
+from census_worker.comparison.watch import FEW_WEIGHTS, TooCostly, Watch, unwatched
 from census_worker.failures import answer_for
 from census_worker.host import Host, Json
 from census_worker.outputs import Returned
 from census_worker.target import Target, seed_generators, state_of
 
-_MAX_TRIALS = 400
-# In the units of Watch: for all trials, for one at a great length, and for any other.
-_MAX_WORK = 5_000_000_000
+# In the units of Watch, for all trials. With the changed statements to aim at, fewer will do.
+_BUDGET, _FOCUSED_BUDGET = 1_600_000_000, 600_000_000
+# The budget holds this many trials of a small layer. A large model gets the least number.
+_MAX_TRIALS, _MIN_TRIALS = 400, 40
+# For choosing the base, and for a model so large that even the least number is too many.
+_MAX_WORK = 4_000_000_000
+# For one trial at a great length, and for any other.
 MAX_TRIAL_WORK = 1_000_000_000
 _MAX_OPTION_WORK = 300_000_000
 # A large model's trials may take more.
-_TIMES_THE_FIT = 12
+_TIMES_THE_BASE = 12
 _PER_WEIGHT = 10
 _MAX_INPUT_ELEMENTS = 1 << 22
 
@@ -60,6 +64,11 @@ class Trial:
         return self.evaluates or self.trains
 
     @property
+    def cost(self) -> int:
+        """Its work with training mode, or until it raised."""
+        return max(self.work, self.watch.work)
+
+    @property
     def behaviour(self) -> tuple[str, frozenset[Line]]:
         """Equal for two probes where the second shows nothing new."""
         return repr(self.results), self.lines
@@ -70,10 +79,26 @@ class Trials:
         """`runs_backward` says whether any submitted line waits for a backward pass."""
         self._target, self._host, self._runs_backward = target, host, runs_backward
         self._known: dict[str, Trial] = {}
-        self._work = 0
+        self._spent, self._allowed, self._budget = 0, _MAX_WORK, _MAX_WORK
+        self._least_cost = _MAX_WORK // _MAX_TRIALS
+        # Of the fit, and later of the base.
+        self._usual_work: int | None = None
+
+    def begin(self, plain: Probe, base: Arguments, is_focused: bool) -> Trial:
+        """Tries the base, and sets the budget by its cost. None of that is allowed yet."""
+        self._spent, self._allowed = 0, _MAX_WORK
+        trial = self.run(plain, base)
+        budget = _FOCUSED_BUDGET if is_focused else _BUDGET
+        self._budget = min(_MAX_WORK, max(budget, _MIN_TRIALS * trial.cost))
+        self._least_cost, self._usual_work = self._budget // _MAX_TRIALS, trial.work
+        self._spent = self._allowed = 0
+        return trial
+
+    def allow(self, share: float) -> None:
+        self._allowed = max(self._allowed, self._spent) + int(share * self._budget)
 
     def run(self, probe: Probe, base: Arguments) -> Trial:
-        """Once the budget is spent, no new probe runs."""
+        """Once its allowance is spent, no new probe runs."""
         trial = Trial(Watch(self._limit_for(probe)))
         try:
             calls = invocations(probe, base)
@@ -84,26 +109,29 @@ class Trials:
         key = repr((passed, probe.inputs, probe.evaluation_only))
         if key in self._known:
             return self._known[key]
-        is_spent = len(self._known) >= _MAX_TRIALS or self._work > _MAX_WORK
+        is_spent = self._spent >= self._allowed
         if self._known and not probe.declared and (is_spent or not _is_feasible(calls)):
             return trial
         self._known[key] = trial
         lines.start()
         try:
-            with trial.watch.counting_loops():
+            with lines.on_jumps(trial.watch.count_a_jump):
                 self._run(probe, calls, trial)
         except BaseException as error:
             trial.answer = answer_for(error, "STAGE_CONSTRUCT")
         trial.lines = frozenset((path, n) for path, ran in lines.take().items() for n in ran)
-        self._work += max(trial.work, trial.watch.work)
+        self._spent += max(trial.cost, self._least_cost)
+        if self._usual_work is None:
+            self._usual_work = trial.work
         return trial
 
     def _limit_for(self, probe: Probe) -> int:
-        if not self._known or probe.declared:
+        if self._usual_work is None or probe.declared:
             return 100 * _MAX_WORK
-        first = next(iter(self._known.values())).work
         is_long = probe.evaluation_only and probe.sizes
-        return max(MAX_TRIAL_WORK if is_long else _MAX_OPTION_WORK, _TIMES_THE_FIT * first)
+        return max(
+            MAX_TRIAL_WORK if is_long else _MAX_OPTION_WORK, _TIMES_THE_BASE * self._usual_work
+        )
 
     def _run(self, probe: Probe, calls: list[tuple[str, Arguments]], trial: Trial) -> None:
         seed_generators(0)
@@ -114,12 +142,13 @@ class Trials:
         # Only the arrays of a call grow with its length.
         trial.watch.largest = 0
         state = state_of(instance)
-        trial.placements = {name: (tensor.dtype, tensor.device.type) for name, tensor, _ in state}
-        trial.results.append([(name, *_summary(tensor)) for name, tensor, _ in state])
         weights = [tensor for _, tensor, is_parameter in state if is_parameter]
-        trial.weight_sizes = {size for _, tensor, _ in state for size in tensor.shape}
+        with unwatched():
+            trial.placements = {name: (t.dtype, t.device.type) for name, t, _ in state}
+            trial.results.append([(name, *_summary(tensor)) for name, tensor, _ in state])
+            trial.weight_sizes = {size for _, tensor, _ in state for size in tensor.shape}
+            _disturb(weights)
         trial.attributes = _attributes(instance)
-        _disturb(weights)
         try:
             trial.returned, trial.outputs = self._call(instance, calls, probe.inputs, trial, False)
             trial.evaluates = True

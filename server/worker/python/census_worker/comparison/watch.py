@@ -1,35 +1,32 @@
 """Watches the operations of a trial: what they cost, and what they do with masks and labels."""
 
-import contextlib
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from enum import Enum, auto
-from types import CodeType
 from typing import Any
 
 import torch
-from torch.overrides import TorchFunctionMode
 
-from census_worker.load.program import ROOT
+from census_worker.fit.draws import FewDraws
 
 # Work is in units of about a nanosecond, but is the same on every machine.
 _PER_OPERATION = 10_000
 _PER_JUMP = 300
-# Of sys.monitoring. See lines.py.
-_TOOL = 3
 _PRODUCTS_PER_UNIT = 16
-# Drawing more random weights than this would take longer than the call.
+# Reading more weights than this would take longer than the call.
 FEW_WEIGHTS = 20_000
 # Masked scores are below this.
 _MASKED = -1e3
 
-_DRAWS = {"uniform_", "normal_", "kaiming_uniform_", "kaiming_normal_"}
 _WEIGHTED = {"linear", "conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d"}
 _EQUALITIES = {"eq", "ne", "__eq__", "__ne__"}
 _ORDERS = {"lt", "le", "gt", "ge", "__lt__", "__le__", "__gt__", "__ge__"}
 _SUMS = {"add", "add_", "__add__", "__radd__", "__iadd__"}
 _PICKS = {"gather", "scatter", "scatter_", "one_hot", "take_along_dim", "__getitem__"}
 _ATTENTION = {"scaled_dot_product_attention", "multi_head_attention_forward"}
+
+# Our own operations need no mode, and each that is on would make them several times slower.
+unwatched: Callable[[], AbstractContextManager[object]] = torch._C.DisableTorchFunction
 
 
 class Event(Enum):
@@ -48,7 +45,7 @@ class TooCostly(BaseException):
     """No Exception, so that submitted code doesn't catch it."""
 
 
-class Watch(TorchFunctionMode):
+class Watch(FewDraws):
     def __init__(self, max_work: int) -> None:
         super().__init__()
         self.work = 0
@@ -62,25 +59,9 @@ class Watch(TorchFunctionMode):
         self.indexes = False
         self._max_work = max_work
 
-    @contextlib.contextmanager
-    def counting_loops(self) -> Iterator[None]:
+    def count_a_jump(self) -> None:
         """With a value that it wasn't written for, a loop of plain Python may never end."""
-        monitoring = sys.monitoring
-        monitoring.use_tool_id(_TOOL, "census")
-        monitoring.register_callback(_TOOL, monitoring.events.JUMP, self._on_jump)
-        monitoring.set_events(_TOOL, monitoring.events.JUMP)
-        try:
-            yield
-        finally:
-            monitoring.set_events(_TOOL, 0)
-            monitoring.register_callback(_TOOL, monitoring.events.JUMP, None)
-            monitoring.free_tool_id(_TOOL)
-
-    def _on_jump(self, code: CodeType, source: int, destination: int) -> object:
-        if not code.co_filename.startswith(ROOT):
-            return sys.monitoring.DISABLE
         self._spend(_PER_JUMP)
-        return None
 
     @property
     def is_spent(self) -> bool:
@@ -99,16 +80,13 @@ class Watch(TorchFunctionMode):
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
-        if name in _DRAWS:
-            drawn = args[0] if args else kwargs["tensor"]
-            if drawn.numel() > FEW_WEIGHTS:
-                return drawn.detach().fill_(drawn.shape[0] / drawn.numel())
-        result = func(*args, **kwargs)
+        result = super().__torch_function__(func, types, args, kwargs)
         first = result[0] if type(result) is tuple and result else result
         if isinstance(first, torch.Tensor) and not torch.nn.parameter.is_lazy(first):
-            self._count(name, args, first)
-            if args and isinstance(args[0], torch.Tensor):
-                self._notice(name, args, kwargs)
+            with unwatched():
+                self._count(name, args, first)
+                if args and isinstance(args[0], torch.Tensor):
+                    self._notice(name, args, kwargs)
         return result
 
     def _count(self, name: str, args: tuple[Any, ...], result: torch.Tensor) -> None:
