@@ -157,6 +157,11 @@ class Survey:
             for name, parameter in parameters.items()
             if parameter.default is not REQUIRED
         }
+        is_private = getattr(self.target.definition, "__name__", "").startswith("_")
+        for part, parameters in () if is_private else self._signatures():
+            positional = [name for name, p in parameters.items() if p.kind < p.VAR_POSITIONAL]
+            if len(positional) > 1:
+                found[f"{part}.()"] = ", ".join(positional)
         for slot in self.slots.walk():
             # The fields of a `Config` are ours, and so are their defaults.
             for constructor in slot.fields.keys() - {"Config"}:
