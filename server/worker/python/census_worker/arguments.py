@@ -168,9 +168,12 @@ def evaluate(
             items = [evaluate(item, namespace, make_array, scope) for item in value.items]
             return tuple(items) if len(items) == 2 else items
         case Python():
-            fallbacks = {"torch": torch, "nn": torch.nn, "with_dropout": with_dropout}
-            names = fallbacks | namespace | {"Config": Config} | scope
-            return eval(_compiled(value.text), names, scope)
+            return evaluate_text(value.text, namespace, scope)
+
+
+def evaluate_text(expression: str, namespace: dict[str, Any], scope: dict[str, Any]) -> Any:
+    fallbacks = {"torch": torch, "nn": torch.nn, "with_dropout": with_dropout}
+    return eval(_compiled(expression), fallbacks | namespace | {"Config": Config} | scope, scope)
 
 
 def bind(

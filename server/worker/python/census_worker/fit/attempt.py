@@ -23,7 +23,6 @@ from census_worker.load.program import ROOT
 from census_worker.outputs import Returned
 from census_worker.target import Target, seed_generators
 
-MAX_PARAMETERS = 120_000_000  # 480 MB in float32, a quarter of a job's default memory.
 _MAX_HINT = 8192  # A larger number in an error is a count of elements rather than an axis.
 _MAX_FRAMES = 40  # Endless recursion has a thousand, with no new suspect among them.
 # Work stands in for time: a line or a parameter costs a fixed part, and 1 for so many elements.
@@ -46,6 +45,8 @@ class Attempt:
     offset: int = 0
     # A measure of its cost that is the same on every machine.
     work: int = 0
+    # Of all the layers that it has made.
+    parameters: int = 0
     # It ran, but in a way that its author won't have meant.
     accidental: bool = False
     answer: Json = field(default_factory=dict)
@@ -68,9 +69,9 @@ class UnfitSizeError(ValueError):
     """Sizes that would run, but to no purpose."""
 
 
-def attempt(target: Target, arguments: Arguments, host: Host) -> Attempt:
+def attempt(target: Target, arguments: Arguments, host: Host, max_parameters: int) -> Attempt:
     result = Attempt(arguments)
-    meter = _Meter(result)
+    meter = _Meter(result, max_parameters)
     values: dict[str, dict[str, Any]] = {}
     try:
         torch.set_default_dtype(torch.float32)
@@ -147,10 +148,9 @@ def _integers_on_line(frame: FrameType, line: int) -> Iterator[int]:
 
 
 class _Meter:
-    def __init__(self, result: Attempt) -> None:
-        self._result = result
+    def __init__(self, result: Attempt, max_parameters: int) -> None:
+        self._result, self._max_parameters = result, max_parameters
         self._lines: set[tuple[object, int]] = set()
-        self._parameters = 0
         # A large input makes every line cost more.
         sizes = (torch.Size(array.shape).numel() for array in arrays_in(result.arguments.call))
         self._line_cost = _LINE_WORK + max(sizes, default=0) // _INPUT_ELEMENTS_PER_WORK
@@ -181,10 +181,10 @@ class _Meter:
     def _on_parameter(self, layer: torch.nn.Module, name: str, value: torch.Tensor | None) -> None:
         if value is None or isinstance(layer, LazyModuleMixin) or torch.nn.parameter.is_lazy(value):
             return
-        self._parameters += value.numel()
+        self._result.parameters += value.numel()
         self._result.work += _PARAMETER_WORK + value.numel() // _WEIGHTS_PER_WORK
-        if self._parameters > MAX_PARAMETERS:
-            raise UnfitSizeError(f"these arguments give it over {MAX_PARAMETERS:,} parameters")
+        if self._result.parameters > self._max_parameters:
+            raise UnfitSizeError(f"these arguments give it over {self._max_parameters:,} parameters")
         if value.numel() == 0 and type(layer).__module__.startswith("torch.nn"):
             raise UnfitSizeError(f"these sizes leave a {type(layer).__name__} with no {name}")
 

@@ -26,6 +26,8 @@ class Layout:
     own: bool = False
     # The length is that of a grid of patches, and a class token.
     class_token: bool = False
+    # For a miniature of a whole model: how many stages it has, where no default says.
+    stages: int = 0
 
     @property
     def sizes(self) -> Sizes:
@@ -83,6 +85,7 @@ VIDEO = replace(IMAGE, axes=("batch", "width", "frames", "rows", "columns"), fra
 VIDEO_LAST = Layout(("batch", "frames", "rows", "columns", "width"), width=4, frames=3).with_grid(
     2, 4
 )
+FRAMES_FIRST = Layout(("batch", "frames", "width", "rows", "columns"))
 WINDOWS = Layout(("batch", "frames", "frames", "rows", "columns", "width"), frames=3)
 VECTOR = Layout(("width",))
 SCALAR = Layout(())
@@ -98,8 +101,28 @@ BY_RANK = {
 }
 
 
+def miniatures(rank: int) -> Iterator[Layout]:
+    """With room for a model to halve its input several times, and to split its width."""
+    for stages in (4, 2, 3):
+        small = {"width": 16, "heads": 2, "stages": stages}
+        if rank == 4:
+            yield from (replace(IMAGE, **small).with_grid(side, side) for side in (32, 64))
+            yield replace(CHANNELS_LAST, **small).with_grid(8, 8)
+            yield replace(PER_HEAD, **small).with_length(16)
+        elif rank == 5:
+            yield replace(VIDEO, frames=4, **small).with_grid(16, 16)
+            yield replace(FRAMES_FIRST, frames=2, **small).with_grid(8, 8)
+        elif rank in (2, 3):
+            first = TOKEN_IDS if rank == 2 else TOKENS
+            yield replace(first, batch=2, **small).with_length(16)
+
+
 def is_standard(array: Array) -> bool:
     return STANDARD_SHAPES.get(len(array.shape)) == array.shape
+
+
+def is_standard_layout(layout: Layout) -> bool:
+    return STANDARD_SHAPES.get(len(layout.axes)) == layout.shape
 
 
 def reading(array: Array) -> Iterator[Layout]:

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from census_worker.arguments import Array, Python, Tuple, Value
+from census_worker.fit import miniature
 from census_worker.fit.layouts import Layout
 from census_worker.fit.roles import ArrayRole, Role
 from census_worker.fit.slots import REQUIRED, Slot, Slots
@@ -24,6 +25,7 @@ type Option = Value | Configured | None
 
 HEAD = "width // heads"
 _GRID = "(rows, columns)"
+_PASSES_ON = "lambda x, *_, **__: x"
 _SIZES = ["width", HEAD, "4 * width", "length", "2 * width", "2", "1"]
 
 _RULES: dict[Role | None, list[str]] = {
@@ -61,7 +63,7 @@ _RULES: dict[Role | None, list[str]] = {
     Role.NORM: ["nn.LayerNorm", "nn.BatchNorm2d", "nn.Identity", "nn.LayerNorm(width)", "None"],
     Role.ACTIVATION: ["nn.GELU", "'gelu'", "nn.GELU()", "'relu'", "None"],
     Role.CONFIG: ["None", "{}"],
-    None: [*_SIZES, "None", "False", "0", _GRID, "nn.Identity()", "''"],
+    None: [*_SIZES, "None", "False", "0", _GRID, "nn.Identity()", "''", _PASSES_ON],
 }
 
 # Every implementation gets the same value for these, even where it has a default.
@@ -121,6 +123,11 @@ _COMPANIONS = [
     "(width,)",
     f"(length, {HEAD})",
 ]
+_BOXES_BY_IMAGE = "[torch.tensor([[0.3, 0.6, 2.9, 3.2], [1.2, 0.1, 3.7, 2.4]])] * batch"
+_REGIONS = "torch.tensor([[0, 0.3, 0.6, 2.9, 3.2], [batch - 1, 1.2, 0.1, 3.7, 2.4]])"
+# They take any shape, and their order matters.
+_TWO_LAYERS = "[nn.Tanh(), nn.Softplus()]"
+_LAYERS = re.compile(r"(torch\.)?(nn\.)?[\w.]*ModuleList|([Ll]ist|Sequence)\[[\w.]*\bModule\]")
 _GRID_COMPANIONS = [
     "(batch, 1, rows, columns)",
     "(batch, width, rows // 2, columns // 2)",
@@ -129,18 +136,23 @@ _GRID_COMPANIONS = [
 
 
 def options_for(slot: Slot, slots: Slots, layout: Layout) -> list[Option]:
+    if slot.part:
+        return [_python(slot.part)]
     if slot.is_array:
         options = list(_array_options(slot, slots, layout))
     else:
         is_list = bool(re.match(r"([Ll]ist|Sequence)\[", slot.annotation))
         configs = (Configured(name, is_list and name != "Config") for name in slot.fields)
-        options = [*map(_python, slot.classes), *configs, *map(_python, _scalar_rules(slot))]
-    return list(dict.fromkeys(_with_default(slot, options, layout)))
+        options = [*configs, *map(_python, _scalar_rules(slot, layout))]
+    small = miniature.rules_for(slot) if layout.stages and not slot.declared else []
+    return list(dict.fromkeys([*map(_python, small), *_with_default(slot, options, layout)]))
 
 
 def _with_default(slot: Slot, options: list[Option], layout: Layout) -> list[Option]:
     default = slot.default
     if slot.name == "*":
+        if _LAYERS.match(slot.annotation):
+            return [_python(_TWO_LAYERS), None]
         return [*options, None] if slot.is_array else [None, *options]
     if default is REQUIRED or slot.declared:
         return options
@@ -176,7 +188,7 @@ def _python(rule: str) -> Python:
     return Python("", rule)
 
 
-def _scalar_rules(slot: Slot) -> list[str]:
+def _scalar_rules(slot: Slot, layout: Layout) -> list[str]:
     rules = list(_RULES.get(slot.role, _RULES[None]))
     if slot.name.lower() in ("seq_len", "seq_length") and slot.path[0] == "init":
         rules = ["length", "64"] if slot.has(Sign.SIZE) else rules
@@ -191,12 +203,14 @@ def _scalar_rules(slot: Slot) -> list[str]:
         layers = ["nn.Identity", "nn.LayerNorm", "nn.Linear", "nn.Conv2d", "nn.BatchNorm2d"]
         rules = [*(rule for rule in rules if re.fullmatch(r"nn\.\w+", rule)), *layers, *rules]
     elif slot.has(Sign.APPLIED):
-        layers = ["nn.Identity()", "lambda x, *_, **__: x", "nn.Linear(width, width)"]
+        layers = ["nn.Identity()", _PASSES_ON, "nn.Linear(width, width)"]
         rules = [*(rule for rule in rules if rule.startswith("nn.") and "(" in rule), *layers]
         rules.insert(0 if slot.has(Sign.NONE_CHECKED) else len(rules), "None")
     is_sequence = re.match(r"(Optional\[)?([Tt]uple|[Ll]ist|Sequence)", slot.annotation)
     if is_sequence or slot.has(Sign.SEQUENCE) or isinstance(slot.default, tuple | list):
-        rules = _as_sequences(slot, rules)
+        rules = [*_by_annotation(slot), *_as_sequences(slot, rules, layout)]
+    elif _LAYERS.match(slot.annotation):
+        rules = [*_by_annotation(slot), *rules]
     # The repository's own choice of behaviour beats a guess. Its sizes are a last resort.
     is_size = slot.role in _SHARED | _SHRINKABLE - {None} or slot.role in (
         Role.VOCABULARY,
@@ -230,7 +244,17 @@ def _rules_from_signs(slot: Slot) -> Iterator[str]:
         yield "None"
 
 
-def _as_sequences(slot: Slot, rules: list[str]) -> list[str]:
+def _by_annotation(slot: Slot) -> Iterator[str]:
+    """For the containers whose items aren't numbers."""
+    if _LAYERS.match(slot.annotation):
+        yield f"nn.ModuleList({_TWO_LAYERS})"
+    elif re.match(r"[Ll]ist\[str\]", slot.annotation):
+        yield "['0', '1']"
+    elif re.match(r"[Ll]ist\[[Tt]uple\[int, int\]", slot.annotation) and slot.path[0] == "call":
+        yield f"[{_GRID}] * batch"
+
+
+def _as_sequences(slot: Slot, rules: list[str], layout: Layout) -> list[str]:
     tuples = [rule for rule in rules if rule.startswith("(")]
     is_extent = slot.role in (Role.RESOLUTION, Role.WINDOW) or slot.name.endswith(("size", "shape"))
     if is_extent:
@@ -239,6 +263,8 @@ def _as_sequences(slot: Slot, rules: list[str]) -> list[str]:
             tuples.insert(0, "(frames, rows, columns)")
     known = len(slot.default) if isinstance(slot.default, tuple | list) else slot.usage.items
     counts = [known] if known else [2, 4, 3, 1]  # A pair, then the usual numbers of stages.
+    if layout.stages and not (known or is_extent):
+        tuples, counts = [], [layout.stages, *counts]
     repeated = [f"[{', '.join([rule] * count)}]" for rule in rules[:2] for count in counts]
     return [*tuples, *repeated, *rules]
 
@@ -249,6 +275,9 @@ def _floats(*rules: str) -> list[Value]:
 
 def _array_options(slot: Slot, slots: Slots, layout: Layout) -> Iterator[Option]:
     main = Array((), layout.dtype, layout.rule)
+    is_mapping = re.match(r"(Ordered)?[Dd]ict\[str, [\w.]*Tensor", slot.annotation)
+    if is_mapping or (not slot.has(Sign.TENSOR) and (slot.has(Sign.MAPPING) or slot.usage.keys)):
+        yield from _feature_maps(slot, layout) if slot.array_role != ArrayRole.CACHE else ()
     if slot is main_array(slots):
         lists: list[Value] = [Tuple((main,) * count) for count in (slot.usage.items or 2, 3, 4, 1)]
         if slot.name == "*":
@@ -268,8 +297,14 @@ def _array_options(slot: Slot, slots: Slots, layout: Layout) -> Iterator[Option]
         return
     if "None" in slot.literals and slot.has(Sign.NONE_CHECKED):
         yield _python("None")
+    if slot.has(Sign.LABELS):
+        # The classes are on the last axis if the code flattens the scores, and else on the second.
+        for axes in (layout.axes[:-1], layout.axes[:1] + layout.axes[2:]):
+            yield Array((), "int64", replace(layout, axes=axes).rule)
     yield from _by_array_role(slot, layout)
     like_main = Array((), "float32", layout.rule if layout.dtype == "float32" else _COMPANIONS[1])
+    if slot.name.endswith("boxes") and re.match(r"[Ll]ist\[", slot.annotation):
+        yield _python(_BOXES_BY_IMAGE)
     if slot.has(Sign.SEQUENCE) and not slot.has(Sign.TENSOR):
         yield Tuple((like_main,) * (slot.usage.items or 2))
     companions = [*(_GRID_COMPANIONS if layout.is_grid else []), *_COMPANIONS]
@@ -281,6 +316,21 @@ def _array_options(slot: Slot, slots: Slots, layout: Layout) -> Iterator[Option]
     yield from _floats(*companions[5:])
     yield from (Array((), "int64", rule) for rule in ("(batch, length)", "(batch,)", "(length,)"))
     yield from map(_python, ("rows", _GRID, "0", "1", "length", "False", *slot.literals))
+    # A position on each of three axes, as for a video.
+    yield Array((), "int64", "(3, batch, length)")
+
+
+def _feature_maps(slot: Slot, layout: Layout) -> Iterator[Python]:
+    """A dict can't hold shared inputs, so its arrays are written out, with values that look random."""
+    halved = layout.rule.replace("rows", "rows // 2").replace("columns", "columns // 2")
+    for later in dict.fromkeys([halved, layout.rule]):
+        items = []
+        for index, key in enumerate(slot.usage.keys or ("0", "1")):
+            shape = later if index else layout.rule
+            count = shape[1:-1].strip(",").replace(", ", ") * (")
+            values = f"(torch.arange(({count or 1})) + {index + 1}).square().sin()"
+            items.append(f"{key!r}: {values}.view({shape})")
+        yield _python(f"{{{', '.join(items)}}}")
 
 
 def _by_array_role(slot: Slot, layout: Layout) -> Iterator[Option]:
@@ -309,6 +359,11 @@ def _by_array_role(slot: Slot, layout: Layout) -> Iterator[Option]:
                 total = layout.axes[0] if len(layout.axes) == 2 else "length"
                 yield _python(f"torch.tensor([0, {total} // 2, {total}], dtype=torch.int32)")
             yield _python("torch.full((batch,), length)")
+        case ArrayRole.REGIONS:
+            # Native code reads outside its input if a region names no image of the batch.
+            if re.match(r"[Ll]ist\[", slot.annotation):
+                yield _python(_BOXES_BY_IMAGE)
+            yield _python(_REGIONS)
         case ArrayRole.EDGES:
             yield Array((), "int64", "(2, length)")
         case ArrayRole.TOKEN_IDS:
@@ -325,7 +380,7 @@ def _rank(rule: str) -> int:
 
 def main_array(slots: Slots) -> Slot | None:
     """The argument that the layout describes."""
-    aside = (ArrayRole.MASK, ArrayRole.CACHE, ArrayRole.ROTARY, ArrayRole.LENGTHS, ArrayRole.EDGES)
+    aside = (ArrayRole.MASK, ArrayRole.CACHE, ArrayRole.ROTARY, ArrayRole.LENGTHS, ArrayRole.EDGES, ArrayRole.REGIONS)
     required = [slot for slot in slots.arrays if slot.default is REQUIRED] or slots.arrays
     features = [slot for slot in required if slot.array_role not in (*aside, ArrayRole.STEPS)]
     return next(iter(features or required), None)

@@ -47,7 +47,7 @@ class Role(Enum):
     WINDOW = r"(.*_)?(window|win|split|chunk|block|grid)_?(size|sizes|shape)|ws|window"
     PATCH = r"(.*_)?patch_?(size|sizes|len|h|w)|patch"
     RESOLUTION = (
-        r"(.*_)?(resolution|res|reso|hw|hw_shape|spatial_shape|spatial_size)|"
+        r"(.*_)?(resolution|res|reso|t?hw|hw_shape|spatial_shape|spatial_size)|"
         r"(img|image|feat|fmap|feature_map|map|x|q|im)_?(size|shape)|k_?shape"
     )
     ROWS = r"(.*_)?(height|rows)|(img|image|feat|grid|[a-z])_h"
@@ -87,6 +87,7 @@ class ArrayRole(Enum):
         r".*(rope|rotary|freqs|freq_cis|position_embeddings).*|(.*_)?(cos|sin)|rot|sinusoidal_pos"
     )
     LENGTHS = r"(.*_)?(lengths|lens|seqlens)"
+    REGIONS = r"(.*_)?(rois|proposals)"
     EDGES = r"edge_index|edges"
     TOKEN_IDS = r"(.*_)?(ids|idx|idxs|indices|index|labels?|positions)|input_pos|text|captions?"
     STEPS = r"t|time|timesteps?|time_steps?|sigmas?"

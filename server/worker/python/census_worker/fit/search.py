@@ -9,12 +9,13 @@ import heapq
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from census_worker.arguments import DECLARED, Arguments, Array, Python, arrays_in
 from census_worker.failures import Refusal
-from census_worker.fit import layouts
+from census_worker.fit import layouts, miniature
 from census_worker.fit.attempt import Attempt, Reached, attempt
 from census_worker.fit.layouts import Layout
 from census_worker.fit.options import main_array
@@ -45,11 +46,14 @@ _LEAST_LIKELY_SIZE = 5
 _WORK = 2_500_000
 _ATTEMPT_WORK = 500  # Seeding and reporting cost this, also if no line runs.
 _MAX_CHECKED_WORK = _WORK // 50  # Spread sizes make a weight matrix 49 times as large.
+_MAX_PARAMETERS = 120_000_000  # 480 MB in float32, a quarter of a job's default memory.
+_REAL_SIZE = 2_000_000  # With more parameters, a comparison's hundreds of instances take minutes.
 _MAX_INPUT_ELEMENTS = 1 << 20  # Holds two images of 3 x 224 x 224 with room to spare.
 _SHOWN_INPUTS, _SHOWN_CHARACTERS = 8, 160  # Of what was tried, so that a report fits a screen.
 _ABOUT_RANK = re.compile(
     r"(?i)expected \dD|values to unpack \(expected [3-6]|ndim|spatial dimensions|expected input\[1, "
 )
+_MISSING_ARGUMENT = re.compile(r"__init__\(\) missing \d+ required [\w-]+ arguments?: '(\w+)'")
 
 
 @dataclass
@@ -79,19 +83,39 @@ class _MemoryLimitError(Exception):
         self.trial = trial
 
 
+class _RealSizeError(Exception):
+    """The defaults make a real model."""
+
+
 class Search:
-    def __init__(self, target: Target, declared: Arguments, evidence: Evidence, host: Host) -> None:
+    def __init__(
+        self,
+        target: Target,
+        declared: Arguments,
+        evidence: Evidence,
+        host: Host,
+        parts: Mapping[str, str] | None = None,
+    ) -> None:
+        """`parts` has the rules for those of the constructor's arguments that are modules."""
         self._target, self._host = target, host
         self._analysis = Analysis(target)
         self._slots = Slots(target, self._analysis, declared, evidence)
+        for name, rule in (parts or {}).items():
+            self._slots.init[name].part, self._slots.init[name].fields = rule, {}
+        wanted = evidence.get("wanted", {}).values()
+        self._lacks_parts = not parts and any(want["is_certain"] for want in wanted)
         self._space = Space(self._slots, self._analysis)
         self._trials: dict[str, Trial] = {}
         self._work_left = _WORK
+        self._max_parameters = _MAX_PARAMETERS
+        self._may_shrink = False
+        # That of the fit, once there is one.
+        self.layout: Layout | None = None
 
-    def run(self) -> Arguments:
-        """Raises Refusal with the attempt that got furthest."""
+    def run(self, of_parts: Sequence[Layout] = ()) -> Arguments:
+        """Starts with the layouts of the parts. Raises Refusal with the furthest attempt."""
         try:
-            self._explore_all()
+            self._explore_small_first(of_parts)
             fit = self._best_fit()
             fit = fit and self._simplest(fit)
         except _MemoryLimitError as limit:
@@ -101,20 +125,63 @@ class Search:
                 raise self._refusal(limit.trial) from None
         if not fit:
             raise self._refusal(self._furthest())
+        self.layout = fit.point.layout
         return self._target.complete(fit.run.arguments)
 
     def run_at(self, starts: list[Layout]) -> Arguments | None:
         """A short search that keeps to these layouts."""
+        if self._lacks_parts:
+            return None
         with contextlib.suppress(_MemoryLimitError):
             self._explore(list(map(Point, starts)), _LATER_ATTEMPTS)
         fit = self._best_fit()
         return self._target.complete(fit.run.arguments) if fit and fit.is_sound else None
 
-    def _explore_all(self) -> None:
-        for index, group in enumerate(self._standard_groups()):
+    def _explore_small_first(self, of_parts: Sequence[Layout]) -> None:
+        """A miniature comes before a real model, and otherwise after all else."""
+        main = main_array(self._slots)
+        self._may_shrink = bool(main and not main.declared)
+        try:
+            self._explore_all(of_parts)
+        except _RealSizeError:
+            self._explore_miniatures()
+            if not self._has_good_fit():
+                self._trials, self._work_left = {}, _WORK
+                self._explore_all(of_parts)
+        if self._may_shrink and not (self._best_fit() or self._lacks_a_package()):
+            self._slots.add_keywords_in_use()
+            self._explore_miniatures()
+
+    def _explore_miniatures(self) -> None:
+        self._may_shrink, self._work_left = False, _WORK
+        self._max_parameters = 2 * _REAL_SIZE
+        ranks = dict.fromkeys(len(group[0].axes) for group in self._standard_groups())
+        starts = (layout for rank in ranks for layout in layouts.miniatures(rank))
+        self._explore([Point(as_declared(s, self._slots)) for s in starts], 2 * _LATER_ATTEMPTS)
+        if not self._has_good_fit():
+            # Its width may be fixed by the code.
+            self._work_left = _WORK // 2
+            leaders = (t for t in self._leaders() if t.point.layout.stages)
+            self._explore([Point(layout) for layout in self._widened(leaders)], _LATER_ATTEMPTS)
+        self._max_parameters = _MAX_PARAMETERS
+
+    def _widened(self, leaders: Iterable[Trial]) -> Iterator[Layout]:
+        for leader in heapq.nlargest(_LEADERS, leaders, key=lambda t: t.run.progress):
+            yield from map(leader.point.layout.with_width, self._hints(leader))
+
+    def _has_good_fit(self) -> bool:
+        fit = self._best_fit()
+        return fit is not None and not fit.run.accidental
+
+    def _explore_all(self, of_parts: Sequence[Layout]) -> None:
+        groups = list(self._standard_groups())
+        main = main_array(self._slots)
+        if of_parts and main and not main.declared:
+            # A part takes what its owner does, or else what the owner makes of ids or of an image.
+            groups.insert(0, [*of_parts, *groups[0], layouts.TOKEN_IDS, layouts.IMAGE])
+        for index, group in enumerate(groups):
             self._explore(list(map(Point, group)), _LATER_ATTEMPTS if index else _FIRST_ATTEMPTS)
-            fit = self._best_fit()
-            if (fit and not fit.run.accidental) or self._lacks_a_package():
+            if self._has_good_fit() or self._lacks_a_package():
                 return
         self._explore_own_sizes(self._leaders, _WORK)
         if not self._best_fit() and any(t.run.accidental for t in self._leaders()):
@@ -168,7 +235,7 @@ class Search:
             starts = list(map(Point, [*roomier, *hinted] if is_cramped else [*hinted, *roomier]))
             starts += (replace(leaders[0].point, layout=h) for h in hinted[:_HINTS_KEEPING_CHANGES])
             self._explore(starts, _LATER_ATTEMPTS)
-            if (fit := self._best_fit()) and not fit.run.accidental:
+            if self._has_good_fit():
                 return
 
     def _hints(self, leader: Trial) -> list[int]:
@@ -247,17 +314,33 @@ class Search:
                 return None
             if _has_lost_its_input(arguments, point.layout):
                 return None
-            run = self._attempt(arguments)
-            if not (run.missing_field and self._slots.add_field(*run.missing_field)):
+            # Our own changes, and sizes from errors, say nothing about the defaults.
+            is_watched = self._may_shrink and layouts.is_standard_layout(point.layout)
+            is_watched &= not self._best_fit() and self._has_real_defaults
+            run = self._attempt(arguments, _REAL_SIZE if is_watched else self._max_parameters)
+            if is_watched and run.parameters > _REAL_SIZE:
+                raise _RealSizeError
+            if not self._learns_from(run):
                 break
         trial = self._trials[key] = Trial(point, run)
         if run.answer.get("outcome") == "OUTCOME_OUT_OF_MEMORY" and not self._is_bad_guess(trial):
             raise _MemoryLimitError(trial)
-        is_free = point.layout.shape == layouts.STANDARD_SHAPES.get(len(point.layout.axes))
+        is_free = layouts.is_standard_layout(point.layout)
         if trial.runs and is_free and not point.layout.own and run.work < _MAX_CHECKED_WORK:
             spread = arguments.resized(point.layout.spread_out().sizes)
-            trial.check = self._attempt(spread) if _is_feasible(spread) else None
+            trial.check = self._attempt(spread, _MAX_PARAMETERS) if _is_feasible(spread) else None
         return trial
+
+    @cached_property
+    def _has_real_defaults(self) -> bool:
+        return any(miniature.rules_for(slot) for slot in self._slots.walk() if not slot.declared)
+
+    def _learns_from(self, failed: Attempt) -> bool:
+        """Whether it has shown an argument, or a config's field, that we didn't know of."""
+        if failed.missing_field:
+            return self._slots.add_field(*failed.missing_field)
+        missing = _MISSING_ARGUMENT.search(failed.message) if not failed.reached else None
+        return bool(missing and self._slots.add_keyword(missing[1]))
 
     def _is_bad_guess(self, failed: Trial) -> bool:
         """Whether one of our changes broke a constructor that ran before, with no fit to settle for."""
@@ -265,8 +348,8 @@ class Search:
         is_changed = bool(failed.point.changes) and failed.run.reached == Reached.CONSTRUCT
         return is_changed and has_constructed and not self._best_fit()
 
-    def _attempt(self, arguments: Arguments) -> Attempt:
-        result = attempt(self._target, arguments, self._host)
+    def _attempt(self, arguments: Arguments, max_parameters: int) -> Attempt:
+        result = attempt(self._target, arguments, self._host, max_parameters)
         self._work_left -= _ATTEMPT_WORK + result.work
         return result
 

@@ -16,9 +16,11 @@ from census_worker.arguments import Argument, Arguments, Python, Value
 from census_worker.fit.roles import ArrayRole, Role, array_role_of, role_of
 from census_worker.fit.usage import Analysis, Path, Sign, Usage
 from census_worker.scan.evidence import Evidence, Passed, Site
+from census_worker.signatures import parse
 from census_worker.target import Target
 
 REQUIRED = inspect.Parameter.empty
+_CONTAINERS = (torch.nn.Sequential, torch.nn.ModuleList)
 _SIGNED_ROLES = {
     Sign.DIVISOR: Role.HEADS,
     Sign.ROOTED: Role.HEAD_WIDTH,
@@ -36,9 +38,9 @@ class Slot:
     # What the repository itself passes: the names of those values, and the literals among them.
     site_names: list[str] = field(default_factory=list)
     literals: list[str] = field(default_factory=list)
-    # The layers' classes that its annotation names, where it is a class that is wanted.
-    classes: list[str] = field(default_factory=list)
     declared: Value | None = None
+    # The rule for one of the repository's modules, which has been fitted by itself.
+    part: str = ""
     # What errors have suggested since.
     learned: list[Value] = field(default_factory=list)
     role: Role | None = None
@@ -75,6 +77,8 @@ class Slots:
         self.call = self._of_signature(
             "call", target.call, declared.call, instance_sites if target.is_class else own_sites
         )
+        if "*" in self.init and issubclass(target.definition, _CONTAINERS):
+            self.init["*"].annotation = "nn.ModuleList"
         self.arrays = [slot for slot in self.call.values() if slot.is_array]
 
     def walk(self) -> Iterator[Slot]:
@@ -93,6 +97,25 @@ class Slots:
         fields[name] = self._field(owner, name)
         _assign_roles(fields)
         return True
+
+    def add_keyword(self, name: str) -> bool:
+        """For an argument that the constructor takes in its `**kwargs`. As `add_field`."""
+        if name in self.init or not self._catch_all():
+            return False
+        self.init[name] = Slot(("init", name), Usage(), role=role_of(name))
+        return True
+
+    def add_keywords_in_use(self) -> None:
+        """Those that the constructor looks up with no fallback, and may take for granted."""
+        if catch_all := self._catch_all():
+            looked_up = rf"\b{catch_all}(?:\.get\(|\.pop\(|\[)['\"](\w+)['\"][])]"
+            for name in re.findall(looked_up, self._analysis.source):
+                self.add_keyword(name)
+
+    def _catch_all(self) -> str:
+        """The name of the constructor's `**kwargs`, if it has any."""
+        parsed = [parse(inspect.unwrap(f)) for f in self._target.init_functions[:1]]
+        return next((p[0].args.kwarg.arg for p in parsed if p and p[0].args.kwarg), "")
 
     def _of_signature(
         self,
@@ -117,18 +140,7 @@ class Slots:
                 _classify_call_argument(slot, is_first=slot is next(iter(slots.values())))
             if not slot.is_array:
                 self._add_fields(slot)
-                slot.classes = list(self._classes_for(slot))
         return slots
-
-    def _classes_for(self, slot: Slot) -> Iterator[str]:
-        is_class = re.match(r"[Tt]ype\[|Union\[", slot.annotation) or slot.has(Sign.FACTORY)
-        if is_class and slot.default is REQUIRED and not slot.declared:
-            for name in re.findall(r"\w+", slot.annotation):
-                cls = self._target.namespace.get(name)
-                if not (isinstance(cls, type) and issubclass(cls, torch.nn.Module)):
-                    continue
-                if cls.__module__.startswith("submitted_"):
-                    yield name
 
     def _of_parameter(self, path: Path, parameter: inspect.Parameter) -> Slot:
         annotation = parameter.annotation
@@ -201,6 +213,8 @@ def _own_role(slot: Slot) -> Role | None:
         return Role.FLAG
     if is_axis and not any(role_of(alias) for alias in slot.usage.aliases if alias != slot.name):
         return None
+    if slot.annotation == "int" and slot.default is REQUIRED and named in (Role.RATE, Role.CONFIG):
+        return Role.WINDOW if slot.has(Sign.DIVISOR, Sign.SIZE) else None
     if named == Role.FLAG and slot.has(Sign.DIVISOR, Sign.SIZE):
         named = None
     if named in (Role.HIDDEN, Role.KEY_WIDTH, None) and slot.has(Sign.TIMES_HEADS):
@@ -245,7 +259,7 @@ def _classify_call_argument(slot: Slot, is_first: bool) -> None:
         slot.is_array = True
     elif (
         re.match(
-            r"(Optional\[)?((int|float|bool|str)\b(?!\[)|([Tt]uple|[Ll]ist)\[int)", slot.annotation
+            r"(Optional\[)?((int|float|bool|str)\b(?!\[)|([Tt]uple\[|[Ll]ist\[)+(int|str))", slot.annotation
         )
         or slot.role in (Role.ROWS, Role.COLUMNS)
         or slot.has(Sign.COUNT, Sign.APPLIED, Sign.STRING)

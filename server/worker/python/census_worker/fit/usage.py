@@ -34,6 +34,7 @@ _TAKES_SIZES = {
     "empty",
     "arange",
 }
+_TAKES_LABELS = {"cross_entropy", "CrossEntropyLoss"}
 _TYPE_TESTS = {"callable", "isfunction", "isclass"}
 _LAYER_ROLES = (Role.NORM, Role.ACTIVATION)
 _CONTAINER_METHODS = {"get", "items", "keys", "values", "pop", "copy", "update", "index", "count"}
@@ -58,6 +59,9 @@ class Sign(Enum):
     TENSOR = auto()
     MASK = auto()
     INDEX = auto()
+    # The classes that a loss is given beside its scores.
+    LABELS = auto()
+    MAPPING = auto()
     # A config's field that the code reads outright, rather than with a fallback.
     REQUIRED = auto()
 
@@ -70,6 +74,8 @@ class Usage:
     # The constants that it is compared with.
     choices: list[str] = field(default_factory=list)
     fields: dict[str, None] = field(default_factory=dict)
+    # The strings that an argument of the call is indexed with.
+    keys: dict[str, None] = field(default_factory=dict)
     rank: int | None = None
     # How many items it is unpacked into.
     items: int | None = None
@@ -264,6 +270,8 @@ class _Reader:
             case ast.Attribute(value=owner, attr=name):
                 if name in _STRING_METHODS - {"split"}:
                     self._mark(owner, Sign.STRING)
+                elif name in ("keys", "items"):
+                    self._mark(owner, Sign.MAPPING)
                 elif hasattr(torch.Tensor, name) and (self._path(owner) or ("",))[0] == "call":
                     self._mark(owner, Sign.TENSOR)
             case ast.BinOp(op=ast.FloorDiv() | ast.Mod() | ast.Div(), left=left, right=right):
@@ -306,11 +314,17 @@ class _Reader:
     def _observe_subscript(self, node: ast.Subscript) -> None:
         if isinstance(node.slice, ast.Tuple):
             self._mark(node.value, Sign.TENSOR)
+        elif (read := _field_read(node)) and (path := self._path(node.value)):
+            self._analysis.usage[path].keys[read[1]] = None
         elif not (isinstance(node.slice, ast.Slice) or _field_read(node)):
             self._mark(node.value, Sign.SEQUENCE)
             table = self._resolve(node.value)
-            if isinstance(table, dict) and (path := self._path(node.slice)):
+            # The key may be one item of a list, which has one for each layer.
+            is_item = isinstance(node.slice, ast.Subscript) and not self._path(node.slice)
+            key = getattr(node.slice, "value", node.slice) if is_item else node.slice
+            if isinstance(table, dict) and (path := self._path(key)):
                 keys = sorted(map(repr, table), key=lambda key: key not in ("'gelu'", "'relu'"))
+                keys = [f"[{key}] * 8" for key in keys] if is_item else keys
                 self._analysis.usage[path].choices += keys[:4]  # Each costs an attempt.
         for index in getattr(node.slice, "elts", [node.slice]):
             self._mark(index, Sign.INDEX)
@@ -357,7 +371,18 @@ class _Reader:
             self._mark(first, sign)
         elif name in ("enumerate", "zip", "cat", "stack"):
             self._mark(first, Sign.SEQUENCE)
+        self._observe_loss(node)
         self._follow(node)
+
+    def _observe_loss(self, node: ast.Call) -> None:
+        """Its labels could also be probabilities, with which most of its options do nothing."""
+        name = last_name(node.func)
+        layer = self._instance.layers.get(name) or self._local.layers.get(name)
+        name = layer.__name__ if layer else last_name(getattr(node.func, "func", node.func))
+        labels = [*node.args[1:2], *(k.value for k in node.keywords if k.arg == "target")]
+        if name in _TAKES_LABELS:
+            for path in self._depends(labels) - self._depends(node.args[:1]):
+                self._analysis.usage[path].signs.add(Sign.LABELS)
 
     def _calls_whatever_is_callable(self, callee: ast.expr) -> bool:
         """As a helper's `d() if callable(d) else d`, which is no sign that `d` is a layer."""

@@ -16,6 +16,7 @@ from typing import Any
 
 from census_worker import reuse, text
 from census_worker.load import removed_apis
+from census_worker.load.native import installed_twin
 from census_worker.load.placement import NAMES_A_GPU, Placement
 from census_worker.load.unavailable import Unavailable, fail
 from census_worker.plan import ModulePlan, Plan, PlannedStatement, Span, child_paths
@@ -83,10 +84,10 @@ class Program:
         return self.load()
 
     def trees(self) -> Iterator[tuple[str, ast.Module]]:
-        """Each planned statement but the imports, with its path, at the lines of its file."""
+        """The definition's statements but the imports, with their paths, at their files' lines."""
         for path, plan in self._plan["modules"].items():
             for planned in plan["steps"]:
-                if "code" not in planned:
+                if "code" not in planned and "for_a_part" not in planned:
                     yield path, ast.parse(self._text(path, planned["span"], "exec"))
 
     def place(self, code: str) -> None:
@@ -104,7 +105,7 @@ class Program:
         reuse.patch(sys.modules, name, module)
         missing = partial(self._missing_attribute, module, path)
         vars(module).update(
-            __file__=ROOT + path,
+            __file__=installed_twin(path) or ROOT + path,
             __census_path__=path,
             __builtins__=vars(builtins) | {"__import__": self._import},
             __getattr__=missing,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from census_worker.plan import ModulePlan, Plan, PlannedStatement, Span
 from census_worker.scan.module import Module, Statement
 from census_worker.scan.names import Names, Needs
-from census_worker.scan.uses import Use, dotted, imported_names, is_inert
+from census_worker.scan.uses import Import, Use, dotted, imported_names, is_inert
 
 
 @dataclass(frozen=True)
@@ -25,16 +25,26 @@ class Closures:
         self._needs: dict[Statement, list[Needs]] = {}
         self._foreign_fills: dict[Module, list[tuple[Statement, Needs]]] = {}
 
-    def of(self, definition: Statement, symbol: str, also: Sequence[Use] = ()) -> Closure:
-        """`also` is what declared expressions read. It is loaded too, but is not its code."""
-        found, modules = self._needed(definition, [Use(symbol, (), deferred=True)])
+    def of(
+        self, definition: Statement, symbol: str, declared: Sequence[Use], parts: Sequence[Use]
+    ) -> Closure:
+        """What declared expressions read is loaded too, as are parts. The code sha has neither."""
+        uses = [Use(symbol, (), deferred=True)]
+        found, modules = self._needed(definition, uses)
         code_sha = self._hash(found)
-        if also:
-            found, modules = self._needed(definition, [Use(symbol, (), deferred=True), *also])
+        if declared:
+            found, modules = self._needed(definition, [*uses, *declared])
+        own = set(found)
+        if parts:
+            found, modules = self._needed(definition, [*uses, *declared, *parts])
         plans: dict[str, ModulePlan] = {}
         imports: set[str] = set()
         for statement in sorted(found, key=lambda statement: statement.index):
             self._add_to_plan(statement, plans, imports)
+            if statement not in own:
+                plans[statement.module.path]["steps"][-1]["for_a_part"] = True
+        for module in (use.root.module for use in parts if isinstance(use.root, Import)):
+            self._add_links(definition.module, _with_packages(module), plans, imports)
         for path in modules.union(*(plan["links"].values() for plan in plans.values())):
             self._plan_of(path, plans)
         plan = Plan(path=definition.module.path, symbol=symbol, modules=dict(sorted(plans.items())))
@@ -148,11 +158,16 @@ class Closures:
         for node, guarded in statement.uses.imports:
             if guarded:
                 plan["guarded_imports"].append(node.lineno)
-            for module in _modules_named(node):
-                if path := self._names.link(statement.module, module):
-                    plan["links"][module] = path
-                elif not module.startswith("."):
-                    imports.add(module)
+            self._add_links(statement.module, _modules_named(node), plans, imports)
+
+    def _add_links(
+        self, importer: Module, named: Iterator[str], plans: dict[str, ModulePlan], imports: set[str]
+    ) -> None:
+        for module in named:
+            if path := self._names.link(importer, module):
+                plans[importer.path]["links"][module] = path
+            elif not module.startswith("."):
+                imports.add(module)
 
 
 def _identity(statement: Statement) -> Statement | str:
@@ -164,8 +179,12 @@ def _modules_named(node: ast.Import | ast.ImportFrom) -> Iterator[str]:
         yield "." * node.level + (node.module or "")
         return
     for alias in node.names:
-        parts = alias.name.split(".")
-        yield from (".".join(parts[: count + 1]) for count in range(len(parts)))
+        yield from _with_packages(alias.name)
+
+
+def _with_packages(module: str) -> Iterator[str]:
+    steps = module.split(".")
+    return (".".join(steps[: count + 1]) for count in range(len(steps)))
 
 
 def _span(node: ast.stmt | ast.expr) -> Span:

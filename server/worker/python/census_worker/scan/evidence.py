@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache, cached_property, lru_cache
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from census_worker.scan.module import Module, Statement
 from census_worker.scan.names import Names
@@ -34,6 +34,20 @@ class Passed(TypedDict):
 type Site = dict[str, Passed]
 
 
+class Part(TypedDict):
+    """One of the repository's classes, as an argument. See parts.py."""
+
+    expression: str
+    wanted: dict[str, "Wanted"]
+
+
+class Wanted(TypedDict):
+    # Likeliest first.
+    parts: list[Part]
+    # Whether the code asks more of the argument than that it can be called.
+    is_certain: bool
+
+
 class Evidence(TypedDict):
     # Where it is constructed or, as a function, called.
     sites: list[Site]
@@ -41,6 +55,8 @@ class Evidence(TypedDict):
     instance_sites: list[Site]
     # Literals that configuration classes and argument parsers give to the fields that it reads.
     settings: dict[str, str]
+    # By the name of the constructor's argument.
+    wanted: NotRequired[dict[str, Wanted]]
 
 
 class Witnesses:
@@ -54,11 +70,11 @@ class Witnesses:
         self._holds_settings = cache(
             lambda path: bool(_HOLDS_SETTINGS.search(names.repository.data(path)))
         )
-        self._nearest = lru_cache(1)(lambda origin: _nearest_first(paths, origin))
+        self._nearest = lru_cache(1)(lambda origin: nearest_first(paths, origin))
 
     def about(self, definition: Statement, symbol: str) -> Evidence:
         evidence = Evidence(sites=[], instance_sites=[], settings=self._settings_for(definition))
-        for path in _nearest_first(self._callers_of(symbol), definition.module.path)[:40]:
+        for path in nearest_first(self._callers_of(symbol), definition.module.path)[:40]:
             if len(evidence["sites"]) == _MAX_SITES:
                 break
             for caller, scope, call in self._calls_in(path).get(symbol, []):
@@ -119,7 +135,7 @@ class Witnesses:
         return {name: value for name, value in self._settings[path].items() if name in wanted}
 
 
-def _nearest_first(paths: list[str], origin: str) -> list[str]:
+def nearest_first(paths: list[str], origin: str) -> list[str]:
     home = origin.split("/")
 
     def distance(path: str) -> tuple[int, str]:

@@ -11,7 +11,6 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 from pathlib import PurePosixPath
 
 from census_worker import text
@@ -22,6 +21,7 @@ from census_worker.scan.definitions import defined_in_text, definition_of, is_co
 from census_worker.scan.evidence import Witnesses
 from census_worker.scan.module import Module, Statement
 from census_worker.scan.names import Names
+from census_worker.scan.parts import Parts
 from census_worker.scan.repository import Repository
 from census_worker.scan.uses import Use, uses_of
 
@@ -70,6 +70,8 @@ class _Scanner:
         self._searched = sorted(f["path"] for f in message["files"] if not f["import_only"])
         self._names = Names(self._repository)
         self._closures = Closures(self._names)
+        sources = sorted(filter(_is_source, hashes))
+        self._witnesses, self._parts = Witnesses(self._names, sources), Parts(self._names, sources)
         self._share = self._searched[request["share"] :: max(request["share_count"], 1)]
         self._wanted: list[str] = request["names"]
         self._take_all: bool = request["all"]
@@ -102,10 +104,6 @@ class _Scanner:
         texts = (self._repository.data(path) for path in self._searched if _is_source(path))
         pattern = rb"(?m)^(?:\s*\")?(?:class|def) +(\w+)"
         return {name.decode() for data in texts for name in re.findall(pattern, data)}
-
-    @cached_property
-    def _witnesses(self) -> Witnesses:
-        return Witnesses(self._names, sorted(filter(_is_source, self._repository.hashes)))
 
     def _as_declared(self, implementation: Json, declared: list[Json]) -> Iterator[Json]:
         symbol = implementation["symbol"]
@@ -160,8 +158,12 @@ class _Scanner:
     ) -> Json:
         fitted = {declaration["skip_fit"] for declaration in declared} != {True}
         fitted &= not self._without_evidence
-        evidence: object = self._witnesses.about(statement, symbol) if fitted else {}
-        closure = self._closures.of(statement, symbol, list(_read_by(declared)))
+        # A later version gets the earlier one's arguments, so it needs parts also without a fit.
+        wanted, parts = self._parts.wanted_by(statement)
+        evidence = self._witnesses.about(statement, symbol) if fitted else None
+        if evidence and wanted:
+            evidence["wanted"] = wanted
+        closure = self._closures.of(statement, symbol, list(_read_by(declared)), parts)
         lines = statement.module.lines[node.lineno - 1 : node.end_lineno]
         return {
             "symbol": symbol,
@@ -171,7 +173,7 @@ class _Scanner:
             "code_sha": closure.code_sha,
             "files": self._files(list(closure.plan["modules"])),
             "plan": json.dumps(closure.plan, separators=(",", ":")),
-            "evidence": json.dumps(evidence, separators=(",", ":")),
+            "evidence": json.dumps(evidence or {}, separators=(",", ":")),
             "imports": closure.imports,
         }
 

@@ -1,0 +1,232 @@
+"""The repository's classes that a constructor may want as its arguments, as a wrapper wants a model.
+
+Such a class is a *part*. It is loaded beside the definition, and is no part of its code.
+"""
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import PurePosixPath
+
+import torch
+
+from census_worker.fit.roles import Role, role_of, snake
+from census_worker.scan.definitions import is_computation
+from census_worker.scan.evidence import Part, Wanted, nearest_first
+from census_worker.scan.module import Module, Statement
+from census_worker.scan.names import Names
+from census_worker.scan.uses import Import, Use, dotted
+
+_MAX_FILES = 100
+_MAX_CANDIDATES = 3  # Each takes a fit of its own.
+_MAX_NESTING = 2  # A wrapper, around a model, around its layers.
+_WHOLE_MODEL = re.compile(r"(.*_)?(net|network|model|vit|backbone|encoder|decoder|teacher|student)")
+# A function or one of torch's layers does for these.
+_PLAIN_CALLABLE = re.compile(r"f|(.*_)?(fn|func|function)\d?")
+_NO_PARTS = (Role.CONFIG, Role.NORM, Role.ACTIVATION)
+_VAGUE_WORDS = {"layer", "layers", "module", "class", "cls", "type"}
+_OF_EVERY_MODULE = {*dir(torch.nn.Module), "training"}
+
+
+@dataclass
+class _Need:
+    """What a class does with one required argument of its constructor."""
+
+    name: str
+    position: int
+    annotation: ast.expr | None
+    attributes: set[str] = field(default_factory=set)
+    # Those that it is called with.
+    keywords: set[str] = field(default_factory=set)
+    is_called: bool = False
+    has_a_method_called: bool = False
+
+    @property
+    def may_be_a_module(self) -> bool:
+        if role_of(self.name) in _NO_PARTS or _PLAIN_CALLABLE.fullmatch(self.name):
+            return False
+        if self.annotation and not re.search(r"Module|Callable|Any", ast.unparse(self.annotation)):
+            return False
+        return self.is_called or self.has_a_method_called or self.is_a_model
+
+    @property
+    def is_a_model(self) -> bool:
+        return bool(_WHOLE_MODEL.fullmatch(self.name))
+
+
+class Parts:
+    def __init__(self, names: Names, paths: list[str]) -> None:
+        self._names, self._repository, self._paths = names, names.repository, paths
+        self._members = cache(self._members_of)
+
+    def wanted_by(self, definition: Statement) -> tuple[dict[str, Wanted], list[Use]]:
+        """By the name of the argument. The uses are what the parts' expressions read."""
+        uses: list[Use] = []
+        return self._wanted_by([definition], uses), uses
+
+    def _wanted_by(self, owners: list[Statement], uses: list[Use]) -> dict[str, Wanted]:
+        found = {}
+        for need in _needs_of(self._lineage(owners[-1])) if len(owners) <= _MAX_NESTING else ():
+            annotated = list(self._annotated(need, owners[-1]))
+            classes = annotated or (self._likely(need, owners) if need.may_be_a_module else [])
+            parts = []
+            for cls in [cls for cls in classes if cls not in owners][:_MAX_CANDIDATES]:
+                if spelling := self._spelling(cls, owners[0]):
+                    uses.append(spelling[1])
+                    inner = self._wanted_by([*owners, cls], uses)
+                    parts.append(Part(expression=spelling[0], wanted=inner))
+            if parts:
+                is_certain = bool(annotated or need.attributes or need.is_a_model)
+                found[need.name] = Wanted(parts=parts, is_certain=is_certain)
+        return found
+
+    def _annotated(self, need: _Need, owner: Statement) -> Iterator[Statement]:
+        for name in re.findall(r"[A-Z]\w*", ast.unparse(need.annotation or ast.Constant(0))):
+            if role_of(name) != Role.CONFIG and name != "Tensor":
+                yield from self._classes_named([name], owner)
+
+    def _likely(self, need: _Need, owners: list[Statement]) -> list[Statement]:
+        """The classes that have what the code reads and some tie to it, the closest tie first."""
+        owner, home = owners[-1], owners[-1].module
+        files = nearest_first(self._paths, home.path)[:_MAX_FILES]
+        passed = [cls for path in files for cls in self._passed_in(path, need, owner)]
+        exported = list(self._exported_beside(home)) if need.is_a_model else []
+        words = set(snake(need.name).split("_")) - _VAGUE_WORDS
+        named = [cls for cls in self._classes_in(home) if words & _words_of(cls)]
+        wanted = [name.encode() for name in need.attributes]
+        others = [
+            cls
+            for path in (files if wanted else [])
+            if all(name in self._repository.data(path) for name in wanted)
+            for cls in self._classes_in(self._repository.module(path))
+        ]
+        named.sort(key=lambda cls: -len(words & _words_of(cls)))
+        classes = dict.fromkeys([*passed, *named, *exported, *others])
+        suitable = [cls for cls in classes if need.attributes <= self._members(cls)]
+        return sorted(suitable, key=lambda cls: len(need.keywords - self._members(cls)))
+
+    def _passed_in(self, path: str, need: _Need, owner: Statement) -> Iterator[Statement]:
+        """The classes that this file passes for the argument, or passes an instance of."""
+        symbol = _name_of(owner)
+        if f"{symbol}(".encode() not in self._repository.data(path):
+            return
+        module = self._repository.module(path)
+        for caller in module.statements:
+            for call in ast.walk(caller.node):
+                if not (isinstance(call, ast.Call) and dotted(call.func)[-1:] == [symbol]):
+                    continue
+                values = [k.value for k in call.keywords if k.arg == need.name]
+                if owner in self._classes_named(dotted(call.func), caller):
+                    for value in values or call.args[need.position : need.position + 1]:
+                        for source in (value, *_assigned_to(dotted(value), module)):
+                            callee = dotted(getattr(source, "func", source))
+                            yield from self._classes_named(callee, caller)
+
+    def _exported_beside(self, module: Module) -> Iterator[Statement]:
+        package = self._repository.module(str(PurePosixPath(module.path).with_name("__init__.py")))
+        for statement in package.statements[:_MAX_FILES]:
+            for name in statement.binds if statement.is_import else ():
+                yield from self._classes_named([name], statement)
+
+    def _classes_in(self, module: Module) -> list[Statement]:
+        return list(filter(self._is_module_class, module.statements))
+
+    def _classes_named(self, name: list[str], reader: Statement) -> list[Statement]:
+        if not name:
+            return []
+        use = Use(name[0], tuple(name[1:]), deferred=True, registers=True)
+        return list(filter(self._is_module_class, self._names.resolve(use, reader).statements))
+
+    def _is_module_class(self, statement: Statement) -> bool:
+        node = statement.node
+        return isinstance(node, ast.ClassDef) and is_computation(self._names, statement, node)
+
+    def _lineage(self, cls: Statement) -> list[ast.ClassDef]:
+        """The class, and then its bases in the repository."""
+        found = [cls]
+        for heir in found:
+            for base in getattr(heir.node, "bases", []):
+                found += [c for c in self._classes_named(dotted(base), heir) if c not in found]
+        return [c.node for c in found if isinstance(c.node, ast.ClassDef)]
+
+    def _members_of(self, cls: Statement) -> set[str]:
+        """Its attributes, its methods and their parameters."""
+        members = set()
+        for node in (node for base in self._lineage(cls) for node in ast.walk(base)):
+            match node:
+                case (
+                    ast.Attribute(value=ast.Name(id="self"), attr=name)
+                    | ast.FunctionDef(name=name)
+                    | ast.arg(arg=name)
+                ):
+                    members.add(name)
+        return members
+
+    def _spelling(self, cls: Statement, reader: Statement) -> tuple[str, Use] | None:
+        """An expression for the class that plain Python can evaluate in the reader's file."""
+        name = _name_of(cls)
+        if self._classes_named([name], reader) == [cls]:
+            return name, Use(name, (), deferred=True)
+        steps = cls.module.path.removesuffix(".py").removesuffix("/__init__").split("/")
+        for start in range(len(steps)):
+            module = ".".join(steps[start:])
+            is_importable = all(step.isidentifier() for step in steps[start:])
+            is_top = "/".join([*steps[:start], "__init__.py"]) not in self._repository.hashes
+            is_inside = "/".join([*steps[: start + 1], "__init__.py"]) in self._repository.hashes
+            if not (is_importable and is_top and (is_inside or start == len(steps) - 1)):
+                continue
+            if self._names.link(reader.module, module) == cls.module.path:
+                expression = ".".join([f"__import__({module!r})", *steps[start + 1 :], name])
+                return expression, Use(Import(module, name), (), deferred=True)
+        return None
+
+
+def _name_of(cls: Statement) -> str:
+    return str(getattr(cls.node, "name", ""))
+
+
+def _words_of(cls: Statement) -> set[str]:
+    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", _name_of(cls))}
+
+
+def _assigned_to(variable: list[str], module: Module) -> Iterator[ast.expr]:
+    for node in (node for top in module.body for node in ast.walk(top)) if variable else ():
+        if isinstance(node, ast.Assign) and dotted(node.targets[0]) == variable:
+            yield node.value
+
+
+def _needs_of(lineage: list[ast.ClassDef]) -> Iterator[_Need]:
+    methods = [node for cls in lineage for node in cls.body if isinstance(node, ast.FunctionDef)]
+    constructor = next((method for method in methods if method.name == "__init__"), None)
+    if constructor is None:
+        return
+    given = constructor.args
+    keywords = zip(given.kwonlyargs, given.kw_defaults, strict=True)
+    required = given.args[1 : len(given.args) - len(given.defaults)]
+    required += [arg for arg, default in keywords if default is None]
+    needs = [_Need(arg.arg, position, arg.annotation) for position, arg in enumerate(required)]
+    holders = {(need.name,): need for need in needs if role_of(need.name) not in _NO_PARTS}
+    for node in ast.walk(constructor) if holders else ():
+        if isinstance(node, ast.Assign) and (need := holders.get(tuple(dotted(node.value)))):
+            holders[tuple(dotted(node.targets[0]))] = need
+    for method in methods if holders else ():
+        for node in ast.walk(method):
+            _observe(node, holders, is_constructor=method is constructor)
+    yield from needs
+
+
+def _observe(node: ast.AST, holders: dict[tuple[str, ...], _Need], is_constructor: bool) -> None:
+    def held_by(value: ast.expr) -> _Need | None:
+        name = tuple(dotted(value))
+        return holders.get(name) if name and (is_constructor or name[0] == "self") else None
+
+    match node:
+        case ast.Attribute(value=owner, attr=name, ctx=ast.Load()) if need := held_by(owner):
+            need.attributes |= {name} - _OF_EVERY_MODULE
+        case ast.Call(func=callee) if need := held_by(callee):
+            need.is_called = True
+            need.keywords |= {keyword.arg for keyword in node.keywords if keyword.arg}
+        case ast.Call(func=ast.Attribute(value=owner, attr=name)) if need := held_by(owner):
+            need.has_a_method_called |= not any(hasattr(t, name) for t in (str, dict, list))

@@ -1,0 +1,118 @@
+"""Wrappers, whole models, and calls that take more than arrays."""
+
+import pytest
+
+from harness import HEADER, layer, passed
+
+IMAGE = [2, 3, 4, 4]
+TOWER = (
+    HEADER
+    + """
+class Tower(nn.Module):
+    def __init__(self, dim):
+        super().__init__()
+        self.stem, self.features = nn.Conv2d(dim, dim, 1), dim
+
+    def forward(self, x):
+        return self.stem(x)
+"""
+)
+WRAPPER = layer(
+    "return self.fc(self.net(x).mean((2, 3)))",
+    "self.net, self.fc = net, nn.Linear(net.features, 5)",
+    parameters="net",
+)
+
+
+def fit_of(member):
+    assert member["outcome"] == "OUTCOME_COMPARED", member["failure"]
+    return passed(member), passed(member, "call")
+
+
+def test_a_part_is_found_by_the_attributes_that_are_read(server):
+    decoy = layer("return x").replace("Layer", "Net")
+    assert fit_of(server.one(decoy + TOWER + WRAPPER)) == ({"net": "Tower(dim=3)"}, {"x": IMAGE})
+
+
+def test_a_part_may_be_in_a_file_that_the_wrapper_does_not_import(server):
+    files = {"zoo/__init__.py": "", "zoo/tower.py": TOWER, "zoo/wrapper.py": WRAPPER}
+    [member] = server.examine(files)
+    assert fit_of(member)[0] == {"net": "__import__('zoo.tower').tower.Tower(dim=3)"}
+
+
+def test_a_part_is_not_the_wrappers_code(server):
+    a, b = (server.one(tower + WRAPPER) for tower in (TOWER, TOWER.replace("(x)", "(-x)")))
+    assert a["code_sha"] == b["code_sha"]
+
+
+def test_a_part_is_found_by_its_annotation(server):
+    source = TOWER + layer("return self.body(x)", "self.body = body", parameters="body: Tower")
+    assert fit_of(server.one(source))[0] == {"body": "Tower(dim=3)"}
+
+
+def test_a_part_has_parts(server):
+    outer = layer("return self.model(x) * self.n", "self.model, self.n = model, model.fc.in_features", parameters="model")
+    source = TOWER + WRAPPER.replace("Layer", "Classifier") + outer
+    assert fit_of(server.one(source))[0] == {"model": "Classifier(net=Tower(dim=3))"}
+
+
+def test_a_class_is_passed_where_the_constructor_calls_it(server):
+    source = TOWER + layer("return self.a(x)", "self.a = block(dim)", parameters="block, dim")
+    source += "def small():\n    return Layer(Tower, 64)\n"
+    assert fit_of(server.one(source))[0] == {"block": "Tower", "dim": "3"}
+
+
+def test_a_real_model_is_fitted_in_miniature(server):
+    source = layer(
+        "return self.stages(x)",
+        "widths = [in_chans, *dims]\n"
+        "self.stages = nn.Sequential(*(nn.Conv2d(a, b, 3, 2, 1) for a, b in zip(widths, dims)))",
+        parameters="in_chans=3, dims=(256, 512, 1024)",
+    )
+    assert fit_of(server.one(source)) == (
+        {"in_chans": "16", "dims": "(16, 32, 32)"},
+        {"x": [2, 16, 32, 32]},
+    )
+
+
+def test_lists_get_one_length_together(server):
+    source = layer(
+        "return x * sum(depths := self.depths)",
+        "assert len(depths) == len(dims) == len(kernels) == len(strides) == 3\nself.depths = depths",
+        parameters="depths, dims, kernels, strides",
+    )
+    assert fit_of(server.one(source))[0]["depths"] == "[2, 2, 2]"
+
+
+def test_a_keyword_that_is_passed_on_is_given(server):
+    source = layer("return self.conv(x)", "self.conv = nn.Conv2d(dim, dim, **kw)", parameters="dim, **kw")
+    assert fit_of(server.one(source))[0] == {"dim": "3", "kernel_size": "3"}
+
+
+def test_a_container_is_not_left_empty(server):
+    source = HEADER + "class Layer(nn.Sequential):\n    def __init__(self, *layers):\n        super().__init__(*layers)\n"
+    assert fit_of(server.one(source))[0] == {"*": "[nn.Tanh(), nn.Softplus()]"}
+
+
+def test_a_dict_of_feature_maps(server):
+    source = layer(
+        "return self.conv(maps['low']).sum() + maps['high'].sum()",
+        "self.conv = nn.Conv2d(dim, dim, 1)",
+        call="maps",
+    )
+    maps = fit_of(server.one(source))[1]["maps"]
+    assert "'low'" in maps and maps.endswith(".view((2, 3, 2, 2))}")
+
+
+@pytest.mark.parametrize(
+    ("scores", "labels", "shape"),
+    [("x", "target", [2, 8]), ("x.flatten(0, 1)", "target.flatten()", [2, 4])],
+)
+def test_labels_are_integers(server, scores, labels, shape):
+    member = server.one(layer(f"return F.cross_entropy({scores}, {labels})", call="x, target"))
+    assert fit_of(member)[1] == {"x": [2, 4, 8], "target": shape}
+
+
+def test_an_integer_is_no_rate(server):
+    source = layer("return x.reshape(len(x), -1, p)", call="x, p: int")
+    assert fit_of(server.one(source))[1]["p"] == "2"
