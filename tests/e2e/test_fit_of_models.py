@@ -36,7 +36,7 @@ def test_a_part_is_found_by_the_attributes_that_are_read(server):
 
 def test_a_part_may_be_in_a_file_that_the_wrapper_does_not_import(server):
     files = {"zoo/__init__.py": "", "zoo/tower.py": TOWER, "zoo/wrapper.py": WRAPPER}
-    [member] = server.examine(files)
+    [member] = server.examine(files).values()
     assert fit_of(member)[0] == {"net": "__import__('zoo.tower').tower.Tower(dim=3)"}
 
 
@@ -67,7 +67,7 @@ def test_a_real_model_is_fitted_in_miniature(server):
         "return self.stages(x)",
         "widths = [in_chans, *dims]\n"
         "self.stages = nn.Sequential(*(nn.Conv2d(a, b, 3, 2, 1) for a, b in zip(widths, dims)))",
-        parameters="in_chans=3, dims=(256, 512, 1024)",
+        parameters="in_chans=3, dims=(512, 1024, 2048)",
     )
     assert fit_of(server.one(source)) == (
         {"in_chans": "16", "dims": "(16, 32, 32)"},
@@ -100,7 +100,7 @@ def test_a_dict_of_feature_maps(server):
         "self.conv = nn.Conv2d(dim, dim, 1)",
         call="maps",
     )
-    maps = fit_of(server.one(source))[1]["maps"]
+    maps = passed(server.one(source), "call")["maps"]
     assert "'low'" in maps and maps.endswith(".view((2, 3, 2, 2))}")
 
 

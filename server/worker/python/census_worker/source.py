@@ -11,7 +11,7 @@ from census_worker.arguments import Arguments
 from census_worker.comparison.planner import Planner
 from census_worker.comparison.statements import statements_of
 from census_worker.failures import location, refusing
-from census_worker.fit.parts import fit
+from census_worker.fit.parts import Assembly
 from census_worker.host import Host, Json
 from census_worker.load.program import ROOT, Program
 from census_worker.outputs import Returned
@@ -83,7 +83,8 @@ class SourceSubject:
         self._program.place(json.dumps(declared) + self._implementation["evidence"])
         evidence = json.loads(self._implementation["evidence"])
         with refusing("STAGE_CONSTRUCT"):
-            return fit(self._target, Arguments.from_json(declared), evidence, self._host).to_json()
+            assembly = Assembly(self._host)
+            return assembly.fit(self._target, Arguments.from_json(declared), evidence).to_json()
 
     def complete(self, arguments: Json) -> Json:
         self._program.place(json.dumps(arguments))

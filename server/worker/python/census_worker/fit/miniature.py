@@ -1,7 +1,12 @@
 """Values that make a whole model small, in place of the defaults that make it a real one."""
 
-from census_worker.fit.roles import Role
-from census_worker.fit.slots import Slot
+import re
+
+from census_worker.arguments import Array
+from census_worker.fit.layouts import Layout
+from census_worker.fit.roles import ArrayRole, Role, snake
+from census_worker.fit.slots import REQUIRED, Slot
+from census_worker.fit.usage import Sign
 
 _WIDTHS = (Role.WIDTH, Role.OTHER_WIDTH, Role.INNER, Role.HEAD_WIDTH, None)
 _LEAST_WIDTH = 16  # A smaller number in a list is a ratio, a kernel or a count.
@@ -15,6 +20,32 @@ _CAPS: dict[Role | None, tuple[int, str]] = {
     Role.LENGTH: (1024, "1024"),
     None: (256, "2 * width"),
 }
+# What conditions a model has a shape of its own, whatever that of its input.
+_CONDITIONS = {
+    r".*(pooled|temb|time_emb).*|emb": "(batch, width)",
+    r".*(encoder|context|text|txt|caption|prompt).*mask": "(batch, 6)",
+    r"(txt|text)_ids": "(6, 3)",
+    r"(img|image)_ids": "(length, 3)",
+    r".*(encoder|context|text|txt|caption|prompt).*": "(batch, 6, width)",
+    r".*_(size|coords)": "(batch, 2)",
+}
+
+
+def arrays_for(slot: Slot, layout: Layout) -> list[Array]:
+    """The likeliest values for one of the call's further arrays."""
+    # As `timestep: Tensor = None`, where only the order of the arguments called for a default.
+    is_needed = slot.default is REQUIRED or re.fullmatch(r"[\w.]*Tensor", slot.annotation)
+    if not is_needed or (slot.default is None and slot.has(Sign.NONE_CHECKED)):
+        return []
+    if slot.array_role == ArrayRole.STEPS:
+        return [Array((), "float32", "(batch,)")]
+    rules = [rule for name, rule in _CONDITIONS.items() if re.fullmatch(name, snake(slot.name))]
+    if "cond" in slot.name and layout.is_grid and not rules:
+        # An image, beside latents of an eighth of its size.
+        rules = [layout.rule, "(batch, width, 8 * rows, 8 * columns)"]
+        return [Array((), "float32", rule) for rule in rules]
+    dtype = "bool" if slot.array_role == ArrayRole.MASK else "float32"
+    return [Array((), dtype, rule) for rule in rules[:1]]
 
 
 def rules_for(slot: Slot) -> list[str]:

@@ -144,8 +144,12 @@ def options_for(slot: Slot, slots: Slots, layout: Layout) -> list[Option]:
         is_list = bool(re.match(r"([Ll]ist|Sequence)\[", slot.annotation))
         configs = (Configured(name, is_list and name != "Config") for name in slot.fields)
         options = [*configs, *map(_python, _scalar_rules(slot, layout))]
-    small = miniature.rules_for(slot) if layout.stages and not slot.declared else []
-    return list(dict.fromkeys([*map(_python, small), *_with_default(slot, options, layout)]))
+    first: list[Option] = []
+    if layout.stages and not slot.declared:
+        is_further = slot.is_array and slot is not main_array(slots)
+        first += miniature.arrays_for(slot, layout) if is_further else ()
+        first += map(_python, miniature.rules_for(slot))
+    return list(dict.fromkeys([*first, *_with_default(slot, options, layout)]))
 
 
 def _with_default(slot: Slot, options: list[Option], layout: Layout) -> list[Option]:

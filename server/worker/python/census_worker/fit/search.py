@@ -43,11 +43,13 @@ _LEAST_OWN_SIZE = 3
 # A smaller number in an error is more often a rank or an axis than a size, so it is tried last.
 _LEAST_LIKELY_SIZE = 5
 # In the units of Attempt.work: a few seconds for the standard shapes, and as much for the others.
-_WORK = 2_500_000
+WORK = 2_500_000
 _ATTEMPT_WORK = 500  # Seeding and reporting cost this, also if no line runs.
-_MAX_CHECKED_WORK = _WORK // 50  # Spread sizes make a weight matrix 49 times as large.
+_MAX_CHECKED_WORK = WORK // 50  # Spread sizes make a weight matrix 49 times as large.
 _MAX_PARAMETERS = 120_000_000  # 480 MB in float32, a quarter of a job's default memory.
-_REAL_SIZE = 2_000_000  # With more parameters, a comparison's hundreds of instances take minutes.
+_REAL_SIZE = 10_000_000  # With more parameters, a comparison's hundreds of instances take minutes.
+# A narrow model can still be deep. At this cost, the work runs out long before the attempts do.
+_COSTLY_WORK, _COSTLY_FAILURES = 15_000, 10
 _MAX_INPUT_ELEMENTS = 1 << 20  # Holds two images of 3 x 224 x 224 with room to spare.
 _SHOWN_INPUTS, _SHOWN_CHARACTERS = 8, 160  # Of what was tried, so that a report fits a screen.
 _ABOUT_RANK = re.compile(
@@ -106,9 +108,12 @@ class Search:
         self._lacks_parts = not parts and any(want["is_certain"] for want in wanted)
         self._space = Space(self._slots, self._analysis)
         self._trials: dict[str, Trial] = {}
-        self._work_left = _WORK
+        self._work_left = WORK
         self._max_parameters = _MAX_PARAMETERS
         self._may_shrink = False
+        self._costly_failures = 0
+        # What it has done so far, in the units of Attempt.work.
+        self.work = 0
         # That of the fit, once there is one.
         self.layout: Layout | None = None
 
@@ -144,30 +149,21 @@ class Search:
         try:
             self._explore_all(of_parts)
         except _RealSizeError:
+            self._max_parameters = _REAL_SIZE
             self._explore_miniatures()
+            self._max_parameters = _MAX_PARAMETERS
             if not self._has_good_fit():
-                self._trials, self._work_left = {}, _WORK
+                self._trials, self._work_left = {}, WORK
                 self._explore_all(of_parts)
         if self._may_shrink and not (self._best_fit() or self._lacks_a_package()):
             self._slots.add_keywords_in_use()
             self._explore_miniatures()
 
     def _explore_miniatures(self) -> None:
-        self._may_shrink, self._work_left = False, _WORK
-        self._max_parameters = 2 * _REAL_SIZE
+        self._may_shrink, self._work_left = False, WORK
         ranks = dict.fromkeys(len(group[0].axes) for group in self._standard_groups())
-        starts = (layout for rank in ranks for layout in layouts.miniatures(rank))
-        self._explore([Point(as_declared(s, self._slots)) for s in starts], 2 * _LATER_ATTEMPTS)
-        if not self._has_good_fit():
-            # Its width may be fixed by the code.
-            self._work_left = _WORK // 2
-            leaders = (t for t in self._leaders() if t.point.layout.stages)
-            self._explore([Point(layout) for layout in self._widened(leaders)], _LATER_ATTEMPTS)
-        self._max_parameters = _MAX_PARAMETERS
-
-    def _widened(self, leaders: Iterable[Trial]) -> Iterator[Layout]:
-        for leader in heapq.nlargest(_LEADERS, leaders, key=lambda t: t.run.progress):
-            yield from map(leader.point.layout.with_width, self._hints(leader))
+        starts = [Point(as_declared(s, self._slots)) for r in ranks for s in layouts.miniatures(r)]
+        self._explore(starts, _FIRST_ATTEMPTS)
 
     def _has_good_fit(self) -> bool:
         fit = self._best_fit()
@@ -183,10 +179,10 @@ class Search:
             self._explore(list(map(Point, group)), _LATER_ATTEMPTS if index else _FIRST_ATTEMPTS)
             if self._has_good_fit() or self._lacks_a_package():
                 return
-        self._explore_own_sizes(self._leaders, _WORK)
+        self._explore_own_sizes(self._leaders, WORK)
         if not self._best_fit() and any(t.run.accidental for t in self._leaders()):
             # An input that passed for one without a batch may have led the search astray.
-            self._explore_own_sizes(self._batched_leaders, _WORK // 2)
+            self._explore_own_sizes(self._batched_leaders, WORK // 2)
 
     def _standard_groups(self) -> Iterator[list[Layout]]:
         main = main_array(self._slots)
@@ -314,12 +310,7 @@ class Search:
                 return None
             if _has_lost_its_input(arguments, point.layout):
                 return None
-            # Our own changes, and sizes from errors, say nothing about the defaults.
-            is_watched = self._may_shrink and layouts.is_standard_layout(point.layout)
-            is_watched &= not self._best_fit() and self._has_real_defaults
-            run = self._attempt(arguments, _REAL_SIZE if is_watched else self._max_parameters)
-            if is_watched and run.parameters > _REAL_SIZE:
-                raise _RealSizeError
+            run = self._attempt_within_size(point, arguments)
             if not self._learns_from(run):
                 break
         trial = self._trials[key] = Trial(point, run)
@@ -330,6 +321,20 @@ class Search:
             spread = arguments.resized(point.layout.spread_out().sizes)
             trial.check = self._attempt(spread, _MAX_PARAMETERS) if _is_feasible(spread) else None
         return trial
+
+    def _attempt_within_size(self, point: Point, arguments: Arguments) -> Attempt:
+        """Raises _RealSizeError where a miniature should be tried before any more of this."""
+        # A size that came from an error says nothing about the defaults.
+        is_watched = self._may_shrink and layouts.is_standard_layout(point.layout)
+        is_watched = is_watched and self._has_real_defaults and not self._best_fit()
+        run = self._attempt(arguments, _REAL_SIZE if is_watched else self._max_parameters)
+        self._costly_failures += run.reached != Reached.END and run.work > _COSTLY_WORK
+        if is_watched and (run.parameters > _REAL_SIZE or self._costly_failures > _COSTLY_FAILURES):
+            raise _RealSizeError
+        if point.layout.stages and not point.changes and run.parameters > self._max_parameters:
+            # The code fixes its sizes, so no other miniature would be smaller.
+            self._work_left = 0
+        return run
 
     @cached_property
     def _has_real_defaults(self) -> bool:
@@ -351,6 +356,7 @@ class Search:
     def _attempt(self, arguments: Arguments, max_parameters: int) -> Attempt:
         result = attempt(self._target, arguments, self._host, max_parameters)
         self._work_left -= _ATTEMPT_WORK + result.work
+        self.work += _ATTEMPT_WORK + result.work
         return result
 
     def _best_fit(self) -> Trial | None:
@@ -359,7 +365,7 @@ class Search:
 
     def _simplest(self, fit: Trial) -> Trial:
         """Undoes the changes that turn out not to matter."""
-        self._work_left = _WORK // 4  # There is a fit already, so this may not cost much.
+        self._work_left = WORK // 4  # There is a fit already, so this may not cost much.
         for path, _ in sorted(fit.point.changes):
             simpler = self._try(fit.point.choosing(path, 0))
             if simpler and simpler.runs and simpler.is_sound >= fit.is_sound:

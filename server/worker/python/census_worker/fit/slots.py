@@ -213,6 +213,8 @@ def _own_role(slot: Slot) -> Role | None:
         return Role.FLAG
     if is_axis and not any(role_of(alias) for alias in slot.usage.aliases if alias != slot.name):
         return None
+    if named == Role.CONFIG and isinstance(slot.default, tuple | list) and slot.default:
+        return None
     if slot.annotation == "int" and slot.default is REQUIRED and named in (Role.RATE, Role.CONFIG):
         return Role.WINDOW if slot.has(Sign.DIVISOR, Sign.SIZE) else None
     if named == Role.FLAG and slot.has(Sign.DIVISOR, Sign.SIZE):

@@ -195,7 +195,9 @@ def _span(node: ast.stmt | ast.expr) -> Span:
 
 def _is_lazy_export(statement: Statement, test: ast.expr, truth: bool) -> bool:
     """A package that imports on demand lists for type checkers what it would import."""
-    is_for_checkers = truth and dotted(test)[-1:] == ["TYPE_CHECKING"]
+    is_either = isinstance(test, ast.BoolOp) and isinstance(test.op, ast.Or)
+    tests: list[ast.expr] = getattr(test, "values", []) if is_either else [test]
+    is_for_checkers = truth and any(dotted(each)[-1:] == ["TYPE_CHECKING"] for each in tests)
     return is_for_checkers and statement.module.imports_on_demand
 
 
