@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import hashlib
 import sys
+import textwrap
 from pathlib import Path
 
 import torch
@@ -86,3 +87,61 @@ class Side:
         with contextlib.suppress(Refusal):
             return [a for returned in self.run(probe, plan) for a in returned.arrays]
         return None
+
+
+def layer(forward, init="", call="x", parameters="dim", more=""):
+    def indented(text, depth):
+        return textwrap.indent(textwrap.dedent(text).strip(), "    " * depth)
+
+    return (
+        f"class Layer(nn.Module):\n    def __init__(self, {parameters}):\n"
+        f"        super().__init__()\n{indented(init, 2)}\n"
+        f"    def forward(self, {call}):\n{indented(forward, 2)}\n{indented(more, 1)}\n"
+    )
+
+
+def passed(arguments, part="init"):
+    """By name, each expression or shape that is passed."""
+    given = (item for item in arguments[part] if item["origin"] != "ORIGIN_DEFAULT")
+    return {a["name"]: a["value"].get("python") or a["value"]["array"]["shape"] for a in given}
+
+
+def keys(plan):
+    return [statement["key"] for statement in plan["statements"] if not statement["is_inert"]]
+
+
+def names(plan):
+    return [probe["name"] for probe in plan["probes"]]
+
+
+def telling_probes(old, new):
+    """The names of the probes, of either plan, on which two versions differ in evaluation mode."""
+    first = Side(old).plan()
+    second = Side(new).plan(first["base"], keep_base=True, known_statements=keys(first))
+    probes = [*first["probes"], *(p for p in second["probes"] if p not in first["probes"])]
+    probes = [p for p in probes if set(p["needs"]) <= set(first["features"])]
+    results = []
+    for source, plan in ((old, first), (new, second)):
+        side = Side(source)
+        results.append([side.outputs(probe, plan) for probe in probes])
+
+    def agree(a, b):
+        if a is None or b is None:
+            return a is b
+        pairs = zip(a, b, strict=True)
+        return all(x.shape == y.shape and torch.allclose(x, y, 1e-4, 1e-5, True) for x, y in pairs)
+
+    return [p["name"] for p, a, b in zip(probes, *results, strict=True) if not agree(a, b)]
+
+
+def unrun_changes(old, new):
+    """How many of the later version's new statements and arms no probe runs."""
+    first, side = Side(old).plan(), Side(new)
+    plan = side.plan(first["base"], keep_base=True, known_statements=keys(first))
+    side.subject.promote()
+    lines.start()
+    for probe in plan["probes"]:
+        side.outputs(probe, plan)
+    ran = lines.take()["a.py"]
+    changed = [s for s in plan["statements"] if s["key"] not in keys(first) and not s["is_inert"]]
+    return sum(s.get("arm", s["location"]["line"]) not in ran for s in changed)

@@ -18,9 +18,12 @@ from census_worker.comparison.watch import Event
 from census_worker.fit.options import HEAD, MASKS, options_for
 from census_worker.fit.roles import ArrayRole, Role
 from census_worker.fit.slots import Slot
+from census_worker.fit.usage import Sign
 from census_worker.variations import axes_of
 
 OFFSET = re.compile(r"offset|start|(^|_)pos(ition)?$|past_(len|length)|^step$")
+_START = re.compile(r"offset|start")
+_PER_ITEM = "(torch.arange(batch) + 1)"
 _POSITIONS = re.compile(r"pos\w*_ids?$|positions?$|(^|_)pos$")
 # Past what float16 can count, and past what bfloat16 can.
 _LATE_STARTS = (3001, 301)
@@ -62,7 +65,7 @@ def _plan_masks(draft: Draft, slot: Slot) -> Probe | None:
     kept: dict[bool, Probe] = {}
     count = 0
     for shape in _mask_shapes(draft, slot):
-        is_square = shape.count("length") > 1
+        is_square = _is_square(_axes(shape))
         if count >= _MAX_MASKS or (is_square in kept and not draft.unreached()):
             continue
         for probe in _masks_of_shape(draft, slot, shape, is_first=not kept):
@@ -108,6 +111,11 @@ def _mask_shapes(draft: Draft, slot: Slot) -> list[str]:
         shapes = [*MASKS[8:], *shapes[:4]]
     elif "length" not in used_by(draft.base) and draft.base.sizes:
         shapes = ["(batch,)", draft.layout.rule]
+    keys = draft.plain.watch.keys
+    if keys > 1 and keys != draft.layout.length:
+        # The code makes positions of its own, as patches or a class token.
+        inner = [shape.replace("length", str(keys)) for shape in (*MASKS[:2], *MASKS[3:5])]
+        shapes = [*shapes[:2], *inner] if draft.layout.is_grid else [*shapes, *inner]
     return sorted(shapes, key=lambda shape: slot.usage.rank not in (None, len(_axes(shape))))
 
 
@@ -126,9 +134,7 @@ def _masks_of_shape(draft: Draft, slot: Slot, shape: str, is_first: bool) -> Ite
     if is_boolean:
         whole = (p for p in booleans if Event.MASKED_A_WHOLE_ROW not in draft.trial(p).watch.events)
         yield from itertools.islice(filter(draft.works, itertools.chain(whole, booleans)), 1)
-    elif not trial.runs and not re.search(
-        r"(?i)bool|dtype|float|type", _message(draft, booleans[0])
-    ):
+    elif not trial.runs and not re.search(r"(?i)bool|dtype|float|type", trial.complaint):
         # The shape is wrong.
         return
     ones = _mask(slot, shape, f"{keeps}.to(torch.get_default_dtype())", "ones and zeros")
@@ -147,13 +153,12 @@ def _scales_by(draft: Draft, additive: Probe) -> bool:
     return is_wild or Event.SUBTRACTED_FROM_ONE in trial.watch.events
 
 
-def _message(draft: Draft, probe: Probe) -> str:
-    failure = draft.trial(probe).answer.get("failure", {})
-    return f"{failure.get('message', '')} {failure.get('location', {}).get('text', '')}"
-
-
 def _axes(shape: str) -> list[str]:
     return axes_of(Array((), "", shape))
+
+
+def _is_square(axes: list[str]) -> bool:
+    return len(axes) > 1 and axes[-1] == axes[-2] != "1"
 
 
 def _short(shape: str) -> str:
@@ -174,11 +179,8 @@ def _keeps(shape: str) -> str:
         return f"(torch.arange(length)[:, None] < {_LENGTHS})"
     # Squares modulo a prime have no short period, and no run longer than five.
     pattern = f"({counter(axes)} ** 2 % 13 < 5)"
-    return (
-        f"({pattern} | torch.eye(length, dtype=torch.bool))"
-        if axes[-2:] == ["length"] * 2
-        else pattern
-    )
+    diagonal = f"torch.eye({axes[-1]}, dtype=torch.bool)" if _is_square(axes) else ""
+    return f"({pattern} | {diagonal})" if diagonal else pattern
 
 
 def counter(axes: list[str]) -> str:
@@ -196,14 +198,44 @@ def rules_of_axes(array: Array) -> list[str]:
 
 
 def _plan_optional(draft: Draft, slot: Slot) -> Probe | None:
-    values = list(dict.fromkeys(_guesses(draft, slot)))[:_MAX_GUESSES]
-    probes = [setting(slot, fitted(value), f"{slot.name} given") for value in values]
+    probes = [setting(slot, fitted(v), f"{slot.name} given") for v in values_for(draft, slot)]
     kept = draft.keep_first(probes)
-    if kept is None:
-        draft.spare += probes[:2]
-    else:
+    if kept is not None:
         _plan_other_width(draft, slot, kept)
-    return kept
+        return kept
+    draft.spare += probes[:2]
+    return _plan_unusual(draft, slot)
+
+
+def plan_unforeseen(draft: Draft) -> list[Probe]:
+    """For each unset argument of the call that was taken for a number, and that no number suits."""
+    taken = {name for probe, _ in draft.kept for name in probe.settings}
+    unset = [
+        slot
+        for slot in draft.nearest_first(draft.survey.settings())
+        if slot.path[0] == "call" and f"call.{slot.name}" not in taken
+        if value_of(slot, draft.base) is None
+    ]
+    return list(filter(None, (_plan_unusual(draft, slot) for slot in unset)))
+
+
+def _plan_unusual(draft: Draft, slot: Slot) -> Probe | None:
+    """Arrays of the shapes that its own layers give, alone and in lists, and one number an item."""
+    if not any(not s.parent.words.isdisjoint(slot.names) for s in draft.unreached() if s.parent):
+        return None
+    inner = [Array(shape, "float32") for shape, _ in draft.plain.watch.shapes.most_common(3)]
+    lists: list[Value] = [Tuple((array,) * count) for array in inner for count in (2, 4)]
+    is_list = slot.has(Sign.SEQUENCE) or re.search(r"(?i)list|tuple|sequence", slot.annotation)
+    values = [*lists, *inner] if is_list else [*inner, Python(_PER_ITEM, _PER_ITEM), *lists]
+    probes = (setting(slot, fitted(value), f"{slot.name} given") for value in values)
+    return draft.keep_first(filter(draft.reaches_more, probes))
+
+
+def values_for(draft: Draft, slot: Slot) -> list[Value]:
+    """For an optional array, likeliest first."""
+    if slot.array_role == ArrayRole.MASK:
+        return [Python(rule, rule) for rule in map(_keeps, MASKS[:2])]
+    return list(dict.fromkeys(_guesses(draft, slot)))[:_MAX_GUESSES]
 
 
 def _guesses(draft: Draft, slot: Slot) -> Iterator[Value]:
@@ -213,6 +245,8 @@ def _guesses(draft: Draft, slot: Slot) -> Iterator[Value]:
     if slot.array_role == ArrayRole.LENGTHS:
         # Packing wants them sorted, and the longest to fill the array.
         yield from python("(length - 3 * torch.arange(batch)).clamp(min=1)")
+    elif _START.search(slot.name):
+        yield from python(_PER_ITEM)
     elif _POSITIONS.search(slot.name):
         steps = "torch.arange(length) * 2 + 3"
         yield from python(f"{steps} + torch.arange(batch)[:, None]", steps, "torch.arange(length)")

@@ -2,6 +2,7 @@
 
 import ast
 import itertools
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -12,7 +13,8 @@ from census_worker.comparison.survey import setting, value_of
 from census_worker.load.program import ROOT
 
 _MAX_TRIALS = 120
-_TRIALS_PER_BRANCH = 24
+_MAX_TRIALS_FOR_CHANGES = 500
+_TRIALS_PER_BRANCH = 32
 _MAX_HOSTS = 3
 _MAX_OPERAND_TRIALS = 8
 
@@ -20,8 +22,8 @@ _MAX_OPERAND_TRIALS = 8
 def plan_combinations(draft: Draft, may_invent: bool) -> None:
     """Works inwards, from the branches whose tests have run."""
     given_up: set[Statement] = set()
-    left = _MAX_TRIALS
-    while left > 0:
+    left = _MAX_TRIALS_FOR_CHANGES if draft.focus.changed else _MAX_TRIALS
+    while left > 0 and not draft.is_spent:
         branch = next((s for s in _branches(draft) if s not in given_up), None)
         if branch is None:
             return
@@ -98,15 +100,27 @@ def _attempts(draft: Draft, branch: Statement, may_invent: bool) -> Iterator[Pro
         departures += _other_strings(draft)
     near = _related(draft, departures, tests[:1])
     far = [probe for probe in _related(draft, departures, tests) if probe not in near]
+    focus = draft.focus.on(branch)
+    lone = (probe for probe in departures if probe not in near + far and focus.is_near(probe))
+    upstream = sorted(lone, key=lambda probe: (len(probe.settings) > 1, focus.distance_of(probe)))
+    # A departure may raise for want of another, which its error names.
+    mended = (
+        (hosts[0], p, other)
+        for p in near[:3]
+        for other in _named_by_error(draft, p, departures)[:2]
+    )
     sized = [probe for probe in departures if probe.sizes and not probe.settings]
     optional = [probe for probe in departures if len(probe.settings) == 1 and probe not in near]
     # A host that gets further than the base has set something that the branch needs.
     hosts = hosts[:1] if hosts[0] is plain[0][0] else hosts[:_MAX_HOSTS]
     groups = itertools.chain(
         itertools.product(hosts, near),
+        itertools.product(hosts[:1], upstream[:6]),
+        mended,
         ((hosts[0], *pair) for pair in itertools.combinations(near[:6], 2)),
         ((hosts[0], *pair) for pair in itertools.product(near[:3], far[:4])),
         ((hosts[0], *triple) for triple in itertools.combinations(near[:5], 3)),
+        ((hosts[0], *pair) for pair in itertools.combinations([*near[:1], *upstream[:4]], 2)),
         itertools.product(hosts[:1], far),
         # A test may read what another function made of the arguments.
         itertools.product(hosts[:1] if hosts[0] is not plain[0][0] else [], optional),
@@ -123,6 +137,11 @@ def _attempts(draft: Draft, branch: Statement, may_invent: bool) -> Iterator[Pro
             yield sum_of(parts)
 
 
+def _named_by_error(draft: Draft, probe: Probe, departures: list[Probe]) -> list[Probe]:
+    words = set(re.findall(r"\w+", draft.trial(probe).complaint))
+    return [p for p in departures if p.settings != probe.settings and p.names & words]
+
+
 def _related(draft: Draft, departures: list[Probe], tests: list[Statement]) -> list[Probe]:
     """Those that set an argument which the tests name, or depend on."""
     words = {word for test in tests for word in test.words}
@@ -130,7 +149,10 @@ def _related(draft: Draft, departures: list[Probe], tests: list[Statement]) -> l
     paths = {path for test in tests for path in suspects.get((ROOT + test.path, test.line), ())}
     named = {".".join(s.path) for s in draft.survey.slots.walk() if words.intersection(s.names)}
     names = named | {".".join(path) for path in paths}
-    found = [probe for probe in departures if probe.settings & names]
+    # A method's arguments have no slots, and are known by their names alone.
+    of_methods = (p for p in departures if any(call.method for call in p.calls))
+    named |= {name for p in of_methods for name in p.needs if name.partition(".")[2] in words}
+    found = [p for p in departures if p.settings & names or not named.isdisjoint(p.needs)]
     return sorted(found, key=lambda probe: (not probe.settings & named, len(probe.settings)))
 
 

@@ -30,6 +30,10 @@ class Draft:
         """Gives the next trials this share of the budget, and whatever earlier ones have left."""
         self._trials.allow(share)
 
+    @property
+    def is_spent(self) -> bool:
+        return self._trials.is_spent
+
     def nearest_first(self, slots: Iterable[Slot]) -> list[Slot]:
         """To the changed statements, in case the budget ends."""
         return sorted(slots, key=lambda slot: self.focus.distance(slot.names))

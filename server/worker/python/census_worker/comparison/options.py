@@ -120,10 +120,10 @@ def _hosts_for(draft: Draft, probe: Probe, hosts: list[Probe]) -> list[Probe]:
         is_idle = draft.works(every | probe) and not _adds_to(draft, every, probe)
         return [] if is_idle or not usable else [*usable[:_HOSTS_PER_OPTION], every]
     # The error may name what it lacks.
-    error = str(draft.trial(probe).answer.get("failure", ""))
+    error = draft.trial(probe).complaint
     others = [other for other in draft.spare if other.settings.isdisjoint(probe.settings)]
     pool = [*filter(draft.works, others), *others, *usable]
-    named = [p for p in pool if any(name.rpartition(".")[2] in error for name in p.settings)]
+    named = [p for p in pool if any(name in error for name in p.names)]
     return [*named, *pool][:_HOSTS_PER_OPTION]
 
 

@@ -26,6 +26,7 @@ from census_worker.comparison.combining import plan_combinations, plan_operands
 from census_worker.comparison.containers import plan_layers
 from census_worker.comparison.draft import Draft
 from census_worker.comparison.focus import Focus
+from census_worker.comparison.kinds import plan_kinds
 from census_worker.comparison.labels import plan_labels
 from census_worker.comparison.limits import plan_limits
 from census_worker.comparison.placements import plan_placements
@@ -207,11 +208,14 @@ def _plan_for_versions(draft: Draft, is_second: bool) -> None:
     given = [*plan_labels(draft), *given]
     draft.allow(0.3)
     changed = options.plan_options(draft, may_share=True)
+    draft.allow(0.03)
+    given += arrays.plan_unforeseen(draft)
     extras = [*filled, *given, *filter(None, [dropping])]
     draft.allow(0.08)
     cached = plan_caches(draft)
-    draft.allow(0.04)
+    draft.allow(0.06)
     plan_placements(draft)
+    plan_kinds(draft)
     sizes.plan_calls_in_turn(draft)
     draft.allow(0.1)
     paths = sequences.plan_other_paths(draft)

@@ -93,17 +93,22 @@ class Probe:
         passed = (f"{call.method or 'call'}.{n}" for call in self.calls for n in call.arguments)
         return {*(f"init.{name}" for name in self.init), *passed}
 
+    @property
+    def names(self) -> set[str]:
+        """Of those arguments, as the code has them."""
+        return {setting.rpartition(".")[2] for setting in self.settings}
+
     def __or__(self, other: "Probe") -> "Probe":
         """Both departures at once. Where they disagree, the other wins."""
         longer, shorter = self.calls, other.calls
         if len(shorter) > len(longer) or any(call.method for call in shorter) or not longer:
             longer, shorter = shorter, longer
-        shared = shorter[0].arguments if shorter and not shorter[0].method else {}
-        is_other_shared = shorter is other.calls
+        shared = {call.method: call.arguments for call in reversed(shorter)}
         calls = []
         for call in longer:
-            merged = call.arguments | shared if is_other_shared else shared | call.arguments
-            calls.append(call if call.method else replace(call, arguments=merged))
+            own, others = call.arguments, shared.get(call.method, {})
+            merged = own | others if shorter is other.calls else others | own
+            calls.append(replace(call, arguments=merged))
         return Probe(
             ", ".join(filter(None, (self.name, other.name))),
             {**self.sizes, **other.sizes},

@@ -4,12 +4,13 @@ import ast
 import builtins
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import torch
 
-from census_worker.arguments import DEFAULT, Argument, Arguments, Array, Python, Tuple
+from census_worker.arguments import DEFAULT, Argument, Arguments, Array, Python, Tuple, Value
+from census_worker.comparison.arrays import values_for
 from census_worker.comparison.draft import Draft
 from census_worker.comparison.probes import Call, Probe, fitted
 from census_worker.comparison.survey import NO_EVIDENCE
@@ -35,9 +36,9 @@ def plan_methods(draft: Draft) -> None:
     ):
         if not (_STAGE.fullmatch(name) or any(s.function == name for s in draft.unreached())):
             continue
-        if sum(any(call.method for call in probe.calls) for probe, _ in draft.kept) >= _MAX_METHODS:
-            return
-        _plan_method(draft, name)
+        count = sum(any(call.method for call in probe.calls) for probe, _ in draft.kept)
+        if count < _MAX_METHODS or any(s.function == name for s in draft.focus.changed):
+            _plan_method(draft, name)
 
 
 def _plan_method(draft: Draft, name: str) -> None:
@@ -60,12 +61,29 @@ def _plan_method(draft: Draft, name: str) -> None:
         after = next(around(call, f"{name}() between calls"))
         if draft.works(after) and _depends_on_order(draft, call, after):
             draft.keep(after)
-    for slot in (slot for slot in slots.call.values() if not slot.is_array):
-        others = alternatives(slot, slot.default, None) if slot.name in optional else ()
-        for rule in [*slot.usage.choices[:4], *(rules[0] for rules in others if rules)]:
-            other = replace(call, arguments=call.arguments | {slot.name: fitted(rule)})
-            probes = list(around(other, f"{name}({slot.name}={rule})"))
-            draft.keep_first(probes[-1:] if is_pure else probes)
+
+    def varied(slot: Slot, value: Value | str) -> list[Probe]:
+        other = replace(call, arguments=call.arguments | {slot.name: fitted(value)})
+        shown = f"={value}" if isinstance(value, str) else " given"
+        probes = list(around(other, f"{name}({slot.name}{shown})"))
+        return probes[-1:] if is_pure else probes
+
+    for slot in draft.nearest_first(slots.call.values()):
+        for values in _departures(draft, slot):
+            probes = [probe for value in values for probe in varied(slot, value)]
+            if probes and not draft.keep_first(probes):
+                draft.spare.append(next(filter(draft.works, probes), probes[0]))
+
+
+def _departures(draft: Draft, slot: Slot) -> Iterator[Sequence[Value | str]]:
+    """For a method's argument. Of each list, the first that runs is worth a probe."""
+    if slot.is_array:
+        yield values_for(draft, slot)[:4] if slot.default is None else []
+        return
+    yield from ([choice] for choice in draft.survey.choices(slot)[:4])
+    if slot.default is not REQUIRED:
+        yield from ([rule] for rule in draft.survey.across_thresholds(slot, slot.default))
+        yield from (rules[:3] for rules in alternatives(slot, slot.default, None))
 
 
 def _depends_on_order(draft: Draft, call: Call, between: Probe) -> bool:

@@ -21,10 +21,11 @@ from census_worker.comparison.probes import Call, Probe, fitted
 from census_worker.comparison.statements import Statement, word_of
 from census_worker.fit import layouts
 from census_worker.fit.layouts import Layout
-from census_worker.fit.roles import Role
+from census_worker.fit.roles import Role, array_role_of, role_of
 from census_worker.fit.slots import REQUIRED, Slot, Slots
 from census_worker.fit.usage import Analysis, Sign, Usage, is_submitted
 from census_worker.scan.evidence import Evidence
+from census_worker.signatures import parse
 from census_worker.target import Target
 from census_worker.variations import axes_of, main_of
 
@@ -54,6 +55,9 @@ class Survey:
         self.analysis = Analysis(target)
         self.slots = Slots(target, self.analysis, Arguments(), evidence)
         self._given = given
+        self._keywords = list(self._read_from_kwargs())
+        for slot in self._keywords:
+            (self.slots.init if slot.path[0] == "init" else self.slots.call)[slot.name] = slot
         for slot in (*self.slots.init.values(), *self.slots.call.values()):
             self._add_given_fields(slot)
         for slot in self.slots.call.values():
@@ -144,6 +148,7 @@ class Survey:
     def features(self) -> list[str]:
         found = [f"{part}.{name}" for part, names in self._signatures() for name in names]
         found += (f"method.{name}" for name in self.methods)
+        found += (".".join(slot.path) for slot in self._keywords)
         found += rates.features(self._given)
         for slot in self.settings():
             values = [*self.choices(slot), describe(slot.default)]
@@ -208,6 +213,23 @@ class Survey:
         for name in self.methods:
             yield name, self.target.for_method(name).call
 
+    def _read_from_kwargs(self) -> Iterator[Slot]:
+        """The arguments that no signature has, as in `kwargs.get("mask")`."""
+        for part, functions, own in (
+            ("init", self.target.init_functions, self.target.init),
+            ("call", self.target.call_functions, self.target.call),
+        ):
+            parsed = parse(inspect.unwrap(functions[0])) if functions else None
+            if not (parsed and parsed[0].args.kwarg and is_submitted(functions[0])):
+                continue
+            for name, default in _keys_read(parsed[0], parsed[0].args.kwarg.arg):
+                if name not in own and name.isidentifier():
+                    slot = Slot((part, name), Usage(), default, role=role_of(name))
+                    if part == "call" and default is None and slot.role != Role.FLAG:
+                        slot.array_role = array_role_of(name)
+                        slot.is_array = slot.array_role is not None
+                    yield slot
+
     def _add_given_fields(self, slot: Slot) -> None:
         """The fit learns of some fields only by running the code."""
         constructor, keywords = read_config(rule_of(slot, self._given) or "")
@@ -270,6 +292,21 @@ class Survey:
             ):
                 return sorted(key for key in table or () if isinstance(key, str))
         return []
+
+
+def _keys_read(function: ast.FunctionDef, table: str) -> Iterator[tuple[str, object]]:
+    """Each with its default, or None where that is no literal."""
+    for node in ast.walk(function):
+        match node:
+            case ast.Call(
+                func=ast.Attribute(value=ast.Name(id=owner), attr="get" | "pop"),
+                args=[ast.Constant(value=str(name)), *rest],
+            ) if owner == table:
+                yield name, rest[0].value if rest and isinstance(rest[0], ast.Constant) else None
+            case ast.Compare(
+                left=ast.Constant(value=str(name)), ops=[ast.In()], comparators=[ast.Name(id=owner)]
+            ) if owner == table:
+                yield name, None
 
 
 def _across(value: float, test: ast.cmpop, other: ast.expr) -> list[float]:

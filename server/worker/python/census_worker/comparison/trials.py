@@ -64,6 +64,12 @@ class Trial:
         return self.evaluates or self.trains
 
     @property
+    def complaint(self) -> str:
+        """The error's message, and the line that raised it."""
+        failure = self.answer.get("failure", {})
+        return f"{failure.get('message', '')} {failure.get('location', {}).get('text', '')}"
+
+    @property
     def cost(self) -> int:
         """Its work with training mode, or until it raised."""
         return max(self.work, self.watch.work)
@@ -94,6 +100,10 @@ class Trials:
         self._spent = self._allowed = 0
         return trial
 
+    @property
+    def is_spent(self) -> bool:
+        return self._spent >= self._allowed
+
     def allow(self, share: float) -> None:
         self._allowed = max(self._allowed, self._spent) + int(share * self._budget)
 
@@ -109,8 +119,7 @@ class Trials:
         key = repr((passed, probe.inputs, probe.evaluation_only))
         if key in self._known:
             return self._known[key]
-        is_spent = self._spent >= self._allowed
-        if self._known and not probe.declared and (is_spent or not _is_feasible(calls)):
+        if self._known and not probe.declared and (self.is_spent or not _is_feasible(calls)):
             return trial
         self._known[key] = trial
         lines.start()

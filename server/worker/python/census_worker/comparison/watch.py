@@ -1,5 +1,6 @@
 """Watches the operations of a trial: what they cost, and what they do with masks and labels."""
 
+from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from enum import Enum, auto
@@ -57,6 +58,9 @@ class Watch(FewDraws):
         self.tables: set[int] = set()
         # Whether an integer array picked elements, as labels do.
         self.indexes = False
+        # How often each shape of floats came out of a layer, and the keys of the first attention.
+        self.shapes = Counter[tuple[int, ...]]()
+        self.keys = 0
         self._max_work = max_work
 
     def count_a_jump(self) -> None:
@@ -93,12 +97,16 @@ class Watch(FewDraws):
         size, products = result.numel(), 0
         if name in _WEIGHTED and len(args) > 1:
             products = size * args[1].numel() // max(1, len(args[1]))
+            self.shapes[tuple(result.shape)] += 1
+        elif name == "softmax" and result.dim() > 2:
+            self.keys = self.keys or result.shape[-1]
         elif name in ("matmul", "bmm", "__matmul__") and args:
             products = size * args[0].shape[-1]
         elif name in _ATTENTION and len(args) > 1:
             is_per_head = name == "scaled_dot_product_attention"
             keys = args[1].shape[-2] if is_per_head else args[1].shape[0] * args[4]
             size, products = size // max(1, result.shape[-1]) * keys, 2 * size * keys
+            self.keys = self.keys or args[1].shape[-2 if is_per_head else 0]
         self.largest = max(self.largest, size)
         self._spend(_PER_OPERATION + size + products // _PRODUCTS_PER_UNIT)
 

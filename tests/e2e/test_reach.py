@@ -1,0 +1,143 @@
+"""Probes are aimed at changed lines, and a real model is planned small. These need no server."""
+
+import pytest
+
+from planning import Side, keys, layer, names, passed, telling_probes, unrun_changes
+
+GENERATE = """
+def generate(self, x, steps=2, greedy=False, lens=None, mode="last", cap=None):
+    for _ in range(steps):
+        x = self(x)
+        if lens is not None:
+            x = x / lens[:, None, None] * LENS
+        if greedy:
+            if cap is not None:
+                x = x.clamp(max=cap) * PAIR
+        if mode == "mean":
+            x = x - x.mean() * CHOICE
+    return x
+"""
+FLAGS = [f"flag_{number}" for number in range(150)]
+# In each, N stands for the number that changes.
+HIDDEN = {
+    "an optional array of a method": layer("return x.tanh()", more=GENERATE.replace("LENS", "N")),
+    "two options of a method": layer("return x.tanh()", more=GENERATE.replace("PAIR", "N")),
+    "a choice of a method": layer("return x.tanh()", more=GENERATE.replace("CHOICE", "N")),
+    "a keyword that no signature has": layer(
+        "if kwargs.get('doubled', False):\n  x = x * N\nreturn x", call="x, **kwargs"
+    ),
+    "an offset for each item": layer(
+        """
+        steps = torch.arange(x.shape[1])
+        if offset is not None:
+            steps = steps + offset[:, None] * N
+        return x + self.table(steps)
+        """,
+        "self.table = nn.Embedding(100, dim)",
+        "x, offset=None",
+    ),
+    "a list of arrays as wide as its inner layers": layer(
+        """
+        y = self.fc(x.flatten(1, 2).unfold(1, 7, 7))
+        if residuals is not None:
+            y = y + residuals[1].view(y.shape) * N
+        return y
+        """,
+        "self.fc = nn.Linear(7, 19)",
+        "x, residuals: list[torch.Tensor] | None = None",
+        "",
+    ),
+    "a mask of positions that it makes itself": layer(
+        """
+        x = torch.cat([x[:, :2], x], 1)
+        scores = x @ x.mT
+        if mask is not None:
+            scores = scores.masked_fill(~mask, -N)
+        return scores.softmax(-1)
+        """,
+        call="x, mask=None",
+    ),
+    "a pair in place of a number": layer(
+        "return x * self.gain",
+        "if isinstance(gain, tuple):\n  gain = gain[0] * N\nself.gain = gain",
+        parameters="gain=0.5",
+    ),
+    "an input of another rank": layer("if x.dim() == 4:\n  x = x * N\nreturn x"),
+    "the last two of many flags": layer(
+        "\n".join(f"if self.{flag}:\n  x = x + {n}" for n, flag in enumerate(FLAGS[:-2]))
+        + "\nif self.both:\n  x = x * N\nreturn x",
+        "\n".join(f"self.{flag} = {flag}" for flag in FLAGS[:-2])
+        + f"\nself.both = {FLAGS[-1]} and not {FLAGS[-2]}",
+        parameters=", ".join(f"{flag}={flag == FLAGS[-2]}" for flag in FLAGS),
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", HIDDEN)
+def test_a_changed_line_is_reached(kind):
+    old, new = (
+        "LENS = PAIR = CHOICE = 1\n" + HIDDEN[kind].replace("* N", f"* {n}").replace("-N", f"-{n}")
+        for n in "23"
+    )
+    assert old != new and unrun_changes(old, new) == 0
+
+
+STAGES = """
+def forward_features(self, x):
+    return self.fc(x)
+def forward_head(self, x):
+    return self._pool(x.tanh())
+def _pool(self, x):
+    return x.mean(1)
+"""
+STAGED = layer(
+    "return self.forward_head(self.forward_features(x))",
+    "self.fc = nn.Linear(dim, 7)",
+    more=STAGES,
+)
+
+
+def test_code_that_moves_between_stages_is_told():
+    moved = STAGED.replace("x.tanh()", "x").replace("self.fc(x)", "self.fc(x).tanh()")
+    assert "forward_features()" in telling_probes(STAGED, moved)
+
+
+def test_code_may_move_between_helpers():
+    moved = STAGED.replace("x.tanh()", "x").replace("x.mean(1)", "x.tanh().mean(1)")
+    assert telling_probes(STAGED, moved) == []
+
+
+MODEL = layer(
+    "return self.head(self.body(self.stem(x)).mean((2, 3)))",
+    """
+    self.stem, layers = nn.Conv2d(3, dims[0], 2, 2), []
+    for stage, depth in enumerate(depths):
+        layers.append(nn.Conv2d(dims[max(0, stage - 1)], dims[stage], 1))
+        for index in range(depth):
+            layers.append(nn.Conv2d(dims[stage], dims[stage], 3, padding=1))
+            if stage == 2 and index == 1:
+                layers.append(nn.Tanh())
+    self.body, self.head = nn.Sequential(*layers), nn.Linear(dims[-1], num_classes)
+    """,
+    parameters="depths=(3, 3, 9), dims=(96, 192, 384), num_classes=1000",
+)
+
+
+def test_a_model_is_shrunk_as_far_as_it_runs_every_line():
+    plan = Side(MODEL).plan()
+    base = passed(plan["base"])
+    assert (base["depths"], base["dims"]) == ("(2, 2, 2)", "(12, 24, 48)")
+    assert "the fit's own arguments" not in names(plan)
+
+
+def test_a_line_that_needs_the_full_size_is_still_run():
+    old = MODEL.replace("index == 1", "index == 8")
+    assert unrun_changes(old, old.replace("Tanh", "Sigmoid")) == 0
+
+
+def test_the_second_side_of_a_model_leaves_general_probes_to_the_first():
+    deep = layer("for _ in range(400):\n  x = x.tanh() + 1\nreturn x * 2")
+    first = Side(deep).plan()
+    request = {"keep_base": True, "known_statements": keys(first)}
+    second = Side(deep.replace("* 2", "* 3")).plan(first["base"], **request)
+    assert "batch 1" in names(first) and "batch 1" not in names(second)
