@@ -8,7 +8,7 @@ add_library(census_client STATIC
   errors.cc
   check/against_commit.cc check/against_lock.cc check/attribution.cc check/batch.cc check/command.cc
   check/judgement.cc check/lock.cc check/old_code.cc check/pairing.cc check/pins.cc
-  check/record_text.cc check/report.cc check/tree_changes.cc
+  check/record_text.cc check/report.cc check/sample.cc check/tree_changes.cc
   cli/admin_commands.cc cli/curation_commands.cc cli/question_commands.cc cli/submit_commands.cc
   project/bundle.cc project/candidate.cc project/config.cc project/config_text.cc project/git.cc
   project/licence.cc project/outline.cc project/paper_list.cc project/reach.cc

@@ -1,10 +1,7 @@
 #include "client/check/against_commit.h"
 
 #include <algorithm>
-#include <latch>
-#include <span>
 
-#include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
@@ -12,6 +9,7 @@
 #include "client/check/batch.h"
 #include "client/check/lock.h"
 #include "client/check/pins.h"
+#include "client/check/sample.h"
 #include "client/check/tree_changes.h"
 #include "client/errors.h"
 #include "client/project/text_file.h"
@@ -65,16 +63,6 @@ std::string ProgressLine(const Judged& judged) {
                       aspects.empty() ? "ok" : absl::StrJoin(aspects, ", "));
 }
 
-// Whether it is of an implementation that has failed by its output.
-bool ChangesOutput(const Edit& edit, std::span<const Change> edited) {
-  return std::ranges::any_of(edited, [&](const Change& change) {
-    return change.subject.entry.declaration.symbol() == edit.name &&
-           change.subject.location.path() == edit.path &&
-           std::ranges::count(change.judged.result.problems(), v1::ASPECT_OUTPUT,
-                              &v1::Problem::aspect) > 0;
-  });
-}
-
 // The two ends of the comparison, and what is declared at each.
 struct Span {
   const Config& config;
@@ -91,11 +79,11 @@ class Checker {
   Checked Run(const Accepted& accepted) {
     std::vector<Change> changes;
     for (const Pair& pair : trees_.Find(session_)) Add(pair, changes);
-    // Helpers come before what uses them: they tell most, and soonest.
-    std::ranges::stable_sort(changes, {}, [](const Change& change) {
-      return std::tuple(!change.IsEdited(), change.edits.size(), change.subject.found.paths_size());
-    });
-    CompareAll(accepted, changes);
+    SortByNearness(changes);
+    Sample sample(changes, accepted);
+    for (auto round = sample.NextRound(); !round.empty(); round = sample.NextRound())
+      CompareAll(round);
+    std::move(sample).Close();
     Attribute(accepted, changes);
 
     Checked checked;
@@ -141,36 +129,22 @@ class Checker {
         if (pair.before->code_sha() == pair.after->code_sha()) return;
       }
       change.before = pair.before;
-      change.edits = trees_.EditsBehind(*pair.before, *pair.after);
+      Behind behind = trees_.Follow(*pair.before, *pair.after);
+      change.edits = std::move(behind.edits);
+      change.lines = behind.lines;
     }
   }
 
-  // Requires the edited ones first. The rest may be whole models, which take minutes.
-  void CompareAll(const Accepted& accepted, std::vector<Change>& changes) {
-    const std::span<const Change> edited(changes.data(),
-                                         std::ranges::count_if(changes, &Change::IsEdited));
-    std::latch pending(std::ssize(edited));
-    RunBatch(changes.size(), info_.worker_count(), [&](size_t index) {
-      Change& change = changes[index];
-      const bool is_edited = index < edited.size();
-      const absl::Cleanup done = [&] { pending.count_down(is_edited ? 1 : 0); };
-      if (!is_edited) pending.wait();
-      if (!change.before || IsAcceptedByHelpers(change, accepted))
-        return ProgressLine(change.judged);
-      if (!is_edited && std::ranges::all_of(change.edits, [&](const Edit& edit) {
-            return ChangesOutput(edit, edited);
-          })) {
-        change.judged.AddProblem(v1::PROBLEM_KIND_OUTPUT_CHANGED,
-                                 "It uses code whose output changed, so it was not compared.",
-                                 change.subject.location);
-        return change.judged.result.name() + ": uses what changed";
-      }
-      Compare(*change.before, change);
-      return ProgressLine(change.judged);
+  void CompareAll(const std::vector<Change*>& round) {
+    RunBatch(round.size(), info_.worker_count(), [&](size_t index) {
+      Compare(*round[index]);
+      return ProgressLine(round[index]->judged);
     });
   }
 
-  void Compare(const v1::Found& before, Change& change) {
+  void Compare(Change& change) {
+    if (!change.before) return;
+    const v1::Found& before = *change.before;
     const Config::Entry& entry = change.subject.entry;
     const Terms terms = {.versions = true, .tolerance = entry.tolerance};
     const Candidate now = span_.after.CandidateFor(entry.declaration);

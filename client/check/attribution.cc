@@ -45,6 +45,8 @@ class Coverage {
     }
   }
 
+  const std::set<Edit>& edits() const { return edits_; }
+
   bool MakesUpFor(const Change& change, const v1::Discrepancy& unchecked) const {
     // The user asked for that very probe.
     if (unchecked.probe().declared()) return false;
@@ -156,6 +158,21 @@ bool IsAcceptedByHelpers(const Change& change, const Accepted& accepted) {
   return !change.IsEdited() && std::ranges::all_of(change.edits, [&](const Edit& edit) {
     return Names(accepted, edit.path, edit.name);
   });
+}
+
+std::set<Edit> CheckedEdits(const std::vector<Change>& changes) {
+  return Coverage(changes).edits();
+}
+
+std::set<Edit> FailedEdits(const std::vector<Change>& changes) {
+  std::set<Edit> failed;
+  for (const Change& change : changes) {
+    if (change.diff.planned_probe_count() == 0 || !FailsByValues(change)) continue;
+    for (const Edit& edit : change.edits) {
+      if (Defines(change, edit) || change.edits.size() == 1) failed.insert(edit);
+    }
+  }
+  return failed;
 }
 
 void Attribute(const Accepted& accepted, std::vector<Change>& changes) {

@@ -22,6 +22,8 @@ struct Change {
   // Absent if it is new, or there is nothing to compare.
   std::optional<v1::Found> before;
   std::set<Edit> edits;
+  // Of its code and all that this names.
+  int lines = 0;
   // Empty until it is compared.
   v1::Diff diff;
   Judged judged;
@@ -35,6 +37,12 @@ void ReadTrailers(std::string_view message, Accepted& accepted);
 
 // Whether it is not edited itself, and all the edits behind it are accepted.
 bool IsAcceptedByHelpers(const Change& change, const Accepted& accepted);
+
+// The edits of which every changed line has run in one comparison.
+std::set<Edit> CheckedEdits(const std::vector<Change>& changes);
+
+// The edits that are known to have made a comparison fail by its values.
+std::set<Edit> FailedEdits(const std::vector<Change>& changes);
 
 // Makes notes of what is accepted, and of what was left unchecked for one implementation and ran
 // for another. Removes each failing one that others account for, and lists it under those.

@@ -92,6 +92,11 @@ v1::Problem& Judged::AddProblem(v1::ProblemKind kind, const std::string& message
   return problem;
 }
 
+void Judged::AddUnchecked(const std::string& message, const Subject& subject) {
+  AddProblem(v1::PROBLEM_KIND_CHANGED, message, subject.location).set_aspect(v1::ASPECT_UNCHECKED);
+  if (subject.entry.allowed.contains(v1::ASPECT_UNCHECKED)) Excuse("Allowed");
+}
+
 void Judged::AddFailure(const std::string& lead, const v1::Failure& failure, const Subject& subject,
                         const Config& config) {
   v1::Location location = failure.location();

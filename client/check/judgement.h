@@ -36,6 +36,8 @@ struct Judged {
 
   v1::Problem& AddProblem(v1::ProblemKind kind, const std::string& message,
                           const v1::Location& location);
+  // A note if that aspect is allowed.
+  void AddUnchecked(const std::string& message, const Subject& subject);
   // It doesn't parse or run. `lead` begins the message.
   void AddFailure(const std::string& lead, const v1::Failure& failure, const Subject& subject,
                   const Config& config);

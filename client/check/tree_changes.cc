@@ -251,11 +251,11 @@ std::vector<Pair> TreeChanges::Find(Session& session) {
   return pairs;
 }
 
-std::set<Edit> TreeChanges::EditsBehind(const v1::Found& before, const v1::Found& after) {
+Behind TreeChanges::Follow(const v1::Found& before, const v1::Found& after) {
   const Blocks old_blocks = BlocksOf(before, before_, old_outlines_);
   const Blocks new_blocks = BlocksOf(after, after_, new_outlines_);
   const std::string& symbol = after.declaration().symbol();
-  std::set<Edit> edits;
+  Behind behind;
   Words seen = {symbol};
   for (std::vector<std::string> next = {symbol}; !next.empty();) {
     const std::string name = std::move(next.back());
@@ -264,6 +264,7 @@ std::set<Edit> TreeChanges::EditsBehind(const v1::Found& before, const v1::Found
     for (auto [entry, end] = new_blocks.equal_range(name); entry != end; ++entry) {
       const std::string& path = entry->second.first;
       const Outline::Block& block = *entry->second.second;
+      behind.lines += static_cast<int>(std::ranges::count(block.text, '\n'));
       for (const std::string& word : block.words) {
         if (seen.insert(word).second) next.push_back(word);
       }
@@ -271,14 +272,14 @@ std::set<Edit> TreeChanges::EditsBehind(const v1::Found& before, const v1::Found
       const bool is_new = first_old == last_old && name != symbol;
       const auto is_same = [&](const auto& old) { return old.second.second->text == block.text; };
       if (changed_.contains(path) && !is_new && std::none_of(first_old, last_old, is_same)) {
-        edits.insert({.path = LocalPath(config_.root / path),
-                      .name = name,
-                      .first_line = block.first_line,
-                      .last_line = block.last_line});
+        behind.edits.insert({.path = LocalPath(config_.root / path),
+                             .name = name,
+                             .first_line = block.first_line,
+                             .last_line = block.last_line});
       }
     }
   }
-  return edits;
+  return behind;
 }
 
 }  // namespace census::client

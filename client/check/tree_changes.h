@@ -22,6 +22,12 @@ struct Edit {
   auto operator<=>(const Edit&) const = default;
 };
 
+// What an implementation's definition leads to, by the names in it, and in what those name.
+struct Behind {
+  std::set<Edit> edits;
+  int lines = 0;
+};
+
 // What differs between an earlier tree and the present one. Throws Error.
 class TreeChanges {
  public:
@@ -39,8 +45,7 @@ class TreeChanges {
   // that changed. A changed file that doesn't parse gives one pair, whose `after` has the failure.
   std::vector<Pair> Find(Session& session);
 
-  // The edits that its definition leads to, by the names in it, and in what those name.
-  std::set<Edit> EditsBehind(const v1::Found& before, const v1::Found& after);
+  Behind Follow(const v1::Found& before, const v1::Found& after);
 
  private:
   using Outlines = std::map<std::string, Outline>;

@@ -26,7 +26,7 @@ import torch
 Array = collections.namedtuple("Array", "shape dtype")
 
 # only: case
-ASPECT = DTYPE = TOLERANCE = A = B = CHECKPOINT = None
+FOUND = ASPECT = DTYPE = TOLERANCE = A = B = CHECKPOINT = None
 
 
 @contextlib.contextmanager
@@ -294,6 +294,8 @@ def observe(side, names, _seed):
             if inspect.isfunction(member) and (name == "__init__" or name[0] != "_"):
                 parameters = inspect.signature(member).parameters.values()
                 defaults |= {f"{prefix}{name}.{p.name}": p.default for p in parameters}
+                required = [p.name for p in parameters if p.default is p.empty]
+                defaults[f"{prefix}{name}'s order"] = required * ("positional" in FOUND)
             elif prefix and name[0] != "_":
                 defaults[prefix + name] = member
     plain = int | float | tuple | list
@@ -315,26 +317,39 @@ def compare(seen_a, seen_b):
 observe_once = observe
 
 
+# only: initialisation
+def observe_once(side, names, _seed, draw):
+    """B also shows how it holds A's state, which a load hook may convert."""
+    module = Instance(side, side.setdefault("names", names), draw).module
+    seen = {name: x.clone() for name, x in module.state_dict().items()}
+    if side is B:
+        with contextlib.suppress(RuntimeError):
+            module.load_state_dict(Instance(A, A["names"], draw).module.state_dict())
+            seen |= {f"A's {name}": x for name, x in module.state_dict().items()}
+    return seen
+
+
 # only: initialisation random
 def observe(side, names, seed):
     """For each tensor, a row of statistics for each of many seeds."""
     rows = {}
     for draw in range(1000 * seed, 1000 * seed + 400):
-        # only: initialisation
-        drawn = Instance(side, names, draw).module.state_dict()
-        # only: random
         drawn = observe_once(side, names, seed, draw)
         for label, tensor in drawn.items():
             if torch.is_tensor(tensor) and tensor.numel():
                 x = tensor.detach().flatten().real.double()
                 mixed = x * torch.arange(1, len(x) + 1).square().sin()
                 row = [x, x.abs(), x.square(), x == 0, x.abs().max(), mixed, mixed.mean() ** 2]
+                matrix = x.view(len(torch.atleast_1d(tensor)), -1)
+                row.append((matrix[:64] @ matrix[:64].T).square())  # Tells an orthogonal one.
                 rows.setdefault(label, []).append([float(y.double().mean()) for y in row])
     return {label: torch.tensor(table) for label, table in rows.items()}
 
 
 # only: initialisation random
 def compare(seen_a, seen_b):
+    # only: initialisation
+    seen_a = seen_a | {name[4:]: x for name, x in seen_b.items() if name.startswith("A's ")}
     for label in seen_a.keys() & seen_b.keys():
         a, b = seen_a[label], seen_b[label]
         bound = 5.5 * ((a.var(0) + b.var(0)) / len(a)).sqrt() + TOLERANCE * a.abs().amax(0)

@@ -158,14 +158,14 @@ class Collector {
 
   void Add(const v1::PlannedProbe& probe, v1::Aspect aspect, const Contrast& contrast) {
     if (contrast.kind == kAgree) return;
-    if (contrast.kind == kNote && hearing_.a_is_record &&
+    if (contrast.kind == kNote && aspect != v1::ASPECT_INITIALISATION && hearing_.a_is_record &&
         probe.name() == hearing_.shared.front().name())
       AddNeedsOldCode("The lock's numbers are of an output with NaNs");
     const std::string sentence =
         absl::StrCat("On the probe \"", probe.name(), "\", ", contrast.what, ".");
     if (contrast.kind == kNote || (aspect == v1::ASPECT_INITIALISATION && !hearing_.versions)) {
       if (noted_.insert(aspect).second)
-        diff_.add_notes(aspect == v1::ASPECT_INITIALISATION
+        diff_.add_notes(aspect == v1::ASPECT_INITIALISATION && contrast.kind == kDiffer
                             ? "They are initialised differently: " + contrast.what + "."
                             : sentence);
       return;

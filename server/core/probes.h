@@ -53,6 +53,9 @@ constexpr Probe Masked(std::string_view name, int index, Probe::Mask mask) {
   return {.name = name, .condition = v1::CONDITION_MASKS, .mask = mask, .mask_index = index};
 }
 
+inline constexpr double kLargeScale = 16;
+inline constexpr double kSmallScale = 1.0 / 256;
+
 // In the order in which they are taken. Those of the family and the other sizes are part of the
 // battery's id.
 inline constexpr auto kTaken = std::to_array<Probe>({
@@ -60,11 +63,11 @@ inline constexpr auto kTaken = std::to_array<Probe>({
     {.name = "large",
      .use = Probe::Use::kFamily,
      .condition = v1::CONDITION_EXTREME_SCALES,
-     .scale = 16},
+     .scale = kLargeScale},
     {.name = "small",
      .use = Probe::Use::kFamily,
      .condition = v1::CONDITION_EXTREME_SCALES,
-     .scale = 1.0 / 256},
+     .scale = kSmallScale},
     {.name = "long",
      .use = Probe::Use::kFamily,
      .condition = v1::CONDITION_LONG_SEQUENCES,

@@ -228,8 +228,15 @@ Contrast Contrasted(const v1::Showing& a, const v1::Showing& whole_b,
   }
   if (a.aspect() == v1::ASPECT_PRECISION) return OfPrecision(a, b, options);
   Contrast contrast = OfValues(a, b, options);
-  if (contrast.kind == kDiffer || !options.same_names) return contrast;
-  if (const auto label = Unpaired(a, b)) return Differing("only A has " + *label);
+  if (contrast.kind == kDiffer) return contrast;
+  const std::optional<std::string> lost = Unpaired(a, b);
+  if (lost && !options.same_names && options.versions && a.aspect() == v1::ASPECT_INITIALISATION) {
+    return Differing("the initial values of " + *lost +
+                         " were not compared, since a load hook drops or recomputes it",
+                     kNote);
+  }
+  if (!options.same_names) return contrast;
+  if (lost) return Differing("only A has " + *lost);
   if (const auto label = Unpaired(b, a)) return Differing("only B has " + *label);
   return contrast;
 }

@@ -7,6 +7,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
 
 #include "proto/support/words.h"
 #include "server/core/probes.h"
@@ -27,12 +28,45 @@ bool IsSameDefault(const std::string& a, const std::string& b) {
          (absl::SimpleAtod(plain(a), &x) && absl::SimpleAtod(plain(b), &y) && x == y);
 }
 
+// Ends the name of the entry among the defaults that lists a signature's positional parameters.
+constexpr std::string_view kOrder = ".()";
+
+// Census passes arguments by name, so no probe shows this. Callers seldom pass options by position.
+void CompareOrder(const Hearing& hearing, const std::string& entry, v1::Diff& diff) {
+  const wire::Plan& b = hearing.b.plan;
+  const std::string& old_list = hearing.a.plan.defaults().at(entry);
+  const std::vector<std::string> now = absl::StrSplit(b.defaults().at(entry), ", ");
+  const std::string part = entry.substr(0, entry.size() - kOrder.size() + 1);
+  std::vector<ptrdiff_t> required_places;
+  bool has_moved = false;
+  for (ptrdiff_t place = 0; const std::string_view name : absl::StrSplit(old_list, ", ")) {
+    const std::string feature = absl::StrCat(part, name);
+    const std::string& own = b.renamed().contains(feature) ? b.renamed().at(feature) : feature;
+    const ptrdiff_t found = std::ranges::find(now, own.substr(part.size())) - now.begin();
+    const bool is_kept = found < std::ssize(now);
+    has_moved |= std::exchange(place, place + 1) != found && is_kept;
+    if (is_kept && !hearing.a.plan.defaults().contains(feature)) required_places.push_back(found);
+  }
+  const std::string sentence =
+      absl::StrCat("The positional arguments of ", part.substr(0, part.size() - 1), " were (",
+                   old_list, "), and are (", b.defaults().at(entry), ").");
+  if (hearing.versions && !std::ranges::is_sorted(required_places)) {
+    AddDiscrepancy(v1::ASPECT_DEFAULTS, sentence, diff).set_reading(entry);
+  } else if (has_moved) {
+    diff.add_notes(sentence);
+  }
+}
+
 void CompareDefaults(const Hearing& hearing, v1::Diff& diff) {
   const wire::Plan& b = hearing.b.plan;
   std::map<std::string, std::string> added(b.defaults().begin(), b.defaults().end());
   const auto& of_a = hearing.a.plan.defaults();
   for (const auto& [name, value] : std::map<std::string, std::string>(of_a.begin(), of_a.end())) {
     const auto now = added.extract(b.renamed().contains(name) ? b.renamed().at(name) : name);
+    if (name.ends_with(kOrder)) {
+      if (now) CompareOrder(hearing, name, diff);
+      continue;
+    }
     if (now ? IsSameDefault(value, now.mapped()) : !hearing.versions) continue;
     if (hearing.versions) {
       AddDiscrepancy(v1::ASPECT_DEFAULTS,
@@ -46,8 +80,10 @@ void CompareDefaults(const Hearing& hearing, v1::Diff& diff) {
     }
   }
   if (!hearing.versions) return;
-  for (const auto& [name, value] : added)
-    diff.add_notes(absl::StrCat("The default ", name, " = ", value, " is new."));
+  for (const auto& [name, value] : added) {
+    if (!name.ends_with(kOrder))
+      diff.add_notes(absl::StrCat("The default ", name, " = ", value, " is new."));
+  }
   for (const auto& [before, now] :
        std::map<std::string, std::string>(b.renamed().begin(), b.renamed().end()))
     diff.add_notes(absl::StrCat(before, " seems to be ", now, " now."));

@@ -13,6 +13,9 @@
 namespace census {
 namespace {
 
+// Planning and observing each build and call an implementation far more often than a run does.
+constexpr int kRunsPerComparisonStep = 5;
+
 bool IsWithin(std::string_view module, const std::string& package) {
   return module == package || module.starts_with(package + ".");
 }
@@ -229,7 +232,10 @@ absl::StatusOr<Examiner::Ran> Examiner::Run(const wire::Job& job, const v1::Argu
 
 absl::StatusOr<Transcript> Examiner::Explain(const wire::Job& job, const wire::RunRequest& run,
                                              const std::stop_token& stop) {
-  return Transcribe(RunRequestFor(job, run), run.arguments(), stop);
+  Runner::Request request = RunRequestFor(job, run);
+  if (run.purpose() == wire::PURPOSE_PLAN || run.purpose() == wire::PURPOSE_OBSERVE)
+    request.spec.timeout *= kRunsPerComparisonStep;
+  return Transcribe(std::move(request), run.arguments(), stop);
 }
 
 }  // namespace census

@@ -34,6 +34,12 @@ std::optional<std::vector<v1::Finding>> FindingsOf(const Side& side) {
   return std::vector(member.findings().begin(), member.findings().end());
 }
 
+void SetKnownStatements(const wire::Plan& other, wire::PlanRequest& request) {
+  request.clear_known_statements();
+  for (const wire::Statement& statement : other.statements())
+    request.add_known_statements(statement.key());
+}
+
 // Asks one side's children.
 struct Witness {
   // Returns why there is no plan, if there is none.
@@ -107,6 +113,16 @@ class Comparer {
             .stop = stop_};
   }
 
+  // The same hearing with nothing observed.
+  Hearing Afresh() {
+    auto of_a = std::exchange(hearing_.a.observed, {});
+    auto of_b = std::exchange(hearing_.b.observed, {});
+    Hearing fresh = hearing_;
+    hearing_.a.observed = std::move(of_a);
+    hearing_.b.observed = std::move(of_b);
+    return fresh;
+  }
+
   void AddNotRun(std::string_view who, v1::Outcome outcome, const v1::Failure& failure) {
     v1::Discrepancy& unchecked = AddDiscrepancy(
         v1::ASPECT_UNCHECKED,
@@ -135,6 +151,14 @@ class Comparer {
     if (leader.side.record != nullptr) {
       leader.testimony = TestimonyOf(*leader.side.record);
     } else if (HasArguments(leader.side)) {
+      if (hearing_.versions) {
+        // So that the leader too can aim at what has changed.
+        wire::PlanRequest description;
+        description.set_keep_base(true);
+        description.set_describe_only(true);
+        RETURN_IF_ERROR(follower.Plan(first.arguments(), description).status());
+        SetKnownStatements(follower.testimony.plan, request);
+      }
       ASSIGN_OR_RETURN(refused, leader.Plan(first.arguments(), request));
     }
     if (refused || !HasArguments(leader.side)) {
@@ -144,9 +168,7 @@ class Comparer {
     }
     request.set_keep_base(hearing_.related);
     request.set_describe_only(hearing_.a_is_record);
-    for (const wire::Statement& statement : leader.testimony.plan.statements()) {
-      if (hearing_.related) request.add_known_statements(statement.key());
-    }
+    if (hearing_.related) SetKnownStatements(leader.testimony.plan, request);
     ASSIGN_OR_RETURN(refused,
                      follower.Plan(hearing_.related ? leader.testimony.plan.base()
                                                     : follower.side.examined.member.arguments(),
@@ -219,13 +241,12 @@ class Comparer {
           return ContrastOn(hearing, probe, aspect).kind == kDiffer;
         });
       };
-      closer.set_distributions(is_doubted(v1::ASPECT_OUTPUT) || is_doubted(v1::ASPECT_TRAINING) ||
-                                       is_doubted(v1::ASPECT_GRADIENT)
-                                   ? kMostDistributions
-                                   : 0);
-      const int initialisations = hearing.a_is_record ? 1 : INT32_MAX;
-      closer.set_initialisations(
-          is_doubted(v1::ASPECT_INITIALISATION) && hearing.versions ? initialisations : 0);
+      // The second round repeats the first, and must not lose what that measured.
+      if (is_doubted(v1::ASPECT_OUTPUT) || is_doubted(v1::ASPECT_TRAINING) ||
+          is_doubted(v1::ASPECT_GRADIENT))
+        closer.set_distributions(kMostDistributions);
+      if (is_doubted(v1::ASPECT_INITIALISATION) && hearing.versions)
+        closer.set_initialisations(hearing.a_is_record ? 1 : INT32_MAX);
       RETURN_IF_ERROR(Observe(hearing, some, closer));
       if (some.size() == doubtful.size() ||
           std::ranges::all_of(DoubtedAspects(hearing, doubtful), is_doubted))
@@ -244,10 +265,8 @@ class Comparer {
     if (error.empty() &&
         (by_name.kind != kDiffer || by_name.gap == 0 || of_b->observation().checkpoint().empty()))
       return absl::OkStatus();
-    Hearing ordered = hearing_;
+    Hearing ordered = Afresh();
     ordered.by_order = true;
-    ordered.a.observed.clear();
-    ordered.b.observed.clear();
     if (error.empty()) {
       RETURN_IF_ERROR(Observe(ordered, {first}, {}));
       if (ContrastOn(ordered, first, v1::ASPECT_OUTPUT).kind != kAgree) return absl::OkStatus();
@@ -277,15 +296,16 @@ class Comparer {
   }
 
   // Traces the probe, for the operation on each side where the values part.
-  absl::Status Locate(v1::Discrepancy& discrepancy) const {
+  absl::Status Locate(v1::Discrepancy& discrepancy) {
     if (hearing_.a_is_record || !discrepancy.has_probe() || discrepancy.by_distribution() ||
         !discrepancy.difference().mismatch().empty() || discrepancy.largest_gap() == 0)
       return absl::OkStatus();
-    Hearing traced = hearing_;
+    Hearing traced = Afresh();
     wire::ObserveRequest request;
     request.set_trace(true);
     const std::string& name = discrepancy.probe().name();
     RETURN_IF_ERROR(Observe(traced, {discrepancy.probe()}, request));
+    if (traced.a.Find(name) == nullptr || traced.b.Find(name) == nullptr) return absl::OkStatus();
     v1::Difference& difference = *discrepancy.mutable_difference();
     std::tie(*difference.mutable_a(), *difference.mutable_b()) =
         Align(traced.a.Find(name)->trace(), traced.b.Find(name)->trace(), hearing_.tolerance);

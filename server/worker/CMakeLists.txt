@@ -27,7 +27,8 @@ add_library(census_sandbox STATIC
 target_link_libraries(census_sandbox PUBLIC census_ipc PRIVATE PkgConfig::seccomp)
 
 add_executable(census-worker
-  comparison/measures.cc comparison/observing.cc comparison/specimen.cc
+  comparison/measures.cc comparison/observing.cc comparison/passes.cc
+  comparison/rounding.cc comparison/specimen.cc
   formats/python_bridge.cc formats/python_subject.cc formats/script_arguments.cc
   formats/script_subject.cc formats/subject.cc
   probes/probe_runner.cc probes/findings.cc probes/groups.cc

@@ -62,6 +62,12 @@ CONVERTING = with_method(
         state[name.replace("up.", "first.")] = state.pop(name)
     super()._load_from_state_dict(state, prefix, *rest)""",
 )
+CENTRED = with_method(
+    layer("return x * (1 + self.gain)", "self.gain = nn.Parameter(torch.zeros(dim))"),
+    """def _load_from_state_dict(self, state, prefix, *rest):
+    state[prefix + "gain"] = state[prefix + "gain"] - 1
+    super()._load_from_state_dict(state, prefix, *rest)""",
+)
 
 KINDS = {
     "tiny_values": kind(
@@ -251,6 +257,47 @@ KINDS = {
         layer("return x @ self.w", "self.w = nn.Parameter(torch.randn(dim, dim) * 0.02)"),
         ("0.02", "0.03"),
         ("torch.randn(dim, dim) * 0.02", "torch.randn(dim * dim + 1)[1:].view(dim, dim) / 50"),
+    ),
+    "initial_orthogonality": kind(
+        "initialisation",
+        layer(
+            "return x @ self.w", "self.w = nn.Parameter(nn.init.orthogonal_(torch.empty(dim, dim)))"
+        ),
+        ("nn.init.orthogonal_(torch.empty(dim, dim))", "torch.randn(dim, dim) / dim**0.5"),
+        ("torch.empty(dim, dim))", "torch.empty(dim, dim)).T.contiguous()"),
+    ),
+    "initial_values_behind_a_load_hook": Kind(
+        "initialisation",
+        TWO_LINEARS,
+        changed(CONVERTING, "self.down =", "nn.init.zeros_(self.first.bias); self.down ="),
+        CONVERTING,
+    ),
+    "initial_values_that_a_load_hook_shifts": Kind(
+        "initialisation",
+        layer("return x * self.gain", "self.gain = nn.Parameter(torch.ones(dim))"),
+        changed(CENTRED, "zeros", "ones"),
+        CENTRED,
+    ),
+    "random_draws_of_a_distribution": kind(
+        "output",
+        layer("return x + (self.fc(x) / 2).exp() * torch.randn_like(x)", LINEAR),
+        ("/ 2", "/ 1"),
+        (
+            "x + (self.fc(x) / 2).exp() * torch.randn_like(x)",
+            "torch.distributions.Normal(x, (self.fc(x) / 2).exp()).rsample()",
+        ),
+    ),
+    "order_of_arguments": kind(
+        "defaults",
+        layer("return self.fc(x) - y * gain", LINEAR, call="x, y, gain=1.5"),
+        ("x, y, gain", "y, x, gain"),
+        ("x, y, gain", "x, y, verbose=False, gain"),
+    ),
+    "order_of_keywords": kind(
+        "output",
+        layer("return self.fc(x) * gate + shift", LINEAR, call="x, *, gate, shift"),
+        ("gate + shift", "shift + gate"),
+        ("gate, shift", "shift, gate"),
     ),
     "default": kind(
         "defaults",

@@ -147,6 +147,37 @@ def test_a_line_that_ran_for_its_own_class_is_not_unchecked_for_another(after):
     assert result["problems"][0]["also_reaches"] == ["outer.py:Outer"]
 
 
+def many_users(helper):
+    """The first two fill an edit's share of lines."""
+    table = "TABLE = [\n" + "    1,\n" * 3000 + "]\n"
+    user = "from helpers import TABLE, Gain\n" + layer(
+        "return self.gain(x) + len(TABLE)", "self.gain = Gain()"
+    )
+    files = {f"user{number}.py": user for number in range(10)}
+    return files | {"helpers.py": table + helper.replace("Layer(", "Gain(")}
+
+
+def test_a_helper_with_many_large_users_is_checked_through_a_few(after):
+    helper = layer("return x * 2", parameters="")
+    before = many_users(helper)
+    results = after(before, many_users(changed(helper, "x * 2", "x + x")), status=0)
+    assert set(results) == {"helpers.py:Gain", "user0.py:Layer", "user1.py:Layer"}
+    [note] = [note for note in results["helpers.py:Gain"]["notes"] if "not compared" in note]
+    assert "8 implementations" in note and "user9.py:Layer" in note
+
+    [result] = after(before, many_users(changed(helper, "* 2", "* 3"))).values()
+    assert len(result["problems"][0]["also_reaches"]) == 10
+
+
+def test_users_that_were_left_out_are_unchecked_while_a_changed_line_has_not_run(after, server):
+    helper = layer("if x.device.type == 'xla':\n    x = x + 1\nreturn x * 2", parameters="")
+    [result] = after(many_users(helper), many_users(changed(helper, "+ 1", "+ 2"))).values()
+    assert aspects(result) == {"unchecked"} and len(result["problems"][0]["also_reaches"]) == 10
+    results = check(server, "--against=HEAD", "--allow=unchecked", status=0)
+    assert "one of too many" in str(results["user9.py:Layer"]["notes"])
+    assert "one of too many" not in str(results["user7.py:Layer"]["notes"])
+
+
 def test_a_line_that_never_ran_is_unchecked_unless_that_is_allowed(after, server, tmp_path):
     [result] = after({"a.py": HIDDEN}, {"a.py": changed(HIDDEN, "+ 1", "+ 2")}).values()
     assert aspects(result) == {"unchecked"}

@@ -51,7 +51,11 @@ def test_a_part_is_found_by_its_annotation(server):
 
 
 def test_a_part_has_parts(server):
-    outer = layer("return self.model(x) * self.n", "self.model, self.n = model, model.fc.in_features", parameters="model")
+    outer = layer(
+        "return self.model(x) * self.n",
+        "self.model, self.n = model, model.fc.in_features",
+        parameters="model",
+    )
     source = TOWER + WRAPPER.replace("Layer", "Classifier") + outer
     assert fit_of(server.one(source))[0] == {"model": "Classifier(net=Tower(dim=3))"}
 
@@ -85,12 +89,17 @@ def test_lists_get_one_length_together(server):
 
 
 def test_a_keyword_that_is_passed_on_is_given(server):
-    source = layer("return self.conv(x)", "self.conv = nn.Conv2d(dim, dim, **kw)", parameters="dim, **kw")
+    source = layer(
+        "return self.conv(x)", "self.conv = nn.Conv2d(dim, dim, **kw)", parameters="dim, **kw"
+    )
     assert fit_of(server.one(source))[0] == {"dim": "3", "kernel_size": "3"}
 
 
 def test_a_container_is_not_left_empty(server):
-    source = HEADER + "class Layer(nn.Sequential):\n    def __init__(self, *layers):\n        super().__init__(*layers)\n"
+    source = (
+        HEADER
+        + "class Layer(nn.Sequential):\n    def __init__(self, *layers):\n        super().__init__(*layers)\n"
+    )
     assert fit_of(server.one(source))[0] == {"*": "[nn.Tanh(), nn.Softplus()]"}
 
 

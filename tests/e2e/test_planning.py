@@ -515,6 +515,7 @@ def test_defaults_cover_methods_and_a_configs_fields():
         "init.config.doubled": "False",
         "init.config.stages": "[1, 2]",
         "scaled.by": "2.0",
+        "scaled.()": "x, by",
     }
 
 

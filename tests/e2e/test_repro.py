@@ -34,7 +34,7 @@ def test_each_kind(server, tmp_path, name):
     write(tmp_path, {"model.py": kind.bad})
     server.client(*AGAINST, status=1)
     # Draws in another order agree only in distribution, which a script for exact values can't know.
-    fails_until(tmp_path, {"model.py": kind.good if name == "random_draws" else kind.same})
+    fails_until(tmp_path, {"model.py": kind.good if "random_draws" in name else kind.same})
 
 
 def test_a_package_is_imported_twice_and_the_script_moves_with_its_checkout(server, tmp_path):

@@ -54,6 +54,7 @@ ARRAYS = {
     "ROTARY": "freqs_cis rotary_emb position_embeddings cos sin",
     "LENGTHS": "lengths src_lengths cu_seqlens",
     "EDGES": "edge_index",
+    "REGIONS": "rois proposals",
     "TOKEN_IDS": "input_ids position_ids idx labels",
     "STEPS": "t timesteps sigma",
     "FEATURES": "x x1 q query key value hidden_states encoder_hidden_states context memory",

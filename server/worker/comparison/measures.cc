@@ -15,7 +15,10 @@ namespace {
 
 constexpr int64_t kMostValues = 8192;
 // The statistics that Distribution::Add lists first.
-constexpr size_t kOfLevelAndSpread = 4;
+constexpr size_t kWithoutStructure = 5;
+// Of a matrix, so many vectors are tested for being orthogonal. A smaller overlap is rounding.
+constexpr int64_t kMostVectors = 8;
+constexpr double kLeastOverlap = 1e-10;
 // In a result that is nearly zero, an error is measured against this much for each value.
 constexpr double kLeastMagnitude = 1e-2;
 constexpr double kNearlyInfinite = 1e300;
@@ -43,6 +46,17 @@ double Tame(std::span<double> values) {
     value = std::copysign(scale * std::min(std::log(std::abs(value)) / kLogOfInfinity, 1.0), value);
   }
   return scale;
+}
+
+// The mean squared cosine between a matrix's first rows, or its columns if those are fewer.
+double Overlap(const at::Tensor& wide) {
+  if (wide.dim() < 2) return 0;
+  const at::Tensor matrix = wide.flatten(1).nan_to_num(0, 0, 0);
+  const at::Tensor vectors =
+      (matrix.size(0) > matrix.size(1) ? matrix.t() : matrix).slice(0, 0, kMostVectors);
+  const at::Tensor units = vectors.div(vectors.square().sum(1, /*keepdim=*/true).sqrt());
+  const double overlap = Finite(units.mm(units.t()).triu(1).square().mean().item<double>());
+  return overlap < kLeastOverlap ? 0 : overlap;
 }
 
 }  // namespace
@@ -103,6 +117,13 @@ double RelativeError(std::span<const NamedTensor> rounded, std::span<const Named
   return worst;
 }
 
+double Overflow(std::span<const NamedTensor> arrays) {
+  const auto is_finite = [](const NamedTensor& array) {
+    return Widen(array.tensor).isfinite().all().item<bool>();
+  };
+  return std::ranges::all_of(arrays, is_finite) ? 0 : std::numeric_limits<double>::infinity();
+}
+
 void Distribution::Add(const at::Tensor& first, const at::Tensor& second) {
   if (first.sizes() != second.sizes() || first.numel() == 0) return;
   const at::Tensor wide_first = Widen(first);
@@ -130,16 +151,17 @@ void Distribution::Add(const at::Tensor& first, const at::Tensor& second) {
     varies_ |= gap != 0;
     items[i * items.size() / xs.size()] += gap * gap;
   }
-  samples_.resize(sums.size() + 1);
+  samples_.resize(sums.size() + 2);
+  samples_.front().push_back(Overlap(wide_first) + Overlap(wide_second));
   samples_.back().push_back(Finite(1 - (std::ranges::min(items) / std::ranges::max(items))));
   for (size_t k = 0; k < sums.size(); ++k)
-    samples_[k].push_back(sums.at(k) / static_cast<double>(xs.size()));
+    samples_[k + 1].push_back(sums.at(k) / static_cast<double>(xs.size()));
 }
 
 void Distribution::Describe(bool structure, v1::Reading& reading) const {
   if (!varies_) return;
   for (const auto& values :
-       std::span(samples_).first(structure ? samples_.size() : kOfLevelAndSpread)) {
+       std::span(samples_).first(structure ? samples_.size() : kWithoutStructure)) {
     const auto count = static_cast<double>(values.size());
     const double mean = std::reduce(values.begin(), values.end()) / count;
     double squares = 0;

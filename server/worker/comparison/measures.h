@@ -21,13 +21,16 @@ double Drift(const at::Tensor& a, const at::Tensor& b);
 double RelativeError(std::span<const NamedTensor> rounded, std::span<const NamedTensor> exact,
                      double largest);
 
+// Returns infinity if any value isn't finite, and else 0.
+double Overflow(std::span<const NamedTensor> arrays);
+
 // What is known of a random array from pairs of independent draws.
 class Distribution {
  public:
   // A pair of unlike shapes adds nothing.
   void Add(const at::Tensor& first, const at::Tensor& second);
-  // Adds the statistics of the values' level and spread, unless there is no spread. With
-  // `structure`, also those that show which values are drawn together.
+  // Adds the statistics of the values' level and spread, and of a matrix's orthogonality, unless
+  // there is no spread. With `structure`, also those that show which values are drawn together.
   void Describe(bool structure, v1::Reading& reading) const;
 
  private:

@@ -10,6 +10,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "server/core/arguments.h"
+#include "server/core/probes.h"
 #include "server/worker/formats/python_subject.h"
 #include "server/worker/probes/probe_runner.h"
 #include "server/worker/tensors/tensors.h"
@@ -19,8 +20,6 @@ namespace census {
 namespace {
 
 constexpr double kNudge = 1 + 0x1.8p-49;
-constexpr double kLargeScale = 16;
-constexpr double kSmallScale = 1.0 / 256;
 // Its square overflows float16.
 constexpr double kOutlier = 300;
 constexpr int64_t kOutlierSpacing = 37;
@@ -37,8 +36,8 @@ std::string DtypeOf(v1::Precision precision) {
 }
 
 at::Tensor Shaped(const at::Tensor& normal, v1::Inputs kind) {
-  if (kind == v1::INPUTS_LARGE) return normal.mul(kLargeScale);
-  if (kind == v1::INPUTS_SMALL) return normal.mul(kSmallScale);
+  if (kind == v1::INPUTS_LARGE) return normal.mul(probes::kLargeScale);
+  if (kind == v1::INPUTS_SMALL) return normal.mul(probes::kSmallScale);
   if (kind == v1::INPUTS_TIES) return normal.mul(2).round().div(2);
   if (kind == v1::INPUTS_PROBABILITIES) return normal.sigmoid();
   if (kind == v1::INPUTS_ZEROS && normal.dim() > 0) normal.select(0, 0).zero_();
@@ -108,9 +107,21 @@ std::string Specimen::Load() {
     // Some classes can't load even what they save.
     if (!error.empty() && !CopyByName(state, saved).empty()) return error;
   }
-  loaded_ = Saved();
-  for (NamedTensor& entry : loaded_) entry.tensor = entry.tensor.detach().clone();
+  loaded_ = Copied(Saved());
   return "";
+}
+
+std::vector<NamedTensor> Specimen::InitialState() {
+  return recipe_.is_converted ? InitialStateOf(*instance_, recipe_.checkpoint) : Saved();
+}
+
+bool Specimen::HasConverted() const {
+  const std::vector<NamedTensor> given = PlanByName(recipe_.checkpoint, loaded_);
+  return std::ranges::any_of(given, [&](const NamedTensor& entry) {
+    const auto own = std::ranges::find(loaded_, entry.name, &NamedTensor::name);
+    return own == loaded_.end() || (own->tensor.scalar_type() == entry.tensor.scalar_type() &&
+                                    !own->tensor.is_meta() && !own->tensor.equal(entry.tensor));
+  });
 }
 
 void Specimen::LoadByOrder(std::span<const WeightUse> order) {

@@ -23,6 +23,8 @@ struct Recipe {
   // An archive is only loaded, and can't be while promoted.
   bool is_archive = false;
   Checkpoint checkpoint;
+  // The instance holds its entries under other names, or with other values.
+  bool is_converted = false;
   // If set, the parameters get their weights as for families, and `checkpoint` is the instance's
   // own.
   std::optional<std::vector<WeightUse>> order;
@@ -49,9 +51,13 @@ class Specimen {
   Specimen(Subject& subject, const Recipe& recipe, Options options, uint64_t seed = 0);
 
   std::vector<NamedTensor> Saved() { return instance_->Saved(); }
+  // Before Load: its own weights, under the names that the recipe's checkpoint has for them.
+  std::vector<NamedTensor> InitialState();
   void LeaveTraining() { instance_->LeaveTraining(); }
   // Gives it the recipe's weights. Returns why they don't load, or "".
   std::string Load();
+  // After Load: whether a hook has renamed or changed any of the checkpoint's entries.
+  bool HasConverted() const;
 
   // Makes the calls, each `round` on inputs of its own. `observe` is given the last call's inputs,
   // and may return what is to see that call's operations.

@@ -63,7 +63,7 @@ void Run(const wire::RunRequest& request, ServerLink& server, wire::Finished& fi
   v1::Arguments arguments;
   wire::Plan plan;
   const auto run = [&](Subject& subject, wire::Answer& answer) {
-    if (request.has_plan()) {
+    if (request.purpose() == wire::PURPOSE_PLAN) {
       plan = subject.Plan(request.plan(), request.arguments());
       return;
     }
@@ -80,10 +80,10 @@ void Run(const wire::RunRequest& request, ServerLink& server, wire::Finished& fi
   if (const auto subject = Answer(request.implementation(), request.arguments(), server, run)) {
     finished.set_call_seconds(lap());
     Groups groups(request, device, server);
-    if (request.has_plan()) {
+    if (request.purpose() == wire::PURPOSE_PLAN) {
       groups.Take("plan", wire::ProbeGroup::NEED_LATER_GROUPS,
                   [&] { *groups.report().mutable_plan() = plan; });
-    } else if (request.has_observe()) {
+    } else if (request.purpose() == wire::PURPOSE_OBSERVE) {
       ObservePlanned(*subject, arguments, request, groups);
     } else {
       RunProbes(*subject, device, arguments, request, groups);

@@ -4,7 +4,10 @@
 #include <cmath>
 #include <map>
 
+#include <ATen/core/grad_mode.h>
+#include <ATen/ops/arange.h>
 #include <ATen/ops/empty.h>
+#include <ATen/ops/full.h>
 #include <ATen/ops/zeros.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
@@ -19,6 +22,9 @@ namespace {
 // Small enough that a deep network neither saturates nor explodes.
 constexpr double kVectorSpread = 0.5;
 constexpr double kLogSpread = 0.4;
+// With this fraction, a square, a sum or a product of two numbers is not another number.
+constexpr double kFirstNumber = 2.318309886;
+constexpr double kNearlyWhole = 1e-6;
 
 // A buffer that starts as zeros or ones is state, such as a running mean. One that the constructor
 // computes is part of the function.
@@ -98,6 +104,59 @@ std::vector<NamedTensor> PlanByName(std::span<const v1::Slot> checkpoint,
                                                                 : at::zeros(shape, at::kDouble);
   }
   return state;
+}
+
+std::vector<NamedTensor> InitialStateOf(Instance& instance, std::span<const v1::Slot> checkpoint) {
+  const at::NoGradGuard no_grad;
+  std::vector<NamedTensor> initial = Copied(instance.Saved());
+  // Each value of the checkpoint has a number. Loading zeros and ones shows how a hook shifts and
+  // scales the values, and loading their numbers shows where it puts them.
+  std::vector<NamedTensor> state = PlanByName(checkpoint, initial);
+  std::map<size_t, int64_t> starts;
+  int64_t count = 0;
+  for (size_t i = 0; i < state.size(); ++i) {
+    if (checkpoint[i].fill() != v1::Slot::FILL_UNSPECIFIED)
+      starts[i] = std::exchange(count, count + state[i].tensor.numel());
+  }
+  const auto loaded = [&](const at::Tensor& values) {
+    for (const auto& [i, start] : starts) {
+      at::Tensor& given = state[i].tensor;
+      given = values.narrow(0, start, given.numel()).clone().view_as(given);
+    }
+    return instance.Load(state).empty() ? Copied(instance.Saved()) : std::vector<NamedTensor>();
+  };
+  const std::vector<NamedTensor> zeros = loaded(at::zeros({count}, at::kDouble));
+  const std::vector<NamedTensor> ones = loaded(at::full({count}, 1, at::kDouble));
+  const std::vector<NamedTensor> numbers = loaded(at::arange(count, at::kDouble).add(kFirstNumber));
+  if (std::min({zeros.size(), ones.size(), numbers.size()}) != initial.size()) return initial;
+
+  const at::Tensor found = at::full({count}, NAN, at::kDouble);
+  for (size_t i = 0; i < initial.size(); ++i) {
+    const at::Tensor& shift = zeros[i].tensor;
+    if (shift.scalar_type() != at::kDouble || shift.sizes() != initial[i].tensor.sizes()) continue;
+    const at::Tensor scale = ones[i].tensor.sub(shift);
+    const at::Tensor places = numbers[i].tensor.sub(shift).div(scale).sub(kFirstNumber);
+    const at::Tensor is_traced =
+        places.sub(places.round())
+            .abs()
+            .lt(kNearlyWhole)
+            .logical_and(places.round().clamp(0, count - 1).eq(places.round()));
+    found.put_(places.round().masked_select(is_traced).to(at::kLong),
+               initial[i].tensor.sub(shift).div(scale).masked_select(is_traced));
+  }
+  for (const auto& [i, start] : starts) {
+    const at::Tensor values = found.narrow(0, start, state[i].tensor.numel());
+    if (values.isnan().any().item<bool>()) continue;
+    const auto own = std::ranges::find(initial, state[i].name, &NamedTensor::name);
+    (own == initial.end() ? initial.emplace_back(state[i].name) : *own).tensor =
+        values.view_as(state[i].tensor);
+  }
+  return initial;
+}
+
+std::vector<NamedTensor> Copied(std::vector<NamedTensor> tensors) {
+  for (NamedTensor& entry : tensors) entry.tensor = entry.tensor.detach().clone();
+  return tensors;
 }
 
 }  // namespace census

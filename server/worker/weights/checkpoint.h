@@ -24,4 +24,12 @@ std::string LayoutOf(std::span<const v1::Slot> checkpoint);
 std::vector<NamedTensor> PlanByName(std::span<const v1::Slot> checkpoint,
                                     std::span<const NamedTensor> saved);
 
+// Requires a new instance, and overwrites its weights. Returns the tensors that it saved, and its
+// initial values as `checkpoint` would hold them, wherever a load hook only renames, transposes,
+// packs, shifts or scales an entry.
+std::vector<NamedTensor> InitialStateOf(Instance& instance, std::span<const v1::Slot> checkpoint);
+
+// They share no memory with the given ones.
+std::vector<NamedTensor> Copied(std::vector<NamedTensor> tensors);
+
 }  // namespace census

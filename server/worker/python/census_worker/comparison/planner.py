@@ -64,7 +64,7 @@ class Planner:
         is_unrelated, keeps_base = request.get("unrelated"), request.get("keep_base")
         if keeps_base and not is_unrelated:
             given, renamed = under_own_names(self._target, given)
-        given = self._target.complete(given)
+        given = _in_order_of(given, self._target.complete(given))
         survey = Survey(self._target, self._statements, self._evidence, given)
         notes: list[str] = []
         if keeps_base and not is_unrelated:
@@ -160,6 +160,13 @@ class Planner:
                     calls.append(replace(call, arguments=restored | call.arguments))
             name = probe.name or f"declared probe {number}"
             draft.keep(replace(probe, name=name, calls=tuple(calls)))
+
+
+def _in_order_of(given: Arguments, complete: Arguments) -> Arguments:
+    """An array's values go by its place in the call, which this side may declare in another order."""
+    places = iter(given.call)
+    names = (next(places) if name in given.call else name for name in complete.call)
+    return replace(complete, call={name: complete.call[name] for name in names})
 
 
 def _is_free(arguments: Arguments) -> bool:

@@ -184,7 +184,9 @@ class _Meter:
         self._result.parameters += value.numel()
         self._result.work += _PARAMETER_WORK + value.numel() // _WEIGHTS_PER_WORK
         if self._result.parameters > self._max_parameters:
-            raise UnfitSizeError(f"these arguments give it over {self._max_parameters:,} parameters")
+            raise UnfitSizeError(
+                f"these arguments give it over {self._max_parameters:,} parameters"
+            )
         if value.numel() == 0 and type(layer).__module__.startswith("torch.nn"):
             raise UnfitSizeError(f"these sizes leave a {type(layer).__name__} with no {name}")
 

@@ -384,7 +384,14 @@ def _rank(rule: str) -> int:
 
 def main_array(slots: Slots) -> Slot | None:
     """The argument that the layout describes."""
-    aside = (ArrayRole.MASK, ArrayRole.CACHE, ArrayRole.ROTARY, ArrayRole.LENGTHS, ArrayRole.EDGES, ArrayRole.REGIONS)
+    aside = (
+        ArrayRole.MASK,
+        ArrayRole.CACHE,
+        ArrayRole.ROTARY,
+        ArrayRole.LENGTHS,
+        ArrayRole.EDGES,
+        ArrayRole.REGIONS,
+    )
     required = [slot for slot in slots.arrays if slot.default is REQUIRED] or slots.arrays
     features = [slot for slot in required if slot.array_role not in (*aside, ArrayRole.STEPS)]
     return next(iter(features or required), None)

@@ -261,7 +261,8 @@ def _classify_call_argument(slot: Slot, is_first: bool) -> None:
         slot.is_array = True
     elif (
         re.match(
-            r"(Optional\[)?((int|float|bool|str)\b(?!\[)|([Tt]uple\[|[Ll]ist\[)+(int|str))", slot.annotation
+            r"(Optional\[)?((int|float|bool|str)\b(?!\[)|([Tt]uple\[|[Ll]ist\[)+(int|str))",
+            slot.annotation,
         )
         or slot.role in (Role.ROWS, Role.COLUMNS)
         or slot.has(Sign.COUNT, Sign.APPLIED, Sign.STRING)

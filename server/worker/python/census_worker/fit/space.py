@@ -94,7 +94,9 @@ class Space:
             if not any(slot is suspect for suspect in suspects)
         ]
         # An unset option is only to blame for an error about None.
-        about_none = bool(re.search(r"None|^$|must|specif|requir|provid|not associated", failed.message))
+        about_none = bool(
+            re.search(r"None|^$|must|specif|requir|provid|not associated", failed.message)
+        )
 
         def is_unset(slot: Slot) -> bool:
             return slot.default is None and self._option(slot, point) is None

@@ -161,7 +161,11 @@ class Closures:
             self._add_links(statement.module, _modules_named(node), plans, imports)
 
     def _add_links(
-        self, importer: Module, named: Iterator[str], plans: dict[str, ModulePlan], imports: set[str]
+        self,
+        importer: Module,
+        named: Iterator[str],
+        plans: dict[str, ModulePlan],
+        imports: set[str],
     ) -> None:
         for module in named:
             if path := self._names.link(importer, module):

@@ -123,7 +123,7 @@ class Witnesses:
             files = filter(self._holds_settings, self._nearest(definition.module.path))
             for path in itertools.islice(files, _MAX_SETTINGS_FILES):
                 settings |= self._settings_among(wanted - settings.keys(), path)
-        return dict(sorted(settings.items()))
+        return dict(sorted((_table_for(definition) | settings).items()))
 
     def _settings_among(self, wanted: set[str], path: str) -> dict[str, str]:
         if path not in self._settings:
@@ -195,7 +195,7 @@ def _instance_sites(owner: ast.stmt, construction: ast.Call) -> Iterator[Site]:
             yield _describe(node, node)
 
 
-def _fields_read(definition: ast.stmt) -> Iterator[str]:
+def _fields_read(definition: ast.stmt, by_key_only: bool = False) -> Iterator[str]:
     constructors = (n for n in ast.walk(definition) if getattr(n, "name", "") == "__init__")
     parameters = {n.arg for f in constructors for n in ast.walk(f) if isinstance(n, ast.arg)}
     parameters.discard("self")
@@ -205,8 +205,24 @@ def _fields_read(definition: ast.stmt) -> Iterator[str]:
                 ast.Attribute(value=owner, attr=name)
                 | ast.Subscript(value=owner, slice=ast.Constant(value=str(name)))
             ):
-                if parameters.intersection(dotted(owner)):
+                is_wanted = isinstance(node, ast.Subscript) or not by_key_only
+                if is_wanted and parameters.intersection(dotted(owner)):
                     yield name
+
+
+def _table_for(definition: Statement) -> dict[str, str]:
+    """The first dict in its file with every key that it looks up, as for one variant of a model."""
+    keys = set(_fields_read(definition.node, by_key_only=True))
+    tables = (s for s in definition.module.body if isinstance(s, ast.Assign | ast.AnnAssign))
+    for node in (node for table in tables if len(keys) > 1 for node in ast.walk(table)):
+        items: dict[object, ast.expr] = {}
+        if isinstance(node, ast.Dict):
+            items = dict(zip((getattr(k, "value", None) for k in node.keys), node.values, strict=True))
+        elif isinstance(node, ast.Call) and dotted(node.func) == ["dict"]:
+            items = {keyword.arg: keyword.value for keyword in node.keywords}
+        if keys <= items.keys():
+            return {key: literal for key in keys if (literal := _literal(items[key]))}
+    return {}
 
 
 def _settings_in(module: Module) -> Iterator[tuple[str, str]]:

@@ -1,0 +1,141 @@
+#include "server/worker/comparison/passes.h"
+
+#include <algorithm>
+
+#include <ATen/ops/stack.h>
+
+#include "server/worker/formats/python_subject.h"
+#include "server/worker/tensors/tensors.h"
+
+namespace census {
+namespace {
+
+constexpr uint64_t kFurtherSeeds = 6;
+// Training takes two steps, and then makes one call in evaluation mode.
+constexpr uint64_t kSeedsPerPass = 3;
+
+}  // namespace
+
+void Shown::Append(Specimen::Round round) {
+  if (showing.form().empty()) showing.set_form(round.form);
+  if (round.drew_random_numbers) showing.set_drew_random_numbers(true);
+  std::ranges::move(round.outputs, std::back_inserter(arrays));
+}
+
+bool Shown::Watch(absl::FunctionRef<void()> body) {
+  WatchLines();
+  try {
+    body();
+  } catch (const Refusal& refusal) {
+    if (refusal.answer.outcome() == v1::OUTCOME_OUT_OF_MEMORY) throw;
+    *showing.mutable_refusal() = refusal.answer.failure();
+  }
+  std::ranges::move(TakeLines(), std::back_inserter(lines));
+  return !showing.has_refusal();
+}
+
+void Evaluate(Specimen& specimen, uint64_t seed, Shown& shown) {
+  shown.Append(specimen.Call(0, seed));
+  std::ranges::move(specimen.ChangedState(), std::back_inserter(shown.arrays));
+}
+
+void Passes::Complete(Pass& pass) const {
+  Train(/*is_nudged=*/false, 0, pass);
+  AddFurtherSeeds({}, pass[v1::ASPECT_OUTPUT]);
+  if (pass.contains(v1::ASPECT_TRAINING))
+    AddFurtherSeeds({.training = true, .gradients = true}, pass[v1::ASPECT_TRAINING]);
+}
+
+Pass Passes::Nudged() const {
+  Pass pass = Repeat(v1::ASPECT_OUTPUT, /*is_nudged=*/true, 0);
+  Train(/*is_nudged=*/true, 0, pass);
+  return pass;
+}
+
+void Passes::MeasureDistributions(v1::Aspect aspect, uint64_t pairs,
+                                  Distributions& distributions) const {
+  if (distributions.contains(aspect)) return;
+  for (uint64_t pair = pairs; pair > 0; --pair) {
+    Pass second = Repeat(aspect, /*is_nudged=*/false, ((2 * pair) + 1) * kSeedsPerPass);
+    for (const auto& [shown_aspect, first] :
+         Repeat(aspect, /*is_nudged=*/false, 2 * pair * kSeedsPerPass)) {
+      const std::vector<NamedTensor>& others = second[shown_aspect].arrays;
+      for (const NamedTensor& array : first.arrays) {
+        const auto twin = std::ranges::find(others, array.name, &NamedTensor::name);
+        if (twin != others.end())
+          distributions[shown_aspect][array.name].Add(array.tensor, twin->tensor);
+      }
+    }
+  }
+}
+
+// Two steps, and the gradients of the first.
+void Passes::Train(bool is_nudged, uint64_t seed, Pass& pass) const {
+  if (recipe_.probe.evaluation_only()) return;
+  std::optional<Specimen> specimen;
+  Shown training;
+  const Mode mode = {.training = trains_, .gradients = true};
+  bool ran = training.Watch([&] {
+    specimen.emplace(subject_, recipe_, Specimen::Options{.mode = mode, .is_nudged = is_nudged})
+        .Load();
+    training.Append(specimen->Call(0, seed));
+  });
+  if (ran && specimen) {
+    Shown& gradient = pass[v1::ASPECT_GRADIENT];
+    gradient.showing.set_drew_random_numbers(training.showing.drew_random_numbers());
+    gradient.Watch([&] { gradient.arrays = specimen->Gradients(training.arrays); });
+    gradient.lines.insert(gradient.lines.end(), training.lines.begin(), training.lines.end());
+    ran = trains_ && training.Watch([&] {
+      training.Append(specimen->Call(1, seed + 1));
+      std::ranges::move(specimen->ChangedState(), std::back_inserter(training.arrays));
+    });
+  }
+  // What no state_dict holds shows only in the next output. Some code runs only in training.
+  if (Shown after; ran && specimen) {
+    after.Watch([&] {
+      specimen->LeaveTraining();
+      std::ranges::move(specimen->Call(2, seed + 2).outputs, std::back_inserter(training.arrays));
+    });
+  }
+  if (trains_) pass[v1::ASPECT_TRAINING] = std::move(training);
+}
+
+// Shows the aspect again, and with it the one that the same calls show.
+Pass Passes::Repeat(v1::Aspect aspect, bool is_nudged, uint64_t seed) const {
+  Pass pass;
+  if (aspect == v1::ASPECT_TRAINING || aspect == v1::ASPECT_GRADIENT) {
+    Train(is_nudged, seed, pass);
+    return pass;
+  }
+  Shown& shown = pass[aspect];
+  shown.Watch([&] {
+    if (aspect == v1::ASPECT_INITIALISATION) {
+      shown.arrays = Specimen(subject_, recipe_, {}, seed).InitialState();
+      return;
+    }
+    Specimen specimen(subject_, recipe_, {.is_nudged = is_nudged});
+    specimen.Load();
+    Evaluate(specimen, seed, shown);
+  });
+  return pass;
+}
+
+// Under one seed, a few coins can fall alike by luck.
+void Passes::AddFurtherSeeds(Mode mode, Shown& shown) const {
+  if (!shown.showing.drew_random_numbers() || shown.showing.has_refusal()) return;
+  std::vector<at::Tensor> sums;
+  Shown().Watch([&] {
+    Specimen specimen(subject_, recipe_, {.mode = mode});
+    specimen.Load();
+    for (uint64_t seed = 1; seed <= kFurtherSeeds; ++seed) {
+      const std::vector<NamedTensor> outputs = specimen.Call(0, seed * kSeedsPerPass).outputs;
+      if (outputs.empty()) return;
+      // Its shape may depend on the seed.
+      sums.push_back(Widen(outputs.front().tensor).nan_to_num(0, 0, 0).abs().sum());
+    }
+  });
+  if (sums.size() == kFurtherSeeds)
+    shown.arrays.push_back({.name = std::string(kUnderFurtherSeeds), .tensor = at::stack(sums)});
+}
+
+}  // namespace census
