@@ -41,7 +41,9 @@ class Coverage {
  public:
   explicit Coverage(const std::vector<Change>& changes) {
     for (const Change& change : changes) {
-      if (change.diff.planned_probe_count() > 0) Add(change);
+      if (change.diff.planned_probe_count() == 0) continue;
+      Add(change);
+      if (change.before) AddOldLines(*change.before, change.diff);
     }
   }
 
@@ -51,12 +53,12 @@ class Coverage {
     // The user asked for that very probe.
     if (unchecked.probe().declared()) return false;
     const auto is_run = [&](const v1::Location& line) {
-      return lines_.contains({line.path(), line.line()});
+      return (unchecked.in_a() ? old_lines_ : lines_).contains({line.path(), line.line()});
     };
     const auto is_covered = [&](const Edit& edit) { return edits_.contains(edit); };
     return (!change.edits.empty() && std::ranges::all_of(change.edits, is_covered)) ||
-           (change.diff.planned_probe_count() > 0 && !unchecked.in_a() &&
-            !unchecked.locations().empty() && std::ranges::all_of(unchecked.locations(), is_run));
+           (change.diff.planned_probe_count() > 0 && !unchecked.locations().empty() &&
+            std::ranges::all_of(unchecked.locations(), is_run));
   }
 
  private:
@@ -85,7 +87,20 @@ class Coverage {
     }
   }
 
+  // A comparison lists every deleted line that it didn't run.
+  void AddOldLines(const v1::Found& before, const v1::Diff& diff) {
+    std::set<Line> run;
+    for (int offset = 0; offset < std::ranges::count(before.definition(), '\n'); ++offset)
+      run.emplace(before.declaration().path(), before.line() + offset);
+    for (const v1::Discrepancy& unchecked : diff.discrepancies()) {
+      if (unchecked.aspect() != v1::ASPECT_UNCHECKED || !unchecked.in_a()) continue;
+      for (const v1::Location& line : unchecked.locations()) run.erase({line.path(), line.line()});
+    }
+    old_lines_.merge(run);
+  }
+
   std::set<Line> lines_;
+  std::set<Line> old_lines_;
   // Those of which every changed line ran in one comparison.
   std::set<Edit> edits_;
 };

@@ -97,18 +97,28 @@ std::string NameOf(const v1::Finding& finding) {
                       probes::Named(finding.probe()).raises_dropout ? " with dropout" : "");
 }
 
-void CompareFindings(const std::vector<v1::Finding>& before, std::vector<v1::Finding> now,
-                     const wire::Plan& b, v1::Diff& diff) {
+bool HasNewOption(const Hearing& hearing) {
+  return std::ranges::any_of(hearing.b.plan.defaults(), [&](const auto& entry) {
+    return entry.first.starts_with("init.") && !hearing.a.plan.defaults().contains(entry.first);
+  });
+}
+
+void CompareFindings(const Hearing& hearing, const std::vector<v1::Finding>& before,
+                     std::vector<v1::Finding> now, v1::Diff& diff) {
   for (v1::Finding& finding : now) {
-    for (const auto& [old_name, name] : b.renamed()) {
+    for (const auto& [old_name, name] : hearing.b.plan.renamed()) {
       if (name == "call." + finding.argument())
         finding.set_argument(old_name.substr(old_name.find('.') + 1));
     }
     if (std::ranges::count(before, NameOf(finding), NameOf) > 0) continue;
-    AddDiscrepancy(
-        v1::ASPECT_FINDINGS,
-        absl::StrCat("It has a new finding, ", NameOf(finding), ": ", finding.evidence(), "."),
-        diff);
+    const std::string sentence =
+        absl::StrCat("It has a new finding, ", NameOf(finding), ": ", finding.evidence(), ".");
+    // That probe raises the new rates too. Planned probes compare the two under the old ones.
+    if (probes::Named(finding.probe()).raises_dropout && HasNewOption(hearing)) {
+      diff.add_notes(sentence);
+    } else {
+      AddDiscrepancy(v1::ASPECT_FINDINGS, sentence, diff);
+    }
   }
   for (const v1::Finding& finding : before) {
     if (std::ranges::count(now, NameOf(finding), NameOf) == 0)
@@ -121,7 +131,7 @@ void CompareFindings(const std::vector<v1::Finding>& before, std::vector<v1::Fin
 void AddDescribed(const Hearing& hearing, v1::Diff& diff) {
   if (hearing.related) CompareDefaults(hearing, diff);
   if (hearing.versions && hearing.a.findings && hearing.b.findings)
-    CompareFindings(*hearing.a.findings, *hearing.b.findings, hearing.b.plan, diff);
+    CompareFindings(hearing, *hearing.a.findings, *hearing.b.findings, diff);
   for (const Testimony* side : {&hearing.a, &hearing.b}) {
     for (const std::string& note : side->plan.notes()) {
       if (std::ranges::count(diff.notes(), note) == 0) diff.add_notes(note);

@@ -34,6 +34,12 @@ std::optional<std::vector<v1::Finding>> FindingsOf(const Side& side) {
   return std::vector(member.findings().begin(), member.findings().end());
 }
 
+// In annotations, logging, messages or lines that only raise.
+bool DifferInertly(const wire::Implementation& a, const wire::Implementation& b) {
+  return !a.essence_sha().empty() && a.essence_sha() == b.essence_sha() &&
+         a.code_sha() != b.code_sha() && a.evidence() == b.evidence();
+}
+
 void SetKnownStatements(const wire::Plan& other, wire::PlanRequest& request) {
   request.clear_known_statements();
   for (const wire::Statement& statement : other.statements())
@@ -124,6 +130,13 @@ class Comparer {
   }
 
   void AddNotRun(std::string_view who, v1::Outcome outcome, const v1::Failure& failure) {
+    if (hearing_.versions && a_.examined.member.outcome() == b_.examined.member.outcome() &&
+        DifferInertly(a_.job.implementation(), b_.job.implementation())) {
+      diff_.add_notes(absl::StrCat(
+          who, " could be run (", Spoken(outcome),
+          "), but only annotations, logging, messages or lines that raise have changed."));
+      return;
+    }
     v1::Discrepancy& unchecked = AddDiscrepancy(
         v1::ASPECT_UNCHECKED,
         absl::StrCat(

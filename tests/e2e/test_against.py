@@ -203,6 +203,49 @@ def test_code_that_cannot_be_run_is_unchecked(after):
     assert aspects(result) == {"unchecked"}
 
 
+UNRUNNABLE = "from not_installed import kernel\n" + layer(
+    "y = kernel(x)\nif y is None:\n    raise ValueError('none')\nreturn y * 2"
+)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "status"),
+    [
+        ("y = kernel", "y: Tensor = kernel", 0),
+        ("'none'", "f'no result for {x}'", 0),
+        ("y = kernel(x)", "y = kernel(x); logger.info('ran'); assert y.dim()", 0),
+        ("import kernel", "import other as kernel", 1),
+        ("y = kernel(x)", "y = kernel(x); y.mul_(2)", 1),
+        ("y = kernel(x)", "y = kernel(x); raise TypeError", 1),
+        ("raise ValueError('none')", "return x", 1),
+    ],
+)
+def test_inert_changes_pass_in_code_that_cannot_be_run(after, old, new, status):
+    header = "import logging\nfrom torch import Tensor\nlogger = logging.getLogger()\n"
+    now = header + changed(UNRUNNABLE, old, new)
+    [result] = after({"a.py": UNRUNNABLE}, {"a.py": now}, status=status).values()
+    assert aspects(result) == {"unchecked"} if status else "only annotations" in result["notes"][0]
+
+
+def test_a_deleted_line_that_ran_for_its_own_class_is_not_unchecked_for_another(after):
+    inner = layer("if self.twice:\n    x = x * 1\nreturn x", "self.twice = twice", "twice=False")
+    user = "from inner import Layer as Inner\n" + layer(
+        "return self.inner(x) * 2", "self.inner = Inner()"
+    ).replace("Layer", "Outer")
+    now = {
+        "inner.py": layer("return x", "self.twice = twice", "twice=False"),
+        "outer.py": changed(user, "* 2", "* 2.0"),
+    }
+    results = after({"inner.py": inner, "outer.py": user}, now, status=0)
+    assert "as part of another" in str(results["outer.py:Outer"]["notes"])
+
+
+def test_a_finding_that_takes_a_new_option_is_a_note(after):
+    now = layer("return F.dropout(x, self.p) * 2", "self.p = dropout", "dim, dropout=0.0")
+    [result] = after({"a.py": layer("return x * 2")}, {"a.py": now}, status=0).values()
+    assert "new finding" in str(result["notes"])
+
+
 def test_a_declared_sequence_reaches_what_no_planned_probe_does(after, server, tmp_path):
     source = layer("return x * self.gain", "self.gain = 1.0") + (
         "    def tune(self, word):\n"

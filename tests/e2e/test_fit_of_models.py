@@ -125,3 +125,14 @@ def test_labels_are_integers(server, scores, labels, shape):
 def test_an_integer_is_no_rate(server):
     source = layer("return x.reshape(len(x), -1, p)", call="x, p: int")
     assert fit_of(server.one(source))[1]["p"] == "2"
+
+
+def test_a_table_in_its_file_fills_a_config_that_is_read_by_key(server):
+    table = "\nSMALL = {'stages': [4, 6], 'separable': False}\n"
+    source = layer(
+        "return self.net(x)",
+        "a, b = cfg['stages']\nassert cfg['separable'] is False and a < b\n"
+        "self.net = nn.Sequential(nn.Linear(dim, a), nn.Linear(a, b))",
+        parameters="cfg, dim",
+    )
+    assert "separable=False" in fit_of(server.one(source + table))[0]["cfg"]

@@ -9,11 +9,11 @@ import ast
 import zlib
 from collections.abc import Iterable, Iterator
 
+from census_worker.scan.inert import BLOCKS
 from census_worker.scan.uses import children_of
 
 type Arm = ast.expr | ast.stmt
 
-BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
 UNCOUNTED = {*BLOCKS, "annotation", "returns", "type_comment", "type_params", "ctx", "kind"}
 
 

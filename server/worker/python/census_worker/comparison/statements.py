@@ -8,18 +8,17 @@ An arm (see arms.py) counts as a statement, whose key is blind to the rest of it
 import ast
 import gc
 import hashlib
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from census_worker import reuse
-from census_worker.comparison.arms import BLOCKS, UNCOUNTED, arms_of, header_of, walk
+from census_worker.comparison.arms import UNCOUNTED, arms_of, header_of, walk
 from census_worker.failures import location
 from census_worker.host import Json
 from census_worker.load.program import ROOT, Program
-from census_worker.scan.uses import dotted
+from census_worker.scan.inert import BLOCKS, computes_nothing, only_raises
 from census_worker.scan.uses import is_inert as is_inert_decorator
 
 # A path, and a line of that file.
@@ -30,10 +29,6 @@ type Definitions = dict[str, list["_Definition"]]
 # Collections of the younger objects for each of the oldest.
 _SELDOM = 200
 _ONLY_DESCRIBES = {"__repr__", "__str__", "extra_repr"}
-_REPORTS = re.compile(
-    r"(.*\.)?(p?print(_\w+)?|warn\w*|_?assert\w*|_log_api_usage_once|deprecate)|"
-    r"(.*\.)?_*(log|logger|logging|LOG|LOGGER)\.(debug|info|error|exception|critical|log)\w*"
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,7 +183,7 @@ class _Reader:
         parent: Statement | None,
         is_inert: bool,
     ) -> Iterator[Statement]:
-        is_inert = is_inert or _only_raises(block)
+        is_inert = is_inert or only_raises(block)
         for node in block:
             if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
                 continue
@@ -223,7 +218,7 @@ class _Reader:
         ends = (getattr(part, "end_lineno", 0) for part in nodes)
         is_compound = header != (node,) and any(part in node._fields for part in BLOCKS)
         last: int = max([first, *ends]) if is_compound else getattr(node, "end_lineno", first)
-        is_inert = is_inert or _is_inert(node)
+        is_inert = is_inert or computes_nothing(node)
         return Statement(
             key[:16],
             self._path,
@@ -285,31 +280,8 @@ def _with_loops(arm: ast.expr, statement: Statement) -> ast.AST:
 
 
 def _computes(arm: ast.expr) -> bool:
-    return arm.value is not None if isinstance(arm, ast.Constant) else not _is_inert(ast.Expr(arm))
-
-
-def _only_raises(block: list[ast.AST] | list[ast.stmt]) -> bool:
-    match block:
-        case [*_, ast.Raise() | ast.Assert(test=ast.Constant(value=False))]:
-            exits = (ast.Return, ast.Yield, ast.Continue, ast.Break)
-            return not any(isinstance(node, exits) for item in block for node in ast.walk(item))
-    return False
-
-
-def _is_inert(node: ast.AST) -> bool:
-    match node:
-        case ast.Pass() | ast.Assert() | ast.Raise() | ast.Global() | ast.Nonlocal():
-            return True
-        case (
-            ast.Import()
-            | ast.ImportFrom()
-            | ast.AnnAssign(value=None)
-            | ast.Expr(value=ast.Constant())
-        ):
-            return True
-        case ast.Expr(value=ast.Call(func=function)):
-            return bool(_REPORTS.fullmatch(".".join(dotted(function))))
-        case ast.If() | ast.For() | ast.ExceptHandler() | ast.match_case():
-            blocks = (getattr(node, part, []) for part in BLOCKS)
-            return all(_only_raises(block) or all(map(_is_inert, block)) for block in blocks)
-    return False
+    return (
+        arm.value is not None
+        if isinstance(arm, ast.Constant)
+        else not computes_nothing(ast.Expr(arm))
+    )

@@ -42,7 +42,7 @@ def arrays_for(slot: Slot, layout: Layout) -> list[Array]:
     rules = [rule for name, rule in _CONDITIONS.items() if re.fullmatch(name, snake(slot.name))]
     if "cond" in slot.name and layout.is_grid and not rules:
         # An image, beside latents of an eighth of its size.
-        rules = [layout.rule, "(batch, width, 8 * rows, 8 * columns)"]
+        rules = [layout.rule, *(f"(batch, {n}, 8 * rows, 8 * columns)" for n in ("width", "3"))]
         return [Array((), "float32", rule) for rule in rules]
     dtype = "bool" if slot.array_role == ArrayRole.MASK else "float32"
     return [Array((), dtype, rule) for rule in rules[:1]]

@@ -212,7 +212,9 @@ def _scalar_rules(slot: Slot, layout: Layout) -> list[str]:
         rules.insert(0 if slot.has(Sign.NONE_CHECKED) else len(rules), "None")
     is_sequence = re.match(r"(Optional\[)?([Tt]uple|[Ll]ist|Sequence)", slot.annotation)
     if is_sequence or slot.has(Sign.SEQUENCE) or isinstance(slot.default, tuple | list):
-        rules = [*_by_annotation(slot), *_as_sequences(slot, rules, layout)]
+        # Code whose default is one number repeats it for each stage.
+        single = rules[:1] if layout.stages and type(slot.default) is int else []
+        rules = [*single, *_by_annotation(slot), *_as_sequences(slot, rules, layout)]
     elif _LAYERS.match(slot.annotation):
         rules = [*_by_annotation(slot), *rules]
     # The repository's own choice of behaviour beats a guess. Its sizes are a last resort.

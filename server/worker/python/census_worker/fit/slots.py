@@ -209,7 +209,8 @@ def _declared_fields(value: Value | None) -> dict[str, Value]:
 def _own_role(slot: Slot) -> Role | None:
     named = next(filter(None, map(role_of, slot.names)), None)
     is_axis = slot.has(Sign.AXIS) and not slot.has(Sign.SIZE, Sign.DIVIDEND, Sign.ROOTED)
-    if slot.annotation == "bool" or isinstance(slot.default, bool):
+    is_set_as_flag = slot.literals and {"True", "False"}.issuperset(slot.literals)
+    if slot.annotation == "bool" or isinstance(slot.default, bool) or is_set_as_flag:
         return Role.FLAG
     if is_axis and not any(role_of(alias) for alias in slot.usage.aliases if alias != slot.name):
         return None

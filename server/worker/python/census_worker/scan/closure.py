@@ -17,6 +17,8 @@ class Closure:
     code_sha: str
     # The installed modules that it imports.
     imports: list[str]
+    # What the code sha covers.
+    statements: list[Statement]
 
 
 class Closures:
@@ -31,7 +33,7 @@ class Closures:
         """What declared expressions read is loaded too, as are parts. The code sha has neither."""
         uses = [Use(symbol, (), deferred=True)]
         found, modules = self._needed(definition, uses)
-        code_sha = self._hash(found)
+        hashed = found
         if declared:
             found, modules = self._needed(definition, [*uses, *declared])
         own = set(found)
@@ -48,7 +50,7 @@ class Closures:
         for path in modules.union(*(plan["links"].values() for plan in plans.values())):
             self._plan_of(path, plans)
         plan = Plan(path=definition.module.path, symbol=symbol, modules=dict(sorted(plans.items())))
-        return Closure(plan, code_sha, sorted(imports))
+        return Closure(plan, self._hash(hashed), sorted(imports), hashed)
 
     def _needed(self, definition: Statement, uses: list[Use]) -> tuple[list[Statement], set[str]]:
         """The statements that reading these names takes, and the modules that it passes through."""

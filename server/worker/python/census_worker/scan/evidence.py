@@ -217,7 +217,9 @@ def _table_for(definition: Statement) -> dict[str, str]:
     for node in (node for table in tables if len(keys) > 1 for node in ast.walk(table)):
         items: dict[object, ast.expr] = {}
         if isinstance(node, ast.Dict):
-            items = dict(zip((getattr(k, "value", None) for k in node.keys), node.values, strict=True))
+            items = dict(
+                zip((getattr(k, "value", None) for k in node.keys), node.values, strict=True)
+            )
         elif isinstance(node, ast.Call) and dotted(node.func) == ["dict"]:
             items = {keyword.arg: keyword.value for keyword in node.keywords}
         if keys <= items.keys():

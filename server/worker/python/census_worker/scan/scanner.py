@@ -19,6 +19,7 @@ from census_worker.scan import artifacts
 from census_worker.scan.closure import Closures
 from census_worker.scan.definitions import defined_in_text, definition_of, is_computation
 from census_worker.scan.evidence import Witnesses
+from census_worker.scan.inert import essence_sha
 from census_worker.scan.module import Module, Statement
 from census_worker.scan.names import Names
 from census_worker.scan.parts import Parts
@@ -77,6 +78,8 @@ class _Scanner:
         self._take_all: bool = request["all"]
         self._without_evidence: bool = request["without_evidence"]
         self._declarations: list[Json] = message["declarations"]
+        # Only a diff asks for one, and only a diff needs its essence.
+        self._is_lone = len(self._declarations) == 1 and not self._take_all
         self._declarations_by_path = defaultdict(list)
         for declaration in self._declarations:
             self._declarations_by_path[declaration["path"]].append(declaration)
@@ -171,6 +174,7 @@ class _Scanner:
             "definition": "".join(lines)[:_MAX_DEFINITION],
             "form": "FORM_CLASS" if isinstance(node, ast.ClassDef) else "FORM_FUNCTION",
             "code_sha": closure.code_sha,
+            "essence_sha": essence_sha(closure.statements) if self._is_lone and declared else "",
             "files": self._files(list(closure.plan["modules"])),
             "plan": json.dumps(closure.plan, separators=(",", ":")),
             "evidence": json.dumps(evidence or {}, separators=(",", ":")),
