@@ -228,12 +228,14 @@ def test_inert_changes_pass_in_code_that_cannot_be_run(after, old, new, status):
 
 
 def test_a_deleted_line_that_ran_for_its_own_class_is_not_unchecked_for_another(after):
-    inner = layer("if self.twice:\n    x = x * 1\nreturn x", "self.twice = twice", "twice=False")
+    inner = layer(
+        "if self.twice:\n    x = x * 1\nreturn x", "self.twice = twice", parameters="twice=False"
+    )
     user = "from inner import Layer as Inner\n" + layer(
         "return self.inner(x) * 2", "self.inner = Inner()"
     ).replace("Layer", "Outer")
     now = {
-        "inner.py": layer("return x", "self.twice = twice", "twice=False"),
+        "inner.py": layer("return x", "self.twice = twice", parameters="twice=False"),
         "outer.py": changed(user, "* 2", "* 2.0"),
     }
     results = after({"inner.py": inner, "outer.py": user}, now, status=0)
@@ -241,7 +243,9 @@ def test_a_deleted_line_that_ran_for_its_own_class_is_not_unchecked_for_another(
 
 
 def test_a_finding_that_takes_a_new_option_is_a_note(after):
-    now = layer("return F.dropout(x, self.p) * 2", "self.p = dropout", "dim, dropout=0.0")
+    now = layer(
+        "return F.dropout(x, self.p) * 2", "self.p = dropout", parameters="dim, dropout=0.0"
+    )
     [result] = after({"a.py": layer("return x * 2")}, {"a.py": now}, status=0).values()
     assert "new finding" in str(result["notes"])
 

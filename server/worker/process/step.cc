@@ -84,7 +84,8 @@ void Run(const wire::RunRequest& request, ServerLink& server, wire::Finished& fi
       groups.Take("plan", wire::ProbeGroup::NEED_LATER_GROUPS,
                   [&] { *groups.report().mutable_plan() = plan; });
     } else if (request.purpose() == wire::PURPOSE_OBSERVE) {
-      ObservePlanned(*subject, arguments, request, groups);
+      // The base is complete, and in the order of the side that led.
+      ObservePlanned(*subject, request.arguments(), request, groups);
     } else {
       RunProbes(*subject, device, arguments, request, groups);
     }

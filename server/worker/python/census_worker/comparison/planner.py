@@ -62,9 +62,10 @@ class Planner:
         """`fit` gives this side's own arguments. Raises Refusal if nothing can be constructed."""
         renamed: dict[str, str] = {}
         is_unrelated, keeps_base = request.get("unrelated"), request.get("keep_base")
+        order = list(given.call) if keeps_base and not is_unrelated else []
         if keeps_base and not is_unrelated:
             given, renamed = under_own_names(self._target, given)
-        given = _in_order_of(given, self._target.complete(given))
+        given = _in_order(order, self._target.complete(given))
         survey = Survey(self._target, self._statements, self._evidence, given)
         notes: list[str] = []
         if keeps_base and not is_unrelated:
@@ -162,10 +163,10 @@ class Planner:
             draft.keep(replace(probe, name=name, calls=tuple(calls)))
 
 
-def _in_order_of(given: Arguments, complete: Arguments) -> Arguments:
+def _in_order(order: list[str], complete: Arguments) -> Arguments:
     """An array's values go by its place in the call, which this side may declare in another order."""
-    places = iter(given.call)
-    names = (next(places) if name in given.call else name for name in complete.call)
+    places = (name for name in order if name in complete.call)
+    names = (next(places) if name in order else name for name in complete.call)
     return replace(complete, call={name: complete.call[name] for name in names})
 
 

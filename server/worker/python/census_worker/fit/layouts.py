@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 from census_worker.arguments import Array, Sizes
 
@@ -104,7 +105,7 @@ BY_RANK = {
 def miniatures(rank: int) -> Iterator[Layout]:
     """With room for a model to halve its input several times, and to split its width."""
     for stages in (4, 2, 3):
-        small = {"width": 16, "heads": 2, "stages": stages}
+        small: dict[str, Any] = {"width": 16, "heads": 2, "stages": stages}
         if rank == 4:
             yield from (replace(IMAGE, **small).with_grid(side, side) for side in (32, 16, 64))
             yield replace(CHANNELS_LAST, **small).with_grid(8, 8)

@@ -82,7 +82,7 @@ class _Stripper(ast.NodeTransformer):
                 node.annotation = None
             case ast.FunctionDef():
                 node.returns = None
-                node.body = [_Unannotator().visit(statement) for statement in node.body]
+                _Unannotator().generic_visit(node)
         return self.generic_visit(node)
 
 

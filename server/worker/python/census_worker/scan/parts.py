@@ -207,7 +207,9 @@ def _needs_of(lineage: list[ast.ClassDef]) -> Iterator[_Need]:
     required = given.args[1 : len(given.args) - len(given.defaults)]
     required += [arg for arg, default in keywords if default is None]
     needs = [_Need(arg.arg, position, arg.annotation) for position, arg in enumerate(required)]
-    holders = {(need.name,): need for need in needs if role_of(need.name) not in _NO_PARTS}
+    holders: dict[tuple[str, ...], _Need] = {
+        (need.name,): need for need in needs if role_of(need.name) not in _NO_PARTS
+    }
     for node in ast.walk(constructor) if holders else ():
         if isinstance(node, ast.Assign) and (need := holders.get(tuple(dotted(node.value)))):
             holders[tuple(dotted(node.targets[0]))] = need
