@@ -293,6 +293,16 @@ KINDS = {
         ("x, y, gain", "y, x, gain"),
         ("x, y, gain", "x, y, verbose=False, gain"),
     ),
+    "choice_in_a_loop": kind(
+        "output",
+        layer(
+            "for step in self.steps:\n    x = x.tanh() if step == 'T' else x + 1\nreturn x",
+            "self.steps = list(plan * 2)",
+            parameters="plan='C'",
+        ),
+        ("tanh", "sin"),
+        ("x.tanh()", "torch.tanh(x)"),
+    ),
     "order_of_keywords": kind(
         "output",
         layer("return self.fc(x) * gate + shift", LINEAR, call="x, *, gate, shift"),

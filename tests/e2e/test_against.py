@@ -250,6 +250,32 @@ def test_a_finding_that_takes_a_new_option_is_a_note(after):
     assert "new finding" in str(result["notes"])
 
 
+def test_a_lost_rate_is_seen_beside_a_noisier_one(after):
+    source = layer(
+        "noise = 50 * self.path * torch.randn_like(x) * self.training\nreturn self.drop(x) + noise",
+        "self.drop = nn.Dropout(dropout)\nself.path = drop_path",
+        parameters="dropout=0.0, drop_path=0.0",
+    )
+    [result] = after({"a.py": source}, {"a.py": changed(source, "(dropout)", "(0.0)")}).values()
+    assert "training" in aspects(result)
+
+
+def test_the_settings_of_another_class_are_not_the_defaults_of_a_config(after):
+    configs = code("""
+        from dataclasses import dataclass
+        @dataclass
+        class BlockCfg:
+            mode: str = 'sum'
+        @dataclass
+        class ModelCfg:
+            mode: tuple = ('a', 'b')
+    """)
+    source = configs + layer(
+        "return x * self.gain", "self.gain = len(cfg.mode)", parameters="cfg: BlockCfg = BlockCfg()"
+    )
+    after({"a.py": source}, {"a.py": changed(source, "x * self.gain", "self.gain * x")}, status=0)
+
+
 def test_a_declared_sequence_reaches_what_no_planned_probe_does(after, server, tmp_path):
     source = layer("return x * self.gain", "self.gain = 1.0") + (
         "    def tune(self, word):\n"

@@ -34,8 +34,11 @@ def run(client: Client, case: Case) -> Result:
         file = root / case.path
         original = file.read_bytes()
         file.write_text(case.source)
-        flags = ["--against", "HEAD", "--name", case.symbol, "--allow", "unchecked"]
-        answer = client.check(case.name, root, *flags)
+        flags = ["--against", "HEAD", "--allow", "unchecked"]
+        # What fails for the class alone fails for the repository, and that is quicker to learn.
+        answer = client.check(case.name, root, *flags, "--name", case.symbol)
+        if not answer.aspects:
+            answer = client.check(case.name, root, *flags)
         file.write_bytes(original)
         if answer.error:
             outcome = Outcome.NO_VERDICT

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from census_worker.comparison.draft import Draft
+from census_worker.comparison.focus import Focus
 from census_worker.comparison.probes import Probe, sum_of
 from census_worker.comparison.statements import Statement
 from census_worker.comparison.survey import setting, value_of
@@ -16,6 +17,7 @@ _MAX_TRIALS = 120
 _MAX_TRIALS_FOR_CHANGES = 500
 _TRIALS_PER_BRANCH = 32
 _MAX_HOSTS = 3
+_FEW_STEPS = 4
 _MAX_OPERAND_TRIALS = 8
 
 
@@ -101,6 +103,7 @@ def _attempts(draft: Draft, branch: Statement, may_invent: bool) -> Iterator[Pro
     near = _related(draft, departures, tests[:1])
     far = [probe for probe in _related(draft, departures, tests) if probe not in near]
     focus = draft.focus.on(branch)
+    near += _strings_of_tests(draft, tests[:1], focus)
     lone = (probe for probe in departures if probe not in near + far and focus.is_near(probe))
     upstream = sorted(lone, key=lambda probe: (len(probe.settings) > 1, focus.distance_of(probe)))
     # A departure may raise for want of another, which its error names.
@@ -132,7 +135,8 @@ def _attempts(draft: Draft, branch: Statement, may_invent: bool) -> Iterator[Pro
     )
     for group in groups:
         parts = [probe for probe in group if probe is not plain[0][0]]
-        is_new = len(parts) > 1 or (parts and parts[0] in draft.spare) or may_invent
+        is_untried = parts and (parts[0] in draft.spare or parts[0] not in departures)
+        is_new = len(parts) > 1 or is_untried or may_invent
         if is_new and len(set(map(id, parts))) == len(parts):
             yield sum_of(parts)
 
@@ -154,6 +158,16 @@ def _related(draft: Draft, departures: list[Probe], tests: list[Statement]) -> l
     named |= {name for p in of_methods for name in p.needs if name.partition(".")[2] in words}
     found = [p for p in departures if p.settings & names or not named.isdisjoint(p.needs)]
     return sorted(found, key=lambda probe: (not probe.settings & named, len(probe.settings)))
+
+
+def _strings_of_tests(draft: Draft, tests: list[Statement], focus: Focus) -> Iterator[Probe]:
+    """An option may come to a test under another name, as the item of a loop."""
+    constants = [node for test in tests for node in test.nodes if type(node) is ast.Constant]
+    strings = [repr(node.value) for node in constants if type(node.value) is str]
+    for slot in draft.survey.settings() if strings else ():
+        if isinstance(value_of(slot, draft.base), str) and focus.distance(slot.names) <= _FEW_STEPS:
+            probes = (setting(slot, s) for s in strings if s not in draft.survey.choices(slot))
+            yield from (replace(probe, needs=probe.needs[:1]) for probe in probes)
 
 
 def _other_strings(draft: Draft) -> Iterator[Probe]:

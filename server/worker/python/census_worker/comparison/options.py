@@ -1,5 +1,6 @@
 """The probes that give an option another value: flags, choices, numbers and rates."""
 
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -26,6 +27,7 @@ _FOLLOW_THE_INPUT = (
 # So many numbers get a probe each. Further ones share probes.
 _LONE_NUMBERS = 4
 _SHARED_NUMBERS = 4
+_LONE_RATES = 3
 # A default that the fit replaced gets a probe, unless it is the size of a real model.
 _SMALL_DEFAULT = 32
 _MAX_DEPENDENT_TRIALS = 100
@@ -94,6 +96,10 @@ def plan_rates(draft: Draft) -> Probe | None:
         setting(s, repr(round(t / 10, 3))) for s, t in zip(rates, taken, strict=True)
     )
     draft.keep_first([replace(small, name="small rates")])
+    # The noise of one rate can drown what has happened to another.
+    near = (slot for slot in draft.nearest_first(rates) if draft.focus.is_near(setting(slot, "0")))
+    for slot in itertools.islice(near, _LONE_RATES) if len(rates) > 1 else ():
+        draft.keep_first([setting(slot, "0.5")])
     return probe
 
 

@@ -175,7 +175,8 @@ class Survey:
                     if default is not REQUIRED:
                         found[".".join(field.path)] = describe(default)
             # The stand-in was given the repository's settings, which the base then holds fast.
-            for field in slot.fields.get("Config", {}).values():
+            is_passed = read_config(rule_of(slot, self._given) or "")[0] == "Config"
+            for field in slot.fields.get("Config", {}).values() if is_passed else ():
                 if field.literals and not re.fullmatch(r"\d+", field.literals[0]):
                     found[".".join(field.path)] = field.literals[0]
             for name, default in self._defaults_behind_stand_in(slot):
