@@ -105,7 +105,7 @@ void Sample::Close() && {
   if (witness == nullptr) return;
   witness->judged.result.add_notes(absl::StrCat(
       "The changed code agreed wherever it was compared, and all of it ran. It also reaches ",
-      Count(std::ssize(passed_over), "implementation"),
+      Count(static_cast<int>(passed_over.size()), "implementation"),
       " that were not compared: ", absl::StrJoin(passed_over, ", "), "."));
   std::erase_if(changes_, [&](const Change& change) {
     return passed_over.contains(change.judged.result.name());

@@ -207,6 +207,7 @@ def _plan_for_versions(draft: Draft, is_second: bool) -> None:
     """Each group has a share of the budget, so that none is left out for a class of many options."""
     _plan_inputs(draft)
     sizes.plan_sizes(draft)
+    draft.allow(0.15)
     dropping = options.plan_rates(draft)
     filled = plan_layers(draft)
     draft.allow(0.15)
