@@ -37,7 +37,7 @@ target_link_libraries(census_sql
 add_library(census_store STATIC
   store/backup.cc store/censuses.cc store/copy.cc store/corrections.cc store/awaited_requests.cc
   store/events.cc store/files.cc store/member_query.cc store/membership.cc store/papers.cc
-  store/reconcile.cc store/replicas.cc store/rerun.cc store/result_cache.cc store/rows.cc
+  store/kin.cc store/reconcile.cc store/replicas.cc store/rerun.cc store/result_cache.cc store/rows.cc
   store/schema.cc store/store.cc store/submissions.cc store/tasks.cc store/tokens.cc
   store/unused_files.cc)
 target_link_libraries(census_store

@@ -52,6 +52,10 @@ v1::Output Describe(const wire::RawOutput& raw) {
   return output;
 }
 
+std::string ScopeOf(const v1::Member& member) {
+  return HashOf({member.census(), member.battery(), ProfileKey(member.profile())});
+}
+
 }  // namespace
 
 wire::Job JobFor(wire::Implementation implementation, const v1::Repository& repository) {
@@ -132,6 +136,11 @@ std::string VariantId(const std::string& member_id, const std::string& behaviour
   return HashOf({member_id, behaviour}).substr(0, kIdDigits);
 }
 
+std::string MemberId(const v1::Member& member) {
+  return HashOf({ScopeOf(member), member.code_sha(), ArgumentsIdentity(member.arguments())})
+      .substr(0, kIdDigits);
+}
+
 void EnterInCensus(const wire::Implementation& implementation, const v1::Profile& profile,
                    v1::Member& member) {
   member.set_census(implementation.census());
@@ -139,12 +148,10 @@ void EnterInCensus(const wire::Implementation& implementation, const v1::Profile
   member.set_form(implementation.form());
   member.set_battery(battery::Id());
   *member.mutable_profile() = profile;
-  const std::string scope = HashOf({member.census(), member.battery(), ProfileKey(profile)});
-  member.set_id(HashOf({scope, member.code_sha(), ArgumentsIdentity(member.arguments())})
-                    .substr(0, kIdDigits));
+  member.set_id(MemberId(member));
   if (member.outcome() == v1::OUTCOME_COMPARED) {
     member.set_cluster_id(
-        HashOf({scope, member.bucket(), member.output().digest()}).substr(0, kIdDigits));
+        HashOf({ScopeOf(member), member.bucket(), member.output().digest()}).substr(0, kIdDigits));
     member.set_reference(ReferenceOf(member));
   }
 }

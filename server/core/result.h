@@ -21,6 +21,9 @@ bool HitALimit(const wire::Result& result);
 // A hash of all that a census tells two results apart by.
 std::string BehaviourOf(const v1::Member& member);
 
+// From its census, battery, profile, code and arguments.
+std::string MemberId(const v1::Member& member);
+
 // The id for a result that disagrees with the one that is stored under its own.
 std::string VariantId(const std::string& member_id, const std::string& behaviour);
 

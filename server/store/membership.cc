@@ -1,6 +1,8 @@
 #include "server/store/membership.h"
 
+#include <map>
 #include <set>
+#include <span>
 
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
@@ -10,6 +12,7 @@
 #include "server/core/battery.h"
 #include "server/core/papers.h"
 #include "server/store/events.h"
+#include "server/store/kin.h"
 #include "server/store/reconcile.h"
 #include "server/store/rows.h"
 
@@ -53,12 +56,16 @@ bool Apply(const v1::PaperChange& change, v1::Source& source) {
   return true;
 }
 
-v1::Source Corrected(Transaction& sql, const std::string& member_id, v1::Source source) {
-  for (Rows rows =
-           sql.Query("SELECT change FROM paper_changes WHERE member = ? ORDER BY id", member_id);
-       rows.Next();) {
-    Apply(rows.Parse<v1::PaperChange>(0), source);
+v1::Source Corrected(Transaction& sql, std::span<const v1::Member> kin, v1::Source source) {
+  std::map<int64_t, v1::PaperChange> changes;
+  for (const v1::Member& member : kin) {
+    for (Rows rows =
+             sql.Query("SELECT id, change FROM paper_changes WHERE member = ?", member.id());
+         rows.Next();) {
+      changes[rows.Integer(0)] = rows.Parse<v1::PaperChange>(1);
+    }
   }
+  for (const auto& [_, change] : changes) Apply(change, source);
   return source;
 }
 
@@ -101,14 +108,15 @@ void Reinstate(Transaction& sql, const std::string& source_key) {
                              "(SELECT max(submission) FROM sources WHERE key = ?1)",
                              source_key);
        rows.Next();) {
-    newest.emplace_back(rows.Text(0), Corrected(sql, rows.Text(0), rows.Parse<v1::Source>(1)));
+    newest.emplace_back(rows.Text(0), rows.Parse<v1::Source>(1));
   }
-  for (const auto& [id, source] : newest) {
+  for (auto& [id, source] : newest) {
+    const v1::Member member = RequireMember(sql, id).member();
+    source = Corrected(sql, CorrectedKin(sql, member, source), source);
     sql.Execute(
         "UPDATE sources SET present = 1, paper = ?3, source = ?4 WHERE key = ?1 AND member = ?2 "
         "AND submission = (SELECT max(submission) FROM sources WHERE key = ?1)",
         source_key, id, PaperKey(source.paper().id()), source);
-    const v1::Member member = RequireMember(sql, id).member();
     Announce(sql, v1::CHANGE_KIND_JOINED, member, source, RefreshPresence(sql, member));
   }
 }
@@ -149,9 +157,11 @@ std::string SourceKey(const std::string& census, const std::string& battery,
 
 std::string EnterMember(Transaction& sql, int64_t submission, const wire::Job& job,
                         wire::Result result) {
-  const std::string own_id = result.member().id();
   const std::optional<wire::Result> known = Reconcile(sql, job.source().submitter(), result);
   const v1::Member& member = result.member();
+  const std::vector<v1::Member> kin = CorrectedKin(sql, member, job.source());
+  if (!known && std::ranges::any_of(kin, &v1::Member::withdrawn))
+    result.mutable_member()->set_withdrawn(true);
   const bool is_same_run = known && IsSameRun(*known, result);
   if (!is_same_run) Save(sql, result);
   if (known && (known->member().cluster_id() != member.cluster_id() ||
@@ -163,8 +173,7 @@ std::string EnterMember(Transaction& sql, int64_t submission, const wire::Job& j
     }
   }
 
-  v1::Source source = Corrected(sql, own_id, job.source());
-  if (member.id() != own_id) source = Corrected(sql, member.id(), source);
+  const v1::Source source = Corrected(sql, kin, job.source());
   const std::string key = SourceKey(member.census(), member.battery(), source);
   const bool newest = !sql.Execute("SELECT 1 FROM sources WHERE key = ? AND submission > ? LIMIT 1",
                                    key, submission);

@@ -80,7 +80,7 @@ def test_the_lock_has_about_a_line_for_each_probe_and_stays_put(lock, server, tm
     lock({"model.py": NORM})
     before = Path("census.lock").read_text()
     [entry] = tomllib.loads(before)["implementation"]
-    assert entry["defaults"] == {"init": {"dim": "512", "eps": "1e-06"}}
+    assert entry["defaults"] == {"init": {"()": "dim, eps", "dim": "512", "eps": "1e-06"}}
     assert len(before.splitlines()) < len(entry["probes"]) + 25
     server.client("check", "--update")
     assert Path("census.lock").read_text() == before

@@ -55,6 +55,33 @@ TEST_P(StoreTest, DeletingSubmissionsInAnyOrderLeavesTheNewestOfTheRest) {
   EXPECT_TRUE(absl::IsNotFound(store_->censuses().Get("Layer", "").status()));
 }
 
+TEST_P(StoreTest, AWithdrawalHoldsUnderAnotherProfileAndFitButNotForOtherDeclaredArguments) {
+  const auto enter = [&](const std::string& path, const std::string& torch, v1::Origin origin) {
+    wire::Result result = ResultOf("code");
+    v1::Member& member = *result.mutable_member();
+    member.mutable_profile()->set_torch_version(torch);
+    v1::Argument& width = *member.mutable_arguments()->add_init();
+    width.set_origin(origin);
+    width.mutable_value()->set_python(path);
+    member.set_id(MemberId(member));
+    EXPECT_TRUE(store_->submissions().FinishJob(Submit(path), result).value());
+    return member.id();
+  };
+  v1::CreateCorrectionRequest report;
+  report.mutable_correction()->set_member_id(enter("first", "2.9", v1::ORIGIN_FITTED));
+  report.mutable_correction()->mutable_proposal()->mutable_withdrawal();
+  v1::DecideCorrectionRequest decision;
+  decision.set_id(store_->corrections().Create("", report).value().id());
+  decision.set_state(v1::CORRECTION_STATE_ACCEPTED);
+  ASSERT_TRUE(store_->corrections().Decide("", decision).ok());
+
+  enter("first", "2.10", v1::ORIGIN_FITTED);
+  enter("refitted", "2.9", v1::ORIGIN_FITTED);
+  enter("declared", "2.9", v1::ORIGIN_DECLARED);
+  EXPECT_THAT(Present(), ElementsAre(Pair("declared", "code")));
+  EXPECT_EQ(Replayed(), Present());
+}
+
 TEST_P(StoreTest, AnotherSubmittersResultNeverReplacesMine) {
   Finish(Submit("mine", "a"), "code", v1::OUTCOME_COMPARED, "true");
   Finish(Submit("theirs", "b"), "code", v1::OUTCOME_COMPARED, "forged");

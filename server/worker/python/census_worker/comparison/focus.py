@@ -41,6 +41,10 @@ class Focus:
         """From the arguments that it sets, and the methods that it calls."""
         return self.distance((*probe.names, *(call.method for call in probe.calls)))
 
+    def may_bear_on(self, names: Iterable[str]) -> bool:
+        """With no other version, anything may."""
+        return not self.known or self.distance(names) <= _NEAR
+
     def is_near(self, probe: Probe) -> bool:
         return self.distance_of(probe) <= _NEAR
 

@@ -90,16 +90,16 @@ def plan_rates(draft: Draft) -> Probe | None:
     if not probe.settings:
         return None
     draft.keep(probe)
-    # Code may treat a rate as none below some threshold, where it should only at 0.
     rates = [slot for slot in draft.survey.settings() if is_rate(slot, value_of(slot, draft.base))]
+    # The noise of one rate can drown what has happened to another, and a half shows the most.
+    near = (s for s in draft.nearest_first(rates) if draft.focus.may_bear_on(s.names))
+    for slot in itertools.islice(near, _LONE_RATES):
+        draft.keep_first([setting(slot, "0.5")])
+    # Code may treat a rate as none below some threshold, where it should only at 0.
     small = probe | sum_of(
         setting(s, repr(round(t / 10, 3))) for s, t in zip(rates, taken, strict=True)
     )
     draft.keep_first([replace(small, name="small rates")])
-    # The noise of one rate can drown what has happened to another.
-    near = (slot for slot in draft.nearest_first(rates) if draft.focus.is_near(setting(slot, "0")))
-    for slot in itertools.islice(near, _LONE_RATES) if len(rates) > 1 else ():
-        draft.keep_first([setting(slot, "0.5")])
     return probe
 
 

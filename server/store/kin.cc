@@ -1,0 +1,47 @@
+#include "server/store/kin.h"
+
+#include <algorithm>
+
+#include "server/core/arguments.h"
+#include "server/core/result.h"
+#include "server/store/membership.h"
+
+namespace census {
+namespace {
+
+std::string DeclaredIdentity(v1::Arguments arguments) {
+  for (auto* list : {arguments.mutable_init(), arguments.mutable_call()}) {
+    const auto chosen = std::ranges::remove_if(
+        *list, [](const v1::Argument& one) { return one.origin() != v1::ORIGIN_DECLARED; });
+    list->erase(chosen.begin(), chosen.end());
+  }
+  return ArgumentsIdentity(arguments);
+}
+
+bool WasHeldBy(Transaction& sql, const v1::Member& member, const v1::Source& source) {
+  return sql.Execute("SELECT 1 FROM sources WHERE key = ? AND member = ? LIMIT 1",
+                     SourceKey(member.census(), member.battery(), source), member.id());
+}
+
+}  // namespace
+
+std::vector<v1::Member> CorrectedKin(Transaction& sql, const v1::Member& member,
+                                     const v1::Source& source) {
+  std::vector<v1::Member> kin;
+  for (Rows rows = sql.Query("SELECT result FROM members WHERE code_sha = ? AND census = ? "
+                             "AND EXISTS (SELECT 1 FROM corrections WHERE member = members.id)",
+                             member.code_sha(), member.census());
+       rows.Next();) {
+    kin.push_back(rows.Parse<wire::Result>(0).member());
+  }
+  std::erase_if(kin, [&](const v1::Member& other) {
+    if (other.id() == member.id()) return false;
+    // A variant may be a forgery, and what is decided of it says nothing of others' results.
+    if (other.id() != MemberId(other) && !WasHeldBy(sql, other, source)) return true;
+    return ArgumentsIdentity(other.arguments()) != ArgumentsIdentity(member.arguments()) &&
+           DeclaredIdentity(other.arguments()) != DeclaredIdentity(member.arguments());
+  });
+  return kin;
+}
+
+}  // namespace census
