@@ -29,6 +29,7 @@ class Distribution {
  public:
   // A pair of unlike shapes adds nothing.
   void Add(const at::Tensor& first, const at::Tensor& second);
+  bool varies() const { return varies_; }
   // Adds the statistics of the values' level and spread, and of a matrix's orthogonality, unless
   // there is no spread. With `structure`, also those that show which values are drawn together.
   void Describe(bool structure, v1::Reading& reading) const;

@@ -190,6 +190,16 @@ class Observing {
     return !is_archive_ && !layout.empty() && initialisations_left_-- > 0;
   }
 
+  void Measure(const Passes& passes, const Recipe& recipe, v1::Aspect aspect,
+               Distributions& distributions) {
+    passes.MeasureDistributions(aspect, 1, kFewPairs, distributions);
+    // Code may draw numbers and ignore them, as at a rate of 0.
+    const bool varies = std::ranges::any_of(
+        distributions[aspect], [](const auto& array) { return array.second.varies(); });
+    if (varies && WeightsIn(recipe.checkpoint) <= kManyWeights && thorough_left_-- > 0)
+      passes.MeasureDistributions(aspect, kFewPairs + 1, kPairs, distributions);
+  }
+
   wire::Observed Take(const v1::Observation& wanted) {
     wire::Observed observed;
     v1::Observation& observation = *observed.mutable_observation();
@@ -217,8 +227,7 @@ class Observing {
       if (showing.has_refusal() || aspect == v1::ASPECT_PRECISION) continue;
       Read(shown, nudged[aspect], wanted.probe().inputs(), showing);
       if (!is_wide || !WantsDistribution(showing, observation.layout())) continue;
-      const bool is_thorough = thorough_left_-- > 0 && WeightsIn(recipe.checkpoint) <= kManyWeights;
-      passes.MeasureDistributions(aspect, is_thorough ? kPairs : kFewPairs, distributions);
+      if (!distributions.contains(aspect)) Measure(passes, recipe, aspect, distributions);
       for (v1::Reading& reading : *showing.mutable_readings()) {
         const v1::Reading& drawn =
             reading.label() == kUnderFurtherSeeds ? showing.readings(0) : reading;

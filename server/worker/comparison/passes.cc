@@ -52,10 +52,9 @@ Pass Passes::Nudged() const {
   return pass;
 }
 
-void Passes::MeasureDistributions(v1::Aspect aspect, uint64_t pairs,
+void Passes::MeasureDistributions(v1::Aspect aspect, uint64_t first_pair, uint64_t last_pair,
                                   Distributions& distributions) const {
-  if (distributions.contains(aspect)) return;
-  for (uint64_t pair = pairs; pair > 0; --pair) {
+  for (uint64_t pair = first_pair; pair <= last_pair; ++pair) {
     Pass second = Repeat(aspect, /*is_nudged=*/false, ((2 * pair) + 1) * kSeedsPerPass);
     for (const auto& [shown_aspect, first] :
          Repeat(aspect, /*is_nudged=*/false, 2 * pair * kSeedsPerPass)) {

@@ -44,8 +44,9 @@ class Passes {
   void Complete(Pass& pass) const;
   // Returns a whole pass in which all values have moved in their last bits.
   Pass Nudged() const;
-  // Adds those of the aspect's arrays from so many pairs of seeds, unless they are there.
-  void MeasureDistributions(v1::Aspect aspect, uint64_t pairs, Distributions& distributions) const;
+  // Adds those of the aspect's arrays from these pairs of seeds, which count from 1.
+  void MeasureDistributions(v1::Aspect aspect, uint64_t first_pair, uint64_t last_pair,
+                            Distributions& distributions) const;
 
  private:
   void Train(bool is_nudged, uint64_t seed, Pass& pass) const;
