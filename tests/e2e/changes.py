@@ -197,6 +197,38 @@ KINDS = {
             "torch.rand_like(x.mT.contiguous()).mT >= self.dropout",
         ),
     ),
+    "faint_branch_that_drops_items": kind(
+        "training",
+        layer(
+            """
+            b, n, d = x.shape
+            x = x + self.drop(self.fc(x))
+            return x + self.drop_again(1e-5 * self.fc(x))
+            """,
+            f"""{LINEAR}
+self.drop = lambda y: y * F.dropout(y.new_ones(len(y), 1, 1), drop_path, self.training)
+self.drop_again = self.drop if drop_path > 0 else nn.Identity()""",
+            parameters="dim, drop_path=0.0",
+        ),
+        ("drop_path > 0", "drop_path < 0"),
+        ("drop_path > 0", "0 < drop_path"),
+    ),
+    "rate_that_needs_another_option": kind(
+        "training",
+        layer(
+            """
+            if not self.training or self.p == 0:
+                return x
+            if self.block_size % 2 == 0:
+                raise ValueError("block size must be odd")
+            return F.dropout(x, self.p) / (1 + self.eps)
+            """,
+            "self.p, self.block_size, self.eps = p, block_size, eps",
+            parameters="p=0.0, block_size=4, eps=1e-6",
+        ),
+        ("block_size, eps\n", "block_size, p\n"),
+        ("1 + self.eps", "self.eps + 1"),
+    ),
     "running_mean": kind(
         "training",
         layer(

@@ -151,8 +151,12 @@ void Distribution::Add(const at::Tensor& first, const at::Tensor& second) {
     varies_ |= gap != 0;
     items[i * items.size() / xs.size()] += gap * gap;
   }
-  samples_.resize(sums.size() + 2);
+  samples_.resize(sums.size() + 3);
   samples_.front().push_back(Overlap(wide_first) + Overlap(wide_second));
+  // How often an item comes out the same shows how many draws it depends on, however small each
+  // one's effect.
+  samples_[sums.size() + 1].push_back(static_cast<double>(std::ranges::count(items, 0.0)) /
+                                      static_cast<double>(items.size()));
   samples_.back().push_back(Finite(1 - (std::ranges::min(items) / std::ranges::max(items))));
   for (size_t k = 0; k < sums.size(); ++k)
     samples_[k + 1].push_back(sums.at(k) / static_cast<double>(xs.size()));

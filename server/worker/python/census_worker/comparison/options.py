@@ -8,6 +8,7 @@ from dataclasses import replace
 from census_worker.arguments import Python, at
 from census_worker.comparison.draft import Draft
 from census_worker.comparison.probes import Probe, sum_of
+from census_worker.comparison.rates import drops_items
 from census_worker.comparison.sizes import is_named_in
 from census_worker.comparison.survey import is_rate, rule_of, setting, value_of
 from census_worker.comparison.values import alternatives, fraction
@@ -28,6 +29,7 @@ _FOLLOW_THE_INPUT = (
 _LONE_NUMBERS = 4
 _SHARED_NUMBERS = 4
 _LONE_RATES = 3
+_MANY_ITEMS = 24
 # A default that the fit replaced gets a probe, unless it is the size of a real model.
 _SMALL_DEFAULT = 32
 _MAX_DEPENDENT_TRIALS = 100
@@ -86,7 +88,7 @@ def plan_rates(draft: Draft) -> Probe | None:
     if not taken:
         return None
     every = sum_of(probes)
-    probe = replace(every if draft.works(every) else together(draft, probes), name="rates above 0")
+    probe = replace(_mended(draft, every) or together(draft, probes), name="rates above 0")
     if not probe.settings:
         return None
     draft.keep(probe)
@@ -94,13 +96,26 @@ def plan_rates(draft: Draft) -> Probe | None:
     # The noise of one rate can drown what has happened to another, and a half shows the most.
     near = (s for s in draft.nearest_first(rates) if draft.focus.may_bear_on(s.names))
     for slot in itertools.islice(near, _LONE_RATES):
-        draft.keep_first([setting(slot, "0.5")])
+        lone = setting(slot, "0.5")
+        # A rate that drops whole items draws only once for each.
+        many = [replace(lone, sizes={"batch": _MANY_ITEMS})] if drops_items(slot.name) else []
+        draft.keep_first([*many, lone])
     # Code may treat a rate as none below some threshold, where it should only at 0.
     small = probe | sum_of(
         setting(s, repr(round(t / 10, 3))) for s, t in zip(rates, taken, strict=True)
     )
     draft.keep_first([replace(small, name="small rates")])
     return probe
+
+
+def _mended(draft: Draft, probe: Probe) -> Probe | None:
+    """Itself if it runs, or else with another value for an option that its error names."""
+    if draft.works(probe):
+        return probe
+    error = draft.trial(probe).complaint.replace(" ", "_")
+    named = (slot for slot in draft.survey.settings() if len(slot.name) > 2 and slot.name in error)
+    others = (other for slot in named for some in _departures(draft, slot) for other in some)
+    return next(filter(draft.works, (probe | other for other in others)), None)
 
 
 def plan_dependent_options(draft: Draft, hosts: list[Probe]) -> list[Probe]:

@@ -14,12 +14,17 @@ from census_worker.fit.roles import Role, role_of
 EVERY_RATE = "every rate"
 # These drop something other than elements.
 _OTHER_KIND = re.compile("path|dpr|layer|block|connect|token|patch")
+_OF_ITEMS = re.compile("path|dpr|connect|depth|(^|_)sd_")
 
 
 def may_be_one(name: str, value: object) -> bool:
     """Whether something with a rate's role does nothing at 0, as a dropout rate."""
     is_fraction = type(value) in (int, float) and 0 <= value < 1  # type: ignore[operator]
     return is_fraction and not re.search("keep|surviv|dim|idx|index|size", name)
+
+
+def drops_items(name: str) -> bool:
+    return bool(_OF_ITEMS.search(name))
 
 
 def names_in(arguments: Arguments) -> Iterator[str]:
