@@ -133,6 +133,7 @@ Labels LabelsFor(const std::string& aspect, const v1::Discrepancy& discrepancy,
   if (aspect != "defaults") labels.insert("calls");
   if (aspect != "defaults" && aspect != "initialisation")
     labels.insert(absl::StrContains(case_text, "\nCHECKPOINT") ? "by_name" : "by_order");
+  labels.insert(discrepancy.aspect() == v1::ASPECT_CHECKPOINT ? "strict" : "lenient");
   if (discrepancy.aspect() == v1::ASPECT_FINDINGS) labels.insert("inputs");
   if (inputs == v1::INPUTS_ZEROS || inputs == v1::INPUTS_TIES) labels.insert("kinks");
   // One too many of these only makes the script longer.

@@ -24,6 +24,10 @@ from pathlib import Path
 import torch
 
 Array = collections.namedtuple("Array", "shape dtype")
+torch.set_num_threads(1)  # The arrays are small.
+SEEDS = 4
+# only: initialisation random
+SEEDS = 1  # Each makes hundreds of draws.
 
 # only: case
 FOUND = ASPECT = DTYPE = TOLERANCE = A = B = CHECKPOINT = None
@@ -151,7 +155,10 @@ class Instance:
         torch.set_grad_enabled(ASPECT in ("training", "gradient"))
         outputs = {}
         for number, (method, arguments) in enumerate(self.side["calls"], 1):
-            function = getattr(self.code, method) if method else self.code
+            if method == "previous()":
+                function = lambda **given: self.names["previous"](*given.values())  # noqa: E731
+            else:
+                function = getattr(self.code, method) if method else self.code
             self.names["previous"] = self.invoke(function, arguments)
             outputs |= flatten(self.names["previous"], f"the output of call {number}")
         return outputs
@@ -164,7 +171,10 @@ class Instance:
             fan_in = x.squeeze()[0].numel() if x.squeeze().ndim > 1 else 4
             x = ((0.4 * x).exp() if fill == "positive" else x / fan_in**0.5).bfloat16()
             state[name] = state.get(fill, x.to(self.dtype)) if fill else own.get(name, x)
+        # only: strict
         self.module.load_state_dict(state)
+        # only: lenient
+        self.module.load_state_dict(state, strict=False)
         return self
 
     # only: by_order
@@ -332,7 +342,7 @@ def observe_once(side, names, _seed, draw):
 # only: initialisation random
 def observe(side, names, seed):
     """For each tensor, a row of statistics for each of many seeds."""
-    rows = {}
+    rows, before = {}, {}
     for draw in range(1000 * seed, 1000 * seed + 400):
         drawn = observe_once(side, names, seed, draw)
         for label, tensor in drawn.items():
@@ -342,6 +352,10 @@ def observe(side, names, seed):
                 row = [x, x.abs(), x.square(), x == 0, x.abs().max(), mixed, mixed.mean() ** 2]
                 matrix = x.view(len(torch.atleast_1d(tensor)), -1)
                 row.append((matrix[:64] @ matrix[:64].T).square())  # Tells an orthogonal one.
+                last, before[label] = before.get(label, matrix), matrix
+                if last.shape == matrix.shape:
+                    x = (matrix == last).all(1)  # The fewer draws an item has, the more it repeats.
+                row.append(x)
                 rows.setdefault(label, []).append([float(y.double().mean()) for y in row])
     return {label: torch.tensor(table) for label, table in rows.items()}
 
@@ -367,7 +381,7 @@ def run(side):
                 # The two may define their layers in different orders.
                 orders = itertools.permutations(range(len(Instance(side, names, 0).layers())))
                 sides = [side | {"order": order} for order in itertools.islice(orders, 120)]
-            return [observe(side, names, seed) for side in sides for seed in range(4)]
+            return [observe(side, names, seed) for side in sides for seed in range(SEEDS)]
         except Exception as error:
             return error
 
@@ -379,11 +393,14 @@ if not isinstance(a, list):
     print(f"Both raise: {b!r}")
     sys.exit()
 # only: by_order
-for i, j in [*((0, j) for j in range(4, len(b), 4)), *((i, 0) for i in range(4, len(a), 4))]:
+for i, j in [
+    *((0, j) for j in range(0, len(b), SEEDS)),
+    *((i, 0) for i in range(0, len(a), SEEDS)),
+]:
     with contextlib.suppress(AssertionError):
-        list(map(compare, a[i : i + 4], b[j : j + 4]))
+        list(map(compare, a[i : i + SEEDS], b[j : j + SEEDS]))
         a, b = a[i:], b[j:]
         break
-for seed in range(4):
+for seed in range(SEEDS):
     compare(a[seed], b[seed])
 print("They agree.")

@@ -13,6 +13,8 @@
 namespace census {
 namespace {
 
+constexpr std::string_view kNoLongerLoads = "the old state_dict no longer loads: ";
+
 using enum Contrast::Kind;
 
 constexpr std::array kObservedAspects = {v1::ASPECT_OUTPUT, v1::ASPECT_TRAINING,
@@ -96,6 +98,12 @@ class Collector {
     const wire::Observed* b = hearing_.b.Find(probe.name());
     if (a == nullptr || b == nullptr) return;
     if (!HasSameWeights(probe, *a, *b)) return;
+    // Only a side that had to be given its weights by force shows this aspect.
+    const v1::Showing* forced = ShowingOf(b, v1::ASPECT_CHECKPOINT);
+    if (hearing_.versions && forced != nullptr && ShowingOf(a, v1::ASPECT_CHECKPOINT) == nullptr) {
+      Add(probe, v1::ASPECT_CHECKPOINT,
+          {.kind = kDiffer, .what = absl::StrCat(kNoLongerLoads, forced->refusal().message())});
+    }
     bool tells = false;
     for (const v1::Aspect aspect : kObservedAspects) {
       const Contrast contrast = ContrastOn(hearing_, probe, aspect);
@@ -122,8 +130,7 @@ class Collector {
       return own != nullptr ? own->observation().layout() : "";
     };
     const std::string& first = hearing_.shared.front().name();
-    std::string why =
-        b.load_error().empty() ? "" : "the old state_dict no longer loads: " + b.load_error();
+    std::string why = b.load_error().empty() ? "" : absl::StrCat(kNoLongerLoads, b.load_error());
     // A record has the checkpoint of its first probe alone.
     const bool is_by_own_names =
         hearing_.a_is_record && layout_of(&a) != layout_of(hearing_.a.Find(first));

@@ -62,6 +62,12 @@ CONVERTING = with_method(
         state[name.replace("up.", "first.")] = state.pop(name)
     super()._load_from_state_dict(state, prefix, *rest)""",
 )
+UNLOADABLE = with_method(
+    TWO_LINEARS,
+    """def _load_from_state_dict(self, state, prefix, *rest):
+    state[prefix + "up.scale"] = torch.ones(1)
+    super()._load_from_state_dict(state, prefix, *rest)""",
+)
 CENTRED = with_method(
     layer("return x * (1 + self.gain)", "self.gain = nn.Parameter(torch.zeros(dim))"),
     """def _load_from_state_dict(self, state, prefix, *rest):
@@ -143,6 +149,26 @@ KINDS = {
         ("y + x", "y - x"),
         ("y + x", "x + y"),
     ),
+    "write_to_a_view_of_a_weight": kind(
+        "output",
+        layer(
+            "gain = self.gain.view(1, -1)\nreturn x.mul_(gain) if self.inplace else x * gain",
+            "self.inplace, self.gain = inplace, nn.Parameter(torch.ones(dim))",
+            parameters="dim, inplace=False",
+        ),
+        ("x.mul_", "gain.mul_"),
+        ("x * gain", "gain * x"),
+    ),
+    "number_for_a_pair": kind(
+        "output",
+        layer(
+            "return x * self.scales[0] + self.scales[1]",
+            "self.scales = nn.modules.utils._pair(scales)",
+            parameters="scales: int | tuple[int, int] = (2, 3)",
+        ),
+        ("nn.modules.utils._pair(scales)", "scales"),
+        ("self.scales[1]", "self.scales[-1]"),
+    ),
     "other_method": kind(
         "output",
         with_method(
@@ -151,6 +177,32 @@ KINDS = {
         ),
         ("x / self.gain", "self.gain / x"),
         ("x / self.gain", "x * self.gain.reciprocal()"),
+    ),
+    "layer_that_a_method_returns": kind(
+        "output",
+        with_method(
+            layer("return 2 * self.fc(x)", LINEAR),
+            """def fuse(self):
+    fused = nn.Linear(self.fc.in_features, self.fc.out_features)
+    fused.load_state_dict({name: 2 * value for name, value in self.fc.state_dict().items()})
+    return fused""",
+        ),
+        ("2 * value", "3 * value"),
+        ("2 * value", "value + value"),
+    ),
+    "exactly_one_window": kind(
+        "output",
+        layer(
+            """
+            b, n, d = x.shape
+            if n == self.window_size:
+                return self.fc(x).cumsum(1)
+            return torch.cat([part.cumsum(1) for part in self.fc(x).split(self.window_size, 1)], 1)
+            """,
+            f"self.window_size = 13\n{LINEAR}",
+        ),
+        ("self.fc(x).cumsum(1)", "self.fc(x).cumsum(2)"),
+        ("self.fc(x).cumsum(1)", "self.fc(x).cumsum(-2)"),
     ),
     "cache": kind(
         "output", CACHED, ("[cache, keys]", "[keys, cache]"), ("torch.cat", "torch.concat")
@@ -275,6 +327,10 @@ self.drop_again = self.drop if drop_path > 0 else nn.Identity()""",
     "renamed_weight": Kind(
         "checkpoint", TWO_LINEARS, TWO_LINEARS.replace("self.up", "self.first"), CONVERTING
     ),
+    "load_hook_that_breaks_loading": Kind(
+        "checkpoint", TWO_LINEARS, UNLOADABLE, changed(UNLOADABLE, "state[", "_ = {}; _[")
+    ),
+    "class_that_never_loaded": kind("output", UNLOADABLE, ("tanh", "sin"), SPELLED_OUT),
     "weights_trade_roles": kind(
         "checkpoint", TWO_LINEARS, ("self.down(self.up(", "self.up(self.down("), SPELLED_OUT
     ),

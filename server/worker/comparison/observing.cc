@@ -165,6 +165,11 @@ class Observing {
       if (is_first) ShowInitialState(specimen, pass);
       observed.set_load_error(specimen.Load());
       if (!observed.load_error().empty()) return;
+      if (const std::string& why = specimen.refusal_to_load(); !why.empty()) {
+        v1::Failure& refusal = *pass[v1::ASPECT_CHECKPOINT].showing.mutable_refusal();
+        refusal.set_exception("RuntimeError");
+        refusal.set_message(why);
+      }
       if (is_first && !is_archive_ && specimen.HasConverted()) {
         recipe.is_converted = true;
         Specimen fresh(subject_, recipe, {});

@@ -103,9 +103,9 @@ std::string Specimen::Load() {
       if (recipe_.checkpoint[i].fill() != v1::Slot::FILL_UNSPECIFIED)
         state[i].tensor = Adjusted(state[i].tensor);
     }
-    std::string error = instance_->Load(state);
+    refusal_to_load_ = instance_->Load(state);
     // Some classes can't load even what they save.
-    if (!error.empty() && !CopyByName(state, saved).empty()) return error;
+    if (!refusal_to_load_.empty() && !CopyByName(state, saved).empty()) return refusal_to_load_;
   }
   loaded_ = Copied(Saved());
   return "";
@@ -201,11 +201,13 @@ Specimen::Round Specimen::Call(int round, uint64_t seed, std::optional<Observe> 
                       "it returned a meta or nested tensor");
       absl::StrAppend(&result.form, " ", DtypeName(array));
       ++position;
+      // A view from under no_grad can't be copied with gradients once its base has been written to.
+      const at::Tensor source = options_.mode.gradients ? array : array.variable_data();
       result.outputs.push_back({.name = returned.arrays.size() > 1
                                             ? absl::StrCat("output ", position, of_call)
                                             : "the output" + of_call,
                                 // A later call may write to it.
-                                .tensor = observer != nullptr ? array : array.clone()});
+                                .tensor = observer != nullptr ? array : source.clone()});
     }
   }
   result.drew_random_numbers = subject_.RandomState() != undrawn;

@@ -56,6 +56,8 @@ class Specimen {
   void LeaveTraining() { instance_->LeaveTraining(); }
   // Gives it the recipe's weights. Returns why they don't load, or "".
   std::string Load();
+  // After Load: why the class refused its weights, if they had to be copied in instead.
+  const std::string& refusal_to_load() const { return refusal_to_load_; }
   // After Load: whether a hook has renamed or changed any of the checkpoint's entries.
   bool HasConverted() const;
 
@@ -83,6 +85,7 @@ class Specimen {
   std::unique_ptr<Instance> instance_;
   std::vector<NamedTensor> inputs_;
   std::vector<NamedTensor> loaded_;
+  std::string refusal_to_load_;
 };
 
 }  // namespace census

@@ -61,8 +61,10 @@ class SourceInstance:
         with refusing("STAGE_CALL"):
             target = self._target.for_method(method)
             values = target.evaluate(arguments.call, arrays, self._scope)
-            self._scope["previous"] = target.invoke(self._instance, values, self._gradients)
-            return Returned(self._scope["previous"])
+            previous = self._scope.get("previous")
+            returned = target.invoke(self._instance, values, self._gradients, previous)
+            self._scope["previous"] = returned
+            return Returned(returned)
 
 
 class SourceSubject:

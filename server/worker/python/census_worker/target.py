@@ -88,6 +88,10 @@ def _some(names: list[str]) -> str:
     return ", ".join(names[:8]) + (", ..." if names[8:] else "")
 
 
+# In place of a method: the layer that the call before returned, which takes arguments by position.
+RETURNED_LAYER = "previous()"
+
+
 class Target:
     def __init__(self, definition: Any, namespace: dict[str, Any], host: Host) -> None:
         self.namespace = namespace
@@ -176,8 +180,12 @@ class Target:
             (instance.train if training else instance.eval)()
         return instance
 
-    def invoke(self, instance: Any, values: dict[str, Any], gradients: bool = False) -> object:
+    def invoke(
+        self, instance: Any, values: dict[str, Any], gradients: bool = False, previous: Any = None
+    ) -> object:
         with torch.set_grad_enabled(gradients):
+            if self.method == RETURNED_LAYER:
+                return previous(*values.values())
             if self.method:
                 function, values = getattr(instance, self.method), self._by_own_names(values)
                 if isinstance(function, torch.Tensor) or not callable(function):

@@ -1,6 +1,7 @@
 """The probes that pass an argument of another type or rank, where the code tests for that."""
 
 import ast
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -8,11 +9,13 @@ from census_worker.arguments import Array, Tuple, Value
 from census_worker.comparison.arrays import rules_of_axes, shape_of
 from census_worker.comparison.draft import Draft
 from census_worker.comparison.probes import fitted
+from census_worker.comparison.sizes import with_grid
 from census_worker.comparison.statements import word_of
 from census_worker.comparison.survey import rule_of, setting, value_of
 from census_worker.fit.slots import Slot
 
 _ASKS_FOR_RANK = {"ndim", "dim", "ndimension", "shape"}
+_NUMBER_OR_PAIR = re.compile(r"Union\[int, |\bint \| [Tt]uple|_2_t\b")
 _OF_TYPE = {
     "int": ["3", "1"],
     "float": ["0.3", "2.0"],
@@ -38,6 +41,20 @@ def plan_kinds(draft: Draft) -> None:
                 for value in _values(draft, slot, kind):
                     if draft.reaches_more(probe := setting(slot, fitted(value), title)):
                         draft.keep(probe)
+    _plan_single_numbers(draft)
+
+
+def _plan_single_numbers(draft: Draft) -> None:
+    """Where a pair may be one number, a library's helper often makes the test."""
+    rows = draft.base.sizes.get("rows", 0)
+    for slot in draft.nearest_first(draft.survey.settings()):
+        value = value_of(slot, draft.base)
+        if isinstance(value, tuple | list) and value and _NUMBER_OR_PAIR.search(slot.annotation):
+            single = setting(slot, repr(value[0]))
+            square = replace(single, sizes=with_grid(draft.base, rows, rows) if rows else {})
+            # It may do just what its pair does, and so be no news here.
+            if probe := next(filter(draft.works, (single, square)), None):
+                draft.keep(probe)
 
 
 def _tested(node: ast.AST) -> Iterator[tuple[str, str]]:

@@ -99,13 +99,16 @@ def _arms_by_offset(code: CodeType) -> dict[int, list[int]]:
     arms = _arms_in(compiled_text(code.co_filename, code.co_firstlineno))
     spans = list(_spans(code)) if arms else []
     inner = [span for nested in _nested(code) for span in _spans(nested)] if arms else []
-    lines = {first[0] for _, first, _ in spans}
-    for start, end, number in (arm for arm in arms if arm[0][0] in lines):
-        offsets = [offset for offset, first, last in spans if start <= first and last <= end]
+    by_line = defaultdict(list)
+    for span in spans:
+        by_line[span[1][0]].append(span)
+    for start, end, number in [arm for arm in arms if arm[0][0] in by_line]:
+        near = [span for line in range(start[0], end[0] + 1) for span in by_line.get(line, ())]
+        offsets = [offset for offset, first, last in near if start <= first and last <= end]
         is_elsewhere = code.co_name in _INLINE or any(start <= a and b <= end for _, a, b in inner)
         if not (offsets or is_elsewhere):
             # What the compiler folds away can only be said to run with its line.
-            offsets = [offset for offset, first, _ in spans if first[0] == start[0]]
+            offsets = [offset for offset, _, _ in by_line[start[0]]]
         for offset in offsets:
             found[offset].append(number)
     return found

@@ -18,6 +18,7 @@ from census_worker.comparison.values import alternatives, fraction, may_be_a_fra
 from census_worker.fit.options import options_for
 from census_worker.fit.slots import REQUIRED, Slot, Slots
 from census_worker.fit.usage import Analysis
+from census_worker.target import RETURNED_LAYER
 
 _MAX_METHODS = 12
 _MAX_GUESSES = 10
@@ -57,6 +58,8 @@ def _plan_method(draft: Draft, name: str) -> None:
     alone = Probe(f"{name}()", calls=(call,), needs=(f"method.{name}",))
     is_pure = draft.works(alone) and draft.trial(alone).outputs
     draft.keep_first([alone] if is_pure else around(call, f"{name}()"))
+    if isinstance(draft.trial(alone).returned, torch.nn.Module):
+        _plan_returned_layer(draft, alone)
     if is_pure and draft.plain.evaluates:
         after = next(around(call, f"{name}() between calls"))
         if draft.works(after) and _depends_on_order(draft, call, after):
@@ -73,6 +76,14 @@ def _plan_method(draft: Draft, name: str) -> None:
             probes = [probe for value in values for probe in varied(slot, value)]
             if probes and not draft.keep_first(probes):
                 draft.spare.append(next(filter(draft.works, probes), probes[0]))
+
+
+def _plan_returned_layer(draft: Draft, making: Probe) -> None:
+    """Such as a fused copy. As a result it is only an object, so it is called."""
+    given = {name: item for name, item in draft.base.call.items() if item.origin != DEFAULT}
+    calls = (*making.calls, Call(RETURNED_LAYER, given))
+    name = f"the layer from {making.name}"
+    draft.keep_first([replace(making, name=name, calls=calls, evaluation_only=True)])
 
 
 def _departures(draft: Draft, slot: Slot) -> Iterator[Sequence[Value | str]]:

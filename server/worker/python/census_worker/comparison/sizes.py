@@ -106,6 +106,12 @@ def plan_sizes(draft: Draft) -> None:
     if "heads" in draft.layout.axes or any(s.role == Role.HEADS for s in draft.survey.settings()):
         draft.keep_first(Probe("4 heads", {"width": 4 * w, "heads": 4}) for w in (6, 16))
     draft.keep_first([Probe("one position", _of_extent(base, 1, 1, 1), evaluation_only=True)])
+    # An input that is exactly one window often has a path of its own.
+    windows = {size for name, size in draft.plain.attributes if role_of(name) == Role.WINDOW}
+    for size in sorted(size for size in windows if 1 < size <= _LARGE_SIDE)[:2]:
+        exact = Probe(f"one window of {size}", _of_extent(base, size, size, size))
+        if draft.reaches_more(exact):
+            draft.keep(exact)
 
 
 def _matters(sizes: Sizes, base: Arguments) -> bool:

@@ -193,7 +193,7 @@ class Trials:
             leaves = [a.requires_grad_() for a in arrays if gradients and a.is_floating_point()]
             values = target.evaluate(arguments.call, [a.clone() for a in arrays], scope)
             with trial.watch:
-                previous = scope["previous"] = target.invoke(instance, values, gradients)
+                previous = scope["previous"] = target.invoke(instance, values, gradients, previous)
             returned = Returned(previous)
             outputs = returned.arrays
             trial.results += [returned.structure, returned.others, *map(_summary, outputs)]
