@@ -136,3 +136,36 @@ def test_a_table_in_its_file_fills_a_config_that_is_read_by_key(server):
         parameters="cfg, dim",
     )
     assert "separable=False" in fit_of(server.one(source + table))[0]["cfg"]
+
+
+def test_an_object_that_holds_a_batch_is_made_from_what_is_read_of_it(server):
+    body = "return maps[0].sum() * images.tensors.shape[-1] * len(images.image_sizes)"
+    _, call = fit_of(server.one(layer(body, call="images, maps: list[torch.Tensor]")))
+    assert call["images"].startswith("Config(") and call["maps"] == "tuple"
+
+
+def test_a_list_gets_the_length_that_the_code_demands(server):
+    init = "if len(window_size) != 3:\n    raise ValueError\nself.window = window_size.copy()"
+    source = layer("return x * sum(self.window)", init, parameters="window_size: list[int]")
+    assert fit_of(server.one(source))[0] == {"window_size": "[2, 2, 2]"}
+
+
+def test_a_module_that_is_taken_apart_has_children(server):
+    source = layer(
+        "return {self.names[name]: part(x) for name, part in self.parts.items()}",
+        "self.names, self.parts = names, nn.ModuleDict(model.named_children())",
+        parameters="model: nn.Module, names: dict[str, str]",
+    )
+    assert fit_of(server.one(source))[0]["model"].startswith("nn.Sequential")
+
+
+def test_what_a_guessed_layer_lacks_is_no_argument_of_the_constructor(server):
+    base = layer(
+        "return self.norm(self.conv(x)) + x",
+        "self.conv, self.norm = nn.Conv2d(planes, 4 * planes, 1), norm_layer(4 * planes)\n"
+        "self.conv = nn.Conv2d(inplanes, 4 * planes, 1)",
+        parameters="inplanes, planes, norm_layer",
+    ).replace("Layer", "Base")
+    derived = "class Layer(Base):\n    def __init__(self, *args, **kwargs):\n"
+    derived += "        super().__init__(*args, **kwargs)\n"
+    assert fit_of(server.one(base + derived))[0].keys() == {"inplanes", "planes", "norm_layer"}

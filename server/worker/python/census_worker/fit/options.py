@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from census_worker.arguments import Array, Python, Tuple, Value
 from census_worker.fit import miniature
 from census_worker.fit.layouts import Layout
-from census_worker.fit.roles import ArrayRole, Role
+from census_worker.fit.roles import ArrayRole, Role, array_role_of
 from census_worker.fit.slots import REQUIRED, Slot, Slots
 from census_worker.fit.usage import Sign
 
@@ -29,7 +29,17 @@ _PASSES_ON = "lambda x, *_, **__: x"
 _SIZES = ["width", HEAD, "4 * width", "length", "2 * width", "2", "1"]
 
 _RULES: dict[Role | None, list[str]] = {
-    Role.WIDTH: ["width", HEAD, "2 * width", "length", "4 * width", "width // 2", "3", "1"],
+    Role.WIDTH: [
+        "width",
+        HEAD,
+        "2 * width",
+        "length",
+        "4 * width",
+        "width // 2",
+        "3",
+        "1",
+        "width // 4",
+    ],
     Role.OTHER_WIDTH: ["width", "2 * width", HEAD, "4 * width", "1"],
     Role.INNER: ["4 * width", "width", HEAD, "2 * width"],
     Role.HEADS: ["heads", "1"],
@@ -132,6 +142,7 @@ _GRID_COMPANIONS = [
     "(batch, 1, rows, columns)",
     "(batch, width, rows // 2, columns // 2)",
     "(batch, width, 2 * rows, 2 * columns)",
+    "(batch, 2, rows, columns)",
 ]
 
 
@@ -215,8 +226,11 @@ def _scalar_rules(slot: Slot, layout: Layout) -> list[str]:
         # Code whose default is one number repeats it for each stage.
         single = rules[:1] if layout.stages and type(slot.default) is int else []
         rules = [*single, *_by_annotation(slot), *_as_sequences(slot, rules, layout)]
-    elif _LAYERS.match(slot.annotation):
+    else:
         rules = [*_by_annotation(slot), *rules]
+    if re.fullmatch(r"[\w.]*\bModule", slot.annotation) and slot.role is None:
+        # One that is never called is taken apart.
+        rules.insert(len(rules) if slot.has(Sign.APPLIED) else 0, f"nn.Sequential(*{_TWO_LAYERS})")
     # The repository's own choice of behaviour beats a guess. Its sizes are a last resort.
     is_size = slot.role in _SHARED | _SHRINKABLE - {None} or slot.role in (
         Role.VOCABULARY,
@@ -256,6 +270,8 @@ def _by_annotation(slot: Slot) -> Iterator[str]:
         yield f"nn.ModuleList({_TWO_LAYERS})"
     elif re.match(r"[Ll]ist\[str\]", slot.annotation):
         yield "['0', '1']"
+    elif re.match(r"[Dd]ict\[str, str\]", slot.annotation):
+        yield "{'0': '0', '1': '1'}"
     elif re.match(r"[Ll]ist\[[Tt]uple\[int, int\]", slot.annotation) and slot.path[0] == "call":
         yield f"[{_GRID}] * batch"
 
@@ -263,10 +279,10 @@ def _by_annotation(slot: Slot) -> Iterator[str]:
 def _as_sequences(slot: Slot, rules: list[str], layout: Layout) -> list[str]:
     tuples = [rule for rule in rules if rule.startswith("(")]
     is_extent = slot.role in (Role.RESOLUTION, Role.WINDOW) or slot.name.endswith(("size", "shape"))
-    if is_extent:
+    if is_extent and slot.role != Role.KERNEL:
         tuples = [*tuples, _GRID, "(frames, rows, columns)"]
-        if slot.usage.items == 3:
-            tuples.insert(0, "(frames, rows, columns)")
+        if slot.usage.items == 3 or slot.annotation.lower().endswith("[int, int, int]"):
+            tuples = ["(frames, rows, columns)", "[2, 2, 2]", "[1, 1, 1]", *tuples]
     known = len(slot.default) if isinstance(slot.default, tuple | list) else slot.usage.items
     counts = [known] if known else [2, 4, 3, 1]  # A pair, then the usual numbers of stages.
     if layout.stages and not (known or is_extent):
@@ -281,6 +297,8 @@ def _floats(*rules: str) -> list[Value]:
 
 def _array_options(slot: Slot, slots: Slots, layout: Layout) -> Iterator[Option]:
     main = Array((), layout.dtype, layout.rule)
+    if _is_record(slot):
+        yield _record(slot, layout)
     is_mapping = re.match(r"(Ordered)?[Dd]ict\[str, [\w.]*Tensor", slot.annotation)
     if is_mapping or (not slot.has(Sign.TENSOR) and (slot.has(Sign.MAPPING) or slot.usage.keys)):
         yield from _feature_maps(slot, layout) if slot.array_role != ArrayRole.CACHE else ()
@@ -326,17 +344,39 @@ def _array_options(slot: Slot, slots: Slots, layout: Layout) -> Iterator[Option]
     yield Array((), "int64", "(3, batch, length)")
 
 
+def _written_out(shape: str, index: int) -> str:
+    """An expression can't hold shared inputs, so its arrays have values that only look random."""
+    count = shape[1:-1].strip(",").replace(", ", ") * (")
+    return f"(torch.arange(({count or 1})) + {index + 1}).square().sin().view({shape})"
+
+
 def _feature_maps(slot: Slot, layout: Layout) -> Iterator[Python]:
-    """A dict can't hold shared inputs, so its arrays are written out, with values that look random."""
     halved = layout.rule.replace("rows", "rows // 2").replace("columns", "columns // 2")
     for later in dict.fromkeys([halved, layout.rule]):
-        items = []
-        for index, key in enumerate(slot.usage.keys or ("0", "1")):
-            shape = later if index else layout.rule
-            count = shape[1:-1].strip(",").replace(", ", ") * (")
-            values = f"(torch.arange(({count or 1})) + {index + 1}).square().sin()"
-            items.append(f"{key!r}: {values}.view({shape})")
+        items = (
+            f"{key!r}: {_written_out(later if index else layout.rule, index)}"
+            for index, key in enumerate(slot.usage.keys or ("0", "1"))
+        )
         yield _python(f"{{{', '.join(items)}}}")
+
+
+def _is_record(slot: Slot) -> bool:
+    """An object that holds a batch, such as images with their sizes."""
+    is_other = slot.has(Sign.TENSOR) or slot.array_role == ArrayRole.CACHE
+    return bool(slot.usage.members) and slot.default is REQUIRED and not is_other
+
+
+def _record(slot: Slot, layout: Layout) -> Python:
+    def rule_for(index: int, name: str) -> str:
+        if name.endswith(("sizes", "shapes")):
+            return f"[{_GRID}] * batch"
+        if array_role_of(name) == ArrayRole.MASK:
+            shape = "(batch, rows, columns)" if layout.is_grid else "(batch, length)"
+            return f"{_written_out(shape, index)} > 0.8"
+        return _written_out(layout.rule, index)
+
+    members = (f"{name}={rule_for(index, name)}" for index, name in enumerate(slot.usage.members))
+    return _python(f"Config({', '.join(members)})")
 
 
 def _by_array_role(slot: Slot, layout: Layout) -> Iterator[Option]:
@@ -396,4 +436,4 @@ def main_array(slots: Slots) -> Slot | None:
     )
     required = [slot for slot in slots.arrays if slot.default is REQUIRED] or slots.arrays
     features = [slot for slot in required if slot.array_role not in (*aside, ArrayRole.STEPS)]
-    return next(iter(features or required), None)
+    return min(features or required, key=_is_record, default=None)

@@ -71,7 +71,7 @@ class Role(Enum):
         r"oup|outp|c2|[kv]dim"
     )
     WIDTH = (
-        rf"(.*_)?({_COUNT}|in|inter)?{_SIZE}\d?|(d|dim|c|ch|n)_?(model|in|emb|embd|embed|embedding|state)|"
+        rf"(.*_)?({_COUNT}|in|inter)?{_SIZE}(\d|_list)?|(d|dim|c|ch|n)_?(model|in|emb|embd|embed|embedding|state)|"
         r"(d|dim)_.*|inp|c1?|n[xfc]|embed|normalized_shape|.*dim|ni"
     )
     SCALE = r"(.*_)?(scale|temperature|temp|tau|alpha|beta|gamma|factor|lambda|std|momentum|init_values?)"

@@ -55,7 +55,9 @@ _SHOWN_INPUTS, _SHOWN_CHARACTERS = 8, 160  # Of what was tried, so that a report
 _ABOUT_RANK = re.compile(
     r"(?i)expected \dD|values to unpack \(expected [3-6]|ndim|spatial dimensions|expected input\[1, "
 )
-_MISSING_ARGUMENT = re.compile(r"__init__\(\) missing \d+ required [\w-]+ arguments?: '(\w+)'")
+_MISSING_ARGUMENT = re.compile(
+    r"(\w*)\.?__init__\(\) missing \d+ required [\w-]+ arguments?: '(\w+)'"
+)
 
 
 @dataclass
@@ -345,7 +347,10 @@ class Search:
         if failed.missing_field:
             return self._slots.add_field(*failed.missing_field)
         missing = _MISSING_ARGUMENT.search(failed.message) if not failed.reached else None
-        return bool(missing and self._slots.add_keyword(missing[1]))
+        # A layer that we guessed at may lack one too, which says nothing about the constructor.
+        if not missing or re.search(rf"\bnn\.{missing[1]}\b", repr(failed.arguments.init)):
+            return False
+        return self._slots.add_keyword(missing[2])
 
     def _is_bad_guess(self, failed: Trial) -> bool:
         """Whether one of our changes broke a constructor that ran before, with no fit to settle for."""

@@ -76,8 +76,10 @@ class Usage:
     fields: dict[str, None] = field(default_factory=dict)
     # The strings that an argument of the call is indexed with.
     keys: dict[str, None] = field(default_factory=dict)
+    # What is read from an argument of the call as an attribute, though no tensor has it.
+    members: dict[str, None] = field(default_factory=dict)
     rank: int | None = None
-    # How many items it is unpacked into.
+    # How many items it is unpacked into, or is tested to have.
     items: int | None = None
 
 
@@ -272,8 +274,11 @@ class _Reader:
                     self._mark(owner, Sign.STRING)
                 elif name in ("keys", "items"):
                     self._mark(owner, Sign.MAPPING)
-                elif hasattr(torch.Tensor, name) and (self._path(owner) or ("",))[0] == "call":
-                    self._mark(owner, Sign.TENSOR)
+                elif (path := self._path(owner)) and path[0] == "call":
+                    if hasattr(torch.Tensor, name):
+                        self._mark(owner, Sign.TENSOR)
+                    elif _field_read(node):
+                        self._analysis.usage[path].members[name] = None
             case ast.BinOp(op=ast.FloorDiv() | ast.Mod() | ast.Div(), left=left, right=right):
                 if not isinstance(left, ast.Constant):
                     self._mark(right, Sign.DIVISOR)
@@ -345,6 +350,9 @@ class _Reader:
                     | ast.Call(func=ast.Name(id="len"), args=[ast.Attribute(value=array)])
                 ) if other.value == 3:
                     self._set_rank(array, other.value)
+                case ast.Call(func=ast.Name(id="len"), args=[items]) if other.value > 1:
+                    if (path := self._path(items)) and isinstance(node.ops[0], ast.NotEq):
+                        self._analysis.usage[path].items = other.value
 
     def _observe_call(self, node: ast.Call) -> None:
         name = last_name(node.func)
