@@ -9,10 +9,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from speed import growth, store, throughput
+from speed import growth, sizes, store, throughput
 from speed.cores import busy_seconds, stolen_seconds
 
-PARTS = ["throughput", "growth", "soak", "store"]
+PARTS = ["throughput", "growth", "sizes", "soak", "store"]
 
 
 def measure(args: argparse.Namespace, folder: Path) -> Iterator[dict[str, float]]:
@@ -20,6 +20,8 @@ def measure(args: argparse.Namespace, folder: Path) -> Iterator[dict[str, float]
         yield from throughput.rounds(folder, args.rounds, args.implementations)
     if "growth" in args.parts:
         yield from growth.rounds(folder, args.rounds, args.members)
+    if "sizes" in args.parts:
+        yield from sizes.rounds(folder, args.rounds)
     if "soak" in args.parts:
         yield growth.soak(folder, args.soak_jobs, args.soak_isolation)
     if "store" in args.parts:

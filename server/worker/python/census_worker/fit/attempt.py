@@ -150,7 +150,7 @@ def _integers_on_line(frame: FrameType, line: int) -> Iterator[int]:
 class _Meter:
     def __init__(self, result: Attempt, max_parameters: int) -> None:
         self._result, self._max_parameters = result, max_parameters
-        self._lines: set[tuple[object, int]] = set()
+        self._lines: set[tuple[str, str, int]] = set()
         # A large input makes every line cost more.
         sizes = (torch.Size(array.shape).numel() for array in arrays_in(result.arguments.call))
         self._line_cost = _LINE_WORK + max(sizes, default=0) // _INPUT_ELEMENTS_PER_WORK
@@ -174,7 +174,9 @@ class _Meter:
 
     def _on_line(self, frame: FrameType, event: str, arg: object) -> Any:
         if event == "line":
-            self._lines.add((frame.f_code, frame.f_lineno))
+            # Hashing the code itself would read all of it, for each line.
+            code = frame.f_code
+            self._lines.add((code.co_filename, code.co_qualname, frame.f_lineno))
             self._result.work += self._line_cost
         return self._on_line
 
