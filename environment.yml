@@ -17,7 +17,6 @@ dependencies:
   - icu=78
   - indicators=2.3
   - inja=3.5
-  - libgit2=1.9
   - libgrpc=1.80
   - libpq=18
   - libprotobuf=6.33
@@ -47,12 +46,14 @@ dependencies:
   - clang=22.1
   - clang-tools=22.1
   - docker-compose=5.5
+  - git=2.56
   - gmock=1.17
   - grpcio=1.80
   - grpcurl=1.9
   - gtest=1.17
   - kubernetes-helm=4.2
   - mypy=1.20
+  - nginx=1
   - onnx=1.20
   - postgresql=18
   - prometheus=2.34

@@ -1,6 +1,6 @@
 """Runs clang-tidy on every source file of a finished build, but not again on what has passed.
 
-Usage: tidy.py BUILD CACHE
+Usage: tidy.py BUILD CACHE JOBS
 """
 
 import hashlib
@@ -43,7 +43,7 @@ def key_of(entry: Entry, build: Path) -> str:
     return key.hexdigest()
 
 
-def main(build: Path, cache: Path, scratch: Path) -> int:
+def main(build: Path, cache: Path, jobs: int, scratch: Path) -> int:
     cache.mkdir(parents=True, exist_ok=True)
     entries = json.loads((build / "compile_commands.json").read_text())
     own = [entry for entry in entries if not Path(entry["file"]).is_relative_to(build)]
@@ -81,7 +81,7 @@ def main(build: Path, cache: Path, scratch: Path) -> int:
             print(done.stdout or done.stderr, flush=True)
         return done.returncode == 0
 
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    with ThreadPoolExecutor(jobs) as pool:
         headers = list({header for entry, _ in pending if (header := split(entry)[1])})
         precompiled = dict(zip(headers, pool.map(precompile, headers), strict=True))
         failed = list(pool.map(lambda item: passes(*item), pending)).count(False)
@@ -91,4 +91,4 @@ def main(build: Path, cache: Path, scratch: Path) -> int:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        sys.exit(main(Path(sys.argv[1]), Path(sys.argv[2]), Path(folder)))
+        sys.exit(main(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]), Path(folder)))

@@ -24,6 +24,9 @@ class Error : public std::runtime_error {
 struct NotFound : Error {
   explicit NotFound(const std::string& message) : Error(Exit::kBadInput, message) {}
 };
+struct AlreadyExists : Error {
+  explicit AlreadyExists(const std::string& message) : Error(Exit::kBadInput, message) {}
+};
 struct UnknownVersion : Error {
   explicit UnknownVersion(const std::string& message) : Error(Exit::kBadInput, message) {}
 };

@@ -45,6 +45,7 @@ WORKDIR /var/lib/census
 ENTRYPOINT ["censusd"]
 
 FROM runtime AS client
+RUN apt-get update && apt-get install -y --no-install-recommends git && rm -rf /var/lib/apt/lists/*
 COPY --from=build-client /opt/census /opt/census
 USER 10001:10001
 WORKDIR /home/census

@@ -87,6 +87,25 @@ activate() {
   unset CFLAGS CXXFLAGS CPPFLAGS LDFLAGS PYTHONHOME PYTHONPATH
 }
 
+# Prints how many compilers fit into the cores, and into the limits of this control group and those
+# above it. One that reads LibTorch's headers takes up to 2 GiB.
+affordable_jobs() {
+  local root=${1:-} jobs controllers path group quota period bytes
+  jobs=$(nproc)
+  while IFS=: read -r _ controllers path; do
+    while :; do
+      group=$root/sys/fs/cgroup/$controllers$path
+      read -rd '' quota period < <(cat "$group"/cpu.{max,cfs_quota_us,cfs_period_us} 2>/dev/null) || :
+      read -r bytes < <(cat "$group"/memory.{max,limit_in_bytes} 2>/dev/null) || :
+      [[ ! $quota =~ ^[0-9]+$ ]] || ((quota > jobs * period)) || jobs=$(((quota + period - 1) / period))
+      [[ ! $bytes =~ ^[0-9]+$ ]] || ((bytes >> 31 > jobs)) || jobs=$((bytes >> 31))
+      [[ $path ]] || break
+      path=${path%/*}
+    done
+  done <"$root/proc/self/cgroup"
+  echo $((jobs > 0 ? jobs : 1))
+}
+
 build_targets() {
   activate
   if [[ ! -e $build/build.ninja ]]; then
@@ -97,7 +116,7 @@ build_targets() {
       --log-level=WARNING || fail "configuring failed"
   fi
   [[ $(ninja -C "$build" -n "$@") != *"no work to do"* ]] || return 0
-  ninja -C "$build" -j "$(nproc)" "$@" || fail "the build failed"
+  ninja -C "$build" -j "$(affordable_jobs)" "$@" || fail "the build failed"
 }
 
 ensure_built() {

@@ -9,10 +9,12 @@ if(CENSUS_WORKER_ONLY)
 endif()
 
 add_executable(unit_tests
-  unit/access_test.cc unit/backlog_test.cc unit/channel_test.cc unit/client_test.cc
-  unit/comparison_test.cc unit/engine_test.cc
-  unit/lock_test.cc unit/method_test.cc unit/reach_test.cc unit/replicas_test.cc
+  unit/access_test.cc unit/backlog_test.cc unit/cgroup_test.cc unit/channel_test.cc
+  unit/client_test.cc unit/comparison_test.cc unit/engine_test.cc unit/lock_test.cc
+  unit/method_test.cc unit/papers_test.cc unit/reach_test.cc unit/replicas_test.cc
   unit/sqlite_test.cc unit/store_test.cc)
+set_property(SOURCE unit/client_test.cc
+  PROPERTY COMPILE_DEFINITIONS CENSUS_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(unit_tests PRIVATE census_api census_client GTest::gmock_main)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST TEST_FILTER -*/Postgres NO_PRETTY_VALUES)
 set(under_postgres ${Python_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/e2e/postgres.py)
@@ -64,3 +66,4 @@ foreach(file ${files})
 endforeach()
 # Under postgres.py, each server that these start has its store there.
 add_pytest(postgres.api UNDER ${under_postgres} FILES test_api.py test_corrections.py test_questions.py)
+add_pytest(postgres.repositories UNDER ${under_postgres} FILES test_repositories.py test_submissions.py)

@@ -127,7 +127,7 @@ class Checker {
     if (!check_.update) {
       for (const auto& [name, locked] : unmatched) all.push_back(Disappeared(locked));
     } else if (std::ranges::none_of(all, &Judged::Fails)) {
-      ReplaceFile(lock_file_, LockText(fresh));
+      ReplaceText(lock_file_, LockText(fresh));
     }
     return all;
   }

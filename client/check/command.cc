@@ -32,11 +32,21 @@ void WriteFirstRepro(const std::vector<Judged>& all, const fs::path& file) {
   WriteRepro(first.script, file);
 }
 
+// CI would otherwise show no report, or that of an earlier run.
+Checked CheckOrReportWhyNot(const Options& options, const CheckOptions& check) {
+  try {
+    return check.against.empty() ? CheckAgainstLock(options, check)
+                                 : CheckAgainstCommit(options, check);
+  } catch (const std::exception& error) {
+    if (!check.junit.empty()) Write(check.junit, std::ios::trunc, JunitXmlOfError(error.what()));
+    throw;
+  }
+}
+
 }  // namespace
 
 bool Check(const Options& options, const CheckOptions& check) {
-  const Checked checked =
-      check.against.empty() ? CheckAgainstLock(options, check) : CheckAgainstCommit(options, check);
+  const Checked checked = CheckOrReportWhyNot(options, check);
   const v1::CheckReport report = ReportOf(checked.all);
   std::cout << CheckReportText(report, checked.advice, options.format) << std::flush;
   if (check.annotate) std::cerr << GithubAnnotations(report);

@@ -90,6 +90,34 @@ std::string CommandProperty(std::string_view text) {
   return absl::StrReplaceAll(CommandData(text), {{":", "%3A"}, {",", "%2C"}});
 }
 
+pugi::xml_node StartSuite(pugi::xml_document& xml, int64_t tests, int64_t failures,
+                          int64_t errors) {
+  xml.load_string(R"(<?xml version="1.0" encoding="UTF-8"?><testsuites><testsuite/></testsuites>)",
+                  pugi::parse_declaration);
+  const pugi::xml_node suite = xml.document_element().first_child();
+  for (pugi::xml_node node : {suite.parent(), suite}) {
+    node.append_attribute("name") = "census check";
+    node.append_attribute("tests") = tests;
+    node.append_attribute("failures") = failures;
+    node.append_attribute("errors") = errors;
+  }
+  return suite;
+}
+
+pugi::xml_node AddCase(pugi::xml_node suite, std::string_view name) {
+  pugi::xml_node test = suite.append_child("testcase");
+  test.append_attribute("classname") = "census";
+  test.append_attribute("name") = Printable(name);
+  return test;
+}
+
+std::string TextOf(const pugi::xml_document& xml) {
+  std::ostringstream text;
+  xml.save(text, "  ");
+  // XML has no way to write these two characters.
+  return absl::StrReplaceAll(text.view(), {{"\uFFFE", "?"}, {"\uFFFF", "?"}});
+}
+
 }  // namespace
 
 std::string CheckReportText(const v1::CheckReport& report, std::string_view advice, Format format) {
@@ -108,19 +136,10 @@ std::string CheckReportText(const v1::CheckReport& report, std::string_view advi
 
 std::string JunitXml(const v1::CheckReport& report) {
   pugi::xml_document xml;
-  xml.load_string(R"(<?xml version="1.0" encoding="UTF-8"?><testsuites><testsuite/></testsuites>)",
-                  pugi::parse_declaration);
-  pugi::xml_node suite = xml.document_element().first_child();
-  for (pugi::xml_node node : {suite.parent(), suite}) {
-    node.append_attribute("name") = "census check";
-    node.append_attribute("tests") = report.results_size();
-    node.append_attribute("failures") = std::ranges::count_if(report.results(), Fails);
-    node.append_attribute("errors") = 0;
-  }
+  pugi::xml_node suite =
+      StartSuite(xml, report.results_size(), std::ranges::count_if(report.results(), Fails), 0);
   for (const v1::CheckResult& result : report.results()) {
-    pugi::xml_node test = suite.append_child("testcase");
-    test.append_attribute("classname") = "census";
-    test.append_attribute("name") = Printable(result.name());
+    pugi::xml_node test = AddCase(suite, result.name());
     if (!Fails(result)) continue;
     // Most readers show only one failure of a test case.
     const v1::Problem& first = result.problems(0);
@@ -132,10 +151,15 @@ std::string JunitXml(const v1::CheckReport& report) {
     for (const v1::Problem& problem : result.problems())
       failure.append_child(pugi::node_pcdata).set_value(ProblemText(problem));
   }
-  std::ostringstream text;
-  xml.save(text, "  ");
-  // XML has no way to write these two characters.
-  return absl::StrReplaceAll(text.view(), {{"\uFFFE", "?"}, {"\uFFFF", "?"}});
+  return TextOf(xml);
+}
+
+std::string JunitXmlOfError(std::string_view message) {
+  pugi::xml_document xml;
+  AddCase(StartSuite(xml, 1, 0, 1), "census check")
+      .append_child("error")
+      .append_attribute("message") = Printable(message);
+  return TextOf(xml);
 }
 
 std::string GithubAnnotations(const v1::CheckReport& report) {
@@ -146,7 +170,7 @@ std::string GithubAnnotations(const v1::CheckReport& report) {
       const fs::path file = fs::proximate(problem.location().path(),
                                           workspace != nullptr ? workspace : fs::current_path());
       absl::StrAppend(
-          &commands, "::error file=", CommandProperty(file.string()),
+          &commands, "::error file=", CommandProperty(Printable(file.string())),
           ",line=", std::max(problem.location().line(), 1), ",title=",
           CommandProperty(Printable(absl::StrCat(result.name(), ": ", TitleOf(problem)))),
           "::", CommandData(ProblemText(problem)), "\n");

@@ -14,6 +14,8 @@ std::string CheckReportText(const v1::CheckReport& report, std::string_view advi
 
 // A test case for each implementation.
 std::string JunitXml(const v1::CheckReport& report);
+// One test case, for a check that could not be made.
+std::string JunitXmlOfError(std::string_view message);
 
 // A workflow command for each problem. Paths are relative to GITHUB_WORKSPACE, if that is set.
 std::string GithubAnnotations(const v1::CheckReport& report);

@@ -24,6 +24,9 @@ std::string TokenLine(const v1::Token& token) {
     absl::StrAppend(&line, ", ", Count(token.requests_per_minute(), "request"), " a minute");
   if (token.max_queued_jobs() > 0)
     absl::StrAppend(&line, ", ", Count(token.max_queued_jobs(), "queued job"));
+  if (token.max_stored_mib() > 0)
+    absl::StrAppend(&line, ", ", token.max_stored_mib(), " MiB of files");
+  if (token.unconfirmed()) absl::StrAppend(&line, ", restored and not yet confirmed");
   if (token.has_revoke_time()) absl::StrAppend(&line, ", revoked on ", Date(token.revoke_time()));
   return line + '\n';
 }
@@ -63,6 +66,16 @@ void RevokeToken(const Options& options, const std::string& name) {
   std::cout << (options.format == Format::kJson ? JsonText(token) : TokenLine(token));
 }
 
+void ConfirmTokens(const Options& options, const std::vector<std::string>& names, bool all) {
+  RequireFolder(options);
+  v1::ConfirmTokensRequest request;
+  request.mutable_names()->Add(names.begin(), names.end());
+  request.set_all(all);
+  const auto confirmed = Session(options).connection().Call<v1::ConfirmTokensResponse>(request);
+  if (confirmed.tokens().empty()) Warn("no such token was waiting");
+  for (const v1::Token& token : confirmed.tokens()) std::cout << TokenLine(token);
+}
+
 void ListTokens(const Options& options) {
   RequireFolder(options);
   const auto list =
@@ -73,7 +86,7 @@ void ListTokens(const Options& options) {
   }
   if (list.tokens().empty())
     std::cout << "There is no token, so " << PlaceOfStore(options)
-              << " is open to all who reach it.\n";
+              << " is open only to the user who runs it.\n";
   for (const v1::Token& token : list.tokens()) std::cout << TokenLine(token);
 }
 
@@ -125,7 +138,7 @@ void DeleteSubmission(const Options& options, const std::string& id) {
   Session(options, Session::Retries::kNone)
       .connection()
       .Call<v1::DeleteSubmissionResponse>(request);
-  std::cout << "Deleted submission " << id << ". Its files stay until: census admin collect\n";
+  std::cout << "Deleted submission " << id << ".\n";
 }
 
 void CollectUploads(const Options& options, const v1::CollectUploadsRequest& request) {

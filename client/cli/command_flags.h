@@ -146,7 +146,7 @@ class Command {
   // Where a submission comes from, and where it runs.
   Command& WithOrigin() {
     v1::Repository& to = options_.selection.overrides;
-    Add("--repository", "Its name; by default, the root folder's",
+    Add("--repository", "Its name; by default, the one that it had, or its folder's",
         [&to](Text name) { to.set_name(name); });
     Add("--ref", "A newer submission supersedes those of the same ref; by default, the branch",
         [&to](Text ref) { to.set_ref(ref); });

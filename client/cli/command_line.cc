@@ -24,6 +24,7 @@ class CommandLine {
     AddCheck();
     app_.add_subcommand("serve", "Run a server in the foreground");
     AddSubmitting();
+    AddOwnWork();
     AddQuestions();
     AddCuration();
     AddTokens();
@@ -146,6 +147,32 @@ class CommandLine {
     wait.WithServer().WithFormats()->callback([this] { Wait(options_, first_); });
   }
 
+  void AddOwnWork() {
+    Command submissions(app_, options_, "submissions", "List your submissions, newest first",
+                        "  census submissions --unfinished");
+    submissions->add_flag("--unfinished", flag_, "Only those that are queued or running");
+    submissions.WithServer().WithFormats({"text", "json"})->callback([this] {
+      ListSubmissions(options_, flag_);
+    });
+
+    Command cancel(app_, options_, "cancel", "Stop a submission, and keep the results that it has",
+                   "  census cancel 5b1f0c9e7a3d2468");
+    cancel->add_option("ID", words_, "From census submissions")->required();
+    cancel.WithServer()->callback([this] { Cancel(options_, words_); });
+
+    Command repositories(app_, options_, "repositories", "List your repositories and their refs",
+                         "  census repositories");
+    repositories.WithServer().WithFormats({"text", "json"})->callback([this] {
+      ListRepositories(options_);
+    });
+
+    Command retire(app_, options_, "retire", "Take your sources of one ref out of all censuses",
+                   "  census retire my-model --ref faster-attention");
+    retire->add_option("REPOSITORY", first_, "Its name, from census repositories")->required();
+    retire.Add("--ref", "Needed if it has several", [this](Text ref) { ref_ = ref; });
+    retire.WithServer()->callback([this] { Retire(options_, first_, ref_); });
+  }
+
   void AddQuestions() {
     Command show(app_, options_, "show", "Print one of a server's censuses",
                  "  census show Attention --format markdown");
@@ -260,6 +287,8 @@ class CommandLine {
                     [this](int count) { token_.set_requests_per_minute(count); });
     create.AddCount("--max-queued-jobs", "By default, the server's", 1,
                     [this](int count) { token_.set_max_queued_jobs(count); });
+    create.AddCount("--max-stored-mib", "By default, the server's", 1,
+                    [this](int count) { token_.set_max_stored_mib(count); });
     create.WithServerOrData().WithFormats({"text", "json"})->final_callback([this] {
       CreateToken(options_, token_);
     });
@@ -269,6 +298,12 @@ class CommandLine {
     revoke.WithServerOrData().WithFormats({"text", "json"})->final_callback([this] {
       RevokeToken(options_, first_);
     });
+
+    Command confirm(tokens, options_, "confirm", "Put tokens from a restored backup back in force",
+                    "  census token confirm owner ci --data ./restored");
+    confirm->add_option("NAME", words_, "Those that have not been revoked since the backup");
+    confirm->add_flag("--all", flag_, "Every one that the backup had in force");
+    confirm.WithServerOrData()->final_callback([this] { ConfirmTokens(options_, words_, flag_); });
 
     Command list(tokens, options_, "list", "List the tokens, without their secrets",
                  "  census token list --format json");
@@ -314,10 +349,11 @@ class CommandLine {
     erase->add_option("ID", first_, "The submission's")->required();
     erase.WithServer()->callback([this] { DeleteSubmission(options_, first_); });
 
-    Command collect(admin, options_, "collect", "Erase the uploads that no submission names",
-                    "  census admin collect --min-age 3600");
+    Command collect(admin, options_, "collect", "Erase the uploads that no submission needs",
+                    "  census admin collect --min-age 0");
     collect
-        .AddCount("--min-age", "Spare those that are younger; a day by default", 0,
+        .AddCount("--min-age",
+                  "Spare those that are younger; by default, the server's --keep-uploads", 0,
                   [this](int seconds) { collect_.mutable_min_age()->set_seconds(seconds); })
         ->type_name("SECONDS");
     collect.WithServer().WithFormats({"text", "json"})->callback([this] {
@@ -340,6 +376,8 @@ class CommandLine {
   std::string first_;
   std::string second_;
   bool flag_ = false;
+  std::vector<std::string> words_;
+  std::optional<std::string> ref_;
   std::vector<std::filesystem::path> files_;
   CheckOptions check_;
   RemedyFlags remedy_;

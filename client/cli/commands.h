@@ -20,6 +20,13 @@ void TakeCensus(const Options& options);
 void Detach(const Options& options);
 void Wait(const Options& options, const std::string& submission_id);
 
+// These are about the caller's own. Retire needs no ref if the repository has only one.
+void ListSubmissions(const Options& options, bool only_unfinished);
+void Cancel(const Options& options, const std::vector<std::string>& submission_ids);
+void ListRepositories(const Options& options);
+void Retire(const Options& options, const std::string& repository,
+            const std::optional<std::string>& ref);
+
 // Adds what the fit finds to census.toml in the current folder.
 void Init(const Options& options);
 
@@ -62,6 +69,7 @@ void ListCorrections(const Options& options, const v1::ListCorrectionsRequest& q
 // Prints the secret, and in text nothing else to stdout.
 void CreateToken(const Options& options, const v1::Token& token);
 void RevokeToken(const Options& options, const std::string& name);
+void ConfirmTokens(const Options& options, const std::vector<std::string>& names, bool all);
 void ListTokens(const Options& options);
 
 void Backup(const Options& options, const std::filesystem::path& file);

@@ -88,8 +88,13 @@ void ImportPapers(const Options& options, const std::vector<std::filesystem::pat
     }
   }
   Session session(options);
-  for (const v1::ImportPapersRequest& request : requests)
-    session.connection().Call<v1::ImportPapersResponse>(request);
+  // And all are put to the server before it stores any.
+  for (const bool validate_only : {true, false}) {
+    for (v1::ImportPapersRequest& request : requests) {
+      request.set_validate_only(validate_only);
+      session.connection().Call<v1::ImportPapersResponse>(request);
+    }
+  }
   std::cout << "Imported " << Count(count, "title") << ".\n";
 }
 

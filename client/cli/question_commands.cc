@@ -9,7 +9,6 @@
 #include "client/cli/commands.h"
 #include "client/errors.h"
 #include "client/project/candidate.h"
-#include "client/project/text_file.h"
 #include "client/report/census_report.h"
 #include "client/report/csv_report.h"
 #include "client/report/diff_report.h"
@@ -60,6 +59,11 @@ std::string MatchReport(const v1::MatchResponse& match, Format format) {
   return document.text();
 }
 
+std::string ChangeLine(const v1::Change& change) {
+  if (!change.erased()) return ResultLine(change.member());
+  return "a source of the deleted submission " + change.member().sources(0).submission_id();
+}
+
 }  // namespace
 
 void Show(const Options& options, const std::string& name, const std::string& battery) {
@@ -96,10 +100,10 @@ void Match(const Options& options, const std::string& candidate) {
   if (options.timeout) *request.mutable_timeout() = *options.timeout;
   size_t bytes = 0;
   for (const auto& [_, file] : local.bundle.files) {
-    bytes += std::filesystem::file_size(file);
+    bytes += file.size;
     if (bytes > kMatchBytes)
       throw BadInput("match takes 60 MiB at most, since it stores nothing. Use submit");
-    request.add_contents(ReadBytes(file));
+    request.add_contents(file.Read());
   }
   std::cout << MatchReport(Session(options).connection().Call<v1::MatchResponse>(request),
                            options.format);
@@ -145,7 +149,7 @@ void Watch(const Options& options, const std::string& name, const std::string& c
       const std::string kind = Spoken(event.change().kind());
       std::cout << (options.format == Format::kJson
                         ? JsonText(event, /*one_line=*/true)
-                        : std::format("{:<6} {}", kind, ResultLine(event.change().member())))
+                        : std::format("{:<6} {}", kind, ChangeLine(event.change())))
                 << '\n'
                 << std::flush;
     });

@@ -54,6 +54,12 @@ void Follow(Session& session, const std::string& submission_id, const Options& o
   RequireAllFound(submission);
 }
 
+Bundle CollectToSubmit(const Options& options) {
+  Selection selection = options.selection;
+  selection.keeps_empty = !options.server.empty();
+  return Collect(selection);
+}
+
 std::string NewConfigText(const fs::path& root) {
   std::string text = absl::StrCat("version = ", kConfigVersion, "\n");
   if (root != fs::current_path()) {
@@ -66,7 +72,7 @@ std::string NewConfigText(const fs::path& root) {
 }  // namespace
 
 void TakeCensus(const Options& options) {
-  const Bundle bundle = Collect(options.selection);
+  const Bundle bundle = CollectToSubmit(options);
   Session session(options);
   // The shape of the JSON follows from the command line, never from what was found.
   const bool one_name = options.selection.names.size() == 1 && !options.selection.all;
@@ -74,7 +80,7 @@ void TakeCensus(const Options& options) {
 }
 
 void Detach(const Options& options) {
-  const Bundle bundle = Collect(options.selection);
+  const Bundle bundle = CollectToSubmit(options);
   const v1::Submission submission = Session(options).Submit(bundle);
   std::cout << (options.format == Format::kJson ? JsonText(submission) : submission.id() + "\n");
 }

@@ -1,8 +1,6 @@
 #include "client/project/bundle.h"
 
 #include <algorithm>
-#include <fstream>
-#include <optional>
 #include <set>
 
 #include <absl/strings/str_cat.h>
@@ -12,7 +10,6 @@
 #include "client/project/git.h"
 #include "client/project/licence.h"
 #include "client/project/source_files.h"
-#include "proto/support/sha256.h"
 #include "proto/support/words.h"
 
 namespace census::client {
@@ -26,16 +23,6 @@ struct Tree {
   bool whole = false;
   std::set<fs::path> files;
 };
-
-std::optional<std::string> Sha256Of(const fs::path& file) {
-  std::ifstream stream(file, std::ios::binary);
-  if (!stream) return std::nullopt;
-  Sha256 hash;
-  std::string buffer(size_t{1} << 16U, '\0');
-  while (stream.read(buffer.data(), std::ssize(buffer)).gcount() > 0)
-    hash.Add(std::string_view(buffer).substr(0, stream.gcount()));
-  return hash.Finish();
-}
 
 // Its checkout, or else the top of its package, or else its folder.
 fs::path RootOf(const fs::path& file) {
@@ -113,30 +100,32 @@ std::vector<v1::Declaration> Declare(const Config& config, const Selection& sele
   return declarations;
 }
 
-// By path, whether each file is for imports only.
-std::map<fs::path, bool> FilesOf(const Tree& tree, const Git& git) {
+void AddFiles(const Tree& tree, WorkTree& git, v1::Repository& repository, Bundle& bundle) {
+  const Walked walked = tree.whole ? WalkSources(tree.root, git)
+                                   : Walked{.files = ImportedSources(tree.files, tree.root, git)};
+  repository.set_coverage(tree.whole && walked.is_complete ? v1::COVERAGE_FOLDER
+                                                           : v1::COVERAGE_FILES);
+  // By path, whether each is for imports only.
   std::map<fs::path, bool> files;
-  const auto add = [&](const std::vector<SourceFile>& found) {
-    for (const SourceFile& file : found) files.emplace(file.path, file.import_only);
-  };
   for (const fs::path& file : tree.files) files[file] = false;
-  add(tree.whole ? WalkSources(tree.root, git) : ImportedSources(tree.files, tree.root, git));
-  return files;
-}
-
-void AddFiles(const Tree& tree, const Git& git, v1::Repository& repository, Bundle& bundle) {
-  for (const auto& [path, import_only] : FilesOf(tree, git)) {
-    const std::optional<std::string> sha256 = Sha256Of(path);
-    if (!sha256) {
-      if (tree.files.contains(path)) throw BadInput(path.string() + ": cannot read this file");
-      Warn(path.string() + " is left out: it can't be read");
-      continue;
-    }
+  for (const SourceFile& file : walked.files) files.emplace(file.path, file.import_only);
+  for (const auto& [path, import_only] : files) {
     v1::File& file = *repository.add_files();
     file.set_path(path.lexically_relative(tree.root).string());
-    file.set_sha256(*sha256);
     file.set_import_only(import_only);
-    bundle.files.emplace(*sha256, path);
+    file.set_uncommitted(!repository.commit().empty() && git.IsUncommitted(path));
+    Upload upload;
+    try {
+      upload = Upload::Of(path);
+    } catch (const Error& error) {
+      if (tree.files.contains(path)) throw;
+      Warn(absl::StrCat(error.what(), ". It is left out"));
+      // It stays in the list, or its earlier sources would be taken for gone.
+      upload = Upload::InPlaceOf(path);
+      file.set_import_only(true);
+    }
+    file.set_sha256(upload.sha256);
+    bundle.files.emplace(file.sha256(), std::move(upload));
   }
 }
 
@@ -149,7 +138,7 @@ void Add(Tree tree, const Selection& selection, Bundle& bundle) {
   const Config config = ConfigFor(tree, selection);
   v1::Repository repository;
   repository.set_name(NameOf(tree.root));
-  repository.set_ref(git.Branch());
+  repository.set_ref(git.Ref());
   repository.set_commit(git.Commit());
   repository.set_licence(DetectLicence(tree.root));
   if (repository.licence().empty() && git.top()) repository.set_licence(DetectLicence(*git.top()));
@@ -160,16 +149,20 @@ void Add(Tree tree, const Selection& selection, Bundle& bundle) {
     *repository.add_declarations() = std::move(declaration);
   }
 
-  AddFiles(tree, git, repository, bundle);
+  WorkTree files(tree.root);
+  AddFiles(tree, files, repository, bundle);
   if (repository.files().empty()) {
     Warn(tree.root.string() + " holds no Python file or notebook. Give an archive by its own path");
-    return;
+    if (!selection.keeps_empty) return;
   }
+  bundle.given.push_back(
+      {.name = !config.repository.name().empty() || !selection.overrides.name().empty(),
+       .ref = !config.repository.ref().empty() || !selection.overrides.ref().empty()});
   bundle.repositories.push_back(std::move(repository));
   bundle.roots.push_back(tree.root);
 }
 
-// Two folders of one name, such as a/code and b/code, must not supersede each other.
+// Two folders of one name, such as a/code and b/code, need two names in one submission.
 void TellNamesApart(Bundle& bundle) {
   std::vector<fs::path> above = bundle.roots;
   for (bool clash = true; std::exchange(clash, false);) {
@@ -183,6 +176,21 @@ void TellNamesApart(Bundle& bundle) {
       clash = true;
     }
   }
+}
+
+// If all that was given are archives, enters each under its file's name, and returns true.
+bool DeclareArchives(Bundle& bundle) {
+  for (v1::Repository& repository : bundle.repositories) {
+    if (repository.files().empty()) return false;
+    for (const v1::File& file : repository.files()) {
+      if (file.import_only()) continue;
+      if (IsSource(file.path())) return false;
+      v1::Declaration& declaration = *repository.add_declarations();
+      declaration.set_path(file.path());
+      declaration.set_symbol(fs::path(file.path()).stem().string());
+    }
+  }
+  return true;
 }
 
 }  // namespace
@@ -202,7 +210,7 @@ Bundle Collect(const Selection& selection) {
   const bool declares = std::ranges::any_of(bundle.repositories, [](const auto& repository) {
     return !repository.declarations().empty();
   });
-  if (selection.names.empty() && !selection.all && !declares) {
+  if (selection.names.empty() && !selection.all && !declares && !DeclareArchives(bundle)) {
     throw BadInput("say what to look for: --name NAME, --all, or entries in census.toml");
   }
   TellNamesApart(bundle);
@@ -220,7 +228,9 @@ Bundle CollectProject(const Config& config, const fs::path& folder) {
   // Imports may go by it.
   repository.set_name(config.repository.name().empty() ? NameOf(config.root)
                                                        : config.repository.name());
-  AddFiles(tree, Git(folder), repository, bundle);
+  WorkTree files(folder);
+  AddFiles(tree, files, repository, bundle);
+  repository.clear_coverage();
   return bundle;
 }
 

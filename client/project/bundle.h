@@ -9,6 +9,7 @@
 
 #include "census/v1/submission.pb.h"
 #include "client/project/config.h"
+#include "client/project/upload.h"
 
 namespace census::client {
 
@@ -21,6 +22,8 @@ struct Selection {
   std::filesystem::path config;
   // Says nothing about entries of the configuration that are unused, or whose file is missing.
   bool tolerant = false;
+  // Takes a folder without source files too, since earlier ones may be gone from it.
+  bool keeps_empty = false;
   // Name, ref, commit, licence and paper, as far as flags override them.
   v1::Repository overrides;
 };
@@ -29,8 +32,14 @@ struct Bundle {
   std::vector<v1::Repository> repositories;
   // One for each repository.
   std::vector<std::filesystem::path> roots;
-  // Where the content with each hash is.
-  std::map<std::string, std::filesystem::path> files;
+  // One for each repository: whether a flag or the configuration gave its name, and its ref.
+  struct Given {
+    bool name = false;
+    bool ref = false;
+  };
+  std::vector<Given> given;
+  // By hash.
+  std::map<std::string, Upload> files;
   // Set if the files are a copy of what this commit has under the root.
   std::string copy_of;
 };

@@ -90,6 +90,7 @@ Candidate CandidateIn(Bundle bundle, const v1::Declaration& declaration) {
   for (v1::File& file : *repository.mutable_files())
     file.set_import_only(file.path() != declaration.path());
   repository.clear_declarations();
+  repository.clear_coverage();
   *repository.add_declarations() = declaration;
   return candidate;
 }

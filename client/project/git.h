@@ -2,17 +2,13 @@
 
 #include <filesystem>
 #include <functional>
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-struct git_repository;
-struct git_index;
-
 namespace census::client {
 
-// What git knows about a folder. It honours .gitignore files also where there is no checkout.
+// What git knows about the history of the checkout that a folder is in. Throws Error.
 class Git {
  public:
   // `folder` must be canonical.
@@ -21,12 +17,12 @@ class Git {
   // The top of the checkout that the folder is part of, if it is.
   const std::optional<std::filesystem::path>& top() const { return top_; }
 
-  // As in git, what is tracked is never ignored.
-  bool Ignores(const std::filesystem::path& path, bool is_folder) const;
-
-  // Both are empty if there is none.
-  std::string Commit() const;
-  std::string Branch() const;
+  // These three are empty if there is none.
+  std::string Commit() const { return Resolve("HEAD"); }
+  // The branch. For a detached HEAD, a remote's branch or a tag that is there, or else the commit.
+  std::string Ref() const;
+  // The URL of that remote.
+  std::string Origin() const;
 
   // The id of the commit that has this name here. Empty if none has.
   std::string Resolve(const std::string& revision) const;
@@ -53,13 +49,11 @@ class Git {
               const std::function<bool(const std::filesystem::path&)>& wanted) const;
 
  private:
-  bool OpenCheckout(const std::filesystem::path& folder);
+  // Its output without the last line end, or nothing if it fails or there is no checkout.
+  std::optional<std::string> Ask(std::vector<std::string> words) const;
   // As git names it.
   std::string Inside(const std::filesystem::path& path) const;
 
-  std::unique_ptr<git_repository, void (*)(git_repository*)> repository_;
-  std::unique_ptr<git_index, void (*)(git_index*)> index_;
-  std::filesystem::path work_tree_;
   std::optional<std::filesystem::path> top_;
 };
 

@@ -1,19 +1,20 @@
 #include "client/project/paper_list.h"
 
+#include <re2/re2.h>
+
 #include <algorithm>
 #include <cmath>
 #include <format>
 #include <map>
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
-#include <absl/strings/strip.h>
 #include <google/protobuf/json/json.h>
 #include <google/protobuf/struct.pb.h>
 
 #include "client/errors.h"
+#include "client/project/table_reader.h"
 #include "proto/support/phrases.h"
 #include "proto/support/words.h"
 
@@ -44,91 +45,56 @@ std::string Field(const Record& record, Columns columns) {
   return "";
 }
 
+// A plain `id` is often the row's number, and then gives way to a column of real ids.
+std::string IdOf(Record record) {
+  const bool has_better = std::ranges::any_of(kIdColumns, [&](std::string_view column) {
+    return column != "id" && column != "paper" && record.contains(std::string(column));
+  });
+  if (has_better && std::ranges::all_of(Field(record, {"id"}), absl::ascii_isdigit))
+    record.erase("id");
+  return Field(record, kIdColumns);
+}
+
+// A spreadsheet takes an arXiv id for a number, and drops its outer zeros or changes its point.
+bool IsDamagedArxivId(const std::string& id) {
+  static const RE2 kNumber(R"((\d{1,2})(0[1-9]|1[0-2])([.,])(\d{1,5}))");
+  constexpr int kFirstYear = 7;
+  constexpr int kFirstYearOfFiveDigits = 15;
+  std::string year;
+  std::string point;
+  std::string serial;
+  if (!RE2::FullMatch(id, kNumber, &year, nullptr, &point, &serial) || std::stoi(year) < kFirstYear)
+    return false;
+  return year.size() == 1 || point == "," ||
+         serial.size() < (std::stoi(year) < kFirstYearOfFiveDigits ? 4U : 5U);
+}
+
 v1::Paper PaperOf(const Record& record, const std::string& place) {
   v1::Paper paper;
-  paper.set_id(Field(record, kIdColumns));
+  paper.set_id(IdOf(record));
   paper.set_title(Field(record, kTitleColumns));
   paper.set_origin(Field(record, kOriginColumns));
   if (paper.id().empty()) throw BadInput(place + ": this paper has no id");
-  if (paper.id().find(',') == 4 &&
-      paper.id().find_first_not_of("0123456789,") == std::string::npos) {
+  if (IsDamagedArxivId(paper.id())) {
     throw BadInput(absl::StrCat(place, ": the id ", paper.id(),
-                                " was saved as a number. Format that column as text"));
+                                " was saved as a number. Format that column as text, and enter "
+                                "the ids again"));
   }
   return paper;
 }
 
-// Reads rows of cells. Quoted cells may hold separators and line ends.
-class CsvReader {
- public:
-  CsvReader(std::string_view text, const std::string& file) : rest_(text), file_(file) {
-    // Excel may name the separator in a line of its own.
-    if (rest_.size() > 5 && rest_.starts_with("sep=") && rest_[5] == '\n') {
-      separator_ = rest_[4];
-      rest_.remove_prefix(5);
-      return;
-    }
-    // A title or comments may stand above the header.
-    const std::string lower = absl::AsciiStrToLower(rest_.substr(0, 4096));
-    std::string_view header;
-    for (const std::string_view line : absl::StrSplit(lower, '\n')) {
-      if (header.empty() && absl::StrContains(line, "title") &&
-          line.find_first_of(",;\t") != std::string_view::npos)
-        header = line;
-    }
-    separator_ = std::ranges::max({',', ';', '\t'}, {},
-                                  [&](char c) { return std::ranges::count(header, c); });
+// Two stray quotes make one cell of all the rows between them.
+void RefuseMergedRows(const Record& record, const TableReader& reader) {
+  static const RE2 kStartOfRow(R"(\n[^\s,;]*\d[^\s,;]*[,;\t])");
+  for (const char* column : kTitleColumns) {
+    if (record.contains(column) && RE2::PartialMatch(record.at(column), kStartOfRow))
+      throw BadInput(reader.place() +
+                     ": a quote is never closed, so the title takes in the next row");
   }
-
-  // Skips blank rows. Empty at the end.
-  std::vector<std::string> Next() {
-    while (!rest_.empty()) {
-      place_ = Place(file_, line_++);
-      std::vector<std::string> cells;
-      do {
-        cells.push_back(Cell());
-      } while (Consume(separator_));
-      Consume('\n');
-      if (std::ranges::any_of(cells,
-                              [](const std::string& cell) { return !OneLine(cell).empty(); }))
-        return cells;
-    }
-    return {};
-  }
-
-  // Of the last row.
-  const std::string& place() const { return place_; }
-
- private:
-  bool Consume(char c) { return absl::ConsumePrefix(&rest_, std::string_view(&c, 1)); }
-
-  std::string_view TakeUntil(std::string_view stops) {
-    const std::string_view taken = rest_.substr(0, rest_.find_first_of(stops));
-    rest_.remove_prefix(taken.size());
-    return taken;
-  }
-
-  std::string Cell() {
-    while (Consume(' ')) {
-    }
-    std::string cell;
-    for (bool first = true; Consume('"'); first = false) {
-      absl::StrAppend(&cell, first ? "" : "\"", TakeUntil("\""));
-      if (!Consume('"')) throw BadInput(place_ + ": a quote is never closed");
-    }
-    line_ += static_cast<int>(std::ranges::count(cell, '\n'));
-    return absl::StrCat(cell, TakeUntil(std::string{separator_, '\n'}));
-  }
-
-  std::string_view rest_;
-  const std::string& file_;
-  char separator_ = ',';
-  int line_ = 1;
-  std::string place_;
-};
+}
 
 std::vector<v1::Paper> ParseCsv(std::string_view text, const std::string& file) {
-  CsvReader reader(text, file);
+  TableReader reader(text, file, "title");
   std::vector<std::string> header;
   const auto has = [&](Columns columns) {
     return std::ranges::find_first_of(header, columns) != header.end();
@@ -150,6 +116,7 @@ std::vector<v1::Paper> ParseCsv(std::string_view text, const std::string& file) 
                        ": this row has more cells than the first. Put its title in quotes");
       }
     }
+    RefuseMergedRows(record, reader);
     papers.push_back(PaperOf(record, reader.place()));
   }
   return papers;

@@ -10,6 +10,7 @@
 #include <absl/strings/str_split.h>
 
 #include "client/errors.h"
+#include "proto/support/source_path.h"
 #include "proto/support/words.h"
 
 namespace census::client {
@@ -31,8 +32,8 @@ bool StaysWithin(const fs::path& path, const fs::path& root) {
   return !error && IsWithin(target, root);
 }
 
-void Walk(const fs::path& folder, bool through_link, const fs::path& root, const Git& git,
-          std::vector<SourceFile>& found) {
+void Walk(const fs::path& folder, bool through_link, const fs::path& root, WorkTree& git,
+          Walked& found) {
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
     std::error_code ignored;
@@ -41,17 +42,18 @@ void Walk(const fs::path& folder, bool through_link, const fs::path& root, const
     const bool is_folder = entry.is_directory(ignored);
     if (is_folder ? HoldsNoOwnCode(path) : !(IsSource(path) && entry.is_regular_file(ignored)))
       continue;
-    if ((is_link && !StaysWithin(path, root)) || git.Ignores(path, is_folder && !is_link)) continue;
-    if (Printable(path.lexically_relative(root).string()) != path.lexically_relative(root)) {
+    if ((is_link && !StaysWithin(path, root)) || git.Ignores(path)) continue;
+    if (!IsPlainText(path.lexically_relative(root).string())) {
       Warn(path.string() + " is left out: its name has control characters or isn't UTF-8");
     } else if (!is_folder) {
-      found.push_back({.path = path, .import_only = through_link});
+      found.files.push_back({.path = path, .import_only = through_link});
     } else if (!is_link || (!through_link && !IsWithin(folder, fs::canonical(path)))) {
       // What a link leads to is searched under its real name. Imports may still use the link's.
       Walk(path, through_link || is_link, root, git, found);
     }
   }
   if (error) Warn(folder.string() + " is left out: " + error.message());
+  found.is_complete &= !error;
 }
 
 std::set<std::string> WordsInImports(const fs::path& file) {
@@ -89,25 +91,23 @@ void AddModules(const fs::path& folder, const std::set<std::string>& words, int 
 }  // namespace
 
 bool IsSource(const fs::path& path) {
-  const std::string extension = absl::AsciiStrToLower(path.extension().string());
   // "._name" is the metadata that macOS leaves beside a file.
-  return (extension == ".py" || extension == ".ipynb") &&
-         !path.filename().string().starts_with("._");
+  return IsSourcePath(path.native()) && !path.filename().string().starts_with("._");
 }
 
 bool IsWithin(const fs::path& path, const fs::path& folder) {
   return std::ranges::mismatch(folder, path).in1 == folder.end();
 }
 
-std::vector<SourceFile> WalkSources(const fs::path& root, const Git& git) {
-  std::vector<SourceFile> found;
+Walked WalkSources(const fs::path& root, WorkTree& git) {
+  Walked found;
   Walk(root, /*through_link=*/false, root, git, found);
-  std::ranges::sort(found, {}, &SourceFile::path);
+  std::ranges::sort(found.files, {}, &SourceFile::path);
   return found;
 }
 
 std::vector<SourceFile> ImportedSources(const std::set<fs::path>& files, const fs::path& root,
-                                        const Git& git) {
+                                        WorkTree& git) {
   constexpr int kMaxPackageDepth = 8;
   std::vector<SourceFile> found;
   for (const fs::path& file : files) {
@@ -126,7 +126,7 @@ std::vector<SourceFile> ImportedSources(const std::set<fs::path>& files, const f
     for (const fs::path& module : modules) {
       std::error_code ignored;
       if (seen.insert(module).second && fs::is_regular_file(module, ignored) &&
-          StaysWithin(module, root) && !git.Ignores(module, /*is_folder=*/false)) {
+          StaysWithin(module, root) && !git.Ignores(module)) {
         found.push_back({.path = module, .import_only = true});
       }
     }

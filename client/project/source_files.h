@@ -6,7 +6,7 @@
 #include <set>
 #include <vector>
 
-#include "client/project/git.h"
+#include "client/project/work_tree.h"
 
 namespace census::client {
 
@@ -20,13 +20,20 @@ bool IsSource(const std::filesystem::path& path);
 
 bool IsWithin(const std::filesystem::path& path, const std::filesystem::path& folder);
 
-// The Python files and notebooks under `root`, sorted. Leaves out what git ignores, virtual
+struct Walked {
+  // Sorted.
+  std::vector<SourceFile> files;
+  // No folder was closed to it.
+  bool is_complete = true;
+};
+
+// The Python files and notebooks under `root`. Leaves out what git ignores, virtual
 // environments, and links that lead out of the root.
-std::vector<SourceFile> WalkSources(const std::filesystem::path& root, const Git& git);
+Walked WalkSources(const std::filesystem::path& root, WorkTree& git);
 
 // The Python files under `root` that `files` may import, directly or not. It goes by the words in
 // import statements, and errs on the side of too many.
 std::vector<SourceFile> ImportedSources(const std::set<std::filesystem::path>& files,
-                                        const std::filesystem::path& root, const Git& git);
+                                        const std::filesystem::path& root, WorkTree& git);
 
 }  // namespace census::client

@@ -1,11 +1,8 @@
 #include "client/project/source_tree.h"
 
 #include <algorithm>
-#include <cstdlib>
 
-#include "client/errors.h"
 #include "client/project/source_files.h"
-#include "client/project/text_file.h"
 
 namespace census::client {
 
@@ -14,13 +11,8 @@ namespace fs = std::filesystem;
 SourceTree::SourceTree(const Config& config) { Collect(config, config.root); }
 
 SourceTree::SourceTree(const Config& config, const Git& git, const std::string& commit) {
-  std::string temporary = fs::temp_directory_path() / "census-base-XXXXXX";
-  if (mkdtemp(temporary.data()) == nullptr) throw BadInput("cannot create " + temporary);
-  cleanup_ = {nullptr, [temporary](void*) {
-                std::error_code ignored;
-                fs::remove_all(temporary, ignored);
-              }};
-  const fs::path copy = fs::canonical(temporary);
+  copy_ = std::make_shared<TemporaryFolder>("census-base");
+  const fs::path& copy = copy_->path();
   git.Export(commit, config.root, copy, [&](const fs::path& path) {
     return IsSource(path) || std::ranges::any_of(config.implementations, [&](const auto& entry) {
              return path == entry.declaration.path();
@@ -38,7 +30,7 @@ void SourceTree::Collect(const Config& config, const fs::path& folder) {
 
 std::string SourceTree::Read(const std::string& path) const {
   const auto found = hashes_.find(path);
-  return found == hashes_.end() ? "" : ReadBytes(bundle_.files.at(found->second));
+  return found == hashes_.end() ? "" : bundle_.files.at(found->second).Read();
 }
 
 v1::FindImplementationsResponse SourceTree::Find(Session& session, const Search& search) const {
@@ -62,7 +54,9 @@ v1::FindImplementationsResponse SourceTree::Find(Session& session, const Search&
     return {};
   }
   session.connection().Upload(bundle_);
-  return session.connection().Call<v1::FindImplementationsResponse>(request);
+  auto response = session.connection().Call<v1::FindImplementationsResponse>(request);
+  if (bundle_.copy_of.empty()) WarnOf(response.omissions());
+  return response;
 }
 
 Candidate SourceTree::CandidateFor(const v1::Declaration& declaration) const {

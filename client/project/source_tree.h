@@ -10,6 +10,7 @@
 #include "client/project/candidate.h"
 #include "client/project/config.h"
 #include "client/project/git.h"
+#include "client/project/temporary_folder.h"
 
 namespace census::client {
 
@@ -44,8 +45,7 @@ class SourceTree {
  private:
   void Collect(const Config& config, const std::filesystem::path& folder);
 
-  // Removes the copy.
-  std::shared_ptr<void> cleanup_;
+  std::shared_ptr<TemporaryFolder> copy_;
   Bundle bundle_;
   std::map<std::string, std::string> hashes_;
 };

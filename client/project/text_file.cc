@@ -22,6 +22,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kCodePage = "windows-1252";
+// Reading takes several times as much memory.
+constexpr size_t kMaxTextBytes = size_t{256} << 20U;
 
 // Only ICU's word on Unicode counts. It ranks code pages by their languages, and so takes a short
 // "Café" for Polish, and English in UTF-8 for Latin-1.
@@ -51,6 +53,10 @@ std::string ReadBytes(const fs::path& file) {
 }
 
 std::string ReadText(const fs::path& file) {
+  if (std::error_code error; fs::file_size(file, error) > kMaxTextBytes && !error) {
+    throw BadInput(absl::StrCat(file.string(), ": this file is over the limit of ",
+                                kMaxTextBytes >> 20U, " MiB for text"));
+  }
   const std::string bytes = ReadBytes(file);
   const char* encoding = EncodingOf(bytes);
   std::string text;
@@ -92,6 +98,13 @@ void Draft::Append(std::string_view content) {
 }
 
 void Draft::Publish() { Require(fsync(fd_) == 0 && rename(draft_.c_str(), target_.c_str()) == 0); }
+
+void ReplaceText(const fs::path& file, const std::string& text) {
+  const std::string before = fs::exists(file) ? ReadBytes(file) : "";
+  const std::string after =
+      absl::StrContains(before, "\r\n") ? absl::StrReplaceAll(text, {{"\n", "\r\n"}}) : text;
+  if (absl::StripPrefix(before, "\uFEFF") != after) ReplaceFile(file, after);
+}
 
 void ReplaceFile(const fs::path& file, std::string_view content) {
   Draft draft(file, static_cast<fs::perms>(0666));

@@ -37,6 +37,9 @@ class Draft {
   int fd_;
 };
 
+// Takes text as ReadText gives it. A file keeps its kind of line ends, and stays untouched if it
+// has this text already.
+void ReplaceText(const std::filesystem::path& file, const std::string& text);
 void ReplaceFile(const std::filesystem::path& file, std::string_view content);
 
 }  // namespace census::client

@@ -28,7 +28,9 @@ std::string Wrapped(std::string_view text) {
   size_t column = 0;
   for (const std::string_view word : absl::StrSplit(text, ' ')) {
     if (column > 0) {
-      const bool fits = column + word.size() < kTextWidth;
+      // At the start of a line, :: would be a command to GitHub.
+      const bool fits =
+          column + word.size() < kTextWidth || absl::StrContains(word, "::") || word.empty();
       wrapped += fits ? ' ' : '\n';
       column = fits ? column + 1 : 0;
     }

@@ -1,8 +1,8 @@
 #include "client/rpc/connection.h"
 
 #include <atomic>
-#include <fstream>
 #include <future>
+#include <istream>
 #include <random>
 
 #include <absl/strings/match.h>
@@ -53,15 +53,30 @@ bool IsTooLarge(const grpc::Status& status) {
          absl::StrContains(status.error_message(), "larger than max");
 }
 
+// A proxy has ended the call, as it does with one that is quiet for long.
+bool WasReset(const grpc::Status& status) {
+  return status.error_code() == grpc::INTERNAL &&
+         absl::StrContains(status.error_message(), "RST_STREAM");
+}
+
+bool IsTooLargeForAProxy(const grpc::Status& status) {
+  return absl::StrContains(status.error_message(), "http2 header with status: 413");
+}
+
+bool IsHeartbeat(const v1::WatchSubmissionResponse& event) {
+  return event.event_case() == v1::WatchSubmissionResponse::EVENT_NOT_SET;
+}
+
+bool IsHeartbeat(const v1::WatchCensusResponse& event) { return !event.has_change(); }
+
 // Returns false if the stream broke.
-bool WriteFile(const std::string& sha256, const std::filesystem::path& path,
-               grpc::ClientWriter<v1::UploadFilesRequest>& writer) {
-  std::ifstream stream(path, std::ios::binary);
-  const size_t size = std::filesystem::file_size(path);
-  std::string buffer(std::min(kChunkBytes, size + 1), '\0');
+bool WriteFile(const Upload& file, grpc::ClientWriter<v1::UploadFilesRequest>& writer) {
+  const std::unique_ptr<std::istream> opened = file.Open();
+  std::istream& stream = *opened;
+  std::string buffer(std::min(kChunkBytes, file.size + 1), '\0');
   v1::UploadFilesRequest chunk;
-  chunk.set_sha256(sha256);
-  chunk.set_size(static_cast<int64_t>(size));
+  chunk.set_sha256(file.sha256);
+  chunk.set_size(static_cast<int64_t>(file.size));
   while (!chunk.last()) {
     stream.read(buffer.data(), std::ssize(buffer));
     chunk.set_data(std::string_view(buffer).substr(0, stream.gcount()));
@@ -95,7 +110,7 @@ class Connection::Stub {
       v1::UploadFilesResponse response;
       const auto writer = service_.UploadFiles(&context, &response);
       for (const std::string& sha256 : missing.sha256s()) {
-        if (!WriteFile(sha256, bundle.files.at(sha256), *writer)) break;
+        if (!WriteFile(bundle.files.at(sha256), *writer)) break;
       }
       writer->WritesDone();
       return writer->Finish();
@@ -104,12 +119,13 @@ class Connection::Stub {
 
   template <typename Event, typename Request, typename Open>
   void Watch(Open open, Request request, absl::FunctionRef<void(const Event&)> on_event) {
+    request.set_heartbeats(true);
     Retry([&](grpc::ClientContext& context) {
       const auto reader = (service_.*open)(&context, request);
       for (Event event; reader->Read(&event);) {
         heard_ = true;
         request.set_cursor(event.cursor());
-        on_event(event);
+        if (!IsHeartbeat(event)) on_event(event);
       }
       return reader->Finish();
     });
@@ -127,7 +143,7 @@ class Connection::Stub {
  private:
   struct Backoff {
     absl::Duration next = kFirstPause;
-    absl::Duration total;
+    std::optional<absl::Time> first_failure;
   };
 
   void Retry(absl::FunctionRef<grpc::Status(grpc::ClientContext&)> attempt) {
@@ -136,12 +152,11 @@ class Connection::Stub {
       if (HasDeadline()) context.set_deadline(absl::ToChronoTime(options_.deadline));
       if (!options_.token.empty())
         context.AddMetadata(kAuthorizationKey, "Bearer " + options_.token);
-      const absl::Time start = absl::Now();
       const grpc::Status status = attempt(context);
       const absl::Duration asked = RetryDelayIn(context);
       if (heard_ || !IsUnreachable(status, asked)) reached_ = true;
-      // A stream that got on, or held for long, starts afresh.
-      if (heard_.exchange(false) || absl::Now() - start > kPatience) backoff = {};
+      // A stream that got on starts afresh.
+      if (heard_.exchange(false)) backoff = {};
       if (status.ok()) return;
       PauseOrThrow(status, asked, backoff);
     }
@@ -152,17 +167,25 @@ class Connection::Stub {
   void PauseOrThrow(const grpc::Status& status, absl::Duration asked, Backoff& backoff) {
     const grpc::StatusCode code = status.error_code();
     if (code == grpc::NOT_FOUND) throw NotFound(status.error_message());
+    if (code == grpc::ALREADY_EXISTS) throw AlreadyExists(status.error_message());
     if (code == grpc::DEADLINE_EXCEEDED) throw DeadlinePassed("the deadline passed");
     if (IsTooLarge(status))
       throw BadInput("the request is too large. Split it. (" + status.error_message() + ")");
+    if (IsTooLargeForAProxy(status)) {
+      throw Error(Exit::kServerFailed,
+                  absl::StrCat("a proxy at ", options_.address,
+                               " refused the request for its size (413). Lift its limit, which in "
+                               "nginx takes `client_max_body_size 0`"));
+    }
     // The server cancels a stream that we have left unread for long.
     const bool may_pass =
-        options_.retries &&
-        (code == grpc::UNAVAILABLE || code == grpc::RESOURCE_EXHAUSTED || code == grpc::CANCELLED);
+        options_.retries && (code == grpc::UNAVAILABLE || code == grpc::RESOURCE_EXHAUSTED ||
+                             code == grpc::CANCELLED || WasReset(status));
+    const absl::Time since = backoff.first_failure.value_or(absl::Now());
     const bool is_patient =
-        HasDeadline() || backoff.total < (reached_ ? kPatience : kFirstPatience);
+        HasDeadline() || absl::Now() - since < (reached_ ? kPatience : kFirstPatience);
     if (!may_pass || !is_patient) throw ErrorFor(status, asked);
-    if (backoff.total == absl::ZeroDuration()) {
+    if (!backoff.first_failure) {
       Warn(absl::StrCat(
           options_.address, " is ",
           code == grpc::RESOURCE_EXHAUSTED ? "busy: " + status.error_message() : "not answering",
@@ -176,7 +199,7 @@ class Connection::Stub {
     if (absl::Now() >= options_.deadline)
       throw DeadlinePassed(
           absl::StrCat("the deadline passed, and ", ErrorFor(status, asked).what()));
-    backoff = {.next = std::min(2 * backoff.next, kLongestPause), .total = backoff.total + pause};
+    backoff = {.next = std::min(2 * backoff.next, kLongestPause), .first_failure = since};
   }
 
   Error ErrorFor(const grpc::Status& status, absl::Duration asked) const {
@@ -191,8 +214,10 @@ class Connection::Stub {
     switch (status.error_code()) {
       case grpc::INVALID_ARGUMENT:
       case grpc::FAILED_PRECONDITION:
-      case grpc::ALREADY_EXISTS:
         return BadInput(status.error_message());
+      case grpc::UNIMPLEMENTED:
+        return {Exit::kServerFailed, absl::StrCat("the server at ", options_.address,
+                                                  " is older than this client. Upgrade it")};
       case grpc::UNAUTHENTICATED:
       case grpc::PERMISSION_DENIED:
         return BadInput(absl::StrCat("the server refused: ", status.error_message(),

@@ -4,7 +4,10 @@
 #include <absl/strings/str_join.h>
 
 #include "client/errors.h"
+#include "client/interrupt_note.h"
+#include "client/project/naming.h"
 #include "client/report/progress.h"
+#include "proto/support/words.h"
 
 namespace census::client {
 namespace {
@@ -31,6 +34,20 @@ Session::Session(const Options& options, Retries retries)
                    .retries = retries == Retries::kYes && !options.server.empty()}) {}
 
 v1::Submission Session::Submit(const Bundle& bundle) {
+  if (private_server_) return SubmitAsNamed(bundle);
+  // Another command may take a name between our look and our submission.
+  for (int tries_left = 3;;) {
+    Bundle named = bundle;
+    NameRepositories(connection_, named);
+    try {
+      return SubmitAsNamed(named);
+    } catch (const AlreadyExists&) {
+      if (--tries_left == 0) throw;
+    }
+  }
+}
+
+v1::Submission Session::SubmitAsNamed(const Bundle& bundle) {
   v1::SubmitRequest request;
   request.set_request_id(NewRequestId());
   request.mutable_repositories()->Add(bundle.repositories.begin(), bundle.repositories.end());
@@ -60,6 +77,11 @@ v1::Submission Session::Await(const std::string& submission_id, const ResultSink
   request.set_id(submission_id);
   v1::Submission submission;
   Progress progress;
+  const InterruptNote note(private_server_
+                               ? ""
+                               : absl::StrCat("the work goes on. Follow it with `census wait ",
+                                              submission_id, "`, or end it with `census cancel ",
+                                              submission_id, "`"));
   try {
     connection_.Watch(request, [&](const v1::WatchSubmissionResponse& event) {
       if (event.has_submission()) submission = event.submission();
@@ -76,11 +98,24 @@ v1::Submission Session::Await(const std::string& submission_id, const ResultSink
     throw DeadlinePassed(
         absl::StrCat(error.what(), ". The work goes on: census wait ", submission_id));
   }
+  progress.Hide();
+  WarnOf(submission.omissions());
+  if (submission.retired_count() > 0) {
+    Warn(absl::StrCat("retired ", Count(submission.retired_count(), "earlier source"),
+                      ", which the repository no longer has"));
+  }
   if (submission.state() == v1::SUBMISSION_STATE_DONE) return submission;
   const bool cancelled = submission.state() == v1::SUBMISSION_STATE_CANCELLED;
   throw Error(Exit::kServerFailed,
               absl::StrCat("submission ", submission_id,
                            cancelled ? " was cancelled" : " failed: ", submission.error()));
+}
+
+void WarnOf(const google::protobuf::RepeatedPtrField<v1::Omission>& omissions) {
+  for (const v1::Omission& omission : omissions) {
+    Warn(absl::StrCat(omission.repository(), "/", omission.path(), ": ", omission.reason(),
+                      ". It is left out"));
+  }
 }
 
 void RejectAny(const google::protobuf::RepeatedPtrField<v1::UnknownName>& unknown_names) {
@@ -98,7 +133,8 @@ void RejectAny(const google::protobuf::RepeatedPtrField<v1::UnknownName>& unknow
 
 void RequireAllFound(const v1::Submission& submission) {
   RejectAny(submission.unknown_names());
-  if (submission.job_count() == 0) throw BadInput("there is no nn.Module or tensor function there");
+  if (submission.job_count() == 0 && submission.retired_count() == 0)
+    throw BadInput("there is no nn.Module or tensor function there");
 }
 
 }  // namespace census::client

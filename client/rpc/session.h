@@ -21,7 +21,7 @@ class Session {
 
   Connection& connection() { return connection_; }
 
-  // Uploads and submits. Returns the submission as it was queued.
+  // Names the repositories, uploads and submits. Returns the submission as it was queued.
   v1::Submission Submit(const Bundle& bundle);
   // Shows progress, and passes on each result. Returns the submission once it is done.
   v1::Submission Await(const std::string& submission_id, const ResultSink& on_result);
@@ -32,10 +32,14 @@ class Session {
   v1::Census GetCensus(const std::string& name, const std::string& battery = "");
 
  private:
+  v1::Submission SubmitAsNamed(const Bundle& bundle);
+
   const Options& options_;
   std::optional<PrivateServer> private_server_;
   Connection connection_;
 };
+
+void WarnOf(const google::protobuf::RepeatedPtrField<v1::Omission>& omissions);
 
 // Throws Error, with the nearest names, if the submission didn't find all that it was asked for.
 void RequireAllFound(const v1::Submission& submission);

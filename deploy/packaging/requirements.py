@@ -14,7 +14,7 @@ from pathlib import Path
 PROGRAMS = {"client": ["census"], "server": ["census", "censusd", "census-worker"]}
 RUNTIME_HEADING = "# The worker's runtime"
 # Later releases of these keep the ABI. Of any other library, only the version linked is safe.
-STABLE = {"libgcc", "libstdcxx", "libgit2", "libpq", "libpython", "libsqlite", "openssl"}
+STABLE = {"libgcc", "libstdcxx", "libpq", "libpython", "libsqlite", "openssl"}
 
 
 def pins(lines: list[str]) -> dict[str, str]:
@@ -69,6 +69,8 @@ def main() -> None:
         [given.programs / name for name in PROGRAMS[given.component]],
         pins(given.environment_file.read_text().splitlines()),
     )
+    # The client reads checkouts with it.
+    needed["git"] = ">=2.31"
     if given.component == "server":
         needed |= pins(runtime_section(given.environment_file))
     print(json.dumps([f"{name} {pin}".strip() for name, pin in sorted(needed.items())]))

@@ -229,7 +229,7 @@ std::string JsonText(const google::protobuf::Message& message, bool one_line) {
   std::string text;
   const absl::Status status = google::protobuf::json::MessageToJsonString(message, &text, options);
   if (!status.ok()) throw std::runtime_error(status.ToString());
-  return text;
+  return PrintableJson(text);
 }
 
 }  // namespace census

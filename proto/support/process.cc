@@ -18,11 +18,12 @@ std::vector<char*> Pointers(std::vector<std::string>& words) {
 }  // namespace
 
 absl::StatusOr<pid_t> Spawn(std::vector<std::string> command, int input, int output,
-                            std::optional<std::vector<std::string>> own_environment) {
+                            std::optional<std::vector<std::string>> own_environment, int errors) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
   posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+  if (errors != STDERR_FILENO) posix_spawn_file_actions_adddup2(&actions, errors, STDERR_FILENO);
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   if (own_environment) {
@@ -34,8 +35,8 @@ absl::StatusOr<pid_t> Spawn(std::vector<std::string> command, int input, int out
   }
   pid_t pid = 0;
   const int error =
-      posix_spawn(&pid, command.front().c_str(), &actions, &attributes, Pointers(command).data(),
-                  own_environment ? Pointers(*own_environment).data() : environ);
+      posix_spawnp(&pid, command.front().c_str(), &actions, &attributes, Pointers(command).data(),
+                   own_environment ? Pointers(*own_environment).data() : environ);
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) return absl::ErrnoToStatus(error, "cannot start " + command.front());

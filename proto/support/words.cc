@@ -1,5 +1,9 @@
 #include "proto/support/words.h"
 
+#include <algorithm>
+#include <format>
+#include <map>
+
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
@@ -9,12 +13,9 @@
 #include "utf8_validity.h"
 
 namespace census {
-std::string Count(int count, std::string_view noun, std::string_view plural) {
-  if (count == 1) return absl::StrCat("1 ", noun);
-  return plural.empty() ? absl::StrCat(count, " ", noun, "s") : absl::StrCat(count, " ", plural);
-}
+namespace {
 
-std::string Printable(std::string_view text) {
+std::string WithoutControls(std::string_view text) {
   const bool is_utf8 = utf8_range::IsStructurallyValid(text);
   std::string printable;
   for (size_t i = 0; i < text.size(); ++i) {
@@ -30,6 +31,44 @@ std::string Printable(std::string_view text) {
   }
   return printable;
 }
+
+// JSON and Python read these escapes alike. GitHub and Azure obey ##[ and ##vso[ anywhere in a
+// line.
+const auto& Escapes() {
+  static const auto kEscapes = [] {
+    std::map<std::string, std::string> escapes = {{"##[", "##\\u005b"}, {"##vso[", "##vso\\u005b"}};
+    // Line and paragraph separators, embeddings, overrides and isolates.
+    for (const unsigned low : {0x28, 0x29, 0x2a, 0x2b, 0x2c, 0x2d, 0x2e, 0x66, 0x67, 0x68, 0x69}) {
+      const std::string utf8 = {'\xe2', static_cast<char>(0x80U | low >> 6U),
+                                static_cast<char>(0x80U | (low & 0x3fU))};
+      escapes[utf8] = std::format("\\u20{:02x}", low);
+    }
+    return escapes;
+  }();
+  return kEscapes;
+}
+
+}  // namespace
+
+std::string Count(int count, std::string_view noun, std::string_view plural) {
+  if (count == 1) return absl::StrCat("1 ", noun);
+  return plural.empty() ? absl::StrCat(count, " ", noun, "s") : absl::StrCat(count, " ", plural);
+}
+
+bool IsPlainText(std::string_view text) { return WithoutControls(text) == text; }
+
+std::string Printable(std::string_view text) {
+  std::string printable = absl::StrReplaceAll(WithoutControls(text), Escapes());
+  // GitHub obeys a line that starts with ::, after any kind of space.
+  const size_t colons = printable.find("::");
+  if (colons != std::string::npos &&
+      std::ranges::none_of(printable.substr(0, colons), absl::ascii_isgraph)) {
+    printable.replace(colons, 1, "\\u003a");
+  }
+  return printable;
+}
+
+std::string PrintableJson(std::string_view json) { return absl::StrReplaceAll(json, Escapes()); }
 
 std::string Spoken(const google::protobuf::EnumDescriptor& type, int number) {
   const google::protobuf::EnumValueDescriptor* value = type.FindValueByNumber(number);

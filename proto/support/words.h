@@ -14,11 +14,20 @@ inline constexpr std::string_view kCaveat =
     "Agreement on these inputs is not equivalence. Nothing here says which computation a paper "
     "intended, and nothing reproduces a paper's results.";
 
+// Follows the commit of a source whose code differs from that commit's, as in `git describe`.
+inline constexpr std::string_view kDirtySuffix = "-dirty";
+
 // "1 paper", "2 papers". `plural` is needed only where adding an s is wrong.
 std::string Count(int count, std::string_view noun, std::string_view plural = "");
 
-// With control characters and broken UTF-8 escaped, so that it can't steer a terminal.
+// Whether it is UTF-8 without control characters.
+bool IsPlainText(std::string_view text);
+
+// With escapes for what could steer a terminal or a CI runner: control characters, broken UTF-8,
+// changes of direction, and the start of a logging command.
 std::string Printable(std::string_view text);
+// The same for JSON, whose meaning stays as it is.
+std::string PrintableJson(std::string_view json);
 
 // OUTCOME_TIMED_OUT becomes "timed out". Empty for a number that only a newer release knows.
 std::string Spoken(const google::protobuf::EnumDescriptor& type, int number);

@@ -17,10 +17,11 @@ struct Caller {
   // Its token's. Empty without one.
   std::string name;
   v1::Role role = v1::ROLE_UNSPECIFIED;
-  // Absent on a server without tokens, where everyone is the same caller.
+  // Absent on a server without tokens, whose user is the only caller.
   struct Quota {
     int requests_per_minute;
     int max_queued_jobs;
+    int max_stored_mib;
   };
   std::optional<Quota> quota;
 };

@@ -27,6 +27,16 @@ absl::Status AdminHandlers::Handle(const v1::RevokeTokenRequest& request,
   return absl::OkStatus();
 }
 
+absl::Status AdminHandlers::Handle(const v1::ConfirmTokensRequest& request,
+                                   v1::ConfirmTokensResponse& response, ApiCall& call) {
+  if (request.names().empty() && !request.all())
+    return absl::InvalidArgumentError("name the tokens to confirm, or ask for all");
+  ASSIGN_OR_RETURN(response, store_.tokens().Confirm(request));
+  for (const v1::Token& token : response.tokens())
+    spdlog::info("caller={} confirmed the token '{}'", call.caller().name, token.name());
+  return absl::OkStatus();
+}
+
 absl::Status AdminHandlers::Handle(const v1::ListTokensRequest& request,
                                    v1::ListTokensResponse& response) {
   ASSIGN_OR_RETURN(const Page page, ParsePage(request.page_size(), request.page_token(), 1));
@@ -59,7 +69,7 @@ absl::Status AdminHandlers::Handle(const v1::RerunCensusRequest& request,
                    store_.submissions().CreateReruns(request.name(), request.battery()));
   spdlog::info("caller={} reruns the census '{}'", call.caller().name, request.name());
   for (const std::string& id : ids) {
-    scheduler_.Enqueue(id);
+    RETURN_IF_ERROR(scheduler_.Enqueue(id));
     response.add_submission_ids(id);
   }
   return absl::OkStatus();
@@ -75,8 +85,8 @@ absl::Status AdminHandlers::Handle(const v1::DeleteSubmissionRequest& request,
 
 absl::Status AdminHandlers::Handle(const v1::CollectUploadsRequest& request,
                                    v1::CollectUploadsResponse& response, ApiCall& call) {
-  const absl::Duration age =
-      request.has_min_age() ? absl::Seconds(request.min_age().seconds()) : absl::Hours(24);
+  const absl::Duration age = request.has_min_age() ? absl::Seconds(request.min_age().seconds())
+                                                   : scheduler_.options().upload_lifetime;
   if (age < absl::ZeroDuration()) return absl::InvalidArgumentError("the age is negative");
   ASSIGN_OR_RETURN(response, store_.unused_files().Collect(absl::Now() - age));
   spdlog::info("caller={} erased {} unused files", call.caller().name, response.file_count());

@@ -15,6 +15,7 @@ class AdminHandlers {
 
   absl::Status Handle(const v1::CreateTokenRequest&, v1::CreateTokenResponse&, ApiCall&);
   absl::Status Handle(const v1::RevokeTokenRequest&, v1::RevokeTokenResponse&, ApiCall&);
+  absl::Status Handle(const v1::ConfirmTokensRequest&, v1::ConfirmTokensResponse&, ApiCall&);
   absl::Status Handle(const v1::ListTokensRequest&, v1::ListTokensResponse&);
   absl::Status Handle(const v1::BackupRequest&, Stream&);
   absl::Status Handle(const v1::RerunCensusRequest&, v1::RerunCensusResponse&, ApiCall&);

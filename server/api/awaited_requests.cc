@@ -6,6 +6,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
+#include "proto/support/phrases.h"
 #include "proto/support/sha256.h"
 #include "proto/support/words.h"
 #include "server/api/handlers.h"
@@ -70,7 +71,7 @@ absl::StatusOr<wire::Candidate> Handlers::Resolve(const v1::DiffSide& side,
     return candidate;
   }
   if (side.has_repository()) {
-    RETURN_IF_ERROR(store_.files().Require(side.repository()));
+    RETURN_IF_ERROR(store_.files().Require(awaited.submitter(), side.repository()));
     *candidate.mutable_repository() = side.repository();
     return candidate;
   }
@@ -99,7 +100,7 @@ absl::Status Handlers::Handle(const v1::DiffRequest& request, v1::DiffResponse& 
 absl::Status Handlers::Handle(const v1::MakeRecordRequest& request,
                               v1::MakeRecordResponse& response, ApiCall& call) {
   RETURN_IF_ERROR(ValidateMakeRecord(request));
-  RETURN_IF_ERROR(store_.files().Require(request.repository()));
+  RETURN_IF_ERROR(store_.files().Require(call.caller().name, request.repository()));
   wire::AwaitedRequest awaited = NewAwaitedRequest(request.timeout(), call.caller());
   awaited.set_wants_record(true);
   *awaited.mutable_a()->mutable_repository() = request.repository();
@@ -118,13 +119,14 @@ absl::Status Handlers::Handle(const v1::FindImplementationsRequest& request,
   *alike.mutable_names() = request.names();
   alike.set_all(request.all());
   RETURN_IF_ERROR(ValidateSubmit(alike));
-  RETURN_IF_ERROR(store_.files().Require(request.repository()));
+  RETURN_IF_ERROR(store_.files().Require(call.caller().name, request.repository()));
   wire::AwaitedRequest awaited = NewAwaitedRequest({}, call.caller());
   *awaited.mutable_scan() = ShareOf(alike, 0, 1);
   awaited.mutable_scan()->set_without_evidence(true);
   ASSIGN_OR_RETURN(const wire::AwaitedAnswer answer,
                    scheduler_.Delegate(std::move(awaited), [&] { return call.Interruption(); }));
   *response.mutable_unknown_names() = answer.scanned().summary().unknown_names();
+  *response.mutable_omissions() = answer.scanned().summary().omissions();
   for (const wire::Implementation& implementation : answer.scanned().implementations()) {
     v1::Found& found = *response.add_implementations();
     *found.mutable_declaration() = implementation.declaration();
@@ -149,13 +151,41 @@ absl::Status Handlers::Handle(const v1::MatchRequest& request, v1::MatchResponse
   for (const v1::File& file : request.repository().files()) {
     if (!awaited.contents().contains(file.sha256())) *stored.add_files() = file;
   }
-  RETURN_IF_ERROR(store_.files().Require(stored));
+  RETURN_IF_ERROR(store_.files().Require(call.caller().name, stored));
   *awaited.mutable_a()->mutable_repository() = request.repository();
   ASSIGN_OR_RETURN(const wire::AwaitedAnswer answer,
                    scheduler_.Delegate(std::move(awaited), [&] { return call.Interruption(); }));
   *response.mutable_member() = answer.member();
   response.set_caveat(kCaveat);
   return FindMatches(response);
+}
+
+absl::Status Handlers::Handle(const v1::DecideCorrectionRequest& request,
+                              v1::DecideCorrectionResponse& response, ApiCall& call) {
+  RETURN_IF_ERROR(ValidateDecision(request));
+  ASSIGN_OR_RETURN(const Corrections::Reruns reruns, store_.corrections().RerunsFor(request));
+  for (const auto& [submitter, rerun] : reruns) RETURN_IF_ERROR(Rehearse(submitter, rerun, call));
+  ASSIGN_OR_RETURN(*response.mutable_correction(),
+                   store_.corrections().Decide(call.caller().name, request));
+  for (const std::string& id : response.correction().decision().submission_ids())
+    RETURN_IF_ERROR(scheduler_.Enqueue(id));
+  return absl::OkStatus();
+}
+
+absl::Status Handlers::Rehearse(const std::string& submitter, const v1::SubmitRequest& rerun,
+                                ApiCall& call) {
+  wire::AwaitedRequest awaited = NewAwaitedRequest(rerun.timeout(), call.caller());
+  // It is that submitter's code, and must not share a process with the administrator's.
+  awaited.set_submitter(submitter);
+  *awaited.mutable_a()->mutable_repository() = rerun.repositories(0);
+  ASSIGN_OR_RETURN(const wire::AwaitedAnswer answer,
+                   scheduler_.Delegate(std::move(awaited), [&] { return call.Interruption(); }));
+  const v1::Member& member = answer.member();
+  if (member.outcome() == v1::OUTCOME_COMPARED) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat(
+      "nothing was changed, since with these arguments the member would not be compared (",
+      Spoken(member.outcome()), member.has_failure() ? ": " + Cause(member.failure()) : "",
+      "). The correction is still open: accept it with other arguments, or reject it"));
 }
 
 absl::Status Handlers::FindMatches(v1::MatchResponse& response) {

@@ -1,12 +1,16 @@
 #include "server/api/grpc_call.h"
 
+#include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
 #include <absl/time/clock.h>
 #include <google/protobuf/util/time_util.h>
 
 #include "census/internal/v1/error_details.pb.h"
 #include "proto/support/metadata.h"
 #include "proto/support/words.h"
+#include "server/access/local_peer.h"
 #include "server/core/bounded_parse.h"
 #include "server/core/limits.h"
 #include "server/core/messages.h"
@@ -42,18 +46,43 @@ std::string RetryDetails(grpc::StatusCode code, const std::string& message, int6
   return details.SerializeAsString();
 }
 
+// From HOST:PORT.
+std::pair<std::string, int> SplitOffPort(std::string_view address) {
+  const size_t colon = address.rfind(':');
+  int port = 0;
+  std::ignore = absl::SimpleAtoi(address.substr(colon + 1), &port);
+  return {absl::StrReplaceAll(address.substr(0, colon),
+                              {{"[", ""}, {"]", ""}, {"%5B", ""}, {"%5D", ""}}),
+          port};
+}
+
+// `peer` is as "ipv4:127.0.0.1:50000", or "ipv6:%5B::1%5D:50000".
+bool IsOwnUser(std::string_view peer, const std::string& address) {
+  // Without tokens, only its owner may open the socket's file.
+  if (address.starts_with("unix:")) return true;
+  const auto [peer_host, peer_port] = SplitOffPort(peer.substr(peer.find(':') + 1));
+  auto [own_host, own_port] = SplitOffPort(address);
+  if (absl::EqualsIgnoreCase(own_host, "localhost"))
+    own_host = peer.starts_with("ipv4:") ? "127.0.0.1" : "::1";
+  return census::IsOwnUser(
+      {.peer_host = peer_host, .peer_port = peer_port, .own_host = own_host, .own_port = own_port});
+}
+
 }  // namespace
 
-std::string GrpcCall::Authorization() const {
+Credentials GrpcCall::Shown() const {
+  Credentials shown{
+      .is_own_user = [this] { return IsOwnUser(context_.peer(), shared_.address()); }};
   const auto found = context_.client_metadata().find(kAuthorizationKey);
-  if (found == context_.client_metadata().end()) return "";
-  return {found->second.begin(), found->second.end()};
+  if (found != context_.client_metadata().end())
+    shown.authorization.assign(found->second.begin(), found->second.end());
+  return shown;
 }
 
 absl::Status GrpcCall::Admit(v1::Role needed, CallKind kind) {
   needed_ = needed;
   identified_at_ = absl::Now();
-  ASSIGN_OR_RETURN(pass_, shared_.admission.Admit(Authorization(), needed, kind));
+  ASSIGN_OR_RETURN(pass_, shared_.admission.Admit(Shown(), needed, kind));
   return absl::OkStatus();
 }
 
@@ -62,7 +91,7 @@ absl::Status GrpcCall::Interruption() {
   if (context_.IsCancelled()) return absl::CancelledError("the caller has gone");
   if (absl::Now() < identified_at_ + kIdentifyInterval) return absl::OkStatus();
   identified_at_ = absl::Now();
-  return shared_.admission.Identify(Authorization(), needed_).status();
+  return shared_.admission.Identify(Shown(), needed_).status();
 }
 
 bool GrpcCall::Transfer(absl::FunctionRef<bool()> transfer) {

@@ -23,6 +23,8 @@ class GrpcCall final : public Stream {
   struct Shared {
     Admission& admission;
     StallWatch stalls;
+    // Where it listens: HOST:PORT, as it was given, but with the actual port.
+    std::function<std::string()> address;
     std::atomic<bool> stopping = false;
   };
 
@@ -41,7 +43,7 @@ class GrpcCall final : public Stream {
   grpc::Status Finish(const absl::Status& status);
 
  private:
-  std::string Authorization() const;
+  Credentials Shown() const;
   bool Transfer(absl::FunctionRef<bool()> transfer);
 
   Shared& shared_;

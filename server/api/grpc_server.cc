@@ -26,8 +26,11 @@ constexpr std::chrono::seconds kShutdownGrace{2};
 constexpr size_t kBufferBytes = 512 * limits::kMiB;
 // For refusals, and for reflection, which doesn't pass admission.
 constexpr int kSpareThreads = 256;
-// Finds watchers whose machine has gone without a word.
-constexpr int kKeepaliveMs = 60'000;
+// Pings find watchers whose machine has gone without a word, and show a proxy that a long call is
+// alive.
+constexpr int kKeepaliveMs = 15'000;
+constexpr int kKeepaliveTimeoutMs = 60'000;
+constexpr int kShortestPingIntervalMs = 1'000;
 
 constexpr int kHealthRequestBytes = 4096;
 constexpr size_t kHealthBufferBytes = 32 * limits::kMiB;
@@ -71,12 +74,17 @@ class Listener final : public GrpcServer {
   }
 
   absl::Status Listen(grpc::ServerBuilder& builder, const std::string& address, const Tls& tls) {
+    const absl::MutexLock lock(mutex_);
     int port = 0;
     server_ = builder
                   .AddListeningPort(address, CredentialsFor(tls), &port)
                   // Otherwise a second server on the port would silently get half the calls.
                   .AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0)
                   .AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs)
+                  .AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kKeepaliveTimeoutMs)
+                  .AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0)
+                  .AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
+                                      kShortestPingIntervalMs)
                   .BuildAndStart();
     if (!server_) {
       return absl::FailedPreconditionError(absl::StrCat(
@@ -90,12 +98,17 @@ class Listener final : public GrpcServer {
     return absl::OkStatus();
   }
 
-  const std::string& address() const override { return address_; }
+  // The first call may come before Listen has learnt the port.
+  std::string address() const override {
+    const absl::MutexLock lock(mutex_);
+    return address_;
+  }
 
   void AnnounceStop() override { server_->GetHealthCheckService()->Shutdown(); }
 
  private:
-  std::string address_;
+  mutable absl::Mutex mutex_;
+  std::string address_ ABSL_GUARDED_BY(mutex_);
   std::unique_ptr<grpc::Server> server_;
 };
 
@@ -110,13 +123,15 @@ void EnableHealthAndReflection() {
 class Server final : public grpc::Service, public GrpcServer {
  public:
   Server(const Options& options, Admission& admission, Metrics& metrics)
-      : shared_{.admission = admission, .stalls = StallWatch(options.stall_timeout)},
+      : shared_{.admission = admission,
+                .stalls = StallWatch(options.stall_timeout),
+                .address = [this] { return listener_.address(); }},
         metrics_(metrics) {}
 
   ~Server() override { shared_.stopping = true; }
 
   Listener& listener() { return listener_; }
-  const std::string& address() const override { return listener_.address(); }
+  std::string address() const override { return listener_.address(); }
   void AnnounceStop() override { listener_.AnnounceStop(); }
 
   void AddRoutes(Handlers& api) {
@@ -137,6 +152,8 @@ class Server final : public grpc::Service, public GrpcServer {
     Route(*v1::UploadFilesRequest::descriptor(), ROLE_SUBMIT, kUpload,
           std::bind_front(&Handlers::Upload, &api));
     Unary<v1::SubmitRequest, v1::SubmitResponse>(api, ROLE_SUBMIT);
+    Unary<v1::ListSubmissionsRequest, v1::ListSubmissionsResponse>(api, ROLE_SUBMIT);
+    Unary<v1::ListRepositoriesRequest, v1::ListRepositoriesResponse>(api, ROLE_SUBMIT);
     Unary<v1::CancelSubmissionRequest, v1::CancelSubmissionResponse>(api, ROLE_SUBMIT);
     Unary<v1::MakeRecordRequest, v1::MakeRecordResponse>(api, ROLE_SUBMIT, kAwaited);
     Unary<v1::FindImplementationsRequest, v1::FindImplementationsResponse>(api, ROLE_SUBMIT,
@@ -144,12 +161,13 @@ class Server final : public grpc::Service, public GrpcServer {
     Unary<v1::MatchRequest, v1::MatchResponse>(api, ROLE_SUBMIT, kAwaited);
 
     Unary<v1::ImportPapersRequest, v1::ImportPapersResponse>(api, ROLE_ADMIN);
-    Unary<v1::DecideCorrectionRequest, v1::DecideCorrectionResponse>(api, ROLE_ADMIN);
+    Unary<v1::DecideCorrectionRequest, v1::DecideCorrectionResponse>(api, ROLE_ADMIN, kAwaited);
   }
 
   void AddRoutes(AdminHandlers& admin) {
     Unary<v1::CreateTokenRequest, v1::CreateTokenResponse>(admin, ROLE_ADMIN);
     Unary<v1::RevokeTokenRequest, v1::RevokeTokenResponse>(admin, ROLE_ADMIN);
+    Unary<v1::ConfirmTokensRequest, v1::ConfirmTokensResponse>(admin, ROLE_ADMIN);
     Unary<v1::ListTokensRequest, v1::ListTokensResponse>(admin, ROLE_ADMIN);
     Streaming<v1::BackupRequest>(admin, ROLE_ADMIN);
     Unary<v1::RerunCensusRequest, v1::RerunCensusResponse>(admin, ROLE_ADMIN);

@@ -33,7 +33,7 @@ class GrpcServer {
   virtual ~GrpcServer() = default;
 
   // With the actual port.
-  virtual const std::string& address() const = 0;
+  virtual std::string address() const = 0;
 
   // Turns health to NOT_SERVING. Calls are still answered.
   virtual void AnnounceStop() = 0;

@@ -6,10 +6,14 @@
 #include "server/api/validation.h"
 #include "server/core/battery.h"
 #include "server/core/catalogue.h"
+#include "server/core/clusters.h"
 #include "server/core/status_macros.h"
 
 namespace census {
 namespace {
+
+// Just under the longest wait for an event, so that each such wait ends in one.
+constexpr absl::Duration kHeartbeatInterval = absl::Seconds(4);
 
 std::vector<const char*> GuaranteesOf(v1::Isolation isolation) {
   // No replica has workers.
@@ -29,16 +33,23 @@ std::vector<const char*> GuaranteesOf(v1::Isolation isolation) {
 }  // namespace
 
 absl::Status Handlers::Handle(const v1::FindMissingFilesRequest& request,
-                              v1::FindMissingFilesResponse& response) {
-  const std::vector<std::string> asked(request.sha256s().begin(), request.sha256s().end());
+                              v1::FindMissingFilesResponse& response, ApiCall& call) {
+  std::set<std::string> asked(request.sha256s().begin(), request.sha256s().end());
   for (const std::string& sha256 : asked) RETURN_IF_ERROR(ValidateSha256(sha256));
-  ASSIGN_OR_RETURN(const auto missing, store_.files().Missing(asked));
+  // The caller must have time to use what it is told is there.
+  const absl::Time fresh_since =
+      std::max(absl::UnixEpoch(), absl::Now() - scheduler_.options().upload_lifetime / 2);
+  ASSIGN_OR_RETURN(const auto missing,
+                   store_.files().Missing(call.caller().name, std::move(asked), fresh_since));
   response.mutable_sha256s()->Add(missing.begin(), missing.end());
   return absl::OkStatus();
 }
 
 absl::Status Handlers::Upload(Stream& stream) {
-  Files::Upload upload(store_.files());
+  Files::Upload::Options options{.submitter = stream.caller().name};
+  if (const auto& quota = stream.caller().quota)
+    options.quota_bytes = quota->max_stored_mib * static_cast<int64_t>(limits::kMiB);
+  Files::Upload upload(store_.files(), std::move(options));
   while (true) {
     v1::UploadFilesRequest chunk;
     ASSIGN_OR_RETURN(const bool more, stream.Read(chunk));
@@ -68,6 +79,26 @@ absl::Status Handlers::Handle(const v1::GetSubmissionRequest& request,
   return absl::OkStatus();
 }
 
+absl::Status Handlers::Handle(const v1::ListSubmissionsRequest& request,
+                              v1::ListSubmissionsResponse& response, ApiCall& call) {
+  ASSIGN_OR_RETURN(const Page page, ParsePage(request.page_size(), request.page_token(), 1));
+  ASSIGN_OR_RETURN(auto own, store_.submissions().List(call.caller().name, request.unfinished(),
+                                                       page.after[0], page.size + 1));
+  response.set_next_page_token(
+      FillPage(page, std::move(own), *response.mutable_submissions(), &v1::Submission::id));
+  return absl::OkStatus();
+}
+
+absl::Status Handlers::Handle(const v1::ListRepositoriesRequest& request,
+                              v1::ListRepositoriesResponse& response, ApiCall& call) {
+  ASSIGN_OR_RETURN(const Page page, ParsePage(request.page_size(), request.page_token(), 1));
+  ASSIGN_OR_RETURN(auto own, store_.repositories().List(call.caller().name, request, page.after[0],
+                                                        page.size + 1));
+  response.set_next_page_token(
+      FillPage(page, std::move(own), *response.mutable_repositories(), &v1::RepositoryEntry::name));
+  return absl::OkStatus();
+}
+
 absl::Status Handlers::Handle(const v1::CancelSubmissionRequest& request,
                               v1::CancelSubmissionResponse& response, ApiCall& call) {
   ASSIGN_OR_RETURN(const v1::Submission submission, store_.submissions().Get(request.id()));
@@ -78,11 +109,12 @@ absl::Status Handlers::Handle(const v1::CancelSubmissionRequest& request,
   return absl::OkStatus();
 }
 
-template <typename Event>
-absl::Status Handlers::Forward(const std::string& topic, const std::string& from,
+template <typename Event, typename Request>
+absl::Status Handlers::Forward(const std::string& topic, const Request& request,
                                absl::FunctionRef<absl::StatusOr<bool>()> has_ended,
                                Stream& stream) {
-  ASSIGN_OR_RETURN(int64_t cursor, ParseCursor(from));
+  ASSIGN_OR_RETURN(int64_t cursor, ParseCursor(request.cursor()));
+  absl::Time last_write = absl::Now();
   const auto interrupted = [&] { return stream.Interruption(); };
   while (true) {
     RETURN_IF_ERROR(interrupted());
@@ -96,9 +128,16 @@ absl::Status Handlers::Forward(const std::string& topic, const std::string& from
       cursor = stored.cursor;
       event.set_cursor(FormatCursor(cursor));
       RETURN_IF_ERROR(stream.Write(event));
+      last_write = absl::Now();
     }
     if (!events.empty()) continue;
     if (ended) return absl::OkStatus();
+    if (request.heartbeats() && absl::Now() - last_write >= kHeartbeatInterval) {
+      Event heartbeat;
+      heartbeat.set_cursor(FormatCursor(cursor));
+      RETURN_IF_ERROR(stream.Write(heartbeat));
+      last_write = absl::Now();
+    }
     RETURN_IF_ERROR(store_.notifier().AwaitFor(mark, interrupted));
   }
 }
@@ -108,23 +147,30 @@ absl::Status Handlers::Handle(const v1::WatchSubmissionRequest& request, Stream&
     ASSIGN_OR_RETURN(const v1::Submission submission, store_.submissions().Get(request.id()));
     return HasEnded(submission);
   };
-  return Forward<v1::WatchSubmissionResponse>(Events::SubmissionTopic(request.id()),
-                                              request.cursor(), has_ended, stream);
+  return Forward<v1::WatchSubmissionResponse>(Events::SubmissionTopic(request.id()), request,
+                                              has_ended, stream);
 }
 
 absl::Status Handlers::Handle(const v1::WatchCensusRequest& request, Stream& stream) {
   RETURN_IF_ERROR(ValidateName("the name", request.name()));
   return Forward<v1::WatchCensusResponse>(
-      Events::CensusTopic(request.name()), request.cursor(),
-      []() -> absl::StatusOr<bool> { return false; }, stream);
+      Events::CensusTopic(request.name()), request, []() -> absl::StatusOr<bool> { return false; },
+      stream);
 }
 
 absl::Status Handlers::Handle(const v1::GetCensusRequest& request,
                               v1::GetCensusResponse& response) {
   ASSIGN_OR_RETURN(const Censuses::Snapshot snapshot,
                    store_.censuses().Get(request.name(), request.battery()));
-  *response.mutable_census() = *snapshot.census;
   response.set_cursor(FormatCursor(snapshot.cursor));
+  if (request.page_size() == 0 && request.page_token().empty()) {
+    *response.mutable_census() = *snapshot.census;
+    return absl::OkStatus();
+  }
+  ASSIGN_OR_RETURN(const Page page, ParsePage(request.page_size(), request.page_token(), 1));
+  std::string last_id;
+  *response.mutable_census() = PageOfCensus(*snapshot.census, page.after[0], page.size, last_id);
+  if (!last_id.empty()) response.set_next_page_token(PageToken({last_id}));
   return absl::OkStatus();
 }
 
@@ -169,7 +215,7 @@ absl::Status Handlers::Handle(const v1::ListMembersRequest& request,
 absl::Status Handlers::Handle(const v1::ImportPapersRequest& request,
                               v1::ImportPapersResponse& /*response*/) {
   RETURN_IF_ERROR(ValidateImport(request));
-  return store_.papers().Import(request);
+  return request.validate_only() ? absl::OkStatus() : store_.papers().Import(request);
 }
 
 absl::Status Handlers::Handle(const v1::CreateCorrectionRequest& request,
@@ -177,16 +223,6 @@ absl::Status Handlers::Handle(const v1::CreateCorrectionRequest& request,
   RETURN_IF_ERROR(ValidateCorrection(request));
   ASSIGN_OR_RETURN(*response.mutable_correction(),
                    store_.corrections().Create(call.caller().name, request));
-  return absl::OkStatus();
-}
-
-absl::Status Handlers::Handle(const v1::DecideCorrectionRequest& request,
-                              v1::DecideCorrectionResponse& response, ApiCall& call) {
-  RETURN_IF_ERROR(ValidateDecision(request));
-  ASSIGN_OR_RETURN(*response.mutable_correction(),
-                   store_.corrections().Decide(call.caller().name, request));
-  for (const std::string& id : response.correction().decision().submission_ids())
-    scheduler_.Enqueue(id);
   return absl::OkStatus();
 }
 

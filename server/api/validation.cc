@@ -5,7 +5,6 @@
 #include <set>
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/escaping.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
@@ -16,13 +15,18 @@
 #include "server/core/arguments.h"
 #include "server/core/limits.h"
 #include "server/core/status_macros.h"
+#include "utf8_validity.h"
 
 namespace census {
 namespace {
 
+constexpr int kFormerRefs = 8;
+
 absl::Status Invalid(std::string_view field, std::string_view value, std::string_view problem) {
-  return absl::InvalidArgumentError(absl::StrCat(
-      field, " '", absl::Utf8SafeCHexEscape(value.substr(0, limits::kNameBytes)), "' ", problem));
+  std::string_view start = value.substr(0, limits::kNameBytes);
+  start = start.substr(0, utf8_range::SpanStructurallyValid(start));
+  return absl::InvalidArgumentError(
+      absl::StrCat(field, " '", Printable(start), start == value ? "' " : "…' ", problem));
 }
 
 absl::Status ValidateText(std::string_view field, std::string_view text,
@@ -30,7 +34,7 @@ absl::Status ValidateText(std::string_view field, std::string_view text,
   if (text.size() > limit) {
     return Invalid(field, text, absl::StrCat("is longer than ", limit, " bytes"));
   }
-  if (Printable(text) != text) {
+  if (!IsPlainText(text)) {
     return Invalid(field, text, "has a control character");
   }
   return absl::OkStatus();
@@ -85,6 +89,12 @@ absl::Status ValidateRepository(const v1::Repository& repository) {
   RETURN_IF_ERROR(ValidateName("the repository's name", repository.name()));
   RETURN_IF_ERROR(ValidateText("the ref", repository.ref()));
   RETURN_IF_ERROR(ValidateText("the commit", repository.commit()));
+  RETURN_IF_ERROR(ValidateText("the identity", repository.identity()));
+  if (!v1::Coverage_IsValid(repository.coverage()))
+    return absl::InvalidArgumentError("the coverage is unknown");
+  RETURN_IF_ERROR(ValidateCount("former refs", repository.former_refs_size(), kFormerRefs));
+  for (const std::string& ref : repository.former_refs())
+    RETURN_IF_ERROR(ValidateText("the former ref", ref));
   RETURN_IF_ERROR(ValidateText("the licence", repository.licence()));
   RETURN_IF_ERROR(ValidatePaper(repository.paper()));
   RETURN_IF_ERROR(ValidateCount("files", repository.files_size(), limits::kFilesPerSubmission));
@@ -131,8 +141,14 @@ absl::Status ValidateRecord(const v1::Record& record) {
 absl::Status ValidateProse(std::string_view field, std::string_view text) {
   if (absl::StripAsciiWhitespace(text).empty())
     return absl::InvalidArgumentError(absl::StrCat(field, " is empty"));
-  return ValidateText(field, absl::StrReplaceAll(text, {{"\n", " "}, {"\t", " "}}),
-                      limits::kTextBytes);
+  const auto starts_character = [](char byte) { return (static_cast<uint8_t>(byte) >> 6U) != 2; };
+  if (const auto count = std::ranges::count_if(text, starts_character);
+      count > limits::kTextCharacters) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(field, " has ", count, " characters, and may have ", limits::kTextCharacters));
+  }
+  if (IsPlainText(absl::StrReplaceAll(text, {{"\n", " "}, {"\t", " "}}))) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat(field, " has a control character"));
 }
 
 absl::Status ValidateRemedy(const v1::Remedy& remedy) {
@@ -167,7 +183,7 @@ absl::Status ValidateToken(const v1::Token& token) {
   }
   if (token.role() == v1::ROLE_UNSPECIFIED || !v1::Role_IsValid(token.role()))
     return absl::InvalidArgumentError("the role must be READ, SUBMIT or ADMIN");
-  if (token.requests_per_minute() < 0 || token.max_queued_jobs() < 0)
+  if (token.requests_per_minute() < 0 || token.max_queued_jobs() < 0 || token.max_stored_mib() < 0)
     return absl::InvalidArgumentError("a quota is negative");
   return absl::OkStatus();
 }
@@ -259,6 +275,10 @@ absl::Status ValidateSubmit(const v1::SubmitRequest& request) {
     files += repository.files_size();
     asks |= !repository.declarations().empty();
   }
+  const auto retires = [](const v1::Repository& repository) {
+    return repository.coverage() >= v1::COVERAGE_FOLDER;
+  };
+  if (files == 0 && std::ranges::any_of(request.repositories(), retires)) return absl::OkStatus();
   if (files == 0 || files > limits::kFilesPerSubmission) {
     return absl::InvalidArgumentError(absl::StrCat(
         "a submission holds 1 to ", limits::kFilesPerSubmission, " files, not ", files));

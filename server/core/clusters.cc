@@ -123,7 +123,46 @@ v1::Summary Summarize(const v1::Census& census) {
   return summary;
 }
 
+template <typename List, typename Predicate>
+void EraseIf(List& list, Predicate predicate) {
+  list.erase(std::ranges::remove_if(list, predicate).begin(), list.end());
+}
+
+std::set<std::string> MemberIdsOf(const v1::Census& census) {
+  std::set<std::string> ids;
+  for (const v1::Member& member : census.not_compared()) ids.insert(member.id());
+  for (const v1::Bucket& bucket : census.buckets()) {
+    for (const v1::Cluster& cluster : bucket.clusters()) {
+      for (const v1::Member& member : cluster.members()) ids.insert(member.id());
+    }
+  }
+  return ids;
+}
+
 }  // namespace
+
+v1::Census PageOfCensus(const v1::Census& whole, const std::string& after_id, int size,
+                        std::string& last_id) {
+  std::set<std::string> ids = MemberIdsOf(whole);
+  ids.erase(ids.begin(), ids.upper_bound(after_id));
+  if (std::ssize(ids) > size) {
+    ids.erase(std::next(ids.begin(), size), ids.end());
+    last_id = *ids.rbegin();
+  }
+  const auto is_elsewhere = [&](const v1::Member& member) { return !ids.contains(member.id()); };
+  v1::Census page = whole;
+  EraseIf(*page.mutable_not_compared(), is_elsewhere);
+  for (v1::Bucket& bucket : *page.mutable_buckets()) {
+    for (v1::Cluster& cluster : *bucket.mutable_clusters())
+      EraseIf(*cluster.mutable_members(), is_elsewhere);
+    for (v1::Family& family : *bucket.mutable_families())
+      EraseIf(*family.mutable_member_ids(), [&](const auto& id) { return !ids.contains(id); });
+    EraseIf(*bucket.mutable_clusters(), [](const auto& one) { return one.members().empty(); });
+    EraseIf(*bucket.mutable_families(), [](const auto& one) { return one.member_ids().empty(); });
+  }
+  EraseIf(*page.mutable_buckets(), [](const auto& one) { return one.clusters().empty(); });
+  return page;
+}
 
 v1::Cluster AssembleCluster(std::vector<wire::Result> members) {
   const v1::Member& first = members.front().member();

@@ -5,11 +5,13 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "proto/support/file_limit.h"
+
 namespace census::limits {
 
 inline constexpr size_t kMiB = size_t{1} << 20U;
 
-inline constexpr size_t kFileBytes = 1024 * kMiB;
+inline constexpr size_t kFileBytes = kMaxFileBytes;
 inline constexpr size_t kUploadBytes = 8 * kFileBytes;
 inline constexpr size_t kRequestBytes = 64 * kMiB;
 // Of a caller who may only read.
@@ -22,7 +24,7 @@ inline constexpr int kJobsPerSubmission = 50'000;
 inline constexpr size_t kNameBytes = 256;
 inline constexpr size_t kPathBytes = 1024;
 // Of a report, or the reason for a decision.
-inline constexpr size_t kTextBytes = 4000;
+inline constexpr int kTextCharacters = 10'000;
 inline constexpr size_t kExpressionBytes = 16384;
 inline constexpr int kArrayRank = 8;
 inline constexpr int kTupleDepth = 8;

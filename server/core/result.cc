@@ -5,6 +5,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "proto/support/sha256.h"
+#include "proto/support/words.h"
 #include "server/core/arguments.h"
 #include "server/core/battery.h"
 #include "server/core/catalogue.h"
@@ -68,6 +69,10 @@ wire::Job JobFor(wire::Implementation implementation, const v1::Repository& repo
   source.set_symbol(implementation.symbol());
   source.set_line(implementation.line());
   source.set_commit(repository.commit());
+  if (!source.commit().empty() && !source.commit().ends_with(kDirtySuffix) &&
+      std::ranges::any_of(implementation.files(), &v1::File::uncommitted)) {
+    *source.mutable_commit() += kDirtySuffix;
+  }
   source.set_label(declared.label());
   source.set_licence(declared.licence().empty() ? repository.licence() : declared.licence());
   if (declared.has_paper() || repository.has_paper()) {

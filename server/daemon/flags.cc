@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <iostream>
 
@@ -10,6 +11,7 @@
 
 #include "proto/support/usage.h"
 #include "server/daemon/settings.h"
+#include "server/ipc/cgroup.h"
 
 namespace census {
 namespace {
@@ -18,9 +20,16 @@ namespace fs = std::filesystem;
 
 constexpr std::array<std::string_view, 3> kKernels = {"default", "avx2", "avx512"};
 
-int UsableCores() {
+// A warm worker, and a usual job in it.
+constexpr int64_t kBytesPerWorker = 1024 * limits::kMiB;
+
+int AffordableWorkers() {
   cpu_set_t cores;
-  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
+  int64_t count = sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
+  const CgroupLimits allowed = ReadCgroupLimits();
+  if (allowed.cores) count = std::min(count, static_cast<int64_t>(std::ceil(*allowed.cores)));
+  if (allowed.memory_bytes) count = std::min(count, *allowed.memory_bytes / kBytesPerWorker);
+  return static_cast<int>(std::max<int64_t>(count, 1));
 }
 
 fs::path DefaultDataFolder() {
@@ -30,11 +39,11 @@ fs::path DefaultDataFolder() {
 }
 
 CLI::Option* AddSeconds(CLI::App& app, const std::string& flag, absl::Duration& duration, int least,
-                        const std::string& help) {
+                        const std::string& help, int most = 3600) {
   return app
       .add_option_function<int>(
           flag, [&duration](int seconds) { duration = absl::Seconds(seconds); }, help)
-      ->check(CLI::Range(least, 3600))
+      ->check(CLI::Range(least, most))
       ->default_str(std::to_string(absl::ToInt64Seconds(duration)));
 }
 
@@ -69,7 +78,8 @@ void AddAccessFlags(CLI::App& app, Flags& flags) {
                  "Make its text the secret of the token 'admin'")
       ->type_name("FILE");
   app.add_flag("--public-read", flags.admission.public_read, "Let callers without a token read");
-  app.add_flag("--insecure", flags.insecure, "Listen beyond loopback without TLS or tokens");
+  app.add_flag("--insecure", flags.insecure,
+               "Listen beyond loopback without TLS or tokens, and without tokens trust everyone");
   app.add_flag("--allow-unsandboxed", flags.scheduler.pool.examiner.runner.worker.allow_unsandboxed,
                "Run code even if the sandbox fails its test");
 }
@@ -89,6 +99,10 @@ void AddLimitFlags(CLI::App& app, Flags& flags) {
       "For a token that sets none, and for the public as a whole");
   add("--max-queued-jobs", flags.admission.default_quota.max_queued_jobs,
       "For a token that sets none");
+  add("--max-stored-mib", flags.admission.default_quota.max_stored_mib,
+      "Of uploaded files, for a token that sets none");
+  AddSeconds(app, "--keep-uploads", flags.scheduler.upload_lifetime, 1,
+             "Seconds until an upload that no submission needs is erased", 1 << 24);
   AddSeconds(app, "--stall-timeout", flags.stall_timeout, 1,
              "Seconds for a caller to send or take one message");
   AddSeconds(app, "--drain-timeout", flags.drain_timeout, 0,
@@ -122,7 +136,7 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   Scheduler::Options& scheduler = flags.scheduler;
   PoolOptions& pool = scheduler.pool;
   Runner::Options& runner = pool.examiner.runner;
-  pool.workers = UsableCores();
+  pool.workers = AffordableWorkers();
   runner.worker.cpu_kernels = InheritedKernels();
   runner.worker.program = fs::read_symlink("/proc/self/exe").replace_filename("census-worker");
   int64_t memory = runner.job_memory_bytes / static_cast<int64_t>(limits::kMiB);
@@ -209,6 +223,7 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   }
   // Each worker takes seconds to start, which one census rarely repays beyond a few.
   if (flags.is_private && app.count("--workers") == 0) pool.workers = std::min(pool.workers, 8);
+  flags.admission.trusts_all = flags.insecure;
   runner.reuse = isolation == "reuse";
   pool.device = ParseDeviceChoice(device).value();
   runner.job_memory_bytes = memory * static_cast<int64_t>(limits::kMiB);

@@ -1,7 +1,10 @@
 // censusd: wires the parts together, and takes them down in reverse order.
 
+#include <fcntl.h>
 #include <malloc.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <iostream>
@@ -11,9 +14,11 @@
 #include <absl/log/initialize.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/strip.h>
 #include <spdlog/spdlog.h>
 
 #include "proto/support/loopback.h"
+#include "proto/support/words.h"
 #include "server/access/secret_file.h"
 #include "server/core/battery.h"
 #include "server/core/result.h"
@@ -22,6 +27,7 @@
 #include "server/daemon/listeners.h"
 #include "server/daemon/logging.h"
 #include "server/daemon/stop_signals.h"
+#include "server/daemon/sweeper.h"
 #include "server/ipc/scratch.h"
 #include "server/store/backup.h"
 #include "server/store/copy.h"
@@ -54,11 +60,15 @@ std::string NameOfStore(const Flags& flags) {
                                  : DescribePostgres(flags.store.url).value_or("");
 }
 
-absl::Status CheckExposure(const Flags& flags, const Tls& tls, Store& store) {
-  ASSIGN_OR_RETURN(const Tokens::Lookup tokens, store.tokens().Find(""));
+absl::Status CheckExposure(const Flags& flags, const Tls& tls, const Store& store,
+                           bool has_tokens) {
+  if (!has_tokens && !flags.insecure && flags.listen.starts_with("unix-abstract:")) {
+    return absl::InvalidArgumentError(
+        "any local user can reach an abstract socket. Make a token first, or listen on unix:PATH");
+  }
   std::vector<std::string> lacking;
   if (!tls.enabled()) lacking.emplace_back("TLS (--tls-cert and --tls-key)");
-  if (!tokens.any_exists)
+  if (!has_tokens)
     lacking.push_back(
         absl::StrCat("a token (--admin-token-file, or census token create NAME --role admin ",
                      store.is_shared() ? "--store URL" : "--data " + flags.data.string(), ")"));
@@ -115,6 +125,8 @@ void Drain(Scheduler& scheduler, const StopSignals& signals, absl::Duration time
 }
 
 absl::Status Serve(const Flags& flags, const StopSignals& signals) {
+  // What it makes is its user's alone, a Unix socket too.
+  const mode_t given_mask = umask(S_IRWXG | S_IRWXO);
   Metrics metrics;
   ASSIGN_OR_RETURN(const Tls tls, ReadTls(flags.tls));
   ASSIGN_OR_RETURN(const auto store, OpenStore(flags));
@@ -122,9 +134,17 @@ absl::Status Serve(const Flags& flags, const StopSignals& signals) {
     ASSIGN_OR_RETURN(const std::string secret, ReadSecret(flags.admin_token_file));
     RETURN_IF_ERROR(store->tokens().SetAdmin(secret));
   }
-  RETURN_IF_ERROR(CheckExposure(flags, tls, *store));
+  ASSIGN_OR_RETURN(const Tokens::Lookup tokens, store->tokens().Find(""));
+  RETURN_IF_ERROR(CheckExposure(flags, tls, *store, tokens.any_exists));
   ASSIGN_OR_RETURN(const auto scheduler, StartScheduler(flags, *store, metrics));
   ASSIGN_OR_RETURN(const auto listeners, Listeners::Open(flags, tls, *store, *scheduler, metrics));
+  if (std::string_view path = flags.listen; (tokens.any_exists || flags.insecure) &&
+                                            !flags.is_private &&
+                                            absl::ConsumePrefix(&path, "unix:")) {
+    chmod(std::string(path).c_str(), ACCESSPERMS & ~given_mask);
+  }
+  std::optional<Sweeper> sweeper;
+  if (!flags.is_private) sweeper.emplace(store->unused_files(), flags.scheduler.upload_lifetime);
   // Scripts wait for these lines, and learn the ports from them.
   std::cout << listeners->Addresses() << std::flush;
 
@@ -144,7 +164,12 @@ absl::Status ServePrivately(Flags flags, const StopSignals& signals) {
     flags.store.url.clear();
   }
   flags.mode = flags.is_visit ? Mode::kApi : Mode::kAll;
-  flags.listen = "unix:" + (folder / "grpc").string();
+  // A socket's path must be short, and fit into a URL. TMPDIR may be neither.
+  const Descriptor place(open(folder.c_str(), O_PATH | O_CLOEXEC));
+  flags.listen = absl::StrCat("unix:", std::filesystem::canonical("/proc/self").string(), "/fd/",
+                              place.get(), "/grpc");
+  // It lasts only as long as its client.
+  flags.scheduler.upload_lifetime = absl::InfiniteDuration();
   flags.http = flags.health = flags.metrics = "";
   flags.tls = {};
   flags.admin_token_file.clear();
@@ -163,8 +188,14 @@ absl::Status Run(Flags flags) {
   if (!flags.restore.empty()) {
     if (!flags.store.url.empty())
       return absl::InvalidArgumentError("a backup is restored into a folder. Name one with --data");
-    RETURN_IF_ERROR(RestoreBackup(flags.restore, flags.data));
+    ASSIGN_OR_RETURN(const int tokens, RestoreBackup(flags.restore, flags.data));
     std::cout << "Restored the store in " << flags.data.string() << ".\n";
+    if (tokens > 0) {
+      std::cout << "It has " << Count(tokens, "token")
+                << " that may have been revoked since the backup, so none works yet. Name those "
+                   "that should, or give --all:\n  census token confirm NAME... --data "
+                << flags.data.string() << '\n';
+    }
     return absl::OkStatus();
   }
   if (flags.mode == Mode::kWorker) flags.listen = flags.http = "";

@@ -45,9 +45,21 @@ bool FoundTheDiskFull(const wire::Answer& answer) {
 absl::Status ValidateFound(const wire::Implementation& found, const wire::ScanRequest& scan) {
   if (found.repository_index() < 0 || found.repository_index() >= scan.repositories_size())
     return absl::InternalError("the scan named a repository that doesn't exist");
-  if (found.symbol().size() <= limits::kNameBytes) return absl::OkStatus();
-  return absl::OutOfRangeError(
-      absl::StrCat(found.path(), " defines a name of over ", limits::kNameBytes, " bytes"));
+  return absl::OkStatus();
+}
+
+void OmitLongNames(const wire::ScanRequest& scan, wire::Scanned& scanned) {
+  for (wire::Implementation& found : std::exchange(*scanned.mutable_implementations(), {})) {
+    if (found.symbol().size() <= limits::kNameBytes) {
+      *scanned.add_implementations() = std::move(found);
+      continue;
+    }
+    v1::Omission& omission = *scanned.mutable_summary()->add_omissions();
+    omission.set_repository(scan.repositories(found.repository_index()).name());
+    omission.set_path(found.path());
+    omission.set_reason(absl::StrCat("the definition on line ", found.line(),
+                                     " has a name of over ", limits::kNameBytes, " bytes"));
+  }
 }
 
 }  // namespace
@@ -138,6 +150,7 @@ absl::StatusOr<wire::Scanned> Examiner::Scan(const wire::ScanRequest& scan,
     }
     return Ending();
   }));
+  OmitLongNames(scan, scanned);
   return scanned;
 }
 

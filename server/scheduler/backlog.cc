@@ -52,18 +52,21 @@ void Backlog::Withdraw(const std::string& submission_id) {
 }
 
 void Backlog::PushLocked(Task task) {
+  const std::string owner = task.submitter;
   const std::string lane = task.submission_id;
   // A run that comes back waits with the fits, so that no bucket outgrows its capacity.
   const Step queue = std::min(task.step(), Step::kFit);
-  queues_.at(static_cast<size_t>(queue)).Push(lane, std::move(task));
+  queues_.at(static_cast<size_t>(queue)).Push(owner, lane, std::move(task));
 }
 
 std::optional<Task> Backlog::PushRun(Task task) {
   const std::string bucket =
       BucketKey(std::get<JobTask>(task.work).fitted.value_or(v1::Arguments()));
+  const std::string owner = task.submitter;
   const absl::MutexLock lock(mutex_);
   return queues_.at(static_cast<size_t>(Step::kRun))
-      .PushBounded(bucket.empty() ? "none" : bucket, std::move(task), options_.bucket_capacity);
+      .PushBounded(owner, bucket.empty() ? "none" : bucket, std::move(task),
+                   options_.bucket_capacity);
 }
 
 std::optional<Task> Backlog::Pop(const std::stop_token& stop, absl::Duration patience) {

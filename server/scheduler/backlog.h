@@ -1,7 +1,8 @@
 // The work that waits for one of this server's workers: all that is unfinished, or with a shared
 // store, what this replica has claimed.
 //
-// Steps take turns; within the fit, submissions do; within the run, buckets do.
+// Steps take turns, and within each step, submitters do. Of one submitter's fits, submissions take
+// turns, and of its runs, buckets do.
 
 #pragma once
 
@@ -58,6 +59,7 @@ struct Task {
   bool is_awaited() const { return std::holds_alternative<Awaited>(work); }
 
   std::string submission_id;
+  std::string submitter;
   std::variant<ScanTask, JobTask, Awaited> work;
   // Stops once nobody wants it from this server any more.
   std::stop_source wanted{std::nostopstate};

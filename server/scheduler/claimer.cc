@@ -85,6 +85,7 @@ void Claimer::Queue(const Tasks::Lease& lease) {
   // It may be here from an earlier claim.
   std::exchange(wanted, std::stop_source()).request_stop();
   Task task{.submission_id = lease.submission_id,
+            .submitter = lease.submitter,
             .work = ScanTask{.max_queued_jobs = lease.max_queued_jobs},
             .wanted = wanted,
             .faults = lease.takeovers,

@@ -21,9 +21,11 @@ absl::Status LoneTaskFeed::Start(const v1::GetServerInfoResponse& own) {
   for (const auto& [submission, jobs] : unfinished) {
     spdlog::info("submission={} resumed", submission.id());
     if (submission.state() == v1::SUBMISSION_STATE_QUEUED)
-      Offer({.submission_id = submission.id()});
+      Offer({.submission_id = submission.id(), .submitter = submission.submitter()});
     for (const int64_t job : jobs)
-      Offer({.submission_id = submission.id(), .work = JobTask{.id = job}});
+      Offer({.submission_id = submission.id(),
+             .submitter = submission.submitter(),
+             .work = JobTask{.id = job}});
   }
   return absl::OkStatus();
 }
@@ -34,11 +36,15 @@ absl::StatusOr<wire::AwaitedAnswer> LoneTaskFeed::Delegate(wire::AwaitedRequest 
   const auto promise = std::make_shared<std::promise<absl::StatusOr<wire::AwaitedAnswer>>>();
   std::stop_source wanted;
   const std::string lane = absl::StrCat("awaited ", ++awaited_count_);
+  const std::string submitter = awaited.submitter();
   const auto relay = [promise, awaited = std::move(awaited)](Task::Answerer answerer) {
     promise->set_value(answerer(awaited));
     return absl::OkStatus();
   };
-  Offer({.submission_id = lane, .work = Task::Awaited(relay), .wanted = wanted});
+  Offer({.submission_id = lane,
+         .submitter = submitter,
+         .work = Task::Awaited(relay),
+         .wanted = wanted});
   auto answer = promise->get_future();
   while (answer.wait_for(kCallerCheckInterval) != std::future_status::ready) {
     if (absl::Status status = interrupted(); !status.ok()) {

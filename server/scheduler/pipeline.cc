@@ -48,6 +48,7 @@ Pipeline::MaybeScanned Pipeline::ScanShare(const Task& task, const wire::ScanReq
   }
   for (int share = 1; is_first && share < scan.share_count(); ++share)
     backlog_.Push({.submission_id = task.submission_id,
+                   .submitter = task.submitter,
                    .work = ScanTask{.share = share},
                    .wanted = task.wanted});
   const absl::Time start = absl::Now();
@@ -117,7 +118,8 @@ absl::Status Pipeline::Start(const v1::Submission& submission, const v1::SubmitR
   spdlog::info("submission={} scanned: {} jobs", id, jobs.size() + known.size());
   for (const auto& [_, result] : known) Count(id, result.member());
   for (const int64_t job_id : *job_ids)
-    feed_.Offer({.submission_id = id, .work = JobTask{.id = job_id}});
+    feed_.Offer(
+        {.submission_id = id, .submitter = submission.submitter(), .work = JobTask{.id = job_id}});
   return absl::OkStatus();
 }
 
@@ -176,7 +178,10 @@ absl::StatusOr<std::optional<Task>> Pipeline::Examine(const Task& task,
     const absl::Cleanup release = [&] { backlog_.Release(key.work()); };
     std::string cache_key;
     ASSIGN_OR_RETURN(wire::Result result, TakeStep(examination, key, stop, cache_key));
-    if (!fitted && !cache_key.empty()) RETURN_IF_ERROR(store_.cache().Put(cache_key, result));
+    if (!fitted && !cache_key.empty()) {
+      const std::string& code_sha = examination.job().implementation().code_sha();
+      RETURN_IF_ERROR(store_.cache().Put({.key = cache_key, .code_sha = code_sha}, result));
+    }
     examination.Record(std::move(result));
     if (fitted) {
       // Within the claim, since it is this commit that caches the run for those who wait.
@@ -186,6 +191,7 @@ absl::StatusOr<std::optional<Task>> Pipeline::Examine(const Task& task,
   }
   if (auto next = examination.Next(); auto* run = std::get_if<Examination::NeedRun>(&next)) {
     return backlog_.PushRun({.submission_id = task.submission_id,
+                             .submitter = task.submitter,
                              .work = JobTask{.id = id, .fitted = std::move(run->arguments)},
                              .wanted = task.wanted});
   }
@@ -202,8 +208,11 @@ absl::StatusOr<wire::AwaitedAnswer> Pipeline::Answer(const wire::AwaitedRequest&
                      TakeStep(examination, KeyOfNextStep(examination), stop, cache_key));
     // A match stores nothing, and what a limit caused holds only within a submission. A full store
     // is no reason to withhold an answer.
-    if (!cache_key.empty() && (awaited.has_b() || awaited.wants_record()) && !HitALimit(result))
-      store_.cache().Put(cache_key, result).IgnoreError();
+    if (!cache_key.empty() && (awaited.has_b() || awaited.wants_record()) && !HitALimit(result)) {
+      const ResultCache::Entry entry = {
+          .key = cache_key, .code_sha = job.implementation().code_sha(), .expires = true};
+      store_.cache().Put(entry, result).IgnoreError();
+    }
     return result;
   };
   return AnswerAwaited(awaited, examiner_, fit, stop);

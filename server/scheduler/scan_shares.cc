@@ -46,6 +46,8 @@ wire::Scanned MergeShares(std::vector<wire::Scanned> shares) {
   // By name and path.
   std::map<std::pair<std::string, std::string>, v1::UnknownName> unknown;
   for (const wire::Scanned& share : shares) {
+    all.mutable_summary()->mutable_omissions()->MergeFrom(share.summary().omissions());
+    all.mutable_summary()->mutable_outlines()->MergeFrom(share.summary().outlines());
     for (const v1::UnknownName& name : share.summary().unknown_names()) {
       if (!name.path().empty() || !symbols.contains(name.name()))
         unknown.try_emplace({name.name(), name.path()}, name);

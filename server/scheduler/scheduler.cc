@@ -137,15 +137,22 @@ absl::StatusOr<v1::Submission> Scheduler::Submit(const Submitter& submitter,
   RETURN_IF_ERROR(CheckQuota(submitter));
   ASSIGN_OR_RETURN(v1::Submission submission,
                    store_.submissions().Create(submitter.name, request, submitter.max_queued_jobs));
-  Enqueue(submission.id(), submitter.max_queued_jobs);
+  Enqueue(submission.id(), submitter);
   return submission;
 }
 
-void Scheduler::Enqueue(const std::string& submission_id, std::optional<int> max_queued_jobs) {
+absl::Status Scheduler::Enqueue(const std::string& submission_id) {
+  ASSIGN_OR_RETURN(const v1::Submission submission, store_.submissions().Get(submission_id));
+  Enqueue(submission_id, {.name = submission.submitter()});
+  return absl::OkStatus();
+}
+
+void Scheduler::Enqueue(const std::string& submission_id, const Submitter& submitter) {
   metrics_.CountSubmission();
   spdlog::info("submission={} accepted", submission_id);
-  feed_->Offer(
-      {.submission_id = submission_id, .work = ScanTask{.max_queued_jobs = max_queued_jobs}});
+  feed_->Offer({.submission_id = submission_id,
+                .submitter = submitter.name,
+                .work = ScanTask{.max_queued_jobs = submitter.max_queued_jobs}});
 }
 
 absl::StatusOr<v1::Submission> Scheduler::Cancel(const std::string& submission_id) {

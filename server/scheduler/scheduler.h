@@ -22,6 +22,8 @@ class Scheduler {
  public:
   struct Options {
     absl::Duration default_timeout = absl::Seconds(60);
+    // Of an upload that no submission needs.
+    absl::Duration upload_lifetime = absl::Hours(1);
     Backlog::Options backlog;
     // Without, it only answers. A replica then has others do the work.
     bool has_workers = true;
@@ -49,7 +51,7 @@ class Scheduler {
   absl::StatusOr<v1::Submission> Submit(const Submitter& submitter,
                                         const v1::SubmitRequest& request);
   // Queues a submission that is in the store already.
-  void Enqueue(const std::string& submission_id, std::optional<int> max_queued_jobs = {});
+  absl::Status Enqueue(const std::string& submission_id);
   absl::StatusOr<v1::Submission> Cancel(const std::string& submission_id);
 
   // As TaskFeed::Delegate.
@@ -79,6 +81,7 @@ class Scheduler {
 
   std::unique_ptr<TaskFeed> NewTaskFeed();
   absl::Status StartWorkers();
+  void Enqueue(const std::string& submission_id, const Submitter& submitter);
   absl::Status CheckRoom();
   absl::Status CheckDevice(v1::Device device);
   absl::Status CheckQuota(const Submitter& submitter);

@@ -70,6 +70,9 @@ std::string KeyOfScan(wire::ScanRequest request, const wire::Hello& worker) {
     repository.clear_commit();
     repository.clear_licence();
     repository.clear_paper();
+    repository.clear_identity();
+    repository.clear_takes_name();
+    repository.clear_former_refs();
   }
   return HashOf({battery::Id(), worker.runtime(), Canonical(request)});
 }

@@ -11,8 +11,10 @@ std::string AwaitedRequests::TopicOf(int64_t task_id) { return absl::StrCat("err
 absl::StatusOr<int64_t> AwaitedRequests::Ask(const wire::AwaitedRequest& awaited) {
   return database_.WriteAlongside([&](Transaction& sql) {
     sql.Notify(Tasks::kTopic);
-    return sql.Integer("INSERT INTO tasks (asker, errand, turn) VALUES (?, ?, ?) RETURNING id",
-                       replica_id_, awaited, Tasks::NextTurn(sql, /*needs_gpu=*/false));
+    return sql.Integer(
+        "INSERT INTO tasks (asker, errand, submitter, turn) VALUES (?, ?, ?, ?) RETURNING id",
+        replica_id_, awaited, awaited.submitter(),
+        Tasks::NextTurn(sql, awaited.submitter(), /*needs_gpu=*/false));
   });
 }
 

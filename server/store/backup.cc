@@ -20,7 +20,8 @@ constexpr std::string_view kCopyPrefix = "unfinished-copy-";
 
 fs::path NewCopyIn(const fs::path& folder) { return folder / absl::StrCat(kCopyPrefix, gettid()); }
 
-absl::Status Verify(const fs::path& copy) {
+// Returns how many tokens it has set aside.
+absl::StatusOr<int> Prepare(const fs::path& copy) {
   ASSIGN_OR_RETURN(const auto database, OpenSqlite(copy));
   RETURN_IF_ERROR(database->Read([](Transaction& sql) {
     if (!sql.Execute("SELECT 1 FROM sqlite_schema WHERE name = 'censuses'"))
@@ -28,7 +29,10 @@ absl::Status Verify(const fs::path& copy) {
     Rows check = sql.Query("PRAGMA integrity_check(1)");
     if (check.Next() && check.Text(0) != "ok") Abort(absl::DataLossError(check.Text(0)));
   }));
-  return NeedsMigration(*database).status();
+  RETURN_IF_ERROR(Migrate(*database));
+  ASSIGN_OR_RETURN(const int tokens, Tokens(*database).Suspend());
+  RETURN_IF_ERROR(database->Compact(/*rewrites=*/false));
+  return tokens;
 }
 
 absl::Status Sync(const fs::path& path) {
@@ -47,8 +51,8 @@ absl::StatusOr<std::ifstream> OpenBackup(const fs::path& folder) {
   return stream;
 }
 
-absl::Status RestoreBackup(const fs::path& backup, const fs::path& folder) {
-  ASSIGN_OR_RETURN(const Descriptor lock, Store::Lock(folder));
+absl::StatusOr<int> RestoreBackup(const fs::path& backup, const fs::path& folder) {
+  ASSIGN_OR_RETURN(const FolderLock lock, FolderLock::Take(folder));
   const fs::path store = Store::FileIn(folder);
   std::error_code error;
   // SQLite would apply an old store's log to the new one.
@@ -60,14 +64,15 @@ absl::Status RestoreBackup(const fs::path& backup, const fs::path& folder) {
   const absl::Cleanup remove = [&] { RemoveUnfinishedCopies(folder); };
   if (fs::copy_file(backup, copy, error))
     fs::permissions(copy, fs::perms::owner_read | fs::perms::owner_write, error);
-  const absl::Status sound = error ? absl::UnknownError(error.message()) : Verify(copy);
-  if (!sound.ok()) {
+  absl::StatusOr<int> tokens = error ? absl::UnknownError(error.message()) : Prepare(copy);
+  if (!tokens.ok()) {
     return absl::InvalidArgumentError(
-        absl::StrCat("cannot restore ", backup.string(), ": ", sound.message()));
+        absl::StrCat("cannot restore ", backup.string(), ": ", tokens.status().message()));
   }
   RETURN_IF_ERROR(Sync(copy));
   fs::rename(copy, store, error);
-  return error ? absl::ErrnoToStatus(error.value(), store.string()) : Sync(folder);
+  RETURN_IF_ERROR(error ? absl::ErrnoToStatus(error.value(), store.string()) : Sync(folder));
+  return tokens;
 }
 
 void RemoveUnfinishedCopies(const fs::path& folder) {

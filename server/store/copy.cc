@@ -78,9 +78,9 @@ void QueueUnfinished(Transaction& from, Transaction& to) {
                               "JOIN requests ON requests.submission = number WHERE ended = 0");
        rows.Next();) {
     const auto submission = rows.Parse<v1::Submission>(0);
-    Tasks::AddScan(to, submission.id(), rows.Parse<v1::SubmitRequest>(1).device(), std::nullopt);
+    Tasks::AddScan(to, submission, rows.Parse<v1::SubmitRequest>(1).device(), std::nullopt);
     if (submission.state() == v1::SUBMISSION_STATE_RUNNING)
-      Tasks::ReplaceScanWithJobs(to, submission.id());
+      Tasks::ReplaceScanWithJobs(to, submission);
   }
 }
 
@@ -108,7 +108,7 @@ absl::StatusOr<int64_t> CopyToPostgres(const std::filesystem::path& folder,
   if (std::error_code ignored; !std::filesystem::exists(Store::FileIn(folder), ignored))
     return absl::InvalidArgumentError(absl::StrCat("there is no store in ", folder.string()));
   // What a server wrote meanwhile would be left behind.
-  ASSIGN_OR_RETURN(const Descriptor lock, Store::Lock(folder));
+  ASSIGN_OR_RETURN(const FolderLock lock, FolderLock::Take(folder));
   ASSIGN_OR_RETURN(const auto target, OpenPostgres(options));
   ASSIGN_OR_RETURN(const auto source, OpenSqlite(Store::FileIn(folder)));
   RETURN_IF_ERROR(Migrate(*source));

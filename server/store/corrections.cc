@@ -1,7 +1,5 @@
 #include "server/store/corrections.h"
 
-#include <map>
-
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <google/protobuf/util/message_differencer.h>
@@ -42,6 +40,27 @@ void AttachMember(Transaction& sql, const std::string& member_id, v1::Correction
   correction.set_member_id(member_id);
 }
 
+Corrections::Reruns RerunsOf(Transaction& sql, const std::string& member_id,
+                             const v1::Rerun& rerun) {
+  if (RequireMember(sql, member_id).member().withdrawn()) {
+    Abort(absl::FailedPreconditionError(absl::StrCat(
+        "the member ", member_id, " has been withdrawn, and a rerun would bring it back")));
+  }
+  Corrections::Reruns reruns;
+  for (Rows rows =
+           sql.Query("SELECT job, source FROM sources WHERE member = ? AND present = 1", member_id);
+       rows.Next();) {
+    const auto source = rows.Parse<v1::Source>(1);
+    reruns.emplace(source.submitter(),
+                   RerunOf(rows.Parse<wire::Job>(0), source, rerun.arguments()));
+  }
+  if (reruns.empty()) {
+    Abort(absl::FailedPreconditionError(absl::StrCat(
+        "the member ", member_id, " has been superseded, so there is nothing to rerun")));
+  }
+  return reruns;
+}
+
 void Apply(Transaction& sql, const std::string& member_id, v1::Decision& decision) {
   if (member_id.empty())
     Abort(absl::InvalidArgumentError("the report names no member, so say which one to change"));
@@ -49,22 +68,21 @@ void Apply(Transaction& sql, const std::string& member_id, v1::Decision& decisio
   if (remedy.has_withdrawal()) WithdrawMember(sql, member_id);
   if (remedy.has_paper_change()) ChangePaper(sql, member_id, remedy.paper_change());
   if (!remedy.has_rerun()) return;
-
-  // By submitter, since only a source's own can supersede it.
-  std::multimap<std::string, v1::SubmitRequest> reruns;
-  for (Rows rows =
-           sql.Query("SELECT job, source FROM sources WHERE member = ? AND present = 1", member_id);
-       rows.Next();) {
-    const auto source = rows.Parse<v1::Source>(1);
-    reruns.emplace(source.submitter(),
-                   RerunOf(rows.Parse<wire::Job>(0), source, remedy.rerun().arguments()));
-  }
-  if (reruns.empty()) {
-    Abort(absl::FailedPreconditionError(absl::StrCat(
-        "the member ", member_id, " has been superseded, so there is nothing to rerun")));
-  }
-  for (const auto& [submitter, rerun] : reruns)
+  for (const auto& [submitter, rerun] : RerunsOf(sql, member_id, remedy.rerun()))
     decision.add_submission_ids(Submissions::Create(sql, submitter, rerun).id());
+}
+
+v1::Correction Require(Transaction& sql, const std::string& id) {
+  auto found =
+      sql.Find<v1::Correction>("SELECT correction FROM corrections WHERE id = ?", NumberOf(id));
+  if (!found) Abort(absl::NotFoundError(absl::StrCat("there is no correction '", id, "'")));
+  return *std::move(found);
+}
+
+// Empty if the decision changes nothing.
+v1::Remedy RemedyOf(const v1::DecideCorrectionRequest& request, const v1::Correction& correction) {
+  if (request.state() != v1::CORRECTION_STATE_ACCEPTED) return {};
+  return request.has_remedy() ? request.remedy() : correction.proposal();
 }
 
 }  // namespace
@@ -103,21 +121,28 @@ absl::StatusOr<v1::Correction> Corrections::Create(const std::string& submitter,
   });
 }
 
+absl::StatusOr<Corrections::Reruns> Corrections::RerunsFor(
+    const v1::DecideCorrectionRequest& request) {
+  return database_.Read([&](Transaction& sql) {
+    const v1::Correction correction = Require(sql, request.id());
+    const v1::Remedy remedy = RemedyOf(request, correction);
+    const std::string& member_id =
+        correction.member_id().empty() ? request.member_id() : correction.member_id();
+    const bool reruns =
+        correction.state() == v1::CORRECTION_STATE_OPEN && remedy.has_rerun() && !member_id.empty();
+    return reruns ? RerunsOf(sql, member_id, remedy.rerun()) : Reruns();
+  });
+}
+
 absl::StatusOr<v1::Correction> Corrections::Decide(const std::string& administrator,
                                                    const v1::DecideCorrectionRequest& request) {
   return database_.Write([&](Transaction& sql) {
-    auto found = sql.Find<v1::Correction>("SELECT correction FROM corrections WHERE id = ?",
-                                          NumberOf(request.id()));
-    if (!found)
-      Abort(absl::NotFoundError(absl::StrCat("there is no correction '", request.id(), "'")));
-    v1::Correction correction = *std::move(found);
-
+    v1::Correction correction = Require(sql, request.id());
     v1::Decision decision;
     decision.set_administrator(administrator);
     decision.set_reason(request.reason());
-    const v1::Remedy& remedy = request.has_remedy() ? request.remedy() : correction.proposal();
-    const bool acts = request.state() == v1::CORRECTION_STATE_ACCEPTED &&
-                      remedy.kind_case() != v1::Remedy::KIND_NOT_SET;
+    const v1::Remedy remedy = RemedyOf(request, correction);
+    const bool acts = remedy.kind_case() != v1::Remedy::KIND_NOT_SET;
     if (acts) *decision.mutable_remedy() = remedy;
     if (correction.state() != v1::CORRECTION_STATE_OPEN) {
       const v1::Decision& earlier = correction.decision();

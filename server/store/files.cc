@@ -1,10 +1,8 @@
 #include "server/store/files.h"
 
-#include <set>
 #include <utility>
 
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 #include <absl/time/clock.h>
 
@@ -27,19 +25,11 @@ absl::StatusOr<std::string> Lookup(Database& database, std::string_view query,
   });
 }
 
-// In one statement, since a repository may have 20,000 files. Requires hex digits.
-std::set<std::string> WithoutStored(Transaction& sql, std::set<std::string> sha256s) {
-  const std::string query =
-      absl::StrCat("SELECT sha256 FROM files WHERE sha256 ",
-                   sql.Spell("IN (SELECT value FROM json_each(?))",
-                             "= ANY (ARRAY(SELECT json_array_elements_text(?::json)))"));
-  for (Rows rows = sql.Query(query, absl::StrCat("[\"", absl::StrJoin(sha256s, "\",\""), "\"]"));
-       rows.Next();)
-    sha256s.erase(rows.Text(0));
-  return sha256s;
-}
-
 }  // namespace
+
+std::vector<std::string> SplitHashes(std::string_view hashes) {
+  return absl::StrSplit(hashes, absl::ByLength(kHashDigits), absl::SkipEmpty());
+}
 
 absl::Status Files::Upload::Add(const std::string& sha256, std::string_view data, bool last,
                                 int64_t size) {
@@ -54,9 +44,9 @@ absl::Status Files::Upload::Add(const std::string& sha256, std::string_view data
                                                    limits::kFileBytes / limits::kMiB, " MiB"));
   }
   bytes_ += data.size();
-  if (bytes_ > max_bytes_) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("the upload is over the limit of ", max_bytes_ / limits::kMiB, " MiB"));
+  if (bytes_ > options_.max_bytes) {
+    return absl::InvalidArgumentError(absl::StrCat("the upload is over the limit of ",
+                                                   options_.max_bytes / limits::kMiB, " MiB"));
   }
   open_->hash.Add(data);
   OpenFile& file = *open_;
@@ -75,7 +65,7 @@ absl::Status Files::Upload::Add(const std::string& sha256, std::string_view data
         absl::StrCat("a file was announced as '", sha256, "', but its SHA-256 is ", actual));
   }
   CutChunk(file);
-  pending_files_.emplace(sha256, std::move(file.chunks));
+  pending_files_.emplace(sha256, std::move(file));
   open_.reset();
   ++file_count_;
   return CommitIfDue();
@@ -104,31 +94,43 @@ absl::StatusOr<int> Files::Upload::Finish() {
 absl::Status Files::Upload::Commit() {
   pending_bytes_ = 0;
   return database_.WriteAlongside([&](Transaction& sql) {
+    sql.Lock({LockOf(options_.submitter)});
+    const int64_t now = absl::ToUnixMicros(absl::Now());
     for (const auto& [sha256, data] : std::exchange(pending_chunks_, {})) {
-      sql.Execute("INSERT INTO chunks VALUES (?, ?) ON CONFLICT DO NOTHING", sha256, data);
+      sql.Execute("INSERT INTO chunks VALUES (?, ?, ?) ON CONFLICT DO NOTHING", sha256, data, now);
     }
-    for (const auto& [sha256, chunks] : std::exchange(pending_files_, {})) {
-      for (const std::string& chunk : ChunksOf(chunks)) {
+    for (const auto& [sha256, file] : std::exchange(pending_files_, {})) {
+      for (const std::string& chunk : SplitHashes(file.chunks)) {
         if (!sql.Execute("SELECT 1 FROM chunks WHERE sha256 = ?", chunk))
           Abort(
               absl::UnavailableError("unused uploads were erased during this one. Send it again"));
       }
+      sql.Execute("INSERT INTO files VALUES (?, ?) ON CONFLICT DO NOTHING", sha256, file.chunks);
       sql.Execute(
-          "INSERT INTO files VALUES (?1, ?2, ?3) ON CONFLICT (sha256) DO UPDATE SET upload_time = "
-          "?3",
-          sha256, chunks, absl::ToUnixMicros(absl::Now()));
+          "INSERT INTO uploads VALUES (?1, ?2, ?3, ?4, 0) "
+          "ON CONFLICT (submitter, sha256) DO UPDATE SET upload_time = ?4",
+          options_.submitter, sha256, static_cast<int64_t>(file.size), now);
     }
+    CheckQuota(sql);
   });
 }
 
-std::vector<std::string> Files::ChunksOf(std::string_view hashes) {
-  return absl::StrSplit(hashes, absl::ByLength(kHashDigits));
+void Files::Upload::CheckQuota(Transaction& sql) const {
+  if (!options_.quota_bytes) return;
+  const int64_t stored = sql.Integer(
+      "SELECT CAST(sum(size) AS BIGINT) FROM uploads WHERE submitter = ?", options_.submitter);
+  if (std::cmp_less_equal(stored + (open_ ? open_->size : 0), *options_.quota_bytes)) return;
+  Abort(absl::FailedPreconditionError(absl::StrCat(
+      "the token '", options_.submitter, "' may store ", *options_.quota_bytes / limits::kMiB,
+      " MiB of files, and this upload would pass that quota. Wait for unused uploads to expire, or "
+      "ask an administrator to raise it")));
 }
 
-void Files::Require(Transaction& sql, const v1::Repository& repository) {
+void Files::Require(Transaction& sql, const std::string& submitter,
+                    const v1::Repository& repository) {
   std::set<std::string> sha256s;
   for (const v1::File& file : repository.files()) sha256s.insert(file.sha256());
-  const std::set<std::string> missing = WithoutStored(sql, std::move(sha256s));
+  const std::set<std::string> missing = Missing(sql, submitter, std::move(sha256s));
   for (const v1::File& file : repository.files()) {
     if (!missing.contains(file.sha256())) continue;
     Abort(absl::FailedPreconditionError(
@@ -136,22 +138,36 @@ void Files::Require(Transaction& sql, const v1::Repository& repository) {
   }
 }
 
-absl::Status Files::Require(const v1::Repository& repository) {
-  return database_.Read([&](Transaction& sql) { Require(sql, repository); });
+absl::Status Files::Require(const std::string& submitter, const v1::Repository& repository) {
+  return database_.Read([&](Transaction& sql) { Require(sql, submitter, repository); });
 }
 
-absl::StatusOr<std::vector<std::string>> Files::Missing(std::span<const std::string> sha256s) {
-  return database_.Read([&](Transaction& sql) {
-    const auto missing = WithoutStored(sql, {sha256s.begin(), sha256s.end()});
-    return std::vector(missing.begin(), missing.end());
-  });
+// In one statement, since a repository may have 20,000 files.
+std::set<std::string> Files::Missing(Transaction& sql, const std::string& submitter,
+                                     std::set<std::string> sha256s, absl::Time fresh_since) {
+  sha256s.erase(std::string(kEmptyFile));
+  for (Rows rows = sql.Query("SELECT sha256 FROM uploads WHERE submitter = ? "
+                             "AND (kept = 1 OR upload_time >= ?) AND sha256" +
+                                 sql.InList("?"),
+                             submitter, absl::ToUnixMicros(fresh_since), JsonList(sha256s));
+       rows.Next();)
+    sha256s.erase(rows.Text(0));
+  return sha256s;
+}
+
+absl::StatusOr<std::set<std::string>> Files::Missing(const std::string& submitter,
+                                                     std::set<std::string> sha256s,
+                                                     absl::Time fresh_since) {
+  return database_.Read(
+      [&](Transaction& sql) { return Missing(sql, submitter, std::move(sha256s), fresh_since); });
 }
 
 absl::Status Files::Read(const std::string& sha256,
                          absl::FunctionRef<absl::Status(std::string, bool)> consume) {
+  if (sha256 == kEmptyFile) return consume("", true);
   ASSIGN_OR_RETURN(const std::string chunks,
                    Lookup(database_, "SELECT chunks FROM files WHERE sha256 = ?", sha256));
-  const std::vector<std::string> hashes = ChunksOf(chunks);
+  const std::vector<std::string> hashes = SplitHashes(chunks);
   for (const std::string& chunk : hashes) {
     ASSIGN_OR_RETURN(std::string data,
                      Lookup(database_, "SELECT data FROM chunks WHERE sha256 = ?", chunk));

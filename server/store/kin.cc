@@ -18,6 +18,14 @@ std::string DeclaredIdentity(v1::Arguments arguments) {
   return ArgumentsIdentity(arguments);
 }
 
+bool HaveLikeArguments(const v1::Member& a, const v1::Member& b) {
+  return ArgumentsIdentity(a.arguments()) == ArgumentsIdentity(b.arguments()) ||
+         DeclaredIdentity(a.arguments()) == DeclaredIdentity(b.arguments());
+}
+
+// A variant may be a forgery, and what is decided of it says nothing of others' results.
+bool IsVariant(const v1::Member& member) { return member.id() != MemberId(member); }
+
 bool WasHeldBy(Transaction& sql, const v1::Member& member, const v1::Source& source) {
   return sql.Execute("SELECT 1 FROM sources WHERE key = ? AND member = ? LIMIT 1",
                      SourceKey(member.census(), member.battery(), source), member.id());
@@ -36,11 +44,24 @@ std::vector<v1::Member> CorrectedKin(Transaction& sql, const v1::Member& member,
   }
   std::erase_if(kin, [&](const v1::Member& other) {
     if (other.id() == member.id()) return false;
-    // A variant may be a forgery, and what is decided of it says nothing of others' results.
-    if (other.id() != MemberId(other) && !WasHeldBy(sql, other, source)) return true;
-    return ArgumentsIdentity(other.arguments()) != ArgumentsIdentity(member.arguments()) &&
-           DeclaredIdentity(other.arguments()) != DeclaredIdentity(member.arguments());
+    if (IsVariant(other) && !WasHeldBy(sql, other, source)) return true;
+    return !HaveLikeArguments(other, member);
   });
+  return kin;
+}
+
+std::vector<wire::Result> PresentKin(Transaction& sql, const v1::Member& member) {
+  std::vector<wire::Result> kin;
+  for (Rows rows =
+           sql.Query("SELECT result FROM members WHERE code_sha = ? AND census = ? AND present = 1",
+                     member.code_sha(), member.census());
+       rows.Next();) {
+    auto other = rows.Parse<wire::Result>(0);
+    if (other.member().id() == member.id() ||
+        (!IsVariant(member) && HaveLikeArguments(other.member(), member))) {
+      kin.push_back(std::move(other));
+    }
+  }
   return kin;
 }
 

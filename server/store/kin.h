@@ -14,4 +14,7 @@ namespace census {
 std::vector<v1::Member> CorrectedKin(Transaction& sql, const v1::Member& member,
                                      const v1::Source& source);
 
+// Those that are in the census now, the member itself among them.
+std::vector<wire::Result> PresentKin(Transaction& sql, const v1::Member& member);
+
 }  // namespace census

@@ -1,8 +1,6 @@
 #include "server/store/membership.h"
 
-#include <map>
 #include <set>
-#include <span>
 
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
@@ -13,6 +11,7 @@
 #include "server/core/papers.h"
 #include "server/store/events.h"
 #include "server/store/kin.h"
+#include "server/store/paper_changes.h"
 #include "server/store/reconcile.h"
 #include "server/store/rows.h"
 
@@ -48,34 +47,23 @@ void Touch(Transaction& sql, const v1::Member& member) {
       member.census(), member.battery(), absl::ToUnixMicros(absl::Now()), battery::Id());
 }
 
-// Returns whether the change is for this source.
-bool Apply(const v1::PaperChange& change, v1::Source& source) {
-  if (!change.repository().empty() && change.repository() != source.repository()) return false;
-  source.clear_paper();
-  if (!change.paper().id().empty()) *source.mutable_paper() = change.paper();
-  return true;
-}
-
-v1::Source Corrected(Transaction& sql, std::span<const v1::Member> kin, v1::Source source) {
-  std::map<int64_t, v1::PaperChange> changes;
-  for (const v1::Member& member : kin) {
-    for (Rows rows =
-             sql.Query("SELECT id, change FROM paper_changes WHERE member = ?", member.id());
-         rows.Next();) {
-      changes[rows.Integer(0)] = rows.Parse<v1::PaperChange>(1);
-    }
+// A member that a correction names keeps what identifies it, since no correction is ever erased.
+void EraseIfUnused(Transaction& sql, const v1::Member& member) {
+  if (sql.Execute("SELECT 1 FROM sources WHERE member = ? LIMIT 1", member.id())) return;
+  if (!sql.Execute("SELECT 1 FROM corrections WHERE member = ? LIMIT 1", member.id())) {
+    sql.Execute("DELETE FROM members WHERE id = ?", member.id());
+    return;
   }
-  for (const auto& [_, change] : changes) Apply(change, source);
-  return source;
-}
-
-// A member that a correction names stays, since no correction is ever erased.
-void EraseIfUnused(Transaction& sql, const std::string& member_id) {
-  sql.Execute(
-      "DELETE FROM members WHERE id = ?1 "
-      "AND NOT EXISTS (SELECT 1 FROM sources WHERE member = ?1) "
-      "AND NOT EXISTS (SELECT 1 FROM corrections WHERE member = ?1)",
-      member_id);
+  wire::Result erased;
+  v1::Member& left = *erased.mutable_member();
+  left.set_id(member.id());
+  left.set_census(member.census());
+  left.set_battery(member.battery());
+  left.set_code_sha(member.code_sha());
+  left.set_withdrawn(member.withdrawn());
+  *left.mutable_profile() = member.profile();
+  *left.mutable_arguments() = member.arguments();
+  Save(sql, erased);
 }
 
 void EraseIfEmpty(Transaction& sql, const std::string& census, const std::string& battery) {
@@ -104,21 +92,42 @@ void Announce(Transaction& sql, v1::ChangeKind kind, v1::Member member, const v1
 
 void Reinstate(Transaction& sql, const std::string& source_key) {
   std::vector<std::pair<std::string, v1::Source>> newest;
-  for (Rows rows = sql.Query("SELECT member, source FROM sources WHERE key = ?1 AND submission = "
-                             "(SELECT max(submission) FROM sources WHERE key = ?1)",
-                             source_key);
+  for (Rows rows =
+           sql.Query("SELECT member, source, submission FROM sources WHERE key = ?1 "
+                     "AND present = 0 "
+                     "AND submission = (SELECT max(submission) FROM sources WHERE key = ?1)",
+                     source_key);
        rows.Next();) {
-    newest.emplace_back(rows.Text(0), rows.Parse<v1::Source>(1));
+    if (auto source = rows.Parse<v1::Source>(1); !IsRetired(sql, rows.Integer(2), source))
+      newest.emplace_back(rows.Text(0), std::move(source));
   }
   for (auto& [id, source] : newest) {
     const v1::Member member = RequireMember(sql, id).member();
-    source = Corrected(sql, CorrectedKin(sql, member, source), source);
+    source = WithCorrectedPaper(sql, member, CorrectedKin(sql, member, source), source);
     sql.Execute(
         "UPDATE sources SET present = 1, paper = ?3, source = ?4 WHERE key = ?1 AND member = ?2 "
         "AND submission = (SELECT max(submission) FROM sources WHERE key = ?1)",
         source_key, id, PaperKey(source.paper().id()), source);
     Announce(sql, v1::CHANGE_KIND_JOINED, member, source, RefreshPresence(sql, member));
+    Touch(sql, member);
   }
+}
+
+void Leave(Transaction& sql, const std::string& member_id, const v1::Source& source) {
+  const v1::Member member = RequireMember(sql, member_id).member();
+  Announce(sql, v1::CHANGE_KIND_LEFT, member, source, RefreshPresence(sql, member));
+  Touch(sql, member);
+}
+
+void Withdraw(Transaction& sql, wire::Result result) {
+  const v1::Member leaving = WithSources(sql, result).member();
+  for (int left = leaving.sources_size(); const v1::Source& source : leaving.sources()) {
+    Announce(sql, v1::CHANGE_KIND_LEFT, leaving, source, --left == 0);
+  }
+  result.mutable_member()->set_withdrawn(true);
+  Save(sql, result);
+  RefreshPresence(sql, result.member());
+  Touch(sql, result.member());
 }
 
 // Returns whether the source holds this very member already.
@@ -173,18 +182,25 @@ std::string EnterMember(Transaction& sql, int64_t submission, const wire::Job& j
     }
   }
 
-  const v1::Source source = Corrected(sql, kin, job.source());
+  const v1::Source source = WithCorrectedPaper(sql, member, kin, job.source());
   const std::string key = SourceKey(member.census(), member.battery(), source);
   const bool newest = !sql.Execute("SELECT 1 FROM sources WHERE key = ? AND submission > ? LIMIT 1",
                                    key, submission);
-  const bool held_before = newest && Supersede(sql, key, submission, member.id());
-  sql.Execute("INSERT INTO sources VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", key,
-              submission, member.id(), newest, source.repository(), PaperKey(source.paper().id()),
-              source, job);
+  const bool present = newest && !IsRetired(sql, submission, source);
+  const bool held_before = present && Supersede(sql, key, submission, member.id());
+  sql.Execute("INSERT INTO sources VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", key,
+              submission, member.id(), present, source.repository(), PaperKey(source.paper().id()),
+              source, job, source.ref());
   if (newest || (known && !is_same_run)) Touch(sql, member);
-  if (newest && !held_before)
+  if (present && !held_before)
     Announce(sql, v1::CHANGE_KIND_JOINED, member, source, RefreshPresence(sql, member));
   return member.id();
+}
+
+void RetireEntry(Transaction& sql, const Entry& entry) {
+  sql.Execute("UPDATE sources SET present = 0 WHERE key = ? AND submission = ? AND member = ?",
+              entry.key, entry.submission, entry.member_id);
+  Leave(sql, entry.member_id, entry.source);
 }
 
 void RemoveEntries(Transaction& sql, int64_t submission) {
@@ -205,32 +221,32 @@ void RemoveEntries(Transaction& sql, int64_t submission) {
     members.insert(member_id);
     if (row.Integer(0) == 0) continue;
     keys.insert(key);
-    const v1::Member member = RequireMember(sql, member_id).member();
-    Announce(sql, v1::CHANGE_KIND_LEFT, member, row.Parse<v1::Source>(1),
-             RefreshPresence(sql, member));
-    Touch(sql, member);
+    Leave(sql, member_id, row.Parse<v1::Source>(1));
   }
+  for (const Entry& entry : EraseSurveys(sql, submission)) keys.insert(entry.key);
   for (const std::string& key : keys) Reinstate(sql, key);
   // Each with its battery.
   std::set<std::pair<std::string, std::string>> censuses;
   for (const std::string& id : members) {
     const v1::Member member = RequireMember(sql, id).member();
     censuses.emplace(member.census(), member.battery());
-    EraseIfUnused(sql, id);
+    EraseIfUnused(sql, member);
   }
   for (const auto& [census, battery] : censuses) EraseIfEmpty(sql, census, battery);
 }
 
 void WithdrawMember(Transaction& sql, const std::string& member_id) {
-  wire::Result result = RequireMember(sql, member_id);
-  const v1::Member leaving = WithSources(sql, result).member();
-  for (int left = leaving.sources_size(); const v1::Source& source : leaving.sources()) {
-    Announce(sql, v1::CHANGE_KIND_LEFT, leaving, source, --left == 0);
+  const wire::Result named = RequireMember(sql, member_id);
+  std::vector<wire::Result> leaving = PresentKin(sql, named.member());
+  if (leaving.empty() && !named.member().withdrawn()) {
+    Abort(absl::FailedPreconditionError(absl::StrCat(
+        "the member ", member_id,
+        " has been superseded or retired, so withdrawing it would change nothing. Report the "
+        "member that the census has now")));
   }
-  result.mutable_member()->set_withdrawn(true);
-  Save(sql, result);
-  RefreshPresence(sql, result.member());
-  Touch(sql, result.member());
+  std::erase_if(leaving, [&](const wire::Result& kin) { return kin.member().id() == member_id; });
+  Withdraw(sql, named);
+  for (wire::Result& kin : leaving) Withdraw(sql, std::move(kin));
 }
 
 void ChangePaper(Transaction& sql, const std::string& member_id, const v1::PaperChange& change) {
@@ -241,7 +257,7 @@ void ChangePaper(Transaction& sql, const std::string& member_id, const v1::Paper
            sql.Query("SELECT key, source FROM sources WHERE member = ? AND present = 1", member_id);
        rows.Next();) {
     auto source = rows.Parse<v1::Source>(1);
-    if (Apply(change, source)) changed.emplace_back(rows.Text(0), std::move(source));
+    if (ApplyPaperChange(change, source)) changed.emplace_back(rows.Text(0), std::move(source));
   }
   if (changed.empty()) {
     Abort(absl::FailedPreconditionError(absl::StrCat(

@@ -156,6 +156,54 @@ inline constexpr std::array kPostgresSteps = {R"sql(
     lease_end TIMESTAMPTZ NOT NULL,
     state BYTEA NOT NULL                  -- ReplicaState
   );
+)sql",
+                                              R"sql(
+  CREATE TABLE uploads (
+    submitter TEXT COLLATE "C" NOT NULL,
+    sha256 TEXT COLLATE "C" NOT NULL,
+    size BIGINT NOT NULL,
+    upload_time BIGINT NOT NULL,
+    kept BIGINT NOT NULL,
+    PRIMARY KEY (submitter, sha256)
+  );
+  CREATE INDEX uploads_by_file ON uploads (sha256);
+  CREATE INDEX uploads_expiring ON uploads (upload_time) WHERE kept = 0;
+  ALTER TABLE files DROP COLUMN upload_time;
+  ALTER TABLE chunks ADD COLUMN upload_time BIGINT NOT NULL DEFAULT 0;
+  ALTER TABLE requests ADD COLUMN needed TEXT NOT NULL DEFAULT '';
+  CREATE INDEX submissions_by_submitter ON submissions (submitter, number);
+
+  DELETE FROM cache;
+  DELETE FROM scans;
+  ALTER TABLE cache ADD COLUMN code_sha TEXT COLLATE "C" NOT NULL DEFAULT '';
+  ALTER TABLE cache ADD COLUMN put_time BIGINT NOT NULL DEFAULT 0;
+  CREATE INDEX cache_expiring ON cache (put_time) WHERE put_time > 0;
+  ALTER TABLE probe_values ADD COLUMN code_sha TEXT COLLATE "C" NOT NULL DEFAULT '';
+
+  CREATE TABLE repositories (
+    submitter TEXT COLLATE "C" NOT NULL,
+    name TEXT COLLATE "C" NOT NULL,
+    identity TEXT COLLATE "C" NOT NULL,
+    PRIMARY KEY (submitter, name)
+  );
+  CREATE INDEX repositories_by_identity ON repositories (submitter, identity);
+  ALTER TABLE sources ADD COLUMN ref TEXT COLLATE "C" NOT NULL DEFAULT '';
+  CREATE INDEX sources_by_ref ON sources (repository, ref, present);
+  CREATE TABLE surveys (
+    submitter TEXT COLLATE "C" NOT NULL,
+    repository TEXT COLLATE "C" NOT NULL,
+    ref TEXT COLLATE "C" NOT NULL,
+    submission BIGINT NOT NULL REFERENCES submissions,
+    survey BYTEA NOT NULL,
+    PRIMARY KEY (submitter, repository, ref, submission)
+  );
+  CREATE INDEX surveys_by_submission ON surveys (submission);
+
+  ALTER TABLE tasks ADD COLUMN submitter TEXT COLLATE "C" NOT NULL DEFAULT '';
+  UPDATE tasks SET submitter = submissions.submitter FROM submissions
+    WHERE submissions.id = tasks.submission;
+  DROP INDEX tasks_in_turn;
+  CREATE INDEX tasks_in_turn ON tasks (needs_gpu DESC, submitter, turn, id);
 )sql"};
 
 }  // namespace census

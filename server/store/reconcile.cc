@@ -40,6 +40,11 @@ std::optional<wire::Result> Reconcile(Transaction& sql, const std::string& submi
   std::optional<wire::Result> known = FindMember(sql, id);
   if (!known) return known;
 
+  // Its result went with a deleted submission.
+  if (known->member().outcome() == v1::OUTCOME_UNSPECIFIED) {
+    result.mutable_member()->set_withdrawn(known->member().withdrawn());
+    return known;
+  }
   // A tight time limit takes no result away.
   if (IsSameRun(*known, result) ||
       (IsCutShort(result, *known) && !HitALimit(*known) && WasEnteredBy(sql, id, submitter))) {

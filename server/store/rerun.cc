@@ -5,6 +5,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "server/store/files.h"
 #include "server/store/membership.h"
 
 namespace census {
@@ -64,7 +65,8 @@ v1::SubmitRequest RerunOf(const wire::Job& job, const v1::Source& source,
   return request;
 }
 
-v1::SubmitRequest RerunOf(const v1::SubmitRequest& original, std::span<const wire::Job> jobs) {
+v1::SubmitRequest RerunOf(const v1::SubmitRequest& original, const std::set<std::string>& needed,
+                          std::span<const wire::Job> jobs) {
   v1::SubmitRequest request;
   if (original.has_timeout()) *request.mutable_timeout() = original.timeout();
   // This server may have no GPU.
@@ -77,6 +79,14 @@ v1::SubmitRequest RerunOf(const v1::SubmitRequest& original, std::span<const wir
       repository = &(*request.add_repositories() = original.repositories(index));
       repository->clear_declarations();
       repository->clear_paper();
+      // It is old code, and says nothing about the repository as it is now.
+      repository->clear_identity();
+      repository->clear_coverage();
+      for (v1::File& file : *repository->mutable_files()) {
+        if (needed.contains(file.sha256())) continue;
+        file.set_sha256(kEmptyFile);
+        file.set_import_only(true);
+      }
     }
     v1::Declaration& declaration = *repository->add_declarations() = DeclarationOf(job);
     if (job.source().has_paper()) *declaration.mutable_paper() = job.source().paper();

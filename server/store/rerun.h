@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -15,9 +16,11 @@ namespace census {
 v1::SubmitRequest RerunOf(const wire::Job& job, const v1::Source& source,
                           const v1::Arguments& changes);
 
-// A submission that supersedes the sources of `jobs`, which came from `original`. It has all of
-// their repositories' files, so that the fit sees what it saw before.
-v1::SubmitRequest RerunOf(const v1::SubmitRequest& original, std::span<const wire::Job> jobs);
+// A submission that supersedes the sources of `jobs`, which came from `original`. So that the fit
+// sees what it saw before, it has all the paths of their repositories, but only the `needed` files
+// have their content.
+v1::SubmitRequest RerunOf(const v1::SubmitRequest& original, const std::set<std::string>& needed,
+                          std::span<const wire::Job> jobs);
 
 // The jobs of a census's current sources, by the number of their submission: under one battery, or
 // if that is empty, under all. Leaves out a source that has a later submission under any battery.

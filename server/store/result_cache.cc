@@ -1,5 +1,7 @@
 #include "server/store/result_cache.h"
 
+#include <absl/time/clock.h>
+
 namespace census {
 
 absl::StatusOr<std::optional<wire::Result>> ResultCache::Find(
@@ -11,12 +13,13 @@ absl::StatusOr<std::optional<wire::Result>> ResultCache::Find(
   });
 }
 
-absl::Status ResultCache::Put(const std::string& key, const wire::Result& result) {
-  return database_.WriteAlongside([&](Transaction& sql) { Put(sql, key, result); });
+absl::Status ResultCache::Put(const Entry& entry, const wire::Result& result) {
+  return database_.WriteAlongside([&](Transaction& sql) { Put(sql, entry, result); });
 }
 
-void ResultCache::Put(Transaction& sql, const std::string& key, const wire::Result& result) {
-  sql.Execute("INSERT INTO cache VALUES (?, ?) ON CONFLICT DO NOTHING", key, result);
+void ResultCache::Put(Transaction& sql, const Entry& entry, const wire::Result& result) {
+  sql.Execute("INSERT INTO cache VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", entry.key, result,
+              entry.code_sha, entry.expires ? absl::ToUnixMicros(absl::Now()) : 0);
 }
 
 absl::StatusOr<std::optional<wire::Scanned>> ResultCache::FindScan(const std::string& key) {

@@ -3,6 +3,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "server/core/status_macros.h"
+#include "server/store/backfill.h"
 #include "server/store/postgres_schema.h"
 #include "server/store/sqlite_schema.h"
 
@@ -55,7 +56,10 @@ absl::Status Migrate(Database& database) {
   ASSIGN_OR_RETURN(const bool is_old, NeedsMigration(database));
   if (!is_old) return absl::OkStatus();
   return database.Write([](Transaction& sql) {
-    for (const char* step : StepsAhead(sql)) sql.ExecuteScript(step);
+    for (const char* const& step : StepsAhead(sql)) {
+      sql.ExecuteScript(step);
+      if (&step == &SchemaOf(sql).steps[1]) BackfillSecondStep(sql);
+    }
     sql.ExecuteScript(
         absl::StrCat(sql.Spell("PRAGMA user_version = ", "UPDATE census_schema SET version = "),
                      SchemaOf(sql).newest()));

@@ -128,6 +128,52 @@ inline constexpr std::array kSqliteSteps = {R"sql(
     sha256 TEXT UNIQUE,        -- of its secret; NULL once it is revoked
     token BLOB NOT NULL        -- Token
   );
+)sql",
+                                            R"sql(
+  -- Who has sent a file, and so may use it. A file goes with its last row here.
+  CREATE TABLE uploads (
+    submitter TEXT NOT NULL,
+    sha256 TEXT NOT NULL,
+    size INTEGER NOT NULL,
+    upload_time INTEGER NOT NULL,
+    kept INTEGER NOT NULL,     -- one of the submitter's submissions needs it
+    PRIMARY KEY (submitter, sha256)
+  );
+  CREATE INDEX uploads_by_file ON uploads (sha256);
+  CREATE INDEX uploads_expiring ON uploads (upload_time) WHERE kept = 0;
+  ALTER TABLE files DROP COLUMN upload_time;
+  ALTER TABLE chunks ADD COLUMN upload_time INTEGER NOT NULL DEFAULT 0;
+  -- The hashes, end to end, of the files that its scan found a use for.
+  ALTER TABLE requests ADD COLUMN needed TEXT NOT NULL DEFAULT '';
+  CREATE INDEX submissions_by_submitter ON submissions (submitter, number);
+
+  -- Their keys depend on the release, so none would be found again.
+  DELETE FROM cache;
+  DELETE FROM scans;
+  ALTER TABLE cache ADD COLUMN code_sha TEXT NOT NULL DEFAULT '';
+  -- For a comparison's fit, which expires as its files do. Otherwise 0.
+  ALTER TABLE cache ADD COLUMN put_time INTEGER NOT NULL DEFAULT 0;
+  CREATE INDEX cache_expiring ON cache (put_time) WHERE put_time > 0;
+  ALTER TABLE probe_values ADD COLUMN code_sha TEXT NOT NULL DEFAULT '';
+
+  CREATE TABLE repositories (
+    submitter TEXT NOT NULL,
+    name TEXT NOT NULL,
+    identity TEXT NOT NULL,    -- may be empty
+    PRIMARY KEY (submitter, name)
+  );
+  CREATE INDEX repositories_by_identity ON repositories (submitter, identity);
+  ALTER TABLE sources ADD COLUMN ref TEXT NOT NULL DEFAULT '';
+  CREATE INDEX sources_by_ref ON sources (repository, ref, present);
+  CREATE TABLE surveys (
+    submitter TEXT NOT NULL,
+    repository TEXT NOT NULL,
+    ref TEXT NOT NULL,
+    submission INTEGER NOT NULL REFERENCES submissions,
+    survey BLOB NOT NULL,      -- Survey
+    PRIMARY KEY (submitter, repository, ref, submission)
+  );
+  CREATE INDEX surveys_by_submission ON surveys (submission);
 )sql"};
 
 }  // namespace census

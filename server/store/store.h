@@ -3,14 +3,15 @@
 #include <filesystem>
 #include <memory>
 
-#include "server/ipc/descriptor.h"
 #include "server/store/awaited_requests.h"
 #include "server/store/censuses.h"
 #include "server/store/corrections.h"
 #include "server/store/events.h"
 #include "server/store/files.h"
+#include "server/store/folder_lock.h"
 #include "server/store/papers.h"
 #include "server/store/replicas.h"
+#include "server/store/repositories.h"
 #include "server/store/result_cache.h"
 #include "server/store/sql/postgres.h"
 #include "server/store/submissions.h"
@@ -25,7 +26,7 @@ namespace census {
 class Store {
  public:
   // Creates or migrates the store in `folder`, and keeps other servers out of it. Returns the
-  // errors of Lock and Migrate.
+  // errors of FolderLock and Migrate.
   static absl::StatusOr<std::unique_ptr<Store>> Open(const std::filesystem::path& folder);
 
   // For an administrator's command. It keeps nobody out, and a server may be using the store.
@@ -37,11 +38,9 @@ class Store {
   static std::filesystem::path FileIn(const std::filesystem::path& folder) {
     return folder / "census.db";
   }
-  // Creates the folder. Returns FAILED_PRECONDITION while another process has the lock.
-  static absl::StatusOr<Descriptor> Lock(const std::filesystem::path& folder);
 
   explicit Store(std::unique_ptr<Database> database, std::filesystem::path folder = {},
-                 Descriptor lock = {});
+                 FolderLock lock = {});
 
   bool is_shared() const { return database_->dialect() == Dialect::kPostgres; }
   // Empty if it is shared.
@@ -55,6 +54,7 @@ class Store {
   ResultCache& cache() { return cache_; }
   Censuses& censuses() { return censuses_; }
   Submissions& submissions() { return submissions_; }
+  Repositories& repositories() { return repositories_; }
   Papers& papers() { return papers_; }
   Corrections& corrections() { return corrections_; }
 
@@ -65,7 +65,7 @@ class Store {
 
  private:
   const std::filesystem::path folder_;
-  Descriptor lock_;
+  FolderLock lock_;
   std::unique_ptr<Database> database_;
   const int64_t replica_id_;
   Tokens tokens_{*database_};
@@ -74,6 +74,7 @@ class Store {
   Events events_{*database_};
   ResultCache cache_{*database_};
   Censuses censuses_{*database_};
+  Repositories repositories_{*database_};
   Papers papers_{*database_};
   Corrections corrections_{*database_};
   Tasks tasks_{*database_, replica_id_};

@@ -7,12 +7,16 @@
 #include <absl/strings/str_cat.h>
 #include <google/protobuf/util/message_differencer.h>
 
+#include "server/core/status_macros.h"
+#include "server/store/erasure.h"
 #include "server/store/events.h"
 #include "server/store/files.h"
 #include "server/store/membership.h"
+#include "server/store/repositories.h"
 #include "server/store/rerun.h"
 #include "server/store/result_cache.h"
 #include "server/store/rows.h"
+#include "server/store/unused_files.h"
 
 namespace census {
 namespace {
@@ -107,8 +111,14 @@ std::optional<v1::Submission> RepeatOf(Transaction& sql, const std::string& subm
 
 v1::Submission Insert(Transaction& sql, const std::string& id, const std::string& submitter,
                       const v1::SubmitRequest& request, std::optional<int> max_queued_jobs) {
-  for (const v1::Repository& repository : request.repositories()) Files::Require(sql, repository);
+  constexpr int kNamedRepositories = 10;
   v1::Submission submission;
+  for (const v1::Repository& repository : request.repositories()) {
+    Files::Require(sql, submitter, repository);
+    Repositories::Register(sql, submitter, repository);
+    if (submission.repositories_size() < kNamedRepositories)
+      submission.add_repositories(repository.name());
+  }
   submission.set_submitter(submitter);
   submission.set_id(id);
   submission.set_state(v1::SUBMISSION_STATE_QUEUED);
@@ -117,10 +127,42 @@ v1::Submission Insert(Transaction& sql, const std::string& id, const std::string
       "INSERT INTO submissions (id, submitter, request_id, ended, submission) "
       "VALUES (?, ?, ?, 0, ?) RETURNING number",
       id, submitter, request.request_id(), submission);
-  sql.Execute("INSERT INTO requests VALUES (?, ?)", number, request);
-  Tasks::AddScan(sql, id, request.device(), max_queued_jobs);
+  sql.Execute("INSERT INTO requests VALUES (?, ?, '')", number, request);
+  Tasks::AddScan(sql, submission, request.device(), max_queued_jobs);
   Publish(sql, submission);
   return submission;
+}
+
+std::set<std::string> FilesNeededBy(std::span<const wire::Job* const> jobs) {
+  std::set<std::string> needed;
+  for (const wire::Job* job : jobs) {
+    const wire::Implementation& implementation = job->implementation();
+    for (const v1::File& file : implementation.files()) needed.insert(file.sha256());
+    needed.insert(implementation.witnesses().begin(), implementation.witnesses().end());
+  }
+  return needed;
+}
+
+// Takes the transaction's locks: `names`, and those that the surveys need. Returns what they find
+// gone. Which censuses that is in is known only from a look before the locks, so this aborts with
+// ABORTED if a second look finds more.
+std::vector<Entry> LockAndFindGone(Transaction& sql, int64_t number,
+                                   const std::map<Lineage, wire::Survey>& surveys,
+                                   std::vector<std::string> names) {
+  const auto look = [&] {
+    std::vector<Entry> gone;
+    for (const auto& [lineage, survey] : surveys)
+      std::ranges::move(FindGone(sql, number, lineage, survey), std::back_inserter(gone));
+    return gone;
+  };
+  for (const auto& [lineage, _] : surveys) names.push_back(LockOf(lineage));
+  for (const Entry& entry : look()) names.push_back(Events::CensusTopic(entry.census));
+  sql.Lock(names);
+  std::vector<Entry> gone = look();
+  for (const Entry& entry : gone) {
+    if (!sql.Holds(Events::CensusTopic(entry.census))) Abort(absl::AbortedError("again"));
+  }
+  return gone;
 }
 
 }  // namespace
@@ -159,22 +201,25 @@ absl::StatusOr<std::vector<std::string>> Submissions::CreateReruns(const std::st
     std::vector<std::string> ids;
     for (const auto& [number, held] : SourcesToRerun(sql, name, battery)) {
       const std::string& submitter = held.front().source().submitter();
-      ids.push_back(Create(sql, submitter, RerunOf(LoadRequest(sql, number), held)).id());
+      const v1::SubmitRequest rerun =
+          RerunOf(LoadRequest(sql, number), UnusedFiles::NeededBy(sql, number), held);
+      ids.push_back(Create(sql, submitter, rerun).id());
     }
     return ids;
   });
 }
 
 absl::Status Submissions::Delete(const std::string& id) {
-  return database_.Write([&](Transaction& sql) {
-    const int64_t number = Require(sql, id).number;
-    RemoveEntries(sql, number);
-    sql.Execute("DELETE FROM events WHERE topic = ?", Events::SubmissionTopic(id));
-    Tasks::Drop(sql, id);
-    sql.Execute("DELETE FROM jobs WHERE submission = ?", number);
-    sql.Execute("DELETE FROM requests WHERE submission = ?", number);
-    sql.Execute("DELETE FROM submissions WHERE number = ?", number);
-  });
+  RETURN_IF_ERROR(database_.Write([&](Transaction& sql) {
+    const auto [number, submission] = Require(sql, id);
+    EraseSubmission(sql, number, submission, LoadRequest(sql, number));
+  }));
+  absl::Status compacted = database_.Compact(/*rewrites=*/true);
+  if (compacted.ok()) return compacted;
+  return absl::FailedPreconditionError(absl::StrCat(
+      "the submission is deleted, but traces of it may be left in the store's file until the next "
+      "deletion, since that could not be written anew: ",
+      compacted.message()));
 }
 
 absl::StatusOr<Submissions::Load> Submissions::LoadOf(const std::string& submitter) {
@@ -193,6 +238,25 @@ absl::StatusOr<Submissions::Load> Submissions::LoadOf(const std::string& submitt
 
 absl::StatusOr<v1::Submission> Submissions::Get(const std::string& id) {
   return database_.Read([&](Transaction& sql) { return Require(sql, id).submission; });
+}
+
+absl::StatusOr<std::vector<v1::Submission>> Submissions::List(const std::string& submitter,
+                                                              bool only_unfinished,
+                                                              const std::string& before_id,
+                                                              int limit) {
+  return database_.Read([&](Transaction& sql) {
+    const int64_t before = before_id.empty() ? INT64_MAX : Require(sql, before_id).number;
+    std::vector<v1::Submission> own;
+    for (Rows rows = sql.Query("SELECT submission FROM submissions WHERE submitter = ? "
+                               "AND number < ? AND ended <= ? ORDER BY number DESC LIMIT ?",
+                               submitter, before, !only_unfinished, limit);
+         rows.Next();) {
+      v1::Submission& submission = own.emplace_back(rows.Parse<v1::Submission>(0));
+      submission.clear_unknown_names();
+      submission.clear_omissions();
+    }
+    return own;
+  });
 }
 
 absl::StatusOr<v1::SubmitRequest> Submissions::GetRequest(const std::string& id) {
@@ -220,28 +284,48 @@ absl::StatusOr<std::vector<Submissions::Unfinished>> Submissions::ListUnfinished
 absl::StatusOr<std::optional<std::vector<int64_t>>> Submissions::Start(
     const std::string& id, std::span<const wire::Job> jobs,
     std::span<const std::pair<wire::Job, wire::Result>> known, const wire::ScanSummary& summary) {
-  return database_.WriteAlongside([&](Transaction& sql) -> std::optional<std::vector<int64_t>> {
-    std::vector<std::string> topics = {Events::SubmissionTopic(id)};
-    for (const auto& [_, result] : known)
-      topics.push_back(Events::CensusTopic(result.member().census()));
-    sql.Lock(topics);
-    auto [number, submission] = Require(sql, id);
+  std::vector<const wire::Job*> all;
+  std::vector<std::string> locks = {Events::SubmissionTopic(id)};
+  for (const wire::Job& job : jobs) all.push_back(&job);
+  for (const auto& [job, result] : known) {
+    all.push_back(&job);
+    locks.push_back(Events::CensusTopic(result.member().census()));
+    locks.push_back(LockOf(Lineage::Of(job.source())));
+  }
+  std::set<std::string> censuses;
+  for (const wire::Job* job : all) censuses.insert(job->implementation().census());
+
+  const auto start = [&](Transaction& sql) -> std::optional<std::vector<int64_t>> {
+    const auto [number, queued] = Require(sql, id);
+    const std::string& submitter = queued.submitter();
+    const auto surveys =
+        SurveysOf(submitter, LoadRequest(sql, number).repositories(), summary, all);
+    locks.push_back(Files::LockOf(submitter));
+    const std::vector<Entry> gone = LockAndFindGone(sql, number, surveys, locks);
+    v1::Submission submission = Require(sql, id).submission;
     if (submission.state() != v1::SUBMISSION_STATE_QUEUED) return std::nullopt;
 
     std::vector<int64_t> ids = InsertJobs(sql, number, jobs);
-    std::set<std::string> censuses;
-    Tasks::ReplaceScanWithJobs(sql, id);
-    for (const wire::Job& job : jobs) censuses.insert(job.implementation().census());
-    for (const auto& [job, _] : known) censuses.insert(job.implementation().census());
+    Tasks::ReplaceScanWithJobs(sql, submission);
+    UnusedFiles::Keep(sql, submitter, number, FilesNeededBy(all));
     submission.mutable_censuses()->Add(censuses.begin(), censuses.end());
     *submission.mutable_unknown_names() = summary.unknown_names();
-    submission.set_job_count(static_cast<int>(jobs.size() + known.size()));
+    *submission.mutable_omissions() = summary.omissions();
+    submission.set_retired_count(static_cast<int>(gone.size()));
+    submission.set_job_count(static_cast<int>(all.size()));
     submission.set_state(v1::SUBMISSION_STATE_RUNNING);
     if (submission.job_count() > 0) Publish(sql, submission);
     for (const auto& [job, result] : known) Record(sql, number, job, result);
+    // After those, so that a member whose code has only moved never leaves.
+    for (const Entry& entry : gone) RetireEntry(sql, entry);
+    for (const auto& [lineage, survey] : surveys) SaveSurvey(sql, number, lineage, survey);
     Advance(sql, submission, static_cast<int>(known.size()));
     return ids;
-  });
+  };
+  while (true) {
+    auto started = database_.WriteAlongside(start);
+    if (!absl::IsAborted(started.status())) return started;
+  }
 }
 
 absl::StatusOr<std::optional<wire::Job>> Submissions::FindJob(int64_t job_id) {
@@ -257,15 +341,18 @@ absl::StatusOr<bool> Submissions::FinishJob(int64_t job_id, wire::Result result,
     if (!job) Abort(absl::AbortedError("gone"));
     // The bulk goes in before the locks, which the submission's other jobs wait for.
     if (result.has_probe_values()) {
-      result.set_probe_values_id(sql.Integer(
-          "INSERT INTO probe_values (data) VALUES (?) RETURNING id", result.probe_values()));
+      result.set_probe_values_id(
+          sql.Integer("INSERT INTO probe_values (data, code_sha) VALUES (?, ?) RETURNING id",
+                      result.probe_values(), result.member().code_sha()));
       result.clear_probe_values();
     }
     const std::string& id = job->source().submission_id();
-    sql.Lock({Events::SubmissionTopic(id), Events::CensusTopic(result.member().census())});
+    sql.Lock({Events::SubmissionTopic(id), Events::CensusTopic(result.member().census()),
+              LockOf(Lineage::Of(job->source()))});
     if (!tasks_.RemoveJob(sql, job_id)) Abort(absl::AbortedError("late"));
     sql.Execute("DELETE FROM jobs WHERE id = ?", job_id);
-    if (!cache_key.empty()) ResultCache::Put(sql, cache_key, result);
+    if (!cache_key.empty())
+      ResultCache::Put(sql, {.key = cache_key, .code_sha = result.member().code_sha()}, result);
     auto [number, submission] = Require(sql, id);
     Record(sql, number, *job, result);
     Advance(sql, submission, 1);

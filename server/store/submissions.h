@@ -53,12 +53,17 @@ class Submissions {
   absl::StatusOr<Load> LoadOf(const std::string& submitter);
 
   absl::StatusOr<v1::Submission> Get(const std::string& id);
+  // A submitter's own, newest first, as ListSubmissions has them.
+  absl::StatusOr<std::vector<v1::Submission>> List(const std::string& submitter,
+                                                   bool only_unfinished,
+                                                   const std::string& before_id, int limit);
   absl::StatusOr<v1::SubmitRequest> GetRequest(const std::string& id);
   // Oldest first.
   absl::StatusOr<std::vector<Unfinished>> ListUnfinished();
 
-  // Records what the scan found. Finishes the jobs whose results are `known` already, and returns
-  // the ids of the others. Nothing if the submission had been started or ended.
+  // Records what the scan found, and retires what it shows to be gone. Finishes the jobs whose
+  // results are `known` already, and returns the ids of the others. Nothing if the submission had
+  // been started or ended.
   absl::StatusOr<std::optional<std::vector<int64_t>>> Start(
       const std::string& id, std::span<const wire::Job> jobs,
       std::span<const std::pair<wire::Job, wire::Result>> known, const wire::ScanSummary& summary);

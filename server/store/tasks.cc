@@ -1,5 +1,7 @@
 #include "server/store/tasks.h"
 
+#include <algorithm>
+
 #include <absl/strings/str_cat.h>
 
 namespace census {
@@ -16,7 +18,7 @@ std::string LeaseStatement(std::string_view selection) {
       "WHERE id = ANY (ARRAY(SELECT id FROM tasks WHERE ",
       selection,
       " FOR UPDATE SKIP LOCKED)) RETURNING id, submission, job, max_queued_jobs, "
-      "(extract(epoch FROM now() - queue_time) * 1000)::bigint, takeovers");
+      "(extract(epoch FROM now() - queue_time) * 1000)::bigint, takeovers, submitter");
 }
 
 std::vector<Tasks::Lease> ReadLeases(Rows rows) {
@@ -24,6 +26,7 @@ std::vector<Tasks::Lease> ReadLeases(Rows rows) {
   while (rows.Next()) {
     leases.push_back({.task_id = rows.Integer(0),
                       .submission_id = rows.Text(1),
+                      .submitter = rows.Text(6),
                       .job_id = rows.Integer(2),
                       .waited = absl::Milliseconds(rows.Integer(4)),
                       .takeovers = static_cast<int>(rows.Integer(5))});
@@ -34,36 +37,39 @@ std::vector<Tasks::Lease> ReadLeases(Rows rows) {
 
 }  // namespace
 
-int64_t Tasks::NextTurn(Transaction& sql, bool needs_gpu) {
+int64_t Tasks::NextTurn(Transaction& sql, const std::string& submitter, bool needs_gpu) {
   // Behind the very front, so that a flood of newcomers can't starve the rest.
   return 1 + sql.Integer(
                  "SELECT coalesce("
-                 "(SELECT min(turn) FROM tasks WHERE needs_gpu = ?1 AND holder IS NULL), "
-                 "(SELECT max(turn) FROM tasks WHERE needs_gpu = ?1))",
-                 needs_gpu);
+                 "(SELECT min(turn) FROM tasks WHERE needs_gpu = ?1 AND submitter = ?2 "
+                 "AND holder IS NULL), "
+                 "(SELECT max(turn) FROM tasks WHERE needs_gpu = ?1 AND submitter = ?2))",
+                 needs_gpu, submitter);
 }
 
-void Tasks::AddScan(Transaction& sql, const std::string& submission_id, v1::Device device,
+void Tasks::AddScan(Transaction& sql, const v1::Submission& submission, v1::Device device,
                     std::optional<int> max_queued_jobs) {
   if (!HasTasks(sql)) return;
   // The scan too, since it looks up results by the worker's profile.
   const bool needs_gpu = device == v1::DEVICE_CUDA;
   sql.Execute(
-      "INSERT INTO tasks (submission, max_queued_jobs, needs_gpu, turn) "
-      "VALUES (?, nullif(?, 0), ?, ?)",
-      submission_id, max_queued_jobs.value_or(0), needs_gpu, NextTurn(sql, needs_gpu));
+      "INSERT INTO tasks (submission, submitter, max_queued_jobs, needs_gpu, turn) "
+      "VALUES (?, ?, nullif(?, 0), ?, ?)",
+      submission.id(), submission.submitter(), max_queued_jobs.value_or(0), needs_gpu,
+      NextTurn(sql, submission.submitter(), needs_gpu));
   sql.Notify(kTopic);
 }
 
-void Tasks::ReplaceScanWithJobs(Transaction& sql, const std::string& submission_id) {
+void Tasks::ReplaceScanWithJobs(Transaction& sql, const v1::Submission& submission) {
   if (!HasTasks(sql)) return;
-  const bool needs_gpu =
-      sql.Integer("DELETE FROM tasks WHERE submission = ? RETURNING needs_gpu", submission_id) != 0;
+  const bool needs_gpu = sql.Integer("DELETE FROM tasks WHERE submission = ? RETURNING needs_gpu",
+                                     submission.id()) != 0;
   sql.Execute(
-      "INSERT INTO tasks (submission, job, needs_gpu, turn) "
-      "SELECT ?1, id, ?2, ?3 + row_number() OVER (ORDER BY id) - 1 FROM jobs "
+      "INSERT INTO tasks (submission, submitter, job, needs_gpu, turn) "
+      "SELECT ?1, ?2, id, ?3, ?4 + row_number() OVER (ORDER BY id) - 1 FROM jobs "
       "WHERE submission = (SELECT number FROM submissions WHERE id = ?1)",
-      submission_id, needs_gpu, NextTurn(sql, needs_gpu));
+      submission.id(), submission.submitter(), needs_gpu,
+      NextTurn(sql, submission.submitter(), needs_gpu));
   sql.Notify(kTopic);
 }
 
@@ -79,18 +85,30 @@ bool Tasks::RemoveJob(Transaction& sql, int64_t job_id) const {
 
 absl::StatusOr<std::vector<Tasks::Lease>> Tasks::Claim(int count, bool has_gpu,
                                                        absl::Duration lease) {
+  // A task that keeps being taken over may be what ends its holders. A replica holds only one such,
+  // so that those which were lost along with it are cleared.
+  constexpr std::string_view kSelection =
+      "needs_gpu IN (0, ?3) AND submitter >= ?5 AND lease_end < now() "
+      "AND holder IS DISTINCT FROM ?1 AND (takeovers < 2 OR id = ("
+      "  SELECT min(id) FROM tasks WHERE holder IS NOT NULL AND takeovers >= 2"
+      "  AND needs_gpu <= ?3 AND lease_end < now()"
+      "  AND NOT EXISTS (SELECT 1 FROM tasks WHERE holder = ?1 AND takeovers > 2))) "
+      "ORDER BY needs_gpu DESC, submitter, turn, id LIMIT ?4";
+  const absl::MutexLock lock(mutex_);
+  std::string& last = last_submitter_;
   return database_.WriteLeases([&](Transaction& sql) {
-    // A task that keeps being taken over may be what ends its holders. A replica holds only one
-    // such, so that those which were lost along with it are cleared.
-    constexpr std::string_view kSelection =
-        "needs_gpu <= ?3 AND lease_end < now() AND holder IS DISTINCT FROM ?1 "
-        "AND (takeovers < 2 OR id = ("
-        "  SELECT min(id) FROM tasks WHERE holder IS NOT NULL AND takeovers >= 2"
-        "  AND needs_gpu <= ?3 AND lease_end < now()"
-        "  AND NOT EXISTS (SELECT 1 FROM tasks WHERE holder = ?1 AND takeovers > 2))) "
-        "ORDER BY needs_gpu DESC, turn, id LIMIT ?4";
-    return ReadLeases(sql.Query(LeaseStatement(kSelection), replica_id_,
-                                absl::ToInt64Milliseconds(lease), has_gpu, count));
+    std::vector<Lease> leases;
+    // The first name after the last one's, and then round again.
+    for (const std::string& first : {last + '\1', std::string()}) {
+      const int64_t wanted = count - std::ssize(leases);
+      if (wanted == 0) break;
+      const std::vector<Lease> more =
+          ReadLeases(sql.Query(LeaseStatement(kSelection), replica_id_,
+                               absl::ToInt64Milliseconds(lease), has_gpu, wanted, first));
+      if (!more.empty()) last = std::ranges::max(more, {}, &Lease::submitter).submitter;
+      leases.insert(leases.end(), more.begin(), more.end());
+    }
+    return leases;
   });
 }
 

@@ -5,7 +5,8 @@
 // may claim the task, and from then on the first one's answer is refused. All times are the
 // database's, so no two clocks are compared.
 //
-// Submissions take turns: the nth job of one is due n turns after the front of the queue.
+// Each replica goes round the submitters. One submitter's submissions take turns too: the nth job
+// of one is due n turns after the front of that submitter's queue.
 
 #pragma once
 
@@ -13,6 +14,7 @@
 #include <string>
 #include <vector>
 
+#include <absl/synchronization/mutex.h>
 #include <absl/time/time.h>
 
 #include "census/v1/submission.pb.h"
@@ -27,6 +29,7 @@ class Tasks {
     int64_t task_id = 0;
     // Empty for an awaited request.
     std::string submission_id;
+    std::string submitter;
     // 0 for a scan.
     int64_t job_id = 0;
     std::optional<int> max_queued_jobs;
@@ -51,15 +54,15 @@ class Tasks {
   Tasks(Database& database, int64_t replica_id) : database_(database), replica_id_(replica_id) {}
 
   // With SQLite, whose one server keeps its queue in memory, these four do nothing.
-  static void AddScan(Transaction& sql, const std::string& submission_id, v1::Device device,
+  static void AddScan(Transaction& sql, const v1::Submission& submission, v1::Device device,
                       std::optional<int> max_queued_jobs);
-  static void ReplaceScanWithJobs(Transaction& sql, const std::string& submission_id);
+  static void ReplaceScanWithJobs(Transaction& sql, const v1::Submission& submission);
   static void Drop(Transaction& sql, const std::string& submission_id);
   // Returns false if another replica has claimed it.
   bool RemoveJob(Transaction& sql, int64_t job_id) const;
 
   // For a task that is to come next.
-  static int64_t NextTurn(Transaction& sql, bool needs_gpu);
+  static int64_t NextTurn(Transaction& sql, const std::string& submitter, bool needs_gpu);
 
   // Returns up to `count` tasks, and none if nothing waits.
   // A replica with a GPU gets the tasks that need one first.
@@ -74,6 +77,9 @@ class Tasks {
  private:
   Database& database_;
   const int64_t replica_id_;
+  absl::Mutex mutex_;
+  // Whose task was claimed last.
+  std::string last_submitter_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace census

@@ -1,5 +1,6 @@
 #include "server/store/tokens.h"
 
+#include <algorithm>
 #include <array>
 
 #include <absl/strings/escaping.h>
@@ -29,11 +30,32 @@ void Save(Transaction& sql, const v1::Token& token, std::string_view secret) {
       token.name(), Sha256().Add(secret).Finish(), token);
 }
 
+v1::Token Require(Transaction& sql, const std::string& name) {
+  auto token = sql.Find<v1::Token>("SELECT token FROM tokens WHERE name = ?", name);
+  // The name stays out of the message, since it may be a secret that was given by mistake.
+  if (!token) Abort(absl::NotFoundError("no token has that name"));
+  return *std::move(token);
+}
+
+std::vector<v1::Token> Unrevoked(Transaction& sql) {
+  std::vector<v1::Token> tokens;
+  for (Rows rows = sql.Query("SELECT token FROM tokens WHERE sha256 IS NOT NULL ORDER BY name");
+       rows.Next();)
+    tokens.push_back(rows.Parse<v1::Token>(0));
+  return tokens;
+}
+
+void SetUnconfirmed(Transaction& sql, v1::Token& token, bool unconfirmed) {
+  token.set_unconfirmed(unconfirmed);
+  sql.Execute("UPDATE tokens SET token = ? WHERE name = ?", token, token.name());
+}
+
 }  // namespace
 
 absl::StatusOr<v1::CreateTokenResponse> Tokens::Create(v1::Token token) {
   *token.mutable_create_time() = Now();
   token.clear_revoke_time();
+  token.clear_unconfirmed();
   return database_.Write([&](Transaction& sql) {
     if (sql.Execute("SELECT 1 FROM tokens WHERE name = ? AND sha256 IS NOT NULL", token.name())) {
       Abort(absl::AlreadyExistsError(absl::StrCat("there is a token named '", token.name(),
@@ -54,7 +76,13 @@ absl::Status Tokens::SetAdmin(std::string_view secret) {
   *admin.mutable_create_time() = Now();
   ASSIGN_OR_RETURN(const Lookup found, Find(secret));
   if (!found.token) return database_.Write([&](Transaction& sql) { Save(sql, admin, secret); });
-  if (found.token->role() == v1::ROLE_ADMIN) return absl::OkStatus();
+  if (found.token->role() == v1::ROLE_ADMIN) {
+    if (!found.token->unconfirmed()) return absl::OkStatus();
+    // Whoever starts the server vouches for it.
+    v1::ConfirmTokensRequest own;
+    own.add_names(found.token->name());
+    return Confirm(own).status();
+  }
   return absl::InvalidArgumentError(absl::StrCat("the admin token's file holds the secret of '",
                                                  found.token->name(),
                                                  "', who is no administrator"));
@@ -62,12 +90,33 @@ absl::Status Tokens::SetAdmin(std::string_view secret) {
 
 absl::StatusOr<v1::Token> Tokens::Revoke(const std::string& name) {
   return database_.Write([&](Transaction& sql) {
-    auto token = sql.Find<v1::Token>("SELECT token FROM tokens WHERE name = ?", name);
-    // The name stays out of the message, since it may be a secret that was given by mistake.
-    if (!token) Abort(absl::NotFoundError("no token has that name"));
-    if (!token->has_revoke_time()) *token->mutable_revoke_time() = Now();
-    sql.Execute("UPDATE tokens SET sha256 = NULL, token = ? WHERE name = ?", *token, name);
-    return *std::move(token);
+    v1::Token token = Require(sql, name);
+    if (!token.has_revoke_time()) *token.mutable_revoke_time() = Now();
+    token.clear_unconfirmed();
+    sql.Execute("UPDATE tokens SET sha256 = NULL, token = ? WHERE name = ?", token, name);
+    return token;
+  });
+}
+
+absl::StatusOr<int> Tokens::Suspend() {
+  return database_.Write([](Transaction& sql) {
+    std::vector<v1::Token> tokens = Unrevoked(sql);
+    for (v1::Token& token : tokens) SetUnconfirmed(sql, token, true);
+    return static_cast<int>(tokens.size());
+  });
+}
+
+absl::StatusOr<v1::ConfirmTokensResponse> Tokens::Confirm(const v1::ConfirmTokensRequest& request) {
+  return database_.Write([&](Transaction& sql) {
+    for (const std::string& name : request.names()) Require(sql, name);
+    v1::ConfirmTokensResponse confirmed;
+    for (v1::Token& token : Unrevoked(sql)) {
+      const bool is_meant = request.all() || std::ranges::count(request.names(), token.name()) > 0;
+      if (!is_meant || !token.unconfirmed()) continue;
+      SetUnconfirmed(sql, token, false);
+      *confirmed.add_tokens() = std::move(token);
+    }
+    return confirmed;
   });
 }
 

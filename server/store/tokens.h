@@ -16,7 +16,7 @@ class Tokens {
   struct Lookup {
     // Some token has been made, though it may be revoked.
     bool any_exists = false;
-    // The one in force that has this secret.
+    // The one that has this secret, unless it is revoked. It may be unconfirmed.
     std::optional<v1::Token> token;
   };
 
@@ -27,6 +27,9 @@ class Tokens {
   // Makes it the secret of the administrator's token `admin`, in place of any other.
   absl::Status SetAdmin(std::string_view secret);
   absl::StatusOr<v1::Token> Revoke(const std::string& name);
+  // Makes each token in force wait for Confirm, and returns their number.
+  absl::StatusOr<int> Suspend();
+  absl::StatusOr<v1::ConfirmTokensResponse> Confirm(const v1::ConfirmTokensRequest& request);
   absl::StatusOr<std::vector<v1::Token>> List(const std::string& after_name, int limit);
   absl::StatusOr<Lookup> Find(std::string_view secret);
 

@@ -1,6 +1,8 @@
 #include "server/store/unused_files.h"
 
-#include <absl/container/flat_hash_set.h>
+#include <map>
+
+#include <absl/strings/str_join.h>
 
 #include "census/v1/service.pb.h"
 #include "server/core/status_macros.h"
@@ -9,80 +11,129 @@
 namespace census {
 namespace {
 
-using Hashes = absl::flat_hash_set<std::string>;
+using Hashes = std::set<std::string>;
 
-// Takes the files of the next few submissions after `last` out of `unused`, and moves `last` on.
-// Returns whether there were any.
-bool StrikeOutUsed(Transaction& sql, int64_t& last, Hashes& unused) {
-  const int64_t before = last;
-  for (Rows rows = sql.Query("SELECT submission, request FROM requests WHERE submission > ? "
-                             "ORDER BY submission LIMIT 32",
-                             before);
+struct Unused {
+  // By submitter.
+  std::map<std::string, Hashes> uploads;
+  Hashes files;
+  Hashes chunks;
+};
+
+void SpareUnscanned(Transaction& sql, Unused& unused) {
+  for (Rows rows = sql.Query("SELECT submitter, request FROM submissions "
+                             "JOIN requests ON requests.submission = number "
+                             "WHERE ended = 0 AND needed = ''");
        rows.Next();) {
-    last = rows.Integer(0);
+    Hashes& own = unused.uploads[rows.Text(0)];
     const auto request = rows.Parse<v1::SubmitRequest>(1);
     for (const v1::Repository& repository : request.repositories()) {
-      for (const v1::File& file : repository.files()) unused.erase(file.sha256());
+      for (const v1::File& file : repository.files()) own.erase(file.sha256());
     }
   }
-  return last != before;
 }
 
-// Returns their size.
-int64_t EraseLooseChunks(Transaction& sql) {
-  Hashes loose;
-  for (Rows rows = sql.Query("SELECT sha256 FROM chunks"); rows.Next();) loose.insert(rows.Text(0));
-  for (Rows rows = sql.Query("SELECT chunks FROM files"); rows.Next();) {
-    for (const std::string& chunk : Files::ChunksOf(rows.Text(0))) loose.erase(chunk);
+// A file of one chunk has that chunk's hash, so only the longer ones need reading.
+void SpareChunksOfLongFiles(Transaction& sql, Hashes& chunks) {
+  for (Rows rows = sql.Query("SELECT chunks FROM files WHERE length(chunks) > 64"); rows.Next();) {
+    for (const std::string& chunk : SplitHashes(rows.Text(0))) chunks.erase(chunk);
   }
-  int64_t bytes = 0;
-  for (const std::string& chunk : loose)
-    bytes += sql.Integer("DELETE FROM chunks WHERE sha256 = ? RETURNING length(data)", chunk);
-  return bytes;
 }
 
-// Shrinks the store's file. Returns whether it did.
-bool ReleaseSomePages(Transaction& sql) {
-  const int64_t before = sql.Integer("PRAGMA freelist_count");
-  sql.ExecuteScript("PRAGMA incremental_vacuum(1024)");
-  return sql.Integer("PRAGMA freelist_count") < before;
+Unused FindUnused(Transaction& sql, int64_t cutoff) {
+  Unused unused;
+  for (Rows rows = sql.Query(
+           "SELECT submitter, sha256 FROM uploads WHERE kept = 0 AND upload_time <= ?", cutoff);
+       rows.Next();)
+    unused.uploads[rows.Text(0)].insert(rows.Text(1));
+  for (Rows rows = sql.Query("SELECT sha256 FROM files WHERE NOT EXISTS "
+                             "(SELECT 1 FROM uploads WHERE uploads.sha256 = files.sha256)");
+       rows.Next();)
+    unused.files.insert(rows.Text(0));
+  for (Rows rows = sql.Query("SELECT sha256 FROM chunks WHERE NOT EXISTS "
+                             "(SELECT 1 FROM files WHERE files.sha256 = chunks.sha256)");
+       rows.Next();)
+    unused.chunks.insert(rows.Text(0));
+  SpareChunksOfLongFiles(sql, unused.chunks);
+  std::erase_if(unused.chunks, [&](const std::string& chunk) {
+    return sql.Integer("SELECT upload_time FROM chunks WHERE sha256 = ?", chunk) > cutoff;
+  });
+  return unused;
+}
+
+// Spares what has found a use since it was listed. Requires the only writer.
+v1::CollectUploadsResponse Erase(Transaction& sql, Unused unused, int64_t cutoff) {
+  SpareUnscanned(sql, unused);
+  for (const auto& [submitter, sha256s] : unused.uploads) {
+    for (Rows rows = sql.Query("DELETE FROM uploads WHERE submitter = ? AND kept = 0 "
+                               "AND upload_time <= ? AND sha256" +
+                                   sql.InList("?") + " RETURNING sha256",
+                               submitter, cutoff, JsonList(sha256s));
+         rows.Next();)
+      unused.files.insert(rows.Text(0));
+  }
+  v1::CollectUploadsResponse erased;
+  for (Rows rows = sql.Query("DELETE FROM files WHERE NOT EXISTS "
+                             "(SELECT 1 FROM uploads WHERE uploads.sha256 = files.sha256) "
+                             "AND sha256" +
+                                 sql.InList("?") + " RETURNING chunks",
+                             JsonList(unused.files));
+       rows.Next();) {
+    erased.set_file_count(erased.file_count() + 1);
+    for (std::string& chunk : SplitHashes(rows.Text(0))) unused.chunks.insert(std::move(chunk));
+  }
+  SpareChunksOfLongFiles(sql, unused.chunks);
+  for (Rows rows = sql.Query("DELETE FROM chunks WHERE NOT EXISTS "
+                             "(SELECT 1 FROM files WHERE files.sha256 = chunks.sha256) AND sha256" +
+                                 sql.InList("?") + " RETURNING length(data)",
+                             JsonList(unused.chunks));
+       rows.Next();)
+    erased.set_freed_bytes(erased.freed_bytes() + rows.Integer(0));
+  return erased;
 }
 
 }  // namespace
 
+void UnusedFiles::Keep(Transaction& sql, const std::string& submitter, int64_t submission,
+                       const Hashes& sha256s) {
+  if (sha256s.empty()) return;
+  sql.Execute("UPDATE requests SET needed = ? WHERE submission = ?", absl::StrJoin(sha256s, ""),
+              submission);
+  sql.Execute(
+      "UPDATE uploads SET kept = 1 WHERE submitter = ? AND kept = 0 AND sha256" + sql.InList("?"),
+      submitter, JsonList(sha256s));
+}
+
+Hashes UnusedFiles::NeededBy(Transaction& sql, int64_t submission) {
+  Rows rows = sql.Query("SELECT needed FROM requests WHERE submission = ?", submission);
+  const std::vector<std::string> needed = SplitHashes(rows.Next() ? rows.Text(0) : "");
+  return {needed.begin(), needed.end()};
+}
+
+void UnusedFiles::Release(Transaction& sql, const std::string& submitter, Hashes sha256s) {
+  std::vector<int64_t> others;
+  for (Rows rows = sql.Query("SELECT number FROM submissions WHERE submitter = ?", submitter);
+       rows.Next();)
+    others.push_back(rows.Integer(0));
+  for (const int64_t other : others) {
+    for (const std::string& sha256 : NeededBy(sql, other)) sha256s.erase(sha256);
+  }
+  sql.Execute("UPDATE uploads SET kept = 0 WHERE submitter = ? AND sha256" + sql.InList("?"),
+              submitter, JsonList(sha256s));
+  Erase(sql, {.uploads = {{submitter, std::move(sha256s)}}}, INT64_MAX);
+}
+
 absl::StatusOr<v1::CollectUploadsResponse> UnusedFiles::Collect(absl::Time cutoff) {
-  Hashes unused;
-  RETURN_IF_ERROR(database_.Read([&](Transaction& sql) {
-    for (Rows rows = sql.Query("SELECT sha256 FROM files"); rows.Next();)
-      unused.insert(rows.Text(0));
+  const int64_t micros = absl::ToUnixMicros(cutoff);
+  // The search takes long, and holds up no writer of a shared store.
+  ASSIGN_OR_RETURN(Unused unused,
+                   database_.Read([&](Transaction& sql) { return FindUnused(sql, micros); }));
+  ASSIGN_OR_RETURN(v1::CollectUploadsResponse erased, database_.Write([&](Transaction& sql) {
+    sql.Execute("DELETE FROM cache WHERE put_time > 0 AND put_time <= ?", micros);
+    return Erase(sql, std::move(unused), micros);
   }));
-  // In many short transactions, so that the server goes on.
-  int64_t last = 0;
-  for (bool more = true; more;) {
-    ASSIGN_OR_RETURN(
-        more, database_.Read([&](Transaction& sql) { return StrikeOutUsed(sql, last, unused); }));
-  }
-  const auto erase = [&](Transaction& sql) {
-    while (StrikeOutUsed(sql, last, unused)) {
-    }
-    int count = 0;
-    for (const std::string& sha256 : unused) {
-      if (sql.Execute("DELETE FROM files WHERE sha256 = ? AND upload_time <= ? RETURNING 1", sha256,
-                      absl::ToUnixMicros(cutoff)))
-        ++count;
-    }
-    v1::CollectUploadsResponse collected;
-    collected.set_file_count(count);
-    collected.set_freed_bytes(EraseLooseChunks(sql));
-    sql.Execute("DELETE FROM scans");
-    return collected;
-  };
-  ASSIGN_OR_RETURN(v1::CollectUploadsResponse collected, database_.Write(erase));
-  // PostgreSQL's autovacuum sees to this by itself.
-  for (bool more = database_.dialect() == Dialect::kSqlite; more;) {
-    ASSIGN_OR_RETURN(more, database_.Write(&ReleaseSomePages));
-  }
-  return collected;
+  RETURN_IF_ERROR(database_.Compact(/*rewrites=*/false));
+  return erased;
 }
 
 }  // namespace census

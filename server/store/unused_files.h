@@ -1,4 +1,10 @@
+// An upload is kept for as long as one of its submitter's submissions needs it. Until its scan, a
+// submission needs all of its files. The others expire.
+
 #pragma once
+
+#include <set>
+#include <string>
 
 #include <absl/time/time.h>
 
@@ -7,13 +13,22 @@
 
 namespace census {
 
-// Uploads that no submission names, and the chunks of uploads that broke off. Thread-safe.
+// Thread-safe.
 class UnusedFiles {
  public:
   explicit UnusedFiles(Database& database) : database_(database) {}
 
-  // Erases them, but no file that was uploaded after `cutoff`. Also forgets all cached scans, which
-  // quote their files.
+  // Records which files a submission needs from now on.
+  static void Keep(Transaction& sql, const std::string& submitter, int64_t submission,
+                   const std::set<std::string>& sha256s);
+  static std::set<std::string> NeededBy(Transaction& sql, int64_t submission);
+
+  // Erases those of a deleted submission's files that no other needs. Requires the only writer.
+  static void Release(Transaction& sql, const std::string& submitter,
+                      std::set<std::string> sha256s);
+
+  // Erases what is unused and from before `cutoff`: uploads, the chunks of those that broke off,
+  // and the fits of comparisons, which may quote their files.
   absl::StatusOr<v1::CollectUploadsResponse> Collect(absl::Time cutoff);
 
  private:

@@ -3,10 +3,12 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 
-// A report of the greatest length may take three characters for each of its bytes.
-#define CPPHTTPLIB_FORM_URL_ENCODED_PAYLOAD_MAX_LENGTH 65536
+#include "server/access/local_peer.h"
+#include "utf8_validity.h"
+
 // The default of 5 would drop connections in a burst.
 #define CPPHTTPLIB_LISTEN_BACKLOG 256
 #include <httplib.h>
@@ -14,7 +16,10 @@
 namespace census {
 namespace {
 
-constexpr size_t kMaxFormBytes = CPPHTTPLIB_FORM_URL_ENCODED_PAYLOAD_MAX_LENGTH;
+// Well above the longest report, so that one which is too long comes back whole to be shortened.
+constexpr size_t kMaxFormBytes = size_t{1} << 20U;
+// Up to this, the rest is read and dropped. A browser shows no answer before it has sent all.
+constexpr size_t kMaxBodyBytes = size_t{64} << 20U;
 constexpr size_t kIdleThreads = 8;
 constexpr size_t kMaxThreads = 256;
 constexpr size_t kMaxWaiting = 256;
@@ -33,6 +38,22 @@ std::unique_ptr<httplib::Server> NewServer(const Tls& tls) {
 std::string ValueOf(const std::map<std::string, std::string>& values, const std::string& name) {
   const auto found = values.find(name);
   return found == values.end() ? "" : found->second;
+}
+
+void ReadForm(const httplib::ContentReader& reader, WebRequest& request) {
+  std::string form;
+  const bool is_read = reader([&](const char* data, size_t size) {
+    form.append(data, std::min(size, kMaxFormBytes + 1 - form.size()));
+    return true;
+  });
+  request.is_cut = !is_read || form.size() > kMaxFormBytes;
+  for (const std::string_view field : absl::StrSplit(form, '&', absl::SkipEmpty())) {
+    const std::pair<std::string, std::string> parts =
+        absl::StrSplit(field, absl::MaxSplits('=', 1));
+    std::string value = httplib::decode_query_component(parts.second);
+    if (request.is_cut) value.resize(utf8_range::SpanStructurallyValid(value));
+    request.parameters.emplace(httplib::decode_query_component(parts.first), std::move(value));
+  }
 }
 
 }  // namespace
@@ -69,7 +90,7 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const std::string&
     const int on = 1;
     setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
   });
-  server->set_payload_max_length(kMaxFormBytes);
+  server->set_payload_max_length(kMaxBodyBytes);
   // Each open connection holds a thread, and a browser opens several.
   server->set_keep_alive_timeout(1);
 
@@ -90,12 +111,20 @@ HttpServer::HttpServer(std::unique_ptr<httplib::Server> server, std::string addr
                        Responder respond)
     : server_(std::move(server)), address_(std::move(address)) {
   const auto handle = [this, respond = std::move(respond)](const httplib::Request& given,
-                                                           httplib::Response& reply) {
-    WebRequest request{.is_post = given.method == "POST",
+                                                           httplib::Response& reply,
+                                                           const httplib::ContentReader* form) {
+    WebRequest request{.is_post = form != nullptr,
                        .path = given.path,
                        .parameters = {given.params.begin(), given.params.end()}};
     for (const auto& [name, value] : given.headers)
       request.headers.emplace(absl::AsciiStrToLower(name), value);
+    if (form != nullptr && !given.is_multipart_form_data()) ReadForm(*form, request);
+    request.is_own_user = [&] {
+      return IsOwnUser({.peer_host = given.remote_addr,
+                        .peer_port = given.remote_port,
+                        .own_host = given.local_addr,
+                        .own_port = given.local_port});
+    };
     request.interrupted = [&] {
       if (stopping_) return absl::UnavailableError("the server is stopping");
       return given.is_connection_closed() ? absl::CancelledError("the reader has gone")
@@ -111,10 +140,12 @@ HttpServer::HttpServer(std::unique_ptr<httplib::Server> server, std::string addr
       [handle](const httplib::Request& request, httplib::Response& reply) {
         if (request.method != "GET" && request.method != "HEAD")
           return httplib::Server::HandlerResponse::Unhandled;
-        handle(request, reply);
+        handle(request, reply, nullptr);
         return httplib::Server::HandlerResponse::Handled;
       });
-  server_->Post("/corrections/new", handle);
+  server_->Post("/corrections/new",
+                [handle](const httplib::Request& request, httplib::Response& reply,
+                         const httplib::ContentReader& form) { handle(request, reply, &form); });
   thread_ = std::jthread([this] { server_->listen_after_bind(); });
   server_->wait_until_ready();
 }

@@ -29,6 +29,10 @@ struct WebRequest {
   std::map<std::string, std::string> parameters;
   // By lower-case name.
   std::map<std::string, std::string> headers;
+  // The form was too long, and only its start was read.
+  bool is_cut = false;
+  // As in Credentials.
+  std::function<bool()> is_own_user;
   // Returns why to stop working on it, if there is a reason.
   std::function<absl::Status()> interrupted;
 };

@@ -10,6 +10,7 @@
 #include <absl/strings/strip.h>
 
 #include "proto/support/sha256.h"
+#include "server/core/limits.h"
 
 namespace census {
 namespace {
@@ -51,23 +52,42 @@ std::string Entered(const WebRequest& request, const std::string& name) {
 Json FormFields(const WebRequest& request, const v1::Member& member, WebResponse& response) {
   std::string token = TokenInCookie(request);
   if (token.empty()) token = NewToken();
-  response.headers["Set-Cookie"] =
-      absl::StrCat(kCookie, token, "; Path=/; HttpOnly; SameSite=Strict");
-  Json fields = {{"token", token}, {"request_id", NewToken()}, {"arguments", Json::array()}};
+  // Under Strict, a link from another site would bring no cookie, and the new one would spoil every
+  // form that is open.
+  response.headers["Set-Cookie"] = absl::StrCat(kCookie, token, "; Path=/; HttpOnly; SameSite=Lax");
+  const std::string member_id = request.Parameter("member");
+  Json fields = {{"token", token},
+                 {"request_id", NewToken()},
+                 {"member_id", member_id.empty() ? Json() : Json(member_id)},
+                 {"member", member.id().empty() ? Json() : View(member)},
+                 {"max_characters", limits::kTextCharacters},
+                 {"problem", nullptr},
+                 {"arguments", Json::array()}};
   for (const char* name :
-       {"text", "reporter", "proposal", "paper_id", "paper_title", "repository"}) {
+       {"census", "text", "reporter", "proposal", "paper_id", "paper_title", "repository"}) {
     fields[name] = request.Parameter(name);
   }
-  ForEachScalar(
-      member, [&](const std::string& field, bool /*is_init*/, const v1::Argument& argument) {
-        fields["arguments"].push_back(
-            {{"name", field},
-             {"value", request.is_post ? request.Parameter(field) : argument.value().python()}});
-      });
+  const auto add = [&](const std::string& field, const std::string& value) {
+    fields["arguments"].push_back({{"name", field}, {"value", value}});
+  };
+  ForEachScalar(member, [&](const std::string& field, bool /*is_init*/,
+                            const v1::Argument& argument) {
+    add(field, request.parameters.contains(field) && request.is_post ? request.Parameter(field)
+                                                                     : argument.value().python());
+  });
+  for (const auto& [field, value] : request.parameters) {
+    if (member.id().empty() && (field.starts_with("init.") || field.starts_with("call.")))
+      add(field, value);
+  }
   return fields;
 }
 
 absl::Status CheckPost(const WebRequest& request) {
+  if (request.is_cut) {
+    return absl::OutOfRangeError(
+        absl::StrCat("the text is so long that only its start was read. A report may have ",
+                     limits::kTextCharacters, " characters"));
+  }
   const std::string site = request.Header("sec-fetch-site");
   const std::string origin = request.Header("origin");
   // Browsers send the first only over HTTPS and to loopback. Unlike the second, a proxy can't spoil
@@ -78,10 +98,12 @@ absl::Status CheckPost(const WebRequest& request) {
   const std::string token = TokenInCookie(request);
   if (is_own && !token.empty() && token == request.Parameter("token")) return absl::OkStatus();
   return absl::PermissionDeniedError(
-      "this form was not sent from this site, or cookies are blocked");
+      "this form was not sent from this site, or its cookie is gone. If you wrote this, allow "
+      "cookies and send it again");
 }
 
-v1::CreateCorrectionRequest ReadForm(const WebRequest& request, const v1::Member& member) {
+absl::StatusOr<v1::CreateCorrectionRequest> ReadForm(const WebRequest& request,
+                                                     const v1::Member& member) {
   v1::CreateCorrectionRequest create;
   create.set_request_id(request.Parameter("request_id"));
   v1::Correction& correction = *create.mutable_correction();
@@ -91,11 +113,16 @@ v1::CreateCorrectionRequest ReadForm(const WebRequest& request, const v1::Member
   correction.set_reporter(Entered(request, "reporter"));
   const std::string proposal = request.Parameter("proposal");
   if (proposal == "withdraw") correction.mutable_proposal()->mutable_withdrawal();
+  if (proposal == "paper" || proposal == "no_paper") {
+    correction.mutable_proposal()->mutable_paper_change()->set_repository(
+        request.Parameter("repository"));
+  }
   if (proposal == "paper") {
-    v1::PaperChange& change = *correction.mutable_proposal()->mutable_paper_change();
-    change.mutable_paper()->set_id(Entered(request, "paper_id"));
-    change.mutable_paper()->set_title(Entered(request, "paper_title"));
-    change.set_repository(request.Parameter("repository"));
+    v1::Paper& paper = *correction.mutable_proposal()->mutable_paper_change()->mutable_paper();
+    paper.set_id(Entered(request, "paper_id"));
+    paper.set_title(Entered(request, "paper_title"));
+    if (paper.id().empty())
+      return absl::InvalidArgumentError("give the paper's id, or choose “It belongs to no paper”");
   }
   if (proposal == "rerun") {
     v1::Arguments& arguments = *correction.mutable_proposal()->mutable_rerun()->mutable_arguments();

@@ -13,13 +13,15 @@
 
 namespace census {
 
-// The form's fields, with what `request` has entered, and its cookie in `response`. `member` may
-// be empty.
+// The form's fields, with what `request` has entered, and its cookie in `response`. `member` is
+// empty if there is none, or if the caller may not see it.
 Json FormFields(const WebRequest& request, const v1::Member& member, WebResponse& response);
 
-// Returns PERMISSION_DENIED for a post from another site.
+// Returns PERMISSION_DENIED for a post from another site, and OUT_OF_RANGE for one that was cut.
 absl::Status CheckPost(const WebRequest& request);
 
-v1::CreateCorrectionRequest ReadForm(const WebRequest& request, const v1::Member& member);
+// Returns INVALID_ARGUMENT for a proposal that isn't filled in.
+absl::StatusOr<v1::CreateCorrectionRequest> ReadForm(const WebRequest& request,
+                                                     const v1::Member& member);
 
 }  // namespace census

@@ -47,6 +47,8 @@ int HttpStatusOf(const absl::Status& status) {
     case absl::StatusCode::kAlreadyExists:
     case absl::StatusCode::kFailedPrecondition:
       return 409;
+    case absl::StatusCode::kOutOfRange:
+      return 413;
     case absl::StatusCode::kResourceExhausted:
       return 429;
     case absl::StatusCode::kUnavailable:
@@ -62,7 +64,17 @@ absl::StatusOr<WebResponse> Page(const std::string& name, const Json& data,
   return response;
 }
 
-WebResponse ErrorPage(const WebRequest& request, const absl::Status& status) {
+// Protobuf takes no other text.
+bool IsUtf8(const WebRequest& request) {
+  return utf8_range::IsStructurallyValid(request.path) &&
+         std::ranges::all_of(request.parameters, [](const auto& entry) {
+           return utf8_range::IsStructurallyValid(entry.first) &&
+                  utf8_range::IsStructurallyValid(entry.second);
+         });
+}
+
+WebResponse ErrorPage(const WebRequest& request, const absl::Status& status,
+                      const v1::Member& reported = {}) {
   WebResponse response{.status = HttpStatusOf(status)};
   // A browser then asks for the token as a password.
   if (absl::IsUnauthenticated(status))
@@ -70,6 +82,16 @@ WebResponse ErrorPage(const WebRequest& request, const absl::Status& status) {
   if (absl::IsResourceExhausted(status)) {
     response.headers["Retry-After"] =
         absl::StrCat(absl::ToInt64Seconds(absl::Ceil(RetryDelayOf(status), absl::Seconds(1))));
+  }
+  if (request.is_post && IsUtf8(request)) {
+    // The form comes back with all that was entered.
+    Json form = FormFields(request, reported, response);
+    form["problem"] = absl::IsAlreadyExists(status)
+                          ? "this form has been sent before, with another text. Send it again to "
+                            "file this as a second report"
+                          : status.message();
+    response.body = Render("report", form).value_or("The server failed.");
+    return response;
   }
   const Json data = {{"status", response.status}, {"message", status.message()}};
   if (request.path.ends_with(".json")) {
@@ -79,14 +101,6 @@ WebResponse ErrorPage(const WebRequest& request, const absl::Status& status) {
     response.body = Render("error", data).value_or("The server failed.");
   }
   return response;
-}
-
-// Protobuf takes no other text.
-bool IsUtf8(const WebRequest& request) {
-  return utf8_range::IsStructurallyValid(request.path) &&
-         std::ranges::all_of(request.parameters, [](const auto& entry) {
-           return utf8_range::IsStructurallyValid(entry.second);
-         });
 }
 
 absl::StatusOr<Json> ActivityOf(Scheduler& scheduler) {
@@ -120,9 +134,13 @@ Site::Reply Site::Admit(const WebRequest& request) {
     return WebResponse{.type = path.ends_with(".css") ? "text/css" : "text/javascript",
                        .body = std::string(Assets().at(path.substr(1)))};
   }
+  // A local scraper runs under an account of its own.
+  const Credentials credentials = {
+      .authorization = request.Header("authorization"),
+      .is_own_user = [&] { return request.path == "/metrics" || request.is_own_user(); }};
   ASSIGN_OR_RETURN(
       const Admission::Pass pass,
-      admission_.Admit(request.Header("authorization"), v1::ROLE_READ,
+      admission_.Admit(credentials, v1::ROLE_READ,
                        request.path == "/diff" ? CallKind::kAwaited : CallKind::kBrief));
   // Any site can point a name of its own at 127.0.0.1, and have a visitor's browser read from it.
   const bool is_open = !pass.caller.quota;
@@ -274,22 +292,18 @@ Site::Reply Site::Report(const WebRequest& request, ApiCall& call) {
   v1::GetMemberResponse found;
   if (!query.id().empty()) RETURN_IF_ERROR(handlers_.Handle(query, found));
 
-  WebResponse response;
-  Json data = FormFields(request, found.member(), response);
-  data["member"] = found.has_member() ? View(found.member()) : Json();
-  data["census"] = found.has_member() ? found.member().census() : request.Parameter("census");
-  data["problem"] = nullptr;
-  if (request.is_post) {
-    v1::CreateCorrectionResponse created;
-    const absl::Status status = handlers_.Handle(ReadForm(request, found.member()), created, call);
-    if (status.ok())
-      return WebResponse{.status = 303,
-                         .headers = {{"Location", "/corrections#c" + created.correction().id()}}};
-    // The form comes back with all that was entered.
-    response.status = HttpStatusOf(status);
-    data["problem"] = status.message();
+  if (!request.is_post) {
+    WebResponse response;
+    const Json form = FormFields(request, found.member(), response);
+    return Page("report", form, std::move(response));
   }
-  return Page("report", data, std::move(response));
+  const absl::StatusOr<v1::CreateCorrectionRequest> entered = ReadForm(request, found.member());
+  v1::CreateCorrectionResponse created;
+  const absl::Status status =
+      entered.ok() ? handlers_.Handle(*entered, created, call) : entered.status();
+  if (!status.ok()) return ErrorPage(request, status, found.member());
+  return WebResponse{.status = 303,
+                     .headers = {{"Location", "/corrections#c" + created.correction().id()}}};
 }
 
 }  // namespace census

@@ -72,7 +72,7 @@ int Work(Store& store, const Model& model) {
     if (leases.empty()) return finished;
     const int64_t job_id = leases.front().job_id;
     Load(store, job_id);
-    Check(store.cache().Put(NewHash(), fit));
+    Check(store.cache().Put({.key = NewHash()}, fit));
     const wire::Job job = Load(store, job_id);
     wire::Result result = model.result;
     result.mutable_member()->mutable_output()->set_digest(NewHash());

@@ -33,6 +33,12 @@ def census(*words, status=0, **options):
     return done
 
 
+def start(*words, **options):
+    """The client, while it runs."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([BIN / "census", *map(str, words)], **pipes, **options)
+
+
 def code(text):
     return HEADER + textwrap.dedent(text)
 

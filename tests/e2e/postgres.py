@@ -16,7 +16,7 @@ from typing import Self
 PROGRAMS = Path(sys.executable).parent
 NOBODY = 65534
 # PostgreSQL won't run as root. Another user must still reach an environment in root's home.
-_AS_NOBODY = (
+AS_NOBODY = (
     f"setpriv --reuid={NOBODY} --regid={NOBODY} --clear-groups --securebits=+no_setuid_fixup "
     "--inh-caps=+dac_override --ambient-caps=+dac_override"
 ).split()
@@ -27,7 +27,7 @@ class Postgres:
         self._data = Path(tempfile.mkdtemp(prefix="census-postgres-", dir=parent))
         # A socket's path must be short.
         self._sockets = Path(tempfile.mkdtemp(prefix="census-socket-", dir="/tmp"))
-        self._user = _AS_NOBODY if os.geteuid() == 0 else []
+        self._user = AS_NOBODY if os.geteuid() == 0 else []
         self._settings = [] if durable else ["-F"]
         if self._user:
             os.chown(self._data, NOBODY, NOBODY)

@@ -19,6 +19,8 @@ FOR_SUBMITTERS = {
     "FindMissingFiles",
     "UploadFiles",
     "Submit",
+    "ListSubmissions",
+    "ListRepositories",
     "CancelSubmission",
     "Match",
     "MakeRecord",
@@ -243,7 +245,7 @@ def test_open_then_public_and_reused_children_keep_submitters_apart(tmp_path):
 
 def test_token_commands_use_the_default_folder_and_name_their_mistakes(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
-    assert "open to all" in census("token", "list").stdout
+    assert "only to the user who runs it" in census("token", "list").stdout
     census("token", "create", "ci", "--role=submit", "--max-queued-jobs=5")
     listed = census("token", "list", "--data", tmp_path / "census").stdout
     assert listed.startswith("ci: submit") and "5 queued jobs" in listed

@@ -91,6 +91,23 @@ def test_the_lock_has_about_a_line_for_each_probe_and_stays_put(lock, server, tm
     assert [line.split()[0] for line in changes] == ["code_sha"]
 
 
+def test_an_update_keeps_a_locks_line_ends(lock, server, tmp_path):
+    lock({"model.py": layer("return x")})
+    file = Path("census.lock")
+    file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
+    before = file.stat().st_ino, file.read_bytes()
+    server.client("check", "--update")
+    assert (file.stat().st_ino, file.read_bytes()) == before
+    write(tmp_path, {"model.py": layer("return -x")})
+    server.client("check", "--update")
+    assert file.read_bytes() != before[1] and b"\n" not in file.read_bytes().replace(b"\r\n", b"")
+
+
+def test_a_check_that_cannot_be_made_still_writes_junit():
+    census("check", "--junit=junit.xml", status=2)
+    assert "census.toml" in ElementTree.parse("junit.xml").find(".//error").get("message")
+
+
 def test_check_enters_no_census_but_finds_the_old_code_in_one(lock, server):
     problems_after = lock(
         {"model.py": PACKED.replace("Layer", "Own")}, ENTRY.replace("Layer", "Own")

@@ -95,7 +95,7 @@ def test_commit_branch_and_licence_come_from_the_checkout(server):
     files = {
         "models/m.py": MODEL.replace("Layer", "Tracked"),
         ".gitignore": "models/\n",
-        "LICENSE": "Permission is hereby granted, free of charge",
+        "LICENSE": "SPDX-License-Identifier: MIT",
     }
     root = server.checkout(files)
 

@@ -1,5 +1,6 @@
 """What a job can't see, do or use up. All files and listeners here are the tests' own."""
 
+import errno
 import os
 import socket
 import subprocess
@@ -14,10 +15,10 @@ from census.v1 import service_pb2 as api
 import archives
 from harness import BIN, Server, census, layer, write
 
-# Runs a program on what seems a kernel without Landlock: its first system call, 444, is unknown.
+# Takes an errno, and runs a program on a kernel where Landlock's first system call, 444, gives it.
 WITHOUT_LANDLOCK = """
 import ctypes, os, struct, sys
-steps = [(0x20, 0, 0, 0), (0x15, 0, 1, 444), (0x06, 0, 0, 0x50000 | 38), (0x06, 0, 0, 0x7FFF0000)]
+steps = [(0x20, 0, 0, 0), (0x15, 0, 1, 444), (0x06, 0, 0, 0x50000 | int(sys.argv.pop(1))), (0x06, 0, 0, 0x7FFF0000)]
 code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
 prctl = ctypes.CDLL(None).prctl
 assert prctl(38, 1, 0, 0, 0) == 0 == prctl(22, 2, struct.pack("HP", 4, ctypes.addressof(code)), 0, 0)
@@ -141,17 +142,21 @@ def test_a_reply_is_capped(server):
     assert len(noisy["failure"]["log"]) == 4096
 
 
-def test_a_server_refuses_to_run_without_a_guard_unless_told_to(server, tmp_path):
-    assert list(info_of(server).sandbox) == ["landlock", "seccomp", "rlimits"]
-    wrapper = [sys.executable, "-c", WITHOUT_LANDLOCK]
+@pytest.mark.parametrize(
+    ("error", "advice"),
+    [(errno.ENOSYS, "Linux 5.13"), (errno.EOPNOTSUPP, "lsm="), (errno.EPERM, "seccomp filter")],
+)
+def test_a_server_refuses_to_run_without_landlock_and_says_why_it_has_none(tmp_path, error, advice):
     root = write(tmp_path / "repo", {"m.py": layer("return x")})
-    run = [*wrapper, BIN / "census", "run", root, "--name=Layer"]
+    run = [sys.executable, "-c", WITHOUT_LANDLOCK, str(error), BIN / "census", "run", root, "--all"]
     refused = subprocess.run(run, capture_output=True, text=True, check=False)
     assert refused.returncode == 3
-    assert (
-        "landlock: it needs Linux 5.13" in refused.stderr
-        and "--allow-unsandboxed" in refused.stderr
-    )
+    assert advice in refused.stderr and "--allow-unsandboxed" in refused.stderr
+
+
+def test_a_server_runs_without_a_guard_if_told_to(server, tmp_path):
+    assert list(info_of(server).sandbox) == ["landlock", "seccomp", "rlimits"]
+    wrapper = [sys.executable, "-c", WITHOUT_LANDLOCK, str(errno.ENOSYS)]
     with Server(tmp_path / "server", "--workers=1", "--allow-unsandboxed", under=wrapper) as bare:
         info = info_of(bare)
         assert list(info.sandbox) == ["seccomp", "rlimits"] and "landlock" in info.sandbox_gaps[0]

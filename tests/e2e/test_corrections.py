@@ -7,7 +7,7 @@ import pytest
 from census.v1 import correction_pb2
 from census.v1 import service_pb2 as api
 
-from harness import Server, layer, members_of, passed
+from harness import Server, layer, members_of, passed, write
 
 SCALED = layer("return x * self.gain + {}", "self.gain = gain", parameters="gain=2.0")
 
@@ -64,6 +64,42 @@ def test_a_corrected_paper_outlasts_the_next_submission(server):
         assert sorted(source["paper"]["id"] for source in now["sources"]) == ["other", "right"]
         resubmit(server, member, "--paper=wrong")
     assert repository in server.client("members", "--paper=right").stdout
+
+
+def test_a_corrected_paper_outlasts_an_edit(server):
+    member = server.one(SCALED.format(8), "Layer", "--paper=mistaken")
+    decide(server, "accept", report(server, member, "--paper=corrected"))
+    write(server.folder / member["sources"][0]["repository"], {"model.py": SCALED.format(9)})
+    resubmit(server, member, "--paper=mistaken")
+    [now] = server.stub.ListMembers(api.ListMembersRequest(paper="corrected")).members
+    assert now.code_sha != member["code_sha"]
+
+
+def test_a_superseded_member_cannot_be_withdrawn(server):
+    member = server.one(SCALED.format(10))
+    number = report(server, member, "--withdraw")
+    write(server.folder / member["sources"][0]["repository"], {"model.py": SCALED.format(11)})
+    resubmit(server, member)
+    assert "has been superseded" in decide(server, "accept", number, status=2).stderr
+    assert f"Correction {number}, open" in server.client("corrections", "list", "--open").stdout
+
+
+def test_no_rerun_brings_a_withdrawn_member_back(server):
+    member = server.one(SCALED.format(12))
+    decide(server, "accept", report(server, member, "--withdraw"))
+    rerun = report(server, member, "--rerun=init.gain=3")
+    assert "has been withdrawn" in decide(server, "accept", rerun, status=2).stderr
+    server.client("admin", "rerun", "Layer")
+    assert current(server, member) == []
+
+
+def test_a_rerun_that_fails_changes_nothing_and_says_why(server):
+    member = server.one(SCALED.format(13))
+    number = report(server, member, "--rerun=init.heads=4")
+    said = decide(server, "accept", number, status=2).stderr
+    assert "nothing was changed" in said and "'heads'" in said
+    assert current(server, member) == [member]
+    decide(server, "reject", number)
 
 
 def test_a_rerun_supersedes_the_member(server):

@@ -19,7 +19,7 @@ CLIENTS = 4
 
 def test_nothing_is_lost_or_doubled(tmp_path):
     choose, killed, began = random.Random(SEED), Counter(), time.monotonic()
-    folder, address = tmp_path / "server", f"unix-abstract:census-test-{os.getpid()}"
+    folder, address = tmp_path / "server", f"unix:{tmp_path}/grpc"
     (tmp_path / "tmp").mkdir()
     environment = {"TMPDIR": str(tmp_path / "tmp")}
 

@@ -78,11 +78,13 @@ def test_a_large_file_or_request_is_refused_before_it_is_held(server, tmp_path):
 def test_what_code_says_reaches_terminals_and_logs_escaped(server):
     root = server.checkout({"m.py": layer("raise ValueError('\\x1b[2J\\x9b')")})
     assert "\\x1b[2J\\x9b" in server.client("submit", root, "--name=Layer").stdout
-    request = server.request({"m.py": layer("return x").replace("Layer", "L" * 257)}, all=True)
-    assert (
-        "over 256 bytes"
-        in server.events(server.stub.Submit(request).submission.id)[-1].submission.error
-    )
+
+
+def test_a_name_that_is_too_long_holds_up_no_other(server):
+    files = {"m.py": layer("return x").replace("Layer", "L" * 257) + layer("return x + 257")}
+    done = server.client("submit", server.checkout(files), "--all")
+    assert "m.py: the definition on line 5 has a name of over 256 bytes" in done.stderr
+    assert "m.py:15" in done.stdout
 
 
 def test_a_log_line_cannot_be_forged(tmp_path):

@@ -8,9 +8,11 @@ from urllib.parse import quote, urlencode
 import pytest
 from census.v1 import service_pb2 as api
 from selenium.webdriver.common.by import By
+from selenium.webdriver.support.expected_conditions import staleness_of
+from selenium.webdriver.support.wait import WebDriverWait
 
 from browser import emulate, open_browser
-from harness import CHECKOUT, code, eventually, layer, members_of
+from harness import CHECKOUT, Server, code, eventually, layer, members_of
 
 MARKUP = "<img src=x onerror=\"document.title='hit'\">'&"
 
@@ -235,7 +237,7 @@ def test_every_page_escapes_user_text_and_fits_a_phone_in_the_dark(server, brows
 def test_only_this_site_can_post_the_form(server, attention):
     page = fetch(server, "/corrections/new?census=Attention")
     cookie = {"Cookie": page.getheader("Set-Cookie").split(";")[0]}
-    assert "SameSite=Strict" in page.getheader("Set-Cookie")
+    assert "SameSite=Lax" in page.getheader("Set-Cookie")
     form = {
         "census": "Attention",
         "text": "ä" * 2000,
@@ -258,6 +260,82 @@ def test_only_this_site_can_post_the_form(server, attention):
         fetch(server, "/corrections/new", form, cookie | {"Origin": f"http://{server.http}"}).status
         == 303
     )
+
+
+def send_report(browser, text):
+    """As if it were pasted. Returns the reason, if the form comes back."""
+    field = find(browser, "textarea")
+    browser.execute_script(
+        "arguments[0].select(); document.execCommand('insertText', false, arguments[1])",
+        field,
+        text,
+    )
+    find(browser, "button").click()
+    WebDriverWait(browser, 30).until(staleness_of(field))
+    answer = find(browser, ".alert, .correction:target")
+    if "alert" not in answer.get_attribute("class"):
+        return ""
+    assert find(browser, "textarea").get_attribute("value") == text
+    return answer.text
+
+
+def test_a_long_report_is_filed_whole_or_comes_back_whole(server, browser, attention):
+    browser.get(f"http://{server.http}/corrections/new?census=Attention")
+    assert "10001 characters, and may have 10000" in send_report(browser, "я" * 10_001)
+    assert send_report(browser, "я" * 10_000) == ""
+    assert find(browser, ".correction:target .prose").text == "я" * 10_000
+
+
+def test_a_form_that_is_sent_again_comes_back_and_can_be_filed(server, browser, attention):
+    browser.get(f"http://{server.http}/corrections/new?census=Attention")
+    request_id = find(browser, "[name=request_id]").get_attribute("value")
+    assert send_report(browser, "First") == ""
+    browser.back()
+    browser.execute_script("document.forms[0].request_id.value = arguments[0]", request_id)
+    assert "sent before" in send_report(browser, "Second")
+    assert send_report(browser, "Second") == ""
+
+
+def test_an_open_form_outlasts_a_link_from_another_site(server, browser, attention):
+    form = f"http://{server.http}/corrections/new?census=Attention"
+    browser.get(form)
+    first = browser.current_window_handle
+    browser.switch_to.new_window()
+    browser.get(f"http://{server.http.replace('127.0.0.1', 'localhost')}/")
+    browser.execute_script("location = arguments[0]", form)
+    find(browser, "textarea")
+    browser.close()
+    browser.switch_to.window(first)
+    assert send_report(browser, "שלום, world!") == ""
+    prose = find(browser, ".correction:target .prose")
+    assert prose.value_of_css_property("direction") == "rtl"
+
+
+def test_a_paper_is_removed_only_if_that_is_what_was_asked(server, browser, attention):
+    browser.get(f"http://{server.http}/corrections/new?member={attention['separate.py']['id']}")
+    find(browser, "[value=paper]").click()
+    assert "give the paper's id" in send_report(browser, "Wrong paper")
+    find(browser, "[value=no_paper]").click()
+    assert send_report(browser, "No paper") == ""
+    assert "Proposed: remove" in find(browser, ".correction:target").text
+
+
+def test_a_refused_form_comes_back_with_its_text(tmp_path):
+    with Server(tmp_path / "server", "--workers=1") as server:
+        server.one(layer("return x"))
+        slow = server.new_caller("slow", "read", "--requests-per-minute=1")
+        slow.get("/")
+        cookie = {"Cookie": "census_form=" + "0" * 64}
+        form = {"token": "0" * 64, "census": "Layer", "text": "My <long> story"}
+        for status, token, more in [
+            (429, slow.token, ""),
+            (401, "census_revoked", ""),
+            (413, server.new_caller("other", "read").token, "я" * 1_000_000),
+        ]:
+            headers = cookie | {"Authorization": f"Bearer {token}"}
+            page = fetch(server, "/corrections/new", form | {"text": form["text"] + more}, headers)
+            assert page.status == status and "My &lt;long&gt; story" in page.text
+            assert 'class="alert"' in page.text
 
 
 def test_the_form_proposes_only_the_arguments_that_were_changed(server, browser, attention):

@@ -148,6 +148,10 @@ def test_titles_are_read_as_people_save_them(server, known, tmp_path, content):
     [
         ("1706.03762,Title\n", "columns named 'id' and 'title'"),
         ("id;title\n1706,0376;A\n", "list:2: the id 1706,0376 was saved as a number"),
+        ("id,title\n2010.11929,A\n2010.1192,B\n", "list:3: the id 2010.1192 was saved as a number"),
+        ("id,title\n704.0001,A\n", "list:2: the id 704.0001 was saved as a number"),
+        ('id,title\n1,"A\n2,B\n3,"C"\n', "list:2: a quote is never closed"),
+        ('id,title\n1,"A\n2,B"\n', "list:2: a quote is never closed"),
         ("id,title\n1,A\n2,B, and C\n", "list:3: this row has more cells"),
         ('id,title\n1,"A\nB"\n2,"C\n', "list:4: a quote is never closed"),
         (
@@ -161,3 +165,27 @@ def test_titles_are_read_as_people_save_them(server, known, tmp_path, content):
 def test_a_bad_list_names_its_line(server, tmp_path, content, complaint):
     write(tmp_path, {"list": content})
     assert complaint in server.client("papers", "import", "list", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("paper", "content", "title"),
+    [
+        ("10.1000/a", "id,doi,title\n1,10.1000/a,By its DOI\n", "By its DOI"),
+        ("2001.00001", 'id\ttitle\n2001.00001\t"Why?" A study\n', '"Why?" A study'),
+        ("2001.00002", 'id\ttitle\n2001.00002\t"Open\n2001.00003\tShut"\n', '"Open'),
+        ("doi:10.1000/B", "id,title\nhttp://dx.doi.org/10.1000/b,Linked\n", "Linked"),
+    ],
+)
+def test_a_title_reaches_its_paper_as_it_was_written(server, tmp_path, paper, content, title):
+    server.one(layer("return x"), "Layer", "--paper", paper)
+    server.client("papers", "import", write(tmp_path, {"list": content}) / "list")
+    sources = ask(server, "--paper", paper)[0]["sources"]
+    assert [s["paper"]["title"] for s in sources if s["paper"]["id"] == paper] == [title]
+
+
+def test_a_refused_import_stores_nothing(server, tmp_path):
+    server.one(layer("return x * 30"), "Layer", "--paper=p0")
+    rows = "".join(f"p{i},Title {i}\n" for i in range(30_000))
+    write(tmp_path, {"list": f"id,title\n{rows}last,{'long' * 999}\n"})
+    assert "is longer than" in server.client("papers", "import", "list", status=2).stderr
+    assert ask(server, "--paper=p0")[0]["sources"][0]["paper"]["title"] == ""

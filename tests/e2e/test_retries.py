@@ -11,16 +11,7 @@ import pytest
 from census.v1 import service_pb2 as api
 from census.v1 import service_pb2_grpc
 
-from harness import BIN, Server, census, eventually, layer, members_of, write
-
-
-def start(*words):
-    return subprocess.Popen(
-        [BIN / "census", *map(str, words)],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-    )
+from harness import Server, census, eventually, layer, members_of, start, write
 
 
 class Busy(service_pb2_grpc.CensusServiceServicer):

@@ -9,7 +9,7 @@ import threading
 
 import pytest
 
-from harness import CHECKOUT
+from harness import CHECKOUT, write
 
 TOOLS = "bash cat chmod curl cut dirname flock grep mkdir mv readlink rm sha256sum tail touch uname"
 INSTALLER = b"""#!/bin/sh
@@ -100,3 +100,26 @@ def test_a_failed_install_shows_the_installers_reason(setup, tmp_path):
     (tmp_path / "bin/micromamba").chmod(0o755)
     done = setup()
     assert (done.returncode, done.stdout) == (3, "") and "nothing provides ninja" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"proc/self/cgroup": "0::/a/b\n", "sys/fs/cgroup/a/cpu.max": "50000 100000\n"},
+        {"proc/self/cgroup": "0::/\n", "sys/fs/cgroup/memory.max": f"{3 << 30}\n"},
+        {
+            "proc/self/cgroup": "4:cpu,cpuacct:/job\n",
+            "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us": "100000\n",
+            "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us": "100000\n",
+        },
+    ],
+)
+def test_a_build_keeps_within_its_control_groups_limits(tmp_path, files):
+    script = (
+        f'source {CHECKOUT}/scripts/environment.sh; nproc() {{ echo 64; }}; affordable_jobs "$0"'
+    )
+    command = ["bash", "-euc", script, tmp_path]
+    write(tmp_path, {"proc/self/cgroup": files["proc/self/cgroup"]})
+    assert subprocess.check_output(command) == b"64\n"
+    write(tmp_path, files)
+    assert subprocess.check_output(command) == b"1\n"

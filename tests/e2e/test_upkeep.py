@@ -57,7 +57,7 @@ def test_a_damaged_backup_is_refused(server):
         assert (
             "cannot restore" in census("admin", "restore", "bad.db", "--data=new", status=2).stderr
         )
-        assert not list(Path("new").iterdir())
+        assert not list(Path("new").glob("*.db*")) and not list(Path("new").glob("unfinished*"))
 
 
 def test_a_rerun_under_a_new_runtime_keeps_the_old_results(tmp_path):
@@ -133,11 +133,8 @@ def test_deleting_brings_back_what_was_superseded_and_frees_its_files(server):
     assert "no submission" in server.client("admin", "delete", submissions[1], status=2).stderr
 
     hashes = [file.sha256 for request in requests for file in request.repositories[0].files]
-    assert "Erased 0 files" in server.client("admin", "collect").stdout
-    assert "Erased 1 file," in server.client("admin", "collect", "--min-age=0").stdout
-    assert list(
-        server.stub.FindMissingFiles(api.FindMissingFilesRequest(sha256s=hashes)).sha256s
-    ) == [hashes[2]]
+    missing = server.stub.FindMissingFiles(api.FindMissingFilesRequest(sha256s=hashes)).sha256s
+    assert set(missing) == set(hashes) - {hashes[0]}
     server.client("diff", first.id, first.id)
 
 
@@ -171,5 +168,6 @@ def test_collecting_gives_the_room_back(server):
 
     server.request({f"{i}.py": f"#{i}" * 400_000 for i in range(5)})
     before = size()
+    assert "Erased 0 files" in server.client("admin", "collect").stdout
     server.client("admin", "collect", "--min-age=0")
     assert size() < before - 3_000_000

@@ -50,6 +50,16 @@ TEST(Backlog, SubmissionsTakeTurnsAtTheFitAndRunsAreNotStarved) {
   EXPECT_THAT(Take(backlog, 9), ElementsAre(1, 20, 9, 2, 3));
 }
 
+TEST(Backlog, SubmittersTakeTurnsHoweverManySubmissionsTheyHave) {
+  Backlog backlog({});
+  for (int job = 1; job <= 4; ++job)
+    backlog.Push(
+        {.submission_id = std::to_string(job), .submitter = "a", .work = JobTask{.id = job}});
+  for (int job = 8; job <= 9; ++job)
+    backlog.Push({.submission_id = "one", .submitter = "b", .work = JobTask{.id = job}});
+  EXPECT_THAT(Take(backlog, 9), ElementsAre(1, 8, 2, 9, 3, 4));
+}
+
 TEST(Backlog, AFullBucketHandsBackItsOldestRun) {
   Backlog backlog({.bucket_capacity = 2});
   ASSERT_FALSE(backlog.PushRun(RunOf(1, 8)));

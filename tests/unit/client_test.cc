@@ -5,6 +5,7 @@
 #include "client/project/config.h"
 #include "client/project/config_text.h"
 #include "client/project/licence.h"
+#include "client/project/naming.h"
 #include "client/project/text_file.h"
 #include "client/report/document.h"
 #include "proto/support/words.h"
@@ -67,9 +68,31 @@ TEST_F(ClientTest, FoldersOfOneNameStayTwoRepositories) {
   EXPECT_EQ(bundle.repositories.at(1).name(), "b/code");
 }
 
-TEST_F(ClientTest, RecognisesALicenceAcrossLineBreaks) {
-  Write("LICENSE.txt", "      Apache License\n   Version 2.0, January 2004");
-  EXPECT_EQ(DetectLicence(folder_), "Apache-2.0");
+TEST_F(ClientTest, ALicenceIsNamedOnlyIfItIsDeclaredOrAllOfItsTextIsThere) {
+  const auto named = [&](const std::string& text) {
+    Write("LICENSE.txt", text);
+    return DetectLicence(folder_);
+  };
+  const std::string apache = ReadText(fs::path(CENSUS_SOURCE_DIR) / "LICENSE");
+  EXPECT_EQ(named("Copyright (c) 2020 A Lab\r\n\r\n" + apache), "Apache-2.0");
+  EXPECT_EQ(named(apache.substr(apache.find("Licensed under"))), "Apache-2.0");
+  EXPECT_EQ(named("SPDX-License-Identifier: CC-BY-NC-4.0\n"), "CC-BY-NC-4.0");
+  for (const std::string& other :
+       {apache + "For research.", "Copyright 2020 A Lab, non-commercial\n" + apache,
+        apache.substr(0, 2000), std::string("No name may serve to endorse or promote products")}) {
+    EXPECT_EQ(named(other), "see LICENSE.txt");
+  }
+  Write("LICENSE-MODEL", "For research.");
+  EXPECT_EQ(named(apache), "see LICENSE-MODEL");
+}
+
+TEST(Naming, TheWaysToWriteARemoteAreOne) {
+  for (const char* url : {"https://a:b@Host.invalid/lab/net.git/", "git@host.invalid:Lab/net.git",
+                          "ssh://git@host.invalid:22/lab/net"}) {
+    EXPECT_EQ(CanonicalRemote(url), "host.invalid/lab/net");
+  }
+  for (const char* path : {"/srv/net.git", "../a:b", "file:///srv/net"})
+    EXPECT_EQ(CanonicalRemote(path), "");
 }
 
 TEST_F(ClientTest, ATypoGetsItsLineAndTheNearestKey) {

@@ -75,6 +75,22 @@ TEST_P(ReplicasTest, AnEndedLeaseIsTakenOverAndTheLateAnswerLeavesNoTrace) {
   EXPECT_THAT(Present(), ElementsAre(Pair("a", "timely")));
 }
 
+TEST_P(ReplicasTest, SubmittersTakeTurnsHoweverManySubmissionsTheyHave) {
+  const std::vector<int64_t> many = {Submit("1", "a"), Submit("2", "a"), Submit("3", "a")};
+  const std::vector<int64_t> few = SubmitAll({"1", "2"}, "b");
+  for (const int64_t job : {many[0], few[0], many[1], few[1], many[2]})
+    EXPECT_THAT(Claim(*store_, 1, kLong), ElementsAre(job));
+}
+
+TEST_P(ReplicasTest, AStatementThatTimesOutIsNoOutage) {
+  const absl::Status status = OpenDatabase()->Read([](Transaction& sql) {
+    sql.ExecuteScript("SET LOCAL statement_timeout = 50");
+    sql.Execute("SELECT pg_sleep(60)");
+  });
+  EXPECT_TRUE(absl::IsInternal(status));
+  EXPECT_THAT(status.message(), testing::HasSubstr("statement_timeout"));
+}
+
 TEST_P(ReplicasTest, ARenewedLeaseIsNotTakenOverButAReleasedOneIs) {
   const int64_t job = Submit("a");
   const auto other = OpenStore().value();
@@ -210,7 +226,7 @@ TEST_P(ReplicasTest, ItHasSqlitesColumnsInSqlitesOrder) {
   };
   const std::set<std::string> sqlite =
       OpenSqlite(Store::FileIn(folder_)).value()->Read(columns).value();
-  EXPECT_THAT(sqlite, testing::Contains("files 3 upload_time"));
+  EXPECT_THAT(sqlite, testing::Contains("chunks 3 upload_time"));
   EXPECT_EQ(OpenDatabase()->Read(columns).value(), sqlite);
 }
 

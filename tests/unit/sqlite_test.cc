@@ -32,7 +32,7 @@ TEST_F(SqliteTest, VersionOneIsRefused) {
   ASSERT_TRUE(OpenSqlite(Store::FileIn(folder_)).value()->Write(mark).ok());
   const absl::Status refusal = Store::Open(folder_).status();
   EXPECT_TRUE(absl::IsFailedPrecondition(refusal));
-  EXPECT_THAT(refusal.message(), HasSubstr("version 1, and this censusd knows only 2. No release"));
+  EXPECT_THAT(refusal.message(), HasSubstr("version 1, and this censusd knows only 3. No release"));
 }
 
 TEST_F(SqliteTest, ASecondServerIsRefused) {

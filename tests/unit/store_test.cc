@@ -116,7 +116,7 @@ TEST_P(StoreTest, ANewCrashIsNotHiddenByAnOldResult) {
 TEST_P(StoreTest, AnUploadHasALimitOverAllItsFiles) {
   const std::string half(limits::kMiB / 2, 'x');
   const std::string hash = Sha256().Add(half).Finish();
-  Files::Upload upload(store_->files(), limits::kMiB);
+  Files::Upload upload(store_->files(), {.max_bytes = limits::kMiB});
   EXPECT_TRUE(upload.Add(hash, half, true).ok() && upload.Add(hash, half, true).ok());
   EXPECT_THAT(upload.Add(hash, "x", false).message(), HasSubstr("over the limit of 1 MiB"));
 }
@@ -124,12 +124,12 @@ TEST_P(StoreTest, AnUploadHasALimitOverAllItsFiles) {
 TEST_P(StoreTest, AnUploadWhoseChunksWereCollectedStoresNoBrokenFile) {
   const std::string start = std::string(1U << 20U, 'a') + std::string(1U << 20U, 'b') + "c";
   const std::vector<std::string> hash = {Sha256().Add(start).Add("end").Finish()};
-  Files::Upload upload(store_->files());
+  Files::Upload upload(store_->files(), {});
   ASSERT_TRUE(upload.Add(hash[0], start, false).ok());
   EXPECT_GT(store_->unused_files().Collect(absl::Now()).value().freed_bytes(), 0);
   ASSERT_TRUE(upload.Add(hash[0], "end", true).ok());
   EXPECT_TRUE(absl::IsUnavailable(upload.Finish().status()));
-  EXPECT_EQ(store_->files().Missing(hash).value(), hash);
+  EXPECT_THAT(store_->files().Missing("", {hash[0]}).value(), ElementsAre(hash[0]));
 }
 
 TEST_P(StoreTest, AJobFinishesOnceAndNotAfterItsCancellation) {
@@ -161,13 +161,13 @@ TEST_P(StoreTest, UnfinishedJobsAreThereAfterReopening) {
 TEST_P(StoreTest, AFileExistsOnlyOnceAllOfItMatchedItsHash) {
   const std::vector<std::string> abc = {
       "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"};
-  Files::Upload broken(store_->files());
+  Files::Upload broken(store_->files(), {});
   ASSERT_TRUE(broken.Add(abc[0], "ab", false).ok());
   EXPECT_FALSE(broken.Finish().ok());
-  EXPECT_FALSE(Files::Upload(store_->files()).Add(abc[0], "abd", true).ok());
-  EXPECT_EQ(store_->files().Missing(abc).value(), abc);
+  EXPECT_FALSE(Files::Upload(store_->files(), {}).Add(abc[0], "abd", true).ok());
+  EXPECT_THAT(store_->files().Missing("", {abc[0]}).value(), ElementsAre(abc[0]));
 
-  Files::Upload upload(store_->files());
+  Files::Upload upload(store_->files(), {});
   ASSERT_TRUE(upload.Add(abc[0], "ab", false).ok() && upload.Add(abc[0], "c", true).ok());
   EXPECT_EQ(upload.Finish().value(), 1);
   std::string content;

@@ -1,6 +1,7 @@
 #include "server/store/sql/database.h"
 
 #include <exception>
+#include <nlohmann/json.hpp>
 
 #include <absl/strings/str_cat.h>
 
@@ -33,6 +34,14 @@ absl::Status StoreIsFull() {
   return Overloaded(
       "the server's disk is full. Nothing is lost, and work goes on once there is room",
       kFullDiskDelay);
+}
+
+std::string JsonList(const std::set<std::string>& texts) { return nlohmann::json(texts).dump(); }
+
+std::string Transaction::InList(std::string_view mark) const {
+  return dialect() == Dialect::kSqlite
+             ? absl::StrCat(" IN (SELECT value FROM json_each(", mark, "))")
+             : absl::StrCat(" = ANY (ARRAY(SELECT json_array_elements_text(", mark, "::json)))");
 }
 
 void Rows::ParseInto(int column, google::protobuf::MessageLite& message) const {

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -39,6 +40,9 @@ struct Blob {
   std::string bytes;
 };
 using Value = std::variant<std::monostate, int64_t, std::string_view, Blob>;
+
+// Many texts as one value. See Transaction::InList.
+std::string JsonList(const std::set<std::string>& texts);
 
 // The answer to a statement. Only one for each SQL text may be alive at a time.
 class Rows {
@@ -98,6 +102,8 @@ class Transaction {
   std::string_view Spell(std::string_view sqlite, std::string_view postgres) const {
     return dialect() == Dialect::kSqlite ? sqlite : postgres;
   }
+  // Follows a column, to test it against the JsonList that is bound to `mark`.
+  std::string InList(std::string_view mark) const;
 
   Rows QueryWith(std::string_view sql, std::span<const Value> values) {
     return connection_.Query(sql, values);
@@ -191,6 +197,11 @@ class Database {
   ResultOf<Body> WriteLeases(Body body) {
     return Transact(Access::kLease, body);
   }
+
+  // Gives the room of deleted rows back, and takes them out of SQLite's log. With `rewrites`, it
+  // also writes the whole file anew, since a page may keep stale copies of rows that it once held.
+  // PostgreSQL's autovacuum sees to its own.
+  virtual absl::Status Compact(bool /*rewrites*/) { return absl::OkStatus(); }
 
  protected:
   void Notify(const Stripes& stripes) { notifier_.Notify(stripes); }

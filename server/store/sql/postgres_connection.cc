@@ -26,6 +26,7 @@ namespace {
 constexpr int kLockSpace = 0x63656e73;
 
 constexpr std::string_view kLockTimedOut = "55P03";
+constexpr std::string_view kStatementCancelled = "57014";
 
 constexpr Oid kBytea = 17;
 constexpr Oid kBigint = 20;
@@ -57,7 +58,7 @@ std::string WithDollarMarks(std::string_view sql) {
 
 // A lost connection, a conflict, a shutdown, or a former primary that is now read-only.
 bool IsPassing(std::string_view state) {
-  constexpr std::array kStates = {"08", "40", "57", "25006", "25P03", "53300", "55P03"};
+  constexpr std::array kStates = {"08", "40", "57P", "25006", "25P03", "53300", "55P03"};
   return std::ranges::any_of(kStates, [&](const char* start) { return state.starts_with(start); });
 }
 
@@ -187,6 +188,11 @@ PostgresConnection::Result PostgresConnection::Check(PGresult* answer) const {
   if (state == nullptr || PQstatus(handle_.get()) != CONNECTION_OK || IsPassing(state))
     Abort(Outage(OnOneLine(PQerrorMessage(handle_.get()))));
   if (std::string_view(state) == "53100") Abort(StoreIsFull());
+  if (state == kStatementCancelled) {
+    Abort(absl::InternalError(absl::StrCat(
+        "PostgreSQL ended a statement (", PQresultErrorField(answer, PG_DIAG_MESSAGE_PRIMARY),
+        "). If its statement_timeout did that, raise it for the store's role")));
+  }
   if (std::string_view(state) == "22021")
     Abort(absl::InvalidArgumentError("a name has a null character, or is not UTF-8"));
   Abort(absl::InternalError(

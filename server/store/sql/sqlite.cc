@@ -119,12 +119,32 @@ class SqliteConnection final : public Connection {
   absl::flat_hash_map<std::string, std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)>> prepared_;
 };
 
+// Returns whether there were any.
+bool ReleaseSomePages(Transaction& sql) {
+  const int64_t before = sql.Integer("PRAGMA freelist_count");
+  sql.ExecuteScript("PRAGMA incremental_vacuum(1024)");
+  return sql.Integer("PRAGMA freelist_count") < before;
+}
+
 class Sqlite final : public Database {
  public:
   explicit Sqlite(std::unique_ptr<SqliteConnection> connection)
       : connection_(std::move(connection)) {}
 
   Dialect dialect() const override { return Dialect::kSqlite; }
+
+  absl::Status Compact(bool rewrites) override {
+    // In many short transactions, so that the server goes on.
+    for (bool more = true; more;) {
+      ASSIGN_OR_RETURN(more, Write(&ReleaseSomePages));
+    }
+    const absl::MutexLock lock(mutex_);
+    SqliteConnection& connection = *connection_;
+    return CatchAbort([&] {
+      if (rewrites) connection.ExecuteScript("VACUUM");
+      connection.ExecuteScript("PRAGMA wal_checkpoint(TRUNCATE)");
+    });
+  }
 
  private:
   absl::Status Run(Access access, absl::FunctionRef<void(Transaction&)> body) override {
@@ -157,7 +177,7 @@ absl::StatusOr<std::unique_ptr<SqliteConnection>> Connect(const std::filesystem:
       sqlite3_exec(
           handle,
           "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; "
-          "PRAGMA journal_size_limit = 16777216",
+          "PRAGMA journal_size_limit = 16777216; PRAGMA secure_delete = ON",
           nullptr, nullptr, nullptr) != SQLITE_OK) {
     return absl::FailedPreconditionError(
         absl::StrCat("cannot open the store ", file.string(), ": ",

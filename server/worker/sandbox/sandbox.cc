@@ -51,9 +51,27 @@ constexpr std::array kGpuPaths = {"/proc/devices",
                                   "/sys/devices/system/node",
                                   "/usr/local/nvidia"};
 
-int LandlockVersion() {
-  return static_cast<int>(
-      syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION));
+absl::StatusOr<int> LandlockVersion() {
+  const int64_t version =
+      syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION);
+  if (version >= 0) return static_cast<int>(version);
+  switch (errno) {
+    case ENOSYS:
+      return absl::FailedPreconditionError(
+          "the kernel doesn't have it. It needs Linux 5.13 or later, built with "
+          "CONFIG_SECURITY_LANDLOCK, and in a container a runtime that passes its calls on");
+    case EOPNOTSUPP:
+      return absl::FailedPreconditionError(
+          "the kernel has it, but it was not enabled at boot. Add landlock to the kernel's lsm= "
+          "parameter");
+    case EPERM:
+    case EACCES:
+      return absl::FailedPreconditionError(
+          "a seccomp filter around the server forbids it. Allow the landlock_* calls in the "
+          "container's profile, or in the service's SystemCallFilter");
+    default:
+      return absl::ErrnoToStatus(errno, "landlock_create_ruleset");
+  }
 }
 
 absl::Status Checked(int64_t result, const char* what) {
@@ -136,12 +154,9 @@ Sandbox Sandbox::With(std::set<Guard> guards) const {
 }
 
 absl::Status Sandbox::RestrictFiles(const Allowance& allowance) const {
-  if (landlock_version_ < 1) {
-    return absl::FailedPreconditionError(
-        "it needs Linux 5.13 or later, with landlock among its security modules");
-  }
-  const uint64_t handled = kVersion1Rights | (landlock_version_ >= 2 ? kRefer : 0) |
-                           (landlock_version_ >= 3 ? kTruncate : 0);
+  ASSIGN_OR_RETURN(const int version, landlock_version_);
+  const uint64_t handled =
+      kVersion1Rights | (version >= 2 ? kRefer : 0) | (version >= 3 ? kTruncate : 0);
   const landlock_ruleset_attr attributes{.handled_access_fs = handled};
   const Descriptor ruleset(
       static_cast<int>(syscall(SYS_landlock_create_ruleset, &attributes, sizeof(attributes), 0)));

@@ -43,7 +43,8 @@ class Sandbox {
 
   std::set<Guard> guards_ = {Guard::kLandlock, Guard::kSeccomp, Guard::kRlimits};
   std::vector<std::filesystem::path> readable_;
-  int landlock_version_ = 0;
+  // Or why there is no Landlock.
+  absl::StatusOr<int> landlock_version_;
   std::vector<uint64_t> syscall_filter_;
   std::vector<uint64_t> gpu_syscall_filter_;
 };

@@ -19,6 +19,8 @@ metadata:
   {{- end }}
 spec:
   automountServiceAccountToken: false
+  # The pause container is then PID 1, and reaps the jobs of a worker that died.
+  shareProcessNamespace: true
   # A Service named census would add CENSUS_ variables, which are the server's options.
   enableServiceLinks: false
   # The server is gone 5 s after its drain.

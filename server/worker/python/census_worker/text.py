@@ -21,7 +21,7 @@ def read_cells(path: str, data: bytes) -> list[str]:
     Raises SyntaxError or ValueError for what Python or Jupyter would not open either.
     """
     if is_notebook(path):
-        cells = _notebook_cells(data)
+        cells = [_without_magics(cell) for cell in notebook_cells(data)]
     else:
         # Where lines end in CR alone, it would search the whole file for a `coding` comment.
         cells = [decode_source(re.sub(rb"\r\n?", b"\n", data))]
@@ -33,12 +33,13 @@ def split_lines(text: str) -> list[str]:
     return io.StringIO(text).readlines()
 
 
-def _notebook_cells(data: bytes) -> list[str]:
+def notebook_cells(data: bytes) -> list[str]:
+    """Its code as it was typed. Raises ValueError if it is no notebook."""
     try:
         notebook = json.loads(data)
         sheets = notebook.get("worksheets", [notebook])
         return [
-            _without_magics("".join(cell.get("source", cell.get("input", ""))))
+            "".join(cell.get("source", cell.get("input", "")))
             for sheet in sheets
             for cell in sheet["cells"]
             if cell["cell_type"] == "code"

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache, cached_property, lru_cache
+from pathlib import PurePosixPath
 from typing import NotRequired, TypedDict
 
 from census_worker.scan.module import Module, Statement
@@ -18,7 +19,7 @@ _MAX_SETTINGS_FILES = 30
 _SEARCHES_BEFORE_INDEX = 20
 _CALLED = re.compile(rb"\b(\w++)\(")
 _HOLDS_SETTINGS = re.compile(
-    rb"add_argument\(|class \w*(Config|Cfg|Args|Settings|Params|Options)|(config|cfg|args|opt)\.\w+ *= "
+    rb"add_argument\(|class \w*(Config|Cfg|Args|Settings|Params|Options)|(config|cfg|args|opt)\.\w++ *+= "
 )
 
 
@@ -72,8 +73,10 @@ class Witnesses:
         )
         self._nearest = lru_cache(1)(lambda origin: nearest_first(paths, origin))
 
-    def about(self, definition: Statement, symbol: str) -> Evidence:
-        evidence = Evidence(sites=[], instance_sites=[], settings=self._settings_for(definition))
+    def about(self, definition: Statement, symbol: str) -> tuple[Evidence, set[str]]:
+        """Also the paths of the files that it comes from."""
+        settings, paths = self._settings_for(definition)
+        evidence = Evidence(sites=[], instance_sites=[], settings=settings)
         for path in nearest_first(self._callers_of(symbol), definition.module.path)[:40]:
             if len(evidence["sites"]) == _MAX_SITES:
                 break
@@ -81,8 +84,12 @@ class Witnesses:
                 if len(evidence["sites"]) < _MAX_SITES and self._means(caller, call, definition):
                     evidence["sites"].append(_describe(call, scope))
                     evidence["instance_sites"] += _instance_sites(caller.node, call)
+                    paths.add(path)
         del evidence["instance_sites"][_MAX_SITES:]
-        return evidence
+        # A caller may import it by way of any package above either file.
+        ends = (*paths, definition.module.path) if evidence["sites"] else ()
+        paths |= {str(up / "__init__.py") for end in ends for up in PurePosixPath(end).parents}
+        return evidence, paths
 
     def _callers_of(self, symbol: str) -> list[str]:
         self._searches += 1
@@ -116,14 +123,17 @@ class Witnesses:
                             calls[callee[-1]].append((statement, scope, call))
         return self._calls[path]
 
-    def _settings_for(self, definition: Statement) -> dict[str, str]:
+    def _settings_for(self, definition: Statement) -> tuple[dict[str, str], set[str]]:
         wanted = set(_fields_read(definition.node))
         settings: dict[str, str] = {}
+        paths = set()
         if wanted:
             files = filter(self._holds_settings, self._nearest(definition.module.path))
             for path in itertools.islice(files, _MAX_SETTINGS_FILES):
-                settings |= self._settings_among(wanted - settings.keys(), path)
-        return dict(sorted((_table_for(definition) | settings).items()))
+                if more := self._settings_among(wanted - settings.keys(), path):
+                    settings |= more
+                    paths.add(path)
+        return dict(sorted((_table_for(definition) | settings).items())), paths
 
     def _settings_among(self, wanted: set[str], path: str) -> dict[str, str]:
         if path not in self._settings:

@@ -47,6 +47,9 @@ class Repository:
             self._data[path] = self._read(self.hashes[path]) if path in self.hashes else b""
         return self._data[path]
 
+    def is_parsed(self, path: str) -> bool:
+        return path in self._modules
+
     def module(self, path: str) -> Module:
         if path not in self._modules:
             self._modules[path] = Module(path, self.data(path))

@@ -22,6 +22,7 @@ from census_worker.scan.evidence import Witnesses
 from census_worker.scan.inert import essence_sha
 from census_worker.scan.module import Module, Statement
 from census_worker.scan.names import Names
+from census_worker.scan.outline import symbols_in, why_unreadable
 from census_worker.scan.parts import Parts
 from census_worker.scan.repository import Repository
 from census_worker.scan.uses import Use, uses_of
@@ -37,6 +38,8 @@ def scan(request: Json, host: Host) -> Json:
     gc.disable()
     sys.setrecursionlimit(5000)
     unknown: list[Json] = []
+    omissions: list[Json] = []
+    outlines: list[Json] = []
     missing, defined = dict.fromkeys(request["names"]), set[str]()
     for index, message in enumerate(request["repositories"]):
         scanner = _Scanner(message, request, host)
@@ -49,12 +52,15 @@ def scan(request: Json, host: Host) -> Json:
             unknown.append(
                 {"name": name, "path": path, "suggestions": _near(name, scanner.defined())}
             )
+        omissions += ({"repository": message["name"]} | one for one in scanner.omissions())
+        if message["coverage"] != "COVERAGE_UNSPECIFIED":
+            outlines += ({"repository_index": index} | one for one in scanner.outlines())
         if missing:
             defined |= scanner.defined()
         del scanner
         gc.collect()
     unknown += ({"name": name, "suggestions": _near(name, defined)} for name in missing)
-    return {"unknown_names": unknown}
+    return {"unknown_names": unknown, "omissions": omissions, "outlines": outlines}
 
 
 def _near(name: str, defined: set[str]) -> list[str]:
@@ -69,6 +75,7 @@ class _Scanner:
         hashes = {file["path"]: file["sha256"] for file in message["files"]}
         self._repository = Repository(message["name"], hashes, host.read_file)
         self._searched = sorted(f["path"] for f in message["files"] if not f["import_only"])
+        self._uncommitted = {file["path"] for file in message["files"] if file["uncommitted"]}
         self._names = Names(self._repository)
         self._closures = Closures(self._names)
         sources = sorted(filter(_is_source, hashes))
@@ -84,19 +91,35 @@ class _Scanner:
         for declaration in self._declarations:
             self._declarations_by_path[declaration["path"]].append(declaration)
         self._met: set[int] = set()
+        # By path, why each could not be searched.
+        self._unreadable: dict[str, str] = {}
+        self._outlined: list[str] = []
 
     def implementations(self) -> Iterator[Json]:
         for path in self._share:
             declared = self._declarations_by_path[""] + self._declarations_by_path[path]
             data = self._repository.data(path)
             in_company = _is_source(path) and len(self._searched) > 1 and not artifacts.is_zip(data)
-            if artifact := None if in_company else artifacts.identify(data):
+            # An empty __init__.py is no mistake, also where it is all that is left.
+            is_searchable = in_company or (path.endswith("__init__.py") and not data)
+            if artifact := None if is_searchable else artifacts.identify(data):
                 declared = [d for d in declared if d["path"]]
                 found = self._archive(path, artifact, declared)
             else:
                 found = self._in_source(path, declared)
+                if reason := why_unreadable(path, data):
+                    self._unreadable[path] = reason
+                elif _is_source(path):
+                    self._outlined.append(path)
             for implementation in found:
                 yield from self._as_declared(implementation | {"path": path}, declared)
+
+    def omissions(self) -> list[Json]:
+        return [{"path": path, "reason": reason} for path, reason in self._unreadable.items()]
+
+    def outlines(self) -> Iterator[Json]:
+        for path in self._outlined:
+            yield {"path": path, "symbols": symbols_in(self._repository, path)}
 
     def unmet(self) -> list[Json]:
         elsewhere = set(self._searched) - set(self._share)
@@ -105,7 +128,7 @@ class _Scanner:
 
     def defined(self) -> set[str]:
         texts = (self._repository.data(path) for path in self._searched if _is_source(path))
-        pattern = rb"(?m)^(?:\s*\")?(?:class|def) +(\w+)"
+        pattern = rb"(?m)^(?:[ \t]*+\")?(?:class|def) +(\w+)"
         return {name.decode() for data in texts for name in re.findall(pattern, data)}
 
     def _as_declared(self, implementation: Json, declared: list[Json]) -> Iterator[Json]:
@@ -163,7 +186,7 @@ class _Scanner:
         fitted &= not self._without_evidence
         # A later version gets the earlier one's arguments, so it needs parts also without a fit.
         wanted, parts = self._parts.wanted_by(statement)
-        evidence = self._witnesses.about(statement, symbol) if fitted else None
+        evidence, witnesses = self._witnesses.about(statement, symbol) if fitted else (None, set())
         if evidence and wanted:
             evidence["wanted"] = wanted
         closure = self._closures.of(statement, symbol, list(_read_by(declared)), parts)
@@ -178,12 +201,17 @@ class _Scanner:
             "files": self._files(list(closure.plan["modules"])),
             "plan": json.dumps(closure.plan, separators=(",", ":")),
             "evidence": json.dumps(evidence or {}, separators=(",", ":")),
+            "witnesses": [file["sha256"] for file in self._files(sorted(witnesses))],
             "imports": closure.imports,
         }
 
     def _files(self, paths: list[str]) -> list[Json]:
         hashes = self._repository.hashes
-        return [{"path": path, "sha256": hashes[path]} for path in paths if path in hashes]
+        return [
+            {"path": path, "sha256": hashes[path], "uncommitted": path in self._uncommitted}
+            for path in paths
+            if path in hashes
+        ]
 
 
 def _read_by(message: object) -> Iterator[Use]:

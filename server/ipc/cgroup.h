@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+
+namespace census {
+
+// What a container or a service manager allows this process. Each is absent if there is no limit.
+struct CgroupLimits {
+  std::optional<double> cores;
+  std::optional<int64_t> memory_bytes;
+};
+
+// The tightest of its control group and those above it, in version 1 or 2.
+CgroupLimits ReadCgroupLimits(const std::filesystem::path& root = "/");
+
+}  // namespace census
