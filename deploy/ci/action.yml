@@ -17,6 +17,11 @@ inputs:
   allow:
     description: Aspects that only give a note, such as unchecked, with commas between them.
     default: ""
+  submit:
+    description: >-
+      With a server: what a push to the default branch enters in its censuses, such as --all, or
+      --name Attention. By default the entries of census.toml, or else --all. 'false' enters nothing.
+    default: ""
   deadline:
     description: Seconds for the whole check.
     default: "1800"
@@ -30,21 +35,61 @@ runs:
     - id: version
       shell: bash
       env:
-        CENSUS_SERVER: ${{ inputs.server }}
+        SERVER: ${{ inputs.server }}
+        TOKEN: ${{ inputs.token }}
+        GETS_NO_SECRETS: ${{ github.event.pull_request.head.repo.fork || github.actor == 'dependabot[bot]' }}
       run: |
+        # Such a run has the server's address, which is a variable, but not its token.
+        [[ $TOKEN || $GETS_NO_SECRETS != true ]] || SERVER=
+        echo "server=$SERVER" >> "$GITHUB_OUTPUT"
         # With a server, the small client is enough.
-        if [[ $CENSUS_SERVER ]]; then variant=client; else variant=cpu; fi
+        if [[ $SERVER ]]; then variant=client; else variant=cpu; fi
         echo "variant=$variant" >> "$GITHUB_OUTPUT"
         cd "$GITHUB_ACTION_PATH/../.."
         hash=$(find . -type f -not -path './.git/*' -print0 | sort -z | xargs -0 sha256sum | sha256sum)
         echo "hash=${hash:0:16}" >> "$GITHUB_OUTPUT"
-    - uses: actions/cache@v4
+    # In two steps, since actions/cache saves only if the whole job passes.
+    - id: cache
+      uses: actions/cache/restore@v4
       with:
         path: ${{ runner.temp }}/census-${{ steps.version.outputs.variant }}
         key: census-${{ runner.os }}-${{ steps.version.outputs.variant }}-${{ steps.version.outputs.hash }}
-    - shell: bash
+    - id: install
+      shell: bash
       env:
-        CENSUS_SERVER: ${{ inputs.server }}
+        VARIANT: ${{ steps.version.outputs.variant }}
+      run: |
+        prefix=$RUNNER_TEMP/census-$VARIANT
+        [[ -x $prefix/bin/census ]] || "$GITHUB_ACTION_PATH/../../scripts/install" "--$VARIANT" "$prefix"
+    - if: steps.cache.outputs.cache-hit != 'true'
+      uses: actions/cache/save@v4
+      with:
+        path: ${{ runner.temp }}/census-${{ steps.version.outputs.variant }}
+        key: ${{ steps.cache.outputs.cache-primary-key }}
+    # Before the check, since the branch has this code whatever the check says.
+    - id: submit
+      shell: bash
+      env:
+        CENSUS_SERVER: ${{ steps.version.outputs.server }}
+        CENSUS_TOKEN: ${{ inputs.token }}
+        CENSUS_DEADLINE: ${{ inputs.deadline }}
+        VARIANT: ${{ steps.version.outputs.variant }}
+        CONFIG: ${{ inputs.config }}
+        SUBMIT: ${{ inputs.submit }}
+        DEFAULT_BRANCH: ${{ github.event.repository.default_branch }}
+      run: |
+        [[ $CENSUS_SERVER && $SUBMIT != false && $GITHUB_EVENT_NAME == push ]] || exit 0
+        [[ $GITHUB_REF == "refs/heads/$DEFAULT_BRANCH" ]] || exit 0
+        read -ra what <<< "$SUBMIT"
+        if [[ $SUBMIT ]] || ! grep -qs '^ *\[\[implementation]]' "${CONFIG:-census.toml}"; then
+          what=(. "${what[@]:---all}")
+        fi
+        "$RUNNER_TEMP/census-$VARIANT/bin/census" submit "${what[@]}" ${CONFIG:+--config "$CONFIG"} \
+          --ref "$DEFAULT_BRANCH" --detach
+    - id: check
+      shell: bash
+      env:
+        CENSUS_SERVER: ${{ steps.version.outputs.server }}
         CENSUS_TOKEN: ${{ inputs.token }}
         CENSUS_DEADLINE: ${{ inputs.deadline }}
         VARIANT: ${{ steps.version.outputs.variant }}
@@ -54,9 +99,7 @@ runs:
         ALLOW: ${{ inputs.allow }}
         JUNIT: ${{ inputs.junit }}
       run: |
-        prefix=$RUNNER_TEMP/census-$VARIANT
-        [[ -x $prefix/bin/census ]] || "$GITHUB_ACTION_PATH/../../scripts/install" "--$VARIANT" "$prefix"
         # The first push of a branch has no commit before it.
         [[ $BASE =~ [^0] ]] || BASE=origin/$DEFAULT_BRANCH
-        "$prefix/bin/census" check --against "$BASE" ${CONFIG:+--config "$CONFIG"} ${ALLOW:+--allow "$ALLOW"} \
-          --junit "$JUNIT" --annotations --summary "$GITHUB_STEP_SUMMARY"
+        "$RUNNER_TEMP/census-$VARIANT/bin/census" check --against "$BASE" ${CONFIG:+--config "$CONFIG"} \
+          ${ALLOW:+--allow "$ALLOW"} --junit "$JUNIT" --annotations --summary "$GITHUB_STEP_SUMMARY"

@@ -9,9 +9,10 @@ from xml.etree import ElementTree
 
 import pytest
 import yaml
+from census.v1 import service_pb2 as api
 
 from attention import PACKED
-from harness import BIN, CHECKOUT, write
+from harness import BIN, CHECKOUT, eventually, write
 from project import CULPRIT, WRONG_SCALE, commit, git
 
 TEMPLATES = CHECKOUT / "deploy/ci"
@@ -67,39 +68,93 @@ def test_actionlint_accepts_the_workflow_and_its_use_of_the_action(installed):
     assert subprocess.run(["actionlint"], cwd=installed, check=False).returncode == 1
 
 
+class Action:
+    """Runs the action's own commands, which are all its steps but those of the cache."""
+
+    def __init__(self, installed, outside, **inputs):
+        action = yaml.safe_load((TEMPLATES / "action.yml").read_text())
+        self.steps, self.outside = action["runs"]["steps"], outside
+        defaults = {name: given["default"] for name, given in action["inputs"].items()}
+        self.context = {f"inputs.{name}": value for name, value in (defaults | inputs).items()}
+        self.context["github.event.repository.default_branch"] = "main"
+        self.runner = {
+            "GITHUB_ACTION_PATH": f"{installed}/deploy/ci",
+            "GITHUB_WORKSPACE": str(Path.cwd()),
+            "GITHUB_OUTPUT": f"{outside}/output",
+            "GITHUB_STEP_SUMMARY": f"{outside}/summary",
+            "RUNNER_TEMP": str(outside),
+        }
+
+    def run(self, event="pull_request", branch="topic", from_fork=False):
+        """Returns how the last step ended."""
+        runner = self.runner | {"GITHUB_EVENT_NAME": event, "GITHUB_REF": f"refs/heads/{branch}"}
+        done = None
+        for step in (step for step in self.steps if "run" in step):
+            assert not done or done.returncode == 0, done.stderr
+            variables = {
+                name: str(from_fork).lower()
+                if ".fork" in text
+                else self.context[text.strip("${ }")]
+                for name, text in step["env"].items()
+            }
+            done = bash(step["run"], runner | variables)
+            for line in (self.outside / "output").read_text().splitlines():
+                name, value = line.split("=")
+                self.context[f"steps.version.outputs.{name}"] = value
+        return done
+
+
+def refs_on(server):
+    listed = server.stub.ListRepositories(api.ListRepositoriesRequest(names=[Path.cwd().name]))
+    return [ref.name for repository in listed.repositories for ref in repository.refs]
+
+
 @pytest.mark.parametrize("variant", ["cpu", "client"])
-def test_the_action(installed, base, server, tmp_path, tmp_path_factory, variant):
-    action = yaml.safe_load((TEMPLATES / "action.yml").read_text())
-    inputs = {name: given["default"] for name, given in action["inputs"].items()} | {"base": base}
+def test_the_action(installed, base, server, tmp_path_factory, variant):
+    inputs = {"base": base}
     if variant == "client":
-        inputs |= {"server": server.address, "base": "0" * 40, "allow": "unchecked,defaults"}
-    outside = tmp_path_factory.mktemp("runner")
-    runner = {
-        "GITHUB_ACTION_PATH": f"{installed}/deploy/ci",
-        "GITHUB_WORKSPACE": str(tmp_path),
-        "GITHUB_OUTPUT": f"{outside}/output",
-        "GITHUB_STEP_SUMMARY": f"{outside}/summary",
-        "RUNNER_TEMP": str(outside),
-    }
-    context = {f"inputs.{name}": value for name, value in inputs.items()}
-    context["github.event.repository.default_branch"] = "main"
-
-    def run(step):
-        variables = {name: context[text.strip("${ }")] for name, text in step["env"].items()}
-        return bash(step["run"], runner | variables)
-
-    version, check = (step for step in action["runs"]["steps"] if "run" in step)
-    assert run(version).returncode == 0
-    outputs = dict(line.split("=") for line in (outside / "output").read_text().splitlines())
-    assert re.fullmatch(r"\w{16}", outputs["hash"])
-    context |= {f"steps.version.outputs.{name}": value for name, value in outputs.items()}
-    done = run(check)
-    context["inputs.config"] = "missing.toml"
-    assert run(check).returncode == 2
-    assert installs(installed) == [f"--{variant}"]
+        inputs = {"server": server.address, "base": "0" * 40, "allow": "unchecked,defaults"}
+    action = Action(installed, tmp_path_factory.mktemp("runner"), **inputs)
+    done = action.run()
+    assert re.fullmatch(r"\w{16}", action.context["steps.version.outputs.hash"])
     assert done.returncode == 1 and f"::error file=model.py,line={CULPRIT}," in done.stderr
-    assert "Census check failed" in (outside / "summary").read_text()
+    assert "Census check failed" in (action.outside / "summary").read_text()
     assert culprit_in_junit() == ("model.py", CULPRIT)
+    action.context["inputs.config"] = "missing.toml"
+    assert action.run().returncode == 2
+    assert installs(installed) == [f"--{variant}"]
+
+
+def test_the_action_saves_its_cache_before_anything_can_fail_the_job():
+    steps = Action("", "").steps
+    order = [step.get("uses", "").partition("@")[0] or step["id"] for step in steps]
+    assert order[-4:] == ["install", "actions/cache/save", "submit", "check"]
+
+
+def test_a_forks_run_does_without_the_server(installed, base, tmp_path_factory):
+    action = Action(installed, tmp_path_factory.mktemp("runner"), base=base, server="unix:/none")
+    assert action.run(from_fork=True).returncode == 1 and installs(installed) == ["--cpu"]
+
+
+def test_the_action_submits_only_the_default_branch(installed, base, server, tmp_path_factory):
+    action = Action(installed, tmp_path_factory.mktemp("runner"), base=base, server=server.address)
+    before = server.client("submissions").stdout
+    action.run("pull_request", "main")
+    action.run("push", "topic")
+    assert server.client("submissions").stdout == before
+    action.run("push", "main")
+    assert eventually(lambda: refs_on(server)) == ["main"]
+
+
+def test_the_gitlab_job_submits_only_the_default_branch(installed, base, server):
+    job = yaml.safe_load((TEMPLATES / "gitlab-ci.yml").read_text())["census"]
+    runner = {"CENSUS_REPOSITORY": f"file://{installed}", "CENSUS_SERVER": server.address}
+    runner |= {"CI_DEFAULT_BRANCH": "main", "CI_COMMIT_BEFORE_SHA": base}
+    for branch in ("topic", "main"):
+        shutil.rmtree(".census/source", ignore_errors=True)
+        bash("\n".join(job["script"]), job["variables"] | runner | {"CI_COMMIT_BRANCH": branch})
+        assert (Path.cwd().name in server.client("submissions").stdout) == (branch == "main")
+    assert eventually(lambda: refs_on(server)) == ["main"]
 
 
 @pytest.mark.parametrize("knows_base", [True, False])
