@@ -103,8 +103,13 @@ std::vector<v1::Declaration> Declare(const Config& config, const Selection& sele
 void AddFiles(const Tree& tree, WorkTree& git, v1::Repository& repository, Bundle& bundle) {
   const Walked walked = tree.whole ? WalkSources(tree.root, git)
                                    : Walked{.files = ImportedSources(tree.files, tree.root, git)};
-  repository.set_coverage(tree.whole && walked.is_complete ? v1::COVERAGE_FOLDER
-                                                           : v1::COVERAGE_FILES);
+  // The root itself may be a submodule that isn't checked out.
+  const bool is_seen = tree.whole && !walked.unseen.contains(tree.root);
+  repository.set_coverage(is_seen ? v1::COVERAGE_FOLDER : v1::COVERAGE_FILES);
+  for (const fs::path& path : walked.unseen) {
+    const std::string inside = path.lexically_relative(tree.root).string();
+    if (is_seen && IsPlainText(inside)) repository.add_unseen_paths(inside);
+  }
   // By path, whether each is for imports only.
   std::map<fs::path, bool> files;
   for (const fs::path& file : tree.files) files[file] = false;
@@ -155,8 +160,14 @@ void Add(Tree tree, const Selection& selection, Bundle& bundle) {
     Warn(tree.root.string() + " holds no Python file or notebook. Give an archive by its own path");
     if (!selection.keeps_empty) return;
   }
+  const bool is_named = !config.repository.name().empty() || !selection.overrides.name().empty();
+  // What a given name stands for. Without one, each folder is a repository of its own.
+  const fs::path whole =
+      config.repository.name().empty() ? git.top().value_or(config.root) : config.root;
+  if (is_named && whole != tree.root && IsWithin(tree.root, whole))
+    repository.set_folder(Printable(tree.root.lexically_relative(whole).string()));
   bundle.given.push_back(
-      {.name = !config.repository.name().empty() || !selection.overrides.name().empty(),
+      {.name = is_named,
        .ref = !config.repository.ref().empty() || !selection.overrides.ref().empty()});
   bundle.repositories.push_back(std::move(repository));
   bundle.roots.push_back(tree.root);
@@ -231,6 +242,7 @@ Bundle CollectProject(const Config& config, const fs::path& folder) {
   WorkTree files(folder);
   AddFiles(tree, files, repository, bundle);
   repository.clear_coverage();
+  repository.clear_unseen_paths();
   return bundle;
 }
 

@@ -54,16 +54,19 @@ struct Folder {
   // Whether the sources of an entry that doesn't have its identity look like its own.
   bool Recognises(const v1::RepositoryEntry& entry) const {
     return std::ranges::any_of(entry.refs(), [&](const v1::RepositoryEntry::Ref& ref) {
-      if (!ref.commit().empty() && !git.Commit().empty()) {
-        if (!git.Resolve(std::string(absl::StripSuffix(ref.commit(), kDirtySuffix))).empty())
-          return true;
+      if (!ref.commit().empty()) {
+        const bool has_commit =
+            !git.Resolve(std::string(absl::StripSuffix(ref.commit(), kDirtySuffix))).empty();
+        // All the folders of a checkout have its commits.
+        if (has_commit && git.top() == root) return true;
         // A squash or a rebase may have dropped that commit, but only here.
-        if (!git.IsShallow() && entry.identity() != place) return false;
+        if (!has_commit && !git.IsShallow() && entry.identity() != place) return false;
       }
-      return std::ranges::any_of(ref.paths(), [&](const std::string& path) {
+      const auto shared = std::ranges::count_if(ref.paths(), [&](const std::string& path) {
         std::error_code ignored;
         return fs::exists(root / path, ignored);
       });
+      return shared > 0 && (2 * shared >= ref.paths_size() || entry.identity() == place);
     });
   }
 
@@ -112,10 +115,14 @@ void Name(const Folder& folder, const Bundle::Given& given, const Entries& entri
           v1::Repository& repository) {
   repository.set_identity(folder.identity);
   if (given.name) {
-    repository.set_takes_name(true);
-    // Or the folder would go on under this name when none is given.
-    if (std::ranges::count(folder.names, repository.name()) == 0)
-      repository.set_identity(HashOf({"name", repository.name()}));
+    if (std::ranges::count(folder.names, repository.name()) > 0) {
+      repository.set_takes_name(true);
+    } else {
+      // The name stays with the folder that has it, and this one has its own when none is given.
+      const auto known = entries.find(repository.name());
+      repository.set_identity(known == entries.end() ? HashOf({"name", repository.name()})
+                                                     : known->second.identity());
+    }
   } else if (const v1::RepositoryEntry* own = folder.FindIn(entries)) {
     repository.set_name(own->name());
     repository.set_takes_name(own->identity() == folder.place);

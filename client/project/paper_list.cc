@@ -74,6 +74,8 @@ v1::Paper PaperOf(const Record& record, const std::string& place) {
   paper.set_id(IdOf(record));
   paper.set_title(Field(record, kTitleColumns));
   paper.set_origin(Field(record, kOriginColumns));
+  // It will be left out.
+  if (paper.title().empty()) return paper;
   if (paper.id().empty()) throw BadInput(place + ": this paper has no id");
   if (IsDamagedArxivId(paper.id())) {
     throw BadInput(absl::StrCat(place, ": the id ", paper.id(),
@@ -108,6 +110,7 @@ std::vector<v1::Paper> ParseCsv(std::string_view text, const std::string& file) 
   std::vector<v1::Paper> papers;
   for (std::vector<std::string> cells; !(cells = reader.Next()).empty();) {
     Record record;
+    cells.resize(std::max(cells.size(), header.size()));
     for (size_t i = 0; i < cells.size(); ++i) {
       if (i < header.size()) {
         record.emplace(header[i], cells[i]);

@@ -7,6 +7,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 
 #include "client/errors.h"
@@ -52,8 +53,10 @@ void Walk(const fs::path& folder, bool through_link, const fs::path& root, WorkT
       Walk(path, through_link || is_link, root, git, found);
     }
   }
-  if (error) Warn(folder.string() + " is left out: " + error.message());
-  found.is_complete &= !error;
+  if (!error) return;
+  if (folder == root) throw BadInput(absl::StrCat(root.string(), ": ", error.message()));
+  Warn(folder.string() + " is left out: " + error.message());
+  found.unseen.insert(folder);
 }
 
 std::set<std::string> WordsInImports(const fs::path& file) {
@@ -102,6 +105,7 @@ bool IsWithin(const fs::path& path, const fs::path& folder) {
 Walked WalkSources(const fs::path& root, WorkTree& git) {
   Walked found;
   Walk(root, /*through_link=*/false, root, git, found);
+  found.unseen.merge(git.NotCheckedOut());
   std::ranges::sort(found.files, {}, &SourceFile::path);
   return found;
 }

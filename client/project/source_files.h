@@ -23,8 +23,8 @@ bool IsWithin(const std::filesystem::path& path, const std::filesystem::path& fo
 struct Walked {
   // Sorted.
   std::vector<SourceFile> files;
-  // No folder was closed to it.
-  bool is_complete = true;
+  // Where more of them may be: a folder that was closed to it, and what git has left off the disk.
+  std::set<std::filesystem::path> unseen;
 };
 
 // The Python files and notebooks under `root`. Leaves out what git ignores, virtual

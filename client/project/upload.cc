@@ -1,5 +1,7 @@
 #include "client/project/upload.h"
 
+#include <re2/re2.h>
+
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <sstream>
@@ -20,7 +22,10 @@ namespace fs = std::filesystem;
 using nlohmann::json;
 
 std::string CodeCellsOf(const fs::path& notebook) {
-  const std::string text = ReadText(notebook);
+  // Python writes these into outputs, though JSON lacks them. A line can't end within a string.
+  static const RE2 kNotFinite(R"((?m)(?:NaN|-?Infinity)(,?\r?)$)");
+  std::string text = ReadText(notebook);
+  RE2::GlobalReplace(&text, kNotFinite, R"(null\1)");
   // Jupyter makes such a file before it first saves.
   if (absl::StripAsciiWhitespace(text).empty()) return "";
   json code = json::array();

@@ -66,6 +66,22 @@ class WorkTree::Scope {
            changed_->contains(Inside(file));  // NOLINT(bugprone-unchecked-optional-access)
   }
 
+  void AddNotCheckedOut(std::set<fs::path>& paths) const {
+    if (!is_checkout_) return;
+    std::error_code ignored;
+    // Each is "TAG MODE ID STAGE\tPATH".
+    for (const std::string& line :
+         ListedBy(GitCommand(top_, {"ls-files", "-z", "-t", "--stage"}))) {
+      fs::path path = top_ / line.substr(line.find('\t') + 1);
+      const bool is_submodule = line.compare(2, 6, "160000") == 0;
+      const bool is_skipped = line.starts_with('S') && IsSource(path);
+      if (!(is_submodule || is_skipped) || fs::exists(is_submodule ? path / ".git" : path, ignored))
+        continue;
+      while (!fs::exists(path.parent_path(), ignored)) path = path.parent_path();
+      paths.insert(std::move(path));
+    }
+  }
+
  private:
   std::string Inside(const fs::path& path) const { return path.lexically_relative(top_); }
 
@@ -156,6 +172,16 @@ bool WorkTree::IsUncommitted(const fs::path& file) {
   const fs::path real = fs::weakly_canonical(file);
   Scope* const scope = ScopeOf(real.parent_path());
   return scope != nullptr && scope->IsUncommitted(real);
+}
+
+std::set<fs::path> WorkTree::NotCheckedOut() {
+  std::set<const Scope*> asked = {nullptr};
+  std::set<fs::path> paths;
+  for (const auto& [_, scope] : scopes_) {
+    if (asked.insert(scope.get()).second) scope->AddNotCheckedOut(paths);
+  }
+  std::erase_if(paths, [&](const fs::path& path) { return !IsWithin(path, root_); });
+  return paths;
 }
 
 }  // namespace census::client

@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 
 namespace census::client {
 
@@ -25,6 +26,9 @@ class WorkTree {
   bool Ignores(const std::filesystem::path& path);
   // Whether the root's commit lacks the file, or has it otherwise. False if there is no checkout.
   bool IsUncommitted(const std::filesystem::path& file);
+  // The submodules that are empty, and the sources that a sparse checkout leaves out, or the
+  // outermost absent folder of each. It knows only the checkouts that it has been asked about.
+  std::set<std::filesystem::path> NotCheckedOut();
 
   class Scope;
 

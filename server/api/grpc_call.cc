@@ -1,5 +1,7 @@
 #include "server/api/grpc_call.h"
 
+#include <utility>
+
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
@@ -91,6 +93,8 @@ absl::Status GrpcCall::Interruption() {
   if (context_.IsCancelled()) return absl::CancelledError("the caller has gone");
   if (absl::Now() < identified_at_ + kIdentifyInterval) return absl::OkStatus();
   identified_at_ = absl::Now();
+  // Until it has the headers, nginx doesn't take our pings for a sign of life.
+  if (!std::exchange(has_sent_headers_, true)) bytes_.SendInitialMetadata();
   return shared_.admission.Identify(Shown(), needed_).status();
 }
 
@@ -117,6 +121,7 @@ absl::StatusOr<bool> GrpcCall::Read(google::protobuf::Message& message) {
 absl::Status GrpcCall::Write(const google::protobuf::Message& message) {
   const grpc::Slice whole(message.SerializeAsString());
   const grpc::ByteBuffer buffer(&whole, 1);
+  has_sent_headers_ = true;
   if (Transfer([&] { return bytes_.Write(buffer); })) return absl::OkStatus();
   return absl::CancelledError("the caller has gone");
 }

@@ -52,6 +52,7 @@ class GrpcCall final : public Stream {
   Admission::Pass pass_;
   v1::Role needed_ = v1::ROLE_ADMIN;
   absl::Time identified_at_;
+  bool has_sent_headers_ = false;
 };
 
 }  // namespace census

@@ -95,6 +95,10 @@ absl::Status ValidateRepository(const v1::Repository& repository) {
   RETURN_IF_ERROR(ValidateCount("former refs", repository.former_refs_size(), kFormerRefs));
   for (const std::string& ref : repository.former_refs())
     RETURN_IF_ERROR(ValidateText("the former ref", ref));
+  if (!repository.folder().empty()) RETURN_IF_ERROR(ValidatePath(repository.folder()));
+  RETURN_IF_ERROR(
+      ValidateCount("unseen paths", repository.unseen_paths_size(), limits::kFilesPerSubmission));
+  for (const std::string& path : repository.unseen_paths()) RETURN_IF_ERROR(ValidatePath(path));
   RETURN_IF_ERROR(ValidateText("the licence", repository.licence()));
   RETURN_IF_ERROR(ValidatePaper(repository.paper()));
   RETURN_IF_ERROR(ValidateCount("files", repository.files_size(), limits::kFilesPerSubmission));

@@ -74,6 +74,7 @@ wire::Job JobFor(wire::Implementation implementation, const v1::Repository& repo
     *source.mutable_commit() += kDirtySuffix;
   }
   source.set_label(declared.label());
+  source.set_folder(repository.folder());
   source.set_licence(declared.licence().empty() ? repository.licence() : declared.licence());
   if (declared.has_paper() || repository.has_paper()) {
     *source.mutable_paper() = declared.has_paper() ? declared.paper() : repository.paper();

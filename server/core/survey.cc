@@ -39,6 +39,8 @@ std::map<Lineage, wire::Survey> SurveysOf(const std::string& submitter,
     wire::Survey& survey = by_index[index++];
     if (repository.coverage() == v1::COVERAGE_UNSPECIFIED) continue;
     survey.set_coverage(repository.coverage());
+    survey.set_folder(repository.folder());
+    *survey.mutable_unseen_paths() = repository.unseen_paths();
     for (const v1::File& file : repository.files())
       survey.mutable_files()->try_emplace(file.path());
     const Lineage own = {
@@ -53,11 +55,16 @@ std::map<Lineage, wire::Survey> SurveysOf(const std::string& submitter,
 }
 
 bool IsGone(const v1::Source& source, const wire::Survey& survey) {
+  if (source.folder() != survey.folder()) return survey.coverage() == v1::COVERAGE_REF;
   const auto file = survey.files().find(source.path());
   if (file != survey.files().end()) {
     return file->second.is_searched() &&
            std::ranges::count(file->second.symbols(), source.symbol()) == 0;
   }
+  const auto holds_it = [&](const std::string& path) {
+    return (source.path() + "/").starts_with(path + "/");
+  };
+  if (std::ranges::any_of(survey.unseen_paths(), holds_it)) return false;
   // An archive is listed only when it is asked for.
   return survey.coverage() >=
          (IsSourcePath(source.path()) ? v1::COVERAGE_FOLDER : v1::COVERAGE_REF);

@@ -3,7 +3,6 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <cmath>
 #include <cstdlib>
 #include <iostream>
 
@@ -25,11 +24,8 @@ constexpr int64_t kBytesPerWorker = 1024 * limits::kMiB;
 
 int AffordableWorkers() {
   cpu_set_t cores;
-  int64_t count = sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
-  const CgroupLimits allowed = ReadCgroupLimits();
-  if (allowed.cores) count = std::min(count, static_cast<int64_t>(std::ceil(*allowed.cores)));
-  if (allowed.memory_bytes) count = std::min(count, *allowed.memory_bytes / kBytesPerWorker);
-  return static_cast<int>(std::max<int64_t>(count, 1));
+  const int wanted = sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
+  return ReadCgroupLimits().Affordable(wanted, kBytesPerWorker);
 }
 
 fs::path DefaultDataFolder() {

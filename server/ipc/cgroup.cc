@@ -1,5 +1,7 @@
 #include "server/ipc/cgroup.h"
 
+#include <algorithm>
+#include <cmath>
 #include <fstream>
 #include <string>
 #include <vector>
@@ -32,6 +34,13 @@ void ReadGroup(const fs::path& group, CgroupLimits& limits) {
 }
 
 }  // namespace
+
+int CgroupLimits::Affordable(int wanted, int64_t bytes_each) const {
+  int64_t count = wanted;
+  if (cores) count = std::min(count, static_cast<int64_t>(std::ceil(*cores)));
+  if (memory_bytes) count = std::min(count, *memory_bytes / bytes_each);
+  return static_cast<int>(std::max<int64_t>(count, 1));
+}
 
 CgroupLimits ReadCgroupLimits(const fs::path& root) {
   CgroupLimits limits;

@@ -8,6 +8,9 @@ namespace census {
 
 // What a container or a service manager allows this process. Each is absent if there is no limit.
 struct CgroupLimits {
+  // How many of these processes fit, with a core each. At least one.
+  int Affordable(int wanted, int64_t bytes_each) const;
+
   std::optional<double> cores;
   std::optional<int64_t> memory_bytes;
 };

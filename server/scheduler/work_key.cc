@@ -73,6 +73,8 @@ std::string KeyOfScan(wire::ScanRequest request, const wire::Hello& worker) {
     repository.clear_identity();
     repository.clear_takes_name();
     repository.clear_former_refs();
+    repository.clear_folder();
+    repository.clear_unseen_paths();
   }
   return HashOf({battery::Id(), worker.runtime(), Canonical(request)});
 }

@@ -8,6 +8,7 @@
 #include "census/v1/service.pb.h"
 #include "server/core/messages.h"
 #include "server/core/papers.h"
+#include "server/store/erasure.h"
 #include "server/store/files.h"
 
 namespace census {
@@ -106,6 +107,7 @@ void BackfillSecondStep(Transaction& sql) {
   }
   FillFromMembers(sql);
   RekeyPapers(sql);
+  EraseTracesOfDeleted(sql);
 }
 
 }  // namespace census

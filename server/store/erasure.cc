@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include <absl/functional/function_ref.h>
 #include <absl/strings/str_cat.h>
 
 #include "server/store/events.h"
@@ -30,7 +31,8 @@ void Redact(Transaction& sql, v1::Change& change) {
   change.set_erased(true);
 }
 
-void RedactEvents(Transaction& sql, const std::string& topic, const std::string& submission_id) {
+void RedactEvents(Transaction& sql, const std::string& topic,
+                  absl::FunctionRef<bool(const std::string& submission_id)> is_erased) {
   for (int64_t last = 0, before = -1; last != before;) {
     before = last;
     // By cursor.
@@ -41,7 +43,7 @@ void RedactEvents(Transaction& sql, const std::string& topic, const std::string&
          rows.Next();) {
       last = rows.Integer(0);
       auto event = rows.Parse<v1::WatchCensusResponse>(1);
-      if (event.change().member().sources(0).submission_id() == submission_id)
+      if (is_erased(event.change().member().sources(0).submission_id()))
         own[last] = std::move(event);
     }
     for (auto& [cursor, event] : own) {
@@ -67,8 +69,10 @@ void EraseWorkWithoutASource(Transaction& sql) {
 void EraseSubmission(Transaction& sql, int64_t number, const v1::Submission& submission,
                      const v1::SubmitRequest& request) {
   RemoveEntries(sql, number);
-  for (const std::string& census : submission.censuses())
-    RedactEvents(sql, Events::CensusTopic(census), submission.id());
+  for (const std::string& census : submission.censuses()) {
+    RedactEvents(sql, Events::CensusTopic(census),
+                 [&](const std::string& id) { return id == submission.id(); });
+  }
   sql.Execute("DELETE FROM events WHERE topic = ?", Events::SubmissionTopic(submission.id()));
   Tasks::Drop(sql, submission.id());
   sql.Execute("DELETE FROM jobs WHERE submission = ?", number);
@@ -82,6 +86,19 @@ void EraseSubmission(Transaction& sql, int64_t number, const v1::Submission& sub
     for (const v1::File& file : repository.files()) files.insert(file.sha256());
   }
   UnusedFiles::Release(sql, submission.submitter(), std::move(files));
+}
+
+void EraseTracesOfDeleted(Transaction& sql) {
+  std::set<std::string> kept;
+  for (Rows rows = sql.Query("SELECT id FROM submissions"); rows.Next();) kept.insert(rows.Text(0));
+  std::vector<std::string> topics;
+  for (Rows rows = sql.Query("SELECT DISTINCT topic FROM events WHERE topic LIKE ?",
+                             Events::CensusTopic("%"));
+       rows.Next();)
+    topics.push_back(rows.Text(0));
+  for (const std::string& topic : topics)
+    RedactEvents(sql, topic, [&](const std::string& id) { return !kept.contains(id); });
+  EraseWorkWithoutASource(sql);
 }
 
 }  // namespace census

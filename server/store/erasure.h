@@ -10,4 +10,7 @@ namespace census {
 void EraseSubmission(Transaction& sql, int64_t number, const v1::Submission& submission,
                      const v1::SubmitRequest& request);
 
+// The same for the submissions that the first release deleted, which left their events and results.
+void EraseTracesOfDeleted(Transaction& sql);
+
 }  // namespace census

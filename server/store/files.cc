@@ -123,7 +123,7 @@ void Files::Upload::CheckQuota(Transaction& sql) const {
   Abort(absl::FailedPreconditionError(absl::StrCat(
       "the token '", options_.submitter, "' may store ", *options_.quota_bytes / limits::kMiB,
       " MiB of files, and this upload would pass that quota. Wait for unused uploads to expire, or "
-      "ask an administrator to raise it")));
+      "ask an administrator to raise it or to delete old submissions")));
 }
 
 void Files::Require(Transaction& sql, const std::string& submitter,

@@ -53,6 +53,7 @@ v1::SubmitRequest RerunOf(const wire::Job& job, const v1::Source& source,
   repository.set_name(source.repository());
   repository.set_ref(source.ref());
   repository.set_commit(source.commit());
+  repository.set_folder(source.folder());
   repository.set_licence(source.licence());
   if (source.has_paper()) *repository.mutable_paper() = source.paper();
   *repository.mutable_files() = job.implementation().files();

@@ -133,13 +133,16 @@ v1::Submission Insert(Transaction& sql, const std::string& id, const std::string
   return submission;
 }
 
-std::set<std::string> FilesNeededBy(std::span<const wire::Job* const> jobs) {
+void AddFilesOf(const wire::Job& job, std::set<std::string>& needed) {
+  const wire::Implementation& implementation = job.implementation();
+  for (const v1::File& file : implementation.files()) needed.insert(file.sha256());
+  needed.insert(implementation.witnesses().begin(), implementation.witnesses().end());
+}
+
+std::set<std::string> FilesOfSources(Transaction& sql, int64_t number) {
   std::set<std::string> needed;
-  for (const wire::Job* job : jobs) {
-    const wire::Implementation& implementation = job->implementation();
-    for (const v1::File& file : implementation.files()) needed.insert(file.sha256());
-    needed.insert(implementation.witnesses().begin(), implementation.witnesses().end());
-  }
+  for (Rows rows = sql.Query("SELECT job FROM sources WHERE submission = ?", number); rows.Next();)
+    AddFilesOf(rows.Parse<wire::Job>(0), needed);
   return needed;
 }
 
@@ -293,7 +296,11 @@ absl::StatusOr<std::optional<std::vector<int64_t>>> Submissions::Start(
     locks.push_back(LockOf(Lineage::Of(job.source())));
   }
   std::set<std::string> censuses;
-  for (const wire::Job* job : all) censuses.insert(job->implementation().census());
+  std::set<std::string> needed;
+  for (const wire::Job* job : all) {
+    censuses.insert(job->implementation().census());
+    AddFilesOf(*job, needed);
+  }
 
   const auto start = [&](Transaction& sql) -> std::optional<std::vector<int64_t>> {
     const auto [number, queued] = Require(sql, id);
@@ -307,7 +314,7 @@ absl::StatusOr<std::optional<std::vector<int64_t>>> Submissions::Start(
 
     std::vector<int64_t> ids = InsertJobs(sql, number, jobs);
     Tasks::ReplaceScanWithJobs(sql, submission);
-    UnusedFiles::Keep(sql, submitter, number, FilesNeededBy(all));
+    UnusedFiles::Keep(sql, submitter, number, needed);
     submission.mutable_censuses()->Add(censuses.begin(), censuses.end());
     *submission.mutable_unknown_names() = summary.unknown_names();
     *submission.mutable_omissions() = summary.omissions();
@@ -364,9 +371,11 @@ absl::StatusOr<bool> Submissions::FinishJob(int64_t job_id, wire::Result result,
 absl::StatusOr<v1::Submission> Submissions::End(const std::string& id, v1::SubmissionState state,
                                                 std::string_view error) {
   return database_.WriteAlongside([&](Transaction& sql) {
-    sql.Lock({Events::SubmissionTopic(id)});
+    const std::string submitter = Require(sql, id).submission.submitter();
+    sql.Lock({Events::SubmissionTopic(id), Files::LockOf(submitter)});
     Stored stored = Require(sql, id);
     if (!HasEnded(stored.submission)) {
+      UnusedFiles::Keep(sql, submitter, stored.number, FilesOfSources(sql, stored.number));
       Tasks::Drop(sql, id);
       sql.Execute("DELETE FROM jobs WHERE submission = ?", stored.number);
       stored.submission.set_state(state);

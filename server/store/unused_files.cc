@@ -92,16 +92,32 @@ v1::CollectUploadsResponse Erase(Transaction& sql, Unused unused, int64_t cutoff
   return erased;
 }
 
+// Lets those expire that none of the submitter's submissions needs, and returns them.
+Hashes StopKeeping(Transaction& sql, const std::string& submitter, Hashes sha256s) {
+  std::vector<int64_t> all;
+  for (Rows rows = sql.Query("SELECT number FROM submissions WHERE submitter = ?", submitter);
+       rows.Next();)
+    all.push_back(rows.Integer(0));
+  for (const int64_t submission : all) {
+    for (const std::string& sha256 : UnusedFiles::NeededBy(sql, submission)) sha256s.erase(sha256);
+  }
+  sql.Execute("UPDATE uploads SET kept = 0 WHERE submitter = ? AND sha256" + sql.InList("?"),
+              submitter, JsonList(sha256s));
+  return sha256s;
+}
+
 }  // namespace
 
 void UnusedFiles::Keep(Transaction& sql, const std::string& submitter, int64_t submission,
                        const Hashes& sha256s) {
-  if (sha256s.empty()) return;
+  Hashes spare = NeededBy(sql, submission);
+  std::erase_if(spare, [&](const std::string& sha256) { return sha256s.contains(sha256); });
   sql.Execute("UPDATE requests SET needed = ? WHERE submission = ?", absl::StrJoin(sha256s, ""),
               submission);
   sql.Execute(
       "UPDATE uploads SET kept = 1 WHERE submitter = ? AND kept = 0 AND sha256" + sql.InList("?"),
       submitter, JsonList(sha256s));
+  if (!spare.empty()) StopKeeping(sql, submitter, std::move(spare));
 }
 
 Hashes UnusedFiles::NeededBy(Transaction& sql, int64_t submission) {
@@ -111,16 +127,8 @@ Hashes UnusedFiles::NeededBy(Transaction& sql, int64_t submission) {
 }
 
 void UnusedFiles::Release(Transaction& sql, const std::string& submitter, Hashes sha256s) {
-  std::vector<int64_t> others;
-  for (Rows rows = sql.Query("SELECT number FROM submissions WHERE submitter = ?", submitter);
-       rows.Next();)
-    others.push_back(rows.Integer(0));
-  for (const int64_t other : others) {
-    for (const std::string& sha256 : NeededBy(sql, other)) sha256s.erase(sha256);
-  }
-  sql.Execute("UPDATE uploads SET kept = 0 WHERE submitter = ? AND sha256" + sql.InList("?"),
-              submitter, JsonList(sha256s));
-  Erase(sql, {.uploads = {{submitter, std::move(sha256s)}}}, INT64_MAX);
+  Erase(sql, {.uploads = {{submitter, StopKeeping(sql, submitter, std::move(sha256s))}}},
+        INT64_MAX);
 }
 
 absl::StatusOr<v1::CollectUploadsResponse> UnusedFiles::Collect(absl::Time cutoff) {

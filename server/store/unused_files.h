@@ -18,7 +18,7 @@ class UnusedFiles {
  public:
   explicit UnusedFiles(Database& database) : database_(database) {}
 
-  // Records which files a submission needs from now on.
+  // Records which files a submission needs from now on. Requires the lock of the submitter's files.
   static void Keep(Transaction& sql, const std::string& submitter, int64_t submission,
                    const std::set<std::string>& sha256s);
   static std::set<std::string> NeededBy(Transaction& sql, int64_t submission);

@@ -180,6 +180,10 @@ def test_a_single_server_works_with_mutual_tls_and_keeps_its_store_on_the_claim(
     assert objects["Deployment/census-server"]["spec"]["strategy"] == {"type": "Recreate"}
 
 
+def test_the_server_is_not_the_process_that_has_to_reap():
+    assert pod_of(render(*SINGLE), "server")["spec"]["shareProcessNamespace"]
+
+
 def test_an_api_replica_and_the_cpu_pool_work_together(cluster_secrets, tmp_path):
     objects = render(*REPLICAS, "--set=cpuPool.workers=1")
     with contextlib.ExitStack() as stack:

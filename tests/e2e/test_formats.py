@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from census.v1 import census_pb2
+from census.v1 import service_pb2 as api
 
 import released
 from attention import changed
@@ -151,6 +152,25 @@ def test_postgres(tmp_path, dump):
             version = ask("SELECT version FROM census_schema")
             assert DATA / f"postgres{version}.sql" in POSTGRES_DUMPS, NEEDS_DUMP
             check_whole(server, written)
+
+
+def test_the_migration_erases_the_history_of_what_was_deleted_before(tmp_path):
+    data = tmp_path / "server/data"
+    load_into_sqlite(SQLITE_DUMPS[0], data)
+    # What the first release left of a deleted submission.
+    source = {"submission_id": "deleted", "path": "secret.py"}
+    event = api.WatchCensusResponse(change={"member": {"census": "Gone", "sources": [source]}})
+    with contextlib.closing(sqlite3.connect(data / "census.db")) as store, store:
+        row = ("census/Gone", event.SerializeToString())
+        store.execute("INSERT INTO events (topic, event) VALUES (?, ?)", row)
+    with Server(tmp_path / "server", "--workers=1") as server:
+        stub = server.holding(released.SECRET).stub
+        gone, kept = (
+            next(stub.WatchCensus(api.WatchCensusRequest(name=name))).change
+            for name in ("Gone", "Layer")
+        )
+    assert gone.erased and "secret" not in str(gone)
+    assert not kept.erased and kept.member.sources[0].path
 
 
 def test_a_newer_store_is_refused_and_left_alone(tmp_path):

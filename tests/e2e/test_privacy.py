@@ -89,6 +89,17 @@ def test_only_the_code_that_a_member_needs_is_kept(tmp_path):
         assert again["output"] == member["output"] and b"GAIN = 4321" in stored(server)
 
 
+def test_a_cancelled_submission_keeps_only_the_files_of_its_members(tmp_path):
+    files = {"a.py": layer("return x * 4321"), "b.py": layer("while 'cancelled-secret': pass")}
+    with Server(tmp_path / "server", "--workers=1") as server:
+        submission = server.submit(files)
+        stream = server.stub.WatchSubmission(api.WatchSubmissionRequest(id=submission))
+        next(event for event in stream if event.HasField("member"))
+        server.client("cancel", submission)
+        assert "Erased 1 file" in server.client("admin", "collect", "--min-age=0").stdout
+        assert "a.py" in server.client("admin", "rerun", "Layer").stdout
+
+
 def test_what_was_only_compared_enters_no_census_and_expires(tmp_path):
     root = tmp_path / "repository"
     commit(root, {"m.py": layer("return x * len('old-secret')")})

@@ -57,7 +57,7 @@ def proxy(server, tmp_path):
         nginx = stack.enter_context(subprocess.Popen(command))
         stack.callback(nginx.terminate)
         eventually(lambda: is_listening(port) or nginx.poll() is not None)
-        return ["--server", f"127.0.0.1:{port}", "--ca", "server.pem"]
+        return ["--server", f"127.0.0.1:{port}", "--ca", tmp_path / "server.pem"]
 
     with contextlib.ExitStack() as stack:
         yield serve
@@ -83,6 +83,19 @@ def test_a_stream_that_the_proxy_cuts_is_resumed(proxy, server):
     flags = proxy({"grpc_read_timeout 60s": "grpc_read_timeout 1s"})
     done = census("submit", root, "--name=Slow", *flags)
     assert "Trying again" in done.stderr and "1 implementation" in done.stdout
+
+
+def test_a_call_may_take_longer_than_the_proxy_waits(proxy, server):
+    root = server.checkout(
+        {"a.py": layer("import time\ntime.sleep(99)"), "b.py": layer("return x")}
+    )
+    flags = proxy({"grpc_read_timeout 60s": "grpc_read_timeout 20s"})
+    done = census("diff", "a.py:Layer", "b.py:Layer", "--timeout=25", *flags, cwd=root, status=1)
+    assert "Trying again" not in done.stderr and "timed out" in done.stdout
+
+
+def test_an_administrators_calls_pass(proxy):
+    assert "Erased" in census("admin", "collect", *proxy({})).stdout
 
 
 def test_a_quiet_stream_has_heartbeats_if_it_asks(server):

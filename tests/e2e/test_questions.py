@@ -171,6 +171,7 @@ def test_a_bad_list_names_its_line(server, tmp_path, content, complaint):
     ("paper", "content", "title"),
     [
         ("10.1000/a", "id,doi,title\n1,10.1000/a,By its DOI\n", "By its DOI"),
+        ("10.1000/c", "id,doi,title\n1,10.1000/c,Kept\n2,,\n", "Kept"),
         ("2001.00001", 'id\ttitle\n2001.00001\t"Why?" A study\n', '"Why?" A study'),
         ("2001.00002", 'id\ttitle\n2001.00002\t"Open\n2001.00003\tShut"\n', '"Open'),
         ("doi:10.1000/B", "id,title\nhttp://dx.doi.org/10.1000/b,Linked\n", "Linked"),
@@ -181,6 +182,11 @@ def test_a_title_reaches_its_paper_as_it_was_written(server, tmp_path, paper, co
     server.client("papers", "import", write(tmp_path, {"list": content}) / "list")
     sources = ask(server, "--paper", paper)[0]["sources"]
     assert [s["paper"]["title"] for s in sources if s["paper"]["id"] == paper] == [title]
+
+
+def test_a_rows_number_is_no_id_where_its_doi_is_left_off(server, tmp_path):
+    write(tmp_path, {"list": "id,title,doi\n1,Whole,10.1000/d\n2,Short\n"})
+    assert "has no id" in server.client("papers", "import", "list", status=2).stderr
 
 
 def test_a_refused_import_stores_nothing(server, tmp_path):

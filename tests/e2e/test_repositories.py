@@ -92,9 +92,11 @@ def test_an_entry_without_an_identity_is_superseded_only_by_its_own_checkout(ent
 
     other = commit(tmp_path / "other/net", {"m.py": entries.code(3)})
     second = commit(tmp_path / "own/net", {"m.py": entries.code(4)})
+    entries.submit(write(tmp_path / "plain/net", {"m.py": entries.code(5)}))
     entries.submit("other/net")
     entries.submit("own/net")
-    assert entries.listed("repository", "commit") == [("net", second), ("other/net", other)]
+    commits = {"net": second, "other/net": other, "plain/net": ""}
+    assert entries.listed("repository", "commit") == sorted(commits.items())
 
 
 def test_detached_heads_replace_neither_each_other_nor_the_branch(entries, tmp_path):
@@ -144,6 +146,42 @@ def test_only_what_a_submission_covered_can_leave(entries, tmp_path):
     assert entries.listed("ref", "path") == [("main", "a.py"), ("main", "b.py"), ("topic", "a.py")]
 
 
+@pytest.mark.parametrize("naming", [[], ["--repository=whole"]], ids=["config", "flag"])
+def test_a_part_under_the_name_of_the_whole_retires_only_its_own(entries, tmp_path, naming):
+    files = {"top.py": entries.code(2), "part/a.py": entries.code(3), "part/b.py": entries.code(4)}
+    root = tmp_path / "whole"
+    if naming:
+        commit(root, files)
+    else:
+        write(root, files | {"census.toml": 'version = 1\n[repository]\nname = "whole"\n'})
+    entries.submit(".", cwd=root)
+    entries.submit("part", *naming, cwd=root)
+    assert entries.listed("path") == ["a.py", "b.py", "part/a.py", "part/b.py", "top.py"]
+    (root / "part/b.py").unlink()
+    entries.submit("part", *naming, cwd=root)
+    assert entries.listed("path") == ["a.py", "part/a.py", "part/b.py", "top.py"]
+    entries.submit(".", cwd=root)
+    assert entries.listed("path") == ["a.py", "part/a.py", "top.py"]
+    assert set(entries.listed("repository")) == {"whole"}
+    entries.server.client("retire", "whole")
+    assert entries.sources() == []
+
+
+def test_what_a_clone_has_not_checked_out_stays(entries, tmp_path):
+    commit(tmp_path / "inner", {"m.py": entries.code(2)})
+    root = tmp_path / "outer"
+    paths = ["far/deep/m.py", "near/deleted.py", "near/m.py"]
+    commit(root, {path: entries.code(3) for path in paths})
+    git("-c", "protocol.file.allow=always", "submodule", "--quiet", "add", "../inner", cwd=root)
+    commit(root, {})
+    entries.submit(root)
+    git("clone", "--quiet", "outer", "clone")
+    git("sparse-checkout", "set", "near", cwd="clone")
+    Path("clone/near/deleted.py").unlink()
+    entries.submit("clone")
+    assert entries.listed("path") == ["far/deep/m.py", "inner/m.py", "near/m.py"]
+
+
 def test_a_folder_that_has_lost_all_its_files_leaves_whole(entries, tmp_path):
     entries.submit(write(tmp_path, {"a.py": entries.code(2)}))
     Path("a.py").unlink()
@@ -180,6 +218,13 @@ def test_a_file_that_cannot_be_read_is_named_and_its_entry_stays(entries, tmp_pa
     said = entries.submit(".").stderr
     assert "n.ipynb: this notebook is damaged" in said and "wide.py: this text is in UTF-16" in said
     assert entries.listed("path") == ["n.ipynb", "ok.py", "wide.py"]
+
+
+def test_a_notebook_is_read_whatever_numbers_its_outputs_have(entries, tmp_path):
+    outputs = [{"data": {"y": [float("nan"), float("-inf"), float("inf")]}}]
+    cell = {"cell_type": "code", "source": entries.code(2) + "# NaN", "outputs": outputs}
+    entries.submit(write(tmp_path, {"n.ipynb": json.dumps({"cells": [cell]}, indent=1)}))
+    assert entries.listed("path") == ["n.ipynb"]
 
 
 def test_what_git_tracks_is_never_ignored(entries, tmp_path):

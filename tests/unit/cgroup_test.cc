@@ -26,5 +26,12 @@ TEST_F(CgroupTest, InVersionOneAContainerHasItsGroupAsTheRoot) {
   EXPECT_EQ(ReadCgroupLimits(folder_).memory_bytes, 4096);
 }
 
+TEST(CgroupLimits, AffordWhatTheScarcerOneAllowsAndAtLeastOne) {
+  EXPECT_EQ(CgroupLimits().Affordable(8, 100), 8);
+  EXPECT_EQ((CgroupLimits{.cores = 2.5, .memory_bytes = 900}.Affordable(8, 100)), 3);
+  EXPECT_EQ((CgroupLimits{.cores = 6, .memory_bytes = 250}.Affordable(8, 100)), 2);
+  EXPECT_EQ((CgroupLimits{.cores = 6, .memory_bytes = 50}.Affordable(8, 100)), 1);
+}
+
 }  // namespace
 }  // namespace census

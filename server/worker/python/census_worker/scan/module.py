@@ -103,7 +103,7 @@ class Module:
         self.statements: list[Statement] = []
         self._parse(data)
         self._flatten(self.body, (), "")
-        if "global " in self.text and re.search(r"^\s+global ", self.text, re.MULTILINE):
+        if "global " in self.text and re.search(r"^[ \t]++global ", self.text, re.MULTILINE):
             self._add_assignments_to_globals()
         self.binders: dict[str, list[Statement]] = defaultdict(list)
         for statement in self.statements:
