@@ -46,6 +46,11 @@ at::Tensor Shaped(const at::Tensor& normal, v1::Inputs kind) {
   return normal;
 }
 
+// A view from under no_grad can't be copied with gradients once its base has been written to.
+at::Tensor CopyOf(const at::Tensor& array, bool with_gradients) {
+  return (with_gradients ? array : array.variable_data()).clone();
+}
+
 at::Tensor StoredInReverse(const at::Tensor& array) {
   std::vector<int64_t> axes(array.dim());
   std::iota(axes.rbegin(), axes.rend(), 0);
@@ -201,13 +206,11 @@ Specimen::Round Specimen::Call(int round, uint64_t seed, std::optional<Observe> 
                       "it returned a meta or nested tensor");
       absl::StrAppend(&result.form, " ", DtypeName(array));
       ++position;
-      // A view from under no_grad can't be copied with gradients once its base has been written to.
-      const at::Tensor source = options_.mode.gradients ? array : array.variable_data();
-      result.outputs.push_back({.name = returned.arrays.size() > 1
-                                            ? absl::StrCat("output ", position, of_call)
-                                            : "the output" + of_call,
-                                // A later call may write to it.
-                                .tensor = observer != nullptr ? array : source.clone()});
+      result.outputs.push_back(
+          {.name = returned.arrays.size() > 1 ? absl::StrCat("output ", position, of_call)
+                                              : "the output" + of_call,
+           // A later call may write to it.
+           .tensor = observer != nullptr ? array : CopyOf(array, options_.mode.gradients)});
     }
   }
   result.drew_random_numbers = subject_.RandomState() != undrawn;
