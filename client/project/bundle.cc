@@ -100,16 +100,24 @@ std::vector<v1::Declaration> Declare(const Config& config, const Selection& sele
   return declarations;
 }
 
-void AddFiles(const Tree& tree, WorkTree& git, v1::Repository& repository, Bundle& bundle) {
+void SetCoverage(const Tree& tree, const std::set<fs::path>& unseen, v1::Repository& repository) {
+  // The root itself may be a submodule that isn't checked out.
+  if (!tree.whole || unseen.contains(tree.root)) {
+    repository.set_coverage(v1::COVERAGE_FILES);
+    return;
+  }
+  repository.set_coverage(v1::COVERAGE_FOLDER);
+  for (const fs::path& path : unseen) {
+    const std::string inside = path.lexically_relative(tree.root).string();
+    if (IsPlainText(inside)) repository.add_unseen_paths(inside);
+  }
+}
+
+// Returns where it could not look.
+std::set<fs::path> AddFiles(const Tree& tree, v1::Repository& repository, Bundle& bundle) {
+  WorkTree git(tree.root);
   const Walked walked = tree.whole ? WalkSources(tree.root, git)
                                    : Walked{.files = ImportedSources(tree.files, tree.root, git)};
-  // The root itself may be a submodule that isn't checked out.
-  const bool is_seen = tree.whole && !walked.unseen.contains(tree.root);
-  repository.set_coverage(is_seen ? v1::COVERAGE_FOLDER : v1::COVERAGE_FILES);
-  for (const fs::path& path : walked.unseen) {
-    const std::string inside = path.lexically_relative(tree.root).string();
-    if (is_seen && IsPlainText(inside)) repository.add_unseen_paths(inside);
-  }
   // By path, whether each is for imports only.
   std::map<fs::path, bool> files;
   for (const fs::path& file : tree.files) files[file] = false;
@@ -132,6 +140,7 @@ void AddFiles(const Tree& tree, WorkTree& git, v1::Repository& repository, Bundl
     file.set_sha256(upload.sha256);
     bundle.files.emplace(file.sha256(), std::move(upload));
   }
+  return walked.unseen;
 }
 
 std::string NameOf(const fs::path& root) {
@@ -154,8 +163,8 @@ void Add(Tree tree, const Selection& selection, Bundle& bundle) {
     *repository.add_declarations() = std::move(declaration);
   }
 
-  WorkTree files(tree.root);
-  AddFiles(tree, files, repository, bundle);
+  const std::set<fs::path> unseen = AddFiles(tree, repository, bundle);
+  SetCoverage(tree, unseen, repository);
   if (repository.files().empty()) {
     Warn(tree.root.string() + " holds no Python file or notebook. Give an archive by its own path");
     if (!selection.keeps_empty) return;
@@ -239,10 +248,7 @@ Bundle CollectProject(const Config& config, const fs::path& folder) {
   // Imports may go by it.
   repository.set_name(config.repository.name().empty() ? NameOf(config.root)
                                                        : config.repository.name());
-  WorkTree files(folder);
-  AddFiles(tree, files, repository, bundle);
-  repository.clear_coverage();
-  repository.clear_unseen_paths();
+  AddFiles(tree, repository, bundle);
   return bundle;
 }
 

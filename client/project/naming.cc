@@ -139,7 +139,6 @@ void Name(const Folder& folder, const Bundle::Given& given, const Entries& entri
   }
   // It has become a checkout, or its HEAD was detached.
   const auto stored = entries.find(repository.name());
-  repository.clear_former_refs();
   if (!given.ref && !repository.ref().empty() && stored != entries.end() &&
       std::ranges::count(stored->second.refs(), "", &v1::RepositoryEntry::Ref::name) > 0) {
     repository.add_former_refs("");

@@ -30,9 +30,11 @@ std::string CodeCellsOf(const fs::path& notebook) {
   if (absl::StripAsciiWhitespace(text).empty()) return "";
   json code = json::array();
   try {
-    const json whole = json::parse(text);
+    json whole = json::parse(text);
     // Version 3 has worksheets, and calls the code `input`.
-    for (const json& sheet : whole.value("worksheets", json::array({whole}))) {
+    const json sheets = whole.contains("worksheets") ? std::move(whole["worksheets"])
+                                                     : json::array({std::move(whole)});
+    for (const json& sheet : sheets) {
       for (const json& cell : sheet.at("cells")) {
         if (cell.at("cell_type") != "code") continue;
         code.push_back({{"cell_type", "code"},

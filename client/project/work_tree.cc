@@ -66,23 +66,39 @@ class WorkTree::Scope {
            changed_->contains(Inside(file));  // NOLINT(bugprone-unchecked-optional-access)
   }
 
-  void AddNotCheckedOut(std::set<fs::path>& paths) const {
+  void AddNotCheckedOut(std::set<fs::path>& paths) {
     if (!is_checkout_) return;
     std::error_code ignored;
-    // Each is "TAG MODE ID STAGE\tPATH".
-    for (const std::string& line :
-         ListedBy(GitCommand(top_, {"ls-files", "-z", "-t", "--stage"}))) {
-      fs::path path = top_ / line.substr(line.find('\t') + 1);
-      const bool is_submodule = line.compare(2, 6, "160000") == 0;
-      const bool is_skipped = line.starts_with('S') && IsSource(path);
-      if (!(is_submodule || is_skipped) || fs::exists(is_submodule ? path / ".git" : path, ignored))
-        continue;
+    for (const auto& [inside, entry] : Index()) {
+      if (!entry.is_submodule && !(entry.is_skipped && IsSource(inside))) continue;
+      fs::path path = top_ / inside;
+      if (fs::exists(entry.is_submodule ? path / ".git" : path, ignored)) continue;
       while (!fs::exists(path.parent_path(), ignored)) path = path.parent_path();
       paths.insert(std::move(path));
     }
   }
 
  private:
+  struct Tracked {
+    bool is_submodule = false;
+    // By a sparse checkout.
+    bool is_skipped = false;
+  };
+
+  // By path.
+  const std::map<std::string, Tracked>& Index() {
+    if (index_) return *index_;
+    std::map<std::string, Tracked> index;
+    // Each is "TAG MODE ID STAGE\tPATH".
+    for (const std::string& line :
+         ListedBy(GitCommand(top_, {"ls-files", "-z", "-t", "--stage"}))) {
+      Tracked& entry = index[line.substr(line.find('\t') + 1)];
+      entry.is_submodule |= line.compare(2, 6, "160000") == 0;
+      entry.is_skipped |= line.starts_with('S');
+    }
+    return index_.emplace(std::move(index));
+  }
+
   std::string Inside(const fs::path& path) const { return path.lexically_relative(top_); }
 
   std::string EmptyRepository() {
@@ -94,10 +110,9 @@ class WorkTree::Scope {
   // The file, or anything in the folder.
   bool Tracks(const std::string& path) {
     if (!is_checkout_) return false;
-    if (!tracked_) tracked_ = ListedBy(GitCommand(top_, {"ls-files", "-z"}));
-    const auto within = tracked_->lower_bound(path + "/");
-    return tracked_->contains(path) ||
-           (within != tracked_->end() && within->starts_with(path + "/"));
+    const auto& index = Index();
+    const auto within = index.lower_bound(path + "/");
+    return index.contains(path) || (within != index.end() && within->first.starts_with(path + "/"));
   }
 
   void LookForChanges() {
@@ -126,7 +141,7 @@ class WorkTree::Scope {
   Scope* const outer_;
   std::optional<TemporaryFolder> scratch_;
   std::optional<GitCommand> rules_;
-  std::optional<Paths> tracked_;
+  std::optional<std::map<std::string, Tracked>> index_;
   std::optional<Paths> changed_;
   // The checkout around it has another commit for it, or none.
   bool is_off_commit_ = false;
