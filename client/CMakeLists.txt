@@ -12,13 +12,14 @@ add_library(census_client STATIC
   check/record_text.cc check/report.cc check/sample.cc check/tree_changes.cc
   cli/admin_commands.cc cli/curation_commands.cc cli/question_commands.cc cli/submit_commands.cc
   cli/submitter_commands.cc
+  lint/command.cc lint/gathering.cc lint/report.cc
   project/bundle.cc project/candidate.cc project/config.cc project/config_text.cc project/git.cc
   project/git_command.cc project/licence.cc project/naming.cc project/outline.cc
   project/paper_list.cc project/reach.cc project/source_files.cc project/source_tree.cc
   project/table_reader.cc project/text_file.cc project/toml_reading.cc project/upload.cc
   project/work_tree.cc
-  report/census_report.cc report/csv_report.cc report/diff_report.cc report/document.cc
-  report/member_report.cc report/progress.cc report/repro.cc
+  report/annotation.cc report/census_report.cc report/csv_report.cc report/diff_report.cc
+  report/document.cc report/member_report.cc report/progress.cc report/repro.cc
   rpc/channel.cc rpc/connection.cc rpc/private_server.cc rpc/session.cc)
 embed_text(census_client report/repro.py)
 target_link_libraries(census_client

@@ -1,7 +1,7 @@
 add_library(census_core STATIC
   core/alignment.cc core/arguments.cc core/battery.cc core/bounded_parse.cc core/catalogue.cc
   core/clusters.cc core/comparison.cc core/digest.cc core/distance.cc core/examination.cc
-  core/families.cc core/papers.cc core/result.cc core/shared_input.cc
+  core/families.cc core/findings.cc core/papers.cc core/result.cc core/shared_input.cc
   core/coverage.cc core/discrepancies.cc core/showings.cc core/survey.cc core/transcript.cc
   core/verdict.cc core/versions.cc)
 target_link_libraries(census_core PUBLIC census_internal census_support absl::statusor)

@@ -72,11 +72,17 @@ std::vector<Subject> SubjectsOf(const v1::Found& found, const Config& config,
     entries.emplace_back().declaration.set_path(path);
     entries.back().declaration.set_symbol(found.declaration().symbol());
   }
+  std::map<v1::FindingKind, std::string> accepted;
+  for (const Acceptance& one : config.accepted) {
+    const std::string reason =
+        ReasonToAccept({&one, 1}, one.kind, config.root / path, found.declaration().symbol());
+    if (!reason.empty()) accepted.emplace(one.kind, reason);
+  }
   std::vector<Subject> subjects;
   for (Config::Entry& entry : entries) {
     entry.allowed.insert(allowed.begin(), allowed.end());
     entry.allowed.insert(config.allowed.begin(), config.allowed.end());
-    subjects.push_back({.found = found, .entry = std::move(entry)});
+    subjects.push_back({.found = found, .entry = std::move(entry), .accepted = accepted});
     subjects.back().location.set_path(LocalPath(config.root / path));
     subjects.back().location.set_line(found.line());
   }
@@ -111,6 +117,11 @@ void Judged::AddDiff(const v1::Diff& diff, const Candidate& a, const Candidate& 
   v1::Diff brief = diff;
   brief.clear_discrepancies();
   for (const v1::Discrepancy& discrepancy : diff.discrepancies()) {
+    if (const auto reason = subject.accepted.find(discrepancy.finding().kind());
+        reason != subject.accepted.end()) {
+      result.add_notes(absl::StrCat("Accepted (", reason->second, "): ", discrepancy.message()));
+      continue;
+    }
     v1::Problem& problem = AddProblem(KindOf(discrepancy.aspect(), diff, subject),
                                       discrepancy.message(), LineOf(discrepancy, subject));
     problem.set_aspect(discrepancy.aspect());

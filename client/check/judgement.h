@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,8 @@ struct Subject {
   Config::Entry entry;
   // Where its definition starts, from the current folder.
   v1::Location location;
+  // The reason for each kind of finding that is accepted in it.
+  std::map<v1::FindingKind, std::string> accepted;
 };
 
 // One for each entry that covers it, or else one with nothing declared. `allowed` is from the

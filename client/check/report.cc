@@ -1,8 +1,6 @@
 #include "client/check/report.h"
 
 #include <algorithm>
-#include <cstdlib>
-#include <filesystem>
 #include <pugixml.hpp>
 #include <sstream>
 
@@ -11,14 +9,13 @@
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 
+#include "client/report/annotation.h"
 #include "client/report/diff_report.h"
 #include "proto/support/phrases.h"
 #include "proto/support/words.h"
 
 namespace census::client {
 namespace {
-
-namespace fs = std::filesystem;
 
 // Its aspect, if its kind doesn't say more.
 std::string TitleOf(const v1::Problem& problem) {
@@ -80,14 +77,6 @@ std::string ProblemText(const v1::Problem& problem) {
   Document document(Format::kText);
   WriteProblem(problem, 0, document);
   return document.text();
-}
-
-std::string CommandData(std::string_view text) {
-  return absl::StrReplaceAll(text, {{"%", "%25"}, {"\r", "%0D"}, {"\n", "%0A"}});
-}
-
-std::string CommandProperty(std::string_view text) {
-  return absl::StrReplaceAll(CommandData(text), {{":", "%3A"}, {",", "%2C"}});
 }
 
 pugi::xml_node StartSuite(pugi::xml_document& xml, int64_t tests, int64_t failures,
@@ -163,17 +152,12 @@ std::string JunitXmlOfError(std::string_view message) {
 }
 
 std::string GithubAnnotations(const v1::CheckReport& report) {
-  const char* workspace = std::getenv("GITHUB_WORKSPACE");
   std::string commands;
   for (const v1::CheckResult& result : report.results()) {
     for (const v1::Problem& problem : result.problems()) {
-      const fs::path file = fs::proximate(problem.location().path(),
-                                          workspace != nullptr ? workspace : fs::current_path());
-      absl::StrAppend(
-          &commands, "::error file=", CommandProperty(Printable(file.string())),
-          ",line=", std::max(problem.location().line(), 1), ",title=",
-          CommandProperty(Printable(absl::StrCat(result.name(), ": ", TitleOf(problem)))),
-          "::", CommandData(ProblemText(problem)), "\n");
+      commands +=
+          Annotation(problem.location(), absl::StrCat(result.name(), ": ", TitleOf(problem)),
+                     ProblemText(problem));
     }
   }
   return commands;

@@ -17,7 +17,7 @@ std::string JunitXml(const v1::CheckReport& report);
 // One test case, for a check that could not be made.
 std::string JunitXmlOfError(std::string_view message);
 
-// A workflow command for each problem. Paths are relative to GITHUB_WORKSPACE, if that is set.
+// A workflow command for each problem.
 std::string GithubAnnotations(const v1::CheckReport& report);
 
 }  // namespace census::client

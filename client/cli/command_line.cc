@@ -5,6 +5,7 @@
 #include "client/cli/command_flags.h"
 #include "client/rpc/private_server.h"
 #include "proto/support/usage.h"
+#include "proto/support/words.h"
 
 namespace census::client {
 namespace {
@@ -19,9 +20,11 @@ class CommandLine {
     app_.get_formatter()->enable_footer_formatting(false);
     app_.footer(
         "Start with:\n  census run examples/attention --name Attention\n\n"
-        "Exit status: 0 done, 1 a difference, 2 bad usage or input, 3 the server failed.");
+        "Exit status: 0 done, 1 a difference or a finding, 2 bad usage or input, 3 the server "
+        "failed.");
     AddLocalCommands();
     AddCheck();
+    AddLint();
     app_.add_subcommand("serve", "Run a server in the foreground");
     AddSubmitting();
     AddOwnWork();
@@ -133,6 +136,25 @@ class CommandLine {
     check->callback([this] { agrees_ = Check(options_, check_); });
   }
 
+  void AddLint() {
+    Command lint(app_, options_, "lint", "Find bugs in layers by holding each against itself",
+                 "  census lint .\n"
+                 "  census lint models/attention.py --repro scripts/\n"
+                 "  census lint src --sarif census.sarif");
+    lint->add_option("PATH", options_.selection.paths, "Source files and folders")->required();
+    lint->add_option("--name", options_.selection.names, "Only this class or function; may repeat")
+        ->allow_extra_args(false)
+        ->type_name("NAME");
+    lint->add_option("--repro", lint_.repro, "Write a PyTorch script for each finding")
+        ->type_name("DIR");
+    lint->add_option("--sarif", lint_.sarif, "Also write SARIF, for code scanning")
+        ->type_name("FILE");
+    lint->add_flag("--annotations", lint_.annotate, "Also print GitHub annotations, to stderr")
+        ->envname("GITHUB_ACTIONS");
+    lint.WithConfig().WithDeadline().WithFormats({"text", "json"});
+    lint->callback([this] { agrees_ = Lint(options_, lint_); });
+  }
+
   void AddSubmitting() {
     Command submit(app_, options_, "submit", "Enter implementations in a server's censuses",
                    "  census submit . --name Attention --server 127.0.0.1:7410\n"
@@ -186,8 +208,9 @@ class CommandLine {
     list.WithServer().WithFormats()->callback([this] { List(options_, first_); });
 
     Command members(app_, options_, "members",
-                    "List who is in a cluster or family, or from a paper or repository",
+                    "List members by cluster, family, paper, repository or finding",
                     "  census members --family a54d\n"
+                    "  census members --finding looks_ahead\n"
                     "  census members --paper 1706.03762 --format csv");
     members->add_option("--name", *members_.mutable_census(), "In this census");
     members->add_option("--cluster", *members_.mutable_cluster(),
@@ -195,6 +218,18 @@ class CommandLine {
     members->add_option("--family", *members_.mutable_family(), "The start of a family's id");
     members->add_option("--paper", *members_.mutable_paper(), "A paper's id");
     members->add_option("--repository", *members_.mutable_repository(), "A repository's name");
+    const auto respell = [](Text name) {
+      const std::optional<v1::FindingKind> kind = FindingKindNamed(name);
+      return kind ? KindName(*kind) : name;
+    };
+    members
+        .Add("--finding", "With this kind of finding",
+             [this](Text name) {
+               members_.set_finding(FindingKindNamed(name).value_or(v1::FINDING_KIND_UNSPECIFIED));
+             })
+        ->type_name("KIND")
+        ->transform(respell)
+        ->check(CLI::IsMember(FindingKindNames()));
     members.WithServer().WithFormats()->callback([this] { Members(options_, members_); });
 
     Command match(app_, options_, "match",
@@ -380,6 +415,7 @@ class CommandLine {
   std::optional<std::string> ref_;
   std::vector<std::filesystem::path> files_;
   CheckOptions check_;
+  LintOptions lint_;
   RemedyFlags remedy_;
   v1::ListMembersRequest members_;
   v1::ListCorrectionsRequest corrections_;

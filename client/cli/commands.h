@@ -9,6 +9,7 @@
 #include "census/v1/admin.pb.h"
 #include "census/v1/service.pb.h"
 #include "client/check/options.h"
+#include "client/lint/options.h"
 #include "client/options.h"
 
 namespace census::client {
@@ -37,6 +38,9 @@ bool Diff(const Options& options, const std::string& a, const std::string& b,
 
 // Returns whether it passed.
 bool Check(const Options& options, const CheckOptions& check);
+
+// Returns whether every finding is accepted or intended.
+bool Lint(const Options& options, const LintOptions& lint);
 
 void Show(const Options& options, const std::string& name, const std::string& battery);
 void List(const Options& options, const std::string& query);

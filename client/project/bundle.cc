@@ -180,6 +180,7 @@ void Add(Tree tree, const Selection& selection, Bundle& bundle) {
        .ref = !config.repository.ref().empty() || !selection.overrides.ref().empty()});
   bundle.repositories.push_back(std::move(repository));
   bundle.roots.push_back(tree.root);
+  std::ranges::copy(config.accepted, std::back_inserter(bundle.accepted));
 }
 
 // Two folders of one name, such as a/code and b/code, need two names in one submission.

@@ -38,6 +38,8 @@ struct Bundle {
     bool ref = false;
   };
   std::vector<Given> given;
+  // From the configurations of all of them.
+  std::vector<Acceptance> accepted;
   // By hash.
   std::map<std::string, Upload> files;
   // Set if the files are a copy of what this commit has under the root.

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <ranges>
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
@@ -11,6 +12,7 @@
 #include <absl/strings/strip.h>
 
 #include "client/errors.h"
+#include "client/project/source_files.h"
 #include "client/project/text_file.h"
 #include "client/project/toml_reading.h"
 #include "proto/support/words.h"
@@ -215,6 +217,25 @@ Config::Entry ReadImplementation(const toml::table& table) {
   return entry;
 }
 
+Acceptance ReadAcceptance(const toml::table& table, const fs::path& root) {
+  CheckKeys(table, {"finding", "path", "symbol", "reason"});
+  const std::string name = Text(table, "finding");
+  if (name.empty()) Reject(table.source(), "say which 'finding' to accept");
+  const std::optional<v1::FindingKind> kind = FindingKindNamed(name);
+  if (!kind) {
+    const std::vector<std::string> names = FindingKindNames();
+    RejectUnknown("finding", name, std::vector<std::string_view>(names.begin(), names.end()),
+                  table.get("finding")->source());
+  }
+  const std::string reason(absl::StripAsciiWhitespace(Text(table, "reason")));
+  if (reason.empty()) Reject(table.source(), "to accept a finding, give a 'reason'");
+  const fs::path path = (root / ReadPath(table, "path")).lexically_normal();
+  return {.kind = *kind,
+          .path = path.has_filename() ? path : path.parent_path(),
+          .symbol = Text(table, "symbol"),
+          .reason = reason};
+}
+
 void ReadRepository(const toml::table& table, Config& config) {
   CheckKeys(table, {"root", "name", "ref", "commit", "paper", "licence"});
   std::error_code error;
@@ -240,6 +261,15 @@ const std::map<std::string, v1::Aspect>& AspectsByName() {
   return kAspects;
 }
 
+std::string ReasonToAccept(std::span<const Acceptance> accepted, v1::FindingKind kind,
+                           const fs::path& file, const std::string& symbol) {
+  const auto found = std::ranges::find_if(accepted, [&](const Acceptance& one) {
+    return one.kind == kind && IsWithin(file, one.path) &&
+           (one.symbol.empty() || one.symbol == symbol);
+  });
+  return found == accepted.end() ? "" : found->reason;
+}
+
 std::vector<Config::Entry> Config::EntriesFor(const std::string& path,
                                               const std::string& symbol) const {
   std::vector<Entry> entries;
@@ -258,12 +288,14 @@ Config ReadConfig(const fs::path& file) { return ParseConfig(ReadText(file), fil
 Config ParseConfig(std::string_view text, const fs::path& file) {
   const toml::table document = ParseToml(text, file.string());
   VersionOf(document, kConfigVersion);
-  CheckKeys(document, {"version", "allow", "repository", "implementation"});
+  CheckKeys(document, {"version", "allow", "repository", "implementation", "accept"});
   Config config{.root = fs::canonical(fs::absolute(file).parent_path())};
   ReadAllowed(document, config.allowed);
   if (const toml::node* repository = document.get("repository")) {
     ReadRepository(Table(*repository, "repository"), config);
   }
+  for (const toml::table* entry : Tables(document, "accept", "accept"))
+    config.accepted.push_back(ReadAcceptance(*entry, config.root));
   std::map<std::pair<std::string, std::string>, int> occurrences;
   for (const toml::table* entry : Tables(document, "implementation", "implementation")) {
     Config::Entry read = ReadImplementation(*entry);

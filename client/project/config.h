@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <map>
 #include <set>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +21,20 @@ using Aspects = std::set<v1::Aspect>;
 
 // By the names that `allow` and --allow take.
 const std::map<std::string, v1::Aspect>& AspectsByName();
+
+// A finding that the user has read, and decided to live with.
+struct Acceptance {
+  v1::FindingKind kind = v1::FINDING_KIND_UNSPECIFIED;
+  // An absolute file or folder.
+  std::filesystem::path path;
+  // Empty for any.
+  std::string symbol;
+  std::string reason;
+};
+
+// Returns the reason for accepting a finding of the implementation in this absolute file, or "".
+std::string ReasonToAccept(std::span<const Acceptance> accepted, v1::FindingKind kind,
+                           const std::filesystem::path& file, const std::string& symbol);
 
 struct Config {
   struct Entry {
@@ -43,6 +58,7 @@ struct Config {
   std::vector<Entry> implementations;
   // For every implementation.
   Aspects allowed;
+  std::vector<Acceptance> accepted;
 };
 
 // Throws Error, with the line and what would be right there.

@@ -1,6 +1,7 @@
 #include "client/report/member_report.h"
 
 #include <format>
+#include <map>
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
@@ -24,6 +25,12 @@ std::string SourceText(const v1::Source& source, const Document& document) {
   }
   if (!source.licence().empty()) absl::StrAppend(&text, " · ", document.Plain(source.licence()));
   return text;
+}
+
+void WriteLine(const v1::Location& location, int depth, Document& document) {
+  document.Detail(
+      depth, absl::StrCat(document.Code(Place(location.path(), location.line())),
+                          location.text().empty() ? "" : ": ", document.Code(location.text())));
 }
 
 void WriteNextStep(const v1::Member& member, int depth, Document& document) {
@@ -51,12 +58,7 @@ void WriteFailure(const v1::Member& member, int depth, Document& document) {
       failure.stage() == v1::STAGE_UNSPECIFIED ? "" : " at " + Spoken(failure.stage());
   document.Detail(
       depth, absl::StrCat(Spoken(member.outcome()), stage, ": ", document.Plain(Cause(failure))));
-  if (failure.has_location()) {
-    const v1::Location& location = failure.location();
-    document.Detail(
-        depth, absl::StrCat(document.Code(Place(location.path(), location.line())),
-                            location.text().empty() ? "" : ": ", document.Code(location.text())));
-  }
+  if (failure.has_location()) WriteLine(failure.location(), depth, document);
   if (!failure.log().empty()) {
     document.Detail(depth, "it printed:");
     document.Listing(depth, failure.log());
@@ -81,6 +83,20 @@ void WriteProbing(const v1::Member& member, int depth, Document& document) {
   for (const v1::Finding& finding : member.findings()) {
     document.Detail(depth, absl::StrCat("finding: ", Spoken(finding.kind()), ": ",
                                         document.Plain(finding.evidence())));
+    if (finding.has_location()) WriteLine(finding.location(), depth, document);
+    if (!finding.intent().empty())
+      document.Detail(depth, "it seems meant: " + document.Plain(finding.intent()));
+  }
+  std::map<std::string, std::vector<std::string>> not_run;
+  for (const v1::SelfCheck& check : member.self_checks()) {
+    if (check.state() == v1::SELF_CHECK_STATE_COULD_NOT_RUN)
+      not_run[check.reason()].push_back(Spoken(check.kind()));
+  }
+  for (const auto& [reason, kinds] : not_run) {
+    const bool is_all = std::ssize(kinds) == member.self_checks_size();
+    document.Detail(depth, absl::StrCat(is_all ? "no self-check ran"
+                                               : "not checked for " + absl::StrJoin(kinds, ", "),
+                                        ": ", document.Plain(OneLine(reason))));
   }
 }
 

@@ -1,4 +1,4 @@
-// All that comes from users or from the server enters a script through Quoted.
+// All that comes from users or from the server enters the template through Quoted.
 
 #include "client/report/repro.h"
 
@@ -178,6 +178,8 @@ absl::StatusOr<std::string> ReproScript(const v1::Diff& diff, const v1::Discrepa
                                         const Candidate& a, const Candidate& b,
                                         const Terms& terms) {
   constexpr double kRounding = 1e-9;
+  if (!discrepancy.finding().script().empty() && RequirePythonFile(b).ok())
+    return FindingScript(discrepancy.finding(), b.bundle.roots.front());
   const std::string aspect = AspectShown(discrepancy);
   if (aspect.empty() || (diff.a().has_failure() && discrepancy.calls_a().empty()) ||
       (!terms.versions && diff.verdict() == v1::VERDICT_INCONCLUSIVE)) {
@@ -213,11 +215,12 @@ absl::StatusOr<std::string> ReproScript(const v1::Diff& diff, const v1::Discrepa
   return Assemble(labels, case_text);
 }
 
-void WriteRepro(const absl::StatusOr<std::string>& script, const fs::path& file) {
-  if (!script.ok()) {
-    Warn(absl::StrCat("--repro: there is no script, since ", script.status().message()));
-    return;
-  }
+std::string FindingScript(const v1::Finding& finding, const fs::path& root) {
+  return absl::StrReplaceAll(finding.script(), {{absl::StrCat(kRootKey, Quoted(".")),
+                                                 absl::StrCat(kRootKey, Quoted(root.string()))}});
+}
+
+void SaveScript(const std::string& script, const fs::path& file) {
   if (file.has_parent_path()) fs::create_directories(file.parent_path());
   // So that one that is written inside a checkout works in any clone of it.
   std::vector<std::pair<std::string, std::string>> roots;
@@ -228,7 +231,15 @@ void WriteRepro(const absl::StatusOr<std::string>& script, const fs::path& file)
     roots.emplace_back(absl::StrCat(kRootKey, Quoted(folder.string())),
                        absl::StrCat(kRootKey, Quoted(relative.string())));
   }
-  ReplaceFile(file, absl::StrReplaceAll(*script, roots));
+  ReplaceFile(file, absl::StrReplaceAll(script, roots));
+}
+
+void WriteRepro(const absl::StatusOr<std::string>& script, const fs::path& file) {
+  if (!script.ok()) {
+    Warn(absl::StrCat("--repro: there is no script, since ", script.status().message()));
+    return;
+  }
+  SaveScript(*script, file);
   Warn("to see the difference without Census, run: python " + file.string());
 }
 

@@ -16,6 +16,12 @@ namespace census::client {
 absl::StatusOr<std::string> ReproScript(const v1::Diff& diff, const v1::Discrepancy& discrepancy,
                                         const Candidate& a, const Candidate& b, const Terms& terms);
 
+// Returns the finding's own script, for the repository at this absolute root.
+std::string FindingScript(const v1::Finding& finding, const std::filesystem::path& root);
+
+// Writes a script, with a root that is above it made relative. Throws Error.
+void SaveScript(const std::string& script, const std::filesystem::path& file);
+
 // Tells the user that it wrote the script, or why there is none. Throws Error.
 void WriteRepro(const absl::StatusOr<std::string>& script, const std::filesystem::path& file);
 

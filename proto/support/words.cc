@@ -78,6 +78,25 @@ std::string Spoken(const google::protobuf::EnumDescriptor& type, int number) {
   return absl::StrReplaceAll(absl::AsciiStrToLower(value->name().substr(prefix)), {{"_", " "}});
 }
 
+std::string KindName(v1::FindingKind kind) {
+  return absl::StrReplaceAll(Spoken(kind), {{" ", "_"}});
+}
+
+std::optional<v1::FindingKind> FindingKindNamed(std::string_view name) {
+  const std::string spelt = absl::StrReplaceAll(absl::AsciiStrToUpper(name),
+                                                {{" ", "_"}, {"-", "_"}, {"FINDING_KIND_", ""}});
+  v1::FindingKind kind = v1::FINDING_KIND_UNSPECIFIED;
+  const bool is_known = v1::FindingKind_Parse("FINDING_KIND_" + spelt, &kind);
+  return is_known && kind != v1::FINDING_KIND_UNSPECIFIED ? std::optional(kind) : std::nullopt;
+}
+
+std::vector<std::string> FindingKindNames() {
+  std::vector<std::string> names;
+  for (int number = 1; number <= v1::FindingKind_MAX; ++number)
+    names.push_back(KindName(static_cast<v1::FindingKind>(number)));
+  return names;
+}
+
 std::string Place(std::string_view path, int line) {
   return line > 0 ? absl::StrCat(path, ":", line) : std::string(path);
 }

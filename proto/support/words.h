@@ -2,8 +2,10 @@
 
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "census/v1/census.pb.h"
 
@@ -36,6 +38,12 @@ template <typename Enum>
 std::string Spoken(Enum value) {
   return Spoken(*google::protobuf::GetEnumDescriptor<Enum>(), value);
 }
+
+// As the command line, census.toml and the pages' addresses spell it: "looks_ahead".
+std::string KindName(v1::FindingKind kind);
+// Takes any letter case, and spaces or hyphens for underscores.
+std::optional<v1::FindingKind> FindingKindNamed(std::string_view name);
+std::vector<std::string> FindingKindNames();
 
 // FILE:LINE, or FILE for line 0.
 std::string Place(std::string_view path, int line);

@@ -10,6 +10,7 @@
 #include "proto/support/sha256.h"
 #include "server/core/battery.h"
 #include "server/core/digest.h"
+#include "server/core/findings.h"
 #include "server/core/limits.h"
 #include "server/core/probes.h"
 
@@ -109,10 +110,7 @@ void RecordProbing(const wire::Probing& probing, wire::Result& result) {
     *member.add_probes() = Summarize(probe);
     *result.mutable_probe_values()->add_probes() = Shortened(probe);
   }
-  std::set<std::pair<v1::FindingKind, std::string>> known;
-  for (const v1::Finding& finding : probing.findings()) {
-    if (known.emplace(finding.kind(), finding.argument()).second) *member.add_findings() = finding;
-  }
+  RecordFindings(probing, member);
   *member.mutable_masks() = probing.masks();
   member.set_no_family_reason(ReasonForNoFamily(probing));
   if (member.no_family_reason().empty()) member.set_family(FamilyId(member));

@@ -6,6 +6,7 @@
 
 #include "server/core/digest.h"
 #include "server/core/families.h"
+#include "server/core/findings.h"
 #include "server/core/limits.h"
 
 namespace census {
@@ -39,13 +40,18 @@ bool Transcript::Add(wire::ChildMessage& message) {
 }
 
 bool Transcript::CanContinue() const {
-  return !cause_of_loss.empty() && !groups.empty() &&
+  // The self-checks come last.
+  return !cause_of_loss.empty() && !groups.empty() && groups.back().name() != kSelfChecks &&
          groups.back().need() != wire::ProbeGroup::NEED_LATER_GROUPS;
 }
 
 void Transcript::NoteLoss() {
   if (cause_of_loss.empty()) return;
   lost_probes = true;
+  if (!groups.empty() && groups.back().name() == kSelfChecks) {
+    probing.MergeFrom(
+        AllSelfChecks(v1::SELF_CHECK_STATE_COULD_NOT_RUN, "the process " + cause_of_loss));
+  }
   if (!groups.empty() && groups.back().need() == wire::ProbeGroup::NEED_UNSPECIFIED) return;
   probing.add_no_family_reasons(absl::StrCat(
       groups.empty() ? "before its probes" : "in the probe '" + groups.back().name() + "'",

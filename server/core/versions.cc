@@ -117,7 +117,9 @@ void CompareFindings(const Hearing& hearing, const std::vector<v1::Finding>& bef
     if (probes::Named(finding.probe()).raises_dropout && HasNewOption(hearing)) {
       diff.add_notes(sentence);
     } else {
-      AddDiscrepancy(v1::ASPECT_FINDINGS, sentence, diff);
+      v1::Discrepancy& discrepancy = AddDiscrepancy(v1::ASPECT_FINDINGS, sentence, diff);
+      *discrepancy.mutable_finding() = finding;
+      if (finding.has_location()) *discrepancy.add_locations() = finding.location();
     }
   }
   for (const v1::Finding& finding : before) {

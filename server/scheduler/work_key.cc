@@ -56,12 +56,17 @@ WorkKey WorkKey::OfFit(const wire::Job& job, const wire::Hello& worker) {
 WorkKey WorkKey::OfRun(const wire::Job& job, const v1::Arguments& arguments,
                        const wire::Hello& worker, bool is_reused) {
   return {job, worker,
-          HashOf({"run", Canonical(arguments), is_reused ? job.source().submitter() : ""})};
+          HashOf({"run", Canonical(arguments), is_reused ? job.source().submitter() : "",
+                  job.implementation().is_sequence_first() ? "sequence first" : ""})};
 }
 
 const std::string& WorkKey::For(const wire::Result& result) const {
   if (HitALimit(result)) return same_submission_;
-  return result.member().has_failure() ? same_files_ : work_;
+  const v1::Member& member = result.member();
+  const bool names_a_file = std::ranges::any_of(member.findings(), [](const v1::Finding& finding) {
+    return finding.has_location() || !finding.script().empty();
+  });
+  return member.has_failure() || names_a_file ? same_files_ : work_;
 }
 
 std::string KeyOfScan(wire::ScanRequest request, const wire::Hello& worker) {

@@ -6,6 +6,7 @@
 #include <absl/strings/str_join.h>
 
 #include "census/v1/service.pb.h"
+#include "server/core/findings.h"
 #include "server/core/messages.h"
 #include "server/core/papers.h"
 #include "server/store/erasure.h"
@@ -78,6 +79,8 @@ void FillFromMembers(Transaction& sql) {
     last = result->member().id();
     sql.Execute("UPDATE probe_values SET code_sha = ? WHERE id = ?", result->member().code_sha(),
                 result->probe_values_id());
+    if (const int64_t bits = FindingBits(result->member()); bits != 0)
+      sql.Execute("UPDATE members SET findings = ? WHERE id = ?", bits, last);
   }
 }
 

@@ -6,6 +6,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
+#include "server/core/findings.h"
 #include "server/core/papers.h"
 #include "server/store/rows.h"
 
@@ -32,6 +33,10 @@ class Conditions {
   }
 
   void RequirePresence() { text_ += " AND present = 1"; }
+  // The first test is the index's.
+  void RequireFinding(v1::FindingKind kind) {
+    absl::StrAppend(&text_, " AND findings != 0 AND (findings & ", BitOf(kind), ") != 0");
+  }
 
  private:
   std::string text_;
@@ -74,9 +79,10 @@ std::vector<v1::Member> FindMembers(Transaction& sql, const v1::ListMembersReque
   const bool is_narrow = !absl::StrCat(query.cluster(), query.family(), query.paper(),
                                        query.repository(), query.code_sha())
                               .empty();
-  if (!is_narrow && query.census().empty()) {
+  const bool has_finding = query.finding() != v1::FINDING_KIND_UNSPECIFIED;
+  if (!is_narrow && !has_finding && query.census().empty()) {
     Abort(absl::InvalidArgumentError(
-        "name a census, a cluster, a family, a paper, a repository or a code sha"));
+        "name a census, a cluster, a family, a paper, a repository, a finding or a code sha"));
   }
   Conditions conditions;
   if (!query.include_absent()) conditions.RequirePresence();
@@ -88,6 +94,7 @@ std::vector<v1::Member> FindMembers(Transaction& sql, const v1::ListMembersReque
   } else if (!query.battery().empty()) {
     conditions.Add("battery = ?", query.battery());
   }
+  if (has_finding) conditions.RequireFinding(query.finding());
   if (!query.code_sha().empty()) conditions.Add("code_sha = ?", query.code_sha());
   if (!query.paper().empty()) {
     conditions.Add("id IN (SELECT member FROM sources WHERE paper = ? AND present = 1)",

@@ -8,6 +8,7 @@
 #include "census/v1/service.pb.h"
 #include "proto/support/sha256.h"
 #include "server/core/battery.h"
+#include "server/core/findings.h"
 #include "server/core/papers.h"
 #include "server/store/events.h"
 #include "server/store/kin.h"
@@ -30,12 +31,12 @@ bool RefreshPresence(Transaction& sql, const v1::Member& member) {
 void Save(Transaction& sql, const wire::Result& result) {
   const v1::Member& member = result.member();
   sql.Execute(
-      "INSERT INTO members VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, 0, ?9) "
+      "INSERT INTO members VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, 0, ?9, ?10) "
       "ON CONFLICT (id) DO UPDATE SET cluster = ?5, digest = ?6, family = ?7, withdrawn = ?8, "
-      "result = ?9",
+      "result = ?9, findings = ?10",
       member.id(), member.census(), member.battery(), member.code_sha(), member.cluster_id(),
       member.cluster_id().empty() ? "" : member.output().digest(), member.family(),
-      member.withdrawn(), result);
+      member.withdrawn(), result, FindingBits(member));
 }
 
 void Touch(Transaction& sql, const v1::Member& member) {

@@ -199,6 +199,9 @@ inline constexpr std::array kPostgresSteps = {R"sql(
   );
   CREATE INDEX surveys_by_submission ON surveys (submission);
 
+  ALTER TABLE members ADD COLUMN findings BIGINT NOT NULL DEFAULT 0;
+  CREATE INDEX members_with_findings ON members (id, findings) WHERE findings != 0;
+
   ALTER TABLE tasks ADD COLUMN submitter TEXT COLLATE "C" NOT NULL DEFAULT '';
   UPDATE tasks SET submitter = submissions.submitter FROM submissions
     WHERE submissions.id = tasks.submission;

@@ -174,6 +174,10 @@ inline constexpr std::array kSqliteSteps = {R"sql(
     PRIMARY KEY (submitter, repository, ref, submission)
   );
   CREATE INDEX surveys_by_submission ON surveys (submission);
+
+  -- A bit for each FindingKind that it has.
+  ALTER TABLE members ADD COLUMN findings INTEGER NOT NULL DEFAULT 0;
+  CREATE INDEX members_with_findings ON members (id, findings) WHERE findings != 0;
 )sql"};
 
 }  // namespace census

@@ -8,8 +8,8 @@ target_link_libraries(census_web
 embed_text(census_web
   static/census.css static/census.js
   templates/census.html templates/correction.html templates/corrections.html templates/diff.html
-  templates/error.html templates/index.html templates/layout.html templates/member.html
-  templates/member_card.html templates/members.html templates/report.html)
+  templates/error.html templates/findings.html templates/index.html templates/layout.html
+  templates/member.html templates/member_card.html templates/members.html templates/report.html)
 if(NOT CENSUS_SANITIZER)
   target_precompile_headers(census_web PRIVATE ${common_headers} <nlohmann/json.hpp>)
 endif()

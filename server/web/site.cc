@@ -161,6 +161,7 @@ Site::Reply Site::Route(const WebRequest& request, ApiCall& call) {
   if (path == "/metrics") return Scrape();
   if (path == "/diff") return Diff(request, call);
   if (path == "/corrections") return Corrections(request);
+  if (path == "/findings") return Findings(request);
   if (path == "/robots.txt")
     return WebResponse{.type = "text/plain", .body = "User-agent: *\nDisallow: /diff\n"};
   if (absl::ConsumePrefix(&path, "/census/")) return Census(request, std::string(path));
@@ -266,6 +267,24 @@ Site::Reply Site::Members(const WebRequest& request, const std::string& paper_id
   data["repository"] = repository;
   data["caveat"] = kCaveat;
   return Page("members", data);
+}
+
+Site::Reply Site::Findings(const WebRequest& request) {
+  const std::string name = request.Parameter("kind");
+  v1::ListMembersRequest query;
+  v1::ListMembersResponse list;
+  if (!name.empty()) {
+    const std::optional<v1::FindingKind> kind = FindingKindNamed(name);
+    if (!kind) return absl::NotFoundError(absl::StrCat("there is no finding '", name, "'"));
+    query.set_finding(*kind);
+    query.set_page_token(request.Parameter("after"));
+    RETURN_IF_ERROR(handlers_.Handle(query, list));
+  }
+  Json data = View(list);
+  data["chosen"] = View(query)["finding"];
+  for (int kind = 1; kind <= v1::FindingKind_MAX; ++kind)
+    data["kinds"].push_back(Spoken(static_cast<v1::FindingKind>(kind)));
+  return Page("findings", data);
 }
 
 Site::Reply Site::Diff(const WebRequest& request, ApiCall& call) {

@@ -39,6 +39,7 @@ class Site {
   Reply Member(const std::string& id);
   Reply Members(const WebRequest& request, const std::string& paper_id,
                 const std::string& repository);
+  Reply Findings(const WebRequest& request);
   Reply Diff(const WebRequest& request, ApiCall& call);
   Reply Corrections(const WebRequest& request);
   Reply Report(const WebRequest& request, ApiCall& call);

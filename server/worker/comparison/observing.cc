@@ -84,7 +84,7 @@ class Observing {
     bool is_promoted = false;
     groups_.Take("float64", wire::ProbeGroup::NEED_LATER_GROUPS, [&] {
       if (request_.by_order()) {
-        runner_.emplace(subject_, Device(), base_, is_archive_);
+        runner_.emplace(subject_, Device(), base_, Traits{.is_archive = is_archive_});
       } else {
         const Promotion promotion;
         subject_.Promote();

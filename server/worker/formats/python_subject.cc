@@ -159,6 +159,16 @@ class PythonSubject final : public Subject {
         cache_);
   }
 
+  wire::Probing CheckItself(const v1::Arguments& arguments, const wire::Probing& so_far) override {
+    if (is_archive_) return Subject::CheckItself(arguments, so_far);
+    return FromPython<wire::Probing>(
+        Invoke(subject_.attr("check_itself"), ToPython(arguments), ToPython(so_far)));
+  }
+
+  bool IsFixedInTraining() override {
+    return is_archive_ && Invoke(subject_.attr("is_fixed_in_training")).cast<bool>();
+  }
+
   std::vector<std::string> Adaptations() override {
     return Invoke(subject_.attr("adaptations")).cast<std::vector<std::string>>();
   }

@@ -215,6 +215,21 @@ class ScriptSubject final : public Subject {
     return std::make_unique<ScriptInstance>(module_.deepcopy(), mode);
   }
 
+  // A scripted layer of torch's reads its mode. A traced one has the answer baked in.
+  bool IsFixedInTraining() override {
+    std::vector<torch::jit::Module> layers;
+    for (const torch::jit::Module& layer : module_.modules()) layers.push_back(layer);
+    return std::ranges::any_of(layers, [](const torch::jit::Module& layer) {
+      const std::string type = layer.type()->repr_str();
+      const auto forward = layer.find_method("forward");
+      const bool has_modes = absl::StrContains(type, "torch.nn.modules.dropout") ||
+                             absl::StrContains(type, "torch.nn.modules.batchnorm");
+      return has_modes && forward && layer.is_training() &&
+             !absl::StrContains(forward->graph()->toString(/*print_source_locations=*/false),
+                                R"(GetAttr[name="training"])");
+    });
+  }
+
   std::vector<std::string> Adaptations() override { return {}; }
 
  private:

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "server/core/findings.h"
+
 namespace census {
 
 std::string CopyByName(std::span<const NamedTensor> from, std::span<const NamedTensor> to) {
@@ -31,6 +33,12 @@ std::vector<at::Tensor> Instance::Parameters() {
     if (entry.is_parameter && !entry.is_tied) parameters.push_back(std::move(entry.tensor));
   }
   return parameters;
+}
+
+wire::Probing Subject::CheckItself(const v1::Arguments& /*arguments*/,
+                                   const wire::Probing& /*so_far*/) {
+  return AllSelfChecks(v1::SELF_CHECK_STATE_COULD_NOT_RUN,
+                       "self-checks need source code, and this is an archive");
 }
 
 }  // namespace census

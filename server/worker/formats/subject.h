@@ -106,6 +106,13 @@ class Subject {
   // Requires complete arguments.
   virtual std::unique_ptr<Instance> Construct(const v1::Arguments& arguments, Mode mode) = 0;
 
+  // Returns what the self-checks bring, and the scripts that show findings of `so_far`. No instance
+  // can be constructed afterwards. Requires complete arguments.
+  virtual wire::Probing CheckItself(const v1::Arguments& arguments, const wire::Probing& so_far);
+
+  // Whether it is an archive whose dropout and batch norm are fixed as they were in training.
+  virtual bool IsFixedInTraining() = 0;
+
   // What has been changed so far to make it run.
   virtual std::vector<std::string> Adaptations() = 0;
 };

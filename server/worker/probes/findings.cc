@@ -113,8 +113,10 @@ std::optional<int64_t> BatchAxis(const at::Tensor& array) {
   return std::ranges::find(sizes, kBatch) - sizes.begin();
 }
 
-// How much the other items' output changes when the first or the last item's input does.
-double BatchGap(ProbeRunner& runner, const Setup& base, double scale, bool by_first_axis) {
+// How much the other items' output changes when the first or the last item's input does. Nothing
+// if the output has no axis of items.
+std::optional<double> BatchGap(ProbeRunner& runner, const Setup& base, double scale,
+                               bool by_first_axis) {
   Rerunner rerunner(runner, base);
   const int64_t items = by_first_axis ? base.inputs.front().size(0) : kBatch;
   const auto axis_of = [&](const at::Tensor& array) -> std::optional<int64_t> {
@@ -123,7 +125,7 @@ double BatchGap(ProbeRunner& runner, const Setup& base, double scale, bool by_fi
   };
   const at::Tensor before = rerunner.first().returned.arrays.front();
   const std::optional<int64_t> output_axis = axis_of(before);
-  if (!output_axis || items < 2) return 0;
+  if (!output_axis || items < 2) return std::nullopt;
   double gap = 0;
   for (const int64_t item : {int64_t{0}, items - 1}) {
     Setup setup = base;
@@ -176,11 +178,17 @@ double SeedGap(ProbeRunner& runner, Setup setup) {
 }
 
 void CheckSeeds(ProbeRunner& runner, Setup& unit, wire::Probing& report) {
-  if (const double gap = SeedGap(runner, unit); gap > 0) {
-    AddFinding(report, v1::FINDING_KIND_STOCHASTIC, probes::kUnit,
-               "in evaluation mode, another seed changed the output " + ByUpTo(gap));
-    report.add_no_family_reasons("it is stochastic");
+  const double gap = SeedGap(runner, unit);
+  if (gap == 0) return;
+  if (runner.traits().is_fixed_in_training) {
+    report.add_no_family_reasons("it was exported in training mode. Call eval() before exporting");
+    return;
   }
+  const std::string_view mode =
+      runner.traits().is_archive ? "in the mode that it was exported in" : "in evaluation mode";
+  AddFinding(report, v1::FINDING_KIND_STOCHASTIC, probes::kUnit,
+             absl::StrCat(mode, ", another seed changed the output ", ByUpTo(gap)));
+  report.add_no_family_reasons("it is stochastic");
 }
 
 // Whether the weights that were replaced are all that the constructor contributes.
@@ -233,26 +241,39 @@ void CheckArguments(ProbeRunner& runner, Setup& unit, wire::Probing& report) {
   if (has(&Effect::on_first) == 0) report.add_no_family_reasons("its first output is constant");
 }
 
+// The fit reads the first axis as the batch wherever that runs.
+bool HasBatchSecond(ProbeRunner& runner, const v1::Arguments& arguments) {
+  if (!runner.traits().is_sequence_first) return false;
+  const std::vector<v1::Arguments> larger = Vary("second axis", arguments, {kBatch});
+  try {
+    return !larger.empty() &&
+           BatchGap(runner, ProbeRunner::SetupFor(larger.front()), 1, false) == 0.0;
+  } catch (const Refusal&) {
+    return false;
+  }
+}
+
 void CheckBatch(ProbeRunner& runner, Setup& unit, wire::Probing& report) {
   const v1::Arguments& arguments = unit.arguments;
   const std::vector<v1::Arguments> larger = Vary("batch", arguments, {kBatch});
-  if (larger.empty()) return;
+  // In training, batch norm is meant to mix.
+  if (larger.empty() || runner.traits().is_fixed_in_training) return;
   for (const Probe& probe : probes::Core()) {
     if (probe.scale < 1 || probe.length > 0) continue;
     double gap = 0;
     try {
-      gap =
-          BatchGap(runner, ProbeRunner::SetupFor(larger.front(), probe.scale), probe.scale, false);
+      gap = BatchGap(runner, ProbeRunner::SetupFor(larger.front(), probe.scale), probe.scale, false)
+                .value_or(0);
     } catch (const Refusal&) {
       const Setup own = ProbeRunner::SetupFor(arguments, probe.scale);
       if (own.inputs.front().dim() > 1)
-        gap = BatchGap(runner, own, probe.scale, /*by_first_axis=*/true);
+        gap = BatchGap(runner, own, probe.scale, /*by_first_axis=*/true).value_or(0);
     }
-    if (gap > 0) {
-      AddFinding(report, v1::FINDING_KIND_MIXES_BATCH, probe,
-                 "changing one item of the batch changed the others' output " + ByUpTo(gap));
-      return;
-    }
+    if (gap == 0) continue;
+    if (HasBatchSecond(runner, arguments)) return;
+    AddFinding(report, v1::FINDING_KIND_MIXES_BATCH, probe,
+               "changing one item of the batch changed the others' output " + ByUpTo(gap));
+    return;
   }
 }
 

@@ -31,6 +31,7 @@ void Groups::Take(std::string_view name, wire::ProbeGroup::Need need,
   }
   // Every later probe would seem to be refused.
   if (device_.IsBroken()) throw std::runtime_error("a CUDA error");
+  found_.mutable_findings()->MergeFrom(report_.findings());
   *message.mutable_probed() = std::move(report_);
   server_.Send(message);
 }

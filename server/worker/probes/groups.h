@@ -20,12 +20,15 @@ class Groups {
   // only the group. Throws if the process is of no more use.
   void Take(std::string_view name, wire::ProbeGroup::Need need, absl::FunctionRef<void()> body);
   wire::Probing& report() { return report_; }
+  // Has the findings that have been sent, and nothing else.
+  const wire::Probing& found() const { return found_; }
 
  private:
   const wire::RunRequest& request_;
   const Device& device_;
   ServerLink& server_;
   wire::Probing report_;
+  wire::Probing found_;
 };
 
 }  // namespace census

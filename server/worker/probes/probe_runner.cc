@@ -31,8 +31,8 @@ std::string ConstructorKey(const v1::Arguments& arguments) {
 }  // namespace
 
 ProbeRunner::ProbeRunner(Subject& subject, const Device& device, const v1::Arguments& arguments,
-                         bool is_archive)
-    : subject_(subject), device_(device), is_archive_(is_archive) {
+                         Traits traits)
+    : subject_(subject), device_(device), traits_(traits) {
   {
     const Promotion promotion;
     subject_.Promote();
@@ -58,7 +58,7 @@ Setup ProbeRunner::SetupFor(const v1::Arguments& arguments, double scale) {
 void ProbeRunner::Construct(const v1::Arguments& arguments, Mode mode, uint64_t seed) {
   // An archive is only copied. Its float32 values are widened when used, which shows that they are.
   std::optional<Promotion> promotion;
-  if (!is_archive_) promotion.emplace();
+  if (!traits_.is_archive) promotion.emplace();
   instance_.reset();
   subject_.Seed(seed);
   instance_ = subject_.Construct(arguments, mode);

@@ -36,11 +36,19 @@ struct Observation {
   bool drew_random_numbers = false;
 };
 
+// What is known of a subject without calling it.
+struct Traits {
+  bool is_archive = false;
+  // As in Subject and in Implementation.
+  bool is_fixed_in_training = false;
+  bool is_sequence_first = false;
+};
+
 class ProbeRunner {
  public:
   // Finds the order of the weights. Requires complete arguments.
   ProbeRunner(Subject& subject, const Device& device, const v1::Arguments& arguments,
-              bool is_archive);
+              Traits traits);
 
   // With an array of its own for each argument, the floats among them scaled.
   static Setup SetupFor(const v1::Arguments& arguments, double scale = 1);
@@ -58,6 +66,7 @@ class ProbeRunner {
   // Returns the order of the weights under these constructor arguments.
   const std::vector<WeightUse>& OrderFor(const v1::Arguments& arguments);
   std::vector<Repacking> OtherPackings() const { return repackings_; }
+  const Traits& traits() const { return traits_; }
   bool met_rounded_values() const { return met_rounded_values_; }
 
  private:
@@ -70,7 +79,7 @@ class ProbeRunner {
 
   Subject& subject_;
   const Device device_;
-  bool is_archive_;
+  const Traits traits_;
   std::unique_ptr<Instance> instance_;
   // By constructor arguments, and which arrays the call takes.
   std::map<std::string, std::vector<WeightUse>> orders_;

@@ -5,6 +5,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "server/core/arguments.h"
+#include "server/core/findings.h"
 #include "server/core/result.h"
 #include "server/worker/formats/python_subject.h"
 #include "server/worker/probes/findings.h"
@@ -28,7 +29,7 @@ class Prober {
   void Run() {
     std::optional<ProbeRunner> runner;
     groups_.Take("weights", wire::ProbeGroup::NEED_LATER_GROUPS,
-                 [&] { runner.emplace(subject_, device_, arguments_, IsArchive()); });
+                 [&] { runner.emplace(subject_, device_, arguments_, TraitsOfSubject()); });
     if (!runner) return;
     if (request_.purpose() == wire::PURPOSE_UNSPECIFIED) TakeAll(*runner);
     if (request_.purpose() == wire::PURPOSE_VARIANTS) TakeVariants(*runner);
@@ -37,6 +38,12 @@ class Prober {
 
  private:
   bool IsArchive() const { return census::IsArchive(request_.implementation().form()); }
+
+  Traits TraitsOfSubject() const {
+    return {.is_archive = IsArchive(),
+            .is_fixed_in_training = subject_.IsFixedInTraining(),
+            .is_sequence_first = request_.implementation().is_sequence_first()};
+  }
 
   // The mask that a probe gives, which is looked for once.
   const std::optional<MaskProbes>& MaskFor(ProbeRunner& runner, const Probe& probe) {
@@ -158,7 +165,16 @@ class Prober {
 
 void RunProbes(Subject& subject, const Device& device, const v1::Arguments& arguments,
                const wire::RunRequest& request, Groups& groups) {
-  if (!CallArrays(arguments).empty()) Prober(subject, device, arguments, request, groups).Run();
+  if (CallArrays(arguments).empty()) return;
+  Prober(subject, device, arguments, request, groups).Run();
+  if (request.purpose() != wire::PURPOSE_UNSPECIFIED) return;
+  groups.Take(kSelfChecks, wire::ProbeGroup::NEED_UNSPECIFIED, [&] {
+    try {
+      groups.report() = subject.CheckItself(arguments, groups.found());
+    } catch (const Refusal& refusal) {
+      groups.report() = AllSelfChecks(v1::SELF_CHECK_STATE_COULD_NOT_RUN, refusal.what());
+    }
+  });
 }
 
 }  // namespace census

@@ -127,6 +127,10 @@ class ExportedSubject:
         # Instances of one program would share their weights.
         return ExportedInstance(_load(self._data), gradients)
 
+    def is_fixed_in_training(self) -> bool:
+        """The archive doesn't record its mode, but some operations follow from it."""
+        return any(map(_shows_training, self._program.graph.nodes))
+
     def adaptations(self) -> list[str]:
         return []
 
@@ -140,6 +144,19 @@ class ExportedSubject:
                     shape = [own if isinstance(own, int) else size for own, size in sizes]
                 dtype = str(example.dtype).removeprefix("torch.")
                 yield name, Argument(Array(tuple(shape), dtype), FITTED)
+
+
+def _shows_training(node: torch.fx.Node) -> bool:
+    """Dropout that is on in any mode is the code's own doing."""
+    formal = getattr(getattr(node.target, "_schema", None), "arguments", [])
+    given = dict(zip((argument.name for argument in formal), node.args, strict=False)) | node.kwargs
+    if given.get("training") and given.get("running_mean") is not None:
+        return True
+    layers = [str(kind) for _, kind in (node.meta.get("nn_module_stack") or {}).values()]
+    follows_mode = "".join(layers[-1:]).startswith("torch.nn.modules.") or ".training" in "".join(
+        (node.meta.get("stack_trace") or "").strip().rpartition("File ")[2:]
+    )
+    return follows_mode and bool(given.get("train") or given.get("dropout_p"))
 
 
 def _example_size(size: Any) -> int:

@@ -11,6 +11,7 @@ from census_worker.arguments import Arguments
 from census_worker.comparison.planner import Planner
 from census_worker.comparison.statements import statements_of
 from census_worker.failures import location, refusing
+from census_worker.findings.examination import check_itself
 from census_worker.fit.parts import Assembly
 from census_worker.host import Host, Json
 from census_worker.load.program import ROOT, Program
@@ -102,6 +103,19 @@ class SourceSubject:
                 request, Arguments.from_json(arguments), lambda: Arguments.from_json(self.fit())
             )
 
+    def check_itself(self, arguments: Json, so_far: Json) -> Json:
+        # Promotion has changed these.
+        torch.set_default_dtype(torch.float32)
+        torch.backends.cuda.enable_flash_sdp(True)
+        with refusing("STAGE_LOAD"):
+            seed_generators(0)
+            target = Target(*self._program.reload(promoted=False), self._host)
+            statements = statements_of(self._program, self._implementation["symbol"])
+            fit = Arguments.from_json(arguments)
+            return check_itself(
+                target, statements, self._implementation, fit, so_far["findings"], self._host
+            )
+
     def seed(self, seed: int) -> None:
         seed_generators(seed)
 
@@ -113,7 +127,7 @@ class SourceSubject:
         torch.backends.mha.set_fastpath_enabled(False)
         with refusing("STAGE_LOAD"):
             seed_generators(0)
-            self._target = Target(*self._program.reload_in_float64(), self._host)
+            self._target = Target(*self._program.reload(promoted=True), self._host)
 
     def construct(self, arguments: Arguments, training: bool, gradients: bool) -> SourceInstance:
         with refusing("STAGE_CONSTRUCT"):

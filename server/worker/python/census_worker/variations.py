@@ -33,8 +33,9 @@ def vary(variation: str, arguments: Json, numbers: list[int]) -> list[Json]:
         "long": _long,
         "batch": _batch,
         "sizes": _other_sizes,
-        "dropout": _with_dropout,
-        "mask": _with_mask,
+        "second axis": _second_axis,
+        "dropout": with_raised_rates,
+        "mask": with_masks,
     }
     return [
         found.to_json() for found in variations[variation](Arguments.from_json(arguments), *numbers)
@@ -69,6 +70,11 @@ def _batch(arguments: Arguments, size: int) -> Iterator[Arguments]:
     main = main_of(arguments)
     if len(main.shape) > 1:
         yield stretch(arguments, axes_of(main).index("batch") if "batch" in main.rule else 0, size)
+
+
+def _second_axis(arguments: Arguments, size: int) -> Iterator[Arguments]:
+    if len(main_of(arguments).shape) > 1:
+        yield stretch(arguments, 1, size)
 
 
 def stretch(arguments: Arguments, axis: int, size: int) -> Arguments:
@@ -119,7 +125,7 @@ def _other_sizes(arguments: Arguments, width: int, heads: int) -> Iterator[Argum
         yield arguments.resized({**arguments.sizes, "width": width, "heads": heads})
 
 
-def _with_dropout(arguments: Arguments) -> Iterator[Arguments]:
+def with_raised_rates(arguments: Arguments) -> Iterator[Arguments]:
     changed = {}
     for name, item in arguments.init.items():
         text = item.value.text if isinstance(item.value, Python) else ""
@@ -131,7 +137,7 @@ def _with_dropout(arguments: Arguments) -> Iterator[Arguments]:
         yield replace(arguments, init=arguments.init | changed)
 
 
-def _with_mask(arguments: Arguments, index: int) -> Iterator[Arguments]:
+def with_masks(arguments: Arguments, index: int) -> Iterator[Arguments]:
     """The index-th mask that is None, in each shape whose last axis is the sequence."""
     masks = [
         name

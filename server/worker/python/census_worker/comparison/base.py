@@ -19,6 +19,7 @@ from census_worker.comparison.realisation import invocations
 from census_worker.comparison.survey import NO_EVIDENCE, Survey, is_rate, rule_of, setting, value_of
 from census_worker.comparison.trials import Trials
 from census_worker.comparison.values import OTHER_WIDTHS, fraction, is_no_width, may_be_a_fraction
+from census_worker.failures import Refusal
 from census_worker.fit import layouts
 from census_worker.fit.layouts import Layout
 from census_worker.fit.roles import ArrayRole, Role
@@ -208,6 +209,17 @@ class Spreading:
             for name, array in arrays[1:4]:
                 wider = fitted(replace(array, rule=array.rule.replace("width", f"({fresh[0]})")))
                 yield setting(slot, fresh[0]) | Probe(calls=(Call(arguments={name: wider}),))
+
+
+def usual_inputs(trials: Trials, given: Arguments) -> Inputs:
+    """Probabilities, for code that takes their logarithm or checks their range."""
+    normal = trials.run(Probe(evaluation_only=True), given)
+    if not normal.constructs:
+        raise Refusal(normal.answer | {"arguments": given.to_json()})
+    if normal.evaluates and normal.is_finite:
+        return Inputs.NORMAL
+    other = trials.run(Probe(inputs=Inputs.PROBABILITIES, evaluation_only=True), given)
+    return Inputs.PROBABILITIES if other.evaluates and other.is_finite else Inputs.NORMAL
 
 
 def distinct_layouts(fit: Arguments) -> list[Layout]:

@@ -64,10 +64,8 @@ def plan_caches(draft: Draft) -> list[Probe]:
     numbered = sum_of(setting(slot, "0") for slot in numbers)
     hosts = [numbered | sum_of(setting(slot, "True") for slot in asked), Probe()]
     found = []
-    for slot in slots[1:]:
-        is_state = slot.array_role == ArrayRole.CACHE or _STATE.search(slot.name)
-        holds_arrays = slot.is_array or value_of(slot, draft.base) is None
-        if is_state and holds_arrays and slot not in asked:
+    for slot in state_slots(draft):
+        if slot not in asked:
             empties = _empty_caches(draft, slot)
             filled = _plan_filled(draft, hosts, slot, empties)
             starts = [None] if filled else [None, *empties]
@@ -77,6 +75,16 @@ def plan_caches(draft: Draft) -> list[Probe]:
     if any(OFFSET.search(slot.name) for slot in slots) or asked:
         found.append(draft.keep_first(_in_chunks(draft, hosts[0], "decoding in chunks", {}, {})))
     return list(filter(None, found))
+
+
+def state_slots(draft: Draft) -> list[Slot]:
+    """The arguments of the call that may hold what an earlier call left."""
+    return [
+        slot
+        for slot in list(draft.survey.slots.call.values())[1:]
+        if slot.array_role == ArrayRole.CACHE or _STATE.search(slot.name)
+        if slot.is_array or value_of(slot, draft.base) is None
+    ]
 
 
 def _returned(draft: Draft, host: Probe, slot: Slot, empty: str | None) -> Iterator[Probe]:

@@ -18,6 +18,7 @@ from census_worker.comparison.base import (
     distinct_layouts,
     invented,
     under_own_names,
+    usual_inputs,
     with_new_fields,
     with_rules,
 )
@@ -100,7 +101,7 @@ class Planner:
         near = (s for s in self._statements if s.path == survey.path or not is_library)
         names = {word for statement in near for word in (statement.function, *statement.words)}
         trials = Trials(self._target, self._host, any(map(_NEEDS_BACKWARD.search, names)))
-        usual = _usual_inputs(trials, given)
+        usual = usual_inputs(trials, given)
         known = set(request.get("known_statements", []))
         as_given = trials.run(Probe(inputs=usual, evaluation_only=True), given)
         if is_library:
@@ -182,17 +183,6 @@ def _in_play(survey: Survey, ran: frozenset[Line], known: set[str]) -> list[Stat
         if s.path == survey.path or s.is_among(ran) or (known and s.key not in known)
     }
     return [s for s in survey.statements if (s.path, s.scope) in scopes]
-
-
-def _usual_inputs(trials: Trials, given: Arguments) -> Inputs:
-    """Probabilities, for code that takes their logarithm or checks their range."""
-    normal = trials.run(Probe(evaluation_only=True), given)
-    if not normal.constructs:
-        raise Refusal(normal.answer | {"arguments": given.to_json()})
-    if normal.evaluates and normal.is_finite:
-        return Inputs.NORMAL
-    other = trials.run(Probe(inputs=Inputs.PROBABILITIES, evaluation_only=True), given)
-    return Inputs.PROBABILITIES if other.evaluates and other.is_finite else Inputs.NORMAL
 
 
 def _way_to(fit: Callable[[], Arguments]) -> Probe:

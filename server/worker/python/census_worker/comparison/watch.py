@@ -53,6 +53,8 @@ class Watch(FewDraws):
         # The elements of the largest array.
         self.largest = 0
         self.events: set[Event] = set()
+        # The names of those that gave an array.
+        self.operations: set[str] = set()
         # The integers that integer arrays were compared with, and the sizes of the tables they index.
         self.labels: set[int] = set()
         self.tables: set[int] = set()
@@ -87,6 +89,7 @@ class Watch(FewDraws):
         result = super().__torch_function__(func, types, args, kwargs)
         first = result[0] if type(result) is tuple and result else result
         if isinstance(first, torch.Tensor) and not torch.nn.parameter.is_lazy(first):
+            self.operations.add(name)
             with unwatched():
                 self._count(name, args, first)
                 if args and isinstance(args[0], torch.Tensor):

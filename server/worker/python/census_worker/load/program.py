@@ -78,9 +78,9 @@ class Program:
             fail(namespace[symbol])
         return namespace[symbol], namespace
 
-    def reload_in_float64(self) -> tuple[Any, dict[str, Any]]:
-        """Executes everything again, so that constants are computed in float64 too."""
-        self._modules, self._failed, self._promoted = {}, [], True
+    def reload(self, promoted: bool) -> tuple[Any, dict[str, Any]]:
+        """Executes everything again, so that constants are computed in float64, or no longer."""
+        self._modules, self._failed, self._promoted = {}, [], promoted
         return self.load()
 
     def trees(self) -> Iterator[tuple[str, ast.Module]]:

@@ -71,25 +71,40 @@ class Witnesses:
         self._holds_settings = cache(
             lambda path: bool(_HOLDS_SETTINGS.search(names.repository.data(path)))
         )
+        self._sites = lru_cache(1)(self._find_sites)
         self._nearest = lru_cache(1)(lambda origin: nearest_first(paths, origin))
 
     def about(self, definition: Statement, symbol: str) -> tuple[Evidence, set[str]]:
         """Also the paths of the files that it comes from."""
         settings, paths = self._settings_for(definition)
         evidence = Evidence(sites=[], instance_sites=[], settings=settings)
-        for path in nearest_first(self._callers_of(symbol), definition.module.path)[:40]:
-            if len(evidence["sites"]) == _MAX_SITES:
-                break
-            for caller, scope, call in self._calls_in(path).get(symbol, []):
-                if len(evidence["sites"]) < _MAX_SITES and self._means(caller, call, definition):
-                    evidence["sites"].append(_describe(call, scope))
-                    evidence["instance_sites"] += _instance_sites(caller.node, call)
-                    paths.add(path)
+        for caller, scope, call in self._sites(definition, symbol):
+            evidence["sites"].append(_describe(call, scope))
+            evidence["instance_sites"] += _instance_sites(caller.node, call)
+            paths.add(caller.module.path)
         del evidence["instance_sites"][_MAX_SITES:]
         # A caller may import it by way of any package above either file.
         ends = (*paths, definition.module.path) if evidence["sites"] else ()
         paths |= {str(up / "__init__.py") for end in ends for up in PurePosixPath(end).parents}
         return evidence, paths
+
+    def callers(self, definition: Statement, symbol: str) -> list[Statement]:
+        """Those that construct or call it, and those that do so with them in the same file."""
+        direct = dict.fromkeys(caller for caller, _, _ in self._sites(definition, symbol))
+        outer = (
+            site[0]
+            for caller in direct
+            for site in self._calls_in(caller.module.path).get(getattr(caller.node, "name", ""), [])
+        )
+        return list(direct | dict.fromkeys(outer))
+
+    def _find_sites(
+        self, definition: Statement, symbol: str
+    ) -> list[tuple[Statement, ast.AST, ast.Call]]:
+        paths = nearest_first(self._callers_of(symbol), definition.module.path)[:40]
+        calls = (site for path in paths for site in self._calls_in(path).get(symbol, []))
+        own = (site for site in calls if self._means(site[0], site[2], definition))
+        return list(itertools.islice(own, _MAX_SITES))
 
     def _callers_of(self, symbol: str) -> list[str]:
         self._searches += 1

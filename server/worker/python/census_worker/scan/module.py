@@ -65,6 +65,10 @@ class Statement:
         return plain and not (self.guards or self.only_for)
 
     @cached_property
+    def text(self) -> str:
+        return "".join(self.module.lines[self.node.lineno - 1 : self.node.end_lineno])
+
+    @cached_property
     def uses(self) -> Uses:
         return uses_of(*(test for test, _ in self.guards), self.node)
 

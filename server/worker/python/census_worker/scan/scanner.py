@@ -16,6 +16,7 @@ from pathlib import PurePosixPath
 from census_worker import text
 from census_worker.host import Host, Json
 from census_worker.scan import artifacts
+from census_worker.scan.axis_order import is_sequence_first
 from census_worker.scan.closure import Closures
 from census_worker.scan.definitions import defined_in_text, definition_of, is_computation
 from census_worker.scan.evidence import Witnesses
@@ -190,6 +191,9 @@ class _Scanner:
         if evidence and wanted:
             evidence["wanted"] = wanted
         closure = self._closures.of(statement, symbol, list(_read_by(declared)), parts)
+        may_run = self._is_lone or not self._without_evidence
+        callers = self._witnesses.callers(statement, symbol) if may_run else []
+        helpers = [other.text for other in closure.statements if other.is_definition]
         lines = statement.module.lines[node.lineno - 1 : node.end_lineno]
         return {
             "symbol": symbol,
@@ -203,6 +207,9 @@ class _Scanner:
             "evidence": json.dumps(evidence or {}, separators=(",", ":")),
             "witnesses": [file["sha256"] for file in self._files(sorted(witnesses))],
             "imports": closure.imports,
+            "is_sequence_first": is_sequence_first(
+                "".join(lines), [caller.text for caller in callers], helpers
+            ),
         }
 
     def _files(self, paths: list[str]) -> list[Json]:

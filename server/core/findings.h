@@ -1,0 +1,26 @@
+// What a member keeps of the findings and self-checks that its children reported.
+
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "server/core/messages.h"
+
+namespace census {
+
+// The name of their group of probes.
+inline constexpr std::string_view kSelfChecks = "self-checks";
+
+// Returns a report in which every self-check ended the same way.
+wire::Probing AllSelfChecks(v1::SelfCheckState state, std::string_view reason);
+
+// Keeps one finding for each kind and argument, and one record for each self-check. A check that
+// no child reported on could not run.
+void RecordFindings(const wire::Probing& probing, v1::Member& member);
+
+// The store keeps a member's kinds of findings as the sum of these.
+int64_t BitOf(v1::FindingKind kind);
+int64_t FindingBits(const v1::Member& member);
+
+}  // namespace census

@@ -1,0 +1,56 @@
+"""The check for DEPENDS_ON_BATCH_SIZE."""
+
+from dataclasses import replace
+
+import torch
+
+from census_worker.arguments import Arguments, Array, Python, Tuple, arrays_in
+from census_worker.comparison.probes import Probe
+from census_worker.findings.case import Case, Result, State, axes_for, located, not_applicable
+from census_worker.findings.demonstrations.batches import depends_on_batch_size, mixes_batch
+from census_worker.findings.demonstrations.layer import TOLERANCE, gap_between
+from census_worker.findings.tracing import first_line
+
+
+def check_batch_size(case: Case) -> Result:
+    base, axes = case.base, axes_for("batch", case.base)
+    if not axes or base.sizes["batch"] < 2:
+        return not_applicable("its input has no batch")
+    others = (item.value for name, item in base.call.items() if name not in axes)
+    if any(
+        "batch" in repr(value) for value in others if isinstance(value, Array | Python | Tuple)
+    ) or any("batch" in getattr(item.value, "rule", "") for item in base.init.values()):
+        return Result(State.COULD_NOT_RUN, "an argument that follows the batch can't be split")
+    if case.shape_of(Probe(sizes={"batch": base.sizes["batch"] + 2})) is None:
+        return not_applicable("it takes only one size of batch")
+    output_axes, shape = case.output_axes("batch"), case.shape_of(Probe()) or ()
+    if not output_axes or len(output_axes) > 1 or shape[output_axes[0]] % base.sizes["batch"]:
+        return not_applicable("its output is of the batch as a whole")
+    result = case.attempt(depends_on_batch_size, base, axes=axes, output_axis=output_axes[0])
+    if not (result := case.confirmed(result)).attempt:
+        return result
+    traces = case.traced(result.attempt).traces
+    item = base.sizes["batch"] - 1 if len(traces) == 2 else 0
+
+    def differ(together: torch.Tensor, alone: torch.Tensor) -> bool:
+        if together.dim() != alone.dim():
+            return True
+        grown = [axis for axis, size in enumerate(together.shape) if size != alone.shape[axis]]
+        if len(grown) != 1 or alone.shape[grown[0]] != 1:
+            return False
+        return gap_between(together.narrow(grown[0], item, 1), alone) > TOLERANCE
+
+    line = first_line(*traces[-2:], differ)
+    return replace(result, location=line) if line else located(result, None)
+
+
+def mixing_along(case: Case, arguments: Arguments, size: str) -> Result:
+    """Whether the items along an axis reach each other's output."""
+    axes, output_axes = axes_for(size, arguments), case.output_axes(size)
+    if not (axes and output_axes and any(arrays_in(arguments.call))):
+        return not_applicable("its output has no such axis")
+    return case.attempt(mixes_batch, arguments, axes=axes, output_axis=output_axes[0])
+
+
+def mixes_along(case: Case, arguments: Arguments, size: str) -> bool:
+    return mixing_along(case, arguments, size).state == State.FOUND

@@ -1,0 +1,94 @@
+"""Gives the findings of the battery's probes a script and a line."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from census_worker.arguments import Arguments, arrays_in
+from census_worker.comparison.probes import Probe
+from census_worker.failures import location
+from census_worker.findings.batches import mixing_along
+from census_worker.findings.case import (
+    Case,
+    Result,
+    arrays_by_name,
+    located,
+    worst_of,
+    written,
+)
+from census_worker.findings.demonstrations import battery
+from census_worker.findings.demonstrations.layer import arrays_of
+from census_worker.findings.tracing import TracedLayer, first_line, is_finite, reaching
+from census_worker.host import Json
+from census_worker.variations import with_masks, with_raised_rates
+
+
+def demonstrate(case: Case, finding: Json, fit: Arguments) -> Result:
+    """The base has no dropout, so the fit's own arguments are tried too."""
+    result = worst_of(_results(case, finding, fit))
+    if not result.attempt:
+        return result
+    return located(result, _line(case, finding, case.traced(result.attempt)))
+
+
+def _results(case: Case, finding: Json, fit: Arguments) -> Iterator[Result]:
+    name = finding["argument"]
+    for arguments in (case.base, fit):
+        given = {
+            n: v
+            for n, v in written(arguments.call).items()
+            if any(arrays_in(arguments.call[n].value))
+        }
+        match finding["kind"].removeprefix("FINDING_KIND_"):
+            case "STOCHASTIC":
+                varied = (
+                    with_raised_rates(arguments) if finding["probe"] == "dropout" else [arguments]
+                )
+                yield from (case.attempt(battery.stochastic, own) for own in varied)
+            case "STATEFUL":
+                yield case.attempt(battery.stateful, arguments)
+            case "MUTATES_INPUT":
+                yield case.attempt(battery.mutates_input, arguments, name=name)
+            case "MIXES_BATCH":
+                yield mixing_along(case, arguments, "batch")
+            case "NON_FINITE":
+                floats = [
+                    n for n, array in arrays_by_name(arguments).items() if "float" in array.dtype
+                ]
+                yield case.attempt(battery.non_finite, arguments, inputs=floats)
+            case "CONSTANT":
+                yield case.attempt(battery.ignores, arguments, others=given)
+            case "IGNORES_ARGUMENT":
+                for value in [given[name]] if name in given else _masks(arguments, name):
+                    yield case.attempt(battery.ignores, arguments, others={name: value})
+
+
+def _masks(arguments: Arguments, name: str) -> Iterator[Any]:
+    varied = (written(own.call) for index in (0, 1) for own in with_masks(arguments, index))
+    return (call[name] for call in varied if call.get(name, "None") != "None")
+
+
+def _line(case: Case, finding: Json, layer: TracedLayer) -> Json | None:
+    last = layer.traces[-1] if layer.traces else []
+    match finding["kind"].removeprefix("FINDING_KIND_"):
+        case "STOCHASTIC":
+            return location(*layer.draws[0]) if layer.draws else None
+        case "MUTATES_INPUT":
+            stores = {
+                x.untyped_storage().data_ptr() for x in arrays_of(layer.passed[finding["argument"]])
+            }
+            writes = (op for op in last if op.is_in_place)
+            own = (op for op in writes if op.operands[0].untyped_storage().data_ptr() in stores)
+            return next((op.location for op in own), None)
+        case "MIXES_BATCH" if len(layer.traces) == 2:
+            # The first item was changed, and `reaching` looks at the first ones.
+            count = case.at(Probe()).sizes["batch"]
+            differ = reaching(count, count - 1)
+            return first_line(*layer.traces, lambda a, b: differ(_flipped(a), _flipped(b)))
+        case "NON_FINITE":
+            made = (op for op in last if not is_finite(op.result) and is_finite(op.operands))
+            return next((op.location for op in made if "fill" not in op.name), None)
+    return None
+
+
+def _flipped(x: Any) -> Any:
+    return x.flip(list(range(x.dim())))

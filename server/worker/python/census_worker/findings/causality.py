@@ -1,0 +1,150 @@
+"""The check for LOOKS_AHEAD."""
+
+import re
+from collections.abc import Iterator
+
+from census_worker.comparison.probes import Probe, sum_of
+from census_worker.comparison.survey import setting, value_of
+from census_worker.findings.batches import mixes_along
+from census_worker.findings.caches import feedings
+from census_worker.findings.case import (
+    Case,
+    Result,
+    State,
+    arrays_by_name,
+    axes_for,
+    best_of,
+    located,
+    main_name,
+    not_applicable,
+    worst_of,
+)
+from census_worker.findings.demonstrations.sequences import looks_ahead
+from census_worker.findings.masks import causal_masks, mask_slots
+from census_worker.findings.padding import accepted_paddings, hiders
+from census_worker.findings.tracing import first_line, reaching
+from census_worker.fit.roles import ArrayRole, snake
+from census_worker.variations import axes_of
+
+_FLAG = re.compile(
+    r"((is|use|apply|with)_)?(causal(ity)?|auto_?regressive)(_(mask(ing)?|attn|attention|conv|padding))?"
+)
+_NAME = re.compile(r"(?<!non_)(?<!non)(?<!anti_)(?<!anti)(?<![a-z])causal")
+_SEES_ALL = re.compile(r"cross|bidir|encoder|prefix|(^|_)bi_|non_?causal")
+_KEYS_AND_VALUES = re.compile(r"[kv]|keys?|values?")
+
+
+def check_causality(case: Case) -> Result:
+    flags = [
+        slot
+        for slot in case.survey.settings()
+        if _FLAG.fullmatch(snake(slot.name)) and value_of(slot, case.base) in (True, False, None)
+        if not slot.is_array
+    ]
+    if flags:
+        host = sum_of(setting(slot, "True") for slot in flags)
+        # Torch's own layers take this as a hint about the mask that comes with it.
+        is_hint = all(slot.path == ("call", "is_causal") for slot in flags)
+        return _check(case, host, f"`{flags[0].name}` is true", may_need_a_mask=is_hint)
+    if _NAME.search(snake(case.symbol)):
+        return _check(case, Probe(), "its name says causal", may_need_a_mask=True)
+    caches = [f for f in feedings(case) if f.slot and f.slot.array_role == ArrayRole.CACHE]
+    if caches and not _may_see_all(case):
+        return _check(case, caches[0].host, f"it takes {caches[0].through}", may_need_a_mask=True)
+    return not_applicable("it doesn't claim to be causal")
+
+
+def _may_see_all(case: Case) -> bool:
+    """A cache may hold what the encoder gave, or serve only when some flag is on."""
+    names = [snake(case.symbol), *(slot.name for slot in case.survey.slots.walk())]
+    return any(_SEES_ALL.search(name) or "decoder" in name for name in names)
+
+
+def _check(case: Case, host: Probe, claim: str, may_need_a_mask: bool) -> Result:
+    name = main_name(case.base)
+    axes = axes_of(arrays_by_name(case.base)[name]) if name else []
+    size = next((size for size in ("frames", "length") if size in axes), "")
+    if not size and len(axes) == 4 and not case.draft.plain.weight_sizes:
+        # With no weights to tell by, the fit takes heads for an image.
+        size = axes[2]
+    if size not in case.base.sizes or case.base.sizes[size] < 2:
+        return Result(State.COULD_NOT_RUN, "no axis of its input is known to be time")
+    plain = _attempt(case, host, size, claim)
+    length = case.base.sizes[size]
+    sees_everything = plain.gap == length - 1
+    if (
+        plain.state == State.COULD_NOT_RUN
+        or (sees_everything and may_need_a_mask)
+        or _needs_a_mask(case)
+    ):
+        masked = best_of(_attempt(case, host | mask, size, claim) for mask in _masks(case, host))
+        if masked.state == State.PASSED or (masked.attempt and not plain.attempt):
+            plain = masked
+        elif mask_slots(case) and sees_everything and may_need_a_mask and not masked.attempt:
+            return Result(State.COULD_NOT_RUN, "it took no causal mask that was tried")
+    elif plain.state == State.PASSED:
+        plain = worst_of([plain, *_beside_padding(case, host, size, claim)])
+    others = (other for other in axes[:-1] if other != size and other in case.base.sizes)
+    if plain.attempt and sees_everything and any(_is_time(case, host, other) for other in others):
+        return Result(State.PASSED)
+    return _with_line(case, case.confirmed(plain), length)
+
+
+def _needs_a_mask(case: Case) -> bool:
+    return any(slot.name in arrays_by_name(case.base) for slot in mask_slots(case))
+
+
+def _masks(case: Case, host: Probe) -> Iterator[Probe]:
+    for slot in mask_slots(case):
+        probes = (setting(slot, rule.format(start=0)) for rule in causal_masks(slot))
+        yield from (probe for probe in probes if case.shape_of(host | probe) is not None)
+
+
+def _beside_padding(case: Case, host: Probe, size: str, claim: str) -> Iterator[Result]:
+    """Code often drops its own causal mask once it is given another."""
+    whole = [case.base.sizes["length"]] * case.base.sizes["batch"]
+    for slot in (slot for slot in hiders(case) if "pad" in slot.name and size == "length"):
+        told = f"{claim} and `{slot.name}` is given"
+        results = [
+            _attempt(case, host | p, size, told)
+            for p in list(accepted_paddings(case, slot, whole))[:2]
+        ]
+        yield worst_of(results)
+
+
+def _attempt(case: Case, probe: Probe, size: str, claim: str) -> Result:
+    arguments, shape = case.at(probe), case.shape_of(probe)
+    if shape is None:
+        return Result(State.COULD_NOT_RUN, f"it doesn't run where {claim}")
+    output_axes, length = case.output_axes(size, probe), arguments.sizes[size]
+    # A convolution may leave its padding for the caller to cut off.
+    is_aligned = (
+        output_axes and len(output_axes) == 1 and _is_in_step(shape[output_axes[0]], length)
+    )
+    if not (output_axes and is_aligned):
+        return not_applicable("its output's positions are not those of its input")
+    axes = {
+        name: axis
+        for name, axis in axes_for(size, arguments).items()
+        if name == main_name(case.base) or _KEYS_AND_VALUES.fullmatch(name)
+    }
+    return case.attempt(looks_ahead, arguments, axes=axes, output_axis=output_axes[0], claim=claim)
+
+
+def _is_in_step(outputs: int, inputs: int) -> bool:
+    return outputs > 0 and (outputs % inputs == 0 or inputs % outputs == 0)
+
+
+def _is_time(case: Case, host: Probe, size: str) -> bool:
+    """Whether the code is causal along an axis that the fit took for something else."""
+    causal = _attempt(case, host, size, "")
+    return causal.state == State.PASSED and mixes_along(case, case.at(host), size)
+
+
+def _with_line(case: Case, result: Result, length: int) -> Result:
+    if not result.attempt:
+        return result
+    traces = case.traced(result.attempt).traces
+    # Each cut takes two calls.
+    cut = [length - 1, *range(1, length)][len(traces) // 2 - 1]
+    return located(result, first_line(*traces[-2:], reaching(length, cut)))

@@ -1,0 +1,62 @@
+"""What the items of a batch have to do with each other. `axes` has each array's axis of items."""
+
+import traceback
+from typing import Any
+
+from census_worker.findings.demonstrations.layer import (
+    TOLERANCE,
+    Finding,
+    Layer,
+    NotShown,
+    by,
+    gap_between,
+)
+
+
+def depends_on_batch_size(
+    layer: Layer, arguments: dict[str, Any], axes: dict[str, int], output_axis: int
+) -> None:
+    instance, values = layer.build(), layer.values(arguments)
+    count = next(values[name].shape[axis] for name, axis in axes.items())
+    for item in (count - 1, 0):
+        alone = values | {name: values[name].narrow(axis, item, 1) for name, axis in axes.items()}
+        together = layer.output(instance, values)
+        rows = together.shape[output_axis] // count
+        expected = together.narrow(output_axis, item * rows, rows)
+        try:
+            output = layer.output(instance, alone)
+        except (RuntimeError, IndexError, ValueError) as error:
+            line = traceback.extract_tb(error.__traceback__)[-1].line or ""
+            if line.startswith("raise") and "batch" in str(error).lower():
+                raise NotShown("it refuses a batch of one") from error
+            reason = str(error).partition("\n")[0][:150]
+            raise Finding(f"an item alone raises {type(error).__name__}: {reason}") from error
+        if output.shape != expected.shape:
+            raise Finding(
+                f"an item alone gives the shape {list(output.shape)}, where a batch of {count} "
+                f"gives {list(together.shape)}"
+            )
+        # Where an item has several rows, their order is the code's own choice.
+        if rows == 1 and (gap := gap_between(expected, output)) > 10 * TOLERANCE:
+            raise Finding(
+                f"an item's output alone differs from that in a batch of {count} {by(gap)}"
+            )
+
+
+def mixes_batch(
+    layer: Layer, arguments: dict[str, Any], axes: dict[str, int], output_axis: int
+) -> None:
+    instance, values = layer.build(), layer.values(arguments)
+    others = layer.values(arguments, draw=1)
+    count = next(values[name].shape[axis] for name, axis in axes.items())
+    for item, rest in ((0, 1), (count - 1, 0)):
+        changed = {name: values[name].clone() for name in axes}
+        for name, axis in axes.items():
+            other = others[name].select(axis, item)
+            changed[name].select(axis, item).copy_(
+                4 * other if other.is_floating_point() else other
+            )
+        before, after = layer.output(instance, values), layer.output(instance, values | changed)
+        before, after = (x.narrow(output_axis, rest, count - 1) for x in (before, after))
+        if (gap := gap_between(before, after)) > TOLERANCE:
+            raise Finding(f"another item {item} changed the other items' output {by(gap)}")

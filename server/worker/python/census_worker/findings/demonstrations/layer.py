@@ -1,0 +1,147 @@
+"""Builds and calls the code under test."""
+
+import importlib.util
+import sys
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+
+
+class Finding(AssertionError):
+    """The code has the fault."""
+
+    def __init__(self, evidence: str, gap: float = 0) -> None:
+        super().__init__(evidence)
+        self.gap = gap
+
+
+class NotShown(Exception):
+    """These calls can't tell."""
+
+
+class Array(NamedTuple):
+    shape: Sequence[int]
+    dtype: str
+
+
+def names_in(root: Path, path: str) -> dict[str, Any]:
+    """Imports a file as a part of its package."""
+    file = root.resolve() / path
+    top = next(folder for folder in file.parents if not (folder / "__init__.py").exists())
+    if top == file.parent and b"from ." in file.read_bytes():
+        top = root.resolve() if "/" in path else top.parent
+    sys.path[:0] = map(str, [top, root, root / "src"])
+    sys.path.append(str(file.parent))
+    name = ".".join(file.relative_to(top).with_suffix("").parts)
+    if "." in name:
+        return vars(importlib.import_module(name.removesuffix(".__init__")))
+    spec: Any = importlib.util.spec_from_file_location(name, file)  # Another may have its name.
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return vars(module)
+
+
+class Layer:
+    """An argument is an Array, or Python in quotes. `leading` counts those that go by position."""
+
+    def __init__(
+        self,
+        names: dict[str, Any],
+        symbol: str,
+        init: dict[str, Any],
+        leading: Sequence[int],
+        dtype: torch.dtype = torch.float32,
+        inputs: str = "normal",
+        stateful: bool = False,
+    ) -> None:
+        self.names = {"torch": torch, "nn": torch.nn, **names}
+        self.code, self.init, self.leading = names[symbol], init, leading
+        self.dtype, self.inputs, self.stateful = dtype, inputs, stateful
+        torch.set_default_dtype(dtype)
+
+    def build(self, training: bool = False, noise: float = 1) -> Any:
+        """The weights get noise, since one that starts at zero would hide its branch."""
+        if not isinstance(self.code, type) or issubclass(self.code, torch.autograd.Function):
+            return getattr(self.code, "apply", self.code)
+        torch.manual_seed(0)
+        self.given = self.values(self.init)
+        instance = invoke(self.code, self.given, self.leading[0])
+        if isinstance(instance, torch.nn.Module):
+            for weight in instance.parameters():
+                if noise and weight.is_floating_point() and not torch.nn.parameter.is_lazy(weight):
+                    fan_in = weight[0].numel() if weight.squeeze().dim() > 1 else 100
+                    weight.data += noise * torch.randn_like(weight) / max(fan_in, 1) ** 0.5
+            instance.train(training)
+        return instance
+
+    def values(self, arguments: dict[str, Any], draw: int = 0) -> dict[str, Any]:
+        return {name: self.value(given, f"{name} {draw}") for name, given in arguments.items()}
+
+    def value(self, given: Any, label: str) -> Any:
+        if isinstance(given, str):
+            return eval(given, self.names)
+        if not isinstance(given, Array):
+            items = (self.value(item, f"{label} {i}") for i, item in enumerate(given))
+            return tuple(items) if len(given) == 2 else list(items)
+        generator = torch.Generator().manual_seed(zlib.crc32(label.encode()))
+        if "int" in given.dtype:
+            return torch.randint(4, given.shape, generator=generator).to(vars(torch)[given.dtype])
+        x = torch.randn(given.shape, generator=generator, dtype=torch.float32).to(self.dtype)
+        if given.dtype == "bool":
+            mask = torch.atleast_1d(x > 0)
+            mask[..., -1], mask[..., 0] = False, True
+            return mask.view(x.shape)
+        if "complex" in given.dtype:
+            return torch.polar(torch.ones_like(x), x)
+        return {"normal": x, "small": x / 2, "probabilities": x.sigmoid()}[self.inputs]
+
+    def call(self, instance: Any, values: dict[str, Any], seed: int = 0, grad: bool = False) -> Any:
+        """On copies of the arrays, which the code may change."""
+        copies = {n: x.clone() if torch.is_tensor(x) else x for n, x in values.items()}
+        return self.call_in_place(instance, copies, seed, grad)
+
+    def call_in_place(
+        self, instance: Any, values: dict[str, Any], seed: int = 0, grad: bool = False
+    ) -> Any:
+        torch.default_generator.manual_seed(seed)
+        with torch.set_grad_enabled(grad):
+            function = instance if callable(instance) else instance.forward
+            return invoke(function, values, self.leading[1])
+
+    def output(self, instance: Any, values: dict[str, Any]) -> torch.Tensor:
+        """The first array that it returns."""
+        return arrays_of(self.call(self.build() if self.stateful else instance, values))[0].clone()
+
+
+def invoke(function: Any, values: dict[str, Any], leading: int) -> Any:
+    items = list(values.items())
+    first = [x for name, value in items[:leading] for x in (value if name == "*" else [value])]
+    return function(*first, **dict(items[leading:]))
+
+
+def arrays_of(value: Any) -> list[torch.Tensor]:
+    if isinstance(value, dict) or hasattr(value, "__dataclass_fields__"):
+        value = list((value if isinstance(value, dict) else vars(value)).values())
+    if isinstance(value, (list, tuple)):
+        return [array for item in value for array in arrays_of(item)]
+    return [value] if torch.is_tensor(value) else []
+
+
+def gap_between(a: torch.Tensor, b: torch.Tensor) -> float:
+    """Relative to the largest finite magnitude."""
+    if a.shape != b.shape or not torch.equal(a.isfinite(), b.isfinite()):
+        return float("inf")
+    a, b = ((x * 1.0).nan_to_num(0, 0, 0) for x in (a.detach(), b.detach()))
+    scale = max(a.abs().max(), b.abs().max()) if a.numel() else 0
+    return float((a - b).abs().max() / scale) if scale > 0 else 0.0
+
+
+def by(gap: float) -> str:
+    return f"by {gap:.2g} of its largest magnitude" if gap < float("inf") else "in its NaNs"
+
+
+# Rounding in float32 stays below this.
+TOLERANCE = 1e-4

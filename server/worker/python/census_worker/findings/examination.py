@@ -1,0 +1,143 @@
+"""Answers Subject::CheckItself for Python source."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+from census_worker.arguments import Arguments, Array
+from census_worker.comparison.base import Spreading, usual_inputs, with_rules
+from census_worker.comparison.draft import Draft
+from census_worker.comparison.focus import Focus
+from census_worker.comparison.statements import Statement
+from census_worker.comparison.survey import NO_EVIDENCE, Survey
+from census_worker.comparison.trials import Trials
+from census_worker.failures import message_of
+from census_worker.findings.batches import check_batch_size, mixing_along
+from census_worker.findings.battery import demonstrate
+from census_worker.findings.caches import check_cache, feedings
+from census_worker.findings.case import Case, Result, State, not_applicable
+from census_worker.findings.causality import check_causality
+from census_worker.findings.gradients import (
+    check_backward,
+    check_finite_gradients,
+    check_registration,
+)
+from census_worker.findings.half import check_half
+from census_worker.findings.intent import intent_of
+from census_worker.findings.padding import check_padding
+from census_worker.host import Host, Json
+from census_worker.target import Target
+
+_CHECKS: dict[str, Callable[[Case], Result]] = {
+    "CACHE_DISAGREES": check_cache,
+    "LEAKS_PADDING": check_padding,
+    "LOOKS_AHEAD": check_causality,
+    "DEPENDS_ON_BATCH_SIZE": check_batch_size,
+    "WRONG_GRADIENT": check_backward,
+    "NON_FINITE_GRADIENT": check_finite_gradients,
+    "BREAKS_IN_HALF": check_half,
+    "UNREGISTERED_WEIGHT": check_registration,
+}
+# In the units of Watch, for one construction and call. The checks make some dozens.
+_MAX_WORK = 200_000_000
+
+
+def check_itself(
+    target: Target,
+    statements: list[Statement],
+    implementation: Json,
+    fit: Arguments,
+    earlier: list[Json],
+    host: Host,
+) -> Json:
+    """Returns a Probing. `earlier` are the findings of the battery's probes."""
+    kinds = {f["kind"].removeprefix("FINDING_KIND_") for f in earlier if f["probe"] != "dropout"}
+    case = _case_for(target, statements, implementation, fit, kinds, host)
+    report: Json = {"findings": [], "self_checks": []}
+    for name, check in _CHECKS.items():
+        result = _obstacle(case) or _guarded(check, case)
+        kind = f"FINDING_KIND_{name}"
+        reason = "" if result.attempt else result.text
+        report["self_checks"].append({"kind": kind, "state": result.state.value, "reason": reason})
+        if result.attempt:
+            finding = {"kind": kind, "evidence": result.text, "argument": ""}
+            report["findings"].append(finding | _details(case, finding, result))
+    for finding in {(f["kind"], f["argument"]): f for f in reversed(earlier)}.values():
+        is_cheap = case.draft.plain.work <= _MAX_WORK
+        result = (
+            _guarded(lambda c, f=finding: demonstrate(c, f, fit), case)
+            if is_cheap
+            else not_applicable("")
+        )
+        own = {"kind": finding["kind"], "argument": finding["argument"]}
+        report["findings"].append(own | _details(case, finding, result))
+    feedings.cache_clear()
+    return report
+
+
+def _details(case: Case, finding: Json, result: Result) -> Json:
+    details: Json = {"intent": intent_of(case, finding, result)}
+    if result.location:
+        details["location"] = result.location
+    if result.attempt and case.path.lower().endswith(".py"):
+        details["script"] = case.script(result.attempt)
+    return details
+
+
+def _guarded(check: Callable[[Case], Result], case: Case) -> Result:
+    try:
+        return check(case)
+    except Exception as error:
+        # The code's own objects are inspected, and may raise anything.
+        return Result(State.COULD_NOT_RUN, f"{type(error).__name__}: {message_of(error)[:200]}")
+
+
+def _obstacle(case: Case) -> Result | None:
+    plain = case.draft.plain
+    if not plain.evaluates:
+        return Result(State.COULD_NOT_RUN, "it doesn't run a second time")
+    if plain.work > _MAX_WORK:
+        return Result(State.COULD_NOT_RUN, "it is too large. Declare smaller sizes")
+    return None
+
+
+def _case_for(
+    target: Target,
+    statements: list[Statement],
+    implementation: Json,
+    fit: Arguments,
+    earlier: set[str],
+    host: Host,
+) -> Case:
+    # A run is cached by its code and its arguments, so the repository's evidence must play no part.
+    survey = Survey(target, statements, NO_EVIDENCE, fit)
+    trials = Trials(target, host, runs_backward=False)
+    usual = usual_inputs(trials, fit)
+    base = target.complete(Spreading(survey, trials, with_rules(survey, fit), usual).base)
+
+    def case_at(arguments: Arguments) -> Case:
+        draft = Draft(survey, trials, arguments, usual, Focus([], set()))
+        draft.allow(2)
+        return Case(draft, implementation["path"], implementation["symbol"], earlier)
+
+    if implementation.get("is_sequence_first") and (swapped := _swapped(base)) != base:
+        case = case_at(swapped)
+        if mixing_along(case, swapped, "batch").state == State.PASSED:
+            return case
+    return case_at(base)
+
+
+def _swapped(base: Arguments) -> Arguments:
+    """The fit reads the first axis as the batch wherever that runs."""
+    call = {
+        name: replace(
+            a,
+            value=replace(
+                a.value, rule=re.sub(r"^\(batch, length, ", "(length, batch, ", a.value.rule)
+            ),
+        )
+        if isinstance(a.value, Array)
+        else a
+        for name, a in base.call.items()
+    }
+    return replace(base, call=call).resized(base.sizes)

@@ -1,0 +1,97 @@
+"""The check for BREAKS_IN_HALF."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+
+import torch
+
+from census_worker.arguments import Arguments
+from census_worker.comparison import sizes
+from census_worker.comparison.arrays import late_positions
+from census_worker.comparison.probes import Inputs
+from census_worker.findings.case import Case, Result, State, activations, worst_of
+from census_worker.findings.demonstrations.half import breaks_in_half, error_of
+from census_worker.findings.padding import padded
+from census_worker.findings.tracing import Operation, in_step
+
+# Past the positions that bfloat16 counts to within four.
+_LONG = 1100
+_LARGEST_HALF = 65504
+# What a cast to float32 would mend. A product of two activations, as in attention's scores, needs
+# more than that, and nearly all such code has one.
+_OVERFLOWS = {"pow", "square", "exp", "expm1", "exp2", "cosh", "sinh", "var", "cumprod", "prod"}
+_UNDERFLOWS = {"div", "truediv", "rdiv", "rtruediv", "reciprocal", "rsqrt", "log", "log2", "log10"}
+_LOSES_ACCURACY = {"sin", "cos", "polar", "sub", "rsub", "cumsum", "cumprod", *_UNDERFLOWS}
+_TAKES_A_CONSTANT = {"mul", "rmul", "add", "radd", "sub", "rsub", "to", "type_as", "where"}
+_COUNTS_POSITIONS = {"sin", "cos", "arange", "cumsum", "polar"}
+
+
+def check_half(case: Case) -> Result:
+    plain = _attempt(case, case.base, "normal inputs", torch.float16)
+    if plain.state != State.PASSED:
+        return plain
+    return worst_of(itertools.chain([plain], itertools.starmap(_attempt, _further(case))))
+
+
+def _further(case: Case) -> Iterator[tuple[Case, Arguments, str, torch.dtype]]:
+    if case.draft.usual == Inputs.NORMAL and activations(case.base):
+        for kind in ("outliers of 300", "inputs 8 times as large", "zeros"):
+            yield case, case.base, kind, torch.float16
+    for arguments, kind in itertools.islice(padded(case), 1):
+        yield case, arguments, kind, torch.float16
+    yield case, case.base, "normal inputs", torch.bfloat16
+    if _COUNTS_POSITIONS.isdisjoint(case.survey.words):
+        return
+    draft = case.draft
+    draft.allow(1)
+    for late in itertools.islice(filter(draft.works, late_positions(draft)), 1):
+        yield case, case.at(late), late.name, torch.bfloat16
+    if "length" in sizes.used_by(case.base) and draft.plain.watch.operations & _COUNTS_POSITIONS:
+        for long in itertools.islice(filter(draft.works, sizes.past(draft, _LONG)), 1):
+            yield case, case.at(long), f"{long.sizes['length']} positions", torch.bfloat16
+
+
+def _attempt(case: Case, arguments: Arguments, kind: str, dtype: torch.dtype) -> Result:
+    inputs = activations(case.base)
+    result = case.attempt(breaks_in_half, arguments, inputs=inputs, kind=kind, dtype=dtype)
+    if not result.attempt or result.location:
+        return result
+    exact, low = case.traced(result.attempt).traces[:2]
+    may_be_inexact = "outliers" not in kind and "large" not in kind
+    for true, rounded in in_step(exact, low):
+        if true.result.shape != rounded.result.shape or true.result.is_complex():
+            continue
+        if not true.result.is_floating_point():
+            # A choice that falls the other way explains any error after it.
+            if true.result.equal(rounded.result) or _counts(true.result):
+                continue
+            break
+        if (true.result.isfinite() & ~rounded.result.isfinite()).any():
+            if _is_avoidable(true):
+                return replace(result, location=rounded.location)
+            break
+        if may_be_inexact and error_of(rounded.result, true.result) > 0.2:
+            if true.name in _LOSES_ACCURACY or "positions" in kind:
+                return replace(result, location=rounded.location)
+            break
+    return Result(State.PASSED)
+
+
+def _counts(integers: torch.Tensor) -> bool:
+    return integers.dtype != torch.bool and integers.numel() > 0 and int(integers.max()) > 256
+
+
+def _is_avoidable(operation: Operation) -> bool:
+    """For one that gives infinity or NaN in half precision alone."""
+    arrays = [x for x in operation.operands if isinstance(x, torch.Tensor)]
+    if operation.name in ("sum", "mean"):
+        return bool((arrays[0] >= 0).all())
+    if operation.name == "mul" and len(arrays) == 2 and arrays[0] is arrays[1]:
+        return True
+    numbers = [x for x in operation.operands if isinstance(x, int | float)]
+    if operation.name in _TAKES_A_CONSTANT:
+        return any(abs(number) > _LARGEST_HALF for number in numbers)
+    if operation.name in ("div", "truediv"):
+        return bool((torch.as_tensor(operation.operands[1]).abs() < 1e-4).any())
+    return operation.name in _OVERFLOWS | _UNDERFLOWS

@@ -1,0 +1,54 @@
+"""The ways in which code may want to be told what to hide. Each is a rule."""
+
+import re
+from collections.abc import Iterator
+
+from census_worker.findings.case import Case
+from census_worker.fit.roles import ArrayRole
+from census_worker.fit.slots import Slot
+
+# Its positions are heads, or frequencies, or it says which tokens to predict.
+_NOT_OF_POSITIONS = re.compile(r"head|freq|channel|feature|masked|mask_(ratio|prob|token|value)")
+_PADDING_VIEWS = [
+    "",
+    "[:, None, None]",
+    "[:, None]",
+    "[:, :, None]",
+    "[:, None, None].expand(-1, 1, length, -1)",
+    "[:, None].expand(-1, length, -1)",
+    ".T",
+]
+
+
+def mask_slots(case: Case) -> list[Slot]:
+    settings = {slot.name for slot in case.survey.settings() if slot.default is not None}
+    return [
+        slot
+        for slot in case.survey.slots.call.values()
+        if slot.array_role == ArrayRole.MASK
+        and slot.name not in settings
+        and not _NOT_OF_POSITIONS.search(slot.name)
+    ]
+
+
+def encodings(keeps: str, name: str) -> list[str]:
+    """For a boolean array that is true where a position is kept. Likeliest first."""
+    booleans = [keeps, f"~{keeps}"][:: -1 if re.search("pad|ignore", name) else 1]
+    floats = [f"{rule}.to(torch.get_default_dtype())" for rule in booleans]
+    return [*booleans, f"torch.where({keeps}, 0.0, -10000.0)", *floats, f"{keeps}.long()"]
+
+
+def paddings(slot: Slot, lengths: list[int]) -> Iterator[str]:
+    if slot.array_role == ArrayRole.LENGTHS:
+        yield from (f"torch.tensor({lengths})", repr(lengths))
+        return
+    keeps = f"(torch.arange(length) < torch.tensor({lengths})[:, None])"
+    for view in _PADDING_VIEWS:
+        yield from encodings(keeps + view, slot.name)
+
+
+def causal_masks(slot: Slot) -> Iterator[str]:
+    """With `{start}` for the number of positions that came before."""
+    keeps = "torch.ones(length, {start} + length, dtype=torch.bool).tril({start})"
+    for view in ("", ".expand(batch, 1, -1, -1)", ".expand(batch, -1, -1)"):
+        yield from encodings(keeps + view, slot.name)[:4]
