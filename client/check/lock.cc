@@ -12,6 +12,7 @@
 #include "client/project/toml_reading.h"
 #include "proto/support/phrases.h"
 #include "proto/support/sha256.h"
+#include "proto/support/words.h"
 
 namespace census::client {
 namespace {
@@ -29,6 +30,12 @@ std::string EntryText(const Locked& locked, const v1::Record& record) {
   add("declared", locked.declared);
   const auto quote = [](std::string* out, const std::string& name) { *out += TomlString(name); };
   absl::StrAppend(&text, "findings = [", absl::StrJoin(record.findings(), ", ", quote), "]\n");
+  const auto spell = [](std::string* out, int kind) {
+    *out += TomlString(Spoken(static_cast<v1::FindingKind>(kind)));
+  };
+  if (!record.not_checked().empty())
+    absl::StrAppend(&text, "not_checked = [", absl::StrJoin(record.not_checked(), ", ", spell),
+                    "]\n");
   for (const auto& [name, value] :
        std::map<std::string, std::string>(record.defaults().begin(), record.defaults().end())) {
     const std::pair<std::string, std::string> parts = absl::StrSplit(name, absl::MaxSplits('.', 1));
@@ -57,6 +64,13 @@ v1::Record ReadRecord(const toml::table& table) {
   record.set_code_sha(Text(table, "code_sha"));
   for (const toml::node& finding : List(Required(table, "findings"), "findings"))
     record.add_findings(TextOf(finding));
+  if (const toml::node* names = table.get("not_checked")) {
+    for (const toml::node& name : List(*names, "not_checked")) {
+      const std::optional<v1::FindingKind> kind = FindingKindNamed(TextOf(name));
+      if (!kind) Reject(name.source(), "this is no kind of finding");
+      record.add_not_checked(*kind);
+    }
+  }
   if (const toml::node* defaults = table.get("defaults")) {
     for (const auto& [part, values] : Table(*defaults, "defaults")) {
       for (const auto& [name, value] : Table(values, part))
@@ -81,7 +95,7 @@ Locked ReadEntry(const toml::table& table, int version) {
   // The rest of such an entry is of probes that are no longer taken.
   if (version == 1) return locked;
   CheckKeys(table, {"path", "symbol", "label", "code_sha", "arguments", "declared", "findings",
-                    "defaults", "base", "probes"});
+                    "not_checked", "defaults", "base", "probes"});
   locked.declared = Text(table, "declared");
   locked.record = ReadRecord(table);
   return locked;

@@ -39,7 +39,7 @@ bool Diff(const Options& options, const std::string& a, const std::string& b,
 // Returns whether it passed.
 bool Check(const Options& options, const CheckOptions& check);
 
-// Returns whether every finding is accepted or intended.
+// Returns whether every finding is accepted or excused.
 bool Lint(const Options& options, const LintOptions& lint);
 
 void Show(const Options& options, const std::string& name, const std::string& battery);

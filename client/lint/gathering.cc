@@ -22,11 +22,13 @@ namespace fs = std::filesystem;
 constexpr auto kImplied = std::to_array<std::pair<v1::FindingKind, v1::FindingKind>>({
     {v1::FINDING_KIND_DEPENDS_ON_BATCH_SIZE, v1::FINDING_KIND_MIXES_BATCH},
     {v1::FINDING_KIND_IGNORES_ARGUMENT, v1::FINDING_KIND_CONSTANT},
+    {v1::FINDING_KIND_IGNORES_ARGUMENT, v1::FINDING_KIND_LEAKS_PADDING},
 });
 
 bool IsImplied(const v1::Finding& finding, const v1::Member& member) {
   return std::ranges::any_of(member.findings(), [&](const v1::Finding& other) {
-    return std::ranges::count(kImplied, std::pair(finding.kind(), other.kind())) > 0;
+    return (other.excuse().empty() || !finding.excuse().empty()) &&
+           std::ranges::count(kImplied, std::pair(finding.kind(), other.kind())) > 0;
   });
 }
 
@@ -89,8 +91,9 @@ class Linted {
   v1::Location definition_;
 };
 
-// The implementations that show one fault, nearest to its line first.
-using Witnesses = std::map<std::pair<int, std::string>, v1::LintFinding>;
+// The implementations that show one fault: those with no excuse first, and then the nearest to its
+// line. A helper's excuse doesn't hold for a layer that uses it.
+using Witnesses = std::map<std::tuple<bool, int, std::string>, v1::LintFinding>;
 
 v1::LintFinding Fold(const Witnesses& witnesses) {
   v1::LintFinding nearest = witnesses.begin()->second;
@@ -115,7 +118,8 @@ v1::LintReport Gather(const std::vector<v1::Member>& members, const Bundle& bund
       const v1::Location& line = found.finding().location();
       faults[{line.path(), line.line(), finding.kind(),
               finding.has_location() ? "" : finding.argument()}]
-          .emplace(std::pair(linted.DistanceTo(line), found.name()), found);
+          .emplace(std::tuple(!finding.excuse().empty(), linted.DistanceTo(line), found.name()),
+                   found);
     }
   }
   for (const auto& [_, witnesses] : faults) *report.add_findings() = Fold(witnesses);
@@ -128,7 +132,7 @@ v1::LintReport Gather(const std::vector<v1::Member>& members, const Bundle& bund
 }
 
 bool Counts(const v1::LintFinding& found) {
-  return found.accepted().empty() && found.finding().intent().empty();
+  return found.accepted().empty() && found.finding().excuse().empty();
 }
 
 }  // namespace census::client

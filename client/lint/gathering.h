@@ -13,7 +13,7 @@ namespace census::client {
 // and often as several kinds, and is reported once.
 v1::LintReport Gather(const std::vector<v1::Member>& members, const Bundle& bundle);
 
-// Whether it is neither accepted nor intended.
+// Whether it is neither accepted nor excused.
 bool Counts(const v1::LintFinding& found);
 
 }  // namespace census::client

@@ -71,7 +71,7 @@ Json SarifResult(const v1::LintFinding& found) {
     const bool is_accepted = !found.accepted().empty();
     result["suppressions"].push_back(
         {{"kind", is_accepted ? "external" : "inSource"},
-         {"justification", is_accepted ? found.accepted() : finding.intent()}});
+         {"justification", is_accepted ? found.accepted() : finding.excuse()}});
   }
   return result;
 }
@@ -100,8 +100,8 @@ std::string ClosingLines(const v1::LintReport& report) {
   absl::StrAppend(&text, Count(counted, "finding"), " in ",
                   Count(report.implementation_count() - not_run, "implementation"), ".");
   if (accepted > 0) absl::StrAppend(&text, " Accepted in census.toml: ", accepted, ".");
-  if (const auto intended = report.findings_size() - counted - accepted; intended > 0)
-    absl::StrAppend(&text, " Left out as intended: ", intended, ".");
+  if (const auto excused = report.findings_size() - counted - accepted; excused > 0)
+    absl::StrAppend(&text, " Left out as probably no fault: ", excused, ".");
   if (not_run > 0) absl::StrAppend(&text, " ", not_run, " more could not run.");
   return text + "\n";
 }

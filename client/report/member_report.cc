@@ -84,8 +84,8 @@ void WriteProbing(const v1::Member& member, int depth, Document& document) {
     document.Detail(depth, absl::StrCat("finding: ", Spoken(finding.kind()), ": ",
                                         document.Plain(finding.evidence())));
     if (finding.has_location()) WriteLine(finding.location(), depth, document);
-    if (!finding.intent().empty())
-      document.Detail(depth, "it seems meant: " + document.Plain(finding.intent()));
+    if (!finding.excuse().empty())
+      document.Detail(depth, "probably no fault: " + document.Plain(finding.excuse()));
   }
   std::map<std::string, std::vector<std::string>> not_run;
   for (const v1::SelfCheck& check : member.self_checks()) {

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <map>
 #include <optional>
 #include <set>
 #include <span>
@@ -22,6 +23,8 @@ struct Testimony {
   std::vector<wire::Observed> observed;
   // Absent where its fit or its run failed.
   std::optional<std::vector<v1::Finding>> findings;
+  // By kind, why each self-check could not run that didn't.
+  std::map<v1::FindingKind, std::string> not_checked;
 };
 
 // What two sides are compared on, and how.

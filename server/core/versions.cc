@@ -116,14 +116,24 @@ void CompareFindings(const Hearing& hearing, const std::vector<v1::Finding>& bef
     // That probe raises the new rates too. Planned probes compare the two under the old ones.
     if (probes::Named(finding.probe()).raises_dropout && HasNewOption(hearing)) {
       diff.add_notes(sentence);
+    } else if (hearing.a.not_checked.contains(finding.kind())) {
+      diff.add_notes(absl::StrCat("It has a finding that the old code could not be checked for, ",
+                                  NameOf(finding), ": ", finding.evidence(), "."));
     } else {
       v1::Discrepancy& discrepancy = AddDiscrepancy(v1::ASPECT_FINDINGS, sentence, diff);
       *discrepancy.mutable_finding() = finding;
       if (finding.has_location()) *discrepancy.add_locations() = finding.location();
     }
   }
+  std::vector<std::string> unknown;
+  for (const auto& [kind, reason] : hearing.b.not_checked) {
+    unknown.push_back(Spoken(kind));
+    if (!hearing.a.not_checked.contains(kind))
+      diff.add_notes(absl::StrCat("It can't be checked for ", Spoken(kind), " now: ", reason, "."));
+  }
   for (const v1::Finding& finding : before) {
-    if (std::ranges::count(now, NameOf(finding), NameOf) == 0)
+    if (std::ranges::count(now, NameOf(finding), NameOf) == 0 &&
+        std::ranges::count(unknown, NameOf(finding)) == 0)
       diff.add_notes(absl::StrCat("A finding is gone: ", NameOf(finding), "."));
   }
 }
@@ -147,6 +157,7 @@ v1::Record RecordOf(const Testimony& testimony) {
   *record.mutable_defaults() = testimony.plan.defaults();
   for (const v1::Finding& finding : testimony.findings.value_or(std::vector<v1::Finding>()))
     record.add_findings(NameOf(finding));
+  for (const auto& [kind, _] : testimony.not_checked) record.add_not_checked(kind);
   for (const wire::Observed& observed : testimony.observed) {
     v1::Observation kept = observed.observation();
     const bool is_first = record.observations().empty();
@@ -174,6 +185,8 @@ Testimony TestimonyOf(const v1::Record& record) {
   // A record has only the name of a finding.
   for (const std::string& name : record.findings())
     testimony.findings->emplace_back().set_evidence(name);
+  for (const int kind : record.not_checked())
+    testimony.not_checked[static_cast<v1::FindingKind>(kind)];
   return testimony;
 }
 

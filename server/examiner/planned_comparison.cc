@@ -57,6 +57,10 @@ struct Witness {
     *request.mutable_plan() = std::move(plan);
     ASSIGN_OR_RETURN(Transcript said, examiner.Explain(side.job, request, stop));
     testimony.findings = FindingsOf(side);
+    for (const v1::SelfCheck& check : side.examined.member.self_checks()) {
+      if (check.state() == v1::SELF_CHECK_STATE_COULD_NOT_RUN)
+        testimony.not_checked[check.kind()] = check.reason();
+    }
     testimony.plan = said.probing.plan();
     if (said.probing.has_plan()) return std::nullopt;
     return said.answer;

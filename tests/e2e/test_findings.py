@@ -3,6 +3,7 @@ import pytest
 from attention import FUSED, PACKED, changed
 from harness import kinds, layer
 
+MIXES = {"MIXES_BATCH", "DEPENDS_ON_BATCH_SIZE"}
 CASES = {
     "attention": (PACKED, set()),
     "fused attention with a rate that it never uses": (FUSED, set()),
@@ -24,12 +25,12 @@ CASES = {
     ),
     "in-place activation": (layer("return F.relu(x, inplace=True)"), {"MUTATES_INPUT"}),
     "in place after a cast that is none": (layer("return x.float().mul_(2)"), {"MUTATES_INPUT"}),
-    "mean over the batch": (layer("return x - x.mean(0)"), {"MIXES_BATCH"}),
+    "mean over the batch": (layer("return x - x.mean(0)"), MIXES),
     "scaling by the largest of the whole batch": (
         layer("return x / x.abs().max()"),
-        {"MIXES_BATCH"},
+        MIXES,
     ),
-    "the last item": (layer("return x - x[-1:]"), {"MIXES_BATCH"}),
+    "the last item": (layer("return x - x[-1:]"), MIXES),
     "a cache that is never refreshed": (
         layer(
             "if self.m is None:\n    self.m = x[:, :1].clone()\nreturn x + self.m", "self.m = None"
@@ -39,7 +40,7 @@ CASES = {
     "unused context": (layer("return x.sin()", call="x, context"), {"IGNORES_ARGUMENT"}),
     "masked_fill whose result is dropped": (
         changed(PACKED, "scores = scores.masked_fill", "scores.masked_fill"),
-        {"IGNORES_ARGUMENT"},
+        {"IGNORES_ARGUMENT", "LEAKS_PADDING"},
     ),
     "overflow at a large scale": (layer("return (x * x).exp()"), {"NON_FINITE"}),
     "only weights": (

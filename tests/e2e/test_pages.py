@@ -355,3 +355,16 @@ def test_a_large_census_is_paged_without_a_gap(server):
     shown = [re.findall(r'class="sha" href="/member/(\w+)', page.text) for page in pages]
     assert [len(ids) for ids in shown] == [100, 100, 4, 0] and pages[3].status == 404
     assert {id for ids in shown for id in ids} == {member["id"] for member in members.values()}
+
+
+def test_from_a_kind_of_finding_to_its_script(server, browser):
+    server.one(layer(f"return (1 + x.exp()).log()  # {MARKUP}", parameters=""))
+    browser.get(f"http://{server.http}/")
+    follow(browser, "Findings")
+    follow(browser, "breaks in half")
+    assert "in float16" in find(browser, "table").text
+    follow(browser, "model.py")
+    assert "it takes no cache" in find(browser, "#self-checks").text
+    find(browser, "summary").click()
+    assert "def breaks_in_half(" in find(browser, "details pre").text
+    assert MARKUP in find(browser, "main").text and browser.title != "hit"

@@ -58,11 +58,7 @@ _STAND_IN = (
 def plan_caches(draft: Draft) -> list[Probe]:
     """Returns those in which a later call read what an earlier one left."""
     slots = list(draft.survey.slots.call.values())
-    unset = [s for s in draft.survey.settings() if value_of(s, draft.base) in (False, None)]
-    asked = [slot for slot in unset if _ASKS_FOR_STATE.search(slot.name)]
-    numbers = [s for s in unset if _LAYER_NUMBER.fullmatch(s.name) and s.default is None]
-    numbered = sum_of(setting(slot, "0") for slot in numbers)
-    hosts = [numbered | sum_of(setting(slot, "True") for slot in asked), Probe()]
+    asked, hosts = _hosts(draft)
     found = []
     for slot in state_slots(draft):
         if slot not in asked:
@@ -70,11 +66,29 @@ def plan_caches(draft: Draft) -> list[Probe]:
             filled = _plan_filled(draft, hosts, slot, empties)
             starts = [None] if filled else [None, *empties]
             fed = (p for host in hosts for s in starts for p in _returned(draft, host, slot, s))
-            found += [draft.keep_first(fed), *filled]
+            found += [draft.keep_first(p for p in fed if _is_read(draft, p, slot)), *filled]
     # A cache inside the instance needs only to be told where it is.
     if any(OFFSET.search(slot.name) for slot in slots) or asked:
         found.append(draft.keep_first(_in_chunks(draft, hosts[0], "decoding in chunks", {}, {})))
     return list(filter(None, found))
+
+
+def fed_back_in_vain(draft: Draft) -> Iterator[Probe]:
+    """For code in which `plan_caches` found none: those that run, though they change nothing."""
+    asked, hosts = _hosts(draft)
+    for slot in state_slots(draft):
+        if slot not in asked and slot.name in draft.survey.words:
+            fed = (probe for host in hosts for probe in _returned(draft, host, slot, None))
+            yield from itertools.islice(filter(draft.works, fed), 1)
+
+
+def _hosts(draft: Draft) -> tuple[list[Slot], list[Probe]]:
+    """The flags that ask for a state, and the settings under which to look for one."""
+    unset = [s for s in draft.survey.settings() if value_of(s, draft.base) in (False, None)]
+    asked = [slot for slot in unset if _ASKS_FOR_STATE.search(slot.name)]
+    numbers = [s for s in unset if _LAYER_NUMBER.fullmatch(s.name) and s.default is None]
+    numbered = sum_of(setting(slot, "0") for slot in numbers)
+    return asked, [numbered | sum_of(setting(slot, "True") for slot in asked), Probe()]
 
 
 def state_slots(draft: Draft) -> list[Slot]:
@@ -93,8 +107,9 @@ def _returned(draft: Draft, host: Probe, slot: Slot, empty: str | None) -> Itera
     trial = draft.trial(host | Probe(calls=(Call(arguments=first),)))
     is_other = empty is None or trial.results != draft.trial(host).results
     for part in _parts(trial.returned) if trial.evaluates and is_other else ():
-        probes = _in_chunks(draft, host, f"{slot.name} fed back", first, {slot.name: fitted(part)})
-        yield from (probe for probe in probes if _is_read(draft, probe, slot))
+        yield from _in_chunks(
+            draft, host, f"{slot.name} fed back", first, {slot.name: fitted(part)}
+        )
 
 
 def _plan_filled(draft: Draft, hosts: list[Probe], slot: Slot, empties: list[str]) -> list[Probe]:

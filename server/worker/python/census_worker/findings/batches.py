@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import torch
 
-from census_worker.arguments import Arguments, Array, Python, Tuple, arrays_in
+from census_worker.arguments import Arguments
 from census_worker.comparison.probes import Probe
-from census_worker.findings.case import Case, Result, State, axes_for, located, not_applicable
+from census_worker.findings.case import Case, Result, State, axes_for, not_applicable
 from census_worker.findings.demonstrations.batches import depends_on_batch_size, mixes_batch
 from census_worker.findings.demonstrations.layer import TOLERANCE, gap_between
 from census_worker.findings.tracing import first_line
@@ -16,11 +16,17 @@ def check_batch_size(case: Case) -> Result:
     base, axes = case.base, axes_for("batch", case.base)
     if not axes or base.sizes["batch"] < 2:
         return not_applicable("its input has no batch")
-    others = (item.value for name, item in base.call.items() if name not in axes)
-    if any(
-        "batch" in repr(value) for value in others if isinstance(value, Array | Python | Tuple)
-    ) or any("batch" in getattr(item.value, "rule", "") for item in base.init.values()):
-        return Result(State.COULD_NOT_RUN, "an argument that follows the batch can't be split")
+    if "CONSTANT" in case.earlier and case.draft.plain.weight_sizes:
+        return not_applicable("its output doesn't depend on the items")
+    for name, item in (*base.init.items(), *base.call.items()):
+        if name not in axes and "batch" in repr(item.value):
+            value = case.survey.target.evaluate({name: item})[name] if name in base.call else None
+            shape = value.shape if isinstance(value, torch.Tensor) else ()
+            if shape[:1] != (base.sizes["batch"],) or shape.count(shape[0]) > 1:
+                return Result(
+                    State.COULD_NOT_RUN, f"`{name}` follows the batch, and can't be split"
+                )
+            axes[name] = 0
     if case.shape_of(Probe(sizes={"batch": base.sizes["batch"] + 2})) is None:
         return not_applicable("it takes only one size of batch")
     output_axes, shape = case.output_axes("batch"), case.shape_of(Probe()) or ()
@@ -41,13 +47,14 @@ def check_batch_size(case: Case) -> Result:
         return gap_between(together.narrow(grown[0], item, 1), alone) > TOLERANCE
 
     line = first_line(*traces[-2:], differ)
-    return replace(result, location=line) if line else located(result, None)
+    return replace(result, location=line) if line else result
 
 
 def mixing_along(case: Case, arguments: Arguments, size: str) -> Result:
     """Whether the items along an axis reach each other's output."""
     axes, output_axes = axes_for(size, arguments), case.output_axes(size)
-    if not (axes and output_axes and any(arrays_in(arguments.call))):
+    shape = case.shape_of(Probe())
+    if not (axes and output_axes and shape and shape[output_axes[0]] == case.base.sizes[size]):
         return not_applicable("its output has no such axis")
     return case.attempt(mixes_batch, arguments, axes=axes, output_axis=output_axes[0])
 

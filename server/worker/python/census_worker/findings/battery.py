@@ -23,7 +23,6 @@ from census_worker.variations import with_masks, with_raised_rates
 
 
 def demonstrate(case: Case, finding: Json, fit: Arguments) -> Result:
-    """The base has no dropout, so the fit's own arguments are tried too."""
     result = worst_of(_results(case, finding, fit))
     if not result.attempt:
         return result
@@ -32,7 +31,8 @@ def demonstrate(case: Case, finding: Json, fit: Arguments) -> Result:
 
 def _results(case: Case, finding: Json, fit: Arguments) -> Iterator[Result]:
     name = finding["argument"]
-    for arguments in (case.base, fit):
+    # The base has no dropout. But what else shows only at the fit's sizes is an accident of them.
+    for arguments in (case.base, fit) if finding["kind"].endswith("STOCHASTIC") else (case.base,):
         given = {
             n: v
             for n, v in written(arguments.call).items()

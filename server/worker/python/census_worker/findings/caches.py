@@ -3,13 +3,12 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 import torch
 
-from census_worker.arguments import Argument
+from census_worker.arguments import Argument, arrays_in
 from census_worker.comparison.arrays import positions_from
-from census_worker.comparison.caches import plan_caches, state_slots
+from census_worker.comparison.caches import fed_back_in_vain, plan_caches, state_slots
 from census_worker.comparison.probes import Call, Probe, fitted, sum_of
 from census_worker.comparison.survey import setting, value_of
 from census_worker.findings.batches import mixes_along
@@ -25,11 +24,11 @@ from census_worker.findings.case import (
     worst_of,
     written,
 )
-from census_worker.findings.demonstrations.layer import TOLERANCE, gap_between
+from census_worker.findings.demonstrations.layer import TOLERANCE, gap_between, part_of
 from census_worker.findings.demonstrations.sequences import cache_disagrees
 from census_worker.findings.masks import causal_masks, mask_slots
 from census_worker.findings.tracing import first_line
-from census_worker.fit.roles import ArrayRole
+from census_worker.fit.roles import ArrayRole, array_role_of
 from census_worker.fit.slots import Slot
 
 # The lengths of the pieces. Code may take only single steps, after a prompt or from the start.
@@ -46,14 +45,13 @@ class Feeding:
     through: str
 
 
-@lru_cache(1)
 def feedings(case: Case) -> list[Feeding]:
     slots = case.survey.slots.call
     if main_name(case.base) not in axes_for("length", case.base):
         return []
     case.draft.allow(1)
     found = []
-    for probe in plan_caches(case.draft):
+    for probe in plan_caches(case.draft) or fed_back_in_vain(case.draft):
         told = dict(positions_from(case.draft, 0))
         later = {name: a for name, a in probe.calls[1].arguments.items() if name not in told}
         changed = [name for name, a in later.items() if probe.calls[0].arguments.get(name) != a]
@@ -68,10 +66,19 @@ def feedings(case: Case) -> list[Feeding]:
 
 
 def check_cache(case: Case) -> Result:
-    if not (ways := feedings(case)):
+    if not (ways := case.once(feedings)):
         if any(slot.array_role == ArrayRole.CACHE for slot in state_slots(case.draft)):
             return Result(State.COULD_NOT_RUN, "no way was found to fill its cache")
         return not_applicable("it takes no cache, state or offset")
+    masks, axes = {slot.name for slot in mask_slots(case)}, axes_for("length", case.base)
+    for name, item in case.base.call.items():
+        is_table = array_role_of(name) == ArrayRole.ROTARY and any(arrays_in(item.value))
+        if (is_table or "length" in repr(item.value)) and name not in {
+            *axes,
+            *masks,
+            *ways[0].later,
+        }:
+            return Result(State.COULD_NOT_RUN, f"`{name}` can't be split into pieces")
     # Beside a cache, an offset alone is only half of what the code needs.
     ways = [way for way in ways if way.slot] or ways
     result = case.confirmed(worst_of(_through(case, way) for way in ways))
@@ -90,9 +97,9 @@ def _through(case: Case, way: Feeding) -> Result:
     if not axes or len(axes) > 1:
         return not_applicable("its output's positions are not those of its input")
 
-    def results(mask: tuple[str, str] | None, is_told: bool) -> Iterator[Result]:
+    def results(mask: tuple[str, str] | None, told: tuple[str, ...]) -> Iterator[Result]:
         for lengths in _SCHEDULES:
-            result = _attempt(case, replace(way, host=host), lengths, mask, is_told, axes[0])
+            result = _attempt(case, replace(way, host=host), lengths, mask, told, axes[0])
             if result.attempt and not way.slot and not _remembers(case, result):
                 result = not_applicable(
                     "it takes an offset, but keeps nothing of earlier positions"
@@ -100,9 +107,11 @@ def _through(case: Case, way: Feeding) -> Result:
             yield result
 
     masks = [(slot.name, rule) for slot in mask_slots(case) for rule in causal_masks(slot)]
-    tellings = (True, False) if any(positions_from(case.draft, 0)) else (False,)
+    # Of the arguments that may say where a piece starts: all, each alone, and none.
+    names = tuple(dict(positions_from(case.draft, 0)))
+    tellings = dict.fromkeys([names, *((name,) for name in names), *([()] if way.slot else [])])
     guesses = itertools.product([None, *masks], tellings)
-    return best_of(worst_of(results(mask, is_told)) for mask, is_told in guesses)
+    return best_of(worst_of(results(mask, told)) for mask, told in guesses)
 
 
 def _attempt(
@@ -110,12 +119,12 @@ def _attempt(
     way: Feeding,
     lengths: tuple[int, ...],
     mask: tuple[str, str] | None,
-    is_told: bool,
+    told: tuple[str, ...],
     output_axis: int,
 ) -> Result:
     def call_at(start: int, length: int) -> dict[str, Argument]:
         own = dict(way.later if start else {})
-        own |= dict(positions_from(case.draft, start)) if is_told else {}
+        own |= {name: a for name, a in positions_from(case.draft, start) if name in told}
         own |= {mask[0]: fitted(mask[1].format(start=start))} if mask else {}
         first = way.host.calls[0].arguments
         call = Call(arguments=first | own, sizes=case.resized("length", length))
@@ -157,7 +166,7 @@ def _remembers(case: Case, result: Result) -> bool:
             for (length, own), values in zip(keywords["pieces"], (draw, 2), strict=False):
                 whole = layer.values(keywords["whole"], values)
                 sliced = {
-                    n: whole[n].narrow(axis, 0, length) for n, axis in keywords["axes"].items()
+                    n: part_of(whole[n], axis, 0, length) for n, axis in keywords["axes"].items()
                 }
                 output = layer.output(instance, whole | sliced | layer.values(own))
             outputs.append(output)

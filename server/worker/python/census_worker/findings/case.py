@@ -20,12 +20,14 @@ from census_worker.arguments import (
     Python,
     Sizes,
     Value,
+    arrays_in,
     with_dropout,
 )
 from census_worker.comparison import sizes
 from census_worker.comparison.draft import Draft
 from census_worker.comparison.probes import Inputs, Probe
 from census_worker.comparison.realisation import invocations
+from census_worker.comparison.survey import rule_of
 from census_worker.failures import location, message_of, submitted_frames
 from census_worker.findings.demonstrations import layer as plain
 from census_worker.findings.demonstrations.batches import depends_on_batch_size
@@ -39,7 +41,7 @@ from census_worker.findings.demonstrations.sequences import (
 )
 from census_worker.findings.script import script_of
 from census_worker.findings.tracing import TracedLayer
-from census_worker.fit.roles import ArrayRole, array_role_of
+from census_worker.fit.roles import ArrayRole, Role, array_role_of
 from census_worker.host import Json
 from census_worker.signatures import Parameters
 from census_worker.target import seed_generators
@@ -114,7 +116,20 @@ class Case:
     def __init__(self, draft: Draft, path: str, symbol: str, earlier: set[str]) -> None:
         """`earlier` has the kinds that the battery's probes found."""
         self.draft, self.base, self.survey = draft, draft.base, draft.survey
-        self.path, self.symbol, self._earlier = path, symbol, earlier
+        self.path, self.symbol, self.earlier = path, symbol, earlier
+        self._known: dict[object, Any] = {}
+
+    def once[T](self, work: Callable[["Case"], T]) -> T:
+        """For what several checks need."""
+        if work not in self._known:
+            self._known[work] = work(self)
+        known: T = self._known[work]
+        return known
+
+    def is_free(self, size: str) -> bool:
+        """False if the constructor takes it as a width, so that the fit has misread the axes."""
+        widths = (s for s in self.survey.settings() if s.role in (Role.WIDTH, Role.HIDDEN))
+        return all(rule_of(slot, self.base) != size for slot in widths)
 
     def at(self, probe: Probe) -> Arguments:
         """The arguments of its first call."""
@@ -129,7 +144,7 @@ class Case:
     def output_axes(self, size: str, probe: Probe = Probe()) -> list[int] | None:  # noqa: B008
         """Those of the first output that grow with a size. None if that can't be told."""
         own, shape = self.at(probe).sizes[size], self.shape_of(probe)
-        for other in (own + 2, 2 * own) if shape is not None else ():
+        for other in (2 * own, own + 2) if shape is not None else ():
             grown = self.shape_of(probe | Probe(sizes=self.resized(size, other)))
             if shape is not None and grown is not None:
                 pairs = enumerate(zip(shape, grown, strict=False))
@@ -148,7 +163,7 @@ class Case:
     @cached_property
     def _draws(self) -> bool:
         """The base has no dropout, so it may not though the fit does."""
-        return "STOCHASTIC" in self._earlier and bool(
+        return "STOCHASTIC" in self.earlier and bool(
             self.attempt(stochastic, self.base, seeds=8).attempt
         )
 
@@ -217,7 +232,7 @@ class Case:
         elif compares and not self.draft.plain.weight_sizes:
             # Or a position would attend only to itself.
             options["inputs"] = "small"
-        if "STATEFUL" in self._earlier:
+        if "STATEFUL" in self.earlier:
             options["stateful"] = True
         return options
 
@@ -251,9 +266,14 @@ def main_name(arguments: Arguments) -> str:
 
 
 def axes_for(size: str, arguments: Arguments) -> dict[str, int]:
-    """By the name of each array that has this size once, where it has it."""
-    named = ((name, axes_of(array)) for name, array in arrays_by_name(arguments).items())
-    return {name: axes.index(size) for name, axes in named if axes.count(size) == 1}
+    """By the name of each argument whose arrays all have this size in one place, that place."""
+    found = {}
+    for name, argument in arguments.call.items():
+        rules = map(axes_of, arrays_in(argument.value))
+        places = {axes.index(size) if axes.count(size) == 1 else -1 for axes in rules}
+        if len(places) == 1 and -1 not in places:
+            found[name] = places.pop()
+    return found
 
 
 def activations(arguments: Arguments) -> list[str]:

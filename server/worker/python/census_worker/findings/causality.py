@@ -48,7 +48,7 @@ def check_causality(case: Case) -> Result:
         return _check(case, host, f"`{flags[0].name}` is true", may_need_a_mask=is_hint)
     if _NAME.search(snake(case.symbol)):
         return _check(case, Probe(), "its name says causal", may_need_a_mask=True)
-    caches = [f for f in feedings(case) if f.slot and f.slot.array_role == ArrayRole.CACHE]
+    caches = [f for f in case.once(feedings) if f.slot and f.slot.array_role == ArrayRole.CACHE]
     if caches and not _may_see_all(case):
         return _check(case, caches[0].host, f"it takes {caches[0].through}", may_need_a_mask=True)
     return not_applicable("it doesn't claim to be causal")
@@ -67,7 +67,7 @@ def _check(case: Case, host: Probe, claim: str, may_need_a_mask: bool) -> Result
     if not size and len(axes) == 4 and not case.draft.plain.weight_sizes:
         # With no weights to tell by, the fit takes heads for an image.
         size = axes[2]
-    if size not in case.base.sizes or case.base.sizes[size] < 2:
+    if size not in case.base.sizes or case.base.sizes[size] < 2 or not case.is_free(size):
         return Result(State.COULD_NOT_RUN, "no axis of its input is known to be time")
     plain = _attempt(case, host, size, claim)
     length = case.base.sizes[size]
@@ -126,7 +126,8 @@ def _attempt(case: Case, probe: Probe, size: str, claim: str) -> Result:
     axes = {
         name: axis
         for name, axis in axes_for(size, arguments).items()
-        if name == main_name(case.base) or _KEYS_AND_VALUES.fullmatch(name)
+        if name == main_name(case.base)
+        or (_KEYS_AND_VALUES.fullmatch(name) and name in arrays_by_name(arguments))
     }
     return case.attempt(looks_ahead, arguments, axes=axes, output_axis=output_axes[0], claim=claim)
 

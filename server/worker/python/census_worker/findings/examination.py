@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from census_worker.arguments import Arguments, Array
 from census_worker.comparison.base import Spreading, usual_inputs, with_rules
@@ -14,16 +15,16 @@ from census_worker.comparison.trials import Trials
 from census_worker.failures import message_of
 from census_worker.findings.batches import check_batch_size, mixing_along
 from census_worker.findings.battery import demonstrate
-from census_worker.findings.caches import check_cache, feedings
-from census_worker.findings.case import Case, Result, State, not_applicable
+from census_worker.findings.caches import check_cache
+from census_worker.findings.case import Case, Result, State
 from census_worker.findings.causality import check_causality
+from census_worker.findings.excuses import excuse_for
 from census_worker.findings.gradients import (
     check_backward,
     check_finite_gradients,
     check_registration,
 )
 from census_worker.findings.half import check_half
-from census_worker.findings.intent import intent_of
 from census_worker.findings.padding import check_padding
 from census_worker.host import Host, Json
 from census_worker.target import Target
@@ -54,34 +55,28 @@ def check_itself(
     kinds = {f["kind"].removeprefix("FINDING_KIND_") for f in earlier if f["probe"] != "dropout"}
     case = _case_for(target, statements, implementation, fit, kinds, host)
     report: Json = {"findings": [], "self_checks": []}
+
+    def add(finding: Json, result: Result) -> None:
+        details = {key: finding[key] for key in ("kind", "argument")}
+        details["excuse"] = excuse_for(case, finding, result, earlier)
+        if result.location:
+            details["location"] = result.location
+        if result.attempt and case.path.lower().endswith(".py"):
+            details["script"] = case.script(result.attempt)
+        report["findings"].append(details | ({} if finding in earlier else finding))
+
+    obstacle = _obstacle(case)
     for name, check in _CHECKS.items():
-        result = _obstacle(case) or _guarded(check, case)
-        kind = f"FINDING_KIND_{name}"
+        kind, result = f"FINDING_KIND_{name}", obstacle or _guarded(check, case)
         reason = "" if result.attempt else result.text
         report["self_checks"].append({"kind": kind, "state": result.state.value, "reason": reason})
         if result.attempt:
-            finding = {"kind": kind, "evidence": result.text, "argument": ""}
-            report["findings"].append(finding | _details(case, finding, result))
-    for finding in {(f["kind"], f["argument"]): f for f in reversed(earlier)}.values():
-        is_cheap = case.draft.plain.work <= _MAX_WORK
-        result = (
-            _guarded(lambda c, f=finding: demonstrate(c, f, fit), case)
-            if is_cheap
-            else not_applicable("")
-        )
-        own = {"kind": finding["kind"], "argument": finding["argument"]}
-        report["findings"].append(own | _details(case, finding, result))
-    feedings.cache_clear()
+            add({"kind": kind, "argument": "", "evidence": result.text}, result)
+    # The server keeps the first of each kind and argument.
+    firsts = {(finding["kind"], finding["argument"]): finding for finding in reversed(earlier)}
+    for finding in () if obstacle else firsts.values():
+        add(finding, _guarded(partial(demonstrate, finding=finding, fit=fit), case))
     return report
-
-
-def _details(case: Case, finding: Json, result: Result) -> Json:
-    details: Json = {"intent": intent_of(case, finding, result)}
-    if result.location:
-        details["location"] = result.location
-    if result.attempt and case.path.lower().endswith(".py"):
-        details["script"] = case.script(result.attempt)
-    return details
 
 
 def _guarded(check: Callable[[Case], Result], case: Case) -> Result:

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator
 
+from census_worker.arguments import arrays_in
 from census_worker.findings.case import Case
 from census_worker.fit.roles import ArrayRole
 from census_worker.fit.slots import Slot
 
 # Its positions are heads, or frequencies, or it says which tokens to predict.
 _NOT_OF_POSITIONS = re.compile(r"head|freq|channel|feature|masked|mask_(ratio|prob|token|value)")
+_HIDING = (ArrayRole.MASK, ArrayRole.LENGTHS)
 _PADDING_VIEWS = [
     "",
     "[:, None, None]",
@@ -52,3 +54,16 @@ def causal_masks(slot: Slot) -> Iterator[str]:
     keeps = "torch.ones(length, {start} + length, dtype=torch.bool).tril({start})"
     for view in ("", ".expand(batch, 1, -1, -1)", ".expand(batch, -1, -1)"):
         yield from encodings(keeps + view, slot.name)[:4]
+
+
+def is_for_an_absent_array(case: Case, name: str) -> bool:
+    """As `context_mask` is while `context` is None."""
+    stem = re.sub(r"_?(key_padding_|attn_|attention_|pad(ding)?_)?(masks?|lens|lengths)$", "", name)
+    others = (s for s in case.survey.slots.call.values() if s.array_role not in _HIDING)
+    own = [
+        slot
+        for slot in others
+        if stem not in ("", "attn", "attention") and slot.name.startswith(stem)
+    ]
+    arrays = (case.base.call.get(slot.name) for slot in own)
+    return bool(own) and not any(item and any(arrays_in(item.value)) for item in arrays)

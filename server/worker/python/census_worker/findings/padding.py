@@ -3,10 +3,12 @@
 import itertools
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
-from census_worker.arguments import Arguments
+from census_worker.arguments import Arguments, Python
 from census_worker.comparison.probes import Probe, sum_of
 from census_worker.comparison.survey import setting, value_of
+from census_worker.comparison.watch import Event
 from census_worker.findings.case import (
     Case,
     Result,
@@ -19,7 +21,7 @@ from census_worker.findings.case import (
     worst_of,
 )
 from census_worker.findings.demonstrations.sequences import leaks_padding
-from census_worker.findings.masks import mask_slots, paddings
+from census_worker.findings.masks import causal_masks, is_for_an_absent_array, mask_slots, paddings
 from census_worker.findings.tracing import first_line, reaching
 from census_worker.fit.roles import ArrayRole, array_role_of
 from census_worker.fit.slots import Slot
@@ -30,14 +32,14 @@ _SHORTEST = 3
 
 
 def check_padding(case: Case) -> Result:
-    slots = hiders(case)
-    if not slots:
+    if not hiders(case):
         return not_applicable("it takes no padding mask and no lengths")
-    if not (sequences := _sequences(case)):
+    if not _sequences(case):
         return not_applicable("it takes no batch of sequences")
+    if not case.is_free("length"):
+        return Result(State.COULD_NOT_RUN, "no axis of its input is known to be time")
     lengths = lengths_of(case)
-    # By hider and by sequence, the best result, and the probe that gave it.
-    tried = {slot.name: _try(case, slot, sequences, lengths) for slot in slots}
+    tried = case.once(_try_each)
     hidden = {
         name for by_sequence in tried.values() for name, (r, _) in by_sequence.items() if _passed(r)
     }
@@ -65,6 +67,7 @@ def hiders(case: Case) -> list[Slot]:
         for slot in (*mask_slots(case), *lengths)
         if not _NO_PADDING.search(slot.name)
         and (has_other or not _OF_ANOTHER_SEQUENCE.search(slot.name))
+        and not is_for_an_absent_array(case, slot.name)
         and not isinstance(value_of(slot, case.base), bool | int | float)
     ]
 
@@ -93,6 +96,13 @@ def _passed(result: Result) -> bool:
     return result.state == State.PASSED
 
 
+def _try_each(case: Case) -> dict[str, dict[str, tuple[Result, Probe]]]:
+    """By hider and by sequence, the best result, and the probe that gave it."""
+    sequences = _sequences(case)
+    slots = hiders(case) if sequences else []
+    return {slot.name: _try(case, slot, sequences, lengths_of(case)) for slot in slots}
+
+
 def _try(
     case: Case, slot: Slot, sequences: list[str], lengths: list[int]
 ) -> dict[str, tuple[Result, Probe]]:
@@ -100,17 +110,27 @@ def _try(
     for probe in accepted_paddings(case, slot, lengths):
         for name in sequences:
             result = _attempt(case, probe, slot.name, name, lengths)
-            if name not in best or best_of([best[name][0], result]) is result:
+            if name not in best or _is_likelier(result, best[name][0]):
                 best[name] = result, probe
             if _passed(result):
                 return best
     return best
 
 
+def _is_likelier(later: Result, earlier: Result) -> bool:
+    """A mask that the code misreads lets more through."""
+    if later.attempt and earlier.attempt:
+        return later.gap < earlier.gap / 3
+    return best_of([earlier, later]) is later
+
+
 def accepted_paddings(case: Case, slot: Slot, lengths: list[int]) -> Iterator[Probe]:
     """A mask of the wrong shape may run by broadcasting, and give the output another."""
     probes = (setting(slot, rule) for rule in paddings(slot, lengths))
-    return (probe for probe in probes if case.shape_of(probe) == case.shape_of(Probe()))
+    for probe in (p for p in probes if case.shape_of(p) == case.shape_of(Probe())):
+        trial = case.draft.trial(replace(probe, evaluation_only=True))
+        if Event.ADDED_BOOLEANS not in trial.watch.events:
+            yield probe
 
 
 def _attempt(case: Case, probe: Probe, hider: str, name: str, lengths: list[int]) -> Result:
@@ -143,12 +163,18 @@ def _with_line(case: Case, result: Result, lengths: list[int]) -> Result:
 
 
 def padded(case: Case) -> Iterator[tuple[Arguments, str]]:
-    """For other checks: calls with padding, each with a name for its inputs."""
-    for slot in hiders(case)[:1] if _sequences(case) else ():
+    """For other checks: calls with a mask in the code's own convention, and a name for each."""
+    tried = (pair for by_name in case.once(_try_each).values() for pair in by_name.values())
+    right = [probe for result, probe in tried if result.state in (State.PASSED, State.FOUND)]
+    if right:
+        yield case.at(right[0]), "padded inputs"
         lengths = lengths_of(case)
-        for own, kind in (
-            (lengths, "padded inputs"),
-            ([*lengths[:-1], 0], "an item of padding alone"),
-        ):
-            for probe in itertools.islice(accepted_paddings(case, slot, own), 1):
-                yield case.at(probe), kind
+        [(name, item)] = right[0].calls[0].arguments.items()
+        assert isinstance(item.value, Python)
+        rule = item.value.rule.replace(repr(lengths), repr([*lengths[:-1], 0]))
+        yield case.at(setting(case.survey.slots.call[name], rule)), "an item of padding alone"
+    for slot in mask_slots(case)[:1] if _sequences(case) and not right else ():
+        probes = (
+            setting(slot, rule.format(start=0)) for rule in itertools.islice(causal_masks(slot), 1)
+        )
+        yield from ((case.at(p), "masked inputs") for p in probes if case.shape_of(p) is not None)

@@ -164,5 +164,5 @@ class _Observing(TorchFunctionMode):
         if line and arrays and name != "__get__":
             # Sparse, nested and lazy ones have no plain values.
             with contextlib.suppress(RuntimeError, ValueError):
-                self._observe(name, line, args, arrays[0])
+                self._observe(name, line, (*args, *(kwargs or {}).values()), arrays[0])
         return result

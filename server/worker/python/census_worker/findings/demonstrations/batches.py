@@ -8,8 +8,10 @@ from census_worker.findings.demonstrations.layer import (
     Finding,
     Layer,
     NotShown,
+    arrays_of,
     by,
     gap_between,
+    part_of,
 )
 
 
@@ -17,9 +19,9 @@ def depends_on_batch_size(
     layer: Layer, arguments: dict[str, Any], axes: dict[str, int], output_axis: int
 ) -> None:
     instance, values = layer.build(), layer.values(arguments)
-    count = next(values[name].shape[axis] for name, axis in axes.items())
+    count = next(arrays_of(values[name])[0].shape[axis] for name, axis in axes.items())
     for item in (count - 1, 0):
-        alone = values | {name: values[name].narrow(axis, item, 1) for name, axis in axes.items()}
+        alone = values | {name: part_of(values[name], axis, item, 1) for name, axis in axes.items()}
         together = layer.output(instance, values)
         rows = together.shape[output_axis] // count
         expected = together.narrow(output_axis, item * rows, rows)
@@ -48,15 +50,14 @@ def mixes_batch(
 ) -> None:
     instance, values = layer.build(), layer.values(arguments)
     others = layer.values(arguments, draw=1)
-    count = next(values[name].shape[axis] for name, axis in axes.items())
+    count = next(arrays_of(values[name])[0].shape[axis] for name, axis in axes.items())
     for item, rest in ((0, 1), (count - 1, 0)):
-        changed = {name: values[name].clone() for name in axes}
+        changed = layer.values(arguments)
         for name, axis in axes.items():
-            other = others[name].select(axis, item)
-            changed[name].select(axis, item).copy_(
-                4 * other if other.is_floating_point() else other
-            )
-        before, after = layer.output(instance, values), layer.output(instance, values | changed)
+            for x, other in zip(arrays_of(changed[name]), arrays_of(others[name])):
+                scale = 4 if x.is_floating_point() else 1
+                x.select(axis, item).copy_(scale * other.select(axis, item))
+        before, after = layer.output(instance, values), layer.output(instance, changed)
         before, after = (x.narrow(output_axis, rest, count - 1) for x in (before, after))
         if (gap := gap_between(before, after)) > TOLERANCE:
             raise Finding(f"another item {item} changed the other items' output {by(gap)}")

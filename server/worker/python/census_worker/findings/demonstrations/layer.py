@@ -100,8 +100,7 @@ class Layer:
 
     def call(self, instance: Any, values: dict[str, Any], seed: int = 0, grad: bool = False) -> Any:
         """On copies of the arrays, which the code may change."""
-        copies = {n: x.clone() if torch.is_tensor(x) else x for n, x in values.items()}
-        return self.call_in_place(instance, copies, seed, grad)
+        return self.call_in_place(instance, copy_of(values), seed, grad)
 
     def call_in_place(
         self, instance: Any, values: dict[str, Any], seed: int = 0, grad: bool = False
@@ -122,12 +121,27 @@ def invoke(function: Any, values: dict[str, Any], leading: int) -> Any:
     return function(*first, **dict(items[leading:]))
 
 
+def copy_of(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: copy_of(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(copy_of, value))
+    return value.clone() if torch.is_tensor(value) else value
+
+
 def arrays_of(value: Any) -> list[torch.Tensor]:
     if isinstance(value, dict) or hasattr(value, "__dataclass_fields__"):
         value = list((value if isinstance(value, dict) else vars(value)).values())
     if isinstance(value, (list, tuple)):
         return [array for item in value for array in arrays_of(item)]
     return [value] if torch.is_tensor(value) else []
+
+
+def part_of(value: Any, axis: int, start: int, length: int) -> Any:
+    """Of an array, or of each in a list."""
+    if torch.is_tensor(value):
+        return value.narrow(axis, start, length).clone()
+    return type(value)(part_of(item, axis, start, length) for item in value)
 
 
 def gap_between(a: torch.Tensor, b: torch.Tensor) -> float:

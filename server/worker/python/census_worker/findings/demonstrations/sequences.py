@@ -12,6 +12,7 @@ from census_worker.findings.demonstrations.layer import (
     arrays_of,
     by,
     gap_between,
+    part_of,
 )
 
 
@@ -40,7 +41,8 @@ def looks_ahead(
             name: replaced(values[name], along(later, [axis], values[name].dim()))
             for name, axis in axes.items()
         }
-        before, after = layer.output(instance, values), layer.output(instance, values | changed)
+        # Each call needs a cache of its own.
+        before, after = (layer.output(instance, layer.values(arguments) | c) for c in ({}, changed))
         earlier = cut * before.shape[output_axis] // length
         before, after = (x.narrow(output_axis, 0, earlier) for x in (before, after))
         if not before.isfinite().all():
@@ -107,8 +109,8 @@ def cache_disagrees(
         raise NotShown("its output is not finite")
     instance, start = layer.build(), 0
     for length, own in pieces:
-        sliced = {name: values[name].narrow(axis, start, length) for name, axis in axes.items()}
-        piece = values | {name: x.clone() for name, x in sliced.items()} | layer.values(own)
+        sliced = {name: part_of(values[name], axis, start, length) for name, axis in axes.items()}
+        piece = values | sliced | layer.values(own)
         layer.names["previous"] = returned = layer.call_in_place(instance, piece)
         output, part = arrays_of(returned)[0], expected.narrow(output_axis, start, length)
         if output.shape != part.shape:

@@ -1,0 +1,139 @@
+"""Says why a finding is probably no fault: the code means it, or Census guessed its use wrong."""
+
+import re
+
+import torch
+
+from census_worker.arguments import DECLARED, FITTED, Python
+from census_worker.findings.case import Case, Result
+from census_worker.findings.demonstrations.layer import arrays_of
+from census_worker.findings.masks import is_for_an_absent_array
+from census_worker.fit.roles import ArrayRole, array_role_of, snake
+from census_worker.host import Json
+from census_worker.variations import main_of
+
+_COMPUTES_A_LAYER = re.compile(
+    r"att(n|en)|norm(?!al)|loss|softmax|layer|rotary|rope|pool|[gs]i?e?lu$"
+)
+_WRITES_BY_NAME = re.compile(r"_$|in_?place|init|update|fill|reset|^set_|^zero|^copy")
+_KEEPS_STATE_BY_NAME = re.compile(
+    r"cache|stream|memory|queue|bank|buffer|meter|metric|running|moving|(^|_)(ema|lif)($|_)|spik|neuron"
+)
+_HOLDS_STATE = re.compile(r"state|cache|^out$|buffer")
+_TAKES_ONLY_THE_FORM = re.compile(r".*_like|new(_.*)?")
+_ATTENDS = {"softmax", "scaled_dot_product_attention", "multi_head_attention_forward"}
+# Where values go depends on every layer on their way.
+_OF_DATAFLOW = {"CONSTANT", "IGNORES_ARGUMENT", "LEAKS_PADDING", "LOOKS_AHEAD", "MIXES_BATCH"}
+# These depend on what the arrays stand for, which only a caller knows of a plain function.
+_OF_ACTIVATIONS = {
+    *("CONSTANT", "IGNORES_ARGUMENT", "MIXES_BATCH", "NON_FINITE"),
+    *("DEPENDS_ON_BATCH_SIZE", "NON_FINITE_GRADIENT", "BREAKS_IN_HALF"),
+}
+
+
+def excuse_for(case: Case, finding: Json, result: Result, earlier: list[Json]) -> str:
+    """Empty if there is none. `earlier` are the findings of the battery's probes."""
+    kind, name = finding["kind"].removeprefix("FINDING_KIND_"), finding["argument"]
+    if not result.attempt:
+        return "it doesn't show with the code's own weights, at sizes that all differ"
+    is_helper = not (case.survey.target.is_class or _COMPUTES_A_LAYER.search(snake(case.symbol)))
+    if is_helper and kind in _OF_ACTIVATIONS:
+        return "nothing shows that a batch of activations reaches this function"
+    if kind in _OF_DATAFLOW and _has_a_stand_in(case):
+        return "a stand-in took the place of one of its layers"
+    match kind:
+        case "STOCHASTIC":
+            return _for_drawing(case, result)
+        case "STATEFUL" if _KEEPS_STATE_BY_NAME.search(snake(case.symbol)) or _takes_a_place(case):
+            return "it is made to keep state"
+        case "MUTATES_INPUT" if _says_in_place(case, name):
+            return "it says that it works in place"
+        case "NON_FINITE" if finding["probe"] == "unit" or not result.location:
+            return "its inputs may have a range that Census doesn't know"
+        case "MIXES_BATCH" | "DEPENDS_ON_BATCH_SIZE":
+            return _for_mixing(case, kind, earlier)
+        case "CONSTANT":
+            return _for_constancy(case, result)
+        case "IGNORES_ARGUMENT" | "LEAKS_PADDING":
+            return _for_ignoring(case, name or result.attempt.keywords["hider"], result, earlier)
+    return ""
+
+
+def _guessed(case: Case) -> list[str]:
+    values = (a.value for a in case.base.init.values() if a.origin == FITTED)
+    return [value.text for value in values if isinstance(value, Python)]
+
+
+def _has_a_stand_in(case: Case) -> bool:
+    return any(re.search(r"lambda |nn\.Identity\(|nn\.Linear\(", text) for text in _guessed(case))
+
+
+def _takes_a_place(case: Case) -> bool:
+    return any(re.search("cache|past|start|offset", name) for name in case.survey.slots.call)
+
+
+def _for_drawing(case: Case, result: Result) -> str:
+    if not case.survey.target.is_class:
+        return "a function has no evaluation mode"
+    line = (result.location or {}).get("text", "")
+    is_dropout = re.search(r"(?i)drop|keep_prob|attention", line) or "drop" in snake(case.symbol)
+    is_on_purpose = re.search(r"training *= *True", line)
+    return "" if is_dropout and not is_on_purpose else "it draws samples on purpose"
+
+
+def _says_in_place(case: Case, name: str) -> bool:
+    slots = case.survey.slots
+    has_flag = any(re.fullmatch("in_?place", flag) for flag in (*slots.init, *slots.call))
+    return bool(
+        has_flag or _WRITES_BY_NAME.search(case.symbol.lower()) or _HOLDS_STATE.search(name)
+    )
+
+
+def _for_mixing(case: Case, kind: str, earlier: list[Json]) -> str:
+    mixes = any(finding["kind"] == "FINDING_KIND_MIXES_BATCH" for finding in earlier)
+    if re.search("loss|criterion|batch|mixup|cutmix|sinkhorn", snake(case.symbol)) and mixes:
+        return "it is made to work on a batch as a whole"
+    if len(main_of(case.base).shape) < 3 and mixes:
+        return "the rows of its input may be nodes or positions"
+    if kind != "MIXES_BATCH" and mixes and _has_a_stand_in(case):
+        return "a stand-in took the place of one of its layers"
+    return ""
+
+
+def _for_constancy(case: Case, result: Result) -> str:
+    outputs = case.draft.plain.outputs
+    is_blank = all(x.numel() > 1 and x.unique().numel() == 1 for x in outputs)
+    if not (is_blank or _reads(case, result, list(case.base.call))) or "zero" in snake(case.symbol):
+        return "it takes only the shape of its input"
+    return "it may need other sizes than those that were guessed" if _guessed(case) else ""
+
+
+def _for_ignoring(case: Case, name: str, result: Result, earlier: list[Json]) -> str:
+    ignored = {f["argument"] for f in earlier if f["kind"] == "FINDING_KIND_IGNORES_ARGUMENT"}
+    is_mask = array_role_of(name) in (ArrayRole.MASK, ArrayRole.LENGTHS)
+    if is_mask and is_for_an_absent_array(case, name):
+        return f"`{name}` is for an array that was not given"
+    if not _reads(case, result, [name]):
+        # Attention that drops its mask is a trap, whatever interface it has to fit.
+        is_trap = is_mask and ignored <= {name} and case.draft.plain.watch.operations & _ATTENDS
+        return (
+            "" if is_trap else f"it never reads `{name}`, and may take it only to fit an interface"
+        )
+    is_declared = name in case.base.call and case.base.call[name].origin == DECLARED
+    return "" if is_mask or is_declared else f"`{name}` may need another shape than was guessed"
+
+
+def _reads(case: Case, result: Result, names: list[str]) -> bool:
+    """Whether any operation computes with the values of these arguments."""
+    assert result.attempt
+    layer = case.traced(result.attempt)
+    given: list[torch.Tensor] = arrays_of([layer.passed.get(name) for name in names])
+    for operation in layer.traces[-1]:
+        # A cast takes only the form of its second operand.
+        is_cast = operation.name == "to" or operation.name.endswith("_as")
+        read = arrays_of(operation.operands[:1] if is_cast else operation.operands)
+        if not _TAKES_ONLY_THE_FORM.fullmatch(operation.name) and {*map(id, read)} & {
+            *map(id, given)
+        }:
+            return True
+    return False

@@ -1,0 +1,187 @@
+"""census lint, and the lists of findings across a server."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from attention import changed
+from faults import CAUSAL, FAULTS, LINEAR
+from harness import CHECKOUT, Server, census, code, layer, write
+from project import commit
+
+PEEKING = changed(CAUSAL, "triu(1)", "triu(2)")
+PEEKING_LINE = 1 + next(i for i, line in enumerate(PEEKING.splitlines()) if "softmax" in line)
+PARENT = code("""
+    from .attention import Layer
+    class Decoder(nn.Module):
+        def __init__(self, dim=64, heads=4, causal=True):
+            super().__init__()
+            self.attend = Layer(dim, heads, causal)
+        def forward(self, x):
+            return x + self.attend(x)
+    """)
+PROJECT = {
+    "my net/__init__.py": "",
+    "my net/attention.py": PEEKING,
+    "my net/decoder.py": PARENT,
+    "broken.py": layer("raise ValueError('not written yet')"),
+    "noise.py": layer("return x + torch.randn_like(x)"),
+    "listed.py": FAULTS["layers in a dict"].bad,
+}
+ACCEPT = '[[accept]]\nfinding = "{}"\nreason = "It is meant"\n'.format
+
+
+def lint(*words, status=1, **options):
+    return census("lint", *words, status=status, **options)
+
+
+def test_a_project_in_text_annotations_sarif_and_scripts(tmp_path):
+    write(tmp_path, PROJECT | {"census.toml": ACCEPT("unregistered_weight")})
+    done = lint(".", "--annotations", "--sarif=out/a.sarif", "--repro=scripts")
+    [line] = done.stdout.splitlines()
+    assert re.fullmatch(
+        rf"my net/attention.py:{PEEKING_LINE}: looks_ahead: `causal` is true.*\(in Layer and 1 other\)",
+        line,
+    )
+    assert (
+        f"::error file=my net/attention.py,line={PEEKING_LINE},title=looks_ahead::" in done.stderr
+    )
+    assert (
+        "broken.py:5: note: Layer was not checked: raised: ValueError: not written" in done.stderr
+    )
+    assert (
+        "1 finding in 4 implementations. Accepted in census.toml: 1. "
+        "Left out as probably no fault: 1. 1 more could not run."
+    ) in done.stderr
+
+    [run] = json.loads((tmp_path / "out/a.sarif").read_text())["runs"]
+    results = {result["ruleId"]: result for result in run["results"]}
+    assert set(results) <= {rule["id"] for rule in run["tool"]["driver"]["rules"]}
+    assert results["looks_ahead"]["locations"][0]["physicalLocation"] == {
+        "artifactLocation": {"uri": "my%20net/attention.py"},
+        "region": {"startLine": PEEKING_LINE},
+    }
+    assert {
+        name: [s["justification"] for s in r.get("suppressions", [])] for name, r in results.items()
+    } == {
+        "looks_ahead": [],
+        "unregistered_weight": ["It is meant"],
+        "stochastic": ["it draws samples on purpose"],
+    }
+    assert "not written yet" in str(run["invocations"][0]["toolExecutionNotifications"])
+
+    [script] = (tmp_path / "scripts").iterdir()
+    for source, status in ((PEEKING, 1), (CAUSAL, 0)):
+        write(tmp_path, {"my net/attention.py": source})
+        shown = subprocess.run(
+            [sys.executable, "-IB", script], capture_output=True, cwd="/", check=False
+        )
+        assert shown.returncode == status and (b"Finding: `causal`" in shown.stderr) == bool(status)
+
+
+def test_a_finding_is_accepted_only_where_the_entry_says(tmp_path):
+    files = dict.fromkeys(["a.py", "vendor/b.py", "c.py"], PEEKING)
+    files["d.py"] = changed(PEEKING, "class Layer", "class Other")
+    scopes = ['path = "a.py"\n', 'path = "vendor/"\n', 'symbol = "Other"\n']
+    entries = [ACCEPT("Looks ahead") + scope for scope in scopes]
+    write(tmp_path, files | {"census.toml": "".join(entries) + ACCEPT("LEAKS_PADDING")})
+    report = json.loads(lint(".", "--format=json").stdout)
+    assert [found["name"] for found in report["findings"] if not found["accepted"]] == [
+        "c.py:Layer"
+    ]
+    assert lint("a.py", "vendor", status=0).stdout == ""
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        (
+            '[[accept]]\nfinding = "looks_ahead"\nreason = " "',
+            "census.toml:1: to accept a finding, give a 'reason'",
+        ),
+        (ACCEPT("look_ahead"), "Did you mean 'looks_ahead'?"),
+        ('[[accept]]\nreason = "why"', "say which 'finding'"),
+        ('[accept]\nfinding = "looks_ahead"', "write [[accept]]"),
+    ],
+)
+def test_a_bad_entry_is_refused(tmp_path, entry, message):
+    write(tmp_path, {"model.py": PEEKING, "census.toml": entry})
+    assert message in lint(".", status=2).stderr
+
+
+def test_what_is_probably_no_fault_does_not_count(tmp_path):
+    table = "self.table = nn.Embedding(99, dim)"
+    excused = {
+        "in_place": layer("return F.relu(x, inplace=True)", parameters="inplace=True"),
+        "positions": layer("return self.table(torch.arange(x.shape[1]))", table),
+        "interface": layer("return self.fc(x)", LINEAR, "x, context"),
+        "logarithm": layer("return torch.stack([x.log(), (-x).log()])"),
+        "helper": code("def centred(x: torch.Tensor):\n    return x - x.mean(0)"),
+    }
+    counted = {
+        "mutates_input": layer("return self.fc(F.relu(x, inplace=True))", LINEAR),
+        "stochastic": layer("return F.dropout(x)"),
+        "mixes_batch": layer("return self.fc(x).softmax(0)", LINEAR),
+        "non_finite": layer("e = (x.double() ** 3).exp()\nreturn e / (1 + e)"),
+        "leaks_padding": layer(
+            "return F.scaled_dot_product_attention(x, x, x)", call="x, mask=None"
+        ),
+    }
+    write(tmp_path, {f"{name}.py": source for name, source in (excused | counted).items()})
+    report = json.loads(lint(".", "--format=json").stdout)
+    found = [(f["name"].partition(".")[0], f["finding"]) for f in report["findings"]]
+    assert {name for name, finding in found if finding["excuse"]} >= set(excused)
+    assert {(name, f["kind"]) for name, f in found if not f["excuse"]} == {
+        (name, f"FINDING_KIND_{name.upper()}") for name in counted
+    }
+
+
+def test_the_commit_hook_takes_the_staged_files_with_or_without_a_layer(tmp_path):
+    [hook] = yaml.safe_load((CHECKOUT / ".pre-commit-hooks.yaml").read_text())
+    program, *words = shlex.split(hook["entry"])
+    commit(tmp_path, PROJECT | {"setup.py": "print('hello')\n"})
+    assert program == "census"
+    assert "0 findings" in census(*words, "setup.py").stderr
+    assert "looks_ahead" in census(*words, "setup.py", "my net/decoder.py", status=1).stdout
+
+
+def test_what_submitted_code_says_gives_no_command_to_a_runner(tmp_path):
+    write(tmp_path, {"model.py": layer("raise ValueError('a\\n::stop-commands::b\\x1b[2J')")})
+    done = lint(".", status=0, env=os.environ | {"GITHUB_ACTIONS": "true"})
+    assert (
+        "stop-commands" in done.stderr and "\x1b" not in done.stderr and "\n::" not in done.stderr
+    )
+
+
+def test_members_and_pages_list_a_kind_across_censuses(tmp_path):
+    with Server(tmp_path / "server") as server:
+        other = changed(PEEKING, "class Layer", "class Other")
+        server.events(server.submit({"a.py": PEEKING, "b.py": CAUSAL}, repository="one"))
+        server.events(server.submit({"c.py": other}, "Other", repository="two"))
+
+        def listed(*flags):
+            members = json.loads(server.client("members", *flags, "--format=json").stdout)[
+                "members"
+            ]
+            return sorted(member["sources"][0]["path"] for member in members)
+
+        assert (
+            listed("--finding=looks_ahead")
+            == listed("--finding", "LOOKS-AHEAD")
+            == ["a.py", "c.py"]
+        )
+        assert listed("--finding=looks_ahead", "--name=Other") == ["c.py"]
+        assert listed("--finding=stochastic") == []
+        assert "looks_ahead" in server.client("members", "--finding=peeks", status=2).stderr
+        page = server.get("/findings?kind=looks+ahead").text
+        assert "one/a.py" in page and "two/c.py" in page and "b.py" not in page
+        assert server.get("/findings?kind=peeks").status == 404
+
+        server.events(server.submit({"c.py": changed(other, "triu(2)", "triu(1)")}, "Other", "two"))
+        assert listed("--finding=looks_ahead") == ["a.py"]

@@ -1,0 +1,243 @@
+"""Each fault has its finding, its line and a script, and the right code beside it has none."""
+
+import json
+import runpy
+import sys
+
+import pytest
+import torch
+
+from archives import build, exported, scripted, traced
+from attention import changed
+from faults import CAUSAL, FAULTS, INNOCENT, LINEAR, ROTARY_DECODER
+from harness import code, kinds, layer, write
+from project import commit
+
+KINDS = {fault.kind for fault in FAULTS.values()}
+MHA = "self.attend = nn.MultiheadAttention(dim, heads)"
+BLOCK = layer("return x + self.attend(x, x, x)[0]", MHA, parameters="dim, heads")
+AGAINST = ["check", "--against=HEAD", "--format=json"]
+
+
+@pytest.fixture(scope="module")
+def members(server):
+    """By source. One submission keeps both workers busy."""
+    sources = {*INNOCENT.values(), *(text for f in FAULTS.values() for text in (f.good, f.bad))}
+    files = {f"m{number}.py": source for number, source in enumerate(sorted(sources))}
+    return {files[path]: member for path, member in server.examine(files).items()}
+
+
+def states(member):
+    return {
+        check["kind"].removeprefix("FINDING_KIND_"): check["state"].removeprefix(
+            "SELF_CHECK_STATE_"
+        )
+        for check in member["self_checks"]
+    }
+
+
+def run(script, monkeypatch):
+    """In this process, since importing torch would take longer than all else."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    try:
+        runpy.run_path(str(script))
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def fails_until(mended, member, finding, root, monkeypatch, bad):
+    path = member["sources"][0]["path"]
+    assert "census" not in finding["script"].lower()
+    write(root, {"show.py": finding["script"], path: bad})
+    with pytest.raises(AssertionError) as raised:
+        run(root / "show.py", monkeypatch)
+    assert type(raised.value).__name__ == "Finding"
+    write(root, {path: mended})
+    run(root / "show.py", monkeypatch)
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_fault_is_found_at_its_line_and_its_script_shows_it(members, name, tmp_path, monkeypatch):
+    fault = FAULTS[name]
+    good, bad = members[fault.good], members[fault.bad]
+    assert kinds(good) & KINDS == set()
+    assert (states(good)[fault.kind], states(bad)[fault.kind]) == ("PASSED", "FOUND")
+    [finding] = (f for f in bad["findings"] if f["kind"] == f"FINDING_KIND_{fault.kind}")
+    assert "\n" not in finding["evidence"] and finding["excuse"] == ""
+    if fault.line != "*":
+        line = fault.bad.splitlines()[finding["location"]["line"] - 1]
+        assert (fault.line or fault.wrong) in line
+    fails_until(fault.good, bad, finding, tmp_path, monkeypatch, fault.bad)
+
+
+@pytest.mark.parametrize("name", INNOCENT)
+def test_what_is_meant_is_no_finding(members, name):
+    member = members[INNOCENT[name]]
+    assert (member["outcome"], kinds(member) & KINDS) == ("OUTCOME_COMPARED", set())
+    assert "PASSED" in states(member).values()
+
+
+def test_a_name_or_a_cache_claims_causality(server):
+    peeking = changed(changed(CAUSAL, "triu(1)", "triu(2)"), "self.causal:", "True:")
+    peeking = changed(changed(peeking, ", causal=False", ""), "self.causal = causal", "")
+    assert states(server.one(peeking))["LOOKS_AHEAD"] == "NOT_APPLICABLE"
+    named = server.one(changed(peeking, "class Layer", "class CausalBlock"), "CausalBlock")
+    assert kinds(named) == {"LOOKS_AHEAD"}
+    assert kinds(server.one(changed(ROTARY_DECODER, "tril(seen)", "tril(99)"))) == {"LOOKS_AHEAD"}
+
+
+def test_the_record_says_what_does_not_apply_and_what_could_not_run(server):
+    member = server.one(layer("return torch.fft.rfft(self.fc(x)).abs()", LINEAR))
+    assert states(member) == {
+        **dict.fromkeys(KINDS, "NOT_APPLICABLE"),
+        **dict.fromkeys(
+            ["DEPENDS_ON_BATCH_SIZE", "NON_FINITE_GRADIENT", "UNREGISTERED_WEIGHT"], "PASSED"
+        ),
+        "BREAKS_IN_HALF": "COULD_NOT_RUN",
+    }
+    assert all(
+        (c["state"] == "SELF_CHECK_STATE_PASSED") != bool(c["reason"])
+        for c in member["self_checks"]
+    )
+    assert "not checked for breaks in half: " in server.client("members", "--name=Layer").stdout
+
+
+def test_a_self_check_that_kills_the_process_costs_no_family_and_is_no_pass(server):
+    member = server.one(
+        layer("import os\nif x.dtype == torch.float16:\n    os.abort()\nreturn x.sin()")
+    )
+    assert member["family"] and set(states(member).values()) == {"COULD_NOT_RUN"}
+    assert member["self_checks"][0]["reason"].startswith("the process ")
+
+
+@pytest.mark.parametrize(
+    ("good", "right", "wrong", "kind"),
+    [
+        ("return F.dropout(x, 0.5, self.training)", ", self.training", "", "STOCHASTIC"),
+        ("self.n += 0\nreturn x + self.n", "+= 0", "+= 1", "STATEFUL"),
+        ("return x.mul(2)", "mul(", "mul_(", "MUTATES_INPUT"),
+        ("return x.softmax(-1)", "(-1)", "(0)", "MIXES_BATCH"),
+        ("return F.softplus(x * x)", "F.softplus(x * x)", "(x * x).exp().log1p()", "NON_FINITE"),
+        ("return x * 2", "* 2", "* 0", "CONSTANT"),
+    ],
+)
+def test_the_findings_of_the_battery_have_scripts_too(
+    server, tmp_path, monkeypatch, good, right, wrong, kind
+):
+    good = layer(good, "self.n = 0")
+    member = server.one(bad := changed(good, right, wrong))
+    [finding] = (f for f in member["findings"] if f["kind"] == f"FINDING_KIND_{kind}")
+    assert kind in ("STATEFUL", "CONSTANT") or wrong in finding["location"]["text"]
+    fails_until(good, member, finding, tmp_path, monkeypatch, bad)
+
+
+def test_the_same_code_elsewhere_gets_its_own_path_and_line(server):
+    bad = FAULTS["a softplus that is written out"].bad
+    places = []
+    for files in ({"a.py": bad}, {"b.py": "\n" * 9 + bad}):
+        [member] = server.results(server.submit(files))
+        [finding] = (f for f in member.findings if "float16" in f.evidence)
+        assert f'"{finding.location.path}"' in finding.script
+        places.append((finding.location.path, finding.location.line))
+    assert places == [("a.py", places[0][1]), ("b.py", places[0][1] + 9)]
+
+
+def caller(line):
+    return code(f"""
+        from model import Layer
+        class Encoder(nn.Module):
+            def __init__(self, dim, heads):
+                super().__init__()
+                self.block = Layer(dim, heads)
+            def forward(self, x):
+                {line}
+                return self.block(x)
+        """)
+
+
+MEAN = layer("return x - x.mean(0)")
+BY_POSITION = layer(
+    "return x + self.table[: len(x)]", "self.table = nn.Parameter(torch.randn(99, 1, dim))"
+)
+
+
+@pytest.mark.parametrize(
+    ("files", "mixes"),
+    [
+        ({"model.py": BLOCK}, False),
+        ({"model.py": changed(MEAN, "return", "steps, batch, _ = x.shape\n        return")}, False),
+        ({"model.py": changed(BY_POSITION, "return", '"""x: [T, B, C]"""\n        return')}, False),
+        ({"model.py": MEAN, "encoder.py": caller("x = x.permute(1, 0, 2)")}, False),
+        ({"model.py": MEAN, "encoder.py": caller("pass")}, True),
+        ({"model.py": BLOCK, "encoder.py": caller("B, N, C = x.shape")}, True),
+        (
+            {"model.py": changed(BLOCK, "return", "batch, length, _ = x.shape\n        return")},
+            True,
+        ),
+        ({"model.py": changed(BLOCK, "x + self", "x.mean(1, keepdim=True) + self")}, True),
+    ],
+)
+def test_a_layer_that_is_shown_to_be_sequence_first_mixes_no_batch(server, files, mixes):
+    [member] = server.results(server.submit(files))
+    assert len(member.findings) == (2 if mixes else 0)
+
+
+def test_the_gate_reads_both_versions_of_a_layer_as_sequence_first(server, tmp_path):
+    commit(tmp_path, {"model.py": MEAN, "encoder.py": caller("x = x.permute(1, 0, 2)")})
+    write(tmp_path, {"model.py": changed(MEAN, "x - x.mean(0)", "-x.mean(0) + x")})
+    assert json.loads(server.client(*AGAINST, "--name=Layer").stdout)["passed"]
+
+
+@pytest.mark.parametrize("save", [exported, traced])
+def test_an_archive_from_training_mode_is_not_called_stochastic(server, tmp_path, save):
+    dropping = layer("return self.f(x)", "self.f = nn.Sequential(nn.BatchNorm1d(4), nn.Dropout())")
+    live = layer("return F.dropout(x)")
+    write(tmp_path, {"dropping.py": dropping, "live.py": live})
+    found = server.examine(
+        {
+            "training.pt": save(build(tmp_path / "dropping.py", 8).train(), 2, 4, 8),
+            "live.pt": save(build(tmp_path / "live.py", 8), 2, 4, 8),
+            "scripted.pt": scripted(build(tmp_path / "dropping.py", 8).train()),
+        }
+    )
+    assert kinds(found["training.pt"]) == kinds(found["scripted.pt"]) == set()
+    assert not found["training.pt"]["family"]
+    [finding] = found["live.pt"]["findings"]
+    assert finding["evidence"].startswith("in the mode that it was exported in, another seed")
+    assert set(states(found["live.pt"]).values()) == {"COULD_NOT_RUN"}
+
+
+def test_a_new_finding_fails_the_gate_until_it_is_accepted(server, tmp_path, monkeypatch):
+    """No probe of the old code has the new option."""
+    bad = changed(CAUSAL, "triu(1)", "triu(2)")
+    commit(
+        tmp_path, {"model.py": CAUSAL.replace("causal", "windowed").replace("triu(1)", "triu(2)")}
+    )
+    write(tmp_path, {"model.py": bad})
+    [result] = json.loads(server.client(*AGAINST, "--repro=show.py", status=1).stdout)["results"]
+    [problem] = result["problems"]
+    assert "new finding, looks ahead" in problem["message"]
+    assert "softmax" in bad.splitlines()[problem["location"]["line"] - 1]
+    with pytest.raises(AssertionError, match="`causal` is true"):
+        run(tmp_path / "show.py", monkeypatch)
+
+    write(
+        tmp_path, {"census.toml": '[[accept]]\nfinding = "looks_ahead"\nreason = "By one frame"\n'}
+    )
+    assert "Accepted (By one frame)" in server.client(*AGAINST).stdout
+
+
+def test_the_lock_has_findings_and_what_could_not_be_checked(server, tmp_path):
+    spectrum = layer("return torch.fft.ifft(torch.fft.fft(x)).real.exp().log()")
+    entry = '[[implementation]]\nsymbol = "Layer"\npath = "{}.py"\n'.format
+    files = {"a.py": spectrum, "c.py": FAULTS["layers in a dict"].bad}
+    write(tmp_path, files | {"census.toml": entry("a") + entry("c")})
+    server.client("check", "--update")
+    lock = (tmp_path / "census.lock").read_text()
+    assert 'not_checked = ["breaks in half"]' in lock and '"unregistered weight"' in lock
+
+    # The overflow was there before, where no check could see it.
+    write(tmp_path, {"a.py": layer("return x.exp().log()")})
+    report = server.client("check", "--allow=precision").stdout
+    assert "the old code could not be checked for, breaks in half" in report
