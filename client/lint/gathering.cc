@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <map>
+#include <ranges>
 #include <tuple>
 
 #include <absl/strings/str_cat.h>
@@ -17,6 +19,9 @@ namespace census::client {
 namespace {
 
 namespace fs = std::filesystem;
+
+// The distance of a line that is not below a definition.
+constexpr int kElsewhere = std::numeric_limits<int>::max();
 
 // In one implementation, the first of each pair follows from the second.
 constexpr auto kImplied = std::to_array<std::pair<v1::FindingKind, v1::FindingKind>>({
@@ -59,7 +64,7 @@ class Linted {
   // The smaller, the likelier that the line is its own, and not that of a layer inside it.
   int DistanceTo(const v1::Location& line) const {
     const bool is_above = line.path() == definition_.path() && line.line() >= definition_.line();
-    return is_above ? line.line() - definition_.line() : std::numeric_limits<int>::max();
+    return is_above ? line.line() - definition_.line() : kElsewhere;
   }
 
   void AddGaps(v1::LintReport& report) const {
@@ -91,16 +96,20 @@ class Linted {
   v1::Location definition_;
 };
 
-// The implementations that show one fault: those with no excuse first, and then the nearest to its
-// line. A helper's excuse doesn't hold for a layer that uses it.
-using Witnesses = std::map<std::tuple<bool, int, std::string>, v1::LintFinding>;
+// The implementations that show one fault, nearest to its line first.
+using Witnesses = std::map<std::pair<int, std::string>, v1::LintFinding>;
 
+// To accept the implementation that has the line covers those that use it. An excuse covers none.
 v1::LintFinding Fold(const Witnesses& witnesses) {
-  v1::LintFinding nearest = witnesses.begin()->second;
-  for (const auto& [_, other] : witnesses) {
-    if (other.name() != nearest.name()) nearest.add_also_reaches(other.name());
+  const auto& [place, nearest] = *witnesses.begin();
+  const bool covers_all = place.first != kElsewhere && !nearest.accepted().empty();
+  const auto findings = std::views::values(witnesses);
+  const auto counting = std::ranges::find_if(findings, Counts);
+  v1::LintFinding chosen = covers_all || counting == findings.end() ? nearest : *counting;
+  for (const v1::LintFinding& other : findings) {
+    if (other.name() != chosen.name()) chosen.add_also_reaches(other.name());
   }
-  return nearest;
+  return chosen;
 }
 
 }  // namespace
@@ -118,8 +127,7 @@ v1::LintReport Gather(const std::vector<v1::Member>& members, const Bundle& bund
       const v1::Location& line = found.finding().location();
       faults[{line.path(), line.line(), finding.kind(),
               finding.has_location() ? "" : finding.argument()}]
-          .emplace(std::tuple(!finding.excuse().empty(), linted.DistanceTo(line), found.name()),
-                   found);
+          .emplace(std::pair(linted.DistanceTo(line), found.name()), found);
     }
   }
   for (const auto& [_, witnesses] : faults) *report.add_findings() = Fold(witnesses);

@@ -116,6 +116,8 @@ void CompareFindings(const Hearing& hearing, const std::vector<v1::Finding>& bef
     // That probe raises the new rates too. Planned probes compare the two under the old ones.
     if (probes::Named(finding.probe()).raises_dropout && HasNewOption(hearing)) {
       diff.add_notes(sentence);
+    } else if (finding.kind() >= v1::FINDING_KIND_CACHE_DISAGREES && !finding.excuse().empty()) {
+      diff.add_notes(absl::StrCat(sentence, " It is probably no fault: ", finding.excuse(), "."));
     } else if (hearing.a.not_checked.contains(finding.kind())) {
       diff.add_notes(absl::StrCat("It has a finding that the old code could not be checked for, ",
                                   NameOf(finding), ": ", finding.evidence(), "."));

@@ -60,7 +60,7 @@ def outcomes_of(scripts: list[str], folder: Path) -> list[str]:
         )
         environment = os.environ | {"CENSUS_PYTHON_PATH": str(folder)}
         census = answer("run", scratch, "--name=Script", env=environment)
-    outcomes = {}
+    outcomes: dict[str, str] = {}
     for member in census["not_compared"]:
         failure = member.get("failure", {})
         outcome = f"{failure.get('exception')}: {failure.get('message')}"

@@ -175,7 +175,7 @@ FAULTS = {
         "CACHE_DISAGREES", ROTARY_DECODER, "rotate(q, seen)", "rotate(q, 0)", "torch.arange"
     ),
     "a cache in the wrong order": Fault(
-        "CACHE_DISAGREES", DICT_DECODER, "[cache['v'], v]", "[v, cache['v']]"
+        "CACHE_DISAGREES", DICT_DECODER, "[cache['v'], v]", "[v, cache['v']]", "scaled_dot"
     ),
     "a mask that only single steps can do without": Fault(
         "CACHE_DISAGREES",
@@ -209,6 +209,46 @@ FAULTS = {
     ),
     "a convolution before the mask": Fault("LEAKS_PADDING", MASKED_CONV, "(x * keep).mT", "x.mT"),
     "lengths that are off by one": Fault("LEAKS_PADDING", POOLING, "< lengths", "<= lengths", "*"),
+    "hidden keys that count in the softmax": Fault(
+        "LEAKS_PADDING",
+        layer(
+            "scores = self.fc(query) @ key.mT / 8\n"
+            "return scores.masked_fill(~mask[:, None], -1e4).softmax(-1) @ value",
+            LINEAR,
+            "query, key, value, mask",
+        ),
+        "scores.masked_fill(~mask[:, None], -1e4).softmax(-1)",
+        "scores.softmax(-1).masked_fill(~mask[:, None], 0)",
+    ),
+    "causal attention that masks the wrong axis": Fault(
+        "LEAKS_PADDING",
+        changed(
+            PADDED,
+            "out = scores",
+            "scores = scores - 1e4 * torch.ones_like(scores).triu(1)\n        out = scores",
+        ),
+        "[:, None, None]",
+        "[:, None, :, None]",
+        "*",
+    ),
+    "a causal mask that is off by one, beside a required one": Fault(
+        "LOOKS_AHEAD",
+        changed(
+            changed(CAUSAL, "self, x)", "self, x, mask)"),
+            "out = scores",
+            "out = scores.masked_fill(~mask, -1e4)",
+        ),
+        "triu(1)",
+        "triu(2)",
+        "softmax",
+    ),
+    "a scale from the batch, with its positions as rows": Fault(
+        "DEPENDS_ON_BATCH_SIZE",
+        layer("return self.fc(x).flatten(0, 1) / x.shape[1]", LINEAR),
+        "shape[1]",
+        "shape[0]",
+        "*",
+    ),
     "a causal mask that is off by one": Fault(
         "LOOKS_AHEAD", CAUSAL, "triu(1)", "triu(2)", "softmax"
     ),
@@ -368,6 +408,16 @@ INNOCENT = {
         "self.conv = nn.Conv1d(dim, dim, 3, padding=1)",
         "x, padding_mask=None, conv_mask=None",
         "dim, heads",
+    ),
+    "a cell that takes one step": layer(
+        "h = (self.fc(x) + (0 if state is None else state)).tanh()\nreturn h, h",
+        LINEAR,
+        "x, state=None",
+    ),
+    "an output in float16": layer("return self.fc(x).half()", LINEAR),
+    "frequencies that NumPy draws": layer(
+        "return (torch.arange(x.shape[1])[:, None] * torch.tensor(self.f)).sin().to(x) + x",
+        "import numpy\nself.f = numpy.random.rand(dim)",
     ),
     "a frozen layer in a list": layer(
         "return self.frozen[0](x.float())",

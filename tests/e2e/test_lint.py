@@ -98,6 +98,16 @@ def test_a_finding_is_accepted_only_where_the_entry_says(tmp_path):
     assert lint("a.py", "vendor", status=0).stdout == ""
 
 
+def test_accepting_one_user_of_a_helper_leaves_the_other(tmp_path):
+    user = layer("return soft(x)") + "def soft(x):\n    return x.exp().log1p()\n"
+    other = "from a import soft\n" + changed(
+        layer("return soft(x) + 1"), "class Layer", "class Other"
+    )
+    accepted = ACCEPT("breaks_in_half") + 'symbol = "Layer"\n'
+    write(tmp_path, {"a.py": user, "b.py": other, "census.toml": accepted})
+    assert "(in Other and 2 others)" in lint(".").stdout
+
+
 @pytest.mark.parametrize(
     ("entry", "message"),
     [

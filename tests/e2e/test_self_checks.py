@@ -2,6 +2,7 @@
 
 import json
 import runpy
+import subprocess
 import sys
 
 import pytest
@@ -130,6 +131,15 @@ def test_the_findings_of_the_battery_have_scripts_too(
     [finding] = (f for f in member["findings"] if f["kind"] == f"FINDING_KIND_{kind}")
     assert kind in ("STATEFUL", "CONSTANT") or wrong in finding["location"]["text"]
     fails_until(good, member, finding, tmp_path, monkeypatch, bad)
+
+
+def test_the_script_of_code_that_names_a_gpu_needs_none(server, tmp_path):
+    good = layer("return F.softplus(x.cuda() + torch.ones(1, device='cuda').to(x))")
+    member = server.one(bad := changed(good, "F.softplus(", "(lambda y: y.exp().log1p())("))
+    [finding] = member["findings"]
+    write(tmp_path, {"show.py": finding["script"], "model.py": bad})
+    shown = subprocess.run([sys.executable, "show.py"], capture_output=True, check=False)
+    assert b"Finding: in float16" in shown.stderr
 
 
 def test_the_same_code_elsewhere_gets_its_own_path_and_line(server):

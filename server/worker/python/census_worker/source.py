@@ -108,13 +108,8 @@ class SourceSubject:
         torch.set_default_dtype(torch.float32)
         torch.backends.cuda.enable_flash_sdp(True)
         with refusing("STAGE_LOAD"):
-            seed_generators(0)
-            target = Target(*self._program.reload(promoted=False), self._host)
-            statements = statements_of(self._program, self._implementation["symbol"])
-            fit = Arguments.from_json(arguments)
-            return check_itself(
-                target, statements, self._implementation, fit, so_far["findings"], self._host
-            )
+            fit, earlier = Arguments.from_json(arguments), so_far["findings"]
+            return check_itself(self._program, self._implementation, fit, earlier, self._host)
 
     def seed(self, seed: int) -> None:
         seed_generators(seed)

@@ -25,6 +25,7 @@ _ORDERS = {"lt", "le", "gt", "ge", "__lt__", "__le__", "__gt__", "__ge__"}
 _SUMS = {"add", "add_", "__add__", "__radd__", "__iadd__"}
 _PICKS = {"gather", "scatter", "scatter_", "one_hot", "take_along_dim", "__getitem__"}
 _ATTENTION = {"scaled_dot_product_attention", "multi_head_attention_forward"}
+ATTENDING = {"softmax", *_ATTENTION}
 
 # Our own operations need no mode, and each that is on would make them several times slower.
 unwatched: Callable[[], AbstractContextManager[object]] = torch._C.DisableTorchFunction

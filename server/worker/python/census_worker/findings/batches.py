@@ -6,6 +6,7 @@ import torch
 
 from census_worker.arguments import Arguments
 from census_worker.comparison.probes import Probe
+from census_worker.comparison.sizes import used_by
 from census_worker.findings.case import Case, Result, State, axes_for, not_applicable
 from census_worker.findings.demonstrations.batches import depends_on_batch_size, mixes_batch
 from census_worker.findings.demonstrations.layer import TOLERANCE, gap_between
@@ -18,11 +19,9 @@ def check_batch_size(case: Case) -> Result:
         return not_applicable("its input has no batch")
     if "CONSTANT" in case.earlier and case.draft.plain.weight_sizes:
         return not_applicable("its output doesn't depend on the items")
-    for name, item in (*base.init.items(), *base.call.items()):
-        if name not in axes and "batch" in repr(item.value):
-            value = case.survey.target.evaluate({name: item})[name] if name in base.call else None
-            shape = value.shape if isinstance(value, torch.Tensor) else ()
-            if shape[:1] != (base.sizes["batch"],) or shape.count(shape[0]) > 1:
+    for name, given in (*base.init.items(), *base.call.items()):
+        if name not in axes and "batch" in used_by(Arguments(call={name: given})):
+            if name not in base.call or not _has_a_row_for_each_item(case, name):
                 return Result(
                     State.COULD_NOT_RUN, f"`{name}` follows the batch, and can't be split"
                 )
@@ -36,7 +35,8 @@ def check_batch_size(case: Case) -> Result:
     if not (result := case.confirmed(result)).attempt:
         return result
     traces = case.traced(result.attempt).traces
-    item = base.sizes["batch"] - 1 if len(traces) == 2 else 0
+    # The batch comes first, and then its items from the last.
+    item = base.sizes["batch"] - len(traces) + 1
 
     def differ(together: torch.Tensor, alone: torch.Tensor) -> bool:
         if together.dim() != alone.dim():
@@ -46,8 +46,14 @@ def check_batch_size(case: Case) -> Result:
             return False
         return gap_between(together.narrow(grown[0], item, 1), alone) > TOLERANCE
 
-    line = first_line(*traces[-2:], differ)
+    line = first_line(traces[0], traces[-1], differ)
     return replace(result, location=line) if line else result
+
+
+def _has_a_row_for_each_item(case: Case, name: str) -> bool:
+    value = case.survey.target.evaluate({name: case.base.call[name]})[name]
+    shape = tuple(value.shape) if isinstance(value, torch.Tensor) else ()
+    return shape[:1] == (case.base.sizes["batch"],) and shape.count(case.base.sizes["batch"]) == 1
 
 
 def mixing_along(case: Case, arguments: Arguments, size: str) -> Result:

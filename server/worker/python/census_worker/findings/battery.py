@@ -83,7 +83,7 @@ def _line(case: Case, finding: Json, layer: TracedLayer) -> Json | None:
             # The first item was changed, and `reaching` looks at the first ones.
             count = case.at(Probe()).sizes["batch"]
             differ = reaching(count, count - 1)
-            return first_line(*layer.traces, lambda a, b: differ(_flipped(a), _flipped(b)))
+            return first_line(layer.traces[0], last, lambda a, b: differ(_flipped(a), _flipped(b)))
         case "NON_FINITE":
             made = (op for op in last if not is_finite(op.result) and is_finite(op.operands))
             return next((op.location for op in made if "fill" not in op.name), None)

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from census_worker.arguments import Argument, arrays_in
+from census_worker.arguments import Argument, Arguments, arrays_in
 from census_worker.comparison.arrays import positions_from
 from census_worker.comparison.caches import fed_back_in_vain, plan_caches, state_slots
 from census_worker.comparison.probes import Call, Probe, fitted, sum_of
+from census_worker.comparison.sizes import used_by
 from census_worker.comparison.survey import setting, value_of
 from census_worker.findings.batches import mixes_along
 from census_worker.findings.case import (
@@ -73,7 +74,7 @@ def check_cache(case: Case) -> Result:
     masks, axes = {slot.name for slot in mask_slots(case)}, axes_for("length", case.base)
     for name, item in case.base.call.items():
         is_table = array_role_of(name) == ArrayRole.ROTARY and any(arrays_in(item.value))
-        if (is_table or "length" in repr(item.value)) and name not in {
+        if (is_table or "length" in used_by(Arguments(call={name: item}))) and name not in {
             *axes,
             *masks,
             *ways[0].later,
@@ -96,6 +97,8 @@ def _through(case: Case, way: Feeding) -> Result:
     axes = case.output_axes("length", host)
     if not axes or len(axes) > 1:
         return not_applicable("its output's positions are not those of its input")
+    if way.slot and not mixes_along(case, case.at(way.host), "length"):
+        return not_applicable("it takes one step in each call")
 
     def results(mask: tuple[str, str] | None, told: tuple[str, ...]) -> Iterator[Result]:
         for lengths in _SCHEDULES:

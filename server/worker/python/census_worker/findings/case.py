@@ -1,7 +1,7 @@
 """An implementation at the sizes that its checks use, and the means to try demonstrations on it."""
 
 import contextlib
-import dataclasses
+import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -39,12 +39,11 @@ from census_worker.findings.demonstrations.sequences import (
     leaks_padding,
     looks_ahead,
 )
-from census_worker.findings.script import script_of
+from census_worker.findings.script import Source, script_of
 from census_worker.findings.tracing import TracedLayer
 from census_worker.fit.roles import ArrayRole, Role, array_role_of
 from census_worker.host import Json
 from census_worker.signatures import Parameters
-from census_worker.target import seed_generators
 from census_worker.variations import axes_of, main_of
 
 # Nobody wants the gradient of these, and they never hold outliers.
@@ -76,7 +75,7 @@ class Attempt:
 @dataclass(frozen=True)
 class Result:
     state: State
-    # The evidence, or why there is none.
+    # The evidence, or why there is none. For a pass, what it doesn't cover.
     text: str = ""
     # The rest is for what was found.
     attempt: Attempt | None = None
@@ -90,7 +89,18 @@ def not_applicable(reason: str) -> Result:
 
 def worst_of(results: Iterable[Result], otherwise: str = "") -> Result:
     """Of attempts that must all pass. It stops at the first finding."""
-    return _first_of(results, (State.FOUND, State.PASSED, State.COULD_NOT_RUN), otherwise)
+    results, again = itertools.tee(results)
+    worst = _first_of(results, (State.FOUND, State.PASSED, State.COULD_NOT_RUN), otherwise)
+    if worst.state != State.PASSED:
+        return worst
+    gaps = (
+        f"a part could not run: {result.text}"
+        if result.state == State.COULD_NOT_RUN
+        else result.text
+        for result in again
+        if result.state != State.NOT_APPLICABLE and result.text
+    )
+    return replace(worst, text=next(gaps, ""))
 
 
 def best_of(results: Iterable[Result], otherwise: str = "") -> Result:
@@ -113,10 +123,10 @@ def _first_of(results: Iterable[Result], order: tuple[State, ...], otherwise: st
 
 
 class Case:
-    def __init__(self, draft: Draft, path: str, symbol: str, earlier: set[str]) -> None:
+    def __init__(self, draft: Draft, source: Source, earlier: set[str]) -> None:
         """`earlier` has the kinds that the battery's probes found."""
         self.draft, self.base, self.survey = draft, draft.base, draft.survey
-        self.path, self.symbol, self.earlier = path, symbol, earlier
+        self.source, self.symbol, self.earlier = source, source.symbol, earlier
         self._known: dict[object, Any] = {}
 
     def once[T](self, work: Callable[["Case"], T]) -> T:
@@ -163,18 +173,18 @@ class Case:
     @cached_property
     def _draws(self) -> bool:
         """The base has no dropout, so it may not though the fit does."""
-        return "STOCHASTIC" in self.earlier and bool(
-            self.attempt(stochastic, self.base, seeds=8).attempt
-        )
+        return bool(self.attempt(stochastic, self.base, seeds=8).attempt)
 
     def attempt(
         self, demonstration: Callable[..., None], called: Arguments, **keywords: Any
     ) -> Result:
         """With the call of `called` as its `arguments`, unless it has a `whole`."""
-        if demonstration in _NEED_NO_DRAWS and self._draws:
-            return Result(State.COULD_NOT_RUN, "it is stochastic")
         given = {} if "whole" in keywords else {"arguments": written(called.call)}
-        return self.run(Attempt(demonstration, called, given | keywords))
+        result = self.run(Attempt(demonstration, called, given | keywords))
+        is_in_doubt = result.attempt or "STOCHASTIC" in self.earlier
+        if demonstration in _NEED_NO_DRAWS and is_in_doubt and self._draws:
+            return Result(State.COULD_NOT_RUN, "it is stochastic")
+        return result
 
     def confirmed(self, result: Result) -> Result:
         """What goes away in float64 was rounding."""
@@ -206,15 +216,15 @@ class Case:
 
     @contextlib.contextmanager
     def layer_for(self, attempt: Attempt, layer: Layer | None = None) -> Iterator[Layer]:
-        seed_generators(0)
         try:
             yield layer or self._layer(attempt, Layer)
         finally:
             torch.set_default_dtype(torch.float32)
 
     def script(self, attempt: Attempt) -> str:
-        source = self.path, self.symbol
-        return script_of(source, self._options(attempt), attempt.demonstration, attempt.keywords)
+        return script_of(
+            self.source, self._options(attempt), attempt.demonstration, attempt.keywords
+        )
 
     def _layer[L: Layer](self, attempt: Attempt, kind: type[L]) -> L:
         names = self.survey.target.namespace | {"Config": Config, "with_dropout": with_dropout}
@@ -288,4 +298,4 @@ def activations(arguments: Arguments) -> list[str]:
 
 
 def located(result: Result, line: Json | None) -> Result:
-    return dataclasses.replace(result, location=result.location or line)
+    return replace(result, location=result.location or line)

@@ -20,8 +20,8 @@ from census_worker.findings.case import (
     worst_of,
 )
 from census_worker.findings.demonstrations.sequences import looks_ahead
-from census_worker.findings.masks import causal_masks, mask_slots
-from census_worker.findings.padding import accepted_paddings, hiders
+from census_worker.findings.masks import KEYS_AND_VALUES, causal_masks, mask_slots
+from census_worker.findings.padding import conventions
 from census_worker.findings.tracing import first_line, reaching
 from census_worker.fit.roles import ArrayRole, snake
 from census_worker.variations import axes_of
@@ -30,8 +30,7 @@ _FLAG = re.compile(
     r"((is|use|apply|with)_)?(causal(ity)?|auto_?regressive)(_(mask(ing)?|attn|attention|conv|padding))?"
 )
 _NAME = re.compile(r"(?<!non_)(?<!non)(?<!anti_)(?<!anti)(?<![a-z])causal")
-_SEES_ALL = re.compile(r"cross|bidir|encoder|prefix|(^|_)bi_|non_?causal")
-_KEYS_AND_VALUES = re.compile(r"[kv]|keys?|values?")
+_SEES_ALL = re.compile(r"cross|is_decoder|bidir|encoder|prefix|(^|_)bi_|non_?causal")
 
 
 def check_causality(case: Case) -> Result:
@@ -49,15 +48,17 @@ def check_causality(case: Case) -> Result:
     if _NAME.search(snake(case.symbol)):
         return _check(case, Probe(), "its name says causal", may_need_a_mask=True)
     caches = [f for f in case.once(feedings) if f.slot and f.slot.array_role == ArrayRole.CACHE]
-    if caches and not _may_see_all(case):
-        return _check(case, caches[0].host, f"it takes {caches[0].through}", may_need_a_mask=True)
+    if caches:
+        result = _check(case, caches[0].host, f"it takes {caches[0].through}", may_need_a_mask=True)
+        if not (_may_see_all(case) and _sees_all(case, result, "length")):
+            return result
     return not_applicable("it doesn't claim to be causal")
 
 
 def _may_see_all(case: Case) -> bool:
     """A cache may hold what the encoder gave, or serve only when some flag is on."""
     names = [snake(case.symbol), *(slot.name for slot in case.survey.slots.walk())]
-    return any(_SEES_ALL.search(name) or "decoder" in name for name in names)
+    return any(map(_SEES_ALL.search, names))
 
 
 def _check(case: Case, host: Probe, claim: str, may_need_a_mask: bool) -> Result:
@@ -69,47 +70,55 @@ def _check(case: Case, host: Probe, claim: str, may_need_a_mask: bool) -> Result
         size = axes[2]
     if size not in case.base.sizes or case.base.sizes[size] < 2 or not case.is_free(size):
         return Result(State.COULD_NOT_RUN, "no axis of its input is known to be time")
-    plain = _attempt(case, host, size, claim)
-    length = case.base.sizes[size]
-    sees_everything = plain.gap == length - 1
-    if (
-        plain.state == State.COULD_NOT_RUN
-        or (sees_everything and may_need_a_mask)
-        or _needs_a_mask(case)
-    ):
-        masked = best_of(_attempt(case, host | mask, size, claim) for mask in _masks(case, host))
-        if masked.state == State.PASSED or (masked.attempt and not plain.attempt):
-            plain = masked
-        elif mask_slots(case) and sees_everything and may_need_a_mask and not masked.attempt:
-            return Result(State.COULD_NOT_RUN, "it took no causal mask that was tried")
-    elif plain.state == State.PASSED:
-        plain = worst_of([plain, *_beside_padding(case, host, size, claim)])
+    result = _unaided(case, host, size, claim)
+    if result.state == State.PASSED:
+        result = worst_of([result, *_beside_padding(case, host, size, claim)])
+    elif may_need_a_mask and (result.state == State.COULD_NOT_RUN or _sees_all(case, result, size)):
+        result = _with_a_causal_mask(case, host, size, claim) or result
     others = (other for other in axes[:-1] if other != size and other in case.base.sizes)
-    if plain.attempt and sees_everything and any(_is_time(case, host, other) for other in others):
+    if _sees_all(case, result, size) and any(_is_time(case, host, other) for other in others):
         return Result(State.PASSED)
-    return _with_line(case, case.confirmed(plain), length)
+    return _with_line(case, case.confirmed(result), case.base.sizes[size])
 
 
-def _needs_a_mask(case: Case) -> bool:
-    return any(slot.name in arrays_by_name(case.base) for slot in mask_slots(case))
+def _sees_all(case: Case, result: Result, size: str) -> bool:
+    """Whether the last position reaches the first."""
+    return result.gap == case.base.sizes[size] - 1
 
 
-def _masks(case: Case, host: Probe) -> Iterator[Probe]:
-    for slot in mask_slots(case):
-        probes = (setting(slot, rule.format(start=0)) for rule in causal_masks(slot))
-        yield from (probe for probe in probes if case.shape_of(host | probe) is not None)
+def _unaided(case: Case, host: Probe, size: str, claim: str) -> Result:
+    """A mask that it can't do without hides nothing, since the fit's has random values."""
+    required = [slot for slot in mask_slots(case) if slot.name in arrays_by_name(case.base)]
+    whole = [case.base.sizes["length"]] * case.base.sizes["batch"]
+    masks = [hiding.probe(whole) for hiding in conventions(case) if hiding.slot in required]
+    masks = masks[:1] or [
+        setting(slot, rule.format(start=0))
+        for slot in required
+        for rule in causal_masks(slot, diagonal="length")
+    ]
+    taken = [mask for mask in masks if case.shape_of(host | mask) is not None]
+    return best_of(_attempt(case, host | mask, size, claim) for mask in taken or [Probe()])
+
+
+def _with_a_causal_mask(case: Case, host: Probe, size: str, claim: str) -> Result | None:
+    """None if it has no argument for one."""
+    slots = [slot for slot in mask_slots(case) if "pad" not in slot.name]
+    masks = (setting(s, rule.format(start=0)) for s in slots for rule in causal_masks(s))
+    taken = (mask for mask in masks if case.shape_of(host | mask) is not None)
+    result = best_of(_attempt(case, host | mask, size, claim) for mask in taken)
+    if result.state in (State.PASSED, State.FOUND):
+        return result
+    return Result(State.COULD_NOT_RUN, "it took no causal mask that was tried") if slots else None
 
 
 def _beside_padding(case: Case, host: Probe, size: str, claim: str) -> Iterator[Result]:
     """Code often drops its own causal mask once it is given another."""
     whole = [case.base.sizes["length"]] * case.base.sizes["batch"]
-    for slot in (slot for slot in hiders(case) if "pad" in slot.name and size == "length"):
-        told = f"{claim} and `{slot.name}` is given"
-        results = [
-            _attempt(case, host | p, size, told)
-            for p in list(accepted_paddings(case, slot, whole))[:2]
-        ]
-        yield worst_of(results)
+    for hiding in conventions(case) if size == "length" else ():
+        # A mask by pairs of positions may be meant to take its place.
+        if "expand" not in hiding.rule and "att" not in hiding.slot.name:
+            told = f"{claim} and `{hiding.slot.name}` is given"
+            yield _attempt(case, host | hiding.probe(whole), size, told)
 
 
 def _attempt(case: Case, probe: Probe, size: str, claim: str) -> Result:
@@ -127,7 +136,7 @@ def _attempt(case: Case, probe: Probe, size: str, claim: str) -> Result:
         name: axis
         for name, axis in axes_for(size, arguments).items()
         if name == main_name(case.base)
-        or (_KEYS_AND_VALUES.fullmatch(name) and name in arrays_by_name(arguments))
+        or (KEYS_AND_VALUES.fullmatch(name) and name in arrays_by_name(arguments))
     }
     return case.attempt(looks_ahead, arguments, axes=axes, output_axis=output_axes[0], claim=claim)
 
@@ -148,4 +157,4 @@ def _with_line(case: Case, result: Result, length: int) -> Result:
     traces = case.traced(result.attempt).traces
     # Each cut takes two calls.
     cut = [length - 1, *range(1, length)][len(traces) // 2 - 1]
-    return located(result, first_line(*traces[-2:], reaching(length, cut)))
+    return located(result, first_line(traces[-2], traces[-1], reaching(length, cut)))

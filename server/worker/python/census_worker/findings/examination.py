@@ -1,22 +1,21 @@
 """Answers Subject::CheckItself for Python source."""
 
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from census_worker.arguments import Arguments, Array
+from census_worker.arguments import Arguments
 from census_worker.comparison.base import Spreading, usual_inputs, with_rules
 from census_worker.comparison.draft import Draft
 from census_worker.comparison.focus import Focus
-from census_worker.comparison.statements import Statement
+from census_worker.comparison.statements import statements_of
 from census_worker.comparison.survey import NO_EVIDENCE, Survey
 from census_worker.comparison.trials import Trials
 from census_worker.failures import message_of
 from census_worker.findings.batches import check_batch_size, mixing_along
 from census_worker.findings.battery import demonstrate
 from census_worker.findings.caches import check_cache
-from census_worker.findings.case import Case, Result, State
+from census_worker.findings.case import Case, Result, State, arrays_by_name
 from census_worker.findings.causality import check_causality
 from census_worker.findings.excuses import excuse_for
 from census_worker.findings.gradients import (
@@ -26,8 +25,11 @@ from census_worker.findings.gradients import (
 )
 from census_worker.findings.half import check_half
 from census_worker.findings.padding import check_padding
+from census_worker.findings.script import Source
 from census_worker.host import Host, Json
-from census_worker.target import Target
+from census_worker.load.placement import MOVED
+from census_worker.load.program import Program
+from census_worker.target import Target, seed_generators
 
 _CHECKS: dict[str, Callable[[Case], Result]] = {
     "CACHE_DISAGREES": check_cache,
@@ -44,16 +46,11 @@ _MAX_WORK = 200_000_000
 
 
 def check_itself(
-    target: Target,
-    statements: list[Statement],
-    implementation: Json,
-    fit: Arguments,
-    earlier: list[Json],
-    host: Host,
+    program: Program, implementation: Json, fit: Arguments, earlier: list[Json], host: Host
 ) -> Json:
     """Returns a Probing. `earlier` are the findings of the battery's probes."""
     kinds = {f["kind"].removeprefix("FINDING_KIND_") for f in earlier if f["probe"] != "dropout"}
-    case = _case_for(target, statements, implementation, fit, kinds, host)
+    case = _case_for(program, implementation, fit, kinds, host)
     report: Json = {"findings": [], "self_checks": []}
 
     def add(finding: Json, result: Result) -> None:
@@ -61,7 +58,7 @@ def check_itself(
         details["excuse"] = excuse_for(case, finding, result, earlier)
         if result.location:
             details["location"] = result.location
-        if result.attempt and case.path.lower().endswith(".py"):
+        if result.attempt and case.source.path.lower().endswith(".py"):
             details["script"] = case.script(result.attempt)
         report["findings"].append(details | ({} if finding in earlier else finding))
 
@@ -74,12 +71,13 @@ def check_itself(
             add({"kind": kind, "argument": "", "evidence": result.text}, result)
     # The server keeps the first of each kind and argument.
     firsts = {(finding["kind"], finding["argument"]): finding for finding in reversed(earlier)}
-    for finding in () if obstacle else firsts.values():
-        add(finding, _guarded(partial(demonstrate, finding=finding, fit=fit), case))
+    for finding in firsts.values():
+        add(finding, obstacle or _guarded(partial(demonstrate, finding=finding, fit=fit), case))
     return report
 
 
 def _guarded(check: Callable[[Case], Result], case: Case) -> Result:
+    case.draft.allow(1)
     try:
         return check(case)
     except Exception as error:
@@ -97,23 +95,21 @@ def _obstacle(case: Case) -> Result | None:
 
 
 def _case_for(
-    target: Target,
-    statements: list[Statement],
-    implementation: Json,
-    fit: Arguments,
-    earlier: set[str],
-    host: Host,
+    program: Program, implementation: Json, fit: Arguments, earlier: set[str], host: Host
 ) -> Case:
+    seed_generators(0)
+    target = Target(*program.reload(promoted=False), host)
+    source = Source(implementation["path"], implementation["symbol"], MOVED in program.adaptations)
     # A run is cached by its code and its arguments, so the repository's evidence must play no part.
-    survey = Survey(target, statements, NO_EVIDENCE, fit)
+    survey = Survey(target, statements_of(program, source.symbol), NO_EVIDENCE, fit)
     trials = Trials(target, host, runs_backward=False)
     usual = usual_inputs(trials, fit)
     base = target.complete(Spreading(survey, trials, with_rules(survey, fit), usual).base)
 
     def case_at(arguments: Arguments) -> Case:
         draft = Draft(survey, trials, arguments, usual, Focus([], set()))
-        draft.allow(2)
-        return Case(draft, implementation["path"], implementation["symbol"], earlier)
+        draft.allow(0.1)
+        return Case(draft, source, earlier)
 
     if implementation.get("is_sequence_first") and (swapped := _swapped(base)) != base:
         case = case_at(swapped)
@@ -124,15 +120,8 @@ def _case_for(
 
 def _swapped(base: Arguments) -> Arguments:
     """The fit reads the first axis as the batch wherever that runs."""
-    call = {
-        name: replace(
-            a,
-            value=replace(
-                a.value, rule=re.sub(r"^\(batch, length, ", "(length, batch, ", a.value.rule)
-            ),
-        )
-        if isinstance(a.value, Array)
-        else a
-        for name, a in base.call.items()
-    }
+    call = dict(base.call)
+    for name, array in arrays_by_name(base).items():
+        rule = array.rule.replace("(batch, length, ", "(length, batch, ")
+        call[name] = replace(call[name], value=replace(array, rule=rule))
     return replace(base, call=call).resized(base.sizes)

@@ -5,7 +5,8 @@ import re
 import torch
 
 from census_worker.arguments import DECLARED, FITTED, Python
-from census_worker.findings.case import Case, Result
+from census_worker.comparison.watch import ATTENDING
+from census_worker.findings.case import Case, Result, State
 from census_worker.findings.demonstrations.layer import arrays_of
 from census_worker.findings.masks import is_for_an_absent_array
 from census_worker.fit.roles import ArrayRole, array_role_of, snake
@@ -21,12 +22,11 @@ _KEEPS_STATE_BY_NAME = re.compile(
 )
 _HOLDS_STATE = re.compile(r"state|cache|^out$|buffer")
 _TAKES_ONLY_THE_FORM = re.compile(r".*_like|new(_.*)?")
-_ATTENDS = {"softmax", "scaled_dot_product_attention", "multi_head_attention_forward"}
 # Where values go depends on every layer on their way.
 _OF_DATAFLOW = {"CONSTANT", "IGNORES_ARGUMENT", "LEAKS_PADDING", "LOOKS_AHEAD", "MIXES_BATCH"}
 # These depend on what the arrays stand for, which only a caller knows of a plain function.
 _OF_ACTIVATIONS = {
-    *("CONSTANT", "IGNORES_ARGUMENT", "MIXES_BATCH", "NON_FINITE"),
+    *("IGNORES_ARGUMENT", "MIXES_BATCH", "NON_FINITE"),
     *("DEPENDS_ON_BATCH_SIZE", "NON_FINITE_GRADIENT", "BREAKS_IN_HALF"),
 }
 
@@ -34,11 +34,12 @@ _OF_ACTIVATIONS = {
 def excuse_for(case: Case, finding: Json, result: Result, earlier: list[Json]) -> str:
     """Empty if there is none. `earlier` are the findings of the battery's probes."""
     kind, name = finding["kind"].removeprefix("FINDING_KIND_"), finding["argument"]
+    if result.state == State.COULD_NOT_RUN:
+        return f"no script could confirm it: {result.text}"
     if not result.attempt:
         return "it doesn't show with the code's own weights, at sizes that all differ"
-    is_helper = not (case.survey.target.is_class or _COMPUTES_A_LAYER.search(snake(case.symbol)))
-    if is_helper and kind in _OF_ACTIVATIONS:
-        return "nothing shows that a batch of activations reaches this function"
+    if not case.survey.target.is_class and (excuse := _for_a_function(case.symbol, kind)):
+        return excuse
     if kind in _OF_DATAFLOW and _has_a_stand_in(case):
         return "a stand-in took the place of one of its layers"
     match kind:
@@ -59,6 +60,16 @@ def excuse_for(case: Case, finding: Json, result: Result, earlier: list[Json]) -
     return ""
 
 
+def _for_a_function(symbol: str, kind: str) -> str:
+    """A layer that uses it shows the same line, and has no such excuse."""
+    if kind in ("STOCHASTIC", "STATEFUL", "CONSTANT"):
+        return "a function has no evaluation mode, and may be meant to draw or make an array"
+    if symbol.startswith("_") and kind in {"MUTATES_INPUT", *_OF_ACTIVATIONS}:
+        return "it is private, and its callers may see to this"
+    is_helper = kind in _OF_ACTIVATIONS and not _COMPUTES_A_LAYER.search(snake(symbol))
+    return "nothing shows that a batch of activations reaches this function" if is_helper else ""
+
+
 def _guessed(case: Case) -> list[str]:
     values = (a.value for a in case.base.init.values() if a.origin == FITTED)
     return [value.text for value in values if isinstance(value, Python)]
@@ -73,8 +84,6 @@ def _takes_a_place(case: Case) -> bool:
 
 
 def _for_drawing(case: Case, result: Result) -> str:
-    if not case.survey.target.is_class:
-        return "a function has no evaluation mode"
     line = (result.location or {}).get("text", "")
     is_dropout = re.search(r"(?i)drop|keep_prob|attention", line) or "drop" in snake(case.symbol)
     is_on_purpose = re.search(r"training *= *True", line)
@@ -93,14 +102,21 @@ def _for_mixing(case: Case, kind: str, earlier: list[Json]) -> str:
     mixes = any(finding["kind"] == "FINDING_KIND_MIXES_BATCH" for finding in earlier)
     if re.search("loss|criterion|batch|mixup|cutmix|sinkhorn", snake(case.symbol)) and mixes:
         return "it is made to work on a batch as a whole"
-    if len(main_of(case.base).shape) < 3 and mixes:
+    rank = len(main_of(case.base).shape)
+    if rank < 3 and mixes:
         return "the rows of its input may be nodes or positions"
+    is_convolved = "conv2d" in case.draft.plain.watch.operations
+    is_an_image = is_convolved and not main_of(case.base).rule.startswith("(batch")
+    if rank == 3 and mixes and ("STOCHASTIC" in case.earlier or is_an_image):
+        return "its input may be one image"
     if kind != "MIXES_BATCH" and mixes and _has_a_stand_in(case):
         return "a stand-in took the place of one of its layers"
     return ""
 
 
 def _for_constancy(case: Case, result: Result) -> str:
+    if "STOCHASTIC" in case.earlier:
+        return "it may drop its input by chance"
     outputs = case.draft.plain.outputs
     is_blank = all(x.numel() > 1 and x.unique().numel() == 1 for x in outputs)
     if not (is_blank or _reads(case, result, list(case.base.call))) or "zero" in snake(case.symbol):
@@ -115,7 +131,7 @@ def _for_ignoring(case: Case, name: str, result: Result, earlier: list[Json]) ->
         return f"`{name}` is for an array that was not given"
     if not _reads(case, result, [name]):
         # Attention that drops its mask is a trap, whatever interface it has to fit.
-        is_trap = is_mask and ignored <= {name} and case.draft.plain.watch.operations & _ATTENDS
+        is_trap = is_mask and ignored <= {name} and case.draft.plain.watch.operations & ATTENDING
         return (
             "" if is_trap else f"it never reads `{name}`, and may take it only to fit an interface"
         )

@@ -17,6 +17,7 @@ from census_worker.findings.case import (
     Result,
     State,
     activations,
+    arrays_by_name,
     located,
     not_applicable,
     worst_of,
@@ -32,7 +33,8 @@ _CHANGES_ON_PURPOSE = re.compile(r"straight|(^|_)ste($|_)|revers(e|al)(_|$)|surr
 
 
 def check_backward(case: Case) -> Result:
-    keywords = {"arguments": written(case.base.call), "inputs": activations(case.base)}
+    floats = [name for name, array in arrays_by_name(case.base).items() if "float" in array.dtype]
+    keywords = {"arguments": written(case.base.call), "inputs": floats}
     attempt = Attempt(gradients.wrong_gradient, case.base, keywords, torch.float64)
     functions: list[type] = []
 

@@ -13,7 +13,7 @@ from census_worker.comparison.probes import Inputs
 from census_worker.findings.case import Case, Result, State, activations, worst_of
 from census_worker.findings.demonstrations.half import breaks_in_half, error_of
 from census_worker.findings.padding import padded
-from census_worker.findings.tracing import Operation, in_step
+from census_worker.findings.tracing import Operation, Trace, in_step
 
 # Past the positions that bfloat16 counts to within four.
 _LONG = 1100
@@ -58,24 +58,28 @@ def _attempt(case: Case, arguments: Arguments, kind: str, dtype: torch.dtype) ->
     if not result.attempt or result.location:
         return result
     exact, low = case.traced(result.attempt).traces[:2]
+    culprit = _culprit(exact, low, kind)
+    if culprit and culprit[1]:
+        return replace(result, location=culprit[0].location)
+    where = f"`{culprit[0].name}`" if culprit else "no one operation"
+    return Result(State.PASSED, f"what goes wrong on {kind} starts in {where}, which is no finding")
+
+
+def _culprit(exact: Trace, low: Trace, kind: str) -> tuple[Operation, bool] | None:
+    """The first operation that goes wrong, and whether the code is to blame for that."""
     may_be_inexact = "outliers" not in kind and "large" not in kind
     for true, rounded in in_step(exact, low):
         if true.result.shape != rounded.result.shape or true.result.is_complex():
             continue
         if not true.result.is_floating_point():
             # A choice that falls the other way explains any error after it.
-            if true.result.equal(rounded.result) or _counts(true.result):
-                continue
-            break
-        if (true.result.isfinite() & ~rounded.result.isfinite()).any():
-            if _is_avoidable(true):
-                return replace(result, location=rounded.location)
-            break
-        if may_be_inexact and error_of(rounded.result, true.result) > 0.2:
-            if true.name in _LOSES_ACCURACY or "positions" in kind:
-                return replace(result, location=rounded.location)
-            break
-    return Result(State.PASSED)
+            if not (true.result.equal(rounded.result) or _counts(true.result)):
+                return true, False
+        elif (true.result.isfinite() & ~rounded.result.isfinite()).any():
+            return true, _is_avoidable(true)
+        elif may_be_inexact and error_of(rounded.result, true.result) > 0.2:
+            return true, true.name in _LOSES_ACCURACY or "positions" in kind
+    return None
 
 
 def _counts(integers: torch.Tensor) -> bool:

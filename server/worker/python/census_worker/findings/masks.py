@@ -8,6 +8,7 @@ from census_worker.findings.case import Case
 from census_worker.fit.roles import ArrayRole
 from census_worker.fit.slots import Slot
 
+KEYS_AND_VALUES = re.compile(r"[kv]|keys?|values?")
 # Its positions are heads, or frequencies, or it says which tokens to predict.
 _NOT_OF_POSITIONS = re.compile(r"head|freq|channel|feature|masked|mask_(ratio|prob|token|value)")
 _HIDING = (ArrayRole.MASK, ArrayRole.LENGTHS)
@@ -40,18 +41,19 @@ def encodings(keeps: str, name: str) -> list[str]:
     return [*booleans, f"torch.where({keeps}, 0.0, -10000.0)", *floats, f"{keeps}.long()"]
 
 
-def paddings(slot: Slot, lengths: list[int]) -> Iterator[str]:
+def paddings(slot: Slot) -> Iterator[str]:
+    """With `{lengths}` for a list, and `{flip}` for what turns the positions round."""
     if slot.array_role == ArrayRole.LENGTHS:
-        yield from (f"torch.tensor({lengths})", repr(lengths))
+        yield from ("torch.tensor({lengths})", "{lengths}")
         return
-    keeps = f"(torch.arange(length) < torch.tensor({lengths})[:, None])"
+    keeps = "(torch.arange(length){flip} < torch.tensor({lengths})[:, None])"
     for view in _PADDING_VIEWS:
         yield from encodings(keeps + view, slot.name)
 
 
-def causal_masks(slot: Slot) -> Iterator[str]:
+def causal_masks(slot: Slot, diagonal: str = "{start}") -> Iterator[str]:
     """With `{start}` for the number of positions that came before."""
-    keeps = "torch.ones(length, {start} + length, dtype=torch.bool).tril({start})"
+    keeps = f"torch.ones(length, {{start}} + length, dtype=torch.bool).tril({diagonal})"
     for view in ("", ".expand(batch, 1, -1, -1)", ".expand(batch, -1, -1)"):
         yield from encodings(keeps + view, slot.name)[:4]
 

@@ -1,14 +1,13 @@
 """The check for LEAKS_PADDING."""
 
-import itertools
 import re
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from census_worker.arguments import Arguments, Python
+from census_worker.arguments import Arguments
 from census_worker.comparison.probes import Probe, sum_of
 from census_worker.comparison.survey import setting, value_of
-from census_worker.comparison.watch import Event
+from census_worker.comparison.watch import ATTENDING, Event
 from census_worker.findings.case import (
     Case,
     Result,
@@ -21,7 +20,13 @@ from census_worker.findings.case import (
     worst_of,
 )
 from census_worker.findings.demonstrations.sequences import leaks_padding
-from census_worker.findings.masks import causal_masks, is_for_an_absent_array, mask_slots, paddings
+from census_worker.findings.masks import (
+    KEYS_AND_VALUES,
+    causal_masks,
+    is_for_an_absent_array,
+    mask_slots,
+    paddings,
+)
 from census_worker.findings.tracing import first_line, reaching
 from census_worker.fit.roles import ArrayRole, array_role_of
 from census_worker.fit.slots import Slot
@@ -30,34 +35,89 @@ _NO_PADDING = re.compile(r"causal|future|subsequent|look_?ahead|^(q|query)_|loss
 _OF_ANOTHER_SEQUENCE = re.compile(r"context|ctx|mem|enc|cross|cond|text|(^|_)kv(_|$)")
 _SHORTEST = 3
 
+# The names of the arrays that share their positions, as keys and values do.
+type Sequence = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Hiding:
+    """One guess at how an argument hides the padding of one sequence, and what came of it."""
+
+    slot: Slot
+    # As from `paddings`.
+    rule: str
+    sequence: Sequence
+    result: Result
+
+    def probe(self, lengths: list[int], at_start: bool = False) -> Probe:
+        return _probe(self.slot, self.rule, lengths, at_start)
+
 
 def check_padding(case: Case) -> Result:
-    if not hiders(case):
+    if not _hiders(case):
         return not_applicable("it takes no padding mask and no lengths")
     if not _sequences(case):
         return not_applicable("it takes no batch of sequences")
     if not case.is_free("length"):
         return Result(State.COULD_NOT_RUN, "no axis of its input is known to be time")
-    lengths = lengths_of(case)
-    tried = case.once(_try_each)
-    hidden = {
-        name for by_sequence in tried.values() for name, (r, _) in by_sequence.items() if _passed(r)
-    }
-    verdicts = []
-    for hider, by_sequence in tried.items():
-        verdict = best_of((result for result, _ in by_sequence.values()))
-        if not by_sequence:
-            verdict = Result(State.COULD_NOT_RUN, f"it took no value that was tried for `{hider}`")
-        for name in (n for n in by_sequence if n not in hidden and len(tried) > 1):
-            # One mask may be for its attention, and another for its convolution.
-            together = sum_of(others[name][1] for others in tried.values() if name in others)
-            if verdict.attempt and _passed(_attempt(case, together, hider, name, lengths)):
-                verdict = Result(State.PASSED)
-        verdicts.append(case.confirmed(verdict))
-    return _with_line(case, worst_of(verdicts), lengths)
+    result = worst_of(case.confirmed(_verdict(case, slot)) for slot in _hiders(case))
+    if not result.attempt or result.attempt.keywords.get("at_start"):
+        return result
+    before, after = case.traced(result.attempt).traces[-2:]
+    reaches = reaching(case.base.sizes["length"], min(_lengths(case)))
+    return located(result, first_line(before, after, reaches))
 
 
-def hiders(case: Case) -> list[Slot]:
+def conventions(case: Case) -> list[Hiding]:
+    """The guesses that the code reads as they are meant."""
+    return [h for h in case.once(_hidings) if h.result.state in (State.PASSED, State.FOUND)]
+
+
+def padded(case: Case) -> Iterator[tuple[Arguments, str]]:
+    """For other checks: calls with a mask, and a name for each."""
+    for hiding in conventions(case)[:1]:
+        yield case.at(hiding.probe(_lengths(case))), "padded inputs"
+        yield case.at(hiding.probe([*_lengths(case)[:-1], 0])), "an item of padding alone"
+        return
+    for slot in mask_slots(case)[:1] if _sequences(case) else ():
+        probe = setting(slot, next(causal_masks(slot)).format(start=0))
+        if case.shape_of(probe) is not None:
+            yield case.at(probe), "masked inputs"
+
+
+def _verdict(case: Case, slot: Slot) -> Result:
+    hidings, lengths = case.once(_hidings), _lengths(case)
+    own = [hiding for hiding in hidings if hiding.slot is slot]
+    if not own:
+        return Result(State.COULD_NOT_RUN, f"it took no value that was tried for `{slot.name}`")
+    if tight := next((h for h in own if h.result.state == State.PASSED), None):
+        return _beyond_causality(case, tight)
+    for hiding in own:
+        # One mask may be for its attention, and another for its convolution.
+        alike = [other for other in hidings if other.sequence == hiding.sequence]
+        if len(alike) > 1 and all(other.result.attempt for other in alike):
+            together = sum_of(other.probe(lengths) for other in alike)
+            if (result := _attempt(case, together, slot, hiding.sequence)).state == State.PASSED:
+                return result
+    return best_of(hiding.result for hiding in own)
+
+
+def _beyond_causality(case: Case, hiding: Hiding) -> Result:
+    """Nothing at the end reaches the rest of a causal layer, whatever it does with its mask."""
+    lengths = _lengths(case)
+    unmasked = hiding.probe([case.base.sizes["length"]] * len(lengths))
+    if _attempt(case, unmasked, hiding.slot, hiding.sequence).state != State.PASSED:
+        return hiding.result
+    if (
+        hiding.slot.array_role != ArrayRole.MASK
+        or not case.draft.plain.watch.operations & ATTENDING
+    ):
+        return not_applicable("no later position reaches an earlier one")
+    at_start = hiding.probe(lengths, at_start=True)
+    return _attempt(case, at_start, hiding.slot, hiding.sequence, at_start=True)
+
+
+def _hiders(case: Case) -> list[Slot]:
     """The arguments that say where the padding of a sequence is."""
     call = case.survey.slots.call.values()
     lengths = [slot for slot in call if slot.array_role == ArrayRole.LENGTHS]
@@ -72,49 +132,51 @@ def hiders(case: Case) -> list[Slot]:
     ]
 
 
-def lengths_of(case: Case) -> list[int]:
+def _lengths(case: Case) -> list[int]:
     """Packing wants them sorted, and the longest to fill the array."""
     length, batch = case.base.sizes["length"], case.base.sizes["batch"]
     return [max(min(_SHORTEST, length), length - 3 * item) for item in range(batch)]
 
 
-def _sequences(case: Case) -> list[str]:
+def _sequences(case: Case) -> list[Sequence]:
     both = axes_for("length", case.base).keys() & axes_for("batch", case.base).keys()
-    roles = (None, ArrayRole.FEATURES, ArrayRole.TOKEN_IDS)
-    arrays = arrays_by_name(case.base).items()
-    return [
+    names = [
         name
-        for name, array in arrays
-        if name in both
-        and array_role_of(name) in roles
-        and array.dtype != "bool"
-        and "pos" not in name
+        for name, array in arrays_by_name(case.base).items()
+        if name in both and array.dtype != "bool" and "pos" not in name
+        if array_role_of(name) in (None, ArrayRole.FEATURES, ArrayRole.TOKEN_IDS)
     ]
+    attended = tuple(filter(KEYS_AND_VALUES.fullmatch, names))
+    return [*((name,) for name in names if name not in attended), *([attended] if attended else [])]
 
 
-def _passed(result: Result) -> bool:
-    return result.state == State.PASSED
+def _hidings(case: Case) -> list[Hiding]:
+    """For each hider and sequence, the likeliest."""
+    slots = _hiders(case) if _sequences(case) else []
+    return [hiding for slot in slots for hiding in _likeliest(case, slot)]
 
 
-def _try_each(case: Case) -> dict[str, dict[str, tuple[Result, Probe]]]:
-    """By hider and by sequence, the best result, and the probe that gave it."""
-    sequences = _sequences(case)
-    slots = hiders(case) if sequences else []
-    return {slot.name: _try(case, slot, sequences, lengths_of(case)) for slot in slots}
+def _likeliest(case: Case, slot: Slot) -> list[Hiding]:
+    best: dict[Sequence, Hiding] = {}
+    for rule in paddings(slot):
+        probe = _probe(slot, rule, _lengths(case))
+        for sequence in _sequences(case) if _is_taken(case, probe) else ():
+            result = _attempt(case, probe, slot, sequence)
+            if sequence not in best or _is_likelier(result, best[sequence].result):
+                best[sequence] = Hiding(slot, rule, sequence, result)
+            if result.state == State.PASSED:
+                return [best.pop(sequence), *best.values()]
+    return list(best.values())
 
 
-def _try(
-    case: Case, slot: Slot, sequences: list[str], lengths: list[int]
-) -> dict[str, tuple[Result, Probe]]:
-    best: dict[str, tuple[Result, Probe]] = {}
-    for probe in accepted_paddings(case, slot, lengths):
-        for name in sequences:
-            result = _attempt(case, probe, slot.name, name, lengths)
-            if name not in best or _is_likelier(result, best[name][0]):
-                best[name] = result, probe
-            if _passed(result):
-                return best
-    return best
+def _probe(slot: Slot, rule: str, lengths: list[int], at_start: bool = False) -> Probe:
+    return setting(slot, rule.format(lengths=lengths, flip=".flip(0)" if at_start else ""))
+
+
+def _is_taken(case: Case, probe: Probe) -> bool:
+    """A mask of the wrong shape may run by broadcasting, and one of the wrong kind by a cast."""
+    events = case.draft.trial(replace(probe, evaluation_only=True)).watch.events
+    return case.shape_of(probe) == case.shape_of(Probe()) and Event.ADDED_BOOLEANS not in events
 
 
 def _is_likelier(later: Result, earlier: Result) -> bool:
@@ -124,57 +186,19 @@ def _is_likelier(later: Result, earlier: Result) -> bool:
     return best_of([earlier, later]) is later
 
 
-def accepted_paddings(case: Case, slot: Slot, lengths: list[int]) -> Iterator[Probe]:
-    """A mask of the wrong shape may run by broadcasting, and give the output another."""
-    probes = (setting(slot, rule) for rule in paddings(slot, lengths))
-    for probe in (p for p in probes if case.shape_of(p) == case.shape_of(Probe())):
-        trial = case.draft.trial(replace(probe, evaluation_only=True))
-        if Event.ADDED_BOOLEANS not in trial.watch.events:
-            yield probe
-
-
-def _attempt(case: Case, probe: Probe, hider: str, name: str, lengths: list[int]) -> Result:
-    items, positions = case.output_axes("batch"), case.output_axes("length")
-    shape = case.shape_of(Probe()) or ()
-    is_pooled = positions == []
-    is_aligned = [shape[axis] for axis in (*(items or ()), *(positions or ()))] == [
-        len(lengths),
-        case.base.sizes["length"],
-    ]
-    if not (is_pooled or is_aligned):
+def _attempt(case: Case, probe: Probe, slot: Slot, sequence: Sequence, **more: bool) -> Result:
+    sizes, shape = ("batch", "length"), case.shape_of(Probe()) or ()
+    items, positions = map(case.output_axes, sizes)
+    output_axes = [] if positions == [] else [*(items or ()), *(positions or ())]
+    is_aligned = [shape[axis] for axis in output_axes] == [case.base.sizes[s] for s in sizes]
+    if not (positions == [] or is_aligned):
         return not_applicable("its output's positions are not those of its input")
     return case.attempt(
         leaks_padding,
         case.at(probe),
-        hider=hider,
-        lengths=lengths,
-        name=name,
-        axes=[axes_for(size, case.base)[name] for size in ("batch", "length")],
-        output_axes=[] if is_pooled else [*(items or ()), *(positions or ())],
+        hider=slot.name,
+        lengths=_lengths(case),
+        axes={name: [axes_for(size, case.base)[name] for size in sizes] for name in sequence},
+        output_axes=output_axes,
+        **more,
     )
-
-
-def _with_line(case: Case, result: Result, lengths: list[int]) -> Result:
-    if not result.attempt:
-        return result
-    traces = case.traced(result.attempt).traces
-    reaches = reaching(case.base.sizes["length"], min(lengths))
-    return located(result, first_line(*traces[-2:], reaches))
-
-
-def padded(case: Case) -> Iterator[tuple[Arguments, str]]:
-    """For other checks: calls with a mask in the code's own convention, and a name for each."""
-    tried = (pair for by_name in case.once(_try_each).values() for pair in by_name.values())
-    right = [probe for result, probe in tried if result.state in (State.PASSED, State.FOUND)]
-    if right:
-        yield case.at(right[0]), "padded inputs"
-        lengths = lengths_of(case)
-        [(name, item)] = right[0].calls[0].arguments.items()
-        assert isinstance(item.value, Python)
-        rule = item.value.rule.replace(repr(lengths), repr([*lengths[:-1], 0]))
-        yield case.at(setting(case.survey.slots.call[name], rule)), "an item of padding alone"
-    for slot in mask_slots(case)[:1] if _sequences(case) and not right else ():
-        probes = (
-            setting(slot, rule.format(start=0)) for rule in itertools.islice(causal_masks(slot), 1)
-        )
-        yield from ((case.at(p), "masked inputs") for p in probes if case.shape_of(p) is not None)

@@ -5,11 +5,12 @@ import importlib
 import inspect
 import json
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from census_worker.arguments import Config, with_dropout
-from census_worker.findings.demonstrations.layer import Layer, names_in
+from census_worker.findings.demonstrations.layer import Layer, OnCpu, names_in
 
 _HEAD = '''"""Fails in an assertion while the code has this finding. It needs only PyTorch."""
 
@@ -18,30 +19,45 @@ from __future__ import annotations
 _WIDTH = 100
 
 
+@dataclass(frozen=True)
+class Source:
+    path: str
+    symbol: str
+    # The code places tensors on a GPU by name.
+    names_a_gpu: bool
+
+
 def script_of(
-    source: tuple[str, str],
+    source: Source,
     layer: dict[str, Any],
     demonstration: Callable[..., None],
     keywords: dict[str, Any],
 ) -> str:
-    """`source` is the path and the symbol, and `layer` has the other arguments of Layer."""
+    """`layer` has the further arguments of Layer."""
     # Users' text enters only through repr. The client looks for the line of "root".
-    case = _call_text("layer = Layer", ["names", repr(source[1])], layer)
+    case = _call_text("layer = Layer", ["names", repr(source.symbol)], layer)
     case += _call_text(demonstration.__name__, ["layer"], keywords)
     helpers: list[Any] = [h for h in (Config, with_dropout) if f"{h.__name__}(" in case]
     given = ", ".join(f'"{helper.__name__}": {helper.__name__}' for helper in helpers)
     imports: dict[str, None] = {}
     definitions: dict[str, None] = {}
-    for root in (names_in, Layer, *helpers, demonstration):
+    for root in (
+        *([OnCpu] if source.names_a_gpu else []),
+        names_in,
+        Layer,
+        *helpers,
+        demonstration,
+    ):
         _collect(root.__module__, root.__name__, imports, definitions, set())
     return "".join(
         (
             _HEAD,
             "\n" + "".join(sorted(imports, key=lambda line: (line[0] == "f", line))),
             "\n# The root may be relative to this file.\n",
-            f'SOURCE = {{\n    "root": ".",\n    "path": {json.dumps(source[0], ensure_ascii=False)},\n}}\n',
+            f'SOURCE = {{\n    "root": ".",\n    "path": {json.dumps(source.path, ensure_ascii=False)},\n}}\n',
             *(f"\n\n{text}" for text in definitions),
-            '\n\nnames = names_in(Path(__file__).parent / SOURCE["root"], SOURCE["path"])',
+            "\n\nOnCpu().__enter__()\n" if source.names_a_gpu else "\n\n",
+            'names = names_in(Path(__file__).parent / SOURCE["root"], SOURCE["path"])',
             f" | {{{given}}}\n" if given else "\n",
             case,
             'print("It does not have this finding.")\n',
@@ -92,7 +108,7 @@ def _collect(
 def _bindings(module: str) -> dict[str, tuple[ast.stmt, str]]:
     """By each top-level name, its statement, and the text of that with the comment above it."""
     lines = inspect.getsource(importlib.import_module(module)).splitlines(keepends=True)
-    found = {}
+    found: dict[str, tuple[ast.stmt, str]] = {}
     for node in ast.parse("".join(lines)).body:
         start = min(part.lineno for part in (node, *getattr(node, "decorator_list", ()))) - 1
         while lines[start - 1].startswith("#"):

@@ -11,6 +11,7 @@ from torch.overrides import TorchFunctionMode
 from census_worker import reuse
 
 NAMES_A_GPU = re.compile(r"cuda|get_device|\bgpu|device\w*\s*=\s*\d|\.to\(\d", re.IGNORECASE)
+MOVED = "moved hard-coded CUDA placement to the worker's device"
 _TENSOR_TYPES = ("Float", "Double", "Half", "Long", "Int", "Byte", "Bool")
 
 
@@ -64,7 +65,7 @@ class Placement(TorchFunctionMode):
         return _is_gpu(device) and device != torch.device(self._device())
 
     def _moved(self) -> torch.device:
-        self._report("moved hard-coded CUDA placement to the worker's device")
+        self._report(MOVED)
         return torch.device(self._device())
 
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 _BATCH = r"(?:b|bs|bsz|n_?batch\w*|batch\w*)"
 _SEQUENCE = r"(?:[tls]|hw|sq|\w*len\w*|\w*seq\w*|time\w*|\w*steps|\w*(?:tokens|queries))"
-_THEN = r"(?:\s*[,×]\s*|\s+[x*]\s+)"
+_THEN = r"(?:\s*[,\u00d7]\s*|\s+[x*]\s+)"
 # Three axes in a row, as in `L, N, C = x.shape` or "[batch, seq_len, dim]". Torch's N is the batch,
 # but beside a B it counts the positions.
 _SHAPE = re.compile(

@@ -3,6 +3,8 @@
 import traceback
 from typing import Any
 
+import torch
+
 from census_worker.findings.demonstrations.layer import (
     TOLERANCE,
     Finding,
@@ -20,10 +22,10 @@ def depends_on_batch_size(
 ) -> None:
     instance, values = layer.build(), layer.values(arguments)
     count = next(arrays_of(values[name])[0].shape[axis] for name, axis in axes.items())
-    for item in (count - 1, 0):
-        alone = values | {name: part_of(values[name], axis, item, 1) for name, axis in axes.items()}
-        together = layer.output(instance, values)
-        rows = together.shape[output_axis] // count
+    together, outputs = layer.output(instance, values), []
+    rows = together.shape[output_axis] // count
+    for item in reversed(range(count)):
+        alone = values | {n: part_of(values[n], axis, item, 1) for n, axis in axes.items()}
         expected = together.narrow(output_axis, item * rows, rows)
         try:
             output = layer.output(instance, alone)
@@ -38,8 +40,12 @@ def depends_on_batch_size(
                 f"an item alone gives the shape {list(output.shape)}, where a batch of {count} "
                 f"gives {list(together.shape)}"
             )
-        # Where an item has several rows, their order is the code's own choice.
-        if rows == 1 and (gap := gap_between(expected, output)) > 10 * TOLERANCE:
+        outputs.append(output.flatten())
+        if rows > 1 and item > 0:
+            continue
+        if rows > 1:  # Their order is the code's own choice.
+            expected, output = together.flatten().sort().values, torch.cat(outputs).sort().values
+        if (gap := gap_between(expected, output)) > 10 * TOLERANCE:
             raise Finding(
                 f"an item's output alone differs from that in a batch of {count} {by(gap)}"
             )
@@ -54,7 +60,8 @@ def mixes_batch(
     for item, rest in ((0, 1), (count - 1, 0)):
         changed = layer.values(arguments)
         for name, axis in axes.items():
-            for x, other in zip(arrays_of(changed[name]), arrays_of(others[name])):
+            for index, x in enumerate(arrays_of(changed[name])):
+                other = arrays_of(others[name])[index]
                 scale = 4 if x.is_floating_point() else 1
                 x.select(axis, item).copy_(scale * other.select(axis, item))
         before, after = layer.output(instance, values), layer.output(instance, changed)

@@ -1,6 +1,5 @@
 """The findings that the battery's probes make, with the code's own weights."""
 
-import random
 from typing import Any
 
 import torch
@@ -17,7 +16,6 @@ def stochastic(layer: Layer, arguments: dict[str, Any], seeds: int = 64) -> None
     values = layer.values(arguments)
     for seed in range(1, seeds + 1):
         first = layer.call(layer.build(), values)
-        random.seed(seed)
         if differ(first, layer.call(layer.build(), values, seed)):
             raise Finding("in evaluation mode, another seed changed the output")
 

@@ -10,7 +10,7 @@ from census_worker.findings.demonstrations.layer import Finding, Layer, NotShown
 
 def cotangent(x: torch.Tensor) -> torch.Tensor:
     """Weights of both signs, under which nothing cancels as it would in a plain sum."""
-    return torch.arange(1, x.numel() + 1, dtype=x.dtype).square().sin().view(x.shape)
+    return torch.arange(1, x.numel() + 1, dtype=torch.float64).square().sin().view(x.shape).to(x)
 
 
 def differentiable(returned: Any) -> list[torch.Tensor]:
@@ -131,19 +131,21 @@ def wrong_gradient(layer: Layer, arguments: dict[str, Any], inputs: list[str], n
         raise NotShown(f"{name} passes its input on, and exists to change the gradient")
     outputs = [y for y in outputs if y.requires_grad]
     torch.autograd.backward(outputs, [cotangent(y) for y in outputs])
-    wrong = []
+    wrong, compared = [], 0
     for index, x in leaves.items():
         if x.grad is None and not isinstance(x, torch.nn.Parameter):
             continue
         claimed = torch.zeros(x.numel()) if x.grad is None else x.grad.flatten().clone()
         places, true = slopes(function, given, x)
-        claimed = claimed[places]
+        claimed, compared = claimed[places], compared + len(places)
         # A straight-through estimator gives a slope where the function is flat.
         if claimed.any() and not true.any():
             raise NotShown(f"{name} is a step function, with a gradient that stands in")
         gaps = (claimed - true).abs().where(true != 0, 0)
         if len(gaps) and gaps.max() > 0.01 * true.abs().max():
             wrong.append((index, float(claimed[gaps.argmax()]), float(true[gaps.argmax()])))
+    if not compared:
+        raise NotShown(f"{name} gives no gradient where it is smooth")
     for index, claim, truth in wrong:
         raise Finding(
             f"{name}.backward gives {claim:.3g} for a value of its argument {index + 1}, "

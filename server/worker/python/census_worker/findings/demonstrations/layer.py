@@ -1,6 +1,7 @@
 """Builds and calls the code under test."""
 
 import importlib.util
+import random
 import sys
 import zlib
 from collections.abc import Sequence
@@ -25,6 +26,25 @@ class NotShown(Exception):
 class Array(NamedTuple):
     shape: Sequence[int]
     dtype: str
+
+
+class OnCpu(torch.overrides.TorchFunctionMode):
+    """Keeps on the CPU what the code places on a GPU."""
+
+    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        def here(x: Any) -> Any:
+            return "cpu" if isinstance(x, (str, torch.device)) and str(x)[:4] == "cuda" else x
+
+        if function is torch.Tensor.cuda:
+            return args[0]
+        return function(*map(here, args), **{k: here(v) for k, v in (kwargs or {}).items()})
+
+
+def seed_all(seed: int) -> None:
+    torch.default_generator.manual_seed(seed)
+    random.seed(seed)
+    if "numpy" in sys.modules:
+        sys.modules["numpy"].random.seed(seed)
 
 
 def names_in(root: Path, path: str) -> dict[str, Any]:
@@ -66,7 +86,7 @@ class Layer:
         """The weights get noise, since one that starts at zero would hide its branch."""
         if not isinstance(self.code, type) or issubclass(self.code, torch.autograd.Function):
             return getattr(self.code, "apply", self.code)
-        torch.manual_seed(0)
+        seed_all(0)
         self.given = self.values(self.init)
         instance = invoke(self.code, self.given, self.leading[0])
         if isinstance(instance, torch.nn.Module):
@@ -105,7 +125,7 @@ class Layer:
     def call_in_place(
         self, instance: Any, values: dict[str, Any], seed: int = 0, grad: bool = False
     ) -> Any:
-        torch.default_generator.manual_seed(seed)
+        seed_all(seed)
         with torch.set_grad_enabled(grad):
             function = instance if callable(instance) else instance.forward
             return invoke(function, values, self.leading[1])

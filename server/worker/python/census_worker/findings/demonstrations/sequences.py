@@ -16,8 +16,9 @@ from census_worker.findings.demonstrations.layer import (
 )
 
 
-def replaced(x: torch.Tensor, where: torch.Tensor) -> torch.Tensor:
+def replaced(x: torch.Tensor, places: torch.Tensor, axes: list[int]) -> torch.Tensor:
     """With other values of its kind at these places."""
+    where = along(places, axes, x.dim())
     if not (x.is_floating_point() or x.is_complex()):
         return torch.where(where, x % 3 + 1, x)
     return torch.where(where, 1 - x if (x.real >= 0).all() else 0.5 - 2 * x.flip(-1), x)
@@ -37,12 +38,11 @@ def looks_ahead(
     length = next(values[name].shape[axis] for name, axis in axes.items())
     for cut in dict.fromkeys([length - 1, *range(1, min(length, 16))]):
         later = torch.arange(length) >= cut
-        changed = {
-            name: replaced(values[name], along(later, [axis], values[name].dim()))
-            for name, axis in axes.items()
-        }
+        changed = {name: replaced(values[name], later, [axis]) for name, axis in axes.items()}
         # Each call needs a cache of its own.
         before, after = (layer.output(instance, layer.values(arguments) | c) for c in ({}, changed))
+        if len(before.unique()) < 2:
+            raise NotShown("its output is the same everywhere")
         earlier = cut * before.shape[output_axis] // length
         before, after = (x.narrow(output_axis, 0, earlier) for x in (before, after))
         if not before.isfinite().all():
@@ -62,34 +62,34 @@ def leaks_padding(
     arguments: dict[str, Any],
     hider: str,
     lengths: list[int],
-    name: str,
-    axes: list[int],
+    axes: dict[str, list[int]],
     output_axes: list[int],
+    at_start: bool = False,
 ) -> None:
-    """The axes are those of items and positions. A pooled output has none of the latter."""
+    """Each array has its axes of items and positions. A pooled output has none."""
     instance, values = layer.build(), layer.values(arguments)
-    x = values[name]
-    positions = torch.arange(x.shape[axes[1]]).expand(len(lengths), -1)
+    length = next(values[name].shape[own[1]] for name, own in axes.items())
+    positions = (torch.arange(length).flip(0) if at_start else torch.arange(length))[None]
     hidden = positions >= torch.tensor(lengths)[:, None]
 
     def effect_of(changed: torch.Tensor) -> float:
         """On the positions that are neither changed nor hidden."""
-        other = {name: replaced(x, along(changed, axes, x.dim()))}
+        other = {name: replaced(values[name], changed, own) for name, own in axes.items()}
         before, after = layer.output(instance, values), layer.output(instance, values | other)
-        if len(output_axes) == 2:
-            others = along(~(changed | hidden), output_axes, before.dim())
-            before, after = before.where(others, 0), after.where(others, 0)
+        if output_axes:
+            rest = along(~(changed | hidden), output_axes, before.dim())
+            before, after = before.where(rest, 0), after.where(rest, 0)
         if not before.isfinite().all():
             raise NotShown("its output is not finite")
         return gap_between(before, after)
 
-    # Under a mask that it reads the other way round, this doesn't hold.
-    if effect_of(positions == 1) <= TOLERANCE:
+    # Under a mask that it reads the other way round, the second doesn't hold.
+    if not hidden.any() or effect_of(positions == 1) <= TOLERANCE:
         raise NotShown("no position reaches another")
     if (gap := effect_of(hidden)) > TOLERANCE:
         raise Finding(
-            f"other values of `{name}` at the positions that `{hider}` hides changed the rest "
-            f"of the output {by(gap)}",
+            f"other values of `{'` and `'.join(axes)}` at the {'first' if at_start else 'last'} "
+            f"positions, which `{hider}` hides, changed the rest of the output {by(gap)}",
             gap,
         )
 
