@@ -414,6 +414,22 @@ INNOCENT = {
         LINEAR,
         "x, state=None",
     ),
+    "attention to an encoder, with a cache of its keys": layer(
+        """
+        keys = self.fc(memory) if past is None else past
+        return (x @ keys.mT / 8).softmax(-1) @ keys, keys
+        """,
+        LINEAR,
+        "x, memory, past=None",
+    ),
+    "a mask of ones that is subtracted from one": layer(
+        """
+        scores = self.fc(x) @ x.mT / 8
+        return (scores if mask is None else scores + (1.0 - mask[:, None]) * -6e4).softmax(-1) @ x
+        """,
+        LINEAR,
+        "x, mask=None",
+    ),
     "an output in float16": layer("return self.fc(x).half()", LINEAR),
     "frequencies that NumPy draws": layer(
         "return (torch.arange(x.shape[1])[:, None] * torch.tensor(self.f)).sin().to(x) + x",

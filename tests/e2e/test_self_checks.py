@@ -142,6 +142,13 @@ def test_the_script_of_code_that_names_a_gpu_needs_none(server, tmp_path):
     assert b"Finding: in float16" in shown.stderr
 
 
+def test_a_weight_that_is_never_initialised_gets_values(server):
+    init = "self.w = nn.Parameter(torch.empty(dim))\nself.is_nan = bool(self.w.isnan().all())"
+    # Only where the memory's content was known does the layer have a fault to find.
+    member = server.one(layer("return x * self.w / (len(x) if self.is_nan else 1)", init))
+    assert states(member)["DEPENDS_ON_BATCH_SIZE"] == "FOUND"
+
+
 def test_the_same_code_elsewhere_gets_its_own_path_and_line(server):
     bad = FAULTS["a softplus that is written out"].bad
     places = []

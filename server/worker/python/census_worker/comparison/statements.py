@@ -88,19 +88,19 @@ def word_of(node: ast.AST) -> str:
     return node.value if type(node) is ast.Constant and type(node.value) is str else ""
 
 
-def statements_of(program: Program, symbol: str) -> list[Statement]:
+def statements_of(program: Program, symbol: str, only: str = "") -> list[Statement]:
+    """Of all its files, or only of the one at this path."""
     # A library's syntax trees are a million objects and no garbage, and they last for the job.
     thresholds = gc.get_threshold()
     reuse.undo.callback(gc.set_threshold, *thresholds)
     gc.set_threshold(0)
     try:
-        return _read(program, symbol)
+        return _read(list(program.trees(only)), symbol)
     finally:
         gc.set_threshold(*thresholds[:2], _SELDOM)
 
 
-def _read(program: Program, symbol: str) -> list[Statement]:
-    trees = list(program.trees())
+def _read(trees: list[tuple[str, ast.Module]], symbol: str) -> list[Statement]:
     constants: Definitions = {}
     for name, value in (item for _, tree in trees for item in _assignments(tree)):
         constants.setdefault(name, []).append(_Definition.of(value))

@@ -27,7 +27,7 @@ from census_worker.findings.case import (
 )
 from census_worker.findings.demonstrations.layer import TOLERANCE, gap_between, part_of
 from census_worker.findings.demonstrations.sequences import cache_disagrees
-from census_worker.findings.masks import causal_masks, mask_slots
+from census_worker.findings.masks import OF_ANOTHER_SEQUENCE, causal_masks, mask_slots
 from census_worker.findings.tracing import first_line
 from census_worker.fit.roles import ArrayRole, array_role_of
 from census_worker.fit.slots import Slot
@@ -71,14 +71,14 @@ def check_cache(case: Case) -> Result:
         if any(slot.array_role == ArrayRole.CACHE for slot in state_slots(case.draft)):
             return Result(State.COULD_NOT_RUN, "no way was found to fill its cache")
         return not_applicable("it takes no cache, state or offset")
-    masks, axes = {slot.name for slot in mask_slots(case)}, axes_for("length", case.base)
+    provided = {
+        *(slot.name for slot in mask_slots(case)),
+        *axes_for("length", case.base),
+        *ways[0].later,
+    }
     for name, item in case.base.call.items():
         is_table = array_role_of(name) == ArrayRole.ROTARY and any(arrays_in(item.value))
-        if (is_table or "length" in used_by(Arguments(call={name: item}))) and name not in {
-            *axes,
-            *masks,
-            *ways[0].later,
-        }:
+        if name not in provided and (is_table or "length" in used_by(Arguments(call={name: item}))):
             return Result(State.COULD_NOT_RUN, f"`{name}` can't be split into pieces")
     # Beside a cache, an offset alone is only half of what the code needs.
     ways = [way for way in ways if way.slot] or ways
@@ -134,7 +134,13 @@ def _attempt(
         return case.at(replace(way.host, calls=(call,))).call
 
     whole = replace(case.at(way.host), call=call_at(0, sum(lengths)))
-    axes = axes_for("length", whole)
+    sequences = axes_for("length", whole)
+    # Each piece attends to all of the encoder's sequence.
+    axes = {
+        n: axis
+        for n, axis in sequences.items()
+        if n == main_name(case.base) or not OF_ANOTHER_SEQUENCE.search(n)
+    }
     pieces = []
     for start, length in zip(itertools.accumulate(lengths, initial=0), lengths, strict=False):
         call = call_at(start, length)
@@ -142,7 +148,7 @@ def _attempt(
         own = {
             n: a
             for n, a in call.items()
-            if n not in axes and (a != whole.call.get(n) or n in way.later)
+            if n not in sequences and (a != whole.call.get(n) or n in way.later)
         }
         pieces.append((length, written(own)))
     return case.attempt(

@@ -27,7 +27,6 @@ from census_worker.comparison import sizes
 from census_worker.comparison.draft import Draft
 from census_worker.comparison.probes import Inputs, Probe
 from census_worker.comparison.realisation import invocations
-from census_worker.comparison.survey import rule_of
 from census_worker.failures import location, message_of, submitted_frames
 from census_worker.findings.demonstrations import layer as plain
 from census_worker.findings.demonstrations.batches import depends_on_batch_size
@@ -41,7 +40,7 @@ from census_worker.findings.demonstrations.sequences import (
 )
 from census_worker.findings.script import Source, script_of
 from census_worker.findings.tracing import TracedLayer
-from census_worker.fit.roles import ArrayRole, Role, array_role_of
+from census_worker.fit.roles import ArrayRole, array_role_of
 from census_worker.host import Json
 from census_worker.signatures import Parameters
 from census_worker.variations import axes_of, main_of
@@ -50,6 +49,8 @@ from census_worker.variations import axes_of, main_of
 _NO_ACTIVATION = re.compile(
     r"target|label|(^|_)(gt|true|truth|weights?|pos|t|time\w*|sigmas?)($|_)"
 )
+# The fit's standard sizes are at most this.
+SMALL = 8
 _COMPARE_POSITIONS = {cache_disagrees, leaks_padding, looks_ahead}
 _NEED_NO_DRAWS = {*_COMPARE_POSITIONS, depends_on_batch_size, breaks_in_half}
 
@@ -137,9 +138,9 @@ class Case:
         return known
 
     def is_free(self, size: str) -> bool:
-        """False if the constructor takes it as a width, so that the fit has misread the axes."""
-        widths = (s for s in self.survey.settings() if s.role in (Role.WIDTH, Role.HIDDEN))
-        return all(rule_of(slot, self.base) != size for slot in widths)
+        """False if it is stuck at the fit's value by the weights, and so is a width in truth."""
+        value = self.base.sizes[size]
+        return value > SMALL or value not in self.draft.plain.weight_sizes or size == "frames"
 
     def at(self, probe: Probe) -> Arguments:
         """The arguments of its first call."""

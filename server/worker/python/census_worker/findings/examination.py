@@ -43,6 +43,8 @@ _CHECKS: dict[str, Callable[[Case], Result]] = {
 }
 # In the units of Watch, for one construction and call. The checks make some dozens.
 _MAX_WORK = 200_000_000
+# Reading more would take longer than the checks, and little of it would run.
+_MANY_FILES = 30
 
 
 def check_itself(
@@ -100,8 +102,10 @@ def _case_for(
     seed_generators(0)
     target = Target(*program.reload(promoted=False), host)
     source = Source(implementation["path"], implementation["symbol"], MOVED in program.adaptations)
+    is_in_a_library = len(implementation["files"]) > _MANY_FILES
+    statements = statements_of(program, source.symbol, source.path if is_in_a_library else "")
     # A run is cached by its code and its arguments, so the repository's evidence must play no part.
-    survey = Survey(target, statements_of(program, source.symbol), NO_EVIDENCE, fit)
+    survey = Survey(target, statements, NO_EVIDENCE, fit)
     trials = Trials(target, host, runs_backward=False)
     usual = usual_inputs(trials, fit)
     base = target.complete(Spreading(survey, trials, with_rules(survey, fit), usual).base)

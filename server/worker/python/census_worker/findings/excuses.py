@@ -2,11 +2,9 @@
 
 import re
 
-import torch
-
 from census_worker.arguments import DECLARED, FITTED, Python
 from census_worker.comparison.watch import ATTENDING
-from census_worker.findings.case import Case, Result, State
+from census_worker.findings.case import SMALL, Case, Result, State
 from census_worker.findings.demonstrations.layer import arrays_of
 from census_worker.findings.masks import is_for_an_absent_array
 from census_worker.fit.roles import ArrayRole, array_role_of, snake
@@ -42,6 +40,8 @@ def excuse_for(case: Case, finding: Json, result: Result, earlier: list[Json]) -
         return excuse
     if kind in _OF_DATAFLOW and _has_a_stand_in(case):
         return "a stand-in took the place of one of its layers"
+    if kind in {"CACHE_DISAGREES", *_OF_DATAFLOW} and _is_cramped(case):
+        return "it ran only at sizes so small that its axes may broadcast"
     match kind:
         case "STOCHASTIC":
             return _for_drawing(case, result)
@@ -54,7 +54,7 @@ def excuse_for(case: Case, finding: Json, result: Result, earlier: list[Json]) -
         case "MIXES_BATCH" | "DEPENDS_ON_BATCH_SIZE":
             return _for_mixing(case, kind, earlier)
         case "CONSTANT":
-            return _for_constancy(case, result)
+            return _for_constancy(case)
         case "IGNORES_ARGUMENT" | "LEAKS_PADDING":
             return _for_ignoring(case, name or result.attempt.keywords["hider"], result, earlier)
     return ""
@@ -77,6 +77,12 @@ def _guessed(case: Case) -> list[str]:
 
 def _has_a_stand_in(case: Case) -> bool:
     return any(re.search(r"lambda |nn\.Identity\(|nn\.Linear\(", text) for text in _guessed(case))
+
+
+def _is_cramped(case: Case) -> bool:
+    """Whether it took no other width than the fit's standard one."""
+    is_narrow = case.base.sizes.get("width", 0) == SMALL and "width" in main_of(case.base).rule
+    return is_narrow and bool(_guessed(case))
 
 
 def _takes_a_place(case: Case) -> bool:
@@ -102,25 +108,20 @@ def _for_mixing(case: Case, kind: str, earlier: list[Json]) -> str:
     mixes = any(finding["kind"] == "FINDING_KIND_MIXES_BATCH" for finding in earlier)
     if re.search("loss|criterion|batch|mixup|cutmix|sinkhorn", snake(case.symbol)) and mixes:
         return "it is made to work on a batch as a whole"
-    rank = len(main_of(case.base).shape)
-    if rank < 3 and mixes:
+    main = main_of(case.base)
+    if len(main.shape) < 3 and mixes:
         return "the rows of its input may be nodes or positions"
-    is_convolved = "conv2d" in case.draft.plain.watch.operations
-    is_an_image = is_convolved and not main_of(case.base).rule.startswith("(batch")
-    if rank == 3 and mixes and ("STOCHASTIC" in case.earlier or is_an_image):
-        return "its input may be one image"
+    if mixes and ("STOCHASTIC" in case.earlier or not main.rule.startswith("(batch")):
+        return "which axis is the batch was a guess"
     if kind != "MIXES_BATCH" and mixes and _has_a_stand_in(case):
         return "a stand-in took the place of one of its layers"
     return ""
 
 
-def _for_constancy(case: Case, result: Result) -> str:
-    if "STOCHASTIC" in case.earlier:
-        return "it may drop its input by chance"
-    outputs = case.draft.plain.outputs
-    is_blank = all(x.numel() > 1 and x.unique().numel() == 1 for x in outputs)
-    if not (is_blank or _reads(case, result, list(case.base.call))) or "zero" in snake(case.symbol):
-        return "it takes only the shape of its input"
+def _for_constancy(case: Case) -> str:
+    is_blank = all(x.numel() > 1 and x.unique().numel() == 1 for x in case.draft.plain.outputs)
+    if not is_blank or "zero" in snake(case.symbol) or "STOCHASTIC" in case.earlier:
+        return "it may need only the shape of its input"
     return "it may need other sizes than those that were guessed" if _guessed(case) else ""
 
 
@@ -129,7 +130,7 @@ def _for_ignoring(case: Case, name: str, result: Result, earlier: list[Json]) ->
     is_mask = array_role_of(name) in (ArrayRole.MASK, ArrayRole.LENGTHS)
     if is_mask and is_for_an_absent_array(case, name):
         return f"`{name}` is for an array that was not given"
-    if not _reads(case, result, [name]):
+    if not _reads(case, result, name):
         # Attention that drops its mask is a trap, whatever interface it has to fit.
         is_trap = is_mask and ignored <= {name} and case.draft.plain.watch.operations & ATTENDING
         return (
@@ -139,11 +140,11 @@ def _for_ignoring(case: Case, name: str, result: Result, earlier: list[Json]) ->
     return "" if is_mask or is_declared else f"`{name}` may need another shape than was guessed"
 
 
-def _reads(case: Case, result: Result, names: list[str]) -> bool:
-    """Whether any operation computes with the values of these arguments."""
+def _reads(case: Case, result: Result, name: str) -> bool:
+    """Whether any operation computes with the values of this argument."""
     assert result.attempt
     layer = case.traced(result.attempt)
-    given: list[torch.Tensor] = arrays_of([layer.passed.get(name) for name in names])
+    given = arrays_of(layer.passed.get(name))
     for operation in layer.traces[-1]:
         # A cast takes only the form of its second operand.
         is_cast = operation.name == "to" or operation.name.endswith("_as")

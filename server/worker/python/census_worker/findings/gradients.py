@@ -30,20 +30,23 @@ from census_worker.fit.roles import snake
 from census_worker.load.program import ROOT
 
 _CHANGES_ON_PURPOSE = re.compile(r"straight|(^|_)ste($|_)|revers(e|al)(_|$)|surrogate|guided")
+_NO_BACKWARD = "its call uses no hand-written backward pass"
 
 
 def check_backward(case: Case) -> Result:
     floats = [name for name, array in arrays_by_name(case.base).items() if "float" in array.dtype]
-    keywords = {"arguments": written(case.base.call), "inputs": floats}
+    keywords = {
+        "arguments": written(case.base.call),
+        "inputs": floats,
+        "training": case.draft.plain.trains,
+    }
     attempt = Attempt(gradients.wrong_gradient, case.base, keywords, torch.float64)
     functions: list[type] = []
 
     def list_functions(layer: TracedLayer, **given: object) -> None:
         functions.extend(gradients.applications(layer, **given))  # type: ignore[arg-type]
 
-    if "backward" not in {statement.function for statement in case.survey.statements}:
-        return not_applicable("it has no hand-written backward pass")
-    listing = case.run(replace(attempt, demonstration=list_functions))
+    listing = case.run(replace(attempt, demonstration=list_functions, dtype=torch.float32))
     if listing.state != State.PASSED:
         return listing
 
@@ -56,7 +59,7 @@ def check_backward(case: Case) -> Result:
         last = max((line for _, _, line in code.co_lines() if line), default=0)
         return located(result, location(code.co_filename, last) if is_own else None)
 
-    return worst_of(map(check, functions), "its call uses no hand-written backward pass")
+    return worst_of(map(check, functions), _NO_BACKWARD)
 
 
 def check_finite_gradients(case: Case) -> Result:

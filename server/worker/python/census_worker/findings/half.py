@@ -41,13 +41,13 @@ def _further(case: Case) -> Iterator[tuple[Case, Arguments, str, torch.dtype]]:
     for arguments, kind in itertools.islice(padded(case), 1):
         yield case, arguments, kind, torch.float16
     yield case, case.base, "normal inputs", torch.bfloat16
-    if _COUNTS_POSITIONS.isdisjoint(case.survey.words):
+    if _COUNTS_POSITIONS.isdisjoint(case.draft.plain.watch.operations):
         return
     draft = case.draft
     draft.allow(1)
     for late in itertools.islice(filter(draft.works, late_positions(draft)), 1):
         yield case, case.at(late), late.name, torch.bfloat16
-    if "length" in sizes.used_by(case.base) and draft.plain.watch.operations & _COUNTS_POSITIONS:
+    if "length" in sizes.used_by(case.base):
         for long in itertools.islice(filter(draft.works, sizes.past(draft, _LONG)), 1):
             yield case, case.at(long), f"{long.sizes['length']} positions", torch.bfloat16
 

@@ -9,6 +9,7 @@ from census_worker.fit.roles import ArrayRole
 from census_worker.fit.slots import Slot
 
 KEYS_AND_VALUES = re.compile(r"[kv]|keys?|values?")
+OF_ANOTHER_SEQUENCE = re.compile(r"context|ctx|mem|enc|cross|cond|text|key_value|(^|_)kv(_|$)")
 # Its positions are heads, or frequencies, or it says which tokens to predict.
 _NOT_OF_POSITIONS = re.compile(r"head|freq|channel|feature|masked|mask_(ratio|prob|token|value)")
 _HIDING = (ArrayRole.MASK, ArrayRole.LENGTHS)

@@ -22,6 +22,7 @@ from census_worker.findings.case import (
 from census_worker.findings.demonstrations.sequences import leaks_padding
 from census_worker.findings.masks import (
     KEYS_AND_VALUES,
+    OF_ANOTHER_SEQUENCE,
     causal_masks,
     is_for_an_absent_array,
     mask_slots,
@@ -32,7 +33,6 @@ from census_worker.fit.roles import ArrayRole, array_role_of
 from census_worker.fit.slots import Slot
 
 _NO_PADDING = re.compile(r"causal|future|subsequent|look_?ahead|^(q|query)_|loss|label")
-_OF_ANOTHER_SEQUENCE = re.compile(r"context|ctx|mem|enc|cross|cond|text|(^|_)kv(_|$)")
 _SHORTEST = 3
 
 # The names of the arrays that share their positions, as keys and values do.
@@ -126,7 +126,7 @@ def _hiders(case: Case) -> list[Slot]:
         slot
         for slot in (*mask_slots(case), *lengths)
         if not _NO_PADDING.search(slot.name)
-        and (has_other or not _OF_ANOTHER_SEQUENCE.search(slot.name))
+        and (has_other or not OF_ANOTHER_SEQUENCE.search(slot.name))
         and not is_for_an_absent_array(case, slot.name)
         and not isinstance(value_of(slot, case.base), bool | int | float)
     ]
@@ -176,7 +176,8 @@ def _probe(slot: Slot, rule: str, lengths: list[int], at_start: bool = False) ->
 def _is_taken(case: Case, probe: Probe) -> bool:
     """A mask of the wrong shape may run by broadcasting, and one of the wrong kind by a cast."""
     events = case.draft.trial(replace(probe, evaluation_only=True)).watch.events
-    return case.shape_of(probe) == case.shape_of(Probe()) and Event.ADDED_BOOLEANS not in events
+    is_misread = events & {Event.ADDED_BOOLEANS, Event.SUBTRACTED_FROM_ONE}
+    return case.shape_of(probe) == case.shape_of(Probe()) and not is_misread
 
 
 def _is_likelier(later: Result, earlier: Result) -> bool:

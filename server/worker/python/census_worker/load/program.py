@@ -83,10 +83,10 @@ class Program:
         self._modules, self._failed, self._promoted = {}, [], promoted
         return self.load()
 
-    def trees(self) -> Iterator[tuple[str, ast.Module]]:
+    def trees(self, only: str = "") -> Iterator[tuple[str, ast.Module]]:
         """The definition's statements but the imports, with their paths, at their files' lines."""
         for path, plan in self._plan["modules"].items():
-            for planned in plan["steps"]:
+            for planned in plan["steps"] if only in ("", path) else ():
                 if "code" not in planned and "for_a_part" not in planned:
                     yield path, ast.parse(self._text(path, planned["span"], "exec"))
 

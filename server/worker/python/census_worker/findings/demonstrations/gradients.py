@@ -57,11 +57,13 @@ def non_finite_gradient(
             )
 
 
-def applications(layer: Layer, arguments: dict[str, Any], inputs: list[str]) -> dict[Any, Any]:
+def applications(
+    layer: Layer, arguments: dict[str, Any], inputs: list[str], training: bool
+) -> dict[Any, Any]:
     """Each autograd.Function that a training step uses, with the arguments of its first use."""
 
     def step() -> list[torch.Tensor]:
-        instance, values = layer.build(training=True), layer.values(arguments)
+        instance, values = layer.build(training), layer.values(arguments)
         for name in inputs:
             values[name].requires_grad_()
         return differentiable(layer.call(instance, values, grad=True))
@@ -119,9 +121,11 @@ def applied(function: Any, given: list[Any]) -> list[torch.Tensor]:
     return [y for y in arrays_of(function.apply(*copies)) if y.is_floating_point()]
 
 
-def wrong_gradient(layer: Layer, arguments: dict[str, Any], inputs: list[str], name: str) -> None:
+def wrong_gradient(
+    layer: Layer, arguments: dict[str, Any], inputs: list[str], training: bool, name: str
+) -> None:
     """`name` is that of an autograd.Function."""
-    used = applications(layer, arguments, inputs)
+    used = applications(layer, arguments, inputs, training)
     function, given = next(item for item in used.items() if item[0].__name__ == name)
     leaves = {i: x for i, x in enumerate(given) if torch.is_tensor(x) and x.requires_grad}
     for x in leaves.values():

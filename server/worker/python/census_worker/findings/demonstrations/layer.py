@@ -88,12 +88,18 @@ class Layer:
             return getattr(self.code, "apply", self.code)
         seed_all(0)
         self.given = self.values(self.init)
-        instance = invoke(self.code, self.given, self.leading[0])
+        # This makes NaN of memory that is never written, which would differ from run to run.
+        torch._C._set_deterministic_algorithms(True, warn_only=True)
+        try:
+            instance = invoke(self.code, self.given, self.leading[0])
+        finally:
+            torch._C._set_deterministic_algorithms(False)
         if isinstance(instance, torch.nn.Module):
             for weight in instance.parameters():
-                if noise and weight.is_floating_point() and not torch.nn.parameter.is_lazy(weight):
+                if weight.is_floating_point() and not torch.nn.parameter.is_lazy(weight):
                     fan_in = weight[0].numel() if weight.squeeze().dim() > 1 else 100
-                    weight.data += noise * torch.randn_like(weight) / max(fan_in, 1) ** 0.5
+                    drawn = torch.randn_like(weight.data) / max(fan_in, 1) ** 0.5
+                    weight.data.copy_(drawn.where(weight.isnan(), weight.data + noise * drawn))
             instance.train(training)
         return instance
 
