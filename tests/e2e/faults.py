@@ -71,6 +71,18 @@ DICT_DECODER = attention(
     f"return {JOIN}",
     call="x, cache=None",
 )
+OWN_CACHE = attention(
+    "if use_cache and self.kept:",
+    "    k, v = (torch.cat(pair, 2) for pair in zip(self.kept, (k, v)))",
+    "if use_cache:",
+    "    self.kept = k[:, :, 1 - self.window :], v[:, :, 1 - self.window :]",
+    "back = torch.arange(k.shape[2] - q.shape[2], k.shape[2])[:, None] - torch.arange(k.shape[2])",
+    "out = F.scaled_dot_product_attention(q, k, v, (back >= 0) & (back < self.window))",
+    f"return {JOIN}",
+    call="x, use_cache=False",
+    parameters="dim=64, heads=4, window=512",
+    init="self.window, self.kept = window, None",
+)
 STREAMING_CONV = layer(
     """
     x = x.mT
@@ -183,6 +195,13 @@ FAULTS = {
         ".tril(seen - new)",
         ".tril(0 if new == seen else seen)",
         "allowed",
+    ),
+    "a cache inside that is one short of the window": Fault(
+        "CACHE_DISAGREES",
+        OWN_CACHE,
+        "1 - self.window :], v[:, :, 1 -",
+        "2 - self.window :], v[:, :, 2 -",
+        "*",
     ),
     "a convolution that keeps the wrong frames": Fault(
         "CACHE_DISAGREES", STREAMING_CONV, "padded[..., -2:]", "padded[..., :2]", "self.conv("

@@ -41,7 +41,7 @@ class Feeding:
     # Its first call has the arguments of the first piece.
     host: Probe
     later: dict[str, Argument]
-    # None if the code is only told where a piece starts.
+    # None if no argument holds the cache.
     slot: Slot | None
     through: str
 
@@ -59,7 +59,11 @@ def feedings(case: Case) -> list[Feeding]:
         # The output itself runs as many an optional array, and is no cache.
         if any(getattr(later[name].value, "text", "") == "previous" for name in changed):
             continue
-        if names := changed or [name for name in told if name in probe.calls[1].arguments]:
+        # A cache inside the instance is turned on by a flag, or told where a piece starts.
+        if names := changed or [
+            *(name for name in told if name in probe.calls[1].arguments),
+            *later,
+        ]:
             host = replace(probe, calls=probe.calls[:1], name="")
             slot = slots[changed[0]] if changed else None
             found.append(Feeding(host, later, slot, f"`{names[0]}`"))
@@ -82,7 +86,8 @@ def check_cache(case: Case) -> Result:
             return Result(State.COULD_NOT_RUN, f"`{name}` can't be split into pieces")
     # Beside a cache, an offset alone is only half of what the code needs.
     ways = [way for way in ways if way.slot] or ways
-    result = case.confirmed(worst_of(_through(case, way) for way in ways))
+    hosts = (replace(way, host=way.host | window) for way in ways for window in case.windows())
+    result = case.confirmed(worst_of(_through(case, way) for way in hosts))
     return _with_line(case, result)
 
 
@@ -104,9 +109,7 @@ def _through(case: Case, way: Feeding) -> Result:
         for lengths in _SCHEDULES:
             result = _attempt(case, replace(way, host=host), lengths, mask, told, axes[0])
             if result.attempt and not way.slot and not _remembers(case, result):
-                result = not_applicable(
-                    "it takes an offset, but keeps nothing of earlier positions"
-                )
+                result = not_applicable("it keeps nothing of earlier positions")
             yield result
 
     masks = [(slot.name, rule) for slot in mask_slots(case) for rule in causal_masks(slot)]

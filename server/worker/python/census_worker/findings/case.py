@@ -27,6 +27,7 @@ from census_worker.comparison import sizes
 from census_worker.comparison.draft import Draft
 from census_worker.comparison.probes import Inputs, Probe
 from census_worker.comparison.realisation import invocations
+from census_worker.comparison.survey import setting, value_of
 from census_worker.failures import location, message_of, submitted_frames
 from census_worker.findings.demonstrations import layer as plain
 from census_worker.findings.demonstrations.batches import depends_on_batch_size
@@ -51,6 +52,7 @@ _NO_ACTIVATION = re.compile(
 )
 # The fit's standard sizes are at most this.
 SMALL = 8
+_WINDOW = 5
 _COMPARE_POSITIONS = {cache_disagrees, leaks_padding, looks_ahead}
 _NEED_NO_DRAWS = {*_COMPARE_POSITIONS, depends_on_batch_size, breaks_in_half}
 
@@ -141,6 +143,15 @@ class Case:
         """False if it is stuck at the fit's value by the weights, and so is a width in truth."""
         value = self.base.sizes[size]
         return value > SMALL or value not in self.draft.plain.weight_sizes or size == "frames"
+
+    def windows(self) -> Iterator[Probe]:
+        """As it is, and with any window so short that a sequence crosses it."""
+        yield Probe()
+        for slot in self.survey.settings():
+            value, short = value_of(slot, self.base), setting(slot, repr(_WINDOW))
+            is_long = "window" in slot.name and type(value) is int and value > _WINDOW
+            if is_long and self.shape_of(short) is not None:
+                yield short
 
     def at(self, probe: Probe) -> Arguments:
         """The arguments of its first call."""

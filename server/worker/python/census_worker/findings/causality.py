@@ -70,7 +70,7 @@ def _check(case: Case, host: Probe, claim: str, may_need_a_mask: bool) -> Result
         size = axes[2]
     if size not in case.base.sizes or case.base.sizes[size] < 2 or not case.is_free(size):
         return Result(State.COULD_NOT_RUN, "no axis of its input is known to be time")
-    result = _unaided(case, host, size, claim)
+    result = worst_of(_unaided(case, host | window, size, claim) for window in case.windows())
     if result.state == State.PASSED:
         result = worst_of([result, *_beside_padding(case, host, size, claim)])
     elif may_need_a_mask and (result.state == State.COULD_NOT_RUN or _sees_all(case, result, size)):
