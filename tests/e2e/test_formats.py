@@ -173,6 +173,22 @@ def test_the_migration_erases_the_history_of_what_was_deleted_before(tmp_path):
     assert not kept.erased and kept.member.sources[0].path
 
 
+def test_the_migration_lists_the_findings_that_members_had(tmp_path):
+    data = tmp_path / "server/data"
+    load_into_sqlite(SQLITE_DUMPS[0], data)
+    finding = census_pb2.Member(findings=[{"kind": "FINDING_KIND_STATEFUL"}]).SerializeToString()
+    with contextlib.closing(sqlite3.connect(data / "census.db")) as store, store:
+        [(own, result)] = store.execute("SELECT id, result FROM members WHERE present = 1 AND family != '' LIMIT 1")
+        # A second copy of a result's first field merges into its member.
+        longer = result + bytes([0x0A, len(finding)]) + finding
+        store.execute("UPDATE members SET result = ? WHERE id = ?", (longer, own))
+    with Server(tmp_path / "server", "--workers=1") as server:
+        owner = server.holding(released.SECRET)
+        [member] = answer(owner, "members", "--finding=stateful")["members"]
+        assert (member["id"], member["self_checks"]) == (own, [])
+        assert "an earlier release examined it" in owner.get(f"/member/{own}").text
+
+
 def test_a_newer_store_is_refused_and_left_alone(tmp_path):
     census("token", "create", "a", "--role=read", "--data=data")
     with contextlib.closing(sqlite3.connect("data/census.db")) as store:
