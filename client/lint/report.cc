@@ -1,12 +1,12 @@
 #include "client/lint/report.h"
 
 #include <algorithm>
+#include <format>
 #include <nlohmann/json.hpp>
 #include <ranges>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 
@@ -47,7 +47,7 @@ Json SarifLocations(const v1::Location& location) {
     const bool is_plain =
         absl::ascii_isalnum(byte) ||
         std::string_view("/._-").find(static_cast<char>(byte)) != std::string_view::npos;
-    absl::StrAppend(&uri, is_plain ? absl::StrFormat("%c", byte) : absl::StrFormat("%%%02X", byte));
+    uri += is_plain ? std::string(1, static_cast<char>(byte)) : std::format("%{:02X}", byte);
   }
   Json place;
   place["physicalLocation"]["artifactLocation"]["uri"] = uri;

@@ -36,6 +36,9 @@ def Script():
             if error.name in Mocking.names or "." in error.name:
                 raise
             Mocking.names.add(error.name)
+            # A package whose import failed leaves its children behind.
+            while orphans := [n for n in sys.modules if "." in n and n.rpartition(".")[0] not in sys.modules]:
+                del sys.modules[orphans[0]]
         except AssertionError as error:
             error.args = (f"{{len(Mocking.names)}} mocked",)
             raise

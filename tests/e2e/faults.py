@@ -168,7 +168,7 @@ CAUSAL_BLOCK = layer(
     parameters="channels, causal=True",
 )
 POSITIONS = layer(
-    "return x + self.table[: x.size(1)]",
+    "batch, length, _ = x.shape\nreturn x + self.table[: x.size(1)]",
     "self.table = nn.Parameter(torch.randn(512, dim))",
 )
 SINUSOIDS = layer(
@@ -448,6 +448,11 @@ INNOCENT = {
         """,
         LINEAR,
         "x, mask=None",
+    ),
+    "a mask that only turns causality on": attention(
+        "out = F.scaled_dot_product_attention(q, k, v, is_causal=mask is not None)",
+        f"return {JOIN}, None",
+        call="x, mask=None, kv_cache=None",
     ),
     "an output in float16": layer("return self.fc(x).half()", LINEAR),
     "frequencies that NumPy draws": layer(

@@ -178,7 +178,9 @@ def test_the_migration_lists_the_findings_that_members_had(tmp_path):
     load_into_sqlite(SQLITE_DUMPS[0], data)
     finding = census_pb2.Member(findings=[{"kind": "FINDING_KIND_STATEFUL"}]).SerializeToString()
     with contextlib.closing(sqlite3.connect(data / "census.db")) as store, store:
-        [(own, result)] = store.execute("SELECT id, result FROM members WHERE present = 1 AND family != '' LIMIT 1")
+        [(own, result)] = store.execute(
+            "SELECT id, result FROM members WHERE present = 1 AND family != '' LIMIT 1"
+        )
         # A second copy of a result's first field merges into its member.
         longer = result + bytes([0x0A, len(finding)]) + finding
         store.execute("UPDATE members SET result = ? WHERE id = ?", (longer, own))

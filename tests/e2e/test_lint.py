@@ -27,7 +27,7 @@ PARENT = code("""
             return x + self.attend(x)
     """)
 PROJECT = {
-    "my net/__init__.py": "",
+    "my net/__init__.py": "import a_package_that_the_layers_do_not_need\n",
     "my net/attention.py": PEEKING,
     "my net/decoder.py": PARENT,
     "broken.py": layer("raise ValueError('not written yet')"),
@@ -132,6 +132,8 @@ def test_what_is_probably_no_fault_does_not_count(tmp_path):
         "positions": layer("return self.table(torch.arange(x.shape[1]))", table),
         "interface": layer("return self.fc(x)", LINEAR, "x, context"),
         "logarithm": layer("return torch.stack([x.log(), (-x).log()])"),
+        "time_first": layer("return x + self.table(torch.arange(len(x)))[:, None]", table),
+        "loss": changed(layer("return x.square().mean()"), "class Layer", "class SquareLoss"),
         "helper": code("def centred(x: torch.Tensor):\n    return x - x.mean(0)"),
     }
     counted = {

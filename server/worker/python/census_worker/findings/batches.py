@@ -1,5 +1,6 @@
 """The check for DEPENDS_ON_BATCH_SIZE."""
 
+import contextlib
 from dataclasses import replace
 
 import torch
@@ -8,7 +9,11 @@ from census_worker.arguments import Arguments
 from census_worker.comparison.probes import Probe
 from census_worker.comparison.sizes import used_by
 from census_worker.findings.case import Case, Result, State, axes_for, not_applicable
-from census_worker.findings.demonstrations.batches import depends_on_batch_size, mixes_batch
+from census_worker.findings.demonstrations.batches import (
+    depends_on_batch_size,
+    first_item_agrees,
+    mixes_batch,
+)
 from census_worker.findings.demonstrations.layer import TOLERANCE, gap_between
 from census_worker.findings.tracing import first_line
 
@@ -54,6 +59,14 @@ def _has_a_row_for_each_item(case: Case, name: str) -> bool:
     value = case.survey.target.evaluate({name: case.base.call[name]})[name]
     shape = tuple(value.shape) if isinstance(value, torch.Tensor) else ()
     return shape[:1] == (case.base.sizes["batch"],) and shape.count(case.base.sizes["batch"]) == 1
+
+
+def may_be_time(case: Case, result: Result) -> bool:
+    """Whether the axis that was taken for the batch behaves as positions do."""
+    assert result.attempt
+    with contextlib.suppress(Exception), case.layer_for(result.attempt) as layer:
+        return first_item_agrees(layer, **result.attempt.keywords)
+    return False
 
 
 def mixing_along(case: Case, arguments: Arguments, size: str) -> Result:

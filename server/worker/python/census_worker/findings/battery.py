@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from typing import Any
 
+import torch
+
 from census_worker.arguments import Arguments, arrays_in
-from census_worker.comparison.probes import Probe
 from census_worker.failures import location
 from census_worker.findings.batches import mixing_along
 from census_worker.findings.case import (
     Case,
     Result,
-    arrays_by_name,
+    floats,
     located,
     worst_of,
     written,
@@ -30,36 +31,29 @@ def demonstrate(case: Case, finding: Json, fit: Arguments) -> Result:
 
 
 def _results(case: Case, finding: Json, fit: Arguments) -> Iterator[Result]:
-    name = finding["argument"]
-    # The base has no dropout. But what else shows only at the fit's sizes is an accident of them.
-    for arguments in (case.base, fit) if finding["kind"].endswith("STOCHASTIC") else (case.base,):
-        given = {
-            n: v
-            for n, v in written(arguments.call).items()
-            if any(arrays_in(arguments.call[n].value))
-        }
-        match finding["kind"].removeprefix("FINDING_KIND_"):
-            case "STOCHASTIC":
-                varied = (
-                    with_raised_rates(arguments) if finding["probe"] == "dropout" else [arguments]
-                )
-                yield from (case.attempt(battery.stochastic, own) for own in varied)
-            case "STATEFUL":
-                yield case.attempt(battery.stateful, arguments)
-            case "MUTATES_INPUT":
-                yield case.attempt(battery.mutates_input, arguments, name=name)
-            case "MIXES_BATCH":
-                yield mixing_along(case, arguments, "batch")
-            case "NON_FINITE":
-                floats = [
-                    n for n, array in arrays_by_name(arguments).items() if "float" in array.dtype
-                ]
-                yield case.attempt(battery.non_finite, arguments, inputs=floats)
-            case "CONSTANT":
-                yield case.attempt(battery.ignores, arguments, others=given)
-            case "IGNORES_ARGUMENT":
-                for value in [given[name]] if name in given else _masks(arguments, name):
-                    yield case.attempt(battery.ignores, arguments, others={name: value})
+    """At the base, since what shows only at the fit's sizes is an accident of them."""
+    base, name = case.base, finding["argument"]
+    arrays = written({n: item for n, item in base.call.items() if any(arrays_in(item.value))})
+    match finding["kind"].removeprefix("FINDING_KIND_"):
+        case "STOCHASTIC":
+            # But the base has no dropout.
+            for arguments in (base, fit):
+                is_raised = finding["probe"] == "dropout"
+                for own in with_raised_rates(arguments) if is_raised else [arguments]:
+                    yield case.attempt(battery.stochastic, own)
+        case "STATEFUL":
+            yield case.attempt(battery.stateful, base)
+        case "MUTATES_INPUT":
+            yield case.attempt(battery.mutates_input, base, name=name)
+        case "MIXES_BATCH":
+            yield mixing_along(case, base, "batch")
+        case "NON_FINITE":
+            yield case.attempt(battery.non_finite, base, inputs=floats(base))
+        case "CONSTANT":
+            yield case.attempt(battery.ignores, base, others=arrays)
+        case "IGNORES_ARGUMENT":
+            for value in [arrays[name]] if name in arrays else _masks(base, name):
+                yield case.attempt(battery.ignores, base, others={name: value})
 
 
 def _masks(arguments: Arguments, name: str) -> Iterator[Any]:
@@ -81,7 +75,7 @@ def _line(case: Case, finding: Json, layer: TracedLayer) -> Json | None:
             return next((op.location for op in own), None)
         case "MIXES_BATCH" if len(layer.traces) == 2:
             # The first item was changed, and `reaching` looks at the first ones.
-            count = case.at(Probe()).sizes["batch"]
+            count = case.base.sizes["batch"]
             differ = reaching(count, count - 1)
             return first_line(layer.traces[0], last, lambda a, b: differ(_flipped(a), _flipped(b)))
         case "NON_FINITE":
@@ -90,5 +84,5 @@ def _line(case: Case, finding: Json, layer: TracedLayer) -> Json | None:
     return None
 
 
-def _flipped(x: Any) -> Any:
+def _flipped(x: torch.Tensor) -> torch.Tensor:
     return x.flip(list(range(x.dim())))

@@ -19,8 +19,8 @@ from census_worker.findings.case import (
     State,
     axes_for,
     best_of,
+    lead_name,
     located,
-    main_name,
     not_applicable,
     worst_of,
     written,
@@ -29,7 +29,7 @@ from census_worker.findings.demonstrations.layer import TOLERANCE, gap_between, 
 from census_worker.findings.demonstrations.sequences import cache_disagrees
 from census_worker.findings.masks import OF_ANOTHER_SEQUENCE, causal_masks, mask_slots
 from census_worker.findings.tracing import first_line
-from census_worker.fit.roles import ArrayRole, array_role_of
+from census_worker.fit.roles import ArrayRole, array_role_of, snake
 from census_worker.fit.slots import Slot
 
 # The lengths of the pieces. Code may take only single steps, after a prompt or from the start.
@@ -48,7 +48,7 @@ class Feeding:
 
 def feedings(case: Case) -> list[Feeding]:
     slots = case.survey.slots.call
-    if main_name(case.base) not in axes_for("length", case.base):
+    if lead_name(case.base) not in axes_for("length", case.base):
         return []
     case.draft.allow(1)
     found = []
@@ -56,15 +56,18 @@ def feedings(case: Case) -> list[Feeding]:
         told = dict(positions_from(case.draft, 0))
         later = {name: a for name, a in probe.calls[1].arguments.items() if name not in told}
         changed = [name for name, a in later.items() if probe.calls[0].arguments.get(name) != a]
-        # The output itself runs as many an optional array, and is no cache.
-        if any(getattr(later[name].value, "text", "") == "previous" for name in changed):
+        host = replace(probe, calls=probe.calls[:1], name="")
+        # The output itself runs as many an optional array, and is no cache. Nor is None.
+        parts = {getattr(later[name].value, "text", "") for name in changed}
+        if "previous" in parts or (
+            "previous[1:]" in parts and len(case.draft.trial(host).outputs) < 2
+        ):
             continue
         # A cache inside the instance is turned on by a flag, or told where a piece starts.
         if names := changed or [
             *(name for name in told if name in probe.calls[1].arguments),
             *later,
         ]:
-            host = replace(probe, calls=probe.calls[:1], name="")
             slot = slots[changed[0]] if changed else None
             found.append(Feeding(host, later, slot, f"`{names[0]}`"))
     return found
@@ -139,10 +142,11 @@ def _attempt(
     whole = replace(case.at(way.host), call=call_at(0, sum(lengths)))
     sequences = axes_for("length", whole)
     # Each piece attends to all of the encoder's sequence.
+    is_cross = "cross" in snake(case.symbol)
     axes = {
-        n: axis
-        for n, axis in sequences.items()
-        if n == main_name(case.base) or not OF_ANOTHER_SEQUENCE.search(n)
+        name: axis
+        for name, axis in sequences.items()
+        if name == lead_name(case.base) or not (is_cross or OF_ANOTHER_SEQUENCE.search(name))
     }
     pieces = []
     for start, length in zip(itertools.accumulate(lengths, initial=0), lengths, strict=False):

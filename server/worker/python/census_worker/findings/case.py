@@ -281,10 +281,13 @@ def arrays_by_name(arguments: Arguments) -> dict[str, Array]:
     return {name: a.value for name, a in arguments.call.items() if isinstance(a.value, Array)}
 
 
-def main_name(arguments: Arguments) -> str:
-    """Empty if the main array is one of several in an argument."""
-    main = main_of(arguments)
-    return next((name for name, array in arrays_by_name(arguments).items() if array is main), "")
+def lead_name(arguments: Arguments) -> str:
+    """Of the array that the output follows. A decoder's tokens come before what its encoder gave."""
+    arrays, main = arrays_by_name(arguments), main_of(arguments)
+    tokens = (
+        n for n, a in list(arrays.items())[:1] if a.rule == "(batch, length)" and "int" in a.dtype
+    )
+    return next(tokens, "") or next((name for name, array in arrays.items() if array is main), "")
 
 
 def axes_for(size: str, arguments: Arguments) -> dict[str, int]:
@@ -298,14 +301,16 @@ def axes_for(size: str, arguments: Arguments) -> dict[str, int]:
     return found
 
 
+def floats(arguments: Arguments) -> list[str]:
+    return [name for name, array in arrays_by_name(arguments).items() if "float" in array.dtype]
+
+
 def activations(arguments: Arguments) -> list[str]:
     """The float arrays that an earlier layer would give."""
     return [
         name
-        for name, array in arrays_by_name(arguments).items()
-        if "float" in array.dtype
-        and array_role_of(name) in (None, ArrayRole.FEATURES)
-        and not _NO_ACTIVATION.search(name)
+        for name in floats(arguments)
+        if array_role_of(name) in (None, ArrayRole.FEATURES) and not _NO_ACTIVATION.search(name)
     ]
 
 

@@ -14,8 +14,8 @@ from census_worker.findings.case import (
     arrays_by_name,
     axes_for,
     best_of,
+    lead_name,
     located,
-    main_name,
     not_applicable,
     worst_of,
 )
@@ -62,7 +62,7 @@ def _may_see_all(case: Case) -> bool:
 
 
 def _check(case: Case, host: Probe, claim: str, may_need_a_mask: bool) -> Result:
-    name = main_name(case.base)
+    name = lead_name(case.base)
     axes = axes_of(arrays_by_name(case.base)[name]) if name else []
     size = next((size for size in ("frames", "length") if size in axes), "")
     if not size and len(axes) == 4 and not case.draft.plain.weight_sizes:
@@ -135,7 +135,7 @@ def _attempt(case: Case, probe: Probe, size: str, claim: str) -> Result:
     axes = {
         name: axis
         for name, axis in axes_for(size, arguments).items()
-        if name == main_name(case.base)
+        if name == lead_name(case.base)
         or (KEYS_AND_VALUES.fullmatch(name) and name in arrays_by_name(arguments))
     }
     return case.attempt(looks_ahead, arguments, axes=axes, output_axis=output_axes[0], claim=claim)

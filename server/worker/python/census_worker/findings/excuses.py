@@ -4,11 +4,18 @@ import re
 
 from census_worker.arguments import DECLARED, FITTED, Python
 from census_worker.comparison.watch import ATTENDING
-from census_worker.findings.case import SMALL, Case, Result, State
+from census_worker.findings.batches import may_be_time
+from census_worker.findings.case import SMALL, Case, Result, State, arrays_by_name, lead_name
 from census_worker.findings.demonstrations.layer import arrays_of
-from census_worker.findings.masks import is_for_an_absent_array
+from census_worker.findings.masks import (
+    KEYS_AND_VALUES,
+    OF_ANOTHER_SEQUENCE,
+    is_for_an_absent_array,
+)
 from census_worker.fit.roles import ArrayRole, array_role_of, snake
 from census_worker.host import Json
+from census_worker.scan.axis_order import is_batch_first
+from census_worker.signatures import parse
 from census_worker.variations import main_of
 
 _COMPUTES_A_LAYER = re.compile(
@@ -42,6 +49,7 @@ def excuse_for(case: Case, finding: Json, result: Result, earlier: list[Json]) -
         return "a stand-in took the place of one of its layers"
     if kind in {"CACHE_DISAGREES", *_OF_DATAFLOW} and _is_cramped(case):
         return "it ran only at sizes so small that its axes may broadcast"
+    has_weights = bool(case.draft.plain.weight_sizes)
     match kind:
         case "STOCHASTIC":
             return _for_drawing(case, result)
@@ -49,10 +57,12 @@ def excuse_for(case: Case, finding: Json, result: Result, earlier: list[Json]) -
             return "it is made to keep state"
         case "MUTATES_INPUT" if _says_in_place(case, name):
             return "it says that it works in place"
-        case "NON_FINITE" if finding["probe"] == "unit" or not result.location:
+        case "NON_FINITE" if finding["probe"] == "unit" or has_weights or not result.location:
             return "its inputs may have a range that Census doesn't know"
         case "MIXES_BATCH" | "DEPENDS_ON_BATCH_SIZE":
-            return _for_mixing(case, kind, earlier)
+            return _for_mixing(case, kind, earlier) or _for_a_guessed_batch(case, result)
+        case "BREAKS_IN_HALF" if _is_a_loss(case) and "raises" not in result.text:
+            return "a loss is computed in float32, also under autocast"
         case "CONSTANT":
             return _for_constancy(case)
         case "IGNORES_ARGUMENT" | "LEAKS_PADDING":
@@ -106,7 +116,7 @@ def _says_in_place(case: Case, name: str) -> bool:
 
 def _for_mixing(case: Case, kind: str, earlier: list[Json]) -> str:
     mixes = any(finding["kind"] == "FINDING_KIND_MIXES_BATCH" for finding in earlier)
-    if re.search("loss|criterion|batch|mixup|cutmix|sinkhorn", snake(case.symbol)) and mixes:
+    if mixes and (_is_a_loss(case) or re.search("batch|mixup|cutmix|sinkhorn", snake(case.symbol))):
         return "it is made to work on a batch as a whole"
     main = main_of(case.base)
     if len(main.shape) < 3 and mixes:
@@ -116,6 +126,18 @@ def _for_mixing(case: Case, kind: str, earlier: list[Json]) -> str:
     if kind != "MIXES_BATCH" and mixes and _has_a_stand_in(case):
         return "a stand-in took the place of one of its layers"
     return ""
+
+
+def _for_a_guessed_batch(case: Case, result: Result) -> str:
+    if not result.location and len(arrays_by_name(case.base)) > 1:
+        return "an array may need another shape than was guessed"
+    sources = (parse(function) for function in case.survey.target.call_functions[:1])
+    is_shown = any(parsed and is_batch_first(parsed[1]) for parsed in sources)
+    return "it may put the sequence first" if not is_shown and may_be_time(case, result) else ""
+
+
+def _is_a_loss(case: Case) -> bool:
+    return bool(re.search("loss|criterion", snake(case.symbol)))
 
 
 def _for_constancy(case: Case) -> str:
@@ -130,27 +152,34 @@ def _for_ignoring(case: Case, name: str, result: Result, earlier: list[Json]) ->
     is_mask = array_role_of(name) in (ArrayRole.MASK, ArrayRole.LENGTHS)
     if is_mask and is_for_an_absent_array(case, name):
         return f"`{name}` is for an array that was not given"
+    assert result.attempt
+    hidden = result.attempt.keywords.get("axes", {})
+    if not all(
+        n == lead_name(case.base) or KEYS_AND_VALUES.fullmatch(n) or OF_ANOTHER_SEQUENCE.search(n)
+        for n in hidden
+    ):
+        return f"`{name}` may be for another of its arrays"
+    attends = case.draft.plain.watch.operations & ATTENDING
     if not _reads(case, result, name):
         # Attention that drops its mask is a trap, whatever interface it has to fit.
-        is_trap = is_mask and ignored <= {name} and case.draft.plain.watch.operations & ATTENDING
+        is_trap = is_mask and ignored <= {name} and attends
         return (
             "" if is_trap else f"it never reads `{name}`, and may take it only to fit an interface"
         )
     is_declared = name in case.base.call and case.base.call[name].origin == DECLARED
-    return "" if is_mask or is_declared else f"`{name}` may need another shape than was guessed"
+    is_sure = hidden or is_declared or (is_mask and attends)
+    return "" if is_sure else f"`{name}` may need another shape than was guessed"
 
 
 def _reads(case: Case, result: Result, name: str) -> bool:
     """Whether any operation computes with the values of this argument."""
     assert result.attempt
     layer = case.traced(result.attempt)
-    given = arrays_of(layer.passed.get(name))
+    given = {id(x) for x in arrays_of(layer.passed.get(name))}
     for operation in layer.traces[-1]:
         # A cast takes only the form of its second operand.
         is_cast = operation.name == "to" or operation.name.endswith("_as")
-        read = arrays_of(operation.operands[:1] if is_cast else operation.operands)
-        if not _TAKES_ONLY_THE_FORM.fullmatch(operation.name) and {*map(id, read)} & {
-            *map(id, given)
-        }:
+        read = {id(x) for x in arrays_of(operation.operands[:1] if is_cast else operation.operands)}
+        if read & given and not _TAKES_ONLY_THE_FORM.fullmatch(operation.name):
             return True
     return False

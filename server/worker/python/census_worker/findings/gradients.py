@@ -17,7 +17,7 @@ from census_worker.findings.case import (
     Result,
     State,
     activations,
-    arrays_by_name,
+    floats,
     located,
     not_applicable,
     worst_of,
@@ -34,10 +34,9 @@ _NO_BACKWARD = "its call uses no hand-written backward pass"
 
 
 def check_backward(case: Case) -> Result:
-    floats = [name for name, array in arrays_by_name(case.base).items() if "float" in array.dtype]
     keywords = {
         "arguments": written(case.base.call),
-        "inputs": floats,
+        "inputs": floats(case.base),
         "training": case.draft.plain.trains,
     }
     attempt = Attempt(gradients.wrong_gradient, case.base, keywords, torch.float64)

@@ -113,6 +113,9 @@ def _beyond_causality(case: Case, hiding: Hiding) -> Result:
         or not case.draft.plain.watch.operations & ATTENDING
     ):
         return not_applicable("no later position reaches an earlier one")
+    is_optional = hiding.slot.name not in arrays_by_name(case.base)
+    if is_optional and _attempt(case, Probe(), hiding.slot, hiding.sequence).attempt:
+        return not_applicable(f"`{hiding.slot.name}` only turns on a causal mask")
     at_start = hiding.probe(lengths, at_start=True)
     return _attempt(case, at_start, hiding.slot, hiding.sequence, at_start=True)
 

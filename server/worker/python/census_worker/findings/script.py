@@ -41,13 +41,8 @@ def script_of(
     given = ", ".join(f'"{helper.__name__}": {helper.__name__}' for helper in helpers)
     imports: dict[str, None] = {}
     definitions: dict[str, None] = {}
-    for root in (
-        *([OnCpu] if source.names_a_gpu else []),
-        names_in,
-        Layer,
-        *helpers,
-        demonstration,
-    ):
+    placement = [OnCpu] if source.names_a_gpu else []
+    for root in (*placement, names_in, Layer, *helpers, demonstration):
         _collect(root.__module__, root.__name__, imports, definitions, set())
     return "".join(
         (

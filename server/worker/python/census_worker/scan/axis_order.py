@@ -23,6 +23,11 @@ _TORCH_LAYER = re.compile(r"\b(MultiheadAttention|nn\.(Transformer\w*|LSTM|GRU|R
 _shape_in = lru_cache(4096)(_SHAPE.search)
 
 
+def is_batch_first(text: str) -> bool:
+    shape = _SHAPE.search(text)
+    return bool(shape and not shape["first"])
+
+
 def is_sequence_first(own: str, callers: list[str], helpers: list[str]) -> bool:
     """By the texts of a definition, of those that construct it, and of those that it uses.
 

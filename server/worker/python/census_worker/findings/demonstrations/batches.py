@@ -68,3 +68,13 @@ def mixes_batch(
         before, after = (x.narrow(output_axis, rest, count - 1) for x in (before, after))
         if (gap := gap_between(before, after)) > TOLERANCE:
             raise Finding(f"another item {item} changed the other items' output {by(gap)}")
+
+
+def first_item_agrees(
+    layer: Layer, arguments: dict[str, Any], axes: dict[str, int], output_axis: int
+) -> bool:
+    """As it does where the axis is time in truth, and nothing looks ahead."""
+    instance, values = layer.build(), layer.values(arguments)
+    alone = values | {name: part_of(values[name], axis, 0, 1) for name, axis in axes.items()}
+    expected = layer.output(instance, values).narrow(output_axis, 0, 1)
+    return gap_between(expected, layer.output(instance, alone)) <= 10 * TOLERANCE

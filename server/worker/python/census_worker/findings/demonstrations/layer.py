@@ -3,6 +3,7 @@
 import importlib.util
 import random
 import sys
+import types
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -57,7 +58,14 @@ def names_in(root: Path, path: str) -> dict[str, Any]:
     sys.path.append(str(file.parent))
     name = ".".join(file.relative_to(top).with_suffix("").parts)
     if "." in name:
-        return vars(importlib.import_module(name.removesuffix(".__init__")))
+        try:
+            return vars(importlib.import_module(name.removesuffix(".__init__")))
+        except Exception:  # Its packages may import much that the file doesn't need.
+            for folder in file.relative_to(top).parents:
+                if folder.parts and (package := ".".join(folder.parts)) not in sys.modules:
+                    sys.modules[package] = types.ModuleType(package)
+                    sys.modules[package].__path__ = [str(top / folder)]
+            return vars(importlib.import_module(name))
     spec: Any = importlib.util.spec_from_file_location(name, file)  # Another may have its name.
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
@@ -81,6 +89,7 @@ class Layer:
         self.code, self.init, self.leading = names[symbol], init, leading
         self.dtype, self.inputs, self.stateful = dtype, inputs, stateful
         torch.set_default_dtype(dtype)
+        torch.set_grad_enabled(True)
 
     def build(self, training: bool = False, noise: float = 1) -> Any:
         """The weights get noise, since one that starts at zero would hide its branch."""
