@@ -114,9 +114,6 @@ std::string AspectShown(const v1::Discrepancy& discrepancy) {
     case v1::ASPECT_CHECKPOINT:
       return "output";
     case v1::ASPECT_FINDINGS:
-      return absl::StrContains(discrepancy.message(), Spoken(v1::FINDING_KIND_MUTATES_INPUT))
-                 ? "output"
-                 : "";
     case v1::ASPECT_UNCHECKED:
       return "";
     default:
@@ -134,7 +131,6 @@ Labels LabelsFor(const std::string& aspect, const v1::Discrepancy& discrepancy,
   if (aspect != "defaults" && aspect != "initialisation")
     labels.insert(absl::StrContains(case_text, "\nCHECKPOINT") ? "by_name" : "by_order");
   labels.insert(discrepancy.aspect() == v1::ASPECT_CHECKPOINT ? "strict" : "lenient");
-  if (discrepancy.aspect() == v1::ASPECT_FINDINGS) labels.insert("inputs");
   if (inputs == v1::INPUTS_ZEROS || inputs == v1::INPUTS_TIES) labels.insert("kinks");
   // One too many of these only makes the script longer.
   for (const auto& [sign, label] :

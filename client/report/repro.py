@@ -224,8 +224,6 @@ def observe(side, names, seed, draw=0):
     with contextlib.suppress(Exception):  # Some code runs only in training.
         instance.module.eval()
         seen |= {f"then in evaluation, {label}": x for label, x in instance.call(draw).items()}
-    # only: inputs
-    seen |= flatten(instance.inputs, "afterwards, the input")
     # only: output training
     state, label = instance.module.state_dict(), "afterwards, the state"
     # only: gradient

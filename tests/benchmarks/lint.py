@@ -40,7 +40,9 @@ def Script():
             while orphans := [n for n in sys.modules if "." in n and n.rpartition(".")[0] not in sys.modules]:
                 del sys.modules[orphans[0]]
         except AssertionError as error:
-            error.args = (f"{{len(Mocking.names)}} mocked",)
+            if type(error.__cause__).__name__ == "Finding":
+                error.__cause__.args = (f"{{len(Mocking.names)}} mocked",)
+                raise error.__cause__
             raise
 """
 
@@ -71,7 +73,7 @@ def outcomes_of(scripts: list[str], folder: Path) -> list[str]:
             is_plain = failure["message"].startswith("0 ")
             outcome = "reproduced" if is_plain else "reproduced with mocked packages"
         outcomes |= {source["path"]: outcome for source in member["sources"]}
-    return [outcomes[f"s{number}.py"] for number in range(len(scripts))]
+    return [outcomes[f"s{i}.py"] if script else "no script" for i, script in enumerate(scripts)]
 
 
 def measure(repository: Path) -> list[str]:

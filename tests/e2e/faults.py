@@ -454,6 +454,11 @@ INNOCENT = {
         f"return {JOIN}, None",
         call="x, mask=None, kv_cache=None",
     ),
+    "one mask of pairs for all items": attention(
+        "out = (q @ k.mT / 4).masked_fill(mask[None, None], -1e4).softmax(-1) @ v",
+        f"return {JOIN}",
+        call="x, mask",
+    ),
     "an output in float16": layer("return self.fc(x).half()", LINEAR),
     "frequencies that NumPy draws": layer(
         "return (torch.arange(x.shape[1])[:, None] * torch.tensor(self.f)).sin().to(x) + x",

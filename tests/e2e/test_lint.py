@@ -82,7 +82,9 @@ def test_a_project_in_text_annotations_sarif_and_scripts(tmp_path):
         shown = subprocess.run(
             [sys.executable, "-IB", script], capture_output=True, cwd="/", check=False
         )
-        assert shown.returncode == status and (b"Finding: `causal`" in shown.stderr) == bool(status)
+        assert shown.returncode == status and (b"AssertionError: `causal`" in shown.stderr) == bool(
+            status
+        )
 
 
 def test_a_finding_is_accepted_only_where_the_entry_says(tmp_path):

@@ -53,7 +53,7 @@ def fails_until(mended, member, finding, root, monkeypatch, bad):
     write(root, {"show.py": finding["script"], path: bad})
     with pytest.raises(AssertionError) as raised:
         run(root / "show.py", monkeypatch)
-    assert type(raised.value).__name__ == "Finding"
+    assert type(raised.value.__cause__).__name__ == "Finding"
     write(root, {path: mended})
     run(root / "show.py", monkeypatch)
 
@@ -139,7 +139,7 @@ def test_the_script_of_code_that_names_a_gpu_needs_none(server, tmp_path):
     [finding] = member["findings"]
     write(tmp_path, {"show.py": finding["script"], "model.py": bad})
     shown = subprocess.run([sys.executable, "show.py"], capture_output=True, check=False)
-    assert b"Finding: in float16" in shown.stderr
+    assert b"AssertionError: in float16" in shown.stderr
 
 
 def test_a_weight_that_is_never_initialised_gets_values(server):

@@ -11,6 +11,7 @@ from census_worker.findings.masks import (
     KEYS_AND_VALUES,
     OF_ANOTHER_SEQUENCE,
     is_for_an_absent_array,
+    mask_slots,
 )
 from census_worker.fit.roles import ArrayRole, array_role_of, snake
 from census_worker.host import Json
@@ -31,7 +32,7 @@ _TAKES_ONLY_THE_FORM = re.compile(r".*_like|new(_.*)?")
 _OF_DATAFLOW = {"CONSTANT", "IGNORES_ARGUMENT", "LEAKS_PADDING", "LOOKS_AHEAD", "MIXES_BATCH"}
 # These depend on what the arrays stand for, which only a caller knows of a plain function.
 _OF_ACTIVATIONS = {
-    *("IGNORES_ARGUMENT", "MIXES_BATCH", "NON_FINITE"),
+    *("IGNORES_ARGUMENT", "MIXES_BATCH", "MUTATES_INPUT", "NON_FINITE"),
     *("DEPENDS_ON_BATCH_SIZE", "NON_FINITE_GRADIENT", "BREAKS_IN_HALF"),
 }
 
@@ -74,7 +75,7 @@ def _for_a_function(symbol: str, kind: str) -> str:
     """A layer that uses it shows the same line, and has no such excuse."""
     if kind in ("STOCHASTIC", "STATEFUL", "CONSTANT"):
         return "a function has no evaluation mode, and may be meant to draw or make an array"
-    if symbol.startswith("_") and kind in {"MUTATES_INPUT", *_OF_ACTIVATIONS}:
+    if symbol.startswith("_") and kind in _OF_ACTIVATIONS:
         return "it is private, and its callers may see to this"
     is_helper = kind in _OF_ACTIVATIONS and not _COMPUTES_A_LAYER.search(snake(symbol))
     return "nothing shows that a batch of activations reaches this function" if is_helper else ""
@@ -162,7 +163,7 @@ def _for_ignoring(case: Case, name: str, result: Result, earlier: list[Json]) ->
     attends = case.draft.plain.watch.operations & ATTENDING
     if not _reads(case, result, name):
         # Attention that drops its mask is a trap, whatever interface it has to fit.
-        is_trap = is_mask and ignored <= {name} and attends
+        is_trap = is_mask and ignored <= {name} and attends and len(mask_slots(case)) < 2
         return (
             "" if is_trap else f"it never reads `{name}`, and may take it only to fit an interface"
         )

@@ -21,6 +21,8 @@ _PADDING_VIEWS = [
     "[:, None, None].expand(-1, 1, length, -1)",
     "[:, None].expand(-1, length, -1)",
     ".T",
+    # One for all items, by the shortest.
+    "[-1].expand(length, -1)",
 ]
 
 

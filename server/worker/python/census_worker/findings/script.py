@@ -4,6 +4,7 @@ import ast
 import importlib
 import inspect
 import json
+import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -36,7 +37,10 @@ def script_of(
     """`layer` has the further arguments of Layer."""
     # Users' text enters only through repr. The client looks for the line of "root".
     case = _call_text("layer = Layer", ["names", repr(source.symbol)], layer)
-    case += _call_text(demonstration.__name__, ["layer"], keywords)
+    call = textwrap.indent(_call_text(demonstration.__name__, ["layer"], keywords), "    ")
+    case += (
+        f"try:\n{call}except Finding as finding:\n    raise AssertionError(finding) from finding\n"
+    )
     helpers: list[Any] = [h for h in (Config, with_dropout) if f"{h.__name__}(" in case]
     given = ", ".join(f'"{helper.__name__}": {helper.__name__}' for helper in helpers)
     imports: dict[str, None] = {}

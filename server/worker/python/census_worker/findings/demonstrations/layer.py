@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 
 
-class Finding(AssertionError):
+class Finding(Exception):
     """The code has the fault."""
 
     def __init__(self, evidence: str, gap: float = 0) -> None:
