@@ -251,11 +251,11 @@ DROPS = layer(
 )
 
 
-def test_an_archive_traced_in_training_mode_is_stochastic(server, tmp_path):
+def test_an_archive_traced_in_training_mode_is_different(server, tmp_path):
     module = build(write(tmp_path, {"made.py": DROPS}) / "made.py", 8)
     found = diff(server, DROPS, traced(module.train(), 2, 4, 8))
     assert found["verdict"] == "VERDICT_DIFFERENT" and "self.drop(x)" in line_at(found, "b")
-    assert found["b"]["findings"][0]["kind"] == "FINDING_KIND_STOCHASTIC"
+    assert found["b"]["findings"] == []
 
 
 @pytest.mark.parametrize("save", [scripted, lambda module: exported(module, 3, 5, 16)])
