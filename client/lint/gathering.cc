@@ -33,6 +33,7 @@ constexpr auto kImplied = std::to_array<std::pair<v1::FindingKind, v1::FindingKi
 bool IsImplied(const v1::Finding& finding, const v1::Member& member) {
   return std::ranges::any_of(member.findings(), [&](const v1::Finding& other) {
     return (other.excuse().empty() || !finding.excuse().empty()) &&
+           (other.argument().empty() || other.argument() == finding.argument()) &&
            std::ranges::count(kImplied, std::pair(finding.kind(), other.kind())) > 0;
   });
 }

@@ -2,15 +2,28 @@
 
 #include <algorithm>
 
+#include <absl/strings/str_cat.h>
+
 namespace census {
 
-wire::Probing AllSelfChecks(v1::SelfCheckState state, std::string_view reason) {
+wire::Probing NoSelfChecks(std::string_view reason) {
   wire::Probing report;
   for (int kind = v1::FINDING_KIND_CACHE_DISAGREES; kind <= v1::FindingKind_MAX; ++kind) {
     v1::SelfCheck& check = *report.add_self_checks();
     check.set_kind(static_cast<v1::FindingKind>(kind));
-    check.set_state(state);
+    check.set_state(v1::SELF_CHECK_STATE_COULD_NOT_RUN);
     check.set_reason(reason);
+  }
+  return report;
+}
+
+wire::Probing FailedSelfChecks(std::string_view reason, const wire::Probing& so_far) {
+  wire::Probing report = NoSelfChecks(reason);
+  for (const v1::Finding& finding : so_far.findings()) {
+    v1::Finding& details = *report.add_findings();
+    details.set_kind(finding.kind());
+    details.set_argument(finding.argument());
+    details.set_excuse(absl::StrCat("no script could confirm it: ", reason));
   }
   return report;
 }
@@ -27,9 +40,7 @@ void RecordFindings(const wire::Probing& probing, v1::Member& member) {
       known->MergeFrom(finding);
     }
   }
-  *member.mutable_self_checks() =
-      AllSelfChecks(v1::SELF_CHECK_STATE_COULD_NOT_RUN, "its probes ended before this one")
-          .self_checks();
+  *member.mutable_self_checks() = NoSelfChecks("its probes ended before this one").self_checks();
   for (v1::SelfCheck& check : *member.mutable_self_checks()) {
     const auto said = std::ranges::find(probing.self_checks(), check.kind(), &v1::SelfCheck::kind);
     if (said != probing.self_checks().end()) check = *said;

@@ -12,8 +12,12 @@ namespace census {
 // The name of their group of probes.
 inline constexpr std::string_view kSelfChecks = "self-checks";
 
-// Returns a report in which every self-check ended the same way.
-wire::Probing AllSelfChecks(v1::SelfCheckState state, std::string_view reason);
+// Returns a report in which no self-check could run.
+wire::Probing NoSelfChecks(std::string_view reason);
+
+// The same, for self-checks that broke off. They would have confirmed the findings `so_far`, which
+// get an excuse instead.
+wire::Probing FailedSelfChecks(std::string_view reason, const wire::Probing& so_far);
 
 // Keeps one finding for each kind and argument, and one record for each self-check. A check that
 // no child reported on could not run.

@@ -127,15 +127,13 @@ void CompareFindings(const Hearing& hearing, const std::vector<v1::Finding>& bef
       if (finding.has_location()) *discrepancy.add_locations() = finding.location();
     }
   }
-  std::vector<std::string> unknown;
   for (const auto& [kind, reason] : hearing.b.not_checked) {
-    unknown.push_back(Spoken(kind));
     if (!hearing.a.not_checked.contains(kind))
       diff.add_notes(absl::StrCat("It can't be checked for ", Spoken(kind), " now: ", reason, "."));
   }
   for (const v1::Finding& finding : before) {
     if (std::ranges::count(now, NameOf(finding), NameOf) == 0 &&
-        std::ranges::count(unknown, NameOf(finding)) == 0)
+        !hearing.b.not_checked.contains(finding.kind()))
       diff.add_notes(absl::StrCat("A finding is gone: ", NameOf(finding), "."));
   }
 }

@@ -12,38 +12,15 @@ from pathlib import Path
 from typing import Any
 
 CENSUS = Path(os.environ["CENSUS_BIN"]) / "census"
-# A script imports a whole file, and with it packages that the layer doesn't use. Those are mocked.
+# Importing with the true builtins, since the sandbox gives submitted code its own.
 RUNNER = """
-import importlib.machinery, sys
-from unittest import mock
-
-class Mocking:
-    names = set()
-    def find_spec(self, name, *_):
-        if name.partition(".")[0] in self.names:
-            return importlib.machinery.ModuleSpec(name, self, is_package=True)
-    def create_module(self, spec):
-        return mock.MagicMock(__path__=[], __all__=[])
-    def exec_module(self, module):
-        pass
+import sys
 
 def Script():
-    sys.meta_path.append(Mocking())
-    while True:
-        try:
-            return exec({script!r}, dict(__file__="/script.py", __builtins__=sys.modules["builtins"]))
-        except ModuleNotFoundError as error:
-            if error.name in Mocking.names or "." in error.name:
-                raise
-            Mocking.names.add(error.name)
-            # A package whose import failed leaves its children behind.
-            while orphans := [n for n in sys.modules if "." in n and n.rpartition(".")[0] not in sys.modules]:
-                del sys.modules[orphans[0]]
-        except AssertionError as error:
-            if type(error.__cause__).__name__ == "Finding":
-                error.__cause__.args = (f"{{len(Mocking.names)}} mocked",)
-                raise error.__cause__
-            raise
+    try:
+        exec({script!r}, dict(__file__="/script.py", __builtins__=sys.modules["builtins"]))
+    except AssertionError as error:
+        raise error.__cause__ or error
 """
 
 
@@ -70,8 +47,7 @@ def outcomes_of(scripts: list[str], folder: Path) -> list[str]:
         failure = member.get("failure", {})
         outcome = f"{failure.get('exception')}: {failure.get('message')}"
         if failure.get("exception") == "Finding":
-            is_plain = failure["message"].startswith("0 ")
-            outcome = "reproduced" if is_plain else "reproduced with mocked packages"
+            outcome = "reproduced"
         outcomes |= {source["path"]: outcome for source in member["sources"]}
     return [outcomes[f"s{i}.py"] if script else "no script" for i, script in enumerate(scripts)]
 

@@ -190,6 +190,60 @@ KINDS = {
         ("2 * value", "3 * value"),
         ("2 * value", "value + value"),
     ),
+    "option_that_only_a_method_reads": kind(
+        "output",
+        with_method(
+            layer(
+                "return self.conv(x.mT)",
+                "self.conv = nn.Conv1d(dim, dim, 3, stride)",
+                parameters="dim, stride=1",
+            ),
+            """def fuse(self):
+    fused = nn.Conv1d(self.conv.in_channels, self.conv.out_channels, 3, self.conv.stride)
+    fused.load_state_dict(self.conv.state_dict())
+    return nn.Sequential(Swap(), fused)""",
+        )
+        + "class Swap(nn.Module):\n    def forward(self, x):\n        return x.mT\n",
+        (", self.conv.stride)", ")"),
+        (", self.conv.stride)", ", stride=self.conv.stride)"),
+    ),
+    "array_for_a_list": kind(
+        "output",
+        layer(
+            "parts = [xs] if isinstance(xs, torch.Tensor) else xs\nreturn torch.stack(parts).sum(0)",
+            call="xs: list[torch.Tensor]",
+        ),
+        ("stack(parts)", "stack(xs)"),
+        (".sum(0)", ".sum(dim=0)"),
+    ),
+    "narrower_output": kind(
+        "checkpoint",
+        layer(
+            "return self.fc(x)",
+            "self.fc = nn.Linear(dim, out_dim) if out_dim != dim else nn.Identity()",
+            parameters="dim, out_dim",
+        ),
+        ("out_dim != dim", "out_dim > dim"),
+        ("out_dim != dim", "not out_dim == dim"),
+    ),
+    "value_that_only_another_block_reads": kind(
+        "checkpoint",
+        layer("return self.block(x)", "self.block = block(dim, 3 * dim)", parameters="dim, block")
+        + code("""
+            class PlainBlock(nn.Linear):
+                def __init__(self, dim, inner):
+                    super().__init__(dim, dim)
+                def forward(self, x):
+                    return super().forward(x)
+            class WideBlock(nn.Sequential):
+                def __init__(self, dim, inner):
+                    super().__init__(nn.Linear(dim, inner), nn.Linear(inner, dim))
+                def forward(self, x):
+                    return super().forward(x)
+            """),
+        ("3 * dim", "4 * dim"),
+        ("3 * dim", "dim * 3"),
+    ),
     "exactly_one_window": kind(
         "output",
         layer(

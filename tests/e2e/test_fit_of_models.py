@@ -169,3 +169,9 @@ def test_what_a_guessed_layer_lacks_is_no_argument_of_the_constructor(server):
     derived = "class Layer(Base):\n    def __init__(self, *args, **kwargs):\n"
     derived += "        super().__init__(*args, **kwargs)\n"
     assert fit_of(server.one(base + derived))[0].keys() == {"inplanes", "planes", "norm_layer"}
+
+
+def test_a_count_whose_default_is_a_placeholder_gets_a_value(server):
+    init = "assert num_experts\nself.experts = nn.Linear(dim, num_experts)"
+    source = layer("return self.experts(x)", init, parameters="dim, num_experts=0")
+    assert fit_of(server.one(source))[0] == {"dim": "8", "num_experts": "2"}

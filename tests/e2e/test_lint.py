@@ -156,6 +156,22 @@ def test_what_is_probably_no_fault_does_not_count(tmp_path):
     }
 
 
+def test_a_leaking_mask_hides_no_finding_about_another_argument(tmp_path):
+    body = "return F.scaled_dot_product_attention(x, x, x) + 0 * extra + 0 * mask.sum()"
+    write(tmp_path, {"model.py": layer(body, call="x, extra, mask")})
+    report = json.loads(lint(".", "--format=json").stdout)
+    assert {(f["finding"]["kind"], f["finding"]["argument"]) for f in report["findings"]} >= {
+        ("FINDING_KIND_IGNORES_ARGUMENT", "extra"),
+        ("FINDING_KIND_LEAKS_PADDING", "mask"),
+    }
+
+
+def test_a_finding_that_no_script_confirms_does_not_count(tmp_path):
+    body = "import os\nif x.dtype == torch.float16:\n    os.abort()\nreturn x.softmax(0)"
+    write(tmp_path, {"model.py": layer(body)})
+    assert "Left out as probably no fault: 1" in lint(".", status=0).stderr
+
+
 def test_the_commit_hook_takes_the_staged_files_with_or_without_a_layer(tmp_path):
     [hook] = yaml.safe_load((CHECKOUT / ".pre-commit-hooks.yaml").read_text())
     program, *words = shlex.split(hook["entry"])

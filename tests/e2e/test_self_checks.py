@@ -40,6 +40,7 @@ def states(member):
 def run(script, monkeypatch):
     """In this process, since importing torch would take longer than all else."""
     monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     try:
         runpy.run_path(str(script))
@@ -140,6 +141,31 @@ def test_the_script_of_code_that_names_a_gpu_needs_none(server, tmp_path):
     write(tmp_path, {"show.py": finding["script"], "model.py": bad})
     shown = subprocess.run([sys.executable, "show.py"], capture_output=True, check=False)
     assert b"AssertionError: in float16" in shown.stderr
+
+
+def as_notebook(source):
+    cells = ["!pip install torch\nimport a_package_that_is_missing", source, TRAINS]
+    return json.dumps({"cells": [{"cell_type": "code", "source": cell} for cell in cells]})
+
+
+TRAINS = "open('trained', 'w')\nlog = open('trained', 'w')\n"
+SETTINGS_BELOW = "TABLE = {}\nTABLE.update(gain=2)\nif __name__ == '__main__':\n    SHIFT = 1\n"
+
+
+@pytest.mark.parametrize(
+    ("path", "saved"),
+    [
+        ("model.ipynb", as_notebook),
+        ("train.py", lambda source: "from missing import Data\n" + source + TRAINS),
+    ],
+)
+def test_a_script_runs_only_what_the_layer_needs(server, tmp_path, monkeypatch, path, saved):
+    good = layer(f"return F.softplus(x) * TABLE['gain'] + SHIFT * {len(path)}") + SETTINGS_BELOW
+    bad = saved(changed(good, "F.softplus(x)", "x.exp().log1p()"))
+    member = server.examine({path: bad})[path]
+    [finding] = member["findings"]
+    fails_until(saved(good), member, finding, tmp_path, monkeypatch, bad)
+    assert not (tmp_path / "trained").exists()
 
 
 def test_a_weight_that_is_never_initialised_gets_values(server):

@@ -37,8 +37,7 @@ std::vector<at::Tensor> Instance::Parameters() {
 
 wire::Probing Subject::CheckItself(const v1::Arguments& /*arguments*/,
                                    const wire::Probing& /*so_far*/) {
-  return AllSelfChecks(v1::SELF_CHECK_STATE_COULD_NOT_RUN,
-                       "self-checks need source code, and this is an archive");
+  return NoSelfChecks("self-checks need source code, and this is an archive");
 }
 
 }  // namespace census

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from census_worker.comparison.draft import Draft
 from census_worker.comparison.focus import Focus
+from census_worker.comparison.options import together
 from census_worker.comparison.probes import Probe, sum_of
 from census_worker.comparison.statements import Statement
 from census_worker.comparison.survey import setting, value_of
@@ -36,6 +37,22 @@ def plan_combinations(draft: Draft, may_invent: bool) -> None:
             if draft.works(probe) and branch.is_among(draft.trial(probe).lines):
                 draft.keep(probe)
                 break
+
+
+def plan_ways_with_options(draft: Draft, options: list[Probe]) -> None:
+    """Code that the base doesn't reach meets the options too, as the code that it reaches does."""
+    aside = [s for s in draft.focus.changed if not s.is_among(draft.plain.lines)]
+    ways: dict[tuple[str, ...], Probe] = {}
+    for probe, trial in draft.kept:
+        methods = tuple(call.method for call in probe.calls)
+        # With no other version, as for a lock, any method may be the one that changes.
+        leads = any(s.is_among(trial.lines) for s in aside) if draft.focus.known else any(methods)
+        if leads and not probe.declared:
+            ways.setdefault(methods, probe)
+    nearest = sorted(options, key=draft.focus.distance_of)
+    for way in list(ways.values())[:_MAX_HOSTS]:
+        probe = together(draft, [way, *nearest])
+        draft.keep_first([replace(probe, name=f"{way.name}, many options")])
 
 
 def plan_operands(draft: Draft, singles: list[Probe]) -> None:

@@ -45,6 +45,10 @@ class Focus:
         """With no other version, anything may."""
         return not self.known or self.distance(names) <= _NEAR
 
+    def is_named(self, names: Iterable[str]) -> bool:
+        """By a changed statement, or by a test around one."""
+        return self.distance(names) == 0
+
     def is_near(self, probe: Probe) -> bool:
         return self.distance_of(probe) <= _NEAR
 

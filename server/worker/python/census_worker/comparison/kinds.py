@@ -1,11 +1,12 @@
 """The probes that pass an argument of another type or rank, where the code tests for that."""
 
 import ast
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from census_worker.arguments import Array, Tuple, Value
+from census_worker.arguments import Array, Tuple, Value, arrays_in
 from census_worker.comparison.arrays import rules_of_axes, shape_of
 from census_worker.comparison.draft import Draft
 from census_worker.comparison.probes import fitted
@@ -82,6 +83,12 @@ def _values(draft: Draft, slot: Slot, kind: str) -> Iterator[Value | str]:
             yield from (Tuple((array,) * 2), Tuple((array,) * 3))
         elif kind == "Tensor":
             yield from ("3", "0.3")
+        return
+    if passed and isinstance(passed.value, Tuple) and kind == "Tensor":
+        # One array in place of several, or all of them side by side.
+        for array in itertools.islice(arrays_in(passed.value), 1):
+            joined = array.rule.replace("width", f"{len(passed.value.items)} * width")
+            yield from (array, replace(array, rule=joined))
         return
     value, rule = value_of(slot, draft.base), rule_of(slot, draft.base)
     if is_sequence and isinstance(value, int | float | str | None):

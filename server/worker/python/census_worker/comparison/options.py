@@ -54,7 +54,9 @@ def plan_options(draft: Draft, may_share: bool) -> list[Probe]:
                 continue
             ran.append(probe)
             is_number = type(value_of(slot, draft.base)) not in (bool, str)
-            if may_share and is_number and draft.trial(probe).lines <= draft.lines:
+            # Another number beside it could hide a change, as in `stride != 1 or width != out`.
+            is_aside = is_number and not draft.focus.is_named(slot.names)
+            if may_share and is_aside and draft.trial(probe).lines <= draft.lines:
                 numbers.append(probe)
             else:
                 draft.keep(probe)

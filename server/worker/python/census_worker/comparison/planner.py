@@ -23,7 +23,11 @@ from census_worker.comparison.base import (
     with_rules,
 )
 from census_worker.comparison.caches import plan_caches
-from census_worker.comparison.combining import plan_combinations, plan_operands
+from census_worker.comparison.combining import (
+    plan_combinations,
+    plan_operands,
+    plan_ways_with_options,
+)
 from census_worker.comparison.containers import plan_layers
 from census_worker.comparison.draft import Draft
 from census_worker.comparison.focus import Focus
@@ -227,6 +231,8 @@ def _plan_for_versions(draft: Draft, is_second: bool) -> None:
     for path, (name, order) in itertools.product([Probe(), *paths, *cached[:1]], orders):
         probe = options.together(draft, [path, *(() if path in cached else extras), *order])
         draft.keep_first([replace(probe, name=(path | Probe(name)).name)])
+    draft.allow(0.1)
+    plan_ways_with_options(draft, changed)
     draft.allow(0.04)
     plan_operands(draft, [*changed, *extras])
     plan_limits(draft)

@@ -54,7 +54,7 @@ class Survey:
         self.path = target.namespace.get("__census_path__")
         self.analysis = Analysis(target)
         self.slots = Slots(target, self.analysis, Arguments(), evidence)
-        self._given = given
+        self._given, self._wanted = given, evidence.get("wanted", {})
         self._keywords = list(self._read_from_kwargs())
         for slot in self._keywords:
             (self.slots.init if slot.path[0] == "init" else self.slots.call)[slot.name] = slot
@@ -125,6 +125,9 @@ class Survey:
             *(repr(word) for text in listed for word in re.findall(r"['\"](.*?)['\"]", text)),
             *(literal for literal in slot.literals if literal[0] in "'\""),
         ]
+        if slot.has(Sign.FACTORY) and slot.name in self._wanted:
+            # The fit took one of the repository's classes, which may ignore what another reads.
+            found += (part["expression"] for part in self._wanted[slot.name]["parts"])
         if isinstance(slot.default, Enum):
             found += (f"{type(member).__name__}.{member.name}" for member in type(slot.default))
         return list(dict.fromkeys(found))[:_MAX_CHOICES]

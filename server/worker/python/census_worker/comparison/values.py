@@ -17,7 +17,7 @@ OTHER_WIDTHS = ["width + 4 * heads", "3 * width", "2 * width"]
 _WHOLE_NUMBERS: dict[Role | None, list[list[str]]] = {
     # Any name that ends in "size" has this role, so it may as well be a divisor.
     Role.WIDTH: [[*OTHER_WIDTHS, "width"], ["4", "5", "3"]],
-    Role.OTHER_WIDTH: [OTHER_WIDTHS, ["width"]],
+    Role.OTHER_WIDTH: [OTHER_WIDTHS, ["width"], ["4 * heads", "width // 2"]],
     Role.INNER: [["3 * width", "2 * width"]],
     Role.HEAD_WIDTH: [["12", "16"], [HEAD]],
     Role.HEADS: [["heads", "4", "2"]],
@@ -76,6 +76,8 @@ def alternatives(slot: Slot, value: object, rule: str | None) -> Iterator[list[s
             yield _for_real_number(slot, value)
         case tuple() | list() if value and all(type(item) in (int, float) for item in value):
             yield _for_sequence(value)
+            if slot.role == Role.OTHER_WIDTH:
+                yield [repr(type(value)(max(1, item // 2) for item in value))]
         case tuple() | list() if not value:
             # Its items may be indices, or sizes.
             yield [repr(type(value)(items)) for items in ([0, 1], [1], [2, 4])]

@@ -1,5 +1,6 @@
 """Answers Subject::CheckItself for Python source."""
 
+import ast
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -17,6 +18,7 @@ from census_worker.findings.battery import demonstrate
 from census_worker.findings.caches import check_cache
 from census_worker.findings.case import Case, Result, State, arrays_by_name
 from census_worker.findings.causality import check_causality
+from census_worker.findings.demonstrations.loading import set_by
 from census_worker.findings.excuses import excuse_for
 from census_worker.findings.gradients import (
     check_backward,
@@ -60,7 +62,7 @@ def check_itself(
         details["excuse"] = excuse_for(case, finding, result, earlier)
         if result.location:
             details["location"] = result.location
-        if result.attempt and case.source.path.lower().endswith(".py"):
+        if result.attempt:
             details["script"] = case.script(result.attempt)
         report["findings"].append(details | ({} if finding in earlier else finding))
 
@@ -70,7 +72,8 @@ def check_itself(
         reason = "" if result.attempt else result.text
         report["self_checks"].append({"kind": kind, "state": result.state.value, "reason": reason})
         if result.attempt:
-            add({"kind": kind, "argument": "", "evidence": result.text}, result)
+            argument = result.attempt.keywords.get("hider", "")
+            add({"kind": kind, "argument": argument, "evidence": result.text}, result)
     # The server keeps the first of each kind and argument.
     firsts = {(finding["kind"], finding["argument"]): finding for finding in reversed(earlier)}
     for finding in firsts.values():
@@ -101,7 +104,7 @@ def _case_for(
 ) -> Case:
     seed_generators(0)
     target = Target(*program.reload(promoted=False), host)
-    source = Source(implementation["path"], implementation["symbol"], MOVED in program.adaptations)
+    source = _source_of(program, implementation)
     is_in_a_library = len(implementation["files"]) > _MANY_FILES
     statements = statements_of(program, source.symbol, source.path if is_in_a_library else "")
     # A run is cached by its code and its arguments, so the repository's evidence must play no part.
@@ -120,6 +123,16 @@ def _case_for(
         if mixing_along(case, swapped, "batch").state == State.PASSED:
             return case
     return case_at(base)
+
+
+def _source_of(program: Program, implementation: Json) -> Source:
+    path = implementation["path"]
+    tops = (node for _, tree in program.trees(path, with_parts=True) for node in tree.body)
+    # One that is indented comes under `if True`.
+    nodes = (top.body[0] if isinstance(top, ast.If) else top for top in tops)
+    others = (node for node in nodes if not isinstance(node, ast.ClassDef | ast.FunctionDef))
+    needed = sorted({name for node in others for name in set_by(node)})
+    return Source(path, implementation["symbol"], MOVED in program.adaptations, needed)
 
 
 def _swapped(base: Arguments) -> Arguments:

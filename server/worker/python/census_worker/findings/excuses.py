@@ -67,7 +67,7 @@ def excuse_for(case: Case, finding: Json, result: Result, earlier: list[Json]) -
         case "CONSTANT":
             return _for_constancy(case)
         case "IGNORES_ARGUMENT" | "LEAKS_PADDING":
-            return _for_ignoring(case, name or result.attempt.keywords["hider"], result, earlier)
+            return _for_ignoring(case, name, result, earlier)
     return ""
 
 

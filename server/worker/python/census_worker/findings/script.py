@@ -11,7 +11,9 @@ from functools import cache
 from typing import Any
 
 from census_worker.arguments import Config, with_dropout
-from census_worker.findings.demonstrations.layer import Layer, OnCpu, names_in
+from census_worker.findings.demonstrations.layer import Layer, OnCpu
+from census_worker.findings.demonstrations.loading import Importer
+from census_worker.text import is_notebook, read_cells
 
 _HEAD = '''"""Fails in an assertion while the code has this finding. It needs only PyTorch."""
 
@@ -26,6 +28,8 @@ class Source:
     symbol: str
     # The code places tensors on a GPU by name.
     names_a_gpu: bool
+    # The file's variables that the definition needs.
+    needed: list[str]
 
 
 def script_of(
@@ -46,7 +50,8 @@ def script_of(
     imports: dict[str, None] = {}
     definitions: dict[str, None] = {}
     placement = [OnCpu] if source.names_a_gpu else []
-    for root in (*placement, names_in, Layer, *helpers, demonstration):
+    reading = [read_cells] if is_notebook(source.path) else []
+    for root in (*placement, *reading, Importer, Layer, *helpers, demonstration):
         _collect(root.__module__, root.__name__, imports, definitions, set())
     return "".join(
         (
@@ -56,7 +61,9 @@ def script_of(
             f'SOURCE = {{\n    "root": ".",\n    "path": {json.dumps(source.path, ensure_ascii=False)},\n}}\n',
             *(f"\n\n{text}" for text in definitions),
             "\n\nOnCpu().__enter__()\n" if source.names_a_gpu else "\n\n",
-            'names = names_in(Path(__file__).parent / SOURCE["root"], SOURCE["path"])',
+            'root = Path(__file__).parent / SOURCE["root"]\n',
+            f'names = Importer(root, SOURCE["path"], needed={source.needed!r})',
+            ".names(read_cells)" if reading else ".names()",
             f" | {{{given}}}\n" if given else "\n",
             case,
             'print("It does not have this finding.")\n',

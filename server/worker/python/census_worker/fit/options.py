@@ -178,6 +178,9 @@ def _with_default(slot: Slot, options: list[Option], layout: Layout) -> list[Opt
         return [options[0], None, *options[1:]] if slot.role == Role.INNER else [None, *options]
     if isinstance(default, int | float) and slot.has(Sign.SEQUENCE) and slot.role not in _SHARED:
         return [None, _python(f"[{default}] * 8")]  # More than a model has stages.
+    if type(default) is int and default == 0 and slot.role == Role.DEPTH:
+        # As `num_experts=0`, which may be a placeholder that every caller overrides.
+        return [None, *options[:1]]
     if not _is_size(default):
         return [None]
     if slot.role in _SHARED and not layout.own and not _is_small_choice(slot):

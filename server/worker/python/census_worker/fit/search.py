@@ -185,6 +185,15 @@ class Search:
         if not self._best_fit() and any(t.run.accidental for t in self._leaders()):
             # An input that passed for one without a batch may have led the search astray.
             self._explore_own_sizes(self._batched_leaders, WORK // 2)
+        if not self._best_fit():
+            self._explore_with_known_constructor([group[0] for group in groups])
+
+    def _explore_with_known_constructor(self, starts: list[Layout]) -> None:
+        """What one layout's attempts went to finding, the others may have had too few for."""
+        constructed = (trial.point.changes for trial in self._trials.values() if trial.run.reached)
+        if changes := min(constructed, key=len, default=None):
+            self._work_left = WORK // 4
+            self._explore([Point(start, changes) for start in starts], _LATER_ATTEMPTS)
 
     def _standard_groups(self) -> Iterator[list[Layout]]:
         main = main_array(self._slots)

@@ -1,12 +1,9 @@
 """Builds and calls the code under test."""
 
-import importlib.util
 import random
 import sys
-import types
 import zlib
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
@@ -46,30 +43,6 @@ def seed_all(seed: int) -> None:
     random.seed(seed)
     if "numpy" in sys.modules:
         sys.modules["numpy"].random.seed(seed)
-
-
-def names_in(root: Path, path: str) -> dict[str, Any]:
-    """Imports a file as a part of its package."""
-    file = root.resolve() / path
-    top = next(folder for folder in file.parents if not (folder / "__init__.py").exists())
-    if top == file.parent and b"from ." in file.read_bytes():
-        top = root.resolve() if "/" in path else top.parent
-    sys.path[:0] = map(str, [top, root, root / "src"])
-    sys.path.append(str(file.parent))
-    name = ".".join(file.relative_to(top).with_suffix("").parts)
-    if "." in name:
-        try:
-            return vars(importlib.import_module(name.removesuffix(".__init__")))
-        except Exception:  # Its packages may import much that the file doesn't need.
-            for folder in file.relative_to(top).parents:
-                if folder.parts and (package := ".".join(folder.parts)) not in sys.modules:
-                    sys.modules[package] = types.ModuleType(package)
-                    sys.modules[package].__path__ = [str(top / folder)]
-            return vars(importlib.import_module(name))
-    spec: Any = importlib.util.spec_from_file_location(name, file)  # Another may have its name.
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return vars(module)
 
 
 class Layer:
