@@ -57,6 +57,9 @@ class Linted {
         ReasonToAccept(bundle_.accepted, finding.kind(), root_ / source_.path(), source_.symbol()));
     v1::Finding& own = *found.mutable_finding() = finding;
     own.set_script(FindingScript(finding, root_));
+    // Source has none if its self-checks crashed or ran out of time.
+    if (own.script().empty() && own.excuse().empty() && IsSource(source_.path()))
+      own.set_excuse("no script could confirm it");
     own.mutable_location()->set_path(LocalPath(root_ / finding.location().path()));
     if (!finding.has_location()) *own.mutable_location() = definition_;
     return found;

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include <absl/strings/str_cat.h>
-
 namespace census {
 
 wire::Probing NoSelfChecks(std::string_view reason) {
@@ -13,17 +11,6 @@ wire::Probing NoSelfChecks(std::string_view reason) {
     check.set_kind(static_cast<v1::FindingKind>(kind));
     check.set_state(v1::SELF_CHECK_STATE_COULD_NOT_RUN);
     check.set_reason(reason);
-  }
-  return report;
-}
-
-wire::Probing FailedSelfChecks(std::string_view reason, const wire::Probing& so_far) {
-  wire::Probing report = NoSelfChecks(reason);
-  for (const v1::Finding& finding : so_far.findings()) {
-    v1::Finding& details = *report.add_findings();
-    details.set_kind(finding.kind());
-    details.set_argument(finding.argument());
-    details.set_excuse(absl::StrCat("no script could confirm it: ", reason));
   }
   return report;
 }

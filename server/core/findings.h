@@ -15,10 +15,6 @@ inline constexpr std::string_view kSelfChecks = "self-checks";
 // Returns a report in which no self-check could run.
 wire::Probing NoSelfChecks(std::string_view reason);
 
-// The same, for self-checks that broke off. They would have confirmed the findings `so_far`, which
-// get an excuse instead.
-wire::Probing FailedSelfChecks(std::string_view reason, const wire::Probing& so_far);
-
 // Keeps one finding for each kind and argument, and one record for each self-check. A check that
 // no child reported on could not run.
 void RecordFindings(const wire::Probing& probing, v1::Member& member);

@@ -49,7 +49,7 @@ void Transcript::NoteLoss() {
   if (cause_of_loss.empty()) return;
   lost_probes = true;
   if (!groups.empty() && groups.back().name() == kSelfChecks) {
-    probing.MergeFrom(FailedSelfChecks("the process " + cause_of_loss, probing));
+    probing.MergeFrom(NoSelfChecks("the process " + cause_of_loss));
   }
   if (!groups.empty() && groups.back().need() == wire::ProbeGroup::NEED_UNSPECIFIED) return;
   probing.add_no_family_reasons(absl::StrCat(

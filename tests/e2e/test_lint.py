@@ -136,6 +136,27 @@ def test_what_is_probably_no_fault_does_not_count(tmp_path):
         "logarithm": layer("return torch.stack([x.log(), (-x).log()])"),
         "time_first": layer("return x + self.table(torch.arange(len(x)))[:, None]", table),
         "loss": changed(layer("return x.square().mean()"), "class Layer", "class SquareLoss"),
+        "own_generator": "import random\n"
+        + layer("return x * self.draws.random()", "self.draws = random.Random(1)"),
+        "schedule": layer("return x * sigmas[0]", call="x, sigmas"),
+        "product": layer("return (x.square().sum(-1) - x.prod(-1).tanh()) / 9"),
+        "mask_for_training": layer(
+            "y = F.scaled_dot_product_attention(x, x, x).sum()\n"
+            "return x, y * mask.sum() if self.training and mask is not None else x",
+            call="x, mask=None",
+        ),
+        "prefix": changed(
+            layer(
+                "n = x.shape[1]\n"
+                "sees = torch.ones(n, n, dtype=torch.bool).tril()\n"
+                "sees[: self.seen, : self.seen] = True\n"
+                "return F.scaled_dot_product_attention(self.fc(x), x, x, sees)",
+                f"self.seen = n_unmasked\n{LINEAR}",
+                parameters="dim, n_unmasked",
+            ),
+            "class Layer",
+            "class CausalLayer",
+        ),
         "helper": code("def centred(x: torch.Tensor):\n    return x - x.mean(0)"),
     }
     counted = {

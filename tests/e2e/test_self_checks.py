@@ -168,6 +168,18 @@ def test_a_script_runs_only_what_the_layer_needs(server, tmp_path, monkeypatch, 
     assert not (tmp_path / "trained").exists()
 
 
+def test_a_history_that_the_fit_took_for_sequence_first_is_checked_batch_first(server):
+    body = """
+        keys = self.fc(history).view(len(query), -1, query.shape[-1])
+        scores = (keys * query[:, None]).sum(-1)
+        if mask is not None:
+            scores = scores.masked_fill(mask == 0, -1e4)
+        return (scores.softmax(-1)[..., None] * keys).sum(1)
+        """
+    member = server.one(layer(body, LINEAR, "query, history, mask=None"))
+    assert states(member)["LEAKS_PADDING"] == "PASSED"
+
+
 def test_a_weight_that_is_never_initialised_gets_values(server):
     init = "self.w = nn.Parameter(torch.empty(dim))\nself.is_nan = bool(self.w.isnan().all())"
     # Only where the memory's content was known does the layer have a fault to find.
@@ -200,6 +212,10 @@ def caller(line):
 
 
 MEAN = layer("return x - x.mean(0)")
+READS_IDS = layer(
+    "return self.rnn(self.table(x))[0]",
+    "self.table, self.rnn = nn.Embedding(99, dim), nn.GRU(dim, dim, bidirectional=True)",
+)
 BY_POSITION = layer(
     "return x + self.table[: len(x)]", "self.table = nn.Parameter(torch.randn(99, 1, dim))"
 )
@@ -212,6 +228,7 @@ BY_POSITION = layer(
         ({"model.py": changed(MEAN, "return", "steps, batch, _ = x.shape\n        return")}, False),
         ({"model.py": changed(BY_POSITION, "return", '"""x: [T, B, C]"""\n        return')}, False),
         ({"model.py": MEAN, "encoder.py": caller("x = x.permute(1, 0, 2)")}, False),
+        ({"model.py": READS_IDS}, False),
         ({"model.py": MEAN, "encoder.py": caller("pass")}, True),
         ({"model.py": BLOCK, "encoder.py": caller("B, N, C = x.shape")}, True),
         (

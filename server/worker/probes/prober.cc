@@ -172,7 +172,7 @@ void RunProbes(Subject& subject, const Device& device, const v1::Arguments& argu
     try {
       groups.report() = subject.CheckItself(arguments, groups.found());
     } catch (const Refusal& refusal) {
-      groups.report() = FailedSelfChecks(refusal.what(), groups.found());
+      groups.report() = NoSelfChecks(refusal.what());
     }
   });
 }

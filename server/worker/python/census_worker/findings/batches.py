@@ -8,7 +8,7 @@ import torch
 from census_worker.arguments import Arguments
 from census_worker.comparison.probes import Probe
 from census_worker.comparison.sizes import used_by
-from census_worker.findings.case import Case, Result, State, axes_for, not_applicable
+from census_worker.findings.case import Case, Result, State, axes_for, lead_name, not_applicable
 from census_worker.findings.demonstrations.batches import (
     depends_on_batch_size,
     first_item_agrees,
@@ -76,6 +76,16 @@ def mixing_along(case: Case, arguments: Arguments, size: str) -> Result:
     if not (axes and output_axes and shape and shape[output_axes[0]] == case.base.sizes[size]):
         return not_applicable("its output has no such axis")
     return case.attempt(mixes_batch, arguments, axes=axes, output_axis=output_axes[0])
+
+
+def mixes_only_further_arrays(case: Case) -> bool:
+    """Whether the items of its main array stay apart, as beside a schedule that all of them share."""
+    mixing, lead = mixing_along(case, case.base, "batch"), lead_name(case.base)
+    axes = mixing.attempt.keywords["axes"] if mixing.attempt else {}
+    if not mixing.attempt or lead not in axes:
+        return False
+    keywords = mixing.attempt.keywords | {"axes": {lead: axes[lead]}}
+    return case.run(replace(mixing.attempt, keywords=keywords)).state == State.PASSED
 
 
 def mixes_along(case: Case, arguments: Arguments, size: str) -> bool:

@@ -1,8 +1,10 @@
 """Gives the findings of the battery's probes a script and a line."""
 
+import random
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import torch
 
 from census_worker.arguments import Arguments, arrays_in
@@ -22,12 +24,24 @@ from census_worker.findings.tracing import TracedLayer, first_line, is_finite, r
 from census_worker.host import Json
 from census_worker.variations import with_masks, with_raised_rates
 
+_GENERATORS = (random.Random, np.random.RandomState, np.random.Generator, torch.Generator)
+
 
 def demonstrate(case: Case, finding: Json, fit: Arguments) -> Result:
     result = worst_of(_results(case, finding, fit))
     if not result.attempt:
         return result
     return located(result, _line(case, finding, case.traced(result.attempt)))
+
+
+def has_a_generator(case: Case, result: Result) -> bool:
+    """No seed reaches such a one, so that its draws look like state."""
+    assert result.attempt
+    with case.layer_for(result.attempt) as layer:
+        instance = layer.build()
+    owners = instance.modules() if isinstance(instance, torch.nn.Module) else [instance]
+    values = (value for owner in owners for value in getattr(owner, "__dict__", {}).values())
+    return any(isinstance(value, _GENERATORS) for value in values)
 
 
 def _results(case: Case, finding: Json, fit: Arguments) -> Iterator[Result]:

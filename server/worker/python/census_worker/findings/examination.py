@@ -16,7 +16,7 @@ from census_worker.failures import message_of
 from census_worker.findings.batches import check_batch_size, mixing_along
 from census_worker.findings.battery import demonstrate
 from census_worker.findings.caches import check_cache
-from census_worker.findings.case import Case, Result, State, arrays_by_name
+from census_worker.findings.case import Case, Result, State, arrays_by_name, axes_for
 from census_worker.findings.causality import check_causality
 from census_worker.findings.demonstrations.loading import set_by
 from census_worker.findings.excuses import excuse_for
@@ -32,6 +32,7 @@ from census_worker.host import Host, Json
 from census_worker.load.placement import MOVED
 from census_worker.load.program import Program
 from census_worker.target import Target, seed_generators
+from census_worker.variations import main_of
 
 _CHECKS: dict[str, Callable[[Case], Result]] = {
     "CACHE_DISAGREES": check_cache,
@@ -118,7 +119,12 @@ def _case_for(
         draft.allow(0.1)
         return Case(draft, source, earlier)
 
-    if implementation.get("is_sequence_first") and (swapped := _swapped(base)) != base:
+    is_batch_first = all(axis == 0 for axis in axes_for("batch", base).values())
+    # The fit takes the first layout that runs, which may be either.
+    is_in_doubt = (
+        implementation.get("is_sequence_first") if is_batch_first else "MIXES_BATCH" in earlier
+    )
+    if is_in_doubt and (swapped := _swapped(base, is_batch_first)) != base:
         case = case_at(swapped)
         if mixing_along(case, swapped, "batch").state == State.PASSED:
             return case
@@ -135,10 +141,13 @@ def _source_of(program: Program, implementation: Json) -> Source:
     return Source(path, implementation["symbol"], MOVED in program.adaptations, needed)
 
 
-def _swapped(base: Arguments) -> Arguments:
-    """The fit reads the first axis as the batch wherever that runs."""
+def _swapped(base: Arguments, is_batch_first: bool) -> Arguments:
+    """A mask of two axes is batch-first in either layout. Ids are like any other sequence."""
+    old, new = ("(batch, length", "(length, batch")[:: 1 if is_batch_first else -1]
     call = dict(base.call)
     for name, array in arrays_by_name(base).items():
-        rule = array.rule.replace("(batch, length, ", "(length, batch, ")
-        call[name] = replace(call[name], value=replace(array, rule=rule))
+        if len(array.shape) > 2 or array.rule == main_of(base).rule:
+            call[name] = replace(
+                call[name], value=replace(array, rule=array.rule.replace(old, new))
+            )
     return replace(base, call=call).resized(base.sizes)

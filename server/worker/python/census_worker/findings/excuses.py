@@ -4,9 +4,12 @@ import re
 
 from census_worker.arguments import DECLARED, FITTED, Python
 from census_worker.comparison.watch import ATTENDING
-from census_worker.findings.batches import may_be_time
+from census_worker.findings.batches import may_be_time, mixes_only_further_arrays
+from census_worker.findings.battery import has_a_generator
 from census_worker.findings.case import SMALL, Case, Result, State, arrays_by_name, lead_name
 from census_worker.findings.demonstrations.layer import arrays_of
+from census_worker.findings.guesses import invented_cause
+from census_worker.findings.half import amplifies
 from census_worker.findings.masks import (
     KEYS_AND_VALUES,
     OF_ANOTHER_SEQUENCE,
@@ -50,12 +53,16 @@ def excuse_for(case: Case, finding: Json, result: Result, earlier: list[Json]) -
         return "a stand-in took the place of one of its layers"
     if kind in {"CACHE_DISAGREES", *_OF_DATAFLOW} and _is_cramped(case):
         return "it ran only at sizes so small that its axes may broadcast"
+    if kind in {"CACHE_DISAGREES", *_OF_DATAFLOW} and (guess := invented_cause(case, result)):
+        return f"it doesn't show with `{guess}` at 0, whose value was a guess"
     has_weights = bool(case.draft.plain.weight_sizes)
     match kind:
         case "STOCHASTIC":
             return _for_drawing(case, result)
         case "STATEFUL" if _KEEPS_STATE_BY_NAME.search(snake(case.symbol)) or _takes_a_place(case):
             return "it is made to keep state"
+        case "STATEFUL" if has_a_generator(case, result):
+            return "it draws samples on purpose, from a generator of its own"
         case "MUTATES_INPUT" if _says_in_place(case, name):
             return "it says that it works in place"
         case "NON_FINITE" if finding["probe"] == "unit" or has_weights or not result.location:
@@ -64,6 +71,10 @@ def excuse_for(case: Case, finding: Json, result: Result, earlier: list[Json]) -
             return _for_mixing(case, kind, earlier) or _for_a_guessed_batch(case, result)
         case "BREAKS_IN_HALF" if _is_a_loss(case) and "raises" not in result.text:
             return "a loss is computed in float32, also under autocast"
+        case "BREAKS_IN_HALF" if amplifies(case, result):
+            return (
+                "its true output grows faster than its input, so large inputs are out of its range"
+            )
         case "CONSTANT":
             return _for_constancy(case)
         case "IGNORES_ARGUMENT" | "LEAKS_PADDING":
@@ -124,6 +135,8 @@ def _for_mixing(case: Case, kind: str, earlier: list[Json]) -> str:
         return "the rows of its input may be nodes or positions"
     if mixes and ("STOCHASTIC" in case.earlier or not main.rule.startswith("(batch")):
         return "which axis is the batch was a guess"
+    if mixes and mixes_only_further_arrays(case):
+        return "a further array may have no batch, though it was given one"
     if kind != "MIXES_BATCH" and mixes and _has_a_stand_in(case):
         return "a stand-in took the place of one of its layers"
     return ""
@@ -145,7 +158,8 @@ def _for_constancy(case: Case) -> str:
     is_blank = all(x.numel() > 1 and x.unique().numel() == 1 for x in case.draft.plain.outputs)
     if not is_blank or "zero" in snake(case.symbol) or "STOCHASTIC" in case.earlier:
         return "it may need only the shape of its input"
-    return "it may need other sizes than those that were guessed" if _guessed(case) else ""
+    is_sure = case.draft.plain.weight_sizes and not _guessed(case)
+    return "" if is_sure else "it may need other sizes or values than those that were guessed"
 
 
 def _for_ignoring(case: Case, name: str, result: Result, earlier: list[Json]) -> str:

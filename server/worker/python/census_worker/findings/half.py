@@ -11,13 +11,16 @@ from census_worker.comparison import sizes
 from census_worker.comparison.arrays import late_positions
 from census_worker.comparison.probes import Inputs
 from census_worker.findings.case import Case, Result, State, activations, worst_of
-from census_worker.findings.demonstrations.half import breaks_in_half, error_of
+from census_worker.findings.demonstrations.half import breaks_in_half, error_of, of_kind
 from census_worker.findings.padding import padded
 from census_worker.findings.tracing import Operation, Trace, in_step
 
 # Past the positions that bfloat16 counts to within four.
 _LONG = 1100
 _LARGEST_HALF = 65504
+_LARGE = ("outliers of 300", "inputs 8 times as large")
+# More than a residual and a few projections make of an input.
+_GAIN = 4
 # What a cast to float32 would mend. A product of two activations, as in attention's scores, needs
 # more than that, and nearly all such code has one.
 _OVERFLOWS = {"pow", "square", "exp", "expm1", "exp2", "cosh", "sinh", "var", "cumprod", "prod"}
@@ -34,9 +37,22 @@ def check_half(case: Case) -> Result:
     return worst_of(itertools.chain([plain], itertools.starmap(_attempt, _further(case))))
 
 
+def amplifies(case: Case, result: Result) -> bool:
+    """Whether it broke on large inputs, of which it makes still larger outputs, as a product does."""
+    assert result.attempt
+    kind, inputs = (result.attempt.keywords[key] for key in ("kind", "inputs"))
+    if kind not in _LARGE:
+        return False
+    with case.layer_for(result.attempt) as layer:
+        values = layer.values(result.attempt.keywords["arguments"])
+        values |= {name: of_kind(values[name], kind) for name in inputs}
+        largest = layer.output(layer.build(noise=0.1), values).abs().max()
+    return bool(largest > _GAIN * max(values[name].abs().max() for name in inputs))
+
+
 def _further(case: Case) -> Iterator[tuple[Case, Arguments, str, torch.dtype]]:
     if case.draft.usual == Inputs.NORMAL and activations(case.base):
-        for kind in ("outliers of 300", "inputs 8 times as large", "zeros"):
+        for kind in (*_LARGE, "zeros"):
             yield case, case.base, kind, torch.float16
     for arguments, kind in itertools.islice(padded(case), 1):
         yield case, arguments, kind, torch.float16
@@ -67,7 +83,7 @@ def _attempt(case: Case, arguments: Arguments, kind: str, dtype: torch.dtype) ->
 
 def _culprit(exact: Trace, low: Trace, kind: str) -> tuple[Operation, bool] | None:
     """The first operation that goes wrong, and whether the code is to blame for that."""
-    may_be_inexact = "outliers" not in kind and "large" not in kind
+    may_be_inexact = kind not in _LARGE
     for true, rounded in in_step(exact, low):
         if true.result.shape != rounded.result.shape or true.result.is_complex():
             continue

@@ -1,5 +1,6 @@
 """The findings that the battery's probes make, with the code's own weights."""
 
+import contextlib
 from typing import Any
 
 import torch
@@ -44,8 +45,16 @@ def mutates_input(layer: Layer, arguments: dict[str, Any], name: str) -> None:
 def ignores(layer: Layer, arguments: dict[str, Any], others: dict[str, Any]) -> None:
     values = layer.values(arguments)
     changed = values | layer.values(others, draw=1)
-    if not differ(layer.call(layer.build(), values), layer.call(layer.build(), changed)):
-        raise Finding(f"other values for {', '.join(others)} changed nothing")
+
+    def matters(training: bool) -> bool:
+        return differ(*(layer.call(layer.build(training), given) for given in (values, changed)))
+
+    if matters(training=False):
+        return
+    with contextlib.suppress(Exception):  # Some code runs only in evaluation mode.
+        if matters(training=True):
+            return
+    raise Finding(f"other values for {', '.join(others)} changed nothing")
 
 
 def non_finite(layer: Layer, arguments: dict[str, Any], inputs: list[str]) -> None:
