@@ -92,6 +92,8 @@ void CompareDefaults(const Hearing& hearing, v1::Diff& diff) {
 // "ignores argument mask"
 std::string NameOf(const v1::Finding& finding) {
   if (finding.kind() == v1::FINDING_KIND_UNSPECIFIED) return finding.evidence();
+  // It names only the first mask that leaks, and to mend that one brings nothing new.
+  if (finding.kind() == v1::FINDING_KIND_LEAKS_PADDING) return Spoken(finding.kind());
   return absl::StrCat(Spoken(finding.kind()), finding.argument().empty() ? "" : " ",
                       finding.argument(),
                       probes::Named(finding.probe()).raises_dropout ? " with dropout" : "");

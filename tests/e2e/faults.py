@@ -391,6 +391,24 @@ INNOCENT = {
         "self.rnn = nn.LSTM(dim, dim, batch_first=True)",
         "x, state=None",
     ),
+    "a cache that hooks fill, beside the scores that it returns": layer(
+        """
+        keys = self.fc(x) if kv_cache is None or self.fc not in list(kv_cache) else kv_cache[self.fc]
+        scores = (x @ keys.mT / 8).softmax(-1).tril()
+        return scores @ x, scores
+        """,
+        LINEAR,
+        "x, kv_cache=None",
+    ),
+    "a state of two halves": layer(
+        "return self.rnn(x, None if h0 is None or c0 is None else (h0, c0))",
+        "self.rnn = nn.LSTM(dim, dim, batch_first=True)",
+        "x, h0=None, c0=None",
+    ),
+    "a flag that asks for states": layer(
+        "states = x.cumsum(1)\nreturn states, (states,) if output_hidden_states is not False else ()",
+        call="x, output_hidden_states=None",
+    ),
     "scores that overflow float16": layer("return (x @ x.mT).softmax(-1) @ x"),
     "a gated product": layer("a, b = self.fc(x).chunk(2, -1)\nreturn F.silu(a) * b", LINEAR),
     "a decoder whose caller brings the causal mask": attention(

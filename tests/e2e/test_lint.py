@@ -157,10 +157,16 @@ def test_what_is_probably_no_fault_does_not_count(tmp_path):
             "class Layer",
             "class CausalLayer",
         ),
+        "first_axis": layer("return x.softmax(self.dim)", "self.dim = dim", parameters="dim=0"),
         "helper": code("def centred(x: torch.Tensor):\n    return x - x.mean(0)"),
     }
     counted = {
         "mutates_input": layer("return self.fc(F.relu(x, inplace=True))", LINEAR),
+        "breaks_in_half": layer("return x > 0, 7 * x.exp().log1p().sum(-1)"),
+        "stateful": layer(
+            "self.total += 1\nreturn x + self.total",
+            "self.total, self.draws = 0, torch.Generator()",
+        ),
         "stochastic": layer("return F.dropout(x)"),
         "mixes_batch": layer("return self.fc(x).softmax(0)", LINEAR),
         "non_finite": layer("e = (x.double() ** 3).exp()\nreturn e / (1 + e)"),

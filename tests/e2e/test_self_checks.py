@@ -130,7 +130,7 @@ def test_the_findings_of_the_battery_have_scripts_too(
     good = layer(good, "self.n = 0")
     member = server.one(bad := changed(good, right, wrong))
     [finding] = (f for f in member["findings"] if f["kind"] == f"FINDING_KIND_{kind}")
-    assert kind in ("STATEFUL", "CONSTANT") or wrong in finding["location"]["text"]
+    assert kind == "CONSTANT" or wrong.replace("+= 1", "x + self.n") in finding["location"]["text"]
     fails_until(good, member, finding, tmp_path, monkeypatch, bad)
 
 
@@ -148,15 +148,35 @@ def as_notebook(source):
     return json.dumps({"cells": [{"cell_type": "code", "source": cell} for cell in cells]})
 
 
-TRAINS = "open('trained', 'w')\nlog = open('trained', 'w')\n"
-SETTINGS_BELOW = "TABLE = {}\nTABLE.update(gain=2)\nif __name__ == '__main__':\n    SHIFT = 1\n"
+TRAINS = """
+open('trained', 'w')
+TABLE.get(open('trained', 'w'))
+for i in range(1):
+    import os
+    open('trained', 'w')
+if __name__ == '__main__':
+    try:
+        open('trained', 'w')
+    except KeyboardInterrupt:
+        pass
+"""
+SETTINGS_BELOW = """
+try:
+    from math import sqrt
+except ImportError:
+    pass
+TABLE = {i: sqrt(i) for i in range(3)}
+TABLE.update(gain=2)
+if __name__ == '__main__':
+    SHIFT = 1
+"""
 
 
 @pytest.mark.parametrize(
     ("path", "saved"),
     [
         ("model.ipynb", as_notebook),
-        ("train.py", lambda source: "from missing import Data\n" + source + TRAINS),
+        ("train.py", lambda source: "import missing, torch\n" + source + TRAINS),
     ],
 )
 def test_a_script_runs_only_what_the_layer_needs(server, tmp_path, monkeypatch, path, saved):
@@ -166,6 +186,18 @@ def test_a_script_runs_only_what_the_layer_needs(server, tmp_path, monkeypatch, 
     [finding] = member["findings"]
     fails_until(saved(good), member, finding, tmp_path, monkeypatch, bad)
     assert not (tmp_path / "trained").exists()
+
+
+def test_a_script_takes_the_fallback_for_a_file_that_does_not_import(server, tmp_path):
+    guarded = "try:\n    from fast import op\nexcept ImportError:\n    op = torch.exp\n"
+    files = {
+        "fast.py": "import missing\ndef op(x):\n    return missing.op(x)\n",
+        "model.py": layer("return op(x).log1p()") + guarded,
+    }
+    [finding] = server.examine(files)["model.py"]["findings"]
+    write(tmp_path, files | {"show.py": finding["script"]})
+    shown = subprocess.run([sys.executable, "-B", "show.py"], capture_output=True, check=False)
+    assert b"AssertionError: in float16" in shown.stderr
 
 
 def test_a_history_that_the_fit_took_for_sequence_first_is_checked_batch_first(server):

@@ -19,9 +19,11 @@ from census_worker.comparison.survey import rule_of, setting, value_of
 from census_worker.fit.options import HEAD
 from census_worker.fit.roles import ArrayRole, Role, role_of
 from census_worker.fit.slots import Slot
+from census_worker.signatures import parse
 
-_STATE = re.compile(r"state|hidden|mem|prev|carry|inference_params|^(h|c|hx|h0|h_0|hc|kv)$")
+_STATE = re.compile(r"state|hidden|mem|prev|carry|inference_params|^([hc](x|_?0)?|hc|kv)$")
 _ASKS_FOR_STATE = re.compile(r"(use|return|output)_.*(cache|state|kv|mem|past)")
+_SCORES = re.compile(r"score|att(n|ention)|weights|prob|^qk$")
 _LAYER_NUMBER = re.compile(r"layer_(idx|id|index|num|number)")
 # After the base's length, a chunk of several positions and then a single one.
 _CHUNKS = (3, 1)
@@ -76,15 +78,26 @@ def plan_caches(draft: Draft) -> list[Probe]:
 def fed_back_in_vain(draft: Draft) -> Iterator[Probe]:
     """For code in which `plan_caches` found none: those that run, though they change nothing."""
     asked, hosts = _hosts(draft)
-    for slot in state_slots(draft):
-        if slot not in asked and slot.name in draft.survey.words:
-            fed = (probe for host in hosts for probe in _returned(draft, host, slot, None))
-            yield from itertools.islice(filter(draft.works, fed), 1)
+    slots = [slot for slot in state_slots(draft) if slot not in asked]
+    # Code may well pass over half of a state.
+    if len(slots) == 1 and not _returns_only_scores(draft):
+        fed = (probe for host in hosts for probe in _returned(draft, host, slots[0], None))
+        yield from itertools.islice(filter(draft.works, fed), 1)
+
+
+def _returns_only_scores(draft: Draft) -> bool:
+    """Beside its output. Its cache is then filled in some other way."""
+    trees = (parsed[0] for parsed in filter(None, map(parse, draft.survey.target.call_functions)))
+    values = (node.value for tree in trees for node in ast.walk(tree) if type(node) is ast.Return)
+    further = [item for value in values for item in getattr(value, "elts", [])[1:]]
+    return bool(further) and all(_SCORES.search(word_of(item)) for item in further)
 
 
 def _hosts(draft: Draft) -> tuple[list[Slot], list[Probe]]:
     """The flags that ask for a state, and the settings under which to look for one."""
     unset = [s for s in draft.survey.settings() if value_of(s, draft.base) in (False, None)]
+    # With None for a default, such a flag may have been taken for an array.
+    unset += (slot for slot in draft.survey.slots.arrays if _ASKS_FOR_STATE.match(slot.name))
     asked = [slot for slot in unset if _ASKS_FOR_STATE.search(slot.name)]
     numbers = [s for s in unset if _LAYER_NUMBER.fullmatch(s.name) and s.default is None]
     numbered = sum_of(setting(slot, "0") for slot in numbers)
@@ -98,6 +111,7 @@ def state_slots(draft: Draft) -> list[Slot]:
         for slot in list(draft.survey.slots.call.values())[1:]
         if slot.array_role == ArrayRole.CACHE or _STATE.search(slot.name)
         if slot.is_array or value_of(slot, draft.base) is None
+        if not _ASKS_FOR_STATE.match(slot.name)
     ]
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import torch
 
-from census_worker.arguments import Arguments
+from census_worker.arguments import DECLARED, Arguments
 from census_worker.comparison.probes import Probe
 from census_worker.comparison.sizes import used_by
 from census_worker.findings.case import Case, Result, State, axes_for, lead_name, not_applicable
@@ -16,6 +16,7 @@ from census_worker.findings.demonstrations.batches import (
 )
 from census_worker.findings.demonstrations.layer import TOLERANCE, gap_between
 from census_worker.findings.tracing import first_line
+from census_worker.fit.roles import ArrayRole, array_role_of
 
 
 def check_batch_size(case: Case) -> Result:
@@ -69,6 +70,13 @@ def may_be_time(case: Case, result: Result) -> bool:
     return False
 
 
+def ran_without_a_batch(case: Case, result: Result) -> bool:
+    assert result.attempt
+    ranks = {f"conv{axes}d": axes + 1 for axes in (1, 2, 3)}
+    trace = case.traced(result.attempt).traces[0]
+    return any(operation.result.dim() == ranks.get(operation.name) for operation in trace)
+
+
 def mixing_along(case: Case, arguments: Arguments, size: str) -> Result:
     """Whether the items along an axis reach each other's output."""
     axes, output_axes = axes_for(size, arguments), case.output_axes(size)
@@ -78,14 +86,19 @@ def mixing_along(case: Case, arguments: Arguments, size: str) -> Result:
     return case.attempt(mixes_batch, arguments, axes=axes, output_axis=output_axes[0])
 
 
-def mixes_only_further_arrays(case: Case) -> bool:
-    """Whether the items of its main array stay apart, as beside a schedule that all of them share."""
-    mixing, lead = mixing_along(case, case.base, "batch"), lead_name(case.base)
-    axes = mixing.attempt.keywords["axes"] if mixing.attempt else {}
-    if not mixing.attempt or lead not in axes:
+def mixes_only_unknown_arrays(case: Case) -> bool:
+    """Whether the items stay apart in all arrays but those that they may share, as a schedule."""
+    if not (attempt := mixing_along(case, case.base, "batch").attempt):
         return False
-    keywords = mixing.attempt.keywords | {"axes": {lead: axes[lead]}}
-    return case.run(replace(mixing.attempt, keywords=keywords)).state == State.PASSED
+    known = {
+        name: axis
+        for name, axis in attempt.keywords["axes"].items()
+        if name == lead_name(case.base)
+        or case.base.call[name].origin == DECLARED
+        or array_role_of(name) not in (None, ArrayRole.STEPS)
+    }
+    alone = replace(attempt, keywords=attempt.keywords | {"axes": known})
+    return bool(known) and case.run(alone).state == State.PASSED
 
 
 def mixes_along(case: Case, arguments: Arguments, size: str) -> bool:

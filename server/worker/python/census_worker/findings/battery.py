@@ -1,5 +1,6 @@
 """Gives the findings of the battery's probes a script and a line."""
 
+import pickle
 import random
 from collections.abc import Iterator
 from typing import Any
@@ -19,12 +20,12 @@ from census_worker.findings.case import (
     written,
 )
 from census_worker.findings.demonstrations import battery
-from census_worker.findings.demonstrations.layer import arrays_of
+from census_worker.findings.demonstrations.layer import arrays_of, gap_between
 from census_worker.findings.tracing import TracedLayer, first_line, is_finite, reaching
 from census_worker.host import Json
 from census_worker.variations import with_masks, with_raised_rates
 
-_GENERATORS = (random.Random, np.random.RandomState, np.random.Generator, torch.Generator)
+_GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 
 
 def demonstrate(case: Case, finding: Json, fit: Arguments) -> Result:
@@ -34,14 +35,23 @@ def demonstrate(case: Case, finding: Json, fit: Arguments) -> Result:
     return located(result, _line(case, finding, case.traced(result.attempt)))
 
 
-def has_a_generator(case: Case, result: Result) -> bool:
-    """No seed reaches such a one, so that its draws look like state."""
+def draws_from_its_own(case: Case, result: Result) -> bool:
+    """No seed reaches a generator that it holds, so that its draws look like state."""
     assert result.attempt
     with case.layer_for(result.attempt) as layer:
         instance = layer.build()
+        before = _states_of_generators(instance)
+        layer.call(instance, layer.values(result.attempt.keywords["arguments"]))
+    return _states_of_generators(instance) != before
+
+
+def _states_of_generators(instance: object) -> list[object]:
     owners = instance.modules() if isinstance(instance, torch.nn.Module) else [instance]
-    values = (value for owner in owners for value in getattr(owner, "__dict__", {}).values())
-    return any(isinstance(value, _GENERATORS) for value in values)
+    values = [value for owner in owners for value in getattr(owner, "__dict__", {}).values()]
+    return [
+        *(value.get_state().tolist() for value in values if isinstance(value, torch.Generator)),
+        *(pickle.dumps(value) for value in values if isinstance(value, _GENERATORS)),
+    ]
 
 
 def _results(case: Case, finding: Json, fit: Arguments) -> Iterator[Result]:
@@ -80,6 +90,9 @@ def _line(case: Case, finding: Json, layer: TracedLayer) -> Json | None:
     match finding["kind"].removeprefix("FINDING_KIND_"):
         case "STOCHASTIC":
             return location(*layer.draws[0]) if layer.draws else None
+        case "STATEFUL" if len(layer.traces) > 2:
+            # The first is a fresh instance's, and the last has the same arguments.
+            return first_line(layer.traces[0], last, lambda a, b: gap_between(a, b) > 1e-6)
         case "MUTATES_INPUT":
             stores = {
                 x.untyped_storage().data_ptr() for x in arrays_of(layer.passed[finding["argument"]])

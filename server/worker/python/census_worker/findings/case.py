@@ -126,10 +126,14 @@ def _first_of(results: Iterable[Result], order: tuple[State, ...], otherwise: st
 
 
 class Case:
-    def __init__(self, draft: Draft, source: Source, earlier: set[str]) -> None:
+    def __init__(
+        self, draft: Draft, source: Source, earlier: set[str], reads_sequence_first: bool
+    ) -> None:
         """`earlier` has the kinds that the battery's probes found."""
         self.draft, self.base, self.survey = draft, draft.base, draft.survey
         self.source, self.symbol, self.earlier = source, source.symbol, earlier
+        # By its text, whichever layout the base has.
+        self.reads_sequence_first = reads_sequence_first
         self._known: dict[object, Any] = {}
 
     def once[T](self, work: Callable[["Case"], T]) -> T:

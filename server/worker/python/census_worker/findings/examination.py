@@ -1,6 +1,7 @@
 """Answers Subject::CheckItself for Python source."""
 
 import ast
+import contextlib
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -16,9 +17,9 @@ from census_worker.failures import message_of
 from census_worker.findings.batches import check_batch_size, mixing_along
 from census_worker.findings.battery import demonstrate
 from census_worker.findings.caches import check_cache
-from census_worker.findings.case import Case, Result, State, arrays_by_name, axes_for
+from census_worker.findings.case import Case, Result, State, arrays_by_name
 from census_worker.findings.causality import check_causality
-from census_worker.findings.demonstrations.loading import set_by
+from census_worker.findings.demonstrations.loading import label_of
 from census_worker.findings.excuses import excuse_for
 from census_worker.findings.gradients import (
     check_backward,
@@ -60,7 +61,9 @@ def check_itself(
 
     def add(finding: Json, result: Result) -> None:
         details = {key: finding[key] for key in ("kind", "argument")}
-        details["excuse"] = excuse_for(case, finding, result, earlier)
+        # Looking for one calls the code again, which may raise anything.
+        with contextlib.suppress(Exception):
+            details["excuse"] = excuse_for(case, finding, result, earlier)
         if result.location:
             details["location"] = result.location
         if result.attempt:
@@ -114,21 +117,30 @@ def _case_for(
     usual = usual_inputs(trials, fit)
     base = target.complete(Spreading(survey, trials, with_rules(survey, fit), usual).base)
 
+    is_sequence_first = bool(implementation.get("is_sequence_first"))
+
     def case_at(arguments: Arguments) -> Case:
         draft = Draft(survey, trials, arguments, usual, Focus([], set()))
         draft.allow(0.1)
-        return Case(draft, source, earlier)
+        return Case(draft, source, earlier, is_sequence_first)
 
-    is_batch_first = all(axis == 0 for axis in axes_for("batch", base).values())
     # The fit takes the first layout that runs, which may be either.
-    is_in_doubt = (
-        implementation.get("is_sequence_first") if is_batch_first else "MIXES_BATCH" in earlier
-    )
+    is_batch_first = not main_of(base).rule.startswith("(length, batch")
+    is_in_doubt = is_sequence_first if is_batch_first else "MIXES_BATCH" in earlier
     if is_in_doubt and (swapped := _swapped(base, is_batch_first)) != base:
-        case = case_at(swapped)
-        if mixing_along(case, swapped, "batch").state == State.PASSED:
-            return case
+        if _suits_better(case_at(swapped), partial(case_at, base)):
+            return case_at(swapped)
     return case_at(base)
+
+
+def _suits_better(swapped: Case, original: Callable[[], Case]) -> bool:
+    mixing, alone = mixing_along(swapped, swapped.base, "batch"), check_batch_size(swapped)
+    if mixing.state == State.NOT_APPLICABLE:
+        # Its output may have items and positions in one axis.
+        return alone.state == State.PASSED
+    # A table of positions along the batch mixes nothing, but shows in an item alone.
+    is_worse = alone.attempt and not check_batch_size(original()).attempt
+    return mixing.state == State.PASSED and not is_worse
 
 
 def _source_of(program: Program, implementation: Json) -> Source:
@@ -137,7 +149,7 @@ def _source_of(program: Program, implementation: Json) -> Source:
     # One that is indented comes under `if True`.
     nodes = (top.body[0] if isinstance(top, ast.If) else top for top in tops)
     others = (node for node in nodes if not isinstance(node, ast.ClassDef | ast.FunctionDef))
-    needed = sorted({name for node in others for name in set_by(node)})
+    needed = sorted(set(map(label_of, others)))
     return Source(path, implementation["symbol"], MOVED in program.adaptations, needed)
 
 
@@ -146,7 +158,7 @@ def _swapped(base: Arguments, is_batch_first: bool) -> Arguments:
     old, new = ("(batch, length", "(length, batch")[:: 1 if is_batch_first else -1]
     call = dict(base.call)
     for name, array in arrays_by_name(base).items():
-        if len(array.shape) > 2 or array.rule == main_of(base).rule:
+        if len(array.shape) > 2 or array is main_of(base):
             call[name] = replace(
                 call[name], value=replace(array, rule=array.rule.replace(old, new))
             )

@@ -3,9 +3,14 @@
 import re
 
 from census_worker.arguments import DECLARED, FITTED, Python
+from census_worker.comparison.survey import value_of
 from census_worker.comparison.watch import ATTENDING
-from census_worker.findings.batches import may_be_time, mixes_only_further_arrays
-from census_worker.findings.battery import has_a_generator
+from census_worker.findings.batches import (
+    may_be_time,
+    mixes_only_unknown_arrays,
+    ran_without_a_batch,
+)
+from census_worker.findings.battery import draws_from_its_own
 from census_worker.findings.case import SMALL, Case, Result, State, arrays_by_name, lead_name
 from census_worker.findings.demonstrations.layer import arrays_of
 from census_worker.findings.guesses import invented_cause
@@ -53,7 +58,7 @@ def excuse_for(case: Case, finding: Json, result: Result, earlier: list[Json]) -
         return "a stand-in took the place of one of its layers"
     if kind in {"CACHE_DISAGREES", *_OF_DATAFLOW} and _is_cramped(case):
         return "it ran only at sizes so small that its axes may broadcast"
-    if kind in {"CACHE_DISAGREES", *_OF_DATAFLOW} and (guess := invented_cause(case, result)):
+    if kind in ("CACHE_DISAGREES", "LOOKS_AHEAD") and (guess := invented_cause(case, result)):
         return f"it doesn't show with `{guess}` at 0, whose value was a guess"
     has_weights = bool(case.draft.plain.weight_sizes)
     match kind:
@@ -61,7 +66,7 @@ def excuse_for(case: Case, finding: Json, result: Result, earlier: list[Json]) -
             return _for_drawing(case, result)
         case "STATEFUL" if _KEEPS_STATE_BY_NAME.search(snake(case.symbol)) or _takes_a_place(case):
             return "it is made to keep state"
-        case "STATEFUL" if has_a_generator(case, result):
+        case "STATEFUL" if draws_from_its_own(case, result):
             return "it draws samples on purpose, from a generator of its own"
         case "MUTATES_INPUT" if _says_in_place(case, name):
             return "it says that it works in place"
@@ -86,7 +91,7 @@ def _for_a_function(symbol: str, kind: str) -> str:
     """A layer that uses it shows the same line, and has no such excuse."""
     if kind in ("STOCHASTIC", "STATEFUL", "CONSTANT"):
         return "a function has no evaluation mode, and may be meant to draw or make an array"
-    if symbol.startswith("_") and kind in _OF_ACTIVATIONS:
+    if symbol.startswith("_") and kind in _OF_ACTIVATIONS | _OF_DATAFLOW:
         return "it is private, and its callers may see to this"
     is_helper = kind in _OF_ACTIVATIONS and not _COMPUTES_A_LAYER.search(snake(symbol))
     return "nothing shows that a batch of activations reaches this function" if is_helper else ""
@@ -130,12 +135,15 @@ def _for_mixing(case: Case, kind: str, earlier: list[Json]) -> str:
     mixes = any(finding["kind"] == "FINDING_KIND_MIXES_BATCH" for finding in earlier)
     if mixes and (_is_a_loss(case) or re.search("batch|mixup|cutmix|sinkhorn", snake(case.symbol))):
         return "it is made to work on a batch as a whole"
+    axes = (slot for slot in case.survey.settings() if slot.name in ("dim", "axis"))
+    if mixes and any(value_of(slot, case.base) == 0 for slot in axes):
+        return "an option tells it to work along the first axis"
     main = main_of(case.base)
     if len(main.shape) < 3 and mixes:
         return "the rows of its input may be nodes or positions"
     if mixes and ("STOCHASTIC" in case.earlier or not main.rule.startswith("(batch")):
         return "which axis is the batch was a guess"
-    if mixes and mixes_only_further_arrays(case):
+    if mixes and mixes_only_unknown_arrays(case):
         return "a further array may have no batch, though it was given one"
     if kind != "MIXES_BATCH" and mixes and _has_a_stand_in(case):
         return "a stand-in took the place of one of its layers"
@@ -145,9 +153,13 @@ def _for_mixing(case: Case, kind: str, earlier: list[Json]) -> str:
 def _for_a_guessed_batch(case: Case, result: Result) -> str:
     if not result.location and len(arrays_by_name(case.base)) > 1:
         return "an array may need another shape than was guessed"
+    if ran_without_a_batch(case, result):
+        return "a convolution took its input for one item"
     sources = (parse(function) for function in case.survey.target.call_functions[:1])
     is_shown = any(parsed and is_batch_first(parsed[1]) for parsed in sources)
-    return "it may put the sequence first" if not is_shown and may_be_time(case, result) else ""
+    is_about_values = "shape" not in result.text and "raises" not in result.text
+    is_in_doubt = (case.reads_sequence_first and is_about_values) or may_be_time(case, result)
+    return "it may put the sequence first" if is_in_doubt and not is_shown else ""
 
 
 def _is_a_loss(case: Case) -> bool:

@@ -12,6 +12,7 @@ from census_worker.comparison.arrays import late_positions
 from census_worker.comparison.probes import Inputs
 from census_worker.findings.case import Case, Result, State, activations, worst_of
 from census_worker.findings.demonstrations.half import breaks_in_half, error_of, of_kind
+from census_worker.findings.demonstrations.layer import arrays_of
 from census_worker.findings.padding import padded
 from census_worker.findings.tracing import Operation, Trace, in_step
 
@@ -19,8 +20,8 @@ from census_worker.findings.tracing import Operation, Trace, in_step
 _LONG = 1100
 _LARGEST_HALF = 65504
 _LARGE = ("outliers of 300", "inputs 8 times as large")
-# More than a residual and a few projections make of an input.
-_GAIN = 4
+# A square's gain grows eightfold with inputs 8 times as large, and that of a sum not at all.
+_FASTER = 3
 # What a cast to float32 would mend. A product of two activations, as in attention's scores, needs
 # more than that, and nearly all such code has one.
 _OVERFLOWS = {"pow", "square", "exp", "expm1", "exp2", "cosh", "sinh", "var", "cumprod", "prod"}
@@ -38,16 +39,20 @@ def check_half(case: Case) -> Result:
 
 
 def amplifies(case: Case, result: Result) -> bool:
-    """Whether it broke on large inputs, of which it makes still larger outputs, as a product does."""
+    """Whether it broke on large inputs, with which its true output grows as a product does."""
     assert result.attempt
     kind, inputs = (result.attempt.keywords[key] for key in ("kind", "inputs"))
     if kind not in _LARGE:
         return False
+    gains = []
     with case.layer_for(result.attempt) as layer:
-        values = layer.values(result.attempt.keywords["arguments"])
-        values |= {name: of_kind(values[name], kind) for name in inputs}
-        largest = layer.output(layer.build(noise=0.1), values).abs().max()
-    return bool(largest > _GAIN * max(values[name].abs().max() for name in inputs))
+        for own in ("normal inputs", kind):
+            values = layer.values(result.attempt.keywords["arguments"])
+            values |= {name: of_kind(values[name], own) for name in inputs}
+            outputs = arrays_of(layer.call(layer.build(noise=0.1), values))
+            largest = next(x for x in outputs if x.is_floating_point()).abs().max()
+            gains.append(largest / max(values[name].abs().max() for name in inputs))
+    return bool(gains[1] > _FASTER * gains[0])
 
 
 def _further(case: Case) -> Iterator[tuple[Case, Arguments, str, torch.dtype]]:

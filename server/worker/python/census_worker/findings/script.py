@@ -28,7 +28,7 @@ class Source:
     symbol: str
     # The code places tensors on a GPU by name.
     names_a_gpu: bool
-    # The file's variables that the definition needs.
+    # The labels of the file's other statements that the definition needs.
     needed: list[str]
 
 

@@ -35,6 +35,8 @@ def depends_on_batch_size(
                 raise NotShown("it refuses a batch of one") from error
             reason = str(error).partition("\n")[0][:150]
             raise Finding(f"an item alone raises {type(error).__name__}: {reason}") from error
+        if output.shape == together.shape:
+            raise NotShown("its first axis is no batch")
         if output.shape != expected.shape:
             raise Finding(
                 f"an item alone gives the shape {list(output.shape)}, where a batch of {count} "

@@ -2,6 +2,7 @@
 
 import ast
 import importlib.machinery
+import linecache
 import re
 import sys
 import types
@@ -14,8 +15,9 @@ class Importer:
     """Runs the repository's files statement by statement, and goes on after one that fails."""
 
     def __init__(self, root: Path, path: str, needed: Sequence[str]) -> None:
-        """Of the file at `path`, it runs imports, definitions, and what sets a `needed` name."""
-        self.root, self.file, self.needed = root.resolve(), root.resolve() / path, set(needed)
+        """Of the file at `path`, it runs imports, definitions, and statements that are `needed`."""
+        self.root, self.file, self.needed = root.resolve(), root.resolve() / path, needed
+        self.open_tries = 0
 
     def names(self, read_cells: Callable[[str, bytes], list[str]] | None = None) -> dict[str, Any]:
         file, root = self.file, self.root
@@ -28,54 +30,70 @@ class Importer:
         name = ".".join(file.relative_to(top).with_suffix("").parts)
         if top != file.parent and not read_cells:
             return vars(importlib.import_module(name.removesuffix(".__init__")))
+        name += "_notebook" if read_cells else ""
         module = sys.modules[name] = types.ModuleType(name)  # Another may have its name.
         module.__file__, data = str(file), file.read_bytes()
-        for cell in read_cells(file.name, data) if read_cells else [data]:
-            self.run(cell, vars(module))
+        for number, cell in enumerate(read_cells(file.name, data) if read_cells else ()):
+            where = f"<cell {number}>"
+            linecache.cache[where] = len(cell), None, cell.splitlines(True), where
+            self.run(cell, vars(module), where)
+        self.run(b"" if read_cells else data, vars(module), str(file))
         return vars(module)
 
     def find_spec(self, name: str, path: Any, _: Any = None) -> Any:
         spec: Any = importlib.machinery.PathFinder.find_spec(name, path)
-        origin = str(spec and spec.origin).removeprefix(str(self.root))
-        if not origin.endswith(".py") or origin == spec.origin or "-packages" in origin:
+        file = str(spec and spec.origin)
+        own = file.removeprefix(str(self.root))
+        if own == file or not own.endswith(".py") or "-packages" in own:
             return None
-        spec.loader.exec_module = lambda m: self.run(Path(spec.origin).read_bytes(), vars(m))
+        spec.loader.exec_module = lambda m: self.run(Path(file).read_bytes(), vars(m), file)
         return spec
 
-    def run(self, code: Any, names: dict[str, Any]) -> None:
+    def run(self, code: Any, names: dict[str, Any], where: str) -> None:
         """`code` is a statement, or the text of some."""
         try:
-            if not isinstance(code, ast.stmt):
-                parts = ast.parse(code).body
-            elif isinstance(code, ast.If):
-                parts = self.branch(code, names)
-            elif isinstance(code, ast.ImportFrom) and len(code.names) > 1:
-                parts = [ast.ImportFrom(code.module, [name], code.level) for name in code.names]
-                parts = [ast.copy_location(part, code) for part in parts]
-            else:
-                parts = []
-                if names["__file__"] != str(self.file) or self.is_needed(code):
-                    exec(compile(ast.Module([code], []), names["__file__"], "exec"), names)
+            parts = self.parts_of(code, names)
+            if parts is None and (names["__file__"] != str(self.file) or self.is_needed(code)):
+                self.open_tries += isinstance(code, ast.Try)
+                try:
+                    exec(compile(ast.Module([code], []), where, "exec"), names)
+                finally:
+                    self.open_tries -= isinstance(code, ast.Try)
         except (Exception, SystemExit) as error:
-            print(f"Skipped a statement of {names['__file__']}: {error!r}", file=sys.stderr)
+            if self.open_tries:  # The importer has a fallback.
+                raise
+            print(f"Skipped a statement of {where}: {error!r}", file=sys.stderr)
             return
-        for part in parts:
-            self.run(part, names)
+        for part in parts or ():
+            self.run(part, names, where)
 
-    def branch(self, node: ast.If, names: dict[str, Any]) -> list[ast.stmt]:
-        if "__main__" in ast.unparse(node.test) and names["__file__"] == str(self.file):
+    def parts_of(self, code: Any, names: dict[str, Any]) -> list[ast.stmt] | None:
+        if not isinstance(code, ast.stmt):
+            return ast.parse(code).body
+        if isinstance(code, (ast.Import, ast.ImportFrom)) and len(code.names) > 1:
+            return [type(code)(**vars(code) | {"names": [name]}) for name in code.names]
+        if not isinstance(code, ast.If):
+            return None
+        parts = code.body if eval(ast.unparse(code.test), names) else code.orelse
+        if ast.unparse(code.test) == "__name__ == '__main__'":
             # A layer may read a global that only the main block sets.
-            return [part for part in node.body if names.keys().isdisjoint(set_by(part))]
-        return node.body if eval(ast.unparse(node.test), names) else node.orelse
+            unset = set(self.needed) - names.keys() if names["__file__"] == str(self.file) else ()
+            return parts + [part for part in code.body if label_of(part) in unset]
+        return parts
 
     def is_needed(self, node: ast.stmt) -> bool:
-        imports = any(isinstance(inner, ast.alias) for inner in ast.walk(node))
-        is_definition = isinstance(node, (ast.ClassDef, ast.FunctionDef))
-        return imports or is_definition or not self.needed.isdisjoint(set_by(node))
+        first = node.body[0] if isinstance(node, ast.Try) else node
+        if isinstance(first, (ast.Import, ast.ImportFrom, ast.ClassDef, ast.FunctionDef)):
+            return True
+        finds_modules = label_of(node).startswith("sys.path") or (
+            isinstance(node, ast.Assign) and "__file__" in ast.unparse(node)
+        )
+        return finds_modules or label_of(node) in self.needed
 
 
-def set_by(node: ast.stmt) -> set[str]:
-    """The names that it assigns, or else its first, as in `table.update(more)`."""
-    names = (inner for inner in ast.walk(node) if isinstance(inner, ast.Name))
-    stored = {name.id for name in names if isinstance(name.ctx, ast.Store)}
-    return stored or set(re.findall(r"^\w+", ast.unparse(node)))
+def label_of(node: ast.stmt) -> str:
+    """What it assigns or calls, or how its block begins. That outlasts most edits."""
+    text = ast.unparse(node)
+    if hasattr(node, "body"):
+        return " ".join(line.strip() for line in text.splitlines()[:2])
+    return re.split(r" = |: |(?<=\w)\(", text, maxsplit=1)[0]
