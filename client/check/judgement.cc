@@ -75,7 +75,7 @@ std::vector<Subject> SubjectsOf(const v1::Found& found, const Config& config,
   std::map<v1::FindingKind, std::string> accepted;
   for (const Acceptance& one : config.accepted) {
     const std::string reason =
-        ReasonToAccept({&one, 1}, one.kind, config.root / path, found.declaration().symbol());
+        ReasonToAccept(config.accepted, one.kind, config.root / path, found.declaration().symbol());
     if (!reason.empty()) accepted.emplace(one.kind, reason);
   }
   std::vector<Subject> subjects;

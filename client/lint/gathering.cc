@@ -11,6 +11,7 @@
 
 #include "client/project/candidate.h"
 #include "client/project/source_files.h"
+#include "client/report/member_report.h"
 #include "client/report/repro.h"
 #include "proto/support/phrases.h"
 #include "proto/support/words.h"
@@ -72,15 +73,10 @@ class Linted {
   }
 
   void AddGaps(v1::LintReport& report) const {
-    // By reason.
-    std::map<std::string, std::vector<v1::FindingKind>> gaps;
+    auto gaps = NotChecked(member_);
     if (member_.has_failure())
       gaps[absl::StrCat(Spoken(member_.outcome()), ": ", Cause(member_.failure()))];
     if (member_.outcome() == v1::OUTCOME_FIXTURE_ONLY) gaps["it ran with no array argument"];
-    for (const v1::SelfCheck& check : member_.self_checks()) {
-      if (check.state() == v1::SELF_CHECK_STATE_COULD_NOT_RUN)
-        gaps[check.reason()].push_back(check.kind());
-    }
     for (const auto& [reason, kinds] : gaps) {
       v1::LintGap& gap = *report.add_gaps();
       gap.set_name(Name());

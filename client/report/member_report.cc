@@ -87,12 +87,9 @@ void WriteProbing(const v1::Member& member, int depth, Document& document) {
     if (!finding.excuse().empty())
       document.Detail(depth, "probably no fault: " + document.Plain(finding.excuse()));
   }
-  std::map<std::string, std::vector<std::string>> not_run;
-  for (const v1::SelfCheck& check : member.self_checks()) {
-    if (check.state() == v1::SELF_CHECK_STATE_COULD_NOT_RUN)
-      not_run[check.reason()].push_back(Spoken(check.kind()));
-  }
-  for (const auto& [reason, kinds] : not_run) {
+  for (const auto& [reason, not_run] : NotChecked(member)) {
+    std::vector<std::string> kinds;
+    for (const v1::FindingKind kind : not_run) kinds.push_back(Spoken(kind));
     const bool is_all = std::ssize(kinds) == member.self_checks_size();
     document.Detail(depth, absl::StrCat(is_all ? "no self-check ran"
                                                : "not checked for " + absl::StrJoin(kinds, ", "),
@@ -101,6 +98,15 @@ void WriteProbing(const v1::Member& member, int depth, Document& document) {
 }
 
 }  // namespace
+
+std::map<std::string, std::vector<v1::FindingKind>> NotChecked(const v1::Member& member) {
+  std::map<std::string, std::vector<v1::FindingKind>> kinds;
+  for (const v1::SelfCheck& check : member.self_checks()) {
+    if (check.state() == v1::SELF_CHECK_STATE_COULD_NOT_RUN)
+      kinds[check.reason()].push_back(check.kind());
+  }
+  return kinds;
+}
 
 void WriteMember(const v1::Member& member, int depth, Document& document) {
   const std::string form = member.form() == v1::FORM_UNSPECIFIED ? "file" : Spoken(member.form());

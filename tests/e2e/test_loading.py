@@ -197,3 +197,17 @@ def test_a_file_that_does_not_parse_fails_what_needs_it(server):
         2,
     )
     assert found["n.py"]["outcome"] == "OUTCOME_COMPARED"
+
+
+def test_a_class_whose_base_comes_round_a_cycle_of_stars_is_found(server):
+    heir = "from models import Base\n" + CLASS.replace("nn.Module", "Base").replace("act(x)", "-x")
+    files = {
+        "models/__init__.py": "from .base import *\nfrom .heir import *\n",
+        "models/base.py": code("class Base(nn.Module):\n    pass\n"),
+        "models/heir.py": heir,
+    }
+    census = json.loads(
+        server.client("submit", server.checkout(files), "--all", "--format=json").stdout
+    )
+    assert "models/heir.py" in json.dumps(census)
+    assert server.examine(files)["models/heir.py"]["outcome"] == "OUTCOME_COMPARED"

@@ -127,9 +127,9 @@ def _case_for(
     # The fit takes the first layout that runs, which may be either.
     is_batch_first = not main_of(base).rule.startswith("(length, batch")
     is_in_doubt = is_sequence_first if is_batch_first else "MIXES_BATCH" in earlier
-    if is_in_doubt and (swapped := _swapped(base, is_batch_first)) != base:
-        if _suits_better(case_at(swapped), partial(case_at, base)):
-            return case_at(swapped)
+    swapped = _swapped(base, is_batch_first) if is_in_doubt else base
+    if swapped != base and _suits_better(case_at(swapped), partial(case_at, base)):
+        return case_at(swapped)
     return case_at(base)
 
 

@@ -78,19 +78,20 @@ class Names:
         return self._links[key]
 
     def provides(self, path: str, name: str, seen: frozenset[str] = frozenset()) -> bool:
+        """`seen` has the modules that are asking, from which it can't have got the name."""
         module = self.repository.module(path)
         if any(
-            not binder.fallback and not self._is_own_child(binder, name)
+            not binder.fallback and not self._comes_from(binder, name, seen | {path})
             for binder in module.binders.get(name, [])
         ):
             return True
         return path not in seen and bool(self._stars_with(module, name, seen | {path}))
 
-    def _is_own_child(self, binder: Statement, name: str) -> bool:
+    def _comes_from(self, binder: Statement, name: str, paths: frozenset[str]) -> bool:
         ref = binder.binds[name]
         if ref is None or ref.name != name or not binder.is_import:
             return False
-        return self.link(binder.module, ref.module) == binder.module.path
+        return self.link(binder.module, ref.module) in paths
 
     def _fit(self, importer: Module, module: str, path: str) -> int:
         """How many of the names that `importer` takes from `module` are at `path`."""
@@ -108,7 +109,7 @@ class Names:
             return name in exports
         if name.startswith("_"):
             return False
-        return self.provides(path, name, seen)
+        return self.provides(path, name, seen | {importer.path})
 
     def _look_up(
         self,

@@ -46,7 +46,7 @@ class Importer:
         own = file.removeprefix(str(self.root))
         if own == file or not own.endswith(".py") or "-packages" in own:
             return None
-        spec.loader.exec_module = lambda m: self.run(Path(file).read_bytes(), vars(m), file)
+        spec.loader.exec_module = lambda m: self.run(Path(file).read_bytes(), m.__dict__, file)
         return spec
 
     def run(self, code: Any, names: dict[str, Any], where: str) -> None:
@@ -69,9 +69,10 @@ class Importer:
 
     def parts_of(self, code: Any, names: dict[str, Any]) -> list[ast.stmt] | None:
         if not isinstance(code, ast.stmt):
-            return ast.parse(code).body
+            return list(ast.parse(code).body)
         if isinstance(code, (ast.Import, ast.ImportFrom)) and len(code.names) > 1:
-            return [type(code)(**vars(code) | {"names": [name]}) for name in code.names]
+            kind: Any = type(code)
+            return [kind(**vars(code) | {"names": [name]}) for name in code.names]
         if not isinstance(code, ast.If):
             return None
         parts = code.body if eval(ast.unparse(code.test), names) else code.orelse
