@@ -158,6 +158,30 @@ def test_what_is_probably_no_fault_does_not_count(tmp_path):
             "class CausalLayer",
         ),
         "first_axis": layer("return x.softmax(self.dim)", "self.dim = dim", parameters="dim=0"),
+        "pairs": layer("return x.sum(1).square() - x.square().sum(1)"),
+        "stand_in": layer(
+            "return self.gate(x).exp().log1p()", "self.gate = gate", parameters="gate"
+        ),
+        "two_masks": layer(
+            "y = F.scaled_dot_product_attention(x, x, x, attn_mask)\n"
+            "return y if keep_mask is None else y * keep_mask[..., None]",
+            call="x, keep_mask=None, attn_mask=None",
+        ),
+        "other_branch": layer(
+            "if self.dual:\n    return F.scaled_dot_product_attention(x, x, x, mask)\n"
+            "return x.softmax(-1)",
+            "self.dual = dual",
+            "x, mask=None",
+            "dual=False",
+        ),
+        "lookahead": changed(
+            layer(
+                "return self.conv(F.pad(x.mT, (1, self.lookahead))).mT",
+                "self.conv, self.lookahead = nn.Conv1d(dim, dim, 3), 1",
+            ),
+            "class Layer",
+            "class CausalLayer",
+        ),
         "helper": code("def centred(x: torch.Tensor):\n    return x - x.mean(0)"),
     }
     counted = {

@@ -34,6 +34,8 @@ _WRITES_BY_NAME = re.compile(r"_$|in_?place|init|update|fill|reset|^set_|^zero|^
 _KEEPS_STATE_BY_NAME = re.compile(
     r"cache|stream|memory|queue|bank|buffer|meter|metric|running|moving|(^|_)(ema|lif)($|_)|spik|neuron"
 )
+_MEANS_TO_LOOK_AHEAD = re.compile(r"look_?ahead(?!_mask)|^right(_context|_frames)?$")
+_MIXES = re.compile(r"mixup|cutmix|sinkhorn")
 _HOLDS_STATE = re.compile(r"state|cache|^out$|buffer")
 _TAKES_ONLY_THE_FORM = re.compile(r".*_like|new(_.*)?")
 # Where values go depends on every layer on their way.
@@ -54,7 +56,8 @@ def excuse_for(case: Case, finding: Json, result: Result, earlier: list[Json]) -
         return "it doesn't show with the code's own weights, at sizes that all differ"
     if not case.survey.target.is_class and (excuse := _for_a_function(case.symbol, kind)):
         return excuse
-    if kind in _OF_DATAFLOW and _has_a_stand_in(case):
+    is_of_range = kind == "BREAKS_IN_HALF" and "raises" not in result.text
+    if (kind in _OF_DATAFLOW or is_of_range) and _has_a_stand_in(case):
         return "a stand-in took the place of one of its layers"
     if kind in {"CACHE_DISAGREES", *_OF_DATAFLOW} and _is_cramped(case):
         return "it ran only at sizes so small that its axes may broadcast"
@@ -74,7 +77,9 @@ def excuse_for(case: Case, finding: Json, result: Result, earlier: list[Json]) -
             return "its inputs may have a range that Census doesn't know"
         case "MIXES_BATCH" | "DEPENDS_ON_BATCH_SIZE":
             return _for_mixing(case, kind, earlier) or _for_a_guessed_batch(case, result)
-        case "BREAKS_IN_HALF" if _is_a_loss(case) and "raises" not in result.text:
+        case "LOOKS_AHEAD" if any(map(_MEANS_TO_LOOK_AHEAD.search, _own_words(case))):
+            return "its code speaks of positions that it may look ahead to"
+        case "BREAKS_IN_HALF" if _is_a_loss(case) and is_of_range:
             return "a loss is computed in float32, also under autocast"
         case "BREAKS_IN_HALF" if amplifies(case, result):
             return (
@@ -100,6 +105,10 @@ def _for_a_function(symbol: str, kind: str) -> str:
 def _guessed(case: Case) -> list[str]:
     values = (a.value for a in case.base.init.values() if a.origin == FITTED)
     return [value.text for value in values if isinstance(value, Python)]
+
+
+def _own_words(case: Case) -> set[str]:
+    return {word for s in case.survey.statements if s.owner == case.symbol for word in s.words}
 
 
 def _has_a_stand_in(case: Case) -> bool:
@@ -133,7 +142,9 @@ def _says_in_place(case: Case, name: str) -> bool:
 
 def _for_mixing(case: Case, kind: str, earlier: list[Json]) -> str:
     mixes = any(finding["kind"] == "FINDING_KIND_MIXES_BATCH" for finding in earlier)
-    if mixes and (_is_a_loss(case) or re.search("batch|mixup|cutmix|sinkhorn", snake(case.symbol))):
+    ran = (s.function for s in case.survey.statements if s.is_among(case.draft.plain.lines))
+    is_meant = "batch" in snake(case.symbol) or any(map(_MIXES.search, (snake(case.symbol), *ran)))
+    if mixes and (_is_a_loss(case) or is_meant):
         return "it is made to work on a batch as a whole"
     axes = (slot for slot in case.survey.settings() if slot.name in ("dim", "axis"))
     if mixes and any(value_of(slot, case.base) == 0 for slot in axes):
@@ -188,14 +199,30 @@ def _for_ignoring(case: Case, name: str, result: Result, earlier: list[Json]) ->
         return f"`{name}` may be for another of its arrays"
     attends = case.draft.plain.watch.operations & ATTENDING
     if not _reads(case, result, name):
+        if _has_a_reader_that_did_not_run(case, name):
+            return f"another branch reads `{name}`"
         # Attention that drops its mask is a trap, whatever interface it has to fit.
         is_trap = is_mask and ignored <= {name} and attends and len(mask_slots(case)) < 2
         return (
             "" if is_trap else f"it never reads `{name}`, and may take it only to fit an interface"
         )
+    if hidden and len(mask_slots(case)) > 1 and not re.search("key|att(n|ention)", name):
+        return f"`{name}` may be for its output, and another mask for its attention"
     is_declared = name in case.base.call and case.base.call[name].origin == DECLARED
     is_sure = hidden or is_declared or (is_mask and attends)
     return "" if is_sure else f"`{name}` may need another shape than was guessed"
+
+
+def _has_a_reader_that_did_not_run(case: Case, name: str) -> bool:
+    """But for those under `if mask is not None`, since the base may have none."""
+    return any(
+        name in s.words
+        and s.parent
+        and not s.is_among(case.draft.plain.lines)
+        and not any(name in outer.words for outer in s.ancestors())
+        for s in case.survey.statements
+        if s.owner == case.symbol
+    )
 
 
 def _reads(case: Case, result: Result, name: str) -> bool:

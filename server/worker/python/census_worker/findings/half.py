@@ -46,7 +46,7 @@ def amplifies(case: Case, result: Result) -> bool:
         return False
     gains = []
     with case.layer_for(result.attempt) as layer:
-        for own in ("normal inputs", kind):
+        for own in ("normal inputs", "inputs 8 times as large"):
             values = layer.values(result.attempt.keywords["arguments"])
             values |= {name: of_kind(values[name], own) for name in inputs}
             outputs = arrays_of(layer.call(layer.build(noise=0.1), values))
