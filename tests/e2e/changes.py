@@ -216,6 +216,21 @@ KINDS = {
         ("stack(parts)", "stack(xs)"),
         (".sum(0)", ".sum(dim=0)"),
     ),
+    "targets_of_a_detector": kind(
+        "output",
+        layer(
+            """
+            if targets is None:
+                return self.fc(x)
+            boxes = torch.stack([target["boxes"] for target in targets])
+            return self.fc(x) * (boxes[..., 2:] - boxes[..., :2]).mean()
+            """,
+            LINEAR,
+            call="x, targets: list[dict[str, torch.Tensor]] | None = None",
+        ),
+        ("2:] - boxes", "2:] + boxes"),
+        (").mean()", ").flatten().mean()"),
+    ),
     "narrower_output": kind(
         "checkpoint",
         layer(

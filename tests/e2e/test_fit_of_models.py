@@ -175,3 +175,23 @@ def test_a_count_whose_default_is_a_placeholder_gets_a_value(server):
     init = "assert num_experts\nself.experts = nn.Linear(dim, num_experts)"
     source = layer("return self.experts(x)", init, parameters="dim, num_experts=0")
     assert fit_of(server.one(source))[0] == {"dim": "8", "num_experts": "2"}
+
+
+def test_a_record_gains_what_a_layer_further_on_reads(server):
+    source = layer("return area(images) * len(images.image_sizes) * x", call="x, images")
+    source += "AREA = [lambda given: given.tensors.mean()]\narea = AREA[0]\n"
+    assert "tensors=" in fit_of(server.one(source))[1]["images"]
+
+
+def test_the_items_of_a_dict_of_integers_are_no_flags(server):
+    source = layer(
+        "return x * self.top['training' if self.training else 'testing']",
+        "self.top, self.most = top, max(top['training'], top['testing'])",
+        parameters="top: dict[str, int]",
+    )
+    assert "False" not in fit_of(server.one(source))[0]["top"]
+
+
+def test_a_further_list_can_be_appended_to(server):
+    call = "x: torch.Tensor, levels: list[torch.Tensor]"
+    fit_of(server.one(layer("levels.append(x + levels[-1])\nreturn levels", call=call)))

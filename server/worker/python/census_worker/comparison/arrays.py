@@ -15,7 +15,7 @@ from census_worker.comparison.sizes import used_by
 from census_worker.comparison.survey import setting, value_of
 from census_worker.comparison.values import OTHER_WIDTHS
 from census_worker.comparison.watch import Event
-from census_worker.fit.options import HEAD, MASKS, options_for
+from census_worker.fit.options import BOXES, HEAD, MASKS, options_for
 from census_worker.fit.roles import ArrayRole, Role
 from census_worker.fit.slots import Slot
 from census_worker.fit.usage import Sign
@@ -257,6 +257,9 @@ def _guesses(draft: Draft, slot: Slot) -> Iterator[Value]:
         yield Array((), "int64", "(batch, length)")
     elif re.search("context|memory|encoder|cross|kv|cond", slot.name):
         yield Array((), "float32", "(batch, length + 2, width)")
+    elif "target" in slot.name and "boxes" in draft.survey.words:
+        # Unlike the boxes that are proposed, but overlapping them.
+        yield from python(f"[{{'boxes': {BOXES} * 0.9, 'labels': torch.tensor([1, 2])}}] * batch")
     elif "bias" in slot.name:
         yield from (Array((), "float32", rule) for rule in (_PER_HEAD[0], "(width,)"))
     options = options_for(slot, draft.survey.slots, draft.layout)

@@ -133,7 +133,8 @@ _COMPANIONS = [
     "(width,)",
     f"(length, {HEAD})",
 ]
-_BOXES_BY_IMAGE = "[torch.tensor([[0.3, 0.6, 2.9, 3.2], [1.2, 0.1, 3.7, 2.4]])] * batch"
+BOXES = "torch.tensor([[0.3, 0.6, 2.9, 3.2], [1.2, 0.1, 3.7, 2.4]])"
+_BOXES_BY_IMAGE = f"[{BOXES}] * batch"
 _REGIONS = "torch.tensor([[0, 0.3, 0.6, 2.9, 3.2], [batch - 1, 1.2, 0.1, 3.7, 2.4]])"
 # They take any shape, and their order matters.
 _TWO_LAYERS = "[nn.Tanh(), nn.Softplus()]"
@@ -334,6 +335,9 @@ def _array_options(slot: Slot, slots: Slots, layout: Layout) -> Iterator[Option]
         yield _python(_BOXES_BY_IMAGE)
     if slot.has(Sign.SEQUENCE) and not slot.has(Sign.TENSOR):
         yield Tuple((like_main,) * (slot.usage.items or 2))
+        if re.match(r"[Ll]ist\[", slot.annotation) and not slot.usage.items:
+            # Two would be passed as a tuple, to which the code can't append.
+            yield Tuple((like_main,) * 3)
     companions = [*(_GRID_COMPANIONS if layout.is_grid else []), *_COMPANIONS]
     if slot.usage.rank not in (None, len(layout.axes)):
         yield from _floats(*(rule for rule in companions if _rank(rule) == slot.usage.rank))
@@ -361,6 +365,8 @@ def _feature_maps(slot: Slot, layout: Layout) -> Iterator[Python]:
             for index, key in enumerate(slot.usage.keys or ("0", "1"))
         )
         yield _python(f"{{{', '.join(items)}}}")
+    if not slot.usage.keys:
+        yield _python(f"{{'0': {_written_out(layout.rule, 0)}}}")
 
 
 def _is_record(slot: Slot) -> bool:

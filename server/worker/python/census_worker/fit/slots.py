@@ -21,6 +21,7 @@ from census_worker.target import Target
 
 REQUIRED = inspect.Parameter.empty
 _CONTAINERS = (torch.nn.Sequential, torch.nn.ModuleList)
+_OF_INTEGERS = re.compile(r"[Dd]ict\[str, int\]")
 _SIGNED_ROLES = {
     Sign.DIVISOR: Role.HEADS,
     Sign.ROOTED: Role.HEAD_WIDTH,
@@ -90,6 +91,11 @@ class Slots:
         config = next((slot for slot in self.walk() if slot.path == owner), None)
         if config is None or not str(name).isidentifier():
             return False
+        if config.is_array and config.usage.members:
+            # It holds a batch, and a layer further on reads more of it.
+            is_news = name not in config.usage.members
+            config.usage.members[name] = None
+            return is_news
         fields = config.fields.setdefault("Config", {})
         if name in fields and fields[name].default is REQUIRED:
             return False
@@ -177,6 +183,9 @@ class Slots:
             for name, value in overrides.items():
                 fields.setdefault(name, self._field(slot.path, name)).declared = value
             _assign_roles(fields)
+            for item in fields.values() if _OF_INTEGERS.match(slot.annotation) else ():
+                # Its key may sound like a flag's name, as "training" does.
+                item.role = None if item.role == Role.FLAG else item.role
 
     def _config_class(self, slot: Slot) -> tuple[str, Any] | None:
         named = getattr(self._target.definition, "config_class", None)

@@ -57,7 +57,7 @@ class Point:
 class Space:
     def __init__(self, slots: Slots, analysis: Analysis) -> None:
         self._slots, self._analysis = slots, analysis
-        self._options: dict[tuple[int, Layout], tuple[Slot, list[Option]]] = {}
+        self._options: dict[tuple[int, int, Layout], tuple[Slot, list[Option]]] = {}
 
     def arguments(self, point: Point) -> Arguments:
         def chosen(slots: dict[str, Slot]) -> dict[str, Argument]:
@@ -153,7 +153,7 @@ class Space:
                 yield point.choosing(slot.path, index)
 
     def _options_of(self, slot: Slot, layout: Layout) -> list[Option]:
-        key = id(slot), layout
+        key = id(slot), len(slot.usage.members), layout
         if key not in self._options:
             self._options[key] = slot, options_for(slot, self._slots, layout)
         return [*self._options[key][1], *slot.learned]
