@@ -76,7 +76,7 @@ def excuse_for(case: Case, finding: Json, result: Result, earlier: list[Json]) -
         case "NON_FINITE" if finding["probe"] == "unit" or has_weights or not result.location:
             return "its inputs may have a range that Census doesn't know"
         case "MIXES_BATCH" | "DEPENDS_ON_BATCH_SIZE":
-            return _for_mixing(case, kind, earlier) or _for_a_guessed_batch(case, result)
+            return _for_mixing(case, kind) or _for_a_guessed_batch(case, result)
         case "LOOKS_AHEAD" if any(map(_MEANS_TO_LOOK_AHEAD.search, _own_words(case))):
             return "its code speaks of positions that it may look ahead to"
         case "BREAKS_IN_HALF" if _is_a_loss(case) and is_of_range:
@@ -140,23 +140,24 @@ def _says_in_place(case: Case, name: str) -> bool:
     )
 
 
-def _for_mixing(case: Case, kind: str, earlier: list[Json]) -> str:
-    mixes = any(finding["kind"] == "FINDING_KIND_MIXES_BATCH" for finding in earlier)
+def _for_mixing(case: Case, kind: str) -> str:
+    if "MIXES_BATCH" not in case.earlier:
+        return ""
     ran = (s.function for s in case.survey.statements if s.is_among(case.draft.plain.lines))
     is_meant = "batch" in snake(case.symbol) or any(map(_MIXES.search, (snake(case.symbol), *ran)))
-    if mixes and (_is_a_loss(case) or is_meant):
+    if _is_a_loss(case) or is_meant:
         return "it is made to work on a batch as a whole"
     axes = (slot for slot in case.survey.settings() if slot.name in ("dim", "axis"))
-    if mixes and any(value_of(slot, case.base) == 0 for slot in axes):
+    if any(value_of(slot, case.base) == 0 for slot in axes):
         return "an option tells it to work along the first axis"
     main = main_of(case.base)
-    if len(main.shape) < 3 and mixes:
+    if len(main.shape) < 3:
         return "the rows of its input may be nodes or positions"
-    if mixes and ("STOCHASTIC" in case.earlier or not main.rule.startswith("(batch")):
+    if "STOCHASTIC" in case.earlier or not main.rule.startswith("(batch"):
         return "which axis is the batch was a guess"
-    if mixes and mixes_only_unknown_arrays(case):
+    if mixes_only_unknown_arrays(case):
         return "a further array may have no batch, though it was given one"
-    if kind != "MIXES_BATCH" and mixes and _has_a_stand_in(case):
+    if kind != "MIXES_BATCH" and _has_a_stand_in(case):
         return "a stand-in took the place of one of its layers"
     return ""
 

@@ -33,11 +33,13 @@ class Importer:
         name += "_notebook" if read_cells else ""
         module = sys.modules[name] = types.ModuleType(name)  # Another may have its name.
         module.__file__, data = str(file), file.read_bytes()
-        for number, cell in enumerate(read_cells(file.name, data) if read_cells else ()):
+        if not read_cells:
+            self.run(data, vars(module), str(file))
+            return vars(module)
+        for number, cell in enumerate(read_cells(file.name, data)):
             where = f"<cell {number}>"
             linecache.cache[where] = len(cell), None, cell.splitlines(True), where
             self.run(cell, vars(module), where)
-        self.run(b"" if read_cells else data, vars(module), str(file))
         return vars(module)
 
     def find_spec(self, name: str, path: Any, _: Any = None) -> Any:
