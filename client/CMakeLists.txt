@@ -17,7 +17,7 @@ add_library(census_client STATIC
   project/git_command.cc project/licence.cc project/naming.cc project/outline.cc
   project/paper_list.cc project/reach.cc project/source_files.cc project/source_tree.cc
   project/table_reader.cc project/text_file.cc project/toml_reading.cc project/upload.cc
-  project/work_tree.cc
+  project/credentials.cc project/settings_files.cc project/work_tree.cc
   report/annotation.cc report/census_report.cc report/csv_report.cc report/diff_report.cc
   report/document.cc report/member_report.cc report/progress.cc report/repro.cc
   rpc/channel.cc rpc/connection.cc rpc/private_server.cc rpc/session.cc)

@@ -9,6 +9,7 @@
 
 #include "client/errors.h"
 #include "client/project/reach.h"
+#include "client/project/settings_files.h"
 #include "client/project/source_files.h"
 
 namespace census::client {
@@ -114,6 +115,7 @@ TreeChanges::TreeChanges(const Config& config, const Selection& selection, const
   std::ranges::set_symmetric_difference(before.hashes(), after.hashes(),
                                         std::back_inserter(differing));
   for (const auto& [path, _] : differing) changed_.insert(path);
+  std::ranges::copy_if(changed_, std::back_inserter(changed_settings_), MayHoldSettings);
 
   const auto in_any_file = [&](const auto& holds) {
     return std::ranges::any_of(std::array{&after, &before}, [&](const SourceTree* tree) {
@@ -154,10 +156,34 @@ bool TreeChanges::IsSelected(const v1::Declaration& declaration) const {
           std::ranges::count(selection_.names, declaration.symbol()) > 0);
 }
 
+Edit TreeChanges::EditOfSettings(const fs::path& file) const {
+  return {.path = LocalPath(config_.root / file),
+          .name = file.filename(),
+          .first_line = 1,
+          .last_line = 1};
+}
+
+std::set<Edit> TreeChanges::SettingsEditsIn(std::string_view text) const {
+  std::set<Edit> edits;
+  for (const fs::path& file : changed_settings_) {
+    if (absl::StrContains(text, file.filename().native())) edits.insert(EditOfSettings(file));
+  }
+  return edits;
+}
+
+bool TreeChanges::ReadsChangedSettings(const v1::Found& before, const v1::Found& after) {
+  return !changed_settings_.empty() &&
+         std::ranges::any_of(Follow(before, after).edits, MayHoldSettings, &Edit::path);
+}
+
 SourceTree::Search TreeChanges::FirstSearch() {
   for (const auto& [path, _] : after_.hashes()) OutlineIn(after_, path, new_outlines_);
   Outlines earlier;
   for (const std::string& path : changed_) OutlineIn(before_, path, earlier);
+  for (const auto& [path, _] : after_.hashes()) {
+    if (!changed_settings_.empty() && IsPython(path) && !SettingsEditsIn(after_.Read(path)).empty())
+      OutlineIn(before_, path, earlier);
+  }
   std::set<std::string> reaching = FilesReaching(earlier, new_outlines_);
   // A notebook has no outline, so it may import anything.
   for (const auto& [path, _] : after_.hashes()) {
@@ -246,7 +272,8 @@ std::vector<Pair> TreeChanges::Find(Session& session) {
       return !changed_.contains(path) || !unreadable.insert(path).second;
     return pair.before && KeyOf(*pair.before) == KeyOf(*pair.after) &&
            pair.before->code_sha() == pair.after->code_sha() &&
-           !ReadsAny(settings[fs::path(path).parent_path()], pair.after->definition());
+           !ReadsAny(settings[fs::path(path).parent_path()], pair.after->definition()) &&
+           !ReadsChangedSettings(*pair.before, *pair.after);
   });
   return pairs;
 }
@@ -256,6 +283,11 @@ Behind TreeChanges::Follow(const v1::Found& before, const v1::Found& after) {
   const Blocks new_blocks = BlocksOf(after, after_, new_outlines_);
   const std::string& symbol = after.declaration().symbol();
   Behind behind;
+  for (const std::string& path : after.paths()) {
+    // A notebook has no outline to follow.
+    if (IsSource(path) && !IsPython(path)) behind.edits.merge(SettingsEditsIn(after_.Read(path)));
+    if (MayHoldSettings(path) && changed_.contains(path)) behind.edits.insert(EditOfSettings(path));
+  }
   Words seen = {symbol};
   for (std::vector<std::string> next = {symbol}; !next.empty();) {
     const std::string name = std::move(next.back());
@@ -265,6 +297,7 @@ Behind TreeChanges::Follow(const v1::Found& before, const v1::Found& after) {
       const std::string& path = entry->second.first;
       const Outline::Block& block = *entry->second.second;
       behind.lines += static_cast<int>(std::ranges::count(block.text, '\n'));
+      behind.edits.merge(SettingsEditsIn(block.text));
       for (const std::string& word : block.words) {
         if (seen.insert(word).second) next.push_back(word);
       }

@@ -13,6 +13,7 @@
 namespace census::client {
 
 // A top-level class, function or constant whose text differs between two trees, as it is now.
+// Or a whole settings file, under its file name.
 struct Edit {
   std::string path;
   std::string name;
@@ -50,6 +51,10 @@ class TreeChanges {
  private:
   using Outlines = std::map<std::string, Outline>;
 
+  Edit EditOfSettings(const std::filesystem::path& file) const;
+  // Of the changed settings files whose names are in the text.
+  std::set<Edit> SettingsEditsIn(std::string_view text) const;
+  bool ReadsChangedSettings(const v1::Found& before, const v1::Found& after);
   SourceTree::Search FirstSearch();
   std::vector<v1::Found> FindImported(Session& session, const std::vector<v1::Found>& before,
                                       const std::vector<v1::Found>& after);
@@ -61,6 +66,7 @@ class TreeChanges {
   const SourceTree& before_;
   const SourceTree& after_;
   std::set<std::string> changed_;
+  std::vector<std::filesystem::path> changed_settings_;
   // The selection's, made absolute.
   std::vector<std::filesystem::path> paths_;
   // By path, as far as they were needed.

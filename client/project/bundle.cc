@@ -9,6 +9,7 @@
 #include "client/project/config.h"
 #include "client/project/git.h"
 #include "client/project/licence.h"
+#include "client/project/settings_files.h"
 #include "client/project/source_files.h"
 #include "proto/support/words.h"
 
@@ -122,7 +123,8 @@ std::set<fs::path> AddFiles(const Tree& tree, v1::Repository& repository, Bundle
   std::map<fs::path, bool> files;
   for (const fs::path& file : tree.files) files[file] = false;
   for (const SourceFile& file : walked.files) files.emplace(file.path, file.import_only);
-  for (const auto& [path, import_only] : files) {
+  SettingsFiles settings(tree.root, git);
+  const auto add = [&](const fs::path& path, bool import_only) {
     v1::File& file = *repository.add_files();
     file.set_path(path.lexically_relative(tree.root).string());
     file.set_import_only(import_only);
@@ -137,8 +139,17 @@ std::set<fs::path> AddFiles(const Tree& tree, v1::Repository& repository, Bundle
       upload = Upload::InPlaceOf(path);
       file.set_import_only(true);
     }
+    if (IsSource(path)) settings.AddNamedBy(path, upload.Code());
     file.set_sha256(upload.sha256);
     bundle.files.emplace(file.sha256(), std::move(upload));
+  };
+  for (const auto& [path, import_only] : files) add(path, import_only);
+  for (const fs::path& path : settings.taken()) {
+    if (!files.contains(path)) add(path, /*import_only=*/true);
+  }
+  for (const auto& [path, reason] : settings.withheld()) {
+    if (bundle.copy_of.empty())
+      Warn(absl::StrCat(path.string(), " is named in the code, but is not sent: ", reason));
   }
   return walked.unseen;
 }
@@ -238,13 +249,13 @@ Bundle Collect(const Selection& selection) {
   return bundle;
 }
 
-Bundle CollectProject(const Config& config, const fs::path& folder) {
+Bundle CollectProject(const Config& config, const fs::path& folder, const std::string& copy_of) {
   Tree tree{.root = folder, .whole = true};
   for (const Config::Entry& entry : config.implementations) {
     const fs::path file = (folder / entry.declaration.path()).lexically_normal();
     if (IsWithin(file, folder) && fs::is_regular_file(file)) tree.files.insert(file);
   }
-  Bundle bundle{.roots = {config.root}};
+  Bundle bundle{.roots = {config.root}, .copy_of = copy_of};
   v1::Repository& repository = bundle.repositories.emplace_back();
   // Imports may go by it.
   repository.set_name(config.repository.name().empty() ? NameOf(config.root)

@@ -50,7 +50,9 @@ struct Bundle {
 Bundle Collect(const Selection& selection);
 
 // One repository, which may be empty, and has no declarations: the source files under `folder`, and
-// the files that the configuration names. `folder` is the configuration's root, or a copy of that.
-Bundle CollectProject(const Config& config, const std::filesystem::path& folder);
+// the files that they or the configuration name. `folder` is the configuration's root, or a copy of
+// what the commit `copy_of` has there.
+Bundle CollectProject(const Config& config, const std::filesystem::path& folder,
+                      const std::string& copy_of);
 
 }  // namespace census::client

@@ -111,6 +111,7 @@ void Git::Export(const std::string& commit, const fs::path& folder, const fs::pa
                  const std::function<bool(const fs::path&)>& wanted) const {
   const std::string tree = commit + ":" + Inside(folder);
   if (!top_ || Ask({"cat-file", "-t", tree}) != "tree") return;
+  const fs::path real_target = fs::weakly_canonical(target);
   // With their commits.
   std::map<fs::path, std::string> submodules;
   std::map<fs::path, fs::path> links;
@@ -123,6 +124,10 @@ void Git::Export(const std::string& commit, const fs::path& folder, const fs::pa
     if (path.is_absolute() || std::ranges::find(path, "..") != path.end()) continue;
     const bool is_file = fields.at(1) == "blob" && fields[0] != kLinkMode;
     if (is_file && !wanted(path)) continue;
+    // An earlier export may have left a link there.
+    if (std::error_code ignored; fs::is_symlink(target / path, ignored) ||
+                                 fs::weakly_canonical(target / path, ignored) != real_target / path)
+      continue;
     // Also so that no submodule's link is where another is then written.
     fs::create_directories(target / (fields[1] == "commit" ? path : path.parent_path()));
     if (fields[1] == "commit") {

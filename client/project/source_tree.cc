@@ -2,13 +2,37 @@
 
 #include <algorithm>
 
+#include "client/errors.h"
+#include "client/project/settings_files.h"
 #include "client/project/source_files.h"
 
 namespace census::client {
 
 namespace fs = std::filesystem;
 
-SourceTree::SourceTree(const Config& config) { Collect(config, config.root); }
+namespace {
+
+// The names, without folders, of the settings files that the code may mean, also through links.
+std::set<fs::path> SettingsNamedUnder(const fs::path& folder) {
+  std::set<fs::path> names;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
+    if (entry.is_symlink()) {
+      if (const fs::path to = fs::read_symlink(entry); MayHoldSettings(to))
+        names.insert(to.filename());
+    } else if (IsSource(entry)) {
+      try {
+        const Naming naming = NamingIn(Upload::Of(entry).Code());
+        for (const fs::path& tail : naming.tails) names.insert(tail.filename());
+      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): collecting it will say so.
+      }
+    }
+  }
+  return names;
+}
+
+}  // namespace
+
+SourceTree::SourceTree(const Config& config) { Collect(config, config.root, ""); }
 
 SourceTree::SourceTree(const Config& config, const Git& git, const std::string& commit) {
   copy_ = std::make_shared<TemporaryFolder>("census-base");
@@ -18,12 +42,16 @@ SourceTree::SourceTree(const Config& config, const Git& git, const std::string& 
              return path == entry.declaration.path();
            });
   });
-  Collect(config, copy);
-  bundle_.copy_of = commit;
+  // Apart from the rest, since a commit may hold any amount of JSON that no code names.
+  if (const std::set<fs::path> names = SettingsNamedUnder(copy); !names.empty()) {
+    git.Export(commit, config.root, copy,
+               [&](const fs::path& path) { return names.contains(path.filename()); });
+  }
+  Collect(config, copy, commit);
 }
 
-void SourceTree::Collect(const Config& config, const fs::path& folder) {
-  bundle_ = CollectProject(config, folder);
+void SourceTree::Collect(const Config& config, const fs::path& folder, const std::string& copy_of) {
+  bundle_ = CollectProject(config, folder, copy_of);
   for (const v1::File& file : bundle_.repositories.front().files())
     hashes_[file.path()] = file.sha256();
 }

@@ -14,8 +14,8 @@
 
 namespace census::client {
 
-// A project's source files, and the archives that its configuration names, as they are now or as a
-// commit has them. Paths are relative to the project's root. Thread-safe. Throws Error.
+// A project's source and settings files, and the archives that its configuration names, as they are
+// now or as a commit has them. Paths are relative to the project's root. Thread-safe. Throws Error.
 class SourceTree {
  public:
   // What FindImplementations is to look for, and where.
@@ -43,7 +43,8 @@ class SourceTree {
   Candidate CandidateFor(const v1::Declaration& declaration) const;
 
  private:
-  void Collect(const Config& config, const std::filesystem::path& folder);
+  void Collect(const Config& config, const std::filesystem::path& folder,
+               const std::string& copy_of);
 
   std::shared_ptr<TemporaryFolder> copy_;
   Bundle bundle_;

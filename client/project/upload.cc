@@ -89,4 +89,17 @@ std::unique_ptr<std::istream> Upload::Open() const {
 
 std::string Upload::Read() const { return content ? *content : ReadBytes(file); }
 
+std::string Upload::Code() const {
+  if (!IsNotebookPath(file.native())) return Read();
+  const json notebook = json::parse(Read(), nullptr, /*allow_exceptions=*/false);
+  std::string code;
+  if (!notebook.contains("cells")) return code;
+  for (const json& cell : notebook["cells"]) {
+    // Iterating over a lone string gives that string.
+    for (const json& line : cell["source"]) code += line.is_string() ? line.get<std::string>() : "";
+    code += '\n';
+  }
+  return code;
+}
+
 }  // namespace census::client

@@ -17,6 +17,8 @@ struct Upload {
 
   std::unique_ptr<std::istream> Open() const;
   std::string Read() const;
+  // The text of a Python file, or of a notebook's cells.
+  std::string Code() const;
 
   std::filesystem::path file;
   // If it isn't the file's own.

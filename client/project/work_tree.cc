@@ -59,6 +59,8 @@ class WorkTree::Scope {
     return !pattern.empty() && !pattern.starts_with('!') && !Tracks(Inside(path));
   }
 
+  bool IsUntracked(const fs::path& file) { return is_checkout_ && !Tracks(Inside(file)); }
+
   bool IsUncommitted(const fs::path& file) {
     if (!is_checkout_) return false;
     if (!changed_) LookForChanges();
@@ -181,6 +183,12 @@ bool WorkTree::Ignores(const fs::path& path) {
   const fs::path folder = fs::weakly_canonical(path.parent_path());
   Scope* const scope = ScopeOf(folder);
   return scope != nullptr && scope->Ignores(folder / path.filename());
+}
+
+bool WorkTree::IsUntracked(const fs::path& file) {
+  const fs::path folder = fs::weakly_canonical(file.parent_path());
+  Scope* const scope = ScopeOf(folder);
+  return scope != nullptr && scope->IsUntracked(folder / file.filename());
 }
 
 bool WorkTree::IsUncommitted(const fs::path& file) {

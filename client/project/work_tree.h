@@ -24,6 +24,8 @@ class WorkTree {
 
   // As in git, what is tracked is never ignored.
   bool Ignores(const std::filesystem::path& path);
+  // False if there is no checkout. A link is asked about as itself.
+  bool IsUntracked(const std::filesystem::path& file);
   // Whether the root's commit lacks the file, or has it otherwise. False if there is no checkout.
   bool IsUncommitted(const std::filesystem::path& file);
   // The submodules that are empty, and the sources that a sparse checkout leaves out, or the
