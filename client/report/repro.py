@@ -105,6 +105,9 @@ class Instance:
     def value(self, given):
         if isinstance(given, str):
             return eval(given, self.names)
+        # only: packed
+        if isinstance(given, list) and str(given[:1]).startswith("lambda *arrays:", 2):
+            return self.value(given[0])(*map(self.value, given[1:]))
         # only: lists
         if isinstance(given, list):
             return (tuple if len(given) == 2 else list)(map(self.value, given))

@@ -1,8 +1,11 @@
 """Measures the share of implementations that a census compares, with no configuration."""
 
 import argparse
+import ast
 import importlib.util
 import json
+import os
+import random
 import subprocess
 import time
 from collections import Counter
@@ -12,6 +15,8 @@ from typing import Any
 PACKAGES = ["timm", "torchvision", "diffusers", "transformers"]
 CENSUS = Path(__file__).resolve().parents[2] / "scripts/census"
 
+type Member = dict[str, Any]
+
 
 def folder_of(package: str) -> Path:
     spec = importlib.util.find_spec(package)
@@ -20,8 +25,9 @@ def folder_of(package: str) -> Path:
     return Path(spec.origin).parent
 
 
-def take_census(paths: list[Path], selection: list[str]) -> list[dict[str, Any]]:
-    command = [str(CENSUS), "run", *map(str, paths), *selection, "--format", "json"]
+def take_census(paths: list[Path], selection: list[str]) -> list[Member]:
+    census = Path(os.environ["CENSUS_BIN"], "census") if "CENSUS_BIN" in os.environ else CENSUS
+    command = [str(census), "run", *map(str, paths), *selection, "--format", "json"]
     report = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
     members = []
     for census in report.get("censuses", [report]):
@@ -30,23 +36,48 @@ def take_census(paths: list[Path], selection: list[str]) -> list[dict[str, Any]]
     return members
 
 
-def measure(label: str, paths: list[Path], selection: list[str], keep: Path | None) -> None:
-    start = time.monotonic()
-    members = take_census(paths, selection)
-    if keep:
-        (keep / f"{label}.json").write_text(json.dumps(members))
+def sample_of(root: Path, count: int, seed: int) -> list[tuple[str, str]]:
+    """Files and names of classes that have a `forward`, or whose base is plainly a module."""
+    classes = [
+        (str(path.relative_to(root)), node.name)
+        for path in sorted(root.rglob("*.py"))
+        # These are the templates from which transformers generates its `modeling_` files.
+        if not path.name.startswith("modular_")
+        for node in ast.parse(path.read_bytes()).body
+        if isinstance(node, ast.ClassDef)
+        if any(getattr(item, "name", "") == "forward" for item in node.body)
+        or any(ast.unparse(base).endswith("nn.Module") for base in node.bases)
+    ]
+    return random.Random(seed).sample(classes, count)
+
+
+def report(label: str, members: list[Member], seconds: float) -> None:
     # The same code counts once, also where two call sites gave it different arguments.
     distinct = {(m["census"], m["code_sha"]): m for m in members}.values()
-    compared = [m for m in distinct if m["outcome"] == "OUTCOME_COMPARED"]
-    standard = [m for m in compared if "[" not in m["bucket"]]
-    others = Counter(m["outcome"].removeprefix("OUTCOME_").lower() for m in distinct)
+    classes = [m for m in distinct if m["form"] != "FORM_FUNCTION"]
+    compared = [m for m in classes if m["outcome"] == "OUTCOME_COMPARED"]
+    shares = {
+        "compared": compared,
+        "with a family": [m for m in compared if m["family"]],
+        "at standard shapes": [m for m in compared if "[" not in m["bucket"]],
+    }
+    others = Counter(m["outcome"].removeprefix("OUTCOME_").lower() for m in classes)
     del others["compared"]
+    counts = (f"{len(some)} {name} ({len(some) / len(classes):.1%})" for name, some in shares.items())
     print(
-        f"{label}: {len(compared)} of {len(distinct)} compared ({len(compared) / len(distinct):.1%}),"
-        f" {len(standard)} at standard shapes ({len(standard) / len(distinct):.1%}),"
-        f" in {time.monotonic() - start:.0f} s; the rest: {dict(others.most_common())}",
+        f"{label}: {len(classes)} classes, {', '.join(counts)}, in {seconds:.0f} s;"
+        f" the rest: {dict(others.most_common())}",
         flush=True,
     )
+
+
+def members_of_package(package: str, args: argparse.Namespace, selection: list[str]) -> list[Member]:
+    root = folder_of(package)
+    if not args.sample:
+        return take_census([root], selection)
+    sample = sample_of(root, args.sample, args.seed)
+    members = take_census([root], [f"--name={name}" for name in {name for _, name in sample}])
+    return [m for m in members if any((s["path"], m["census"]) in sample for s in m["sources"])]
 
 
 def main() -> None:
@@ -54,17 +85,20 @@ def main() -> None:
     parser.add_argument("packages", nargs="*", help=f"installed ones; by default {PACKAGES}")
     parser.add_argument("--repositories", nargs="+", type=Path, help="instead of packages")
     parser.add_argument("--name", help="only this class, instead of --all")
-    parser.add_argument("--every", type=int, default=1, help="only every N-th file of a package")
+    parser.add_argument("--sample", type=int, metavar="N", help="only N random classes of each")
+    parser.add_argument("--seed", type=int, default=0, help="of that sample")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="save the members there as JSON")
     args = parser.parse_args()
     selection = ["--name", args.name] if args.name else ["--all"]
-    if args.repositories:
-        measure("repositories", args.repositories, selection, args.keep)
-        return
-    for package in args.packages or PACKAGES:
-        root = folder_of(package)
-        sample = sorted(root.rglob("*.py"))[:: args.every]
-        measure(package, sample if args.every > 1 else [root], selection, args.keep)
+    for label in ["repositories"] if args.repositories else args.packages or PACKAGES:
+        start = time.monotonic()
+        if args.repositories:
+            members = take_census(args.repositories, selection)
+        else:
+            members = members_of_package(label, args, selection)
+        if args.keep:
+            (args.keep / f"{label}.json").write_text(json.dumps(members))
+        report(label, members, time.monotonic() - start)
 
 
 if __name__ == "__main__":

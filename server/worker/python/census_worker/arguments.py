@@ -4,7 +4,7 @@ import ast
 import copy
 import inspect
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
@@ -17,6 +17,7 @@ from census_worker.host import Json
 type Sizes = Mapping[str, int]
 
 DECLARED, FITTED, DEFAULT = "ORIGIN_DECLARED", "ORIGIN_FITTED", "ORIGIN_DEFAULT"
+_PACKING = "lambda *arrays:"
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,13 @@ class Array:
 @dataclass(frozen=True)
 class Tuple:
     items: tuple["Value", ...]
+
+    @property
+    def packing(self) -> Python | None:
+        """The function that makes the value out of the other items. See `packed`."""
+        first = self.items[0] if self.items else None
+        is_packed = isinstance(first, Python) and (first.text or first.rule).startswith(_PACKING)
+        return first if is_packed and isinstance(first, Python) else None
 
 
 type Value = Python | Array | Tuple
@@ -131,6 +139,11 @@ def with_dropout(config: Any, rate: float) -> Any:
     return config
 
 
+def packed(rule: str, arrays: Sequence[Array]) -> Tuple:
+    """A value that holds inputs, such as a dict of them. The rule names them `arrays[0]` and so on."""
+    return Tuple((Python("", f"{_PACKING} {rule}"), *arrays))
+
+
 def arrays_in(values: Mapping[str, Argument] | Value) -> Iterator[Array]:
     match values:
         case Array():
@@ -166,6 +179,8 @@ def evaluate(
             return make_array(value)
         case Tuple():
             items = [evaluate(item, namespace, make_array, scope) for item in value.items]
+            if value.packing:
+                return items[0](*items[1:])
             return tuple(items) if len(items) == 2 else items
         case Python():
             return evaluate_text(value.text, namespace, scope)

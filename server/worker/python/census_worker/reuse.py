@@ -58,6 +58,7 @@ _SIGNS: list[Callable[[], object]] = [
 _settings: list[Any] = []
 _signs: list[object] = []
 _scratch = ""
+_modes: list[object] = []
 _watched: set[str] = set()
 _watch: Callable[[object, bool], None] | None = None
 
@@ -69,6 +70,17 @@ def patch(namespace: dict[str, Any], name: str, value: object) -> None:
     else:
         undo.callback(namespace.pop, name, None)
     namespace[name] = value
+
+
+def enter_mode(mode: torch.overrides.TorchFunctionMode) -> None:
+    """Until the job is over. An import may come while another mode is on, which ends first."""
+    count = _C._len_torch_function_stack() - len(_modes)
+    others = [_C._pop_torch_function_stack() for _ in range(count)]
+    undo.enter_context(mode)
+    for other in reversed(others):
+        _C._push_on_torch_function_stack(other)
+    _modes.append(mode)
+    undo.callback(_modes.pop)
 
 
 def watch_libraries(watch: Callable[[object, bool], None] | None = None) -> None:

@@ -150,7 +150,8 @@ def _source_of(program: Program, implementation: Json) -> Source:
     nodes = (top.body[0] if isinstance(top, ast.If) else top for top in tops)
     others = (node for node in nodes if not isinstance(node, ast.ClassDef | ast.FunctionDef))
     needed = sorted(set(map(label_of, others)))
-    return Source(path, implementation["symbol"], MOVED in program.adaptations, needed)
+    names_a_gpu = MOVED in program.adaptations
+    return Source(path, implementation["symbol"], names_a_gpu, needed, program.entry)
 
 
 def _swapped(base: Arguments, is_batch_first: bool) -> Arguments:

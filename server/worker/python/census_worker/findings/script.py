@@ -30,6 +30,8 @@ class Source:
     names_a_gpu: bool
     # The labels of the file's other statements that the definition needs.
     needed: list[str]
+    # The method that stands in for a missing `forward`.
+    entry: str = ""
 
 
 def script_of(
@@ -42,6 +44,8 @@ def script_of(
     # Users' text enters only through repr. The client looks for the line of "root".
     case = _call_text("layer = Layer", ["names", repr(source.symbol)], layer)
     call = textwrap.indent(_call_text(demonstration.__name__, ["layer"], keywords), "    ")
+    if source.entry:
+        case = f"names[{source.symbol!r}].forward = names[{source.symbol!r}].{source.entry}\n{case}"
     case += (
         f"try:\n{call}except Finding as finding:\n    raise AssertionError(finding) from finding\n"
     )

@@ -2,6 +2,7 @@
 
 import contextlib
 import linecache
+import math
 import re
 import sys
 from collections.abc import Iterator
@@ -24,6 +25,7 @@ from census_worker.outputs import Returned
 from census_worker.target import Target, seed_generators
 
 _MAX_HINT = 8192  # A larger number in an error is a count of elements rather than an axis.
+_MAX_INPUT_ELEMENTS = 1 << 20  # Holds two images of 3 x 224 x 224 with room to spare.
 _MAX_FRAMES = 40  # Endless recursion has a thousand, with no new suspect among them.
 # Work stands in for time: a line or a parameter costs a fixed part, and 1 for so many elements.
 _LINE_WORK, _INPUT_ELEMENTS_PER_WORK = 4, 2000
@@ -71,7 +73,7 @@ class UnfitSizeError(ValueError):
 
 def attempt(target: Target, arguments: Arguments, host: Host, max_parameters: int) -> Attempt:
     result = Attempt(arguments)
-    meter = _Meter(result, max_parameters)
+    meter = Meter(result, max_parameters)
     values: dict[str, dict[str, Any]] = {}
     try:
         torch.set_default_dtype(torch.float32)
@@ -90,6 +92,13 @@ def attempt(target: Target, arguments: Arguments, host: Host, max_parameters: in
     except BaseException as error:
         _record(error, values, result)
     return result
+
+
+def is_feasible(arguments: Arguments) -> bool:
+    arrays = (array for array in arrays_in(arguments.call) if array.rule)
+    return all(
+        min(a.shape, default=1) > 0 and math.prod(a.shape) <= _MAX_INPUT_ELEMENTS for a in arrays
+    )
 
 
 def _announce(host: Host, arguments: Arguments, stage: str) -> None:
@@ -147,7 +156,9 @@ def _integers_on_line(frame: FrameType, line: int) -> Iterator[int]:
             yield from (item for item in items[:4] if type(item) is int and item > 3)  # type: ignore[index]
 
 
-class _Meter:
+class Meter:
+    """Fills in an attempt's lines, work and parameters."""
+
     def __init__(self, result: Attempt, max_parameters: int) -> None:
         self._result, self._max_parameters = result, max_parameters
         self._lines: set[tuple[str, str, int]] = set()
@@ -183,8 +194,11 @@ class _Meter:
     def _on_parameter(self, layer: torch.nn.Module, name: str, value: torch.Tensor | None) -> None:
         if value is None or isinstance(layer, LazyModuleMixin) or torch.nn.parameter.is_lazy(value):
             return
-        self._result.parameters += value.numel()
-        self._result.work += _PARAMETER_WORK + value.numel() // _WEIGHTS_PER_WORK
+        # A view may take much less memory than it has elements. See load/pretrained.py.
+        stored = value.untyped_storage().nbytes() if value.layout == torch.strided else math.inf
+        count = int(min(value.numel(), stored))
+        self._result.parameters += count
+        self._result.work += _PARAMETER_WORK + count // _WEIGHTS_PER_WORK
         if self._result.parameters > self._max_parameters:
             raise UnfitSizeError(
                 f"these arguments give it over {self._max_parameters:,} parameters"

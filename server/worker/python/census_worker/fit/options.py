@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from census_worker.arguments import Array, Python, Tuple, Value
+import torch
+
+from census_worker.arguments import Array, Python, Tuple, Value, packed
 from census_worker.fit import miniature
 from census_worker.fit.layouts import Layout
 from census_worker.fit.roles import ArrayRole, Role, array_role_of
@@ -25,7 +27,10 @@ type Option = Value | Configured | None
 
 HEAD = "width // heads"
 _GRID = "(rows, columns)"
-_PASSES_ON = "lambda x, *_, **__: x"
+# In place of a layer. They take any shape, and unlike nn.Identity() it shows where they are called.
+STAND_IN = "nn.Sequential(nn.PReLU(), nn.Tanh())"
+_MAKES_ONE = f"lambda *_, **__: {STAND_IN}"
+_TAKES_MORE = "lambda x, *_, **__: x.tanh()"
 _SIZES = ["width", HEAD, "4 * width", "length", "2 * width", "2", "1"]
 
 _RULES: dict[Role | None, list[str]] = {
@@ -73,7 +78,7 @@ _RULES: dict[Role | None, list[str]] = {
     Role.NORM: ["nn.LayerNorm", "nn.BatchNorm2d", "nn.Identity", "nn.LayerNorm(width)", "None"],
     Role.ACTIVATION: ["nn.GELU", "'gelu'", "nn.GELU()", "'relu'", "None"],
     Role.CONFIG: ["None", "{}"],
-    None: [*_SIZES, "None", "False", "0", _GRID, "nn.Identity()", "''", _PASSES_ON],
+    None: [*_SIZES, "None", "False", "0", _GRID, STAND_IN, _TAKES_MORE],
 }
 
 # Every implementation gets the same value for these, even where it has a default.
@@ -156,12 +161,33 @@ def options_for(slot: Slot, slots: Slots, layout: Layout) -> list[Option]:
         is_list = bool(re.match(r"([Ll]ist|Sequence)\[", slot.annotation))
         configs = (Configured(name, is_list and name != "Config") for name in slot.fields)
         options = [*configs, *map(_python, _scalar_rules(slot, layout))]
+        if _is_table(slot):
+            options = [*map(_python, _tables()), *options]
+        elif slot.path[0] == "init" and slot.has(Sign.TABLE, Sign.TENSOR) and slot.role is None:
+            options += map(_python, _tables())
     first: list[Option] = []
     if layout.stages and not slot.declared:
         is_further = slot.is_array and slot is not main_array(slots)
         first += miniature.arrays_for(slot, layout) if is_further else ()
         first += map(_python, miniature.rules_for(slot))
     return list(dict.fromkeys([*first, *_with_default(slot, options, layout)]))
+
+
+def _is_table(slot: Slot) -> bool:
+    """Whether one of the constructor's arguments is surely an array."""
+    if slot.path[0] != "init" or slot.default is not REQUIRED or slot.has(Sign.FACTORY):
+        return False
+    read = slot.usage.fields.keys()
+    is_read_as_one = bool(read & {"shape", "size"}) and all(hasattr(torch.Tensor, n) for n in read)
+    is_annotated = re.fullmatch(r"[\w.]*(Tensor|ndarray|array)", slot.annotation)
+    return bool(is_annotated or (is_read_as_one and slot.role != Role.CONFIG))
+
+
+def _tables() -> Iterator[str]:
+    """A constructor takes no shared inputs, so its arrays have values that only look random."""
+    for axes in ("64, width", "length, length", "width", "batch, batch", "batch, length, width"):
+        table = f"torch.arange({axes.replace(',', ' *')}).square().cos().view({axes})"
+        yield from (table, f"{table}.numpy()")
 
 
 def _with_default(slot: Slot, options: list[Option], layout: Layout) -> list[Option]:
@@ -219,11 +245,11 @@ def _scalar_rules(slot: Slot, layout: Layout) -> list[str]:
     if slot.role is None:
         rules = [*_rules_from_signs(slot), *rules]
     if slot.has(Sign.FACTORY):
-        layers = ["nn.Identity", "nn.LayerNorm", "nn.Linear", "nn.Conv2d", "nn.BatchNorm2d"]
+        layers = ["nn.LayerNorm", "nn.Linear", "nn.BatchNorm2d", "nn.Conv2d", _MAKES_ONE]
         rules = [*(rule for rule in rules if re.fullmatch(r"nn\.\w+", rule)), *layers, *rules]
     elif slot.has(Sign.APPLIED):
-        layers = ["nn.Identity()", _PASSES_ON, "nn.Linear(width, width)"]
-        rules = [*(rule for rule in rules if rule.startswith("nn.") and "(" in rule), *layers]
+        layers = [STAND_IN, _TAKES_MORE, "nn.Linear(width, width)"]
+        rules = [*(rule for rule in rules if re.match(r"nn\.\w+\(", rule)), *layers]
         rules.insert(0 if slot.has(Sign.NONE_CHECKED) else len(rules), "None")
     is_sequence = re.match(r"(Optional\[)?([Tt]uple|[Ll]ist|Sequence)", slot.annotation)
     if is_sequence or slot.has(Sign.SEQUENCE) or isinstance(slot.default, tuple | list):
@@ -292,7 +318,8 @@ def _as_sequences(slot: Slot, rules: list[str], layout: Layout) -> list[str]:
     if layout.stages and not (known or is_extent):
         tuples, counts = [], [layout.stages, *counts]
     repeated = [f"[{', '.join([rule] * count)}]" for rule in rules[:2] for count in counts]
-    return [*tuples, *repeated, *rules]
+    # The code may join it to a tuple of its own.
+    return [*tuples, *repeated, *rules, *(f"({items[1:-1]},)" for items in repeated[:2])]
 
 
 def _floats(*rules: str) -> list[Value]:
@@ -351,22 +378,16 @@ def _array_options(slot: Slot, slots: Slots, layout: Layout) -> Iterator[Option]
     yield Array((), "int64", "(3, batch, length)")
 
 
-def _written_out(shape: str, index: int) -> str:
-    """An expression can't hold shared inputs, so its arrays have values that only look random."""
-    count = shape[1:-1].strip(",").replace(", ", ") * (")
-    return f"(torch.arange(({count or 1})) + {index + 1}).square().sin().view({shape})"
-
-
-def _feature_maps(slot: Slot, layout: Layout) -> Iterator[Python]:
+def _feature_maps(slot: Slot, layout: Layout) -> Iterator[Tuple]:
     halved = layout.rule.replace("rows", "rows // 2").replace("columns", "columns // 2")
+    keys = list(slot.usage.keys or ("0", "1"))
+    items = [f"{key!r}: arrays[{index}]" for index, key in enumerate(keys)]
+    first = Array((), layout.dtype, layout.rule)
     for later in dict.fromkeys([halved, layout.rule]):
-        items = (
-            f"{key!r}: {_written_out(later if index else layout.rule, index)}"
-            for index, key in enumerate(slot.usage.keys or ("0", "1"))
-        )
-        yield _python(f"{{{', '.join(items)}}}")
+        arrays = [first, *[replace(first, rule=later)] * (len(keys) - 1)]
+        yield packed(f"{{{', '.join(items)}}}", arrays)
     if not slot.usage.keys:
-        yield _python(f"{{'0': {_written_out(layout.rule, 0)}}}")
+        yield packed(f"{{{items[0]}}}", [first])
 
 
 def _is_record(slot: Slot) -> bool:
@@ -375,17 +396,19 @@ def _is_record(slot: Slot) -> bool:
     return bool(slot.usage.members) and slot.default is REQUIRED and not is_other
 
 
-def _record(slot: Slot, layout: Layout) -> Python:
-    def rule_for(index: int, name: str) -> str:
+def _record(slot: Slot, layout: Layout) -> Tuple:
+    arrays: list[Array] = []
+
+    def rule_for(name: str) -> str:
         if name.endswith(("sizes", "shapes")):
             return f"[{_GRID}] * batch"
-        if array_role_of(name) == ArrayRole.MASK:
-            shape = "(batch, rows, columns)" if layout.is_grid else "(batch, length)"
-            return f"{_written_out(shape, index)} > 0.8"
-        return _written_out(layout.rule, index)
+        mask = Array((), "bool", "(batch, rows, columns)" if layout.is_grid else "(batch, length)")
+        is_mask = array_role_of(name) == ArrayRole.MASK
+        arrays.append(mask if is_mask else Array((), "float32", layout.rule))
+        return f"arrays[{len(arrays) - 1}]"
 
-    members = (f"{name}={rule_for(index, name)}" for index, name in enumerate(slot.usage.members))
-    return _python(f"Config({', '.join(members)})")
+    members = [f"{name}={rule_for(name)}" for name in slot.usage.members]
+    return packed(f"Config({', '.join(members)})", arrays)
 
 
 def _by_array_role(slot: Slot, layout: Layout) -> Iterator[Option]:

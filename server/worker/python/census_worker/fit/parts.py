@@ -53,7 +53,7 @@ class Assembly:
     def _choices(
         self, target: Target, declared: Arguments, evidence: Evidence
     ) -> Iterator[dict[str, _Fitted]]:
-        """The empty choice leaves the parts to stand-ins, such as `nn.Identity()`."""
+        """The empty choice leaves the parts to stand-ins, such as an activation."""
         wanted = {
             name: want
             for name, want in evidence.get("wanted", {}).items()

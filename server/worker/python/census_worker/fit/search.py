@@ -7,7 +7,6 @@ and goes on from whichever attempt got furthest. Standard shapes come before all
 import contextlib
 import heapq
 import itertools
-import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,10 +15,12 @@ from functools import cached_property
 from census_worker.arguments import DECLARED, Arguments, Array, Python, arrays_in
 from census_worker.failures import Refusal
 from census_worker.fit import layouts, miniature
-from census_worker.fit.attempt import Attempt, Reached, attempt
+from census_worker.fit.attempt import Attempt, Reached, attempt, is_feasible
 from census_worker.fit.layouts import Layout
+from census_worker.fit.mending import Mending
 from census_worker.fit.options import main_array
 from census_worker.fit.roles import ArrayRole, Role
+from census_worker.fit.sketch import Sketch
 from census_worker.fit.slots import Slots
 from census_worker.fit.space import Point, Space
 from census_worker.fit.usage import Analysis, Sign
@@ -50,7 +51,6 @@ _MAX_PARAMETERS = 120_000_000  # 480 MB in float32, a quarter of a job's default
 _REAL_SIZE = 10_000_000  # With more parameters, a comparison's hundreds of instances take minutes.
 # A narrow model can still be deep. At this cost, the work runs out long before the attempts do.
 _COSTLY_WORK, _COSTLY_FAILURES = 15_000, 10
-_MAX_INPUT_ELEMENTS = 1 << 20  # Holds two images of 3 x 224 x 224 with room to spare.
 _SHOWN_INPUTS, _SHOWN_CHARACTERS = 8, 160  # Of what was tried, so that a report fits a screen.
 _ABOUT_RANK = re.compile(
     r"(?i)expected \dD|values to unpack \(expected [3-6]|ndim|spatial dimensions|expected input\[1, "
@@ -125,6 +125,8 @@ class Search:
             self._explore_small_first(of_parts)
             fit = self._best_fit()
             fit = fit and self._simplest(fit)
+            if not (self._has_good_fit() or self._lacks_a_package()):
+                fit = self._mended() or fit
         except _MemoryLimitError as limit:
             fit = self._best_fit()
             # A size that we only guessed at says nothing about the code's needs.
@@ -166,6 +168,27 @@ class Search:
         ranks = dict.fromkeys(len(group[0].axes) for group in self._standard_groups())
         starts = [Point(as_declared(s, self._slots)) for r in ranks for s in layouts.miniatures(r)]
         self._explore(starts, _FIRST_ATTEMPTS)
+
+    def _mended(self) -> Trial | None:
+        mending = Mending(self._target, self._host, self._max_parameters, 2 * WORK)
+        points = self._worth_mending()
+        mended = mending.run(Sketch.of(self._space.arguments(p), p.layout) for p in points)
+        self.work += mending.work
+        return mended and Trial(Point(mended[0].layout), mended[1])
+
+    def _worth_mending(self) -> Iterator[Point]:
+        """The plainest point of each likely rank, also at the code's own sizes, then the furthest."""
+        constructed = [trial for trial in self._trials.values() if trial.run.reached]
+        plainest: dict[tuple[int, str], Trial] = {}
+        for trial in sorted(constructed, key=lambda trial: len(trial.point.changes)):
+            plainest.setdefault((len(trial.point.layout.axes), trial.point.layout.dtype), trial)
+        likely = [trial for (rank, _), trial in plainest.items() if rank > 1]
+        likely = [trial for trial in likely if _has_its_batch(trial)] or likely
+        for trial in likely[:_LEADERS]:
+            yield trial.point
+            yield replace(trial.point, layout=replace(trial.point.layout, own=True))
+        leaders = heapq.nlargest(2, self._batched_leaders(), key=lambda t: t.run.progress)
+        yield from (trial.point for trial in leaders if trial.run.reached)
 
     def _has_good_fit(self) -> bool:
         fit = self._best_fit()
@@ -317,7 +340,7 @@ class Search:
         while True:
             arguments = self._space.arguments(point)
             key = repr((arguments.init, arguments.call))
-            if key in self._trials or self._work_left <= 0 or not _is_feasible(arguments):
+            if key in self._trials or self._work_left <= 0 or not is_feasible(arguments):
                 return None
             if _has_lost_its_input(arguments, point.layout):
                 return None
@@ -330,7 +353,7 @@ class Search:
         is_free = layouts.is_standard_layout(point.layout)
         if trial.runs and is_free and not point.layout.own and run.work < _MAX_CHECKED_WORK:
             spread = arguments.resized(point.layout.spread_out().sizes)
-            trial.check = self._attempt(spread, _MAX_PARAMETERS) if _is_feasible(spread) else None
+            trial.check = self._attempt(spread, _MAX_PARAMETERS) if is_feasible(spread) else None
         return trial
 
     def _attempt_within_size(self, point: Point, arguments: Arguments) -> Attempt:
@@ -395,8 +418,7 @@ class Search:
         return _furthest_by_layout(self._trials.values())
 
     def _batched_leaders(self) -> list[Trial]:
-        batched = (trial for trial in self._trials.values() if not trial.run.accidental)
-        return _furthest_by_layout(t for t in batched if not _ABOUT_RANK.search(t.run.message))
+        return _furthest_by_layout(filter(_has_its_batch, self._trials.values()))
 
     def _furthest(self) -> Trial:
         if not self._trials:
@@ -446,6 +468,10 @@ def _furthest_by_layout(trials: Iterable[Trial]) -> list[Trial]:
     return list(leaders.values())
 
 
+def _has_its_batch(trial: Trial) -> bool:
+    return not (trial.run.accidental or _ABOUT_RANK.search(trial.run.message))
+
+
 def _first_line(failed: Attempt) -> str:
     line = failed.message.partition("\n")[0][:_SHOWN_CHARACTERS]
     return line or str(failed.answer["failure"]["exception"])
@@ -453,13 +479,6 @@ def _first_line(failed: Attempt) -> str:
 
 def _lacks_a_package(trial: Trial) -> bool:
     return trial.run.answer.get("outcome") == "OUTCOME_MISSING_DEPENDENCY"
-
-
-def _is_feasible(arguments: Arguments) -> bool:
-    arrays = (array for array in arrays_in(arguments.call) if array.rule)
-    return all(
-        min(a.shape, default=1) > 0 and math.prod(a.shape) <= _MAX_INPUT_ELEMENTS for a in arrays
-    )
 
 
 def _has_lost_its_input(arguments: Arguments, layout: Layout) -> bool:

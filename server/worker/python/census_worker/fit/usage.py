@@ -35,6 +35,7 @@ _TAKES_SIZES = {
     "arange",
 }
 _TAKES_LABELS = {"cross_entropy", "CrossEntropyLoss"}
+_TAKES_A_TABLE = {"from_pretrained", "from_numpy", "Parameter", "register_buffer", "copy_"}
 _TYPE_TESTS = {"callable", "isfunction", "isclass"}
 _LAYER_ROLES = (Role.NORM, Role.ACTIVATION)
 _CONTAINER_METHODS = {"get", "items", "keys", "values", "pop", "copy", "update", "index", "count"}
@@ -57,6 +58,8 @@ class Sign(Enum):
     SEQUENCE = auto()
     STRING = auto()
     TENSOR = auto()
+    # An array that the constructor keeps, such as a table of embeddings.
+    TABLE = auto()
     MASK = auto()
     INDEX = auto()
     # The classes that a loss is given beside its scores.
@@ -89,6 +92,8 @@ class Analysis:
         # By file and line.
         self.suspects: dict[tuple[str, int], set[Path]] = defaultdict(set)
         self.source = ""
+        # Whether the code that is being read runs for the constructor.
+        self.is_constructing = True
         self._visited: set[object] = set()
         instance = _Variables(target.definition if target.is_class else None)
         for part, functions, parameters in (
@@ -96,6 +101,7 @@ class Analysis:
             ("call", target.call_functions, target.call),
         ):
             passed: dict[str, Path] = {name: (part, name) for name in parameters}
+            self.is_constructing = part == "init"
             for function in functions:
                 self.read(function, passed, {}, instance, 0)
 
@@ -321,7 +327,10 @@ class _Reader:
             self._mark(node.value, Sign.TENSOR)
         elif (read := _field_read(node)) and (path := self._path(node.value)):
             self._analysis.usage[path].keys[read[1]] = None
-        elif not (isinstance(node.slice, ast.Slice) or _field_read(node)):
+        elif isinstance(node.slice, ast.Slice):
+            if self._analysis.is_constructing:
+                self._mark(node.value, Sign.SEQUENCE)
+        elif not _field_read(node):
             self._mark(node.value, Sign.SEQUENCE)
             table = self._resolve(node.value)
             # The key may be one item of a list, which has one for each layer.
@@ -356,7 +365,7 @@ class _Reader:
 
     def _observe_call(self, node: ast.Call) -> None:
         name = last_name(node.func)
-        constructing = self._function.__name__ == "__init__"
+        constructing = self._analysis.is_constructing or self._function.__name__ == "__init__"
         if not self._calls_whatever_is_callable(node.func):
             self._mark(node.func, Sign.FACTORY if constructing else Sign.APPLIED)
         owner = getattr(node.func, "value", node.func)
@@ -377,8 +386,10 @@ class _Reader:
                     self._mark(inner, Sign.MASK)
         elif sign := {"range": Sign.COUNT, "sqrt": Sign.ROOTED, "len": Sign.SEQUENCE}.get(name):
             self._mark(first, sign)
-        elif name in ("enumerate", "zip", "cat", "stack"):
+        elif name in ("enumerate", "zip", "cat", "stack") or dotted(node.func) == ["sum"]:
             self._mark(first, Sign.SEQUENCE)
+        elif name in _TAKES_A_TABLE and node.args:
+            self._mark(node.args[-1], Sign.TABLE)
         self._observe_loss(node)
         self._follow(node)
 

@@ -23,14 +23,7 @@ class Placement(TorchFunctionMode):
 
     def install(self) -> None:
         """For the rest of the job."""
-        # An import may come while another mode is on, and that one ends first.
-        inner = [
-            torch._C._pop_torch_function_stack()
-            for _ in range(torch._C._len_torch_function_stack())
-        ]
-        reuse.undo.enter_context(self)
-        for mode in reversed(inner):
-            torch._C._push_on_torch_function_stack(mode)
+        reuse.enter_mode(self)
         replacements = {f"{name}Tensor": getattr(torch, f"{name}Tensor") for name in _TENSOR_TYPES}
         if not torch.cuda.is_initialized():
             replacements |= {

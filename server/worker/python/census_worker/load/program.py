@@ -16,8 +16,11 @@ from typing import Any
 
 from census_worker import reuse, text
 from census_worker.load import removed_apis
+from census_worker.load.byte_masks import MAKES_BYTES, ByteMasks
+from census_worker.load.entry import other_entry
 from census_worker.load.native import installed_twin
 from census_worker.load.placement import NAMES_A_GPU, Placement
+from census_worker.load.pretrained import Pretrained
 from census_worker.load.unavailable import Unavailable, fail
 from census_worker.plan import ModulePlan, Plan, PlannedStatement, Span, child_paths
 
@@ -50,9 +53,12 @@ class Program:
         self._failed: list[tuple[ModuleType, PlannedStatement]] = []
         # By path: the first import that failed there, or in a module that it imports.
         self._import_errors: dict[str, ImportError] = {}
-        self._placed = False
+        self._placed = self._takes_byte_masks = False
+        # The method that stands in for a missing `forward`.
+        self.entry = ""
         self._promoted = False
         removed_apis.restore_attributes(self.report)
+        self._pretrained = Pretrained(self.report)
         _let_parsers_use_defaults()
         _let_loggers_have_more_methods()
         Unavailable.last_error = None
@@ -76,6 +82,9 @@ class Program:
             raise NameError(f"`{symbol}` is defined only under a condition that doesn't hold here")
         if isinstance(namespace[symbol], Unavailable):
             fail(namespace[symbol])
+        if entry := other_entry(namespace[symbol]):
+            self.entry, namespace[symbol].forward = entry, getattr(namespace[symbol], entry)
+            self.report(f"called `{entry}`, since there is no `forward`")
         return namespace[symbol], namespace
 
     def reload(self, promoted: bool) -> tuple[Any, dict[str, Any]]:
@@ -172,6 +181,9 @@ class Program:
     def _compile(self, path: str, span: Span, mode: str, code: str | None = None) -> CodeType:
         code = self._text(path, span, mode) if code is None else "\n" * (span[0] - 1) + code
         self.place(code)
+        if not self._takes_byte_masks and MAKES_BYTES.search(code):
+            self._takes_byte_masks = True
+            reuse.enter_mode(ByteMasks(self.report))
         if self._promoted:
             code = _FLOAT32.sub(r"\1.float64", code).replace("FloatTensor", "DoubleTensor")
         # Annotations stay unevaluated, since they may name packages that aren't installed.
@@ -273,6 +285,7 @@ class Program:
             module = stand_in
         if len(sys.modules) != loaded:
             reuse.watch_libraries()
+        self._pretrained.adapt_libraries()
         if guarded or all(wanted == "*" or hasattr(module, wanted) for wanted in names):
             return module
         values = {}

@@ -1,14 +1,23 @@
 """Which definitions a census takes."""
 
 import ast
+import pkgutil
 import re
+import sys
+from functools import cache
 
 import torch
 
 from census_worker.scan.module import Module, Statement
 from census_worker.scan.names import Names
+from census_worker.scan.repository import is_installed
 from census_worker.scan.uses import Use, dotted, in_scope
 
+# These spare importing a library to ask, which can take seconds.
+_IS_NO_MODULE = re.compile(
+    r"(Config|Data\w*|Folder|Trainer|Arguments|Tokenizer\w*|Processor|Callback|Output\w*|Mixin|"
+    r"Pipeline|Scheduler|Error|Enum|Dict|Tuple)$"
+)
 _TENSOR_METHODS = frozenset(
     [
         "abs",
@@ -119,8 +128,21 @@ def _is_installed_module(name: str, subclass: ast.ClassDef) -> bool:
         for part in rest:
             base = getattr(base, part, None)
         return isinstance(base, type) and issubclass(base, torch.nn.Module)
-    has_forward = any(getattr(node, "name", "") == "forward" for node in subclass.body)
-    return has_forward and top not in ("abc", "typing")
+    if top in sys.stdlib_module_names:
+        return False
+    if any(getattr(node, "name", "") == "forward" for node in subclass.body):
+        return True
+    if not is_installed(top):
+        return name.endswith("Module") and not _IS_NO_MODULE.search(name)
+    return not _IS_NO_MODULE.search(name) and _imports_as_a_module(name)
+
+
+@cache
+def _imports_as_a_module(name: str) -> bool:
+    try:
+        return issubclass(pkgutil.resolve_name(name), torch.nn.Module)
+    except Exception:
+        return False
 
 
 def _is_tensor_function(names: Names, statement: Statement, node: ast.FunctionDef) -> bool:

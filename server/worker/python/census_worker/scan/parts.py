@@ -17,7 +17,7 @@ from census_worker.scan.definitions import is_computation
 from census_worker.scan.evidence import Part, Wanted, nearest_first
 from census_worker.scan.module import Module, Statement
 from census_worker.scan.names import Names
-from census_worker.scan.uses import Import, Use, dotted
+from census_worker.scan.uses import Import, Use, bound_names, dotted
 
 _MAX_FILES = 100
 _MAX_CANDIDATES = 3  # Each takes a fit of its own.
@@ -162,6 +162,8 @@ class Parts:
                     | ast.arg(arg=name)
                 ):
                     members.add(name)
+                case ast.ClassDef(body=body):
+                    members.update(name for item in body for name in bound_names(item))
         return members
 
     def _spelling(self, cls: Statement, reader: Statement) -> tuple[str, Use] | None:

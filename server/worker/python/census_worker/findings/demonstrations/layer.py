@@ -92,8 +92,10 @@ class Layer:
         if isinstance(given, str):
             return eval(given, self.names)
         if not isinstance(given, Array):
-            items = (self.value(item, f"{label} {i}") for i, item in enumerate(given))
-            return tuple(items) if len(given) == 2 else list(items)
+            items = [self.value(item, f"{label} {i}") for i, item in enumerate(given)]
+            if str(given[:1]).startswith("lambda *arrays:", 2):
+                return items[0](*items[1:])
+            return tuple(items) if len(given) == 2 else items
         generator = torch.Generator().manual_seed(zlib.crc32(label.encode()))
         if "int" in given.dtype:
             return torch.randint(4, given.shape, generator=generator).to(vars(torch)[given.dtype])
@@ -130,8 +132,8 @@ def invoke(function: Any, values: dict[str, Any], leading: int) -> Any:
 
 
 def copy_of(value: Any) -> Any:
-    if type(value) is dict:
-        return {key: copy_of(item) for key, item in value.items()}
+    if type(value).__name__ in ("dict", "Config"):
+        return type(value)({key: copy_of(item) for key, item in value.items()})
     if type(value) in (list, tuple):
         return type(value)(map(copy_of, value))
     return value.clone() if torch.is_tensor(value) else value
@@ -146,9 +148,11 @@ def arrays_of(value: Any) -> list[torch.Tensor]:
 
 
 def part_of(value: Any, axis: int, start: int, length: int) -> Any:
-    """Of an array, or of each in a list."""
+    """Of an array, or of each in a list or a dict."""
     if torch.is_tensor(value):
         return value.narrow(axis, start, length).clone()
+    if isinstance(value, dict):
+        return type(value)({k: part_of(item, axis, start, length) for k, item in value.items()})
     return type(value)(part_of(item, axis, start, length) for item in value)
 
 

@@ -1,0 +1,192 @@
+"""What an operation that failed wants of its operands."""
+
+import math
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from census_worker.fit.provenance import Clash, Operand
+
+
+class Size(NamedTuple):
+    operand: Operand
+    axis: int
+    wanted: int
+    # Whether it is another input's size, rather than one that the code has chosen.
+    is_shared: bool = False
+
+
+class Rank(NamedTuple):
+    operand: Operand
+    wanted: int
+
+
+class Kind(NamedTuple):
+    operand: Operand
+    # A dtype, or a method that gives values of the right sort.
+    wanted: str
+
+
+class Room(NamedTuple):
+    """A longer sequence, or a larger image."""
+
+    operand: Operand
+
+
+type Demand = Size | Rank | Kind | Room
+
+_RANK_OF_PRODUCT = {"mm": 2, "spmm": 2, "_sparse_mm": 2, "bmm": 3, "matmul": 0, "__matmul__": 0}
+_CRAMPED = re.compile(
+    r"Kernel size can't|too small|Padding size should be less|more than 1 spatial|k (out of range|"
+    r"not in range)|sizes should be greater than 0|maximum size for tensor|non-zero|exceeds dim"
+)
+# By what an error says: what it wants, and whether of the operands that are floats.
+_KINDS = [
+    (r"as indices|'indices'|int64|[Ii]nt(eger)?\b.*index|Long|an integer", "int64", True),
+    (r"[Bb]ool|bitwise|operator\.invert", "bool", True),
+    (r"Long|long int|floating point|Bool", "float32", False),
+    (r"between 0 and 1|[Pp]robabilit|[Cc]onstraint", ".sigmoid()", True),
+    (r"[Ss]parse(?!_coo\))", ".to_sparse()", True),
+]
+
+
+def demands_of(clash: Clash) -> Iterator[Demand]:
+    """Likeliest first, and only on operands that come from an input."""
+    for demand in (*_of_operation(clash), *_of_message(clash), *_of_numbers(clash)):
+        shape = demand.operand.shape
+        match demand:
+            case Size(axis=axis, wanted=wanted):
+                is_open = -len(shape) <= axis < len(shape) and 0 < shape[axis] != wanted > 0
+                demand = demand._replace(axis=axis % len(shape)) if is_open else demand
+            case Rank(wanted=wanted):
+                is_open = wanted != len(shape)
+            case _:
+                is_open = True
+        if is_open and demand.operand.sources:
+            yield demand
+
+
+def unmet(clash: Clash) -> int:
+    """How far its operands are from suiting it. A wrong rank hides what else is wrong."""
+    ranks = (d for d in _of_operation(clash) if isinstance(d, Rank))
+    if any(len(rank.operand.shape) != rank.wanted for rank in ranks):
+        return 9
+    is_paired = clash.operation in ("cat", "stack") or "must match" in clash.message
+    return len({d.axis for d in demands_of(clash) if isinstance(d, Size)}) if is_paired else 1
+
+
+def wants_room(clash: Clash) -> bool:
+    return bool(_CRAMPED.search(clash.message))
+
+
+def _of_operation(clash: Clash) -> Iterator[Demand]:
+    name, operands = clash.operation, clash.operands
+    if not operands:
+        return
+    first, other = operands[0], operands[min(1, len(operands) - 1)]
+    if axes := re.search(r"(?:conv|conv_transpose|pool)([123])d", name):
+        yield Rank(first, int(axes[1]) + 2)
+    if name.startswith("conv") and len(first.shape) == len(other.shape):
+        groups = re.search(r"groups=(\d+)", clash.message)
+        per_group = other.shape[1] * int(groups[1] if groups else 1)
+        yield Size(first, 1, other.shape[0] if "transpose" in name else per_group)
+    elif name in ("linear", "layer_norm") and other.shape:
+        yield Size(first, -1, other.shape[-1])
+    elif name in ("batch_norm", "group_norm", "instance_norm", "prelu") and other.shape:
+        yield Size(first, 1, other.shape[0])
+    elif name in _RANK_OF_PRODUCT:
+        yield from _of_product(first, other, _RANK_OF_PRODUCT[name])
+    elif name in ("cat", "concat", "concatenate", "stack"):
+        along = next((option for option in clash.options if type(option) is int), 0)
+        for other in operands[1:]:
+            yield from _to_agree(first, other, along if name != "stack" else None)
+    elif name in ("view", "reshape", "view_as", "reshape_as"):
+        yield from _of_view(first, _integers(clash.options) or list(other.shape))
+    elif name in ("permute", "expand", "repeat"):
+        yield Rank(first, len(_integers(clash.options)))
+    elif name == "interpolate" and "spatial dimensions" in clash.message:
+        yield from (Rank(first, rank) for rank in (4, 5))
+
+
+def _of_product(left: Operand, right: Operand, rank: int) -> Iterator[Demand]:
+    if rank and {len(left.shape), len(right.shape)} != {rank}:
+        yield from (Rank(left, rank), Rank(right, rank))
+    elif left.shape and len(right.shape) > 1:
+        yield Size(left, -1, right.shape[-2], bool(right.sources))
+        yield Size(right, -2, left.shape[-1], bool(left.sources))
+        if min(len(left.shape), len(right.shape)) > 2:
+            yield from _to_agree(left, right, None, len(left.shape) - 2)
+
+
+def _to_agree(a: Operand, b: Operand, but: int | None, leading: int = 8) -> Iterator[Demand]:
+    if len(a.shape) != len(b.shape):
+        yield from (Rank(b, len(a.shape)), Rank(a, len(b.shape)))
+        return
+    for axis in range(len(a.shape))[:leading]:
+        if but is None or axis != but % len(a.shape):
+            yield from _either(a, b, axis)
+
+
+def _either(a: Operand, b: Operand, axis: int) -> Iterator[Demand]:
+    """The smaller one grows first, since the other may have to be as large as it is."""
+    small, large = sorted((a, b), key=lambda operand: operand.shape[axis])
+    yield Size(small, axis, large.shape[axis], bool(large.sources))
+    yield Size(large, axis, small.shape[axis], bool(small.sources))
+
+
+def _of_view(operand: Operand, sizes: list[int]) -> Iterator[Demand]:
+    have, wanted = math.prod(operand.shape), abs(math.prod(sizes))
+    for axis in reversed(range(1, len(operand.shape)) if have and wanted else []):
+        size = operand.shape[axis]
+        if size * wanted % have == 0 and size * wanted > have:
+            yield Size(operand, axis, size * wanted // have)
+        elif -1 in sizes:
+            yield Size(operand, axis, max(sizes))
+            # Such a view often folds all but the batch into the one size that it names.
+            if size * wanted * operand.shape[0] % have == 0:
+                yield Size(operand, axis, size * wanted * operand.shape[0] // have)
+    if have > wanted and -1 not in sizes:
+        yield Rank(operand, len(operand.shape) - 1)
+
+
+def _of_message(clash: Clash) -> Iterator[Demand]:
+    message, operands = clash.message, clash.operands
+    if wants_room(clash):
+        yield from map(Room, operands[:1])
+    for pattern, wanted, of_floats in _KINDS:
+        if re.search(pattern, message):
+            suspects = (operand for operand in reversed(operands) if operand.is_float == of_floats)
+            yield from (Kind(operand, wanted) for operand in suspects)
+    if re.search(r"must match the (existing )?size|broadcast|target size", message) and operands[1:]:
+        a, b = operands[:2]
+        for axis in range(-1, -1 - min(len(a.shape), len(b.shape)), -1):
+            if 1 not in (a.shape[axis], b.shape[axis]):
+                yield from _either(a, b, axis)
+        yield from (Rank(b, len(a.shape)), Rank(a, len(b.shape)))
+    if found := re.search(r"index (-?\d+) is out of bounds for dimension (\d)", message):
+        wanted_size = max(4, abs(int(found[1])) + 1)  # The shared integers go up to 3.
+        yield from (Size(operand, int(found[2]), wanted_size) for operand in operands[:1])
+    if found := re.search(r"unpack \(expected (\d)|[Ee]xpect\w+ (?:\dD or )?(\d)[- ]?[Dd]", message):
+        yield from (Rank(operand, int(found[1] or found[2])) for operand in operands)
+    elif re.search(r"too many indices|Dimension out of range|tuple index out of", message):
+        yield from (Rank(operand, len(operand.shape) + 1) for operand in operands)
+    elif re.search(r"a vector|1D|a matrix|[Dd]imensions|subscripts", message) or not message:
+        for step in (-1, 1, -2, -3):
+            yield from (Rank(o, len(o.shape) + step) for o in reversed(operands))
+
+
+def _of_numbers(clash: Clash) -> Iterator[Demand]:
+    """For any other error that names the size which it got, and the one that it wanted."""
+    if re.fullmatch(r"conv\w+|linear|cat|\w*pool\w*|pad", clash.operation):
+        return
+    text = re.sub(r"\[.*?\]|dimension \d", "", clash.message)
+    numbers = [n for n in dict.fromkeys(map(int, re.findall(r"\b\d{1,5}\b", text))) if n > 1][:4]
+    for operand in clash.operands[:3]:
+        for axis in reversed(range(1, len(operand.shape))):
+            if operand.shape[axis] in numbers:
+                yield from (Size(operand, axis, number) for number in numbers)
+
+
+def _integers(options: list[object]) -> list[int]:
+    items = (o if isinstance(o, tuple | list) else [o] for o in options)
+    return [item for some in items for item in some if type(item) is int]

@@ -1,0 +1,142 @@
+"""Finds inputs whose shapes the code fixes, or that depend on each other, one error at a time.
+
+The search guesses whole sets of arguments. This follows it where no guess has run: it sees which
+input an operation failed on and what that wanted instead, and changes no more than that.
+"""
+
+import heapq
+import itertools
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from census_worker.arguments import Arguments
+from census_worker.fit.attempt import Attempt, Meter, Reached, attempt, is_feasible
+from census_worker.fit.demands import unmet, wants_room
+from census_worker.fit.draws import FewDraws
+from census_worker.fit.provenance import Clash, Provenance
+from census_worker.fit.repairs import Defaults, repairs
+from census_worker.fit.sketch import Sketch
+from census_worker.host import Host
+from census_worker.target import Target, seed_generators
+
+_MAX_CALLS, _CALLS_PER_TURN = 300, 10
+_PRODUCTS_PER_WORK = 60_000
+_CALL_WORK = 300
+# One operation may want a rank, a width and room, and get no further until it has all three.
+_MAX_STALLS = 2
+_KEPT_INSTANCES = 2
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    # Lines, operations, and less what the one that failed still wants.
+    progress: tuple[int, int, int]
+    # None, if it ran.
+    clash: Clash | None
+
+
+class Mending:
+    def __init__(self, target: Target, host: Host, max_parameters: int, work: int) -> None:
+        self._target, self._host, self._max_parameters = target, host, max_parameters
+        self._allowed = work
+        self._tried: set[str] = set()
+        self._instances: dict[str, Any] = {}
+        # In the units of Attempt.work.
+        self.work = 0
+
+    def run(self, starts: Iterable[Sketch]) -> tuple[Sketch, Attempt] | None:
+        """The starts take turns, so that one which needs few changes wins over one that needs many."""
+        climbs = deque(self._climb(self._with_known_defaults(start)) for start in starts)
+        while climbs and len(self._tried) < _MAX_CALLS and self.work < self._allowed:
+            climb = climbs.popleft()
+            for calls, ran in enumerate(climb, 1):
+                if ran and (fit := self._confirmed(ran)):
+                    return ran, fit
+                if calls == _CALLS_PER_TURN:
+                    climbs.append(climb)
+                    break
+        return None
+
+    def _climb(self, start: Sketch) -> Iterator[Sketch | None]:
+        """Goes on from the call that got furthest. Yields for each call: its sketch, if it ran."""
+        # Furthest first, then with the fewest stalls, then as discovered.
+        queue: list[tuple[tuple[int, ...], Iterator[Sketch], _Outcome | None]]
+        queue, order = [((1, 0, 0), iter([start]), None)], itertools.count()
+        while queue and self.work < self._allowed:
+            (*_, stalls, _), changes, parent = queue[0]
+            if (sketch := next(changes, None)) is None:
+                heapq.heappop(queue)
+            elif outcome := self._try(sketch):
+                yield None if outcome.clash else sketch
+                if outcome.clash and (not parent or _is_news(outcome, parent, stalls)):
+                    stalls = stalls + 1 if parent and outcome.progress == parent.progress else 0
+                    rank = (*(-step for step in outcome.progress), stalls, next(order))
+                    changes = repairs(sketch, outcome.clash, self._defaults(sketch))
+                    heapq.heappush(queue, (rank, changes, outcome))
+
+    def _with_known_defaults(self, sketch: Sketch) -> Sketch:
+        complete = self._target.complete(Arguments(dict(sketch.init))).init
+        return replace(sketch, init={name: complete[name] for name in sketch.init})
+
+    def _defaults(self, sketch: Sketch) -> Defaults:
+        passed = {*sketch.declared, *(place[0] for place in sketch.leaves)}
+        init = {n: p.default for n, p in self._target.init.items() if n not in sketch.init}
+        return Defaults(
+            {name: value for name, value in init.items() if isinstance(value, int)},
+            [n for n, p in self._target.call.items() if p.default is None and n not in passed],
+        )
+
+    def _try(self, sketch: Sketch) -> _Outcome | None:
+        """Returns nothing for what has been tried, or can't be constructed."""
+        arguments = sketch.arguments
+        key = re.sub(r", (rule|default)='[^']*'", "", repr((arguments.init, arguments.call)))
+        if key in self._tried or not is_feasible(arguments):
+            return None
+        self._tried.add(key)
+        run = Attempt(arguments)
+        meter = Meter(run, self._max_parameters)
+        try:
+            with meter.measuring(), FewDraws():
+                instance = self._instance(arguments)
+            values = self._target.evaluate(arguments.call)
+        except Exception:
+            self.work += _CALL_WORK + run.work
+            return None
+        provenance, clash = Provenance(values), None
+        try:
+            with meter.measuring(), provenance:
+                self._target.invoke(instance, values)
+        except (Exception, SystemExit) as error:
+            clash = provenance.clash(error)
+        self.work += _CALL_WORK + run.work + provenance.products // _PRODUCTS_PER_WORK
+        return _Outcome((run.lines, provenance.operations, -unmet(clash) if clash else 0), clash)
+
+    def _instance(self, arguments: Arguments) -> Any:
+        """Most changes are to the call, and constructing takes longer than calling."""
+        key = repr({name: getattr(a.value, "text", a) for name, a in arguments.init.items()})
+        if key not in self._instances:
+            if len(self._instances) == _KEPT_INSTANCES:
+                del self._instances[next(iter(self._instances))]
+            seed_generators(0)
+            values = self._target.evaluate(arguments.init)
+            self._instances[key] = self._target.construct(values, arguments)
+        self._instances[key] = self._instances.pop(key)
+        return self._instances[key]
+
+    def _confirmed(self, sketch: Sketch) -> Attempt | None:
+        """On a new instance, since earlier calls may have left something in the one that ran."""
+        self._instances.clear()
+        run = attempt(self._target, sketch.arguments, self._host, self._max_parameters)
+        self.work += run.work
+        return run if run.reached == Reached.END and not run.accidental else None
+
+
+def _is_news(outcome: _Outcome, parent: _Outcome, stalls: int) -> bool:
+    if outcome.progress != parent.progress:
+        return outcome.progress > parent.progress
+    kinds = {re.sub(r"[\d, ]+", "", one.clash.message) for one in (outcome, parent) if one.clash}
+    is_cramped = outcome.clash is not None and wants_room(outcome.clash)
+    return stalls < _MAX_STALLS and (len(kinds) == 2 or is_cramped)

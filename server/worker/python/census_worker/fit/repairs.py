@@ -1,0 +1,277 @@
+"""The changes to a call's arguments that may meet what an error asks for, likeliest first."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from census_worker.arguments import FITTED, Argument, Python, at
+from census_worker.fit.demands import Demand, Kind, Rank, Room, Size, demands_of
+from census_worker.fit.provenance import Clash
+from census_worker.fit.sketch import Input, Leaf, Place, Sketch
+
+_AXES_BY_RANK = {
+    1: ["batch", "length"],
+    2: ["batch width", "batch length", "length length", "length width"],
+    3: ["batch length width", "batch width length", "batch rows columns"],
+    4: ["batch width rows columns", "batch length length width"],
+    5: ["batch width frames rows columns"],
+}
+_EXTENT = re.compile(r"frames|rows|columns|length")
+# Of the images that models are written for.
+_USUAL_SIDES = (28, 32, 48, 64, 84, 96, 112, 128, 224, 256)
+_MAX_ITEMS = 8
+_WANTS_A_SCALAR = re.compile(r"only (one element|integer) tensors|Boolean value of|not Tensor")
+
+
+class Defaults(NamedTuple):
+    # The constructor's, by name.
+    init: Mapping[str, object]
+    # The call's arguments that were left at None.
+    unset: list[str]
+
+
+def repairs(sketch: Sketch, clash: Clash, defaults: Defaults) -> Iterator[Sketch]:
+    yield from _of_containers(sketch, clash)
+    yield from _of_scalars(sketch, clash, defaults.unset)
+    demands = [(demand, _sources(sketch, demand)) for demand in demands_of(clash)]
+    for demand, inputs in demands:
+        match demand:
+            case Size():
+                yield from _resized(sketch, inputs, demand, _own)
+            case Rank():
+                yield from _reshaped(sketch, inputs, demand)
+            case Kind(wanted=method) if method.startswith("."):
+                yield from _each(sketch, {p: replace(i, method=method) for p, i in inputs.items()})
+            case Kind(wanted=dtype):
+                yield from _each(sketch, {p: Input(i.axes, dtype) for p, i in inputs.items()})
+            case Room():
+                yield from _roomier(sketch, inputs)
+    sizes = [(demand, inputs) for demand, inputs in demands if isinstance(demand, Size)]
+    for way in (_multiple, _joined):
+        for size, inputs in sizes:
+            yield from _resized(sketch, inputs, size, way)
+            yield from _with_other_settings(sketch, size, defaults) if way is _joined else ()
+    for size, inputs in sizes:
+        yield from _with_other_sides(sketch, inputs, size)
+    yield from _with_defaults(sketch)
+    yield from _roomier(sketch, sketch.inputs) if clash.operands else ()
+    if "None" in clash.message:
+        # A flag may say that the part which is None isn't needed.
+        flags = {name: value for name, value in defaults.init.items() if type(value) is bool}
+        yield from (_setting(sketch, name, not value) for name, value in flags.items())
+
+
+def _sources(sketch: Sketch, demand: Demand) -> dict[Place, Input]:
+    inputs = sketch.inputs
+    return {place: inputs[place] for place in demand.operand.sources if place in inputs}
+
+
+def _each(sketch: Sketch, changes: Mapping[Place, Leaf]) -> Iterator[Sketch]:
+    """Each change alone, and then all of them."""
+    yield from (sketch.changing({place: leaf}) for place, leaf in changes.items())
+    yield sketch.changing(changes)
+
+
+# The size that an input's axis needs, if the operand's is that axis, a multiple of it, or it joined
+# with others.
+def _own(size: int, got: int, wanted: int) -> float:
+    return wanted if size == got else 0
+
+
+def _multiple(size: int, got: int, wanted: int) -> float:
+    return size * wanted / got
+
+
+def _joined(size: int, got: int, wanted: int) -> float:
+    return size + wanted - got
+
+
+def _resized(
+    sketch: Sketch, inputs: dict[Place, Input], demand: Size, way: Callable[[int, int, int], float]
+) -> Iterator[Sketch]:
+    got = demand.operand.shape[demand.axis]
+    sizes: dict[tuple[Place, int], int] = {}
+    for place, leaf in inputs.items():
+        for axis in _axes_behind(leaf, demand, may_have_moved=way is _own):
+            size = way(sketch.size_of(leaf.axes[axis]), got, demand.wanted)
+            # Only rows of features may be as many as something else, as a graph's nodes are.
+            is_batch = leaf.axes[axis] == "batch" and len(leaf.axes) > 2
+            if size >= 1 and size == int(size) and not is_batch:
+                sizes[place, axis] = int(size)
+    for (place, axis), size in sizes.items():
+        name = inputs[place].axes[axis]
+        # Other inputs are likely to be as long as this one, and less so to be as wide.
+        if name != "width" and not demand.is_shared:
+            yield from _everywhere(sketch, name, size)
+        yield sketch.changing({place: _with_size(inputs[place], axis, size, sketch, demand)})
+    together = {p: _with_size(inputs[p], a, n, sketch, demand) for (p, a), n in sizes.items()}
+    yield sketch.changing(together)
+    for (place, axis), size in list(sizes.items())[: not demand.is_shared]:
+        yield from _everywhere(sketch, inputs[place].axes[axis], size)
+
+
+def _axes_behind(leaf: Input, demand: Size, may_have_moved: bool) -> list[int]:
+    """The one in the demand's own position first."""
+    rank, own = len(leaf.axes), demand.axis
+    if rank != len(demand.operand.shape) and own:
+        own = 1 if rank > 3 else rank - 1
+    others = [axis for axis in reversed(range(1, rank)) if axis != own]
+    return [own, *(others if may_have_moved or rank == 3 else [])][:rank]
+
+
+def _with_other_sides(sketch: Sketch, inputs: dict[Place, Input], demand: Size) -> Iterator[Sketch]:
+    """The axis may be a whole image, flattened."""
+    images = [leaf for leaf in inputs.values() if "rows" in str(leaf.axes)]
+    if images and len(images[0].axes) > len(demand.operand.shape):
+        side = sketch.layout.rows * math.sqrt(demand.wanted / demand.operand.shape[demand.axis])
+        sides = sorted(_USUAL_SIDES, key=lambda usual: abs(math.log(usual / side)))[:3]
+        for size in ([int(side)] if side.is_integer() else []) + sides:
+            yield from _everywhere(sketch, "rows", size)
+
+
+def _with_size(leaf: Input, axis: int, size: int, sketch: Sketch, demand: Size) -> Input:
+    axes, old = list(leaf.axes), sketch.size_of(leaf.axes[axis])
+    if not re.search("frames|rows|columns", axes[axis]):
+        used = {name for other in sketch.inputs.values() for name in other.axes if name.isalpha()}
+        names = sorted(used) if demand.is_shared else ["width"]
+        axes[axis] = next((name for name in names if sketch.size_of(name) == size), str(size))
+        return replace(leaf, axes=tuple(axes))
+    # An image's sides change together.
+    for index, rule in enumerate(axes):
+        side = re.search("frames|rows|columns", rule)
+        if side and (index == axis or sketch.size_of(rule) == old):
+            axes[index] = _in_terms_of(side[0], size, sketch)
+    return replace(leaf, axes=tuple(axes))
+
+
+def _in_terms_of(name: str, size: int, sketch: Sketch) -> str:
+    unit = sketch.size_of(name)
+    if size % unit == 0:
+        return name if size == unit else f"{size // unit} * {name}"
+    return f"{name} // {unit // size}" if unit % size == 0 else str(size)
+
+
+def _everywhere(sketch: Sketch, name: str, size: int) -> Iterator[Sketch]:
+    """With another value for one of the sizes that all the rules are written in."""
+    layout = sketch.layout
+    if name in ("rows", "columns"):
+        yield replace(sketch, layout=layout.with_grid(size, size))
+    elif name == "length":
+        yield replace(sketch, layout=layout.with_length(size))
+    elif name == "width":
+        yield replace(sketch, layout=layout.with_width(size))
+    elif name in layout.sizes:
+        yield replace(sketch, layout=replace(layout, **{name: size}))  # type: ignore[arg-type]
+
+
+def _roomier(sketch: Sketch, inputs: Mapping[Place, Input]) -> Iterator[Sketch]:
+    names = {name for leaf in inputs.values() for name in _EXTENT.findall(str(leaf.axes))}
+    if "frames" in names and sketch.layout.frames < sketch.layout.rows:
+        yield from _everywhere(sketch, "frames", 2 * sketch.layout.frames)
+    for factor in (2, 4):
+        grown = sketch
+        for name in sorted(names - {"columns"}):
+            [grown] = _everywhere(grown, name, factor * sketch.size_of(name))
+        yield grown
+
+
+def _reshaped(sketch: Sketch, inputs: dict[Place, Input], demand: Rank) -> Iterator[Sketch]:
+    step = demand.wanted - len(demand.operand.shape)
+    for choice in range(max(map(len, _AXES_BY_RANK.values()))):
+        changes = {
+            place: replace(leaf, axes=tuple(axes.split()))
+            for place, leaf in inputs.items()
+            for axes in _AXES_BY_RANK.get(len(leaf.axes) + step, [])[choice : choice + 1]
+        }
+        yield from _each(sketch, changes)
+        for place, leaf in inputs.items() if step == 1 and not choice else ():
+            # The code may have taken an item of a list, and got a row of an array.
+            yield _as_list(sketch, place, leaf, 2)
+
+
+def _as_list(sketch: Sketch, place: Place, item: Leaf, count: int) -> Sketch:
+    others = sketch.changing({place: item})
+    return others.changing({(*place, index): item for index in range(count)})
+
+
+def _of_containers(sketch: Sketch, clash: Clash) -> Iterator[Sketch]:
+    message, lists = clash.message, sketch.containers(int)
+    named = {p: leaf for o in clash.operands for p in o.sources if (leaf := sketch.inputs.get(p))}
+    if issubclass(clash.error, KeyError):
+        for place, items in sketch.containers(str).items():
+            yield sketch.changing({(*place, message.strip("'")): sketch.leaves[items[0]]})
+    if any(isinstance(option, str) for option in clash.options) or "not str" in message:
+        for key in re.findall(r"\[['\"](\w+)['\"]\]", clash.line)[:1]:
+            holders = {p[:-1] if p[:-1] in lists else p: leaf for p, leaf in named.items()}
+            for place, leaf in holders.items():
+                yield sketch.changing({place: leaf}).changing({(*place, key): leaf})
+    if found := re.search(r"index (-?\d) is out of bounds for dimension 0", message):
+        # The code took an item of a list, and got a row of an array.
+        count = max(int(found[1]) + 1, -int(found[1]))
+        for place, leaf in named.items() if len(clash.operands) == 1 else ():
+            yield _as_list(sketch, place, leaf, count)
+    if "index out of range" in message:
+        longer = [
+            {(*place, len(items)): sketch.leaves[items[-1]]}
+            for place, items in (lists | _numbered_dicts(sketch)).items()
+            if len(items) < _MAX_ITEMS
+        ]
+        changes = {_keyed(sketch, p): leaf for more in longer for p, leaf in more.items()}
+        yield from reversed(list(_each(sketch, changes)))
+    if found := re.search(r"unpack \(expected (\d)|must be (?:a )?(?:tuple|list)", message):
+        for place, leaf in named.items() if not re.search(r"\.s(hape|ize)", clash.line) else ():
+            holder = place[:-1] if place[:-1] in lists else place
+            yield _as_list(sketch, holder, leaf, int(found[1] or 2))
+    if re.search(r"'(list|tuple)' (object|and)|not (list|tuple)|got \((list|tuple)", message):
+        yield from _each(sketch, {place: sketch.leaves[items[0]] for place, items in lists.items()})
+
+
+def _numbered_dicts(sketch: Sketch) -> dict[Place, list[Place]]:
+    return {place: items for place, items in sketch.containers(str).items() if items[0][-1] == "0"}
+
+
+def _keyed(sketch: Sketch, place: Place) -> Place:
+    return (*place[:-1], str(place[-1])) if place[:-1] in sketch.containers(str) else place
+
+
+def _of_scalars(sketch: Sketch, clash: Clash, unset: list[str]) -> Iterator[Sketch]:
+    like = next(iter(sketch.inputs.values()), None) or Input(sketch.layout.axes)
+    texts = {p: leaf.rule or leaf.text for p, leaf in sketch.leaves.items() if type(leaf) is Python}
+    places: list[Place] = []
+    if "None" in clash.message:
+        places = [*(p for p, text in texts.items() if text == "None"), *((n,) for n in unset)]
+    elif re.search(r"'(int|float)' object|not (int|float)|got \((int|float)", clash.message):
+        places = [place for place, text in texts.items() if text != "None"]
+    # A mask has one channel.
+    one_channel = [(like.axes[0], "1", *like.axes[2:])] if len(like.axes) > 3 else []
+    for axes in (*one_channel, like.axes, like.axes[:2]):
+        yield from _each(sketch, dict.fromkeys(places, Input(axes)))
+    if _WANTS_A_SCALAR.search(clash.message):
+        sources = [place for operand in clash.operands for place in operand.sources]
+        for text in ("3", "False") if len(set(sources)) < len(sketch.inputs) else ():
+            yield from _each(sketch, dict.fromkeys(sources, Python("", text)))
+
+
+def _with_other_settings(sketch: Sketch, demand: Size, defaults: Defaults) -> Iterator[Sketch]:
+    """The size may be the constructor's to change, on either side."""
+    got, wanted = demand.operand.shape[demand.axis], demand.wanted
+    sizes = {name: value for name, value in defaults.init.items() if value in (got, wanted)}
+    for name, argument in sketch.init.items():
+        text = getattr(at(argument.value, sketch.layout.sizes), "text", "")
+        sizes[name] = int(text) if argument.origin == FITTED and text.isdigit() else None
+    for name, size in sizes.items():
+        for new in (size * got / wanted, size * wanted / got) if type(size) is int else ():
+            if new.is_integer() and (new in (got, wanted) or size not in (got, wanted)) and new > 1:
+                yield _setting(sketch, name, int(new))
+
+
+def _setting(sketch: Sketch, name: str, value: object) -> Sketch:
+    return replace(sketch, init={**sketch.init, name: Argument(Python(repr(value)), FITTED)})
+
+
+def _with_defaults(sketch: Sketch) -> Iterator[Sketch]:
+    for name, argument in sketch.init.items():
+        if argument.origin == FITTED and argument.default:
+            yield replace(sketch, init={n: a for n, a in sketch.init.items() if n != name})

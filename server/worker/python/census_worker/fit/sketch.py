@@ -1,0 +1,152 @@
+"""Arguments in a form in which each array, also one in a list or a dict, can be changed alone."""
+
+import ast
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from census_worker.arguments import (
+    DECLARED,
+    FITTED,
+    Argument,
+    Arguments,
+    Array,
+    Python,
+    Tuple,
+    Value,
+    packed,
+)
+from census_worker.fit.layouts import Layout
+
+# The name of one of the call's arguments, and then the keys and indices that lead into it.
+type Place = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class Input:
+    # Each is a rule.
+    axes: tuple[str, ...]
+    dtype: str = "float32"
+    # What is done to the shared input first, as ".sigmoid()".
+    method: str = ""
+
+    @property
+    def array(self) -> Array:
+        return Array((), self.dtype, f"({', '.join(self.axes)}{',' * (len(self.axes) == 1)})")
+
+
+type Leaf = Input | Python
+
+
+@dataclass(frozen=True)
+class Sketch:
+    layout: Layout
+    init: Mapping[str, Argument]
+    declared: Mapping[str, Argument]
+    leaves: Mapping[Place, Leaf]
+    # The arguments whose items are read as attributes.
+    records: frozenset[str]
+
+    @staticmethod
+    def of(arguments: Arguments, layout: Layout) -> "Sketch":
+        declared = {name: a for name, a in arguments.call.items() if a.origin == DECLARED}
+        fitted = {name: a.value for name, a in arguments.call.items() if name not in declared}
+        leaves = {p: leaf for name, value in fitted.items() for p, leaf in _leaves(value, (name,))}
+        records = frozenset(name for name, value in fitted.items() if ": Config(" in repr(value))
+        return Sketch(layout, arguments.init, declared, leaves, records)
+
+    @property
+    def inputs(self) -> dict[Place, Input]:
+        return {place: leaf for place, leaf in self.leaves.items() if isinstance(leaf, Input)}
+
+    @property
+    def arguments(self) -> Arguments:
+        call = {
+            str(name): Argument(self._value(str(name), tree), FITTED)
+            for name, tree in _nested(self.leaves).items()
+        }
+        return Arguments(dict(self.init), {**self.declared, **call}).resized(self.layout.sizes)
+
+    def size_of(self, rule: str) -> int:
+        return int(eval(rule, {}, self.layout.sizes))
+
+    def containers(self, key_type: type) -> dict[Place, list[Place]]:
+        """The lists, or the dicts, each with the places of its items."""
+        found: dict[Place, list[Place]] = {}
+        for place in self.leaves:
+            if len(place) > 1 and isinstance(place[-1], key_type):
+                found.setdefault(place[:-1], []).append(place)
+        return found
+
+    def changing(self, changes: Mapping[Place, Leaf]) -> "Sketch":
+        """A new leaf takes the place of all that is inside it, or that it is inside of."""
+        leaves: dict[Place, Leaf] = {}
+        for place, leaf in self.leaves.items():
+            over = {p: new for p, new in changes.items() if p[: len(place)] == place[: len(p)]}
+            leaves |= over or {place: leaf}
+        return replace(self, leaves=leaves | dict(changes))
+
+    def _value(self, name: str, tree: Any) -> Value:
+        if plain := _plain(tree):
+            return plain
+        arrays: list[Array] = []
+        text = _text(tree, arrays)
+        return packed(f"Config({text})" if name in self.records else text, arrays)
+
+
+def _leaves(value: Value, place: Place) -> Iterator[tuple[Place, Leaf]]:
+    if isinstance(value, Array):
+        axes = (axis.strip() for axis in value.rule[1:-1].split(","))
+        yield place, Input(tuple(filter(None, axes)), value.dtype)
+    elif isinstance(value, Python):
+        yield place, value
+    elif not value.packing:
+        for index, item in enumerate(value.items):
+            yield from _leaves(item, (*place, index))
+    else:
+        for key, node in _entries(value.packing.rule or value.packing.text):
+            match node:
+                case ast.Subscript(value=ast.Name(id="arrays"), slice=ast.Constant(int(index))):
+                    yield from _leaves(value.items[index + 1], (*place, key))
+                case _:
+                    yield (*place, key), Python("", ast.unparse(node))
+
+
+def _entries(packing: str) -> Iterator[tuple[str, ast.expr]]:
+    match ast.parse(packing, mode="eval").body:
+        case ast.Lambda(body=ast.Dict(keys=keys, values=values)):
+            yield from zip((getattr(key, "value", "") for key in keys), values, strict=True)
+        case ast.Lambda(body=ast.Call(keywords=keywords)):
+            yield from ((keyword.arg or "", keyword.value) for keyword in keywords)
+
+
+def _nested(leaves: Mapping[Place, Leaf]) -> dict[str | int, Any]:
+    root: dict[str | int, Any] = {}
+    for place, leaf in leaves.items():
+        node = root
+        for step in place[:-1]:
+            node = node.setdefault(step, {})
+        node[place[-1]] = leaf
+    return root
+
+
+def _plain(tree: Any) -> Value | None:
+    """Its value, if that needs no packing."""
+    if isinstance(tree, Python):
+        return tree
+    if isinstance(tree, Input):
+        return None if tree.method else tree.array
+    items = [item for item in map(_plain, tree.values()) if item]
+    is_list = len(items) == len(tree) and all(isinstance(key, int) for key in tree)
+    return Tuple(tuple(items)) if is_list else None
+
+
+def _text(tree: Any, arrays: list[Array]) -> str:
+    if isinstance(tree, Python):
+        return tree.rule or tree.text
+    if isinstance(tree, Input):
+        arrays.append(tree.array)
+        return f"arrays[{len(arrays) - 1}]{tree.method}"
+    if all(isinstance(key, int) for key in tree):
+        return f"[{', '.join(_text(item, arrays) for item in tree.values())}]"
+    return f"{{{', '.join(f'{key!r}: {_text(item, arrays)}' for key, item in tree.items())}}}"

@@ -1,0 +1,152 @@
+"""Builds a pretrained network without its checkpoint, which the sandbox can't fetch or read.
+
+The weights get values that follow from the checkpoint's name, so that a change of name shows.
+"""
+
+import functools
+import math
+import os
+import sys
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from census_worker import reuse
+
+_PERIOD = 4093  # A prime, so that the rows of a matrix still differ.
+# A larger matrix is nearly always in a classifier that the code throws away, and is only a view.
+_LARGE_IF_PRETRAINED, _LARGE = 1 << 22, 1 << 26
+_INITIALISERS = {"kaiming_uniform_", "kaiming_normal_", "uniform_", "normal_"}
+
+
+class Checkpoint(dict[str, Any]):
+    """Has no weights, and is its own "state_dict" or "model"."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.name = name
+
+    def __missing__(self, key: object) -> "Checkpoint":
+        return Checkpoint(f"{self.name}/{key}")
+
+
+class Pretrained:
+    def __init__(self, report: Callable[[str], None]) -> None:
+        self._report = report
+        # The checkpoint that was read last, until it is loaded. The code may load a copy.
+        self._pending = ""
+        self._has_skipped = False
+        self._adapted: set[str] = set()
+        reuse.patch(vars(torch.hub), "download_url_to_file", lambda *_, **__: None)
+        reuse.patch(vars(torch), "load", functools.partial(self._read, torch.load))
+
+    def adapt_libraries(self) -> None:
+        """Those that have been imported by now."""
+        adapters = {
+            "torchvision.models._api": _make_builders_lean,
+            "timm.models._builder": self._adapt_timm,
+        }
+        for name in adapters.keys() & sys.modules.keys() - self._adapted:
+            self._adapted.add(name)
+            adapters[name](sys.modules[name])
+
+    def _adapt_timm(self, builder: Any) -> None:
+        def load(model: torch.nn.Module, pretrained_cfg: Any = None, **_: Any) -> None:
+            source = pretrained_cfg or {}
+            model.load_state_dict(self._skip(source.get("hf_hub_id") or source.get("url", "")))
+
+        reuse.patch(vars(builder), "load_pretrained", load)
+
+    def _read(self, original: Callable[..., Any], f: Any, *args: Any, **kwargs: Any) -> Any:
+        caller = sys._getframe(1)
+        is_download = caller.f_globals is vars(torch.hub)
+        # Any other file is data, for which nothing can stand in.
+        is_for_weights = is_download or any("state_dict" in n for n in caller.f_code.co_names)
+        if not (is_for_weights and isinstance(f, str | os.PathLike)) or os.access(f, os.R_OK):
+            return original(f, *args, **kwargs)
+        return self._skip(os.path.basename(f) if is_download else str(f))
+
+    def _skip(self, name: str) -> Checkpoint:
+        self._report(f"made up the pretrained weights of `{name}`, which was not loaded")
+        self._pending = name
+        if not self._has_skipped:
+            self._has_skipped = True
+            self._let_checkpoints_load()
+        return Checkpoint(name)
+
+    def _let_checkpoints_load(self) -> None:
+        original = torch.nn.Module.load_state_dict
+
+        def load(module: torch.nn.Module, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
+            name = state_dict.name if isinstance(state_dict, Checkpoint) else self._pending
+            self._pending = ""
+            if not name or sys._getframe(1).f_globals["__name__"] == "census_worker.target":
+                return original(module, state_dict, *args, **kwargs)
+            _make_up_weights(module, name)
+            return torch.nn.modules.module._IncompatibleKeys([], [])
+
+        reuse.undo.callback(setattr, torch.nn.Module, "load_state_dict", original)
+        torch.nn.Module.load_state_dict = load  # type: ignore[method-assign,assignment]
+
+
+def _make_up_weights(module: torch.nn.Module, checkpoint: str) -> None:
+    for name, weight in module.named_parameters():
+        if torch.nn.parameter.is_lazy(weight) or not weight.is_floating_point():
+            continue
+        if weight.dim() > 1 and weight.is_contiguous():
+            drawn = _drawn(f"{checkpoint} {name}", _PERIOD) / math.sqrt(weight[0].numel())
+            repeated = drawn.repeat(weight.numel() // _PERIOD + 1)[: weight.numel()]
+            weight.data.copy_(repeated.view(weight.shape))
+        elif name.endswith("bias"):
+            weight.data.zero_()
+
+
+def _drawn(label: str, count: int) -> torch.Tensor:
+    return torch.randn(count, generator=torch.Generator().manual_seed(zlib.crc32(label.encode())))
+
+
+def _make_builders_lean(registry: Any) -> None:
+    for builder in registry.BUILTIN_MODELS.values():
+        for home in (builder.__module__, builder.__module__.rpartition(".")[0]):
+            names = vars(sys.modules[home])
+            if names.get(builder.__name__) is builder:
+                reuse.patch(names, builder.__name__, _lean(builder))
+
+
+def _lean(builder: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(builder)
+    def build(*args: Any, **kwargs: Any) -> Any:
+        is_pretrained = any([*args[:1], kwargs.get("weights"), kwargs.get("pretrained")])
+        with _Lean(is_pretrained):
+            return builder(*args, **kwargs)
+
+    return build
+
+
+class _Lean(TorchFunctionMode):
+    """Spares the memory of large matrices, and the time to draw what a checkpoint replaces."""
+
+    def __init__(self, is_pretrained: bool) -> None:
+        super().__init__()
+        self._is_pretrained = is_pretrained
+        self._large = _LARGE_IF_PRETRAINED if is_pretrained else _LARGE
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: object,
+        args: tuple[Any, ...] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        kwargs = kwargs or {}
+        shape = args[0] if func is torch.empty and args and type(args[0]) is tuple else ()
+        if len(shape) == 2 and math.prod(shape) > self._large:
+            return (_drawn("", sum(shape)) / math.sqrt(shape[1])).as_strided(shape, (1, 1))
+        if getattr(func, "__name__", "") in _INITIALISERS:
+            weight = args[0] if args else kwargs["tensor"]
+            if weight.numel() > self._large or (self._is_pretrained and weight.dim() > 1):
+                return weight
+        return func(*args, **kwargs)
