@@ -21,6 +21,10 @@ struct Options {
   std::optional<std::filesystem::path> data;
   // With that: a PostgreSQL store to work on instead, if it is not empty.
   std::string store;
+  // With a private server: folders with further packages.
+  std::vector<std::string> python_path;
+  // With a private server: the checkout of which several versions are run.
+  std::filesystem::path project;
   std::string token;
   TlsOptions tls;
   // For the whole command.

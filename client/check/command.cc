@@ -8,6 +8,7 @@
 #include "client/check/report.h"
 #include "client/cli/commands.h"
 #include "client/errors.h"
+#include "client/project/git.h"
 #include "client/report/repro.h"
 
 namespace census::client {
@@ -33,8 +34,13 @@ void WriteFirstRepro(const std::vector<Judged>& all, const fs::path& file) {
 }
 
 // CI would otherwise show no report, or that of an earlier run.
-Checked CheckOrReportWhyNot(const Options& options, const CheckOptions& check) {
+Checked CheckOrReportWhyNot(Options options, const CheckOptions& check) {
   try {
+    const fs::path here =
+        fs::weakly_canonical(
+            fs::absolute(options.selection.config.empty() ? kConfigName : options.selection.config))
+            .parent_path();
+    options.project = Git(here).top().value_or("");
     return check.against.empty() ? CheckAgainstLock(options, check)
                                  : CheckAgainstCommit(options, check);
   } catch (const std::exception& error) {

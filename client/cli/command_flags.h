@@ -119,6 +119,15 @@ class Command {
                                kDefaultServer);
   }
 
+  Command& WithPythonPath() {
+    app_.add_option("--python-path", options_.python_path,
+                    "Folders with packages besides the active environment's, separated by ':'")
+        ->allow_extra_args(false)
+        ->delimiter(':')
+        ->check(CLI::ExistingDirectory);
+    return *this;
+  }
+
   Command& WithTimeout() {
     AddSeconds("--timeout", "For each implementation; 60 by default", 3600,
                [&options = options_](double seconds) {

@@ -58,7 +58,7 @@ class CommandLine {
                 "  census run repo1 repo2 --name Attention\n"
                 "  census run model.py model.pt2 --name Encoder --format markdown\n"
                 "  census run . --all --format json");
-    run.WithSelection().WithDeadline()->callback([this] { TakeCensus(options_); });
+    run.WithSelection().WithPythonPath().WithDeadline()->callback([this] { TakeCensus(options_); });
 
     Command diff(app_, options_, "diff",
                  "Say whether two implementations are the same, and where they part",
@@ -70,7 +70,7 @@ class CommandLine {
         ->required();
     diff->add_option("B", second_, "The same")->required();
     diff.WithServerOrPrivate().WithConfig().WithFormats({"text", "json", "markdown"});
-    diff.WithRepro(check_.repro)->callback([this] {
+    diff.WithPythonPath().WithRepro(check_.repro)->callback([this] {
       agrees_ = Diff(options_, first_, second_, check_.repro);
     });
 
@@ -79,7 +79,8 @@ class CommandLine {
     init->add_option("PATH", options_.selection.paths, "A file or a repository's root")
         ->required()
         ->expected(1);
-    init.WithNames().WithTimeout()->callback([this] { Init(options_); });
+    init.WithNames().WithServerOrPrivate().WithPythonPath().WithTimeout()->callback(
+        [this] { Init(options_); });
   }
 
   void AddCheck() {
@@ -126,7 +127,7 @@ class CommandLine {
     check->add_option("--base", check_.base, "A git revision with the locked code")
         ->type_name("REVISION")
         ->excludes(against);
-    check.WithRepro(check_.repro);
+    check.WithRepro(check_.repro).WithPythonPath();
     check->add_option("--junit", check_.junit, "Also write JUnit XML")->type_name("FILE");
     check->add_option("--summary", check_.summary, "Also append a Markdown summary")
         ->type_name("FILE");
@@ -151,7 +152,7 @@ class CommandLine {
         ->type_name("FILE");
     lint->add_flag("--annotations", lint_.annotate, "Also print GitHub annotations, to stderr")
         ->envname("GITHUB_ACTIONS");
-    lint.WithConfig().WithDeadline().WithFormats({"text", "json"});
+    lint.WithConfig().WithPythonPath().WithDeadline().WithFormats({"text", "json"});
     lint->callback([this] { agrees_ = Lint(options_, lint_); });
   }
 

@@ -8,8 +8,10 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 
+#include "client/check/batch.h"
 #include "client/cli/commands.h"
 #include "client/errors.h"
+#include "client/project/candidate.h"
 #include "client/project/config.h"
 #include "client/project/config_text.h"
 #include "client/project/source_files.h"
@@ -69,6 +71,36 @@ std::string NewConfigText(const fs::path& root) {
   return text;
 }
 
+// Examines each implementation apart, since a submission would enter the server's censuses.
+void ExamineUnlisted(const Options& options, const Bundle& bundle,
+                     const Session::ResultSink& on_result) {
+  Session session(options);
+  Connection& connection = session.connection();
+  connection.Upload(bundle);
+  v1::FindImplementationsRequest search;
+  *search.mutable_repository() = bundle.repositories.front();
+  search.mutable_names()->Add(options.selection.names.begin(), options.selection.names.end());
+  search.set_all(options.selection.all);
+  const auto found = connection.Call<v1::FindImplementationsResponse>(search);
+  WarnOf(found.omissions());
+  RejectAny(found.unknown_names());
+  if (found.implementations().empty())
+    throw BadInput("there is no nn.Module or tensor function there");
+
+  const auto info = connection.Call<v1::GetServerInfoResponse>(v1::GetServerInfoRequest());
+  std::vector<v1::Member> members(found.implementations_size());
+  RunBatch(members.size(), info.worker_count(), [&](size_t index) {
+    const v1::Declaration& declaration =
+        found.implementations(static_cast<int>(index)).declaration();
+    v1::MatchRequest request;
+    *request.mutable_repository() = CandidateIn(bundle, declaration).message.repository();
+    if (options.timeout) *request.mutable_timeout() = *options.timeout;
+    members[index] = connection.Call<v1::MatchResponse>(request).member();
+    return std::string();
+  });
+  std::ranges::for_each(members, on_result);
+}
+
 }  // namespace
 
 void TakeCensus(const Options& options) {
@@ -103,7 +135,7 @@ void Init(const Options& options) {
   }
 
   std::map<std::pair<std::string, std::string>, std::string> entries;
-  RequireAllFound(Session(options).Examine(bundle, [&](const v1::Member& member) {
+  const auto add_entry = [&](const v1::Member& member) {
     v1::Source source = member.sources(0);
     source.set_path((root / source.path()).lexically_relative(config.root).string());
     const bool declared =
@@ -121,7 +153,12 @@ void Init(const Options& options) {
       text = absl::StrCat("# ", Printable(absl::StrReplaceAll(cause, {{"\n", " "}})), "\n");
     }
     text += DeclarationText(member, source);
-  }));
+  };
+  if (options.server.empty()) {
+    RequireAllFound(Session(options).Examine(bundle, add_entry));
+  } else {
+    ExamineUnlisted(options, bundle, add_entry);
+  }
 
   // Appending keeps the user's own entries and comments as they are.
   std::ofstream file(fs::path(kConfigName), std::ios::app);

@@ -39,7 +39,7 @@ void WriteNextStep(const v1::Member& member, int depth, Document& document) {
   if (member.outcome() == v1::OUTCOME_MISSING_DEPENDENCY) {
     document.Detail(
         depth, absl::StrCat("next: submit or install ", document.Code(failure.missing_package()),
-                            " (see --python-path in census serve --help)"));
+                            " (activate an environment that has it, or give --python-path)"));
   } else if (member.outcome() == v1::OUTCOME_TIMED_OUT) {
     document.Detail(depth, "next: raise --timeout, or declare smaller sizes");
   } else if (member.outcome() == v1::OUTCOME_OUT_OF_MEMORY) {

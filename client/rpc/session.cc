@@ -1,5 +1,7 @@
 #include "client/rpc/session.h"
 
+#include <cstdlib>
+
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
@@ -12,12 +14,29 @@
 namespace census::client {
 namespace {
 
+// A virtual environment may be active on top of a conda environment.
+std::filesystem::path ActiveEnvironment() {
+  for (const char* variable : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
+    const char* value = std::getenv(variable);
+    if (value != nullptr && *value != '\0') return std::filesystem::absolute(value);
+  }
+  return {};
+}
+
 std::vector<std::string> PrivateFlags(const Options& options) {
   if (!options.store.empty()) return {"--visit", "--store", options.store};
   if (options.data && options.data->empty()) return {"--visit"};
   if (options.data) return {"--visit", "--data", *options.data};
-  if (options.device == v1::DEVICE_UNSPECIFIED) return {};
-  return {"--device", options.device == v1::DEVICE_CPU ? "cpu" : "cuda"};
+  std::vector<std::string> flags;
+  const auto add = [&](const char* flag, const std::string& value) {
+    if (!value.empty()) flags.insert(flags.end(), {flag, value});
+  };
+  if (options.device != v1::DEVICE_UNSPECIFIED)
+    add("--device", options.device == v1::DEVICE_CPU ? "cpu" : "cuda");
+  add("--python-path", absl::StrJoin(options.python_path, ":"));
+  add("--environment", ActiveEnvironment());
+  add("--project", options.project);
+  return flags;
 }
 
 }  // namespace
@@ -31,7 +50,13 @@ Session::Session(const Options& options, Retries retries)
                    .tls = options.server.empty() ? TlsOptions() : options.tls,
                    .deadline = options.deadline,
                    // Nobody restarts a private server.
-                   .retries = retries == Retries::kYes && !options.server.empty()}) {}
+                   .retries = retries == Retries::kYes && !options.server.empty()}) {
+  if (!private_server_ && !options.python_path.empty()) {
+    throw BadInput(absl::StrCat(
+        "--python-path is for a private server, and this would use ", options.server,
+        ". Give it to that server's `census serve`, or leave out --server and CENSUS_SERVER"));
+  }
+}
 
 v1::Submission Session::Submit(const Bundle& bundle) {
   if (private_server_) return SubmitAsNamed(bundle);

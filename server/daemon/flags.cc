@@ -190,6 +190,8 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   AddAccessFlags(app, flags);
   AddLimitFlags(app, flags);
   app.add_flag("--private", flags.is_private)->group("");
+  app.add_option("--environment", runner.worker.environment)->group("")->needs("--private");
+  app.add_option("--project", runner.worker.project)->group("")->needs("--private");
   app.add_flag("--visit", flags.is_visit)->group("");
   app.add_flag("--copy", flags.is_copy)->group("");
   app.add_option("--restore", flags.restore)->group("");

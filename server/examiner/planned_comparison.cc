@@ -5,6 +5,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "proto/support/phrases.h"
+#include "proto/support/source_path.h"
 #include "proto/support/words.h"
 #include "server/core/alignment.h"
 #include "server/core/coverage.h"
@@ -34,10 +35,20 @@ std::optional<std::vector<v1::Finding>> FindingsOf(const Side& side) {
   return std::vector(member.findings().begin(), member.findings().end());
 }
 
+// The hashes of its files that hold no code.
+std::vector<std::string> SettingsOf(const wire::Implementation& implementation) {
+  std::vector<std::string> hashes;
+  for (const v1::File& file : implementation.files()) {
+    if (!IsSourcePath(file.path())) hashes.push_back(file.sha256());
+  }
+  return hashes;
+}
+
 // In annotations, logging, messages or lines that only raise.
 bool DifferInertly(const wire::Implementation& a, const wire::Implementation& b) {
   return !a.essence_sha().empty() && a.essence_sha() == b.essence_sha() &&
-         a.code_sha() != b.code_sha() && a.evidence() == b.evidence();
+         a.code_sha() != b.code_sha() && a.evidence() == b.evidence() &&
+         SettingsOf(a) == SettingsOf(b);
 }
 
 void SetKnownStatements(const wire::Plan& other, wire::PlanRequest& request) {
@@ -150,7 +161,7 @@ class Comparer {
                                failure.suspects().empty() ? "its arguments"
                                                           : absl::StrJoin(failure.suspects(), ", "),
                                " in census.toml.")
-                : " Give the workers that package."),
+                : " Give the workers that package, with --python-path."),
         diff_);
     if (failure.has_location()) *unchecked.add_locations() = failure.location();
   }

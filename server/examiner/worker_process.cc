@@ -51,7 +51,9 @@ wire::WorkerRequest EndRequest(bool reused) {
 absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(const Options& options) {
   ASSIGN_OR_RETURN(auto sockets, SocketPair());
   ASSIGN_OR_RETURN(const std::filesystem::path scratch, MakeScratchFolder("census-worker"));
-  std::vector<std::string> command = {options.program, "--scratch", scratch};
+  std::vector<std::string> command = {options.program, "--scratch",         scratch,
+                                      "--environment", options.environment, "--project",
+                                      options.project};
   for (const std::string& folder : options.python_path) {
     command.insert(command.end(), {"--python-path", std::filesystem::absolute(folder)});
   }

@@ -22,6 +22,9 @@ class WorkerProcess {
     std::filesystem::path program;
     // Folders with further Python packages.
     std::vector<std::string> python_path;
+    // For a private server: the user's Python environment, and the checkout that is being checked.
+    std::string environment;
+    std::string project;
     // A value for ATEN_CPU_CAPABILITY. Empty leaves the choice to torch.
     std::string cpu_kernels;
     // Files that the sandbox must prove to hide.

@@ -19,5 +19,10 @@ def clean_surroundings(tmp_path, monkeypatch):
         is_setting = name.startswith("CENSUS_") and not name.removeprefix("CENSUS_").startswith(
             kept
         )
-        if is_setting or name in ("GITHUB_ACTIONS", "GITHUB_WORKSPACE"):
+        if is_setting or name in (
+            "GITHUB_ACTIONS",
+            "GITHUB_WORKSPACE",
+            "VIRTUAL_ENV",
+            "CONDA_PREFIX",
+        ):
             monkeypatch.delenv(name)

@@ -63,17 +63,16 @@ void RemoveOpenMpRegistration() {
 
 }  // namespace
 
-absl::StatusOr<Runtime> StartInterpreter(const std::vector<std::string>& python_path,
-                                         const fs::path& scratch) {
+absl::StatusOr<Runtime> StartInterpreter(const Packages& packages, const fs::path& scratch) {
   try {
     SetEnvironment(scratch);
     Initialize();
     const py::object path = py::module_::import("sys").attr("path");
     path.attr("append")((Prefix() / "lib/census").string());
-    for (const std::string& folder : python_path) path.attr("append")(folder);
 
     const py::module_ module = py::module_::import("census_worker.runtime");
     module.attr("warm_up")();
+    module.attr("add_packages")(packages.python_path, packages.environment, packages.project);
     Runtime runtime{.hello = FromPython<wire::Hello>(module.attr("hello")())};
     for (const auto& folder : module.attr("readable")().cast<std::vector<std::string>>()) {
       runtime.readable.emplace_back(folder);

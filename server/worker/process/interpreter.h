@@ -22,9 +22,19 @@ struct Runtime {
   std::vector<std::filesystem::path> readable;
 };
 
+// Where jobs find further packages. Any may be empty.
+struct Packages {
+  std::vector<std::string> python_path;
+  // A virtual or conda environment.
+  std::string environment;
+  // The checkout that is being checked. Editable installs that lead into it are left out, or an
+  // earlier version of its code could import the present one.
+  std::string project;
+};
+
 // Starts Python, imports torch and the loader, and warms them up. `scratch` becomes the home and
 // temporary folder of jobs. Returns INTERNAL, with Python's error, if an import fails.
-absl::StatusOr<Runtime> StartInterpreter(const std::vector<std::string>& python_path,
+absl::StatusOr<Runtime> StartInterpreter(const Packages& packages,
                                          const std::filesystem::path& scratch);
 
 // Imports installed modules for all later jobs. One that fails is left to the job to report.

@@ -20,7 +20,7 @@ namespace {
 
 struct Flags {
   std::filesystem::path scratch;
-  std::vector<std::string> python_path;
+  Packages packages;
   std::vector<std::filesystem::path> secrets;
 };
 
@@ -29,7 +29,9 @@ Flags ParseFlags(std::span<char*> words) {
   for (size_t i = 1; i + 1 < words.size(); i += 2) {
     const std::string_view flag = words[i];
     if (flag == "--scratch") flags.scratch = words[i + 1];
-    if (flag == "--python-path") flags.python_path.emplace_back(words[i + 1]);
+    if (flag == "--python-path") flags.packages.python_path.emplace_back(words[i + 1]);
+    if (flag == "--environment") flags.packages.environment = words[i + 1];
+    if (flag == "--project") flags.packages.project = words[i + 1];
     if (flag == "--secret") flags.secrets.emplace_back(words[i + 1]);
   }
   return flags;
@@ -37,7 +39,7 @@ Flags ParseFlags(std::span<char*> words) {
 
 absl::StatusOr<Sandbox> WarmUp(const Flags& flags, wire::Hello& hello) {
   const Lifeline lifeline(STDIN_FILENO, flags.scratch.c_str());
-  ASSIGN_OR_RETURN(Runtime runtime, StartInterpreter(flags.python_path, flags.scratch / "job"));
+  ASSIGN_OR_RETURN(Runtime runtime, StartInterpreter(flags.packages, flags.scratch / "job"));
   ASSIGN_OR_RETURN(const Sandbox sandbox, Sandbox::Create(std::move(runtime.readable)));
   const Trial trial = TrySandbox(sandbox, flags.scratch, flags.secrets);
   RETURN_IF_ERROR(Rehearse());

@@ -10,6 +10,7 @@ from types import FrameType
 from census_worker.host import Json
 from census_worker.load.program import ROOT
 from census_worker.load.unavailable import Unavailable
+from census_worker.packages.finder import explain_link_error
 
 _MAX_MESSAGE = 1000
 # To explain that a GPU is out of memory, torch asks NVML for its processes. The sandbox denies that.
@@ -41,7 +42,7 @@ def answer_for(error: BaseException, stage: str) -> Json:
     frames = submitted_frames(error)
     # What the failed call allocated is still held by its frames.
     traceback.clear_frames(error.__traceback__)
-    cause = _root_cause(error, frames)
+    cause = explain_link_error(_root_cause(error, frames))
     message = message_of(cause)
     if _NO_PROCESS_LIST in message:
         message = "CUDA out of memory"

@@ -15,6 +15,11 @@ import torch
 
 from census_worker import gpu, reuse
 from census_worker.host import Json
+from census_worker.packages.finder import Finder
+from census_worker.packages.inventory import take_inventory
+
+# What jobs read of further packages.
+_further: list[Path] = []
 
 
 def warm_up() -> None:
@@ -29,6 +34,15 @@ def warm_up() -> None:
         "census_worker.variations",
     ):
         importlib.import_module(module)
+
+
+def add_packages(python_path: list[str], environment: str, project: str) -> None:
+    """See Packages, in interpreter.h."""
+    if python_path or environment:
+        prefix, checkout = (Path(folder) if folder else None for folder in (environment, project))
+        inventory = take_inventory(list(map(Path, python_path)), prefix, checkout)
+        sys.meta_path.append(Finder(inventory))
+        _further.extend(inventory.readable)
 
 
 def keeping_state(work: Callable[[], None]) -> None:
@@ -70,14 +84,15 @@ def hello() -> Json:
     return {"profile": profile, "runtime": _runtime_hash()} | gpu.survey()
 
 
-def readable() -> list[str]:
-    return [sys.prefix, sys.base_prefix, *filter(None, sys.path)]
+def readable() -> list[bytes]:
+    return list(map(os.fsencode, [sys.prefix, sys.base_prefix, *filter(None, sys.path), *_further]))
 
 
 def _runtime_hash() -> str:
     digest = hashlib.sha256(sys.version.encode())
     for source in sorted(Path(__file__).parent.rglob("*.py")):
         digest.update(source.read_bytes())
+    digest.update(repr(sorted(path.name for path in _further)).encode())
     for folder in sys.path:
         # The names of *.dist-info folders carry the packages' versions.
         with contextlib.suppress(OSError):

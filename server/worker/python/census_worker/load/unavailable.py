@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NoReturn
 
+from census_worker.packages.finder import explain_link_error
 from census_worker.plan import INERT_DECORATOR
 
 
@@ -15,6 +16,7 @@ class Unavailable:
     _on_dropped_decorator: ClassVar[Callable[[str], None] | None] = None
 
     def __init__(self, name: str, error: BaseException) -> None:
+        error = explain_link_error(error)
         self.__dict__.update(_name=name, _error=error, _traceback=error.__traceback__)
 
     @classmethod

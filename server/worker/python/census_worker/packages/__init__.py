@@ -1,0 +1,1 @@
+"""*Further packages*: those of --python-path, and of the user's own environment."""
