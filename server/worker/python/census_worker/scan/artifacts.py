@@ -73,7 +73,7 @@ def _identify_zip(archive: zipfile.ZipFile, sha: str) -> Artifact:
         return Artifact(sha, problem=problem + "that torch.export.save writes before compiling.")
     if "constants.pkl" in entries:
         return Artifact(_hash(archive, entries), "FORM_TORCHSCRIPT")
-    programs = [name for name in entries if _is_program(name)]
+    programs = [name for name in entries if is_program(name)]
     if programs:
         graph = archive.read(entries[programs[0]])
         imports = [*_EXPORT_LOADERS, *(["torchvision"] if b"ops.torchvision" in graph else [])]
@@ -83,7 +83,7 @@ def _identify_zip(archive: zipfile.ZipFile, sha: str) -> Artifact:
     return Artifact(sha, problem=f"this zip file is not a PyTorch archive. {_INSTEAD}")
 
 
-def _is_program(name: str) -> bool:
+def is_program(name: str) -> bool:
     in_models = name.startswith("models/") and name.endswith(".json")
     return in_models or name == "serialized_exported_program.json"
 
@@ -95,7 +95,7 @@ def _hash(archive: zipfile.ZipFile, entries: dict[str, str]) -> str:
             continue
         digest.update(name.encode() + b"\0")
         with archive.open(full_name) as content:
-            if _is_program(name):
+            if is_program(name):
                 digest.update(repr(json.load(content, object_hook=_without_places)).encode())
             while chunk := content.read(1 << 20):
                 digest.update(chunk)
