@@ -129,6 +129,9 @@ std::string DiffReport(const v1::Diff& diff, Format format) {
     if (!probes->empty())
       document.Item(0, label + document.Plain(absl::StrJoin(*probes, ", ")) + ".");
   }
+  if (diff.planned_probe_count() > 0)
+    document.Item(0, absl::StrCat("Both sides also took ",
+                                  Count(diff.planned_probe_count(), "planned probe"), "."));
   for (const std::string& note : diff.notes()) document.Item(0, document.Plain(note));
   for (const auto& [label, member] : {std::pair("A", &diff.a()), std::pair("B", &diff.b())}) {
     document.Heading(2, absl::StrCat(label, member->reference().empty() ? "" : ": ",

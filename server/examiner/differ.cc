@@ -10,6 +10,7 @@
 #include "server/core/probes.h"
 #include "server/core/result.h"
 #include "server/core/status_macros.h"
+#include "server/examiner/archive_sizes.h"
 #include "server/examiner/planned_comparison.h"
 
 namespace census {
@@ -108,7 +109,7 @@ class Differ {
     if (!awaited_.a().has_job()) RETURN_IF_ERROR(RefitLike(b, a));
     if (IsReference(awaited_.a())) RETURN_IF_ERROR(MaskLike(b, a));
     if (IsReference(awaited_.b())) RETURN_IF_ERROR(MaskLike(a, b));
-    v1::Diff diff = Judge(a.examined, b.examined, Tolerance(a, b));
+    ASSIGN_OR_RETURN(v1::Diff diff, JudgeAtOneSize(a, b));
     const bool agree_at_unit =
         diff.verdict() == v1::VERDICT_SAME || diff.verdict() == v1::VERDICT_SAME_EXCEPT;
     Hearing hearing = HearingFor(a, b);
@@ -137,6 +138,37 @@ class Differ {
       Reconsider(a.examined, b.examined, variants_a, variants_b, Tolerance(a, b), diff);
     }
     if (!diff.differing_probes().empty()) RETURN_IF_ERROR(Locate(a, b, *diff.mutable_difference()));
+    return diff;
+  }
+
+  // Source that differs from an archive is given the sizes that the archive was built with.
+  absl::StatusOr<v1::Diff> JudgeAtOneSize(Side& a, Side& b) {
+    v1::Diff diff = Judge(a.examined, b.examined, Tolerance(a, b));
+    const bool a_is_archive = IsArchive(a.examined.member.form());
+    if (diff.verdict() != v1::VERDICT_DIFFERENT ||
+        a_is_archive == IsArchive(b.examined.member.form()) ||
+        (a_is_archive ? awaited_.b() : awaited_.a()).has_job())
+      return diff;
+    Side& source = a_is_archive ? b : a;
+    const std::string_view label = a_is_archive ? "B" : "A";
+    ASSIGN_OR_RETURN(const std::optional<v1::Arguments> sized,
+                     SizesOfArchive(a_is_archive ? a : b, source, examiner_, stop_));
+    if (sized) {
+      ASSIGN_OR_RETURN(Side resized, Examine(Examination(source.job, Passed(*sized))));
+      if (resized.examined.member.bucket() == source.examined.member.bucket()) {
+        source = std::move(resized);
+        diff = Judge(a.examined, b.examined, Tolerance(a, b));
+        diff.add_notes(
+            absl::StrCat(label, " was given the sizes that come nearest to the archive."));
+      }
+    }
+    const auto& init = source.examined.member.arguments().init();
+    if (diff.verdict() == v1::VERDICT_DIFFERENT &&
+        std::ranges::count(init, v1::ORIGIN_DECLARED, &v1::Argument::origin) < init.size()) {
+      diff.add_notes(absl::StrCat(
+          "An archive doesn't record its constructor's arguments. If they were not those of ",
+          label, " below, declare them in census.toml."));
+    }
     return diff;
   }
 

@@ -1,5 +1,6 @@
 #include "server/store/membership.h"
 
+#include <map>
 #include <set>
 
 #include <absl/strings/str_cat.h>
@@ -10,7 +11,9 @@
 #include "server/core/battery.h"
 #include "server/core/findings.h"
 #include "server/core/papers.h"
+#include "server/core/places.h"
 #include "server/store/events.h"
+#include "server/store/holders.h"
 #include "server/store/kin.h"
 #include "server/store/paper_changes.h"
 #include "server/store/reconcile.h"
@@ -80,6 +83,8 @@ void Announce(Transaction& sql, v1::ChangeKind kind, v1::Member member, const v1
               bool membership_changed) {
   // Watchers have seen it leave already.
   if (member.withdrawn()) return;
+  const std::string key = SourceKey(member.census(), member.battery(), source);
+  member = AsHeldBy(sql, key, std::move(member));
   member.clear_sources();
   *member.add_sources() = source;
   v1::WatchCensusResponse event;
@@ -110,6 +115,7 @@ void Reinstate(Transaction& sql, const std::string& source_key) {
         "AND submission = (SELECT max(submission) FROM sources WHERE key = ?1)",
         source_key, id, PaperKey(source.paper().id()), source);
     Announce(sql, v1::CHANGE_KIND_JOINED, member, source, RefreshPresence(sql, member));
+    KeepPlacesWithAHolder(sql, id);
     Touch(sql, member);
   }
 }
@@ -152,6 +158,7 @@ bool Supersede(Transaction& sql, const std::string& source_key, int64_t submissi
     } else {
       const v1::Member left = RequireMember(sql, id).member();
       Announce(sql, v1::CHANGE_KIND_LEFT, left, source, RefreshPresence(sql, left));
+      KeepPlacesWithAHolder(sql, id);
     }
   }
   return held_before;
@@ -195,6 +202,7 @@ std::string EnterMember(Transaction& sql, int64_t submission, const wire::Job& j
   if (newest || (known && !is_same_run)) Touch(sql, member);
   if (present && !held_before)
     Announce(sql, v1::CHANGE_KIND_JOINED, member, source, RefreshPresence(sql, member));
+  if (known && HasPlaces(member)) KeepPlacesWithAHolder(sql, member.id());
   return member.id();
 }
 
@@ -202,6 +210,7 @@ void RetireEntry(Transaction& sql, const Entry& entry) {
   sql.Execute("UPDATE sources SET present = 0 WHERE key = ? AND submission = ? AND member = ?",
               entry.key, entry.submission, entry.member_id);
   Leave(sql, entry.member_id, entry.source);
+  KeepPlacesWithAHolder(sql, entry.member_id);
 }
 
 void RemoveEntries(Transaction& sql, int64_t submission) {
@@ -211,24 +220,31 @@ void RemoveEntries(Transaction& sql, int64_t submission) {
        rows.Next();)
     entries.emplace_back(rows.Text(0), rows.Text(1));
   std::set<std::string> keys;
-  std::set<std::string> members;
+  // By member, the sources that it loses.
+  std::map<std::string, std::vector<wire::Implementation>> members;
   // One by one, so that a member leaves with its last source.
   for (const auto& [key, member_id] : entries) {
     Rows row = sql.Query(
         "DELETE FROM sources WHERE key = ? AND submission = ? AND member = ? "
-        "RETURNING present, source",
+        "RETURNING present, source, job",
         key, submission, member_id);
     row.Next();
-    members.insert(member_id);
+    members[member_id].push_back(row.Parse<wire::Job>(2).implementation());
     if (row.Integer(0) == 0) continue;
     keys.insert(key);
     Leave(sql, member_id, row.Parse<v1::Source>(1));
+  }
+  for (const auto& [id, erased] : members) {
+    // Cached results have places too.
+    if (const v1::Member member = RequireMember(sql, id).member(); HasPlaces(member))
+      sql.Execute("DELETE FROM cache WHERE code_sha = ?", member.code_sha());
+    KeepPlacesWithAHolder(sql, id, erased);
   }
   for (const Entry& entry : EraseSurveys(sql, submission)) keys.insert(entry.key);
   for (const std::string& key : keys) Reinstate(sql, key);
   // Each with its battery.
   std::set<std::pair<std::string, std::string>> censuses;
-  for (const std::string& id : members) {
+  for (const auto& [id, _] : members) {
     const v1::Member member = RequireMember(sql, id).member();
     censuses.emplace(member.census(), member.battery());
     EraseIfUnused(sql, member);

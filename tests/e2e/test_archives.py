@@ -1,6 +1,7 @@
 """TorchScript and torch.export archives, and the files that are mistaken for them."""
 
 import io
+import json
 import zipfile
 
 import onnx
@@ -8,7 +9,7 @@ import pytest
 import torch
 
 from archives import build, exported, saved, scripted, traced
-from harness import layer, write
+from harness import layer, passed, write
 
 ATTENTION = layer(
     """
@@ -126,3 +127,81 @@ def test_what_is_no_archive_is_told_what_it_is(server, make, said, instead):
     member = server.examine({"model.pt": make()})["model.pt"]
     assert member["outcome"] == "OUTCOME_INVALID_ARTIFACT"
     assert said in member["failure"]["message"] and instead in member["failure"]["message"]
+
+
+FUSED = layer(
+    """
+    q, k, v = (t.unflatten(-1, (2, -1)).transpose(1, 2) for t in self.qkv(x).chunk(3, -1))
+    return F.scaled_dot_product_attention(q, k, v).transpose(1, 2).view(x.shape)
+    """,
+    "self.qkv = nn.Linear(dim, 3 * dim)",
+)
+HEADS = layer(
+    "return self.out(self.attend(x, x, x, need_weights=False)[0])",
+    "self.attend = nn.MultiheadAttention(dim, heads, batch_first=True)\n"
+    "self.out = nn.Linear(dim, out_dim)",
+    parameters="dim, heads, out_dim",
+)
+DECLARES_HEADS = 'version = 1\n[[implementation]]\nsymbol = "Layer"\ninit = { heads = 2 }\n'
+
+
+def test_a_view_after_fused_attention_keeps_the_family(server, tmp_path):
+    made = build(write(tmp_path, {"made.py": HEADS}) / "made.py", 8, 2, 8)
+    found = server.examine(
+        {
+            "view.py": FUSED,
+            "copy.py": FUSED.replace(".view(", ".contiguous().view("),
+            "heads.py": HEADS,
+            "heads.pt2": exported(made, 3, 5, 8, dynamic=True),
+        }
+    )
+    assert found["view.py"]["family"] == found["copy.py"]["family"] != ""
+    assert found["heads.pt2"]["family"] == found["heads.py"]["family"] != ""
+
+
+def test_a_view_after_the_math_kernel_keeps_the_family(server):
+    source = FUSED.replace("return", "with sdpa_kernel(SDPBackend.MATH): return").replace(
+        ".transpose(1, 2).view(x.shape)", ".view(-1, x.size(1), q.size(-1))"
+    )
+    assert server.one("from torch.nn.attention import SDPBackend, sdpa_kernel\n" + source)["family"]
+
+
+RECORDS = {
+    "model output": "from transformers.utils import ModelOutput\n@dataclasses.dataclass\n"
+    "class Output(ModelOutput):\n    z: object = None\n    a: object = None\n    b: object = None\n",
+    "dataclass": "@dataclasses.dataclass\nclass Output:\n    z: object\n    a: object\n"
+    "    b: object = None\n",
+    "named tuple": "Output = collections.namedtuple('Output', 'z a')\n",
+}
+
+
+@pytest.mark.parametrize("kind", RECORDS)
+def test_an_archive_may_return_a_class_that_the_worker_lacks(server, tmp_path, kind):
+    source = f"import collections, dataclasses\n{RECORDS[kind]}" + layer(
+        "return Output(z=x.tanh(), a=(x * 2, x.sin()))"
+    )
+    made = module(tmp_path, source)
+    output = type(made(torch.ones(1)))
+    if kind == "dataclass":
+        torch.export.register_dataclass(output, serialized_type_name="lab.Output")
+    elif kind == "named tuple":
+        torch.utils._pytree._register_namedtuple(output, serialized_type_name="made.Output")
+    found = server.examine({"m.py": source, "m.pt2": exported(made, 3, 5, 8, dynamic=True)})
+    assert found["m.pt2"]["output"] == found["m.py"]["output"]
+    assert found["m.pt2"]["family"] == found["m.py"]["family"] != ""
+
+
+def test_a_static_archive_is_compared_at_its_own_shapes_and_sizes(server, tmp_path):
+    made = build(write(tmp_path, {"m.py": HEADS}) / "m.py", 16, 4, 10)
+    at_zero = HEADS.replace("return self.out(", "return (x[..., :1] == 0) + self.out(")
+    write(tmp_path, {"m.pt2": exported(made, 3, 7, 16), "at_zero.py": at_zero})
+    same = json.loads(server.client("diff", "m.py:Layer", "m.pt2", "--format=json").stdout)
+    assert passed(same["a"]) == {"dim": "16", "heads": "4", "out_dim": "10"}
+    assert passed(same["a"], "call") == {"x": [3, 7, 16]}
+    assert {"large", "small"} < set(same["agreeing_probes"]) and same["planned_probe_count"] > 5
+    assert (
+        "On the probe zeros" in server.client("diff", "m.pt2", "at_zero.py:Layer", status=1).stdout
+    )
+
+    write(tmp_path, {"census.toml": DECLARES_HEADS})
+    assert "Verdict: different" in server.client("diff", "m.py:Layer", "m.pt2", status=1).stdout

@@ -6,6 +6,10 @@
 
 #include <ATen/Context.h>
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/ops/_fused_sdp_choice.h>
+#include <ATen/ops/empty_like.h>
+#include <ATen/ops/empty_strided.h>
+#include <absl/cleanup/cleanup.h>
 #include <absl/functional/function_ref.h>
 #include <c10/core/DefaultDtype.h>
 #include <torch/library.h>
@@ -111,6 +115,42 @@ void ShowStepsOfLayerNorm(std::span<const c10::IValue> arguments, c10::IValue& r
   result = output.contiguous();
 }
 
+// The axes of attention's result, outermost first, as the fused kernel would lay them out. Empty if
+// that kernel would not have run, had promotion left it on.
+std::vector<int64_t> FusedLayout(std::span<const c10::IValue> arguments) {
+  at::Context& context = at::globalContext();
+  // The code has chosen a kernel itself.
+  if (context.userEnabledFlashSDP() || !context.userEnabledMemEfficientSDP()) return {};
+  const c10::impl::ExcludeDispatchKeyGuard inside(kKey);
+  // On the CPU, since a GPU has no fused kernel for float64.
+  std::vector<at::Tensor> like;
+  for (const c10::IValue& value : arguments.first(4)) {
+    if (!value.isTensor() || !value.toTensor().defined()) break;
+    const at::Tensor& tensor = value.toTensor();
+    if (tensor.is_nested() || tensor.layout() != at::kStrided) return {};
+    like.push_back(at::empty_strided(tensor.sizes(), tensor.strides(), at::kDouble)
+                       .set_requires_grad(tensor.requires_grad()));
+  }
+  if (like.size() < 3) return {};
+  context.setSDPUseFlash(true);
+  const absl::Cleanup restore = [&] { context.setSDPUseFlash(false); };
+  const int64_t choice = at::_fused_sdp_choice(
+      like[0], like[1], like[2], like.size() > 3 ? std::optional(like[3]) : std::nullopt,
+      arguments[4].toDouble(), arguments[5].toBool(), std::nullopt, arguments[7].toBool());
+  if (choice != static_cast<int64_t>(at::SDPBackend::flash_attention)) return {};
+  const at::Tensor result = at::empty_like(like[0]);
+  std::vector<int64_t> axes = {0, 1, 2, 3};
+  std::ranges::stable_sort(axes, std::greater(), [&](int64_t axis) { return result.stride(axis); });
+  return axes;
+}
+
+// What follows attention may take a view that only the fused kernel's strides allow.
+at::Tensor LaidOut(const at::Tensor& tensor, const std::vector<int64_t>& axes) {
+  std::vector<int64_t> back(axes.size());
+  for (int64_t place = 0; const int64_t axis : axes) back[axis] = place++;
+  return tensor.permute(axes).contiguous().permute(back);
+}
+
 }  // namespace
 
 class Interceptor {
@@ -126,6 +166,12 @@ class Interceptor {
     if (gathering && Gather(schema, arguments, *gathering)) {
       // `keys` names the devices that the operands were on.
       op.callBoxed(stack);
+      return;
+    }
+    if (active != nullptr && schema.name() == "aten::scaled_dot_product_attention") {
+      const std::vector<int64_t> axes = FusedLayout(arguments);
+      op.redispatchBoxed(below, stack);
+      if (!axes.empty()) stack->back() = LaidOut(stack->back().toTensor(), axes);
       return;
     }
     if ((active == nullptr && !gathering) ||

@@ -1,11 +1,13 @@
 """A torch.export archive as a Subject. See subject.h."""
 
+import contextlib
 import io
 import linecache
 import logging
 import re
 import sys
 import traceback
+import zipfile
 from collections.abc import Iterator
 from typing import Any
 
@@ -23,11 +25,14 @@ from census_worker.arguments import (
     arrays_in,
     describe,
 )
+from census_worker.exported_records import programs_in, with_plain_records
 from census_worker.failures import Refusal, answer_for, message_of, refusing
 from census_worker.fit.layouts import STANDARD_SHAPES
 from census_worker.host import Host, Json
 from census_worker.outputs import Returned
 from census_worker.target import State, load_into, random_state, saved_by, seed_generators, state_of
+
+_DAMAGED = (zipfile.BadZipFile, ValueError, LookupError, TypeError, AttributeError)
 
 
 class ExportedInstance:
@@ -75,6 +80,9 @@ class ExportedSubject:
     def __init__(self, implementation: Json, host: Host) -> None:
         self._host = host
         self._data = host.read_file(implementation["files"][0]["sha256"])
+        # What is wrong with a damaged archive is for the loader to say.
+        with contextlib.suppress(*_DAMAGED):
+            self._data = with_plain_records(self._data)
         self._declared = implementation.get("declaration", {}).get("arguments", {})
         self._program = _load(self._data)
 
@@ -199,13 +207,13 @@ def _load(data: bytes) -> torch.export.ExportedProgram:
         answer = answer_for(cause, "STAGE_LOAD")
         if answer["outcome"] != "OUTCOME_OUT_OF_MEMORY":
             answer["outcome"] = "OUTCOME_INVALID_ARTIFACT"
-            answer["failure"]["message"] = _explain(cause)
+            answer["failure"]["message"] = _explain(cause, data)
         raise Refusal(answer) from None
     finally:
         logger.removeHandler(causes)
 
 
-def _explain(error: BaseException) -> str:
+def _explain(error: BaseException, data: bytes) -> str:
     if unknown := re.search(
         r"(?:resolve|Unsupported target.*:) \(?torch\.ops\.([\w.]*\w)", str(error)
     ):
@@ -213,8 +221,25 @@ def _explain(error: BaseException) -> str:
             f"this torch.export archive uses the unknown operator {unknown[1]}. "
             "Submit the Python source, or an archive with only torch's operators."
         )
-    reason = message_of(error).partition("\n")[0]
+    reason = message_of(error).partition("\n")[0].rstrip(".")
+    if re.search(
+        r"in pytree is not registered|namedtuple class|Can't get attribute|No module", reason
+    ):
+        return (
+            f"this torch.export archive needs a class that it doesn't hold: {reason}. Export it "
+            "with tensors, tuples and dicts for inputs, or submit the Python source."
+        )
+    advice = (
+        "Export it again with that version, or submit" if _is_from_another_torch(data) else "Submit"
+    )
     return (
         f"torch {torch.__version__} cannot load this torch.export archive: {reason}. "
-        "Export it again with that version, or submit the Python source."
+        f"{advice} the Python source."
     )
+
+
+def _is_from_another_torch(data: bytes) -> bool:
+    with contextlib.suppress(*_DAMAGED), zipfile.ZipFile(io.BytesIO(data)) as archive:
+        versions = {one["torch_version"].partition("+")[0] for one in programs_in(archive).values()}
+        return versions != {torch.__version__.partition("+")[0]}
+    return True
