@@ -191,8 +191,15 @@ void ReadProbe(const toml::table& table, v1::Declaration& declaration) {
   *declaration.add_probes() = std::move(probe);
 }
 
+// The sizes in a declared argument of this origin are the fit's to choose.
+void LetShrink(v1::Arguments& arguments) {
+  for (auto* part : {arguments.mutable_init(), arguments.mutable_call()}) {
+    for (v1::Argument& argument : *part) argument.set_origin(v1::ORIGIN_FITTED);
+  }
+}
+
 Config::Entry ReadImplementation(const toml::table& table) {
-  CheckKeys(table, {"symbol", "path", "census", "fit", "init", "call", "paper", "licence",
+  CheckKeys(table, {"symbol", "path", "census", "fit", "shrink", "init", "call", "paper", "licence",
                     "same_as", "tolerance", "allow", "probe"});
   v1::Declaration declaration;
   declaration.set_symbol(Text(table, "symbol"));
@@ -202,6 +209,11 @@ Config::Entry ReadImplementation(const toml::table& table) {
   declaration.set_skip_fit(!ReadSwitch(table, "fit"));
   ReadArguments(table, "init", *declaration.mutable_arguments()->mutable_init());
   ReadArguments(table, "call", *declaration.mutable_arguments()->mutable_call());
+  if (table.contains("shrink") && ReadSwitch(table, "shrink")) {
+    if (declaration.skip_fit())
+      Reject(table.source(), "it is the fit that shrinks, so 'shrink' can't go with fit = false");
+    LetShrink(*declaration.mutable_arguments());
+  }
   ReadCredits(table, declaration);
   for (const toml::table* probe : Tables(table, "probe", "implementation.probe"))
     ReadProbe(*probe, declaration);

@@ -78,7 +78,9 @@ absl::Status ValidateDeclaration(const v1::Declaration& declaration,
     return Invalid("the declaration of", declaration.symbol(),
                    absl::StrCat("has over ", limits::kReplyTextBytes / 2, " bytes of arguments"));
   }
-  if (const absl::Status status = ValidateArguments(declaration.arguments()); !status.ok()) {
+  if (const absl::Status status =
+          ValidateArguments(declaration.arguments(), !declaration.skip_fit());
+      !status.ok()) {
     return Invalid("the declaration of", declaration.symbol(),
                    absl::StrCat("is invalid: ", status.message()));
   }

@@ -16,7 +16,7 @@
 namespace census {
 namespace {
 
-absl::Status ValidateArray(const v1::Array& array) {
+absl::Status ValidateArray(const v1::Array& array, bool is_shrunk_first) {
   if (!KindOf(array.dtype())) {
     return absl::InvalidArgumentError(absl::StrCat("has the unknown dtype '", array.dtype(),
                                                    "' (try float32, float64, int64 or bool)"));
@@ -27,7 +27,7 @@ absl::Status ValidateArray(const v1::Array& array) {
   int64_t elements = 1;
   for (const int size : array.shape()) {
     if (size < 1) return absl::InvalidArgumentError("has an axis shorter than 1");
-    elements *= size;
+    if (!is_shrunk_first) elements *= size;
     if (elements > limits::kElements) {
       return absl::InvalidArgumentError(
           absl::StrCat("has more than ", limits::kElements, " elements"));
@@ -36,14 +36,14 @@ absl::Status ValidateArray(const v1::Array& array) {
   return absl::OkStatus();
 }
 
-absl::Status ValidateValue(const v1::Value& value, int depth) {
-  if (value.has_array()) return ValidateArray(value.array());
+absl::Status ValidateValue(const v1::Value& value, int depth, bool is_shrunk_first) {
+  if (value.has_array()) return ValidateArray(value.array(), is_shrunk_first);
   if (value.has_tuple()) {
     if (depth == limits::kTupleDepth)
       return absl::InvalidArgumentError(
           absl::StrCat("is nested too deeply: the limit is ", limits::kTupleDepth));
     for (const v1::Value& item : value.tuple().items()) {
-      RETURN_IF_ERROR(ValidateValue(item, depth + 1));
+      RETURN_IF_ERROR(ValidateValue(item, depth + 1, is_shrunk_first));
     }
     return absl::OkStatus();
   }
@@ -81,11 +81,12 @@ std::string IdentityOf(const v1::Value& value) {
 
 }  // namespace
 
-absl::Status ValidateArguments(const v1::Arguments& arguments) {
+absl::Status ValidateArguments(const v1::Arguments& arguments, bool awaits_fit) {
   for (const auto* list : {&arguments.init(), &arguments.call()}) {
     std::set<std::string_view> names;
     for (const v1::Argument& argument : *list) {
-      absl::Status status = ValidateValue(argument.value(), 0);
+      const bool is_shrunk_first = awaits_fit && argument.origin() == v1::ORIGIN_FITTED;
+      absl::Status status = ValidateValue(argument.value(), 0, is_shrunk_first);
       if (argument.name().empty()) status = absl::InvalidArgumentError("has no name");
       if (!names.insert(argument.name()).second) {
         status = absl::InvalidArgumentError("is given twice");

@@ -10,7 +10,8 @@
 namespace census {
 
 // Returns INVALID_ARGUMENT, naming the argument. The functions below need valid arguments.
-absl::Status ValidateArguments(const v1::Arguments& arguments);
+// With `awaits_fit`, an array that is left to the fit to shrink may be of any size.
+absl::Status ValidateArguments(const v1::Arguments& arguments, bool awaits_fit = false);
 
 // The call's arrays in positional order, tuples flattened.
 std::vector<v1::Array> CallArrays(const v1::Arguments& arguments);

@@ -16,9 +16,9 @@ _OTHER_WIDTH = re.compile(r"growth|filters|widths|_chs$")
 _MULTIPLIER = re.compile(r"(width|channel)_(mult|multiplier|scale)")
 _OTHER_DEPTH = re.compile(r"block_config|(^|_)(blocks|repeats|layers)$|_per_(block|stage)$")
 # A width from this on is divided, but not to less than the second.
-_WIDE, _NARROW = 32, 8
+WIDE, NARROW = 32, 8
 _MAX_LONE_WIDTHS = 6
-_CLASSES, _VOCABULARY = 13, 67
+_CLASSES, VOCABULARY = 13, 67
 _SIDES = (16, 32, 64, 96, 112, 128)
 
 
@@ -42,6 +42,19 @@ def steps(survey: Survey, base: Callable[[], Arguments]) -> Iterator[Step]:
     yield _shallower(survey, base())
     yield from _smaller_tables(survey, base())
     yield _smaller_image(survey, base())
+
+
+def is_width(name: str, role: Role | None) -> bool:
+    return role in _WIDTHS or bool(_OTHER_WIDTH.search(name))
+
+
+def is_depth(name: str, role: Role | None) -> bool:
+    return role == Role.DEPTH or bool(_OTHER_DEPTH.search(name))
+
+
+def moved_token(token: int) -> int:
+    """Its place in the smaller table."""
+    return NARROW + token % (VOCABULARY - NARROW)
 
 
 def _numbers(slot: Slot, base: Arguments) -> list[int]:
@@ -68,26 +81,26 @@ def _mapped(slots: list[Slot], base: Arguments, change: Callable[[int, int], int
 
 def _wide(survey: Survey, base: Arguments) -> list[Slot]:
     """The widest first."""
-    widths = (s for s in survey.settings() if s.role in _WIDTHS or _OTHER_WIDTH.search(s.name))
+    widths = (s for s in survey.settings() if is_width(s.name, s.role))
     largest = [(max(_numbers(slot, base), default=0), slot) for slot in widths]
-    return [slot for size, slot in sorted(largest, key=lambda pair: -pair[0]) if size >= _WIDE]
+    return [slot for size, slot in sorted(largest, key=lambda pair: -pair[0]) if size >= WIDE]
 
 
 def _narrower(slots: list[Slot], base: Arguments) -> Step:
     """All by one factor, so that those that divided each other still do."""
 
     def divided(factor: int) -> Probe:
-        return _mapped(slots, base, lambda n, _: n // factor if n >= _WIDE else n)
+        return _mapped(slots, base, lambda n, _: n // factor if n >= WIDE else n)
 
     found = [n for slot in slots if slot.role != Role.GROUPS for n in _numbers(slot, base)]
-    least = min((n for n in found if n >= _WIDE), default=0)
-    factors = [factor for factor in (32, 16, 8, 4, 2) if least // factor >= _NARROW]
+    least = min((n for n in found if n >= WIDE), default=0)
+    factors = [factor for factor in (32, 16, 8, 4, 2) if least // factor >= NARROW]
     return Step(slots, [divided(factor) for factor in factors[:3]])
 
 
 def _shallower(survey: Survey, base: Arguments) -> Step:
     """The stages keep unequal depths if they can, which shows a wrong index."""
-    depths = (s for s in survey.settings() if s.role == Role.DEPTH or _OTHER_DEPTH.search(s.name))
+    depths = (s for s in survey.settings() if is_depth(s.name, s.role))
     slots = [slot for slot in depths if sum(_numbers(slot, base)) > 2]
     limits: list[Callable[[int, int], int]] = [
         lambda n, place: min(n, 1 if place else 2),
@@ -98,14 +111,14 @@ def _shallower(survey: Survey, base: Arguments) -> Step:
 
 
 def _smaller_tables(survey: Survey, base: Arguments) -> Iterator[Step]:
-    large = [s for s in survey.settings() if max(_numbers(s, base), default=0) > _VOCABULARY]
+    large = [s for s in survey.settings() if max(_numbers(s, base), default=0) > VOCABULARY]
     if classes := [slot for slot in large if slot.role == Role.CLASSES]:
         yield Step(classes, [_mapped(classes, base, lambda *_: _CLASSES)])
     if tables := [slot for slot in large if slot.role == Role.VOCABULARY]:
         # Special tokens must stay in the table.
         tokens = [slot for slot in large if re.search(r"token_(id|index)$", slot.name)]
-        moved = _mapped(tokens, base, lambda n, _: _NARROW + n % (_VOCABULARY - _NARROW))
-        yield Step(tables + tokens, [_mapped(tables, base, lambda *_: _VOCABULARY) | moved])
+        moved = _mapped(tokens, base, lambda n, _: moved_token(n))
+        yield Step(tables + tokens, [_mapped(tables, base, lambda *_: VOCABULARY) | moved])
 
 
 def _smaller_image(survey: Survey, base: Arguments) -> Step:
