@@ -3,11 +3,13 @@
 import json
 import sys
 import traceback
+from functools import partial
 from typing import Any
 
 import torch
 
 from census_worker.arguments import Arguments
+from census_worker.captured.shrinker import Shrinker, may_shrink
 from census_worker.comparison.planner import Planner
 from census_worker.comparison.statements import statements_of
 from census_worker.failures import location, refusing
@@ -86,8 +88,11 @@ class SourceSubject:
         self._program.place(json.dumps(declared) + self._implementation["evidence"])
         evidence = json.loads(self._implementation["evidence"])
         with refusing("STAGE_CONSTRUCT"):
-            assembly = Assembly(self._host)
-            return assembly.fit(self._target, Arguments.from_json(declared), evidence).to_json()
+            fit = partial(Assembly(self._host).fit, self._target, evidence=evidence)
+            given = Arguments.from_json(declared)
+            if may_shrink(declared):
+                return Shrinker(self._target, given, self._host).fit(fit).to_json()
+            return fit(given).to_json()
 
     def complete(self, arguments: Json) -> Json:
         self._program.place(json.dumps(arguments))

@@ -45,7 +45,9 @@ class Closures:
             self._add_to_plan(statement, plans, imports)
             if statement not in own:
                 plans[statement.module.path]["steps"][-1]["for_a_part"] = True
-        for module in (use.root.module for use in parts if isinstance(use.root, Import)):
+        for module in (
+            use.root.module for use in (*declared, *parts) if isinstance(use.root, Import)
+        ):
             self._add_links(definition.module, _with_packages(module), plans, imports)
         for path in modules.union(*(plan["links"].values() for plan in plans.values())):
             self._plan_of(path, plans)

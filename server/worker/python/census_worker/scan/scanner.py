@@ -26,7 +26,7 @@ from census_worker.scan.names import Names
 from census_worker.scan.outline import symbols_in, why_unreadable
 from census_worker.scan.parts import Parts
 from census_worker.scan.repository import Repository
-from census_worker.scan.uses import Use, uses_of
+from census_worker.scan.uses import Import, Use, uses_of
 
 _MAX_DEFINITION = 20_000
 # Every expression sees these, whatever the file means by them.
@@ -230,8 +230,17 @@ def _read_by(message: object) -> Iterator[Use]:
         # An expression that doesn't parse is reported when it is evaluated.
         with contextlib.suppress(SyntaxError, ValueError):
             if isinstance(expression := message.get("python"), str):
-                reads = uses_of(ast.parse(expression.strip(), mode="eval").body).reads
+                tree = ast.parse(expression.strip(), mode="eval").body
+                reads = [*uses_of(tree).reads, *_imported_by(tree)]
                 yield from (replace(use, deferred=True) for use in reads if use.root not in _GIVEN)
+
+
+def _imported_by(expression: ast.expr) -> Iterator[Use]:
+    """`__import__('layers').Norm` names what the file itself doesn't import."""
+    for node in ast.walk(expression):
+        match node:
+            case ast.Attribute(ast.Call(ast.Name("__import__"), [ast.Constant(str(module))]), name):
+                yield Use(Import(module, name), (), deferred=True)
 
 
 def _is_source(path: str) -> bool:
