@@ -7,6 +7,7 @@ find_package(re2 CONFIG REQUIRED)
 
 add_library(census_client STATIC
   errors.cc interrupt_note.cc
+  capture/command.cc capture/recording.cc
   check/against_commit.cc check/against_lock.cc check/attribution.cc check/batch.cc check/command.cc
   check/judgement.cc check/lock.cc check/old_code.cc check/pairing.cc check/pins.cc
   check/record_text.cc check/report.cc check/sample.cc check/tree_changes.cc
@@ -21,7 +22,9 @@ add_library(census_client STATIC
   report/annotation.cc report/census_report.cc report/csv_report.cc report/diff_report.cc
   report/document.cc report/member_report.cc report/progress.cc report/repro.cc
   rpc/channel.cc rpc/connection.cc rpc/private_server.cc rpc/session.cc)
-embed_text(census_client report/repro.py)
+embed_text(census_client report/repro.py
+  python/census/capture/expressions.py python/census/capture/outlines.py
+  python/census/capture/recorder.py python/census/capture/startup.py)
 target_link_libraries(census_client
   PUBLIC census_service census_support
   PRIVATE ICU::i18n ICU::uc indicators::indicators nlohmann_json::nlohmann_json pugixml::pugixml

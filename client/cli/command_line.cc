@@ -23,6 +23,7 @@ class CommandLine {
         "Exit status: 0 done, 1 a difference or a finding, 2 bad usage or input, 3 the server "
         "failed.");
     AddLocalCommands();
+    AddCapture();
     AddCheck();
     AddLint();
     app_.add_subcommand("serve", "Run a server in the foreground");
@@ -70,8 +71,11 @@ class CommandLine {
         ->required();
     diff->add_option("B", second_, "The same")->required();
     diff.WithServerOrPrivate().WithConfig().WithFormats({"text", "json", "markdown"});
-    diff.WithRepro(check_.repro)->callback([this] {
-      agrees_ = Diff(options_, first_, second_, check_.repro);
+    diff->add_option("--tolerance", diff_.tolerance, "The relative gap to put down to rounding")
+        ->type_name("GAP");
+    diff->add_option("--json", diff_.json, "Also write the report as JSON")->type_name("FILE");
+    diff.WithRepro(diff_.repro)->callback([this] {
+      agrees_ = Diff(options_, first_, second_, diff_);
     });
 
     Command init(app_, options_, "init", "Write the fitted arguments to census.toml, here",
@@ -80,6 +84,15 @@ class CommandLine {
         ->required()
         ->expected(1);
     init.WithNames().WithTimeout()->callback([this] { Init(options_); });
+  }
+
+  void AddCapture() {
+    Command capture(app_, options_, "capture",
+                    "Run your own command, and write the modules that it calls to census.toml",
+                    "  census capture -- python train.py --steps 2\n"
+                    "  census capture -- pytest tests/test_model.py");
+    capture->add_option("COMMAND", words_, "After --. It runs as it is, in no sandbox")->required();
+    capture->callback([this] { Capture(words_); });
   }
 
   void AddCheck() {
@@ -414,6 +427,7 @@ class CommandLine {
   std::vector<std::string> words_;
   std::optional<std::string> ref_;
   std::vector<std::filesystem::path> files_;
+  DiffFlags diff_;
   CheckOptions check_;
   LintOptions lint_;
   RemedyFlags remedy_;
@@ -436,6 +450,11 @@ Exit RunCommandLine(std::span<char*> words) {
   if (!given.empty() && given[at] == "serve") {
     given.erase(given.begin() + at);
     BecomeServer(given);
+  }
+  // The parser would read a word such as "[1,2]" as a list.
+  if (given.size() > 2 && given[0] == "capture" && given[1] == "--") {
+    Capture({given.begin() + 2, given.end()});
+    return Exit::kDone;
   }
   return CommandLine().Run(words);
 }

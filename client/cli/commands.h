@@ -31,10 +31,21 @@ void Retire(const Options& options, const std::string& repository,
 // Adds what the fit finds to census.toml in the current folder.
 void Init(const Options& options);
 
+// Runs the user's command, and adds the modules that it called to the same file.
+void Capture(const std::vector<std::string>& command);
+
+struct DiffFlags {
+  // 0 for the server's own.
+  double tolerance = 0;
+  // Unless they are empty: for a script that shows a difference, and for the report as JSON.
+  std::filesystem::path repro;
+  std::filesystem::path json;
+};
+
 // Each side is FILE:SYMBOL, an archive, a member's id or reference:NAME. Returns whether they are
-// the same. If they aren't, writes a script that shows it to `repro`, unless that is empty.
+// the same.
 bool Diff(const Options& options, const std::string& a, const std::string& b,
-          const std::filesystem::path& repro);
+          const DiffFlags& flags);
 
 // Returns whether it passed.
 bool Check(const Options& options, const CheckOptions& check);

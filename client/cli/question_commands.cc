@@ -9,6 +9,7 @@
 #include "client/cli/commands.h"
 #include "client/errors.h"
 #include "client/project/candidate.h"
+#include "client/project/text_file.h"
 #include "client/report/census_report.h"
 #include "client/report/csv_report.h"
 #include "client/report/diff_report.h"
@@ -110,20 +111,21 @@ void Match(const Options& options, const std::string& candidate) {
 }
 
 bool Diff(const Options& options, const std::string& a, const std::string& b,
-          const std::filesystem::path& repro) {
+          const DiffFlags& flags) {
   const Candidate side_a = ParseCandidate(a, options);
   const Candidate side_b = ParseCandidate(b, options);
   Session session(options);
-  const v1::Diff diff = RunDiff(session, options, side_a, side_b);
+  const v1::Diff diff = RunDiff(session, options, side_a, side_b, {.tolerance = flags.tolerance});
+  if (!flags.json.empty()) ReplaceFile(flags.json, DiffReport(diff, Format::kJson));
   std::cout << DiffReport(diff, options.format) << std::flush;
   if (diff.verdict() == v1::VERDICT_SAME) return true;
-  if (!repro.empty()) {
+  if (!flags.repro.empty()) {
     const auto shown = std::ranges::find_if(diff.discrepancies(), [](const v1::Discrepancy& one) {
       return one.aspect() <= v1::ASPECT_PRECISION;
     });
     WriteRepro(ReproScript(diff, shown == diff.discrepancies().end() ? v1::Discrepancy() : *shown,
                            side_a, side_b, {}),
-               repro);
+               flags.repro);
   }
   return false;
 }

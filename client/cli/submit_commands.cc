@@ -1,7 +1,6 @@
 // The commands that submit.
 
 #include <algorithm>
-#include <fstream>
 #include <iostream>
 #include <map>
 
@@ -60,15 +59,6 @@ Bundle CollectToSubmit(const Options& options) {
   return Collect(selection);
 }
 
-std::string NewConfigText(const fs::path& root) {
-  std::string text = absl::StrCat("version = ", kConfigVersion, "\n");
-  if (root != fs::current_path()) {
-    absl::StrAppend(&text, "\n[repository]\nroot = ", TomlString(fs::relative(root).string()),
-                    "\n");
-  }
-  return text;
-}
-
 }  // namespace
 
 void TakeCensus(const Options& options) {
@@ -95,8 +85,7 @@ void Init(const Options& options) {
   selection.tolerant = true;
   const Bundle bundle = Collect(selection);
   const fs::path& root = bundle.roots.front();
-  const bool exists = fs::exists(kConfigName);
-  const Config config = exists ? ReadConfig(kConfigName) : Config{.root = root};
+  const Config config = fs::exists(kConfigName) ? ReadConfig(kConfigName) : Config{.root = root};
   if (!IsWithin(root, config.root)) {
     throw BadInput(absl::StrCat(kConfigName, " here is for ", config.root.string(),
                                 ". Run this in another folder"));
@@ -123,11 +112,9 @@ void Init(const Options& options) {
     text += DeclarationText(member, source);
   }));
 
-  // Appending keeps the user's own entries and comments as they are.
-  std::ofstream file(fs::path(kConfigName), std::ios::app);
-  if (!exists) file << NewConfigText(root);
-  for (const auto& [_, text] : entries) file << '\n' << text;
-  if (!file.flush()) throw BadInput(absl::StrCat("cannot write ", kConfigName, " in this folder"));
+  std::string added;
+  for (const auto& [_, text] : entries) absl::StrAppend(&added, "\n", text);
+  AppendToConfig(added, root);
   std::cout << "Added " << Count(static_cast<int>(entries.size()), "implementation") << " to "
             << kConfigName << ".\n";
 }

@@ -8,11 +8,24 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
+#include "client/project/config.h"
+#include "client/project/text_file.h"
 #include "cmake/compat/toml.h"
 #include "proto/support/words.h"
 
 namespace census::client {
 namespace {
+
+namespace fs = std::filesystem;
+
+std::string NewConfigText(const fs::path& root) {
+  std::string text = absl::StrCat("version = ", kConfigVersion, "\n");
+  if (root != fs::current_path()) {
+    absl::StrAppend(&text, "\n[repository]\nroot = ", TomlString(fs::relative(root).string()),
+                    "\n");
+  }
+  return text;
+}
 
 std::string Literal(const std::string& python) {
   static const std::regex kNumber(R"(-?(0|[1-9]\d{0,17})(\.\d+)?(e[-+]?\d+)?)");
@@ -70,6 +83,14 @@ std::string DeclarationText(const v1::Member& member, const v1::Source& source) 
     }
   }
   return text;
+}
+
+void AppendToConfig(const std::string& entries, const fs::path& root) {
+  std::string text = fs::exists(kConfigName) ? ReadText(kConfigName) : NewConfigText(root);
+  if (!text.ends_with('\n')) text += '\n';
+  text += entries;
+  ParseConfig(text, kConfigName);
+  ReplaceText(kConfigName, text);
 }
 
 }  // namespace census::client

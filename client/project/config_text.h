@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <string_view>
 
@@ -16,5 +17,9 @@ std::string TomlKey(const std::string& name);
 // An [[implementation]] entry with the arguments that the member was given. For one that failed,
 // it also lists the defaults that the failing line depends on, and marks what to change.
 std::string DeclarationText(const v1::Member& member, const v1::Source& source);
+
+// Adds entries to census.toml in the current folder, or begins one for `root`. What the user wrote
+// stays. Throws Error, and changes nothing, if the result could not be read.
+void AppendToConfig(const std::string& entries, const std::filesystem::path& root);
 
 }  // namespace census::client

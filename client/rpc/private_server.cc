@@ -8,14 +8,25 @@
 #include <filesystem>
 #include <vector>
 
+#include <absl/strings/str_split.h>
+
 #include "client/errors.h"
 #include "proto/support/process.h"
 
 namespace census::client {
 namespace {
 
+// The one beside this client, or else the first on PATH, as for the client of the wheel.
 std::string ServerProgram() {
-  return std::filesystem::read_symlink("/proc/self/exe").replace_filename("censusd");
+  namespace fs = std::filesystem;
+  const fs::path beside = fs::read_symlink("/proc/self/exe").replace_filename("censusd");
+  const char* folders = std::getenv("PATH");
+  if (fs::exists(beside) || folders == nullptr) return beside;
+  for (const std::string_view folder : absl::StrSplit(folders, ':', absl::SkipEmpty())) {
+    const fs::path program = fs::path(folder) / "censusd";
+    if (access(program.c_str(), X_OK) == 0) return program;
+  }
+  return beside;
 }
 
 Error CannotStart(const absl::Status& cause) {

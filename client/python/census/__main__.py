@@ -1,0 +1,3 @@
+from .program import become_client
+
+become_client()

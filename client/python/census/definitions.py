@@ -1,0 +1,134 @@
+"""Finds the source of live classes and functions."""
+
+import ast
+import functools
+import inspect
+import linecache
+import sys
+import sysconfig
+from collections.abc import Iterator
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, TypeAlias
+
+from .capture.expressions import NoExpressionError
+
+Node: TypeAlias = ast.ClassDef | ast.FunctionDef | ast.Lambda
+
+_LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
+
+
+def is_own_file(file: str) -> bool:
+    """The server has its own copy of any other."""
+    path = Path(file)
+    is_installed = path.is_relative_to(sysconfig.get_path("stdlib")) or file.startswith("<frozen")
+    return not is_installed and _LIBRARY_FOLDERS.isdisjoint(path.parts)
+
+
+def is_own_module(module: object) -> bool:
+    file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
+    return isinstance(file, str) and file.endswith(".py") and is_own_file(file)
+
+
+def text_of(file: str) -> str:
+    linecache.checkcache(file)
+    return "".join(linecache.getlines(file))
+
+
+@functools.lru_cache(maxsize=64)
+def tree_of(text: str) -> ast.Module:
+    return ast.parse(text)
+
+
+def functions_of(definition: object) -> list[FunctionType]:
+    """A function itself, or the methods in the body of a class, without their decorators."""
+    members = vars(definition).values() if isinstance(definition, type) else [definition]
+    bare = (getattr(member, "fget", member) for member in members)
+    found = (
+        inspect.unwrap(f) for f in bare if isinstance(f, FunctionType | staticmethod | classmethod)
+    )
+    return [function for function in found if isinstance(function, FunctionType)]
+
+
+def file_of(definition: Any) -> str:
+    """In a notebook, only the methods of a class know its cell."""
+    prefix = definition.__qualname__
+    for function in functions_of(definition):
+        is_written = not function.__code__.co_filename.startswith("<string")
+        if is_written and function.__qualname__.startswith(prefix):
+            return function.__code__.co_filename
+    return getattr(sys.modules.get(definition.__module__), "__file__", None) or "<unknown>"
+
+
+def first_line(node: Node) -> int:
+    return min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+
+
+def node_of(definition: Any) -> Node:
+    """Raises NoExpressionError unless exactly one place in its file can have defined it."""
+    file, name = file_of(definition), definition.__name__
+    codes = [f.__code__ for f in functions_of(definition) if f.__code__.co_filename == file]
+    found: list[Node] = []
+    for node, qualified in _definitions(tree_of(text_of(file)), ""):
+        if isinstance(definition, type):
+            lines = range(node.lineno, (node.end_lineno or node.lineno) + 1)
+            is_it = qualified == definition.__qualname__
+            is_it &= not codes or any(code.co_firstlineno in lines for code in codes)
+        else:
+            is_it = bool(codes) and _is_compiled_from(codes[0], node)
+        if is_it:
+            found.append(node)
+    if len(found) != 1:
+        raise NoExpressionError(
+            f"{name}, whose source can't be {'told apart' if found else 'found'}"
+        )
+    return found[0]
+
+
+def _definitions(parent: ast.AST, prefix: str) -> Iterator[tuple[Node, str]]:
+    for node in ast.iter_child_nodes(parent):
+        inner = prefix
+        if isinstance(node, Node):
+            qualified = prefix + getattr(node, "name", "<lambda>")
+            yield node, qualified
+            inner = qualified + ("." if isinstance(node, ast.ClassDef) else ".<locals>.")
+        yield from _definitions(node, inner)
+
+
+def _is_compiled_from(code: CodeType, node: Node) -> bool:
+    if (code.co_name, code.co_firstlineno) != (getattr(node, "name", "<lambda>"), first_line(node)):
+        return False
+    if not (isinstance(node, ast.Lambda) and hasattr(code, "co_positions")):
+        return True
+    # One line may have several lambdas. Some instruction spans the whole body of this one.
+    body = node.body
+    return (
+        body.lineno,
+        body.end_lineno,
+        body.col_offset,
+        body.end_col_offset,
+    ) in code.co_positions()
+
+
+def binders_of(name: str, scope: ast.AST) -> Iterator[ast.AST]:
+    """The statements that bind a name in the body of a file or of a class."""
+    for node in ast.iter_child_nodes(scope):
+        if isinstance(node, ast.alias):
+            if (node.asname or node.name) in (name, "*"):
+                yield scope
+        elif isinstance(node, ast.Assign | ast.AnnAssign):
+            stored = (n for n in ast.walk(node) if isinstance(n, ast.Name))
+            if any(n.id == name and isinstance(n.ctx, ast.Store) for n in stored):
+                yield node
+        elif not isinstance(node, Node):
+            yield from binders_of(name, node)
+        elif getattr(node, "name", "") == name:
+            yield node
+
+
+def is_assigned(value: object, binder: ast.AST) -> bool | None:
+    """Whether a statement assigns this value. None unless it assigns a literal."""
+    try:
+        return repr(ast.literal_eval(binder.value)) == repr(value)  # type: ignore[attr-defined]
+    except (ValueError, AttributeError, TypeError):
+        return None
