@@ -62,7 +62,8 @@ def diff(
         raise CensusError("for two sides that are given by name, declare the call in census.toml")
     with tempfile.TemporaryDirectory(prefix="census-") as temporary:
         folder = Path(temporary).resolve()
-        words, origins = [], {}
+        words: list[str] = []
+        origins: dict[Path, str] = {}
         is_rounded = False
         for label, side in (("a", a), ("b", b)):
             if isinstance(side, str | os.PathLike):

@@ -2,7 +2,6 @@
 
 import ast
 import functools
-import inspect
 import linecache
 import sys
 import sysconfig
@@ -43,16 +42,33 @@ def tree_of(text: str) -> ast.Module:
 def functions_of(definition: object) -> list[FunctionType]:
     """A function itself, or the methods in the body of a class, without their decorators."""
     members = vars(definition).values() if isinstance(definition, type) else [definition]
-    bare = (getattr(member, "fget", member) for member in members)
-    found = (
-        inspect.unwrap(f) for f in bare if isinstance(f, FunctionType | staticmethod | classmethod)
-    )
+    found = (layers_of(getattr(member, "fget", member))[-1] for member in members)
     return [function for function in found if isinstance(function, FunctionType)]
+
+
+def layers_of(function: Any) -> list[Any]:
+    """Itself, and then what each wrapper in turn says that it wraps."""
+    is_wrapper = isinstance(function, FunctionType | staticmethod | classmethod)
+    inner = getattr(function, "__wrapped__", None) if is_wrapper else None
+    return [function, *(layers_of(inner) if inner else [])]
+
+
+def is_as_decorated(function: object, node: ast.AST) -> bool:
+    """Whether it has no more wrappers than its source gives it."""
+    return len(layers_of(function)) - 1 <= len(getattr(node, "decorator_list", ()))
+
+
+def as_itself(wrapper: FunctionType) -> FunctionType:
+    """A copy that doesn't pass for the function that it wraps."""
+    code, closure = wrapper.__code__, wrapper.__closure__
+    copy = FunctionType(code, wrapper.__globals__, None, wrapper.__defaults__, closure)
+    copy.__kwdefaults__ = wrapper.__kwdefaults__
+    return copy
 
 
 def file_of(definition: Any) -> str:
     """In a notebook, only the methods of a class know its cell."""
-    prefix = definition.__qualname__
+    prefix = definition.__qualname__ if isinstance(definition, type) else ""
     for function in functions_of(definition):
         is_written = not function.__code__.co_filename.startswith("<string")
         if is_written and function.__qualname__.startswith(prefix):
@@ -61,7 +77,8 @@ def file_of(definition: Any) -> str:
 
 
 def first_line(node: Node) -> int:
-    return min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+    decorators = [] if isinstance(node, ast.Lambda) else node.decorator_list
+    return decorators[0].lineno if decorators else node.lineno
 
 
 def node_of(definition: Any) -> Node:

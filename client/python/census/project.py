@@ -7,6 +7,7 @@ the top level of a file gets a file of its own, in which its lines keep their nu
 
 import ast
 import contextlib
+import copy
 import inspect
 import os
 import shutil
@@ -20,7 +21,7 @@ from typing import Any
 
 from . import definitions, rebuilding
 from .capture.expressions import NoExpressionError, home_of, import_name
-from .definitions import Node, binders_of, is_assigned, is_own_module
+from .definitions import Node, binders_of, is_as_decorated, is_assigned, is_own_module
 from .errors import CensusError
 from .snapshot import REBUILDING, Snapshot
 
@@ -61,7 +62,7 @@ class Project:
         """The module and the name under which the server will find a class or a function."""
         if definition not in self._sent:
             home = home_of(definition)
-            if home and is_own_module(home):
+            if home and is_own_module(home) and self._is_as_written(definition, home):
                 self._sent[definition] = import_name(home), definition.__name__
                 self._follow_global(home, definition.__name__)
             elif is_own(definition):
@@ -94,6 +95,19 @@ class Project:
             self._paths[name] = self.folder.joinpath(*steps).with_suffix(".py")
             self.origins[self._paths[name]] = _as_shown(file)
 
+    def _binders(self, module: ModuleType, name: str) -> list[ast.AST]:
+        if import_name(module) not in self._texts:
+            raise NoExpressionError(
+                f"{name} of {module.__file__}, which has no name to import it by"
+            )
+        return list(binders_of(name, definitions.tree_of(self._texts[import_name(module)])))
+
+    def _is_as_written(self, definition: Any, home: ModuleType) -> bool:
+        """Whether its file defines it at the top level, with all the wrappers that it has."""
+        nodes = (n for n in self._binders(home, definition.__name__) if isinstance(n, Node))
+        is_top_level = definition.__qualname__ == definition.__name__
+        return is_top_level and any(is_as_decorated(definition, node) for node in nodes)
+
     def _follow_global(self, module: ModuleType, name: str) -> None:
         """Sends what a global holds now, unless that is what its file says."""
         key = module.__name__, name
@@ -101,13 +115,10 @@ class Project:
             return
         self._followed.add(key)
         value = vars(module)[name]
-        if import_name(module) not in self._texts:
-            raise NoExpressionError(
-                f"{name} of {module.__file__}, which has no name to import it by"
-            )
-        binders = list(binders_of(name, definitions.tree_of(self._texts[import_name(module)])))
+        binders = self._binders(module, name)
         nodes = [binder for binder in binders if isinstance(binder, Node)]
-        if nodes and home_of(value) is module and value.__name__ == name:
+        is_defined_here = home_of(value) is module and value.__name__ == name
+        if is_defined_here and self._is_as_written(value, module):
             _require_unpatched(value, nodes)
             for node in nodes:
                 self._follow_reads(node, module)
@@ -120,7 +131,8 @@ class Project:
             text = snapshot.of(value)
         except NoExpressionError:
             # Such as a logger, or what a decorator has made of a function: the file makes it again.
-            if any(not getattr(node, "decorator_list", None) for node in nodes):
+            is_plain = any(not getattr(node, "decorator_list", None) for node in nodes)
+            if is_plain or type(value).__module__ == "unittest.mock":
                 raise
             for binder in binders:
                 self._follow_reads(binder, module)
@@ -149,6 +161,16 @@ class Project:
 
     def _send_apart(self, definition: Any) -> None:
         node, file = definitions.node_of(definition), definitions.file_of(definition)
+        if not is_as_decorated(definition, node):
+            wrapper = definitions.as_itself(definition)
+            if not is_own(wrapper):
+                raise NoExpressionError(f"{definition.__name__} in a wrapper that its source lacks")
+            self._sent[definition] = self.send(wrapper)
+            return
+        if inspect.isfunction(definition) and len(definitions.layers_of(definition)) == 1:
+            # Its decorators, if it has any, have wrapped nothing, or it is what they wrapped.
+            node = copy.copy(node)
+            vars(node)["decorator_list"] = []
         module, name = f"census_local_{len(self._sent)}", getattr(node, "name", "function")
         self._sent[definition] = module, name
         _require_unpatched(definition, [node])
@@ -187,7 +209,9 @@ def _surroundings(definition: Any, node: Node) -> dict[str, Any]:
     """The values of the outer names that a definition reads."""
     functions = definitions.functions_of(definition)
     module = sys.modules.get(definition.__module__)
-    values = dict(vars(module) if module else functions[0].__globals__)
+    values = dict(
+        vars(module) if isinstance(definition, type) and module else functions[0].__globals__
+    )
     for expression, value in _evaluated_at_definition(definition, node):
         if isinstance(expression, ast.Name):
             values[expression.id] = value
@@ -232,7 +256,15 @@ def _require_unpatched(definition: Any, nodes: list[Node]) -> None:
         if binders and all(isinstance(binder, ast.FunctionDef) for binder in binders):
             found = [function.__qualname__ for function in definitions.functions_of(value)]
             is_decorated = any(getattr(binder, "decorator_list", None) for binder in binders)
-            is_patched = not is_decorated and found != [f"{definition.__qualname__}.{name}"]
+            # A library's base class may wrap the methods of its subclasses.
+            is_wrapped = (
+                is_own(value)
+                and not is_as_decorated(value, binders[-1])
+                and is_own(definitions.as_itself(value))
+            )
+            is_patched = is_wrapped or not (
+                is_decorated or found == [f"{definition.__qualname__}.{name}"]
+            )
         elif binders:
             is_patched = isinstance(value, _SCALARS) and is_assigned(value, binders[-1]) is False
         else:

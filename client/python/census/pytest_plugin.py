@@ -14,7 +14,7 @@ import pytest
 from .errors import CensusError
 from .program import run_client
 
-if sys.version_info >= (3, 11):  # noqa: UP036
+if sys.version_info >= (3, 11):
     import tomllib
 else:
     # pytest depends on it there.
@@ -86,4 +86,5 @@ class Gated(pytest.Item):
             pytest.fail("\n".join([*own, advice]), pytrace=False)
 
     def reportinfo(self) -> tuple[Path, Any, str]:
-        return self.path, None, self.name
+        # pytest would take the dots of a bare name for those between a class and its method.
+        return self.path, None, f"{self.name} (census)"

@@ -1,4 +1,7 @@
-"""What the source for a built module calls. It is sent along, and runs in the server's sandbox."""
+"""What the source for a built module calls. It is sent along, and runs in the server's sandbox.
+
+A report lists the lines that no probe ran, so each case has a function, which is sent only if needed.
+"""
 
 import base64
 import json
@@ -12,10 +15,8 @@ def packed(values: list[Any]) -> str:
     return base64.b64encode(zlib.compress(json.dumps(values).encode())).decode()
 
 
-def constant(values: str, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
-    numbers = json.loads(zlib.decompress(base64.b64decode(values)))
-    if dtype.is_complex:
-        return torch.tensor([complex(*pair) for pair in numbers], dtype=dtype).reshape(shape)
+def constant(text: str, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
+    numbers = json.loads(zlib.decompress(base64.b64decode(text)))
     return torch.tensor(numbers, dtype=dtype).reshape(shape)
 
 
@@ -27,13 +28,16 @@ def weight(shape: tuple[int, ...], dtype: torch.dtype, fill: float | None) -> to
     return torch.nn.Parameter(values)
 
 
-def restored(instance: Any, state: Any) -> Any:
-    """Gives a blank instance its state, as `copy` does."""
-    if isinstance(instance, torch.nn.Module):
-        torch.nn.Module.__init__(instance)
-        state = vars(instance) | state
-    if hasattr(type(instance), "__setstate__"):
-        instance.__setstate__(state)
-    else:
-        vars(instance).update(state)
-    return instance
+def restored_module(blank: Any, state: dict[str, Any]) -> Any:
+    torch.nn.Module.__init__(blank)
+    return restored(blank, vars(blank) | state)
+
+
+def restored(blank: Any, state: dict[str, Any]) -> Any:
+    blank.__setstate__(state)
+    return blank
+
+
+def with_attributes(blank: Any, state: dict[str, Any]) -> Any:
+    vars(blank).update(state)
+    return blank

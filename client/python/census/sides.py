@@ -54,6 +54,7 @@ def write_side(
     except NoExpressionError as error:
         raise CensusError(f"{label} can't be sent to the server, since it holds {error}") from None
     project.append(module, snapshot.import_lines())
+    project.origins[project.path_of(_ENTRY)] = f"<{label}>"
     project.write()
     header = ["version = 1", "[[implementation]]", f"symbol = {_quoted(symbol)}"]
     (folder / "census.toml").write_text("\n".join([*header, *lines, ""]), encoding="utf-8")
@@ -90,7 +91,7 @@ def _entry_point(side: Any, passed: list[str], project: Project) -> tuple[str, s
         lines = [
             f"class {name}({snapshot.of(type(side))}):",
             "    def __init__(self):",
-            f"        {snapshot.imported(REBUILDING, 'restored')}(self, {state})",
+            f"        {snapshot.imported(REBUILDING, 'restored_module')}(self, {state})",
         ]
     elif isinstance(side, type):
         name = side.__name__

@@ -45,7 +45,9 @@ class Snapshot(Expressions):
         return self._once(value, lambda: self._tensor(value))
 
     def module(self, value: torch.nn.Module) -> str:
-        return self._once(value, lambda: self._restored(value, self.state_of(value)))
+        return self._once(
+            value, lambda: self._filled(value, "restored_module", self.state_of(value))
+        )
 
     def other(self, value: Any) -> str:
         kind = type(value)
@@ -55,13 +57,14 @@ class Snapshot(Expressions):
         if kind.__module__ == "numpy" and hasattr(value, "__array_interface__"):
             return f"{self._constant(torch.as_tensor(value.copy()))}.numpy()"
         try:
-            _, made_from, state, *items = (*value.__reduce_ex__(2), None)
+            _, made_from, state, *items = value.__reduce_ex__(2)
         except Exception:
             raise NoExpressionError(f"a {kind.__name__}") from None
         if made_from != (kind,) or any(items) or not isinstance(state, dict | None):
             raise NoExpressionError(f"a {kind.__name__}")
+        way = "restored" if hasattr(kind, "__setstate__") else "with_attributes"
         return self._once(
-            value, lambda: self._restored(value, self._attributes(value, state or {}))
+            value, lambda: self._filled(value, way, self._attributes(value, state or {}))
         )
 
     def state_of(self, module: torch.nn.Module) -> str:
@@ -77,11 +80,12 @@ class Snapshot(Expressions):
             for name, value in whole.items()
             if name not in _NOT_STATE and (name not in blank or value)
         }
-        # The server would replace a frozen parameter's values too.
+        # The server makes up values for a state_dict, so only trainable weights may be in that.
         parameters = module._parameters.items()
-        if frozen := {n: p for n, p in parameters if p is not None and not p.requires_grad}:
+        frozen = {n: p for n, p in parameters if p is not None and not p.requires_grad}
+        if constants := {**module._buffers, **frozen}:
             state["_parameters"] = {n: p for n, p in parameters if n not in frozen}
-            state["_buffers"] = {**module._buffers, **frozen}
+            state["_buffers"], state["_non_persistent_buffers_set"] = constants, set(constants)
         return self._attributes(module, state)
 
     def _attributes(self, owner: object, state: Mapping[str, object]) -> str:
@@ -95,9 +99,9 @@ class Snapshot(Expressions):
                 raise NoExpressionError(f"{error} (in {type(owner).__name__}.{name})") from None
         return f"{{{', '.join(items)}}}"
 
-    def _restored(self, value: object, state: str) -> str:
+    def _filled(self, value: object, way: str, state: str) -> str:
         cls = self.of(type(value))
-        return f"{self.imported(REBUILDING, 'restored')}({cls}.__new__({cls}), {state})"
+        return f"{self.imported(REBUILDING, way)}({cls}.__new__({cls}), {state})"
 
     def _once(self, value: object, make: Callable[[], str]) -> str:
         """What is shared stays shared, as tied weights are."""
@@ -127,8 +131,11 @@ class Snapshot(Expressions):
     def _constant(self, value: torch.Tensor) -> str:
         if value.numel() > _MAX_CONSTANT:
             raise NoExpressionError(f"a constant of more than {_MAX_CONSTANT:,} values")
+        if value.is_complex():
+            return (
+                f"torch.view_as_complex({self._constant(torch.view_as_real(value.resolve_conj()))})"
+            )
         values = value.detach().cpu().flatten()
-        values = torch.view_as_real(values) if values.is_complex() else values
         if values.is_floating_point() and values.dtype != torch.float64:
             self.has_rounded_constants |= bool((values != values.round()).any())
         return self._call("constant", rebuilding.packed(values.tolist()), value.shape, value.dtype)

@@ -10,7 +10,7 @@ import keyword
 import re
 import sys
 from collections.abc import Callable, Mapping
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import torch
@@ -88,7 +88,8 @@ class Outlines(Expressions):
 
     def _is_wanted(self, name: str, value: object) -> bool:
         """A script's settings also have its paths and its keys, which belong in no repository."""
-        return isinstance(value, int | float) or self._is_read(name)
+        items = value if isinstance(value, tuple | list) else [value]
+        return all(isinstance(item, int | float | None) for item in items) or self._is_read(name)
 
     def _settings(self, fields: Mapping[Any, object]) -> str:
         words = []
@@ -114,9 +115,9 @@ def resolve(text: str, namespace: Mapping[str, object]) -> str:
     """Names each marked definition as a file with these globals can."""
 
     def named(mark: re.Match[str]) -> str:
-        home, name = sys.modules[mark[1]], mark[2]
+        home, name = sys.modules.get(mark[1], ModuleType(mark[1])), mark[2]
         # In census.toml, `Config` is always the stand-in for settings.
-        is_visible = namespace.get(name) is vars(home)[name] and name != "Config"
+        is_visible = namespace.get(name, mark) is vars(home).get(name) and name != "Config"
         if is_visible or (mark[1] == "builtins" and name not in namespace):
             return name
         module = import_name(home)

@@ -11,7 +11,7 @@ import os
 import re
 import sys
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import CodeType
@@ -53,7 +53,8 @@ class Recorder:
         # By id, and not as an attribute, which would end up in the user's checkpoints.
         self._instances: dict[int, _Instance] = {}
         self._written: set[tuple[type, str]] = set()
-        self._known_classes: set[type] = set()
+        # The classes and functions that these names are from.
+        self._searched: set[object] = set()
         self._names_read: set[str] = set()
 
     def note_construction(self, module: torch.nn.Module, args: Any, kwargs: Any) -> None:
@@ -70,8 +71,9 @@ class Recorder:
 
     def describe_call(self, module: torch.nn.Module, args: Any, kwargs: Any) -> Json | None:
         """The line to write if the call returns, unless there is nothing to say."""
-        known, cls = self._instances.get(id(module)), type(module)
-        if known is None or known.calls >= _WATCHED_CALLS or torch.jit.is_tracing():
+        known = self._instances.get(id(module))
+        cls: type = type(module)
+        if known is None or known.calls >= _WATCHED_CALLS:
             return None
         known.calls += 1
         if cls.__module__.partition(".")[0] == "torch":
@@ -104,8 +106,8 @@ class Recorder:
         self._instances[id(module)] = instance
         weakref.finalize(module, self._instances.pop, id(module), None)
 
-    def _is_own(self, cls: type) -> bool:
-        file = Path(_file_of(cls))
+    def _is_own(self, definition: object) -> bool:
+        file = Path(_file_of(definition))
         return file.is_relative_to(self._root) and "site-packages" not in file.parts
 
     def _passed(self, cls: type, method: str, args: Any, kwargs: Any) -> _Passed | None:
@@ -144,12 +146,22 @@ class Recorder:
 
     def _is_read(self, name: str) -> bool:
         if name not in self._names_read:
-            for cls in set(_subclasses(torch.nn.Module)) - self._known_classes:
-                self._known_classes.add(cls)
+            for cls in set(_subclasses(torch.nn.Module)) - self._searched:
+                self._searched.add(cls)
                 methods = vars(cls).values() if self._is_own(cls) else ()
-                for method in filter(inspect.isfunction, methods):
-                    self._names_read.update(_names_in(inspect.unwrap(method).__code__))
+                for method in methods:
+                    self._note_names(getattr(method, "fget", method))
         return name in self._names_read
+
+    def _note_names(self, function: Any) -> None:
+        """Those in its code, and in that of the user's functions that it names."""
+        function = inspect.unwrap(function) if inspect.isfunction(function) else None
+        if not inspect.isfunction(function) or function in self._searched:
+            return
+        self._searched.add(function)
+        for name in _names_in(function.__code__) if self._is_own(function) else ():
+            self._names_read.add(name)
+            self._note_names(function.__globals__.get(name))
 
 
 def _listed(passed: _Passed, cls: type) -> list[Json]:
@@ -174,8 +186,8 @@ def _outside_autocast(value: Json) -> Json:
 
 
 @functools.cache
-def _file_of(cls: type) -> str:
-    file = getattr(sys.modules.get(cls.__module__), "__file__", None)
+def _file_of(definition: object) -> str:
+    file = getattr(sys.modules.get(definition.__module__), "__file__", None)
     return os.path.realpath(file) if file else ""
 
 
@@ -202,17 +214,17 @@ def _names_in(code: CodeType) -> Iterator[str]:
             yield constant
 
 
-def start(environment: Mapping[str, str] = os.environ) -> None:
+def start() -> None:
     """Watches every nn.Module from now on."""
-    if "CENSUS_CAPTURE_RECORDS" not in environment:
+    if "CENSUS_CAPTURE_RECORDS" not in os.environ:
         return
-    recorder = Recorder(*(Path(environment[f"CENSUS_CAPTURE_{n}"]) for n in ("ROOT", "RECORDS")))
+    recorder = Recorder(*(Path(os.environ[f"CENSUS_CAPTURE_{n}"]) for n in ("ROOT", "RECORDS")))
     base: Any = torch.nn.Module
     call, set_state = base.__call__, base.__setstate__
 
     # Unlike __init__, this sees only the outermost call, and no class has to be wrapped for it.
     def new(cls: type, /, *args: Any, **kwargs: Any) -> Any:
-        inherited: Any = super(base, cls).__new__  # type: ignore[misc]
+        inherited: Any = super(base, cls).__new__
         module = inherited(cls) if inherited is object.__new__ else inherited(cls, *args, **kwargs)
         copier = sys._getframe(1).f_back
         if copier and copier.f_globals is vars(copy) and "x" in copier.f_locals:

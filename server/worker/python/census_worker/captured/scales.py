@@ -22,7 +22,7 @@ _LEAST_EXTENT = 4
 # A width that no exact divisor brings below this is rounded.
 _ODD_WIDTH = 128
 # For the longest axis. A model may halve an image five times, so a large one starts at the second.
-_EXTENTS, _LARGE_IMAGE = (12, 32, 64, 112), 128
+_EXTENTS, _LARGE_IMAGE = (11, 32, 64, 112), 128
 _EXTENT_ROLES = (Role.MAX_LENGTH, Role.LENGTH, Role.RESOLUTION, Role.ROWS, Role.COLUMNS)
 _SPECIAL_TOKEN = re.compile(r"(token|pad|padding|blank|ignore|[be]os|mask)_(id|idx|index)$")
 
