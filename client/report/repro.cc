@@ -134,9 +134,10 @@ Labels LabelsFor(const std::string& aspect, const v1::Discrepancy& discrepancy,
   if (inputs == v1::INPUTS_ZEROS || inputs == v1::INPUTS_TIES) labels.insert("kinks");
   // One too many of these only makes the script longer.
   for (const auto& [sign, label] :
-       {std::pair("Config(", "config"), std::pair("lambda *arrays:", "packed"), std::pair("int", "integers"),
-        std::pair("\"bool\"", "booleans"), std::pair("\"*\"", "star"), std::pair(": [A", "lists"),
-        std::pair(": [\"", "lists"), std::pair(": [[", "lists"), std::pair(": []", "lists")}) {
+       {std::pair("Config(", "config"), std::pair("lambda *arrays:", "packed"),
+        std::pair("int", "integers"), std::pair("\"bool\"", "booleans"), std::pair("\"*\"", "star"),
+        std::pair(": [A", "lists"), std::pair(": [\"", "lists"), std::pair(": [[", "lists"),
+        std::pair(": []", "lists")}) {
     if (absl::StrContains(case_text, sign)) labels.insert(label);
   }
   return labels;

@@ -165,6 +165,9 @@ Runner::Request Examiner::RequestFor(const wire::Job& job) const {
   }
   for (const v1::File& file : job.implementation().files())
     request.spec.readable.insert(file.sha256());
+  // The fit may run the code that constructs it.
+  for (const std::string& sha256 : job.implementation().witnesses())
+    request.spec.readable.insert(sha256);
   return request;
 }
 

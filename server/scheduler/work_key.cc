@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 
 #include "proto/support/sha256.h"
 #include "server/core/arguments.h"
@@ -37,12 +38,19 @@ bool DeclaresNames(const wire::Implementation& implementation) {
          std::ranges::any_of(declared.call(), has_name);
 }
 
+// So may a fitted one, if the scan offered the fit other classes of the repository.
+bool HasParts(const wire::Implementation& implementation) {
+  return absl::StrContains(implementation.plan(), "\"for_a_part\"");
+}
+
 }  // namespace
 
 WorkKey::WorkKey(const wire::Job& job, const wire::Hello& worker, std::string_view inputs)
     : work_(HashOf({battery::Id(), ProfileKey(worker.profile()), worker.runtime(),
                     CodeOf(job.implementation()), inputs,
-                    DeclaresNames(job.implementation()) ? HashOfFiles(job.implementation()) : ""})),
+                    DeclaresNames(job.implementation()) || HasParts(job.implementation())
+                        ? HashOfFiles(job.implementation())
+                        : ""})),
       same_files_(HashOf({work_, HashOfFiles(job.implementation())})),
       same_submission_(HashOf({work_, job.source().submission_id()})) {}
 

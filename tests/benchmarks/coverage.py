@@ -63,7 +63,9 @@ def report(label: str, members: list[Member], seconds: float) -> None:
     }
     others = Counter(m["outcome"].removeprefix("OUTCOME_").lower() for m in classes)
     del others["compared"]
-    counts = (f"{len(some)} {name} ({len(some) / len(classes):.1%})" for name, some in shares.items())
+    counts = (
+        f"{len(some)} {name} ({len(some) / len(classes):.1%})" for name, some in shares.items()
+    )
     print(
         f"{label}: {len(classes)} classes, {', '.join(counts)}, in {seconds:.0f} s;"
         f" the rest: {dict(others.most_common())}",
@@ -71,7 +73,9 @@ def report(label: str, members: list[Member], seconds: float) -> None:
     )
 
 
-def members_of_package(package: str, args: argparse.Namespace, selection: list[str]) -> list[Member]:
+def members_of_package(
+    package: str, args: argparse.Namespace, selection: list[str]
+) -> list[Member]:
     root = folder_of(package)
     if not args.sample:
         return take_census([root], selection)

@@ -14,7 +14,7 @@ from census_worker.comparison.planner import Planner
 from census_worker.comparison.statements import statements_of
 from census_worker.failures import location, refusing
 from census_worker.findings.examination import check_itself
-from census_worker.fit.parts import Assembly
+from census_worker.fit.fitter import Fitter, Loader
 from census_worker.host import Host, Json
 from census_worker.load.program import ROOT, Program
 from census_worker.outputs import Returned
@@ -74,21 +74,23 @@ class SourceSubject:
     def __init__(self, implementation: Json, host: Host) -> None:
         self._implementation, self._host = implementation, host
         hashes = {file["path"]: file["sha256"] for file in implementation["files"]}
-        self._program = Program(
-            json.loads(implementation["plan"]),
-            lambda path: host.read_file(hashes[path]),
-            host.device,
-        )
+        self._program = Program(json.loads(implementation["plan"]), hashes, host)
         with refusing("STAGE_LOAD"):
             seed_generators(0)
             self._target = Target(*self._program.load(), host)
 
     def fit(self) -> Json:
         declared = self._implementation.get("declaration", {}).get("arguments", {})
-        self._program.place(json.dumps(declared) + self._implementation["evidence"])
         evidence = json.loads(self._implementation["evidence"])
+        self._program.place(json.dumps([declared, evidence | {"company": None}]))
+
+        def load_company() -> Loader:
+            company = Program(evidence["company"]["plan"], evidence["company"]["files"], self._host)
+            company.load()
+            return company.globals_of
+
         with refusing("STAGE_CONSTRUCT"):
-            fit = partial(Assembly(self._host).fit, self._target, evidence=evidence)
+            fit = partial(Fitter(self._host, load_company).fit, self._target, evidence=evidence)
             given = Arguments.from_json(declared)
             if may_shrink(declared):
                 return Shrinker(self._target, given, self._host).fit(fit).to_json()

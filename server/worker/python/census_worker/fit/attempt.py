@@ -57,6 +57,13 @@ class Attempt:
     # The sizes that the error and its line mention.
     hints: list[int] = field(default_factory=list)
     missing_field: tuple[Path, str] | None = None
+    # Of what it returned.
+    shapes: list[torch.Size] = field(default_factory=list)
+
+    @property
+    def sizes(self) -> tuple[object, ...]:
+        """The same for two attempts that differ only in values."""
+        return self.reached, self.parameters, self.shapes
 
     @property
     def progress(self) -> tuple[int, int, int]:
@@ -88,6 +95,7 @@ def attempt(target: Target, arguments: Arguments, host: Host, max_parameters: in
             values["call"] = target.evaluate(arguments.call)
             returned = Returned(target.invoke(instance, values["call"]))
         result.reached, result.lines = Reached.END, 0
+        result.shapes = [array.shape for array in returned.arrays]
         result.accidental |= _looks_broadcast(arguments, returned)
     except BaseException as error:
         _record(error, values, result)

@@ -157,7 +157,10 @@ def _of_message(clash: Clash) -> Iterator[Demand]:
         if re.search(pattern, message):
             suspects = (operand for operand in reversed(operands) if operand.is_float == of_floats)
             yield from (Kind(operand, wanted) for operand in suspects)
-    if re.search(r"must match the (existing )?size|broadcast|target size", message) and operands[1:]:
+    if (
+        re.search(r"must match the (existing )?size|broadcast|target size", message)
+        and operands[1:]
+    ):
         a, b = operands[:2]
         for axis in range(-1, -1 - min(len(a.shape), len(b.shape)), -1):
             if 1 not in (a.shape[axis], b.shape[axis]):
@@ -166,7 +169,9 @@ def _of_message(clash: Clash) -> Iterator[Demand]:
     if found := re.search(r"index (-?\d+) is out of bounds for dimension (\d)", message):
         wanted_size = max(4, abs(int(found[1])) + 1)  # The shared integers go up to 3.
         yield from (Size(operand, int(found[2]), wanted_size) for operand in operands[:1])
-    if found := re.search(r"unpack \(expected (\d)|[Ee]xpect\w+ (?:\dD or )?(\d)[- ]?[Dd]", message):
+    if found := re.search(
+        r"unpack \(expected (\d)|[Ee]xpect\w+ (?:\dD or )?(\d)[- ]?[Dd]", message
+    ):
         yield from (Rank(operand, int(found[1] or found[2])) for operand in operands)
     elif re.search(r"too many indices|Dimension out of range|tuple index out of", message):
         yield from (Rank(operand, len(operand.shape) + 1) for operand in operands)

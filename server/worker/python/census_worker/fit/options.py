@@ -31,6 +31,7 @@ _GRID = "(rows, columns)"
 STAND_IN = "nn.Sequential(nn.PReLU(), nn.Tanh())"
 _MAKES_ONE = f"lambda *_, **__: {STAND_IN}"
 _TAKES_MORE = "lambda x, *_, **__: x.tanh()"
+STAND_INS = (STAND_IN, _MAKES_ONE, _TAKES_MORE)
 _SIZES = ["width", HEAD, "4 * width", "length", "2 * width", "2", "1"]
 
 _RULES: dict[Role | None, list[str]] = {
@@ -160,7 +161,7 @@ def options_for(slot: Slot, slots: Slots, layout: Layout) -> list[Option]:
     else:
         is_list = bool(re.match(r"([Ll]ist|Sequence)\[", slot.annotation))
         configs = (Configured(name, is_list and name != "Config") for name in slot.fields)
-        options = [*configs, *map(_python, _scalar_rules(slot, layout))]
+        options = [*configs, *map(_python, (*slot.documents, *_scalar_rules(slot, layout)))]
         if _is_table(slot):
             options = [*map(_python, _tables()), *options]
         elif slot.path[0] == "init" and slot.has(Sign.TABLE, Sign.TENSOR) and slot.role is None:
@@ -184,10 +185,17 @@ def _is_table(slot: Slot) -> bool:
 
 
 def _tables() -> Iterator[str]:
-    """A constructor takes no shared inputs, so its arrays have values that only look random."""
     for axes in ("64, width", "length, length", "width", "batch, batch", "batch, length, width"):
-        table = f"torch.arange({axes.replace(',', ' *')}).square().cos().view({axes})"
-        yield from (table, f"{table}.numpy()")
+        yield from (table_of(axes), f"{table_of(axes)}.numpy()")
+
+
+def table_of(axes: str) -> str:
+    """A constructor takes no shared inputs, so its arrays have values that only look random."""
+    return f"torch.arange({axes.replace(',', ' *')}).square().cos().view({axes})"
+
+
+def is_guessed_size(rule: str) -> bool:
+    return rule in _SIZES
 
 
 def _with_default(slot: Slot, options: list[Option], layout: Layout) -> list[Option]:

@@ -29,7 +29,10 @@ class _Fitted:
 class Assembly:
     def __init__(self, host: Host) -> None:
         self._host = host
-        self._work = 0
+        # In the units of Attempt.work.
+        self.work = 0
+        # As Search has it, for the last fit.
+        self.invented: list[str] = []
 
     def fit(self, target: Target, declared: Arguments, evidence: Evidence) -> Arguments:
         """Raises Refusal with the furthest attempt of the likeliest search."""
@@ -43,11 +46,13 @@ class Assembly:
             rules = {name: part.rule for name, part in parts.items()}
             search = Search(target, declared, evidence, host, rules)
             try:
-                return search.run([p.layout for p in parts.values() if p.layout]), search.layout
+                fit = search.run([p.layout for p in parts.values() if p.layout])
+                self.invented = search.invented
+                return fit, search.layout
             except Refusal as refusal:
                 refusals.append(refusal)
             finally:
-                self._work += search.work
+                self.work += search.work
         raise refusals[0]
 
     def _choices(
@@ -73,7 +78,7 @@ class Assembly:
         )
         chosen: dict[str, _Fitted] = {}
         for turn in itertools.zip_longest(*candidates):
-            if chosen and self._work > _TOTAL_WORK:
+            if chosen and self.work > _TOTAL_WORK:
                 break
             chosen = chosen | {name: part for name, part in zip(wanted, turn, strict=True) if part}
             yield chosen
@@ -83,7 +88,7 @@ class Assembly:
     def _instances(self, parts: list[Part], owner: Target, name: str) -> Iterator[_Fitted]:
         # A job that hits a limit reports the last arguments that it sent, which must be its own.
         host = replace(self._host, send=lambda message: None)
-        for part in itertools.takewhile(lambda _: self._work <= _TOTAL_WORK, parts):
+        for part in itertools.takewhile(lambda _: self.work <= _TOTAL_WORK, parts):
             evidence = Evidence(sites=[], instance_sites=[], settings={}, wanted=part["wanted"])
             try:
                 cls = evaluate_text(part["expression"], owner.namespace, {})

@@ -257,6 +257,7 @@ def _of_scalars(sketch: Sketch, clash: Clash, unset: list[str]) -> Iterator[Sket
 def _with_other_settings(sketch: Sketch, demand: Size, defaults: Defaults) -> Iterator[Sketch]:
     """The size may be the constructor's to change, on either side."""
     got, wanted = demand.operand.shape[demand.axis], demand.wanted
+    sizes: dict[str, object]
     sizes = {name: value for name, value in defaults.init.items() if value in (got, wanted)}
     for name, argument in sketch.init.items():
         text = getattr(at(argument.value, sketch.layout.sizes), "text", "")

@@ -14,7 +14,7 @@ from functools import cached_property
 
 from census_worker.arguments import DECLARED, Arguments, Array, Python, arrays_in
 from census_worker.failures import Refusal
-from census_worker.fit import layouts, miniature
+from census_worker.fit import invention, layouts, miniature
 from census_worker.fit.attempt import Attempt, Reached, attempt, is_feasible
 from census_worker.fit.layouts import Layout
 from census_worker.fit.mending import Mending
@@ -47,7 +47,7 @@ _LEAST_LIKELY_SIZE = 5
 WORK = 2_500_000
 _ATTEMPT_WORK = 500  # Seeding and reporting cost this, also if no line runs.
 _MAX_CHECKED_WORK = WORK // 50  # Spread sizes make a weight matrix 49 times as large.
-_MAX_PARAMETERS = 120_000_000  # 480 MB in float32, a quarter of a job's default memory.
+MAX_PARAMETERS = 120_000_000  # 480 MB in float32, a quarter of a job's default memory.
 _REAL_SIZE = 10_000_000  # With more parameters, a comparison's hundreds of instances take minutes.
 # A narrow model can still be deep. At this cost, the work runs out long before the attempts do.
 _COSTLY_WORK, _COSTLY_FAILURES = 15_000, 10
@@ -111,20 +111,22 @@ class Search:
         self._space = Space(self._slots, self._analysis)
         self._trials: dict[str, Trial] = {}
         self._work_left = WORK
-        self._max_parameters = _MAX_PARAMETERS
+        self._max_parameters = MAX_PARAMETERS
         self._may_shrink = False
         self._costly_failures = 0
         # What it has done so far, in the units of Attempt.work.
         self.work = 0
         # That of the fit, once there is one.
         self.layout: Layout | None = None
+        # The constructor's arguments for which it has made up something other than a size.
+        self.invented: list[str] = []
 
     def run(self, of_parts: Sequence[Layout] = ()) -> Arguments:
         """Starts with the layouts of the parts. Raises Refusal with the furthest attempt."""
         try:
             self._explore_small_first(of_parts)
             fit = self._best_fit()
-            fit = fit and self._simplest(fit)
+            fit = fit and self._plausible(self._simplest(fit))
             if not (self._has_good_fit() or self._lacks_a_package()):
                 fit = self._mended() or fit
         except _MemoryLimitError as limit:
@@ -155,7 +157,7 @@ class Search:
         except _RealSizeError:
             self._max_parameters = _REAL_SIZE
             self._explore_miniatures()
-            self._max_parameters = _MAX_PARAMETERS
+            self._max_parameters = MAX_PARAMETERS
             if not self._has_good_fit():
                 self._trials, self._work_left = {}, WORK
                 self._explore_all(of_parts)
@@ -353,7 +355,7 @@ class Search:
         is_free = layouts.is_standard_layout(point.layout)
         if trial.runs and is_free and not point.layout.own and run.work < _MAX_CHECKED_WORK:
             spread = arguments.resized(point.layout.spread_out().sizes)
-            trial.check = self._attempt(spread, _MAX_PARAMETERS) if is_feasible(spread) else None
+            trial.check = self._attempt(spread, MAX_PARAMETERS) if is_feasible(spread) else None
         return trial
 
     def _attempt_within_size(self, point: Point, arguments: Arguments) -> Attempt:
@@ -412,6 +414,15 @@ class Search:
             twin = self._try(replace(fit.point, layout=layouts.TIME_FIRST))
             if twin and twin.is_sound and twin.is_standard:
                 return twin
+        return fit
+
+    def _plausible(self, fit: Trial) -> Trial:
+        self._work_left = WORK // 4
+        for slot, fraction in list(invention.with_fractions(self._slots, self._space, fit.point)):
+            other = self._try(self._space.with_value(fit.point, slot, fraction))
+            if other and other.is_sound >= fit.is_sound and other.run.sizes == fit.run.sizes:
+                fit = other
+        self.invented = invention.invented(self._slots, self._space, fit.point)
         return fit
 
     def _leaders(self) -> list[Trial]:

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 
 from census_worker.arguments import Argument, Arguments, Python, Value
+from census_worker.fit.documents import configs_with, literal_for
 from census_worker.fit.roles import ArrayRole, Role, array_role_of, role_of
 from census_worker.fit.usage import Analysis, Path, Sign, Usage
 from census_worker.scan.evidence import Evidence, Passed, Site
@@ -39,6 +40,8 @@ class Slot:
     # What the repository itself passes: the names of those values, and the literals among them.
     site_names: list[str] = field(default_factory=list)
     literals: list[str] = field(default_factory=list)
+    # For a config: the sections of a settings file that may be it.
+    documents: list[str] = field(default_factory=list)
     declared: Value | None = None
     # The rule for one of the repository's modules, which has been fitted by itself.
     part: str = ""
@@ -73,6 +76,8 @@ class Slots:
         self, target: Target, analysis: Analysis, declared: Arguments, evidence: Evidence
     ) -> None:
         self._target, self._analysis, self._settings = target, analysis, evidence["settings"]
+        self._document = evidence.get("document", {})
+        self._config_classes = evidence.get("config_classes", {})
         own_sites, instance_sites = evidence["sites"], evidence["instance_sites"]
         self.init = self._of_signature("init", target.init, declared.init, own_sites)
         self.call = self._of_signature(
@@ -138,6 +143,9 @@ class Slots:
             ]
             slot.site_names = [name for value in passed for name in value["names"]]
             slot.literals = [value["literal"] for value in passed if value["literal"]]
+            if part == "init" and slot.default is REQUIRED:
+                settings = (self._setting((part, n)) for n in (*slot.site_names, name))
+                slot.literals += filter(None, settings)
         for name, argument in declared.items():
             slots.setdefault(name, Slot((part, name), Usage())).declared = argument.value
         _assign_roles(slots)
@@ -158,17 +166,18 @@ class Slots:
         path = (*owner, name)
         usage = self._analysis.usage[path]
         slot = Slot(path, usage, REQUIRED if Sign.REQUIRED in usage.signs else None)
-        if name in self._settings:
-            slot.literals = [self._settings[name]]
+        slot.literals = list(filter(None, [self._setting(path)]))
         self._add_fields(slot)
         return slot
+
+    def _setting(self, path: Path) -> str | None:
+        return self._settings.get(path[-1]) or literal_for(path, self._document)
 
     def _add_fields(self, slot: Slot) -> None:
         overrides = _declared_fields(slot.declared)
         if slot.declared and not overrides:
             return
-        if config_class := self._config_class(slot):
-            expression, cls = config_class
+        for expression, cls in self._classes_for(slot):
             parameters = inspect.signature(cls).parameters.values()
             slot.fields[expression] = {
                 p.name: self._of_parameter((*slot.path, p.name), p)
@@ -179,6 +188,8 @@ class Slots:
         if (slot.usage.fields and not is_layer) or slot.role == Role.CONFIG or overrides:
             names = filter(lambda name: not keyword.iskeyword(name), slot.usage.fields)
             slot.fields["Config"] = {name: self._field(slot.path, name) for name in names}
+            is_whole = len(slot.path) == 2 and slot.role == Role.CONFIG
+            slot.documents = configs_with(slot.usage.fields, self._document) if is_whole else []
         for fields in slot.fields.values():
             for name, value in overrides.items():
                 fields.setdefault(name, self._field(slot.path, name)).declared = value
@@ -187,12 +198,14 @@ class Slots:
                 # Its key may sound like a flag's name, as "training" does.
                 item.role = None if item.role == Role.FLAG else item.role
 
-    def _config_class(self, slot: Slot) -> tuple[str, Any] | None:
+    def _classes_for(self, slot: Slot) -> Iterator[tuple[str, Any]]:
+        """The one that the code names, or else those of its file that have the right fields."""
         named = getattr(self._target.definition, "config_class", None)
         names = re.findall(r"[\w.]+", slot.annotation)
         if slot.role == Role.CONFIG:
             names += [getattr(named, "__name__", ""), type(slot.default).__name__]
-        for name in filter(None, names):
+        likely = self._config_classes.get(slot.name, []) if len(slot.path) == 2 else []
+        for name in dict.fromkeys(filter(None, (*names, *likely))):
             try:
                 cls = eval(name, dict(self._target.namespace))
                 is_own = slot.default is REQUIRED and cls.__module__.startswith("submitted_")
@@ -200,10 +213,11 @@ class Slots:
                 is_plain = isinstance(cls, type) and not issubclass(cls, Enum)
                 if is_plain and (is_config or is_own) and not slot.has(Sign.FACTORY):
                     inspect.signature(cls)
-                    return name, cls
+                    yield name, cls
+                    if name in names:
+                        return
             except Exception:
                 continue
-        return None
 
 
 def _declared_fields(value: Value | None) -> dict[str, Value]:

@@ -99,7 +99,7 @@ class Space:
         )
 
         def is_unset(slot: Slot) -> bool:
-            return slot.default is None and self._option(slot, point) is None
+            return slot.default is None and self.option(slot, point) is None
 
         unset = [slot for slot in suspects if is_unset(slot)]
         is_set = [slot for slot in suspects if not is_unset(slot)]
@@ -119,7 +119,7 @@ class Space:
 
     def _suggestions(self, slot: Slot, point: Point, failed: Attempt) -> Iterator[Point]:
         """Puts a size that the error names in the place of another that it names."""
-        option = self._option(slot, point)
+        option = self.option(slot, point)
         if not isinstance(option, Array | Python):
             return
         sizes = point.layout.sizes
@@ -142,9 +142,12 @@ class Space:
         elif slot.role not in _FIXED_ROLES and getattr(at(option, sizes), "text", "").isdigit():
             values += (Python("", rule) for rule in rules[:_SUGGESTED_SIZES])
         for value in values:
-            if value not in self._options_of(slot, point.layout):
-                slot.learned.append(value)
-            yield point.choosing(slot.path, self._options_of(slot, point.layout).index(value))
+            yield self.with_value(point, slot, value)
+
+    def with_value(self, point: Point, slot: Slot, value: Value) -> Point:
+        if value not in self._options_of(slot, point.layout):
+            slot.learned.append(value)
+        return point.choosing(slot.path, self._options_of(slot, point.layout).index(value))
 
     def _alternatives(self, slot: Slot, point: Point) -> Iterator[Point]:
         current = point.choice(slot.path)
@@ -158,14 +161,14 @@ class Space:
             self._options[key] = slot, options_for(slot, self._slots, layout)
         return [*self._options[key][1], *slot.learned]
 
-    def _option(self, slot: Slot, point: Point) -> Option:
+    def option(self, slot: Slot, point: Point) -> Option:
         options = self._options_of(slot, point.layout)
         return options[min(point.choice(slot.path), len(options) - 1)]
 
     def _value(self, slot: Slot, point: Point) -> Value | None:
         if slot.declared and not slot.fields:
             return self._with_rule(slot, slot.declared, point.layout)
-        option = self._option(slot, point)
+        option = self.option(slot, point)
         if not isinstance(option, Configured):
             return option
         values = ((f.name, self._value(f, point)) for f in slot.fields[option.constructor].values())

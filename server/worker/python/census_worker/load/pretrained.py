@@ -112,7 +112,7 @@ def _make_builders_lean(registry: Any) -> None:
     for builder in registry.BUILTIN_MODELS.values():
         for home in (builder.__module__, builder.__module__.rpartition(".")[0]):
             names = vars(sys.modules[home])
-            if names.get(builder.__name__) is builder:
+            if builder.__name__ in names and names[builder.__name__] is builder:
                 reuse.patch(names, builder.__name__, _lean(builder))
 
 

@@ -9,15 +9,17 @@ import linecache
 import logging
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from types import CodeType, ModuleType, SimpleNamespace
 from typing import Any
 
 from census_worker import reuse, text
+from census_worker.host import Host
 from census_worker.load import removed_apis
 from census_worker.load.byte_masks import MAKES_BYTES, ByteMasks
 from census_worker.load.entry import other_entry
+from census_worker.load.files import let_code_read
 from census_worker.load.native import installed_twin
 from census_worker.load.placement import NAMES_A_GPU, Placement
 from census_worker.load.pretrained import Pretrained
@@ -29,6 +31,7 @@ ROOT = "/submitted/"
 # Casts are promoted as they are dispatched. This is for literals, which are rounded before that,
 # and for code that tests its dtype.
 _FLOAT32 = re.compile(r"(?<!finfo\()\b(torch|np|numpy)\.float(32)?\b")
+_MAY_READ = re.compile(r"__file__|\.(ya?ml|json|toml)['\"]", re.IGNORECASE)
 # By file and range of lines, each statement as it was last compiled.
 _compiled: dict[str, dict[range, str]] = {}
 
@@ -39,13 +42,13 @@ def compiled_text(filename: str, line: int) -> str:
 
 
 class Program:
-    def __init__(
-        self, plan: Plan, read: Callable[[str], bytes | None], device: Callable[[], str]
-    ) -> None:
+    def __init__(self, plan: Plan, files: Mapping[str, str], host: Host) -> None:
+        """`files` has the hash of each, by its path."""
         self.adaptations: dict[str, None] = {}
         self._plan = plan
-        self._read = read
-        self._device = device
+        self._files = files
+        self._read: Callable[[str], bytes] = lambda path: host.read_file(files[path])
+        self._device = host.device
         self._lines: dict[str, list[str]] = {}
         self._modules: dict[str, ModuleType] = {}
         # The imports on demand that nothing has asked for yet.
@@ -53,7 +56,7 @@ class Program:
         self._failed: list[tuple[ModuleType, PlannedStatement]] = []
         # By path: the first import that failed there, or in a module that it imports.
         self._import_errors: dict[str, ImportError] = {}
-        self._placed = self._takes_byte_masks = False
+        self._placed = self._takes_byte_masks = self._reads_files = False
         # The method that stands in for a missing `forward`.
         self.entry = ""
         self._promoted = False
@@ -87,6 +90,9 @@ class Program:
             self.report(f"called `{entry}`, since there is no `forward`")
         return namespace[symbol], namespace
 
+    def globals_of(self, path: str) -> dict[str, Any]:
+        return vars(self._module(path))
+
     def reload(self, promoted: bool) -> tuple[Any, dict[str, Any]]:
         """Executes everything again, so that constants are computed in float64, or no longer."""
         self._modules, self._failed, self._promoted = {}, [], promoted
@@ -116,7 +122,7 @@ class Program:
         vars(module).update(
             __file__=installed_twin(path) or ROOT + path,
             __census_path__=path,
-            __builtins__=vars(builtins) | {"__import__": self._import},
+            __builtins__=vars(builtins) | {"__import__": self._import, "open": _open},
             __getattr__=missing,
         )
         # Importing these at once would make cycles that the package doesn't have.
@@ -184,6 +190,9 @@ class Program:
         if not self._takes_byte_masks and MAKES_BYTES.search(code):
             self._takes_byte_masks = True
             reuse.enter_mode(ByteMasks(self.report))
+        if not self._reads_files and _MAY_READ.search(code):
+            self._reads_files = True
+            let_code_read(ROOT, self._files, self._read)
         if self._promoted:
             code = _FLOAT32.sub(r"\1.float64", code).replace("FloatTensor", "DoubleTensor")
         # Annotations stay unevaluated, since they may name packages that aren't installed.
@@ -208,7 +217,7 @@ class Program:
 
     def _source(self, path: str) -> list[str]:
         if path not in self._lines:
-            source = "".join(text.read_cells(path, self._read(path) or b""))
+            source = "".join(text.read_cells(path, self._read(path)))
             lines = self._lines[path] = text.split_lines(source)
             linecache.cache[ROOT + path] = (len(source), None, lines, ROOT + path)
         return self._lines[path]
@@ -311,6 +320,11 @@ class Program:
         if not names and top != written and top in sys.modules:
             return sys.modules[top]
         return Unavailable(written if names else top, error)
+
+
+def _open(*args: Any, **kwargs: Any) -> Any:
+    """A module's builtins are a copy, which may be older than `let_code_read`."""
+    return open(*args, **kwargs)
 
 
 def _syntax_error(path: str, plan: ModulePlan) -> SyntaxError:

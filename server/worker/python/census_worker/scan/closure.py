@@ -4,11 +4,16 @@ import ast
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from census_worker.plan import ModulePlan, Plan, PlannedStatement, Span
+from census_worker.scan.documents import Documents
 from census_worker.scan.module import Module, Statement
 from census_worker.scan.names import Names, Needs
 from census_worker.scan.uses import Import, Use, dotted, imported_names, is_inert
+
+# By statement, what is read there.
+type Reads = dict[Statement, list[Use]]
 
 
 @dataclass(frozen=True)
@@ -19,11 +24,15 @@ class Closure:
     imports: list[str]
     # What the code sha covers.
     statements: list[Statement]
+    # The paths of the settings files that it reads, which the code sha covers too.
+    documents: list[str]
 
 
 class Closures:
-    def __init__(self, names: Names) -> None:
-        self._names = names
+    def __init__(self, names: Names, documents: Documents) -> None:
+        self._names, self._documents = names, documents
+        # The classes of one file mostly have the same owners.
+        self._needed_for = lru_cache(32)(self._needed)
         self._needs: dict[Statement, list[Needs]] = {}
         self._foreign_fills: dict[Module, list[tuple[Statement, Needs]]] = {}
 
@@ -39,22 +48,48 @@ class Closures:
         own = set(found)
         if parts:
             found, modules = self._needed(definition, [*uses, *declared, *parts])
+        reads = {definition: [*declared, *parts]}
+        plan, imports = self._plan(definition, symbol, found, modules, reads, own)
+        documents = self._documents.read_by(hashed)
+        return Closure(plan, self._hash(hashed, documents), imports, hashed, documents)
+
+    def plan_for(self, definition: Statement, symbol: str, reads: Reads) -> Plan:
+        """For all that these statements read."""
+        found: dict[Statement, None] = {}
+        modules: set[str] = set()
+        for reader, uses in reads.items():
+            statements, passed = self._needed_for(reader, tuple(uses))
+            found |= dict.fromkeys(statements)
+            modules |= passed
+        return self._plan(definition, symbol, list(found), modules, reads, set(found))[0]
+
+    def _plan(
+        self,
+        definition: Statement,
+        symbol: str,
+        found: list[Statement],
+        modules: set[str],
+        reads: Reads,
+        own: set[Statement],
+    ) -> tuple[Plan, list[str]]:
+        """With the installed modules that it imports."""
         plans: dict[str, ModulePlan] = {}
         imports: set[str] = set()
         for statement in sorted(found, key=lambda statement: statement.index):
             self._add_to_plan(statement, plans, imports)
             if statement not in own:
                 plans[statement.module.path]["steps"][-1]["for_a_part"] = True
-        for module in (
-            use.root.module for use in (*declared, *parts) if isinstance(use.root, Import)
-        ):
-            self._add_links(definition.module, _with_packages(module), plans, imports)
+        for reader, uses in reads.items():
+            for module in (use.root.module for use in uses if isinstance(use.root, Import)):
+                self._add_links(reader.module, _with_packages(module), plans, imports)
         for path in modules.union(*(plan["links"].values() for plan in plans.values())):
             self._plan_of(path, plans)
         plan = Plan(path=definition.module.path, symbol=symbol, modules=dict(sorted(plans.items())))
-        return Closure(plan, self._hash(hashed), sorted(imports), hashed)
+        return plan, sorted(imports)
 
-    def _needed(self, definition: Statement, uses: list[Use]) -> tuple[list[Statement], set[str]]:
+    def _needed(
+        self, definition: Statement, uses: Sequence[Use]
+    ) -> tuple[list[Statement], set[str]]:
         """The statements that reading these names takes, and the modules that it passes through."""
         starts = [self._names.resolve(use, definition) for use in uses]
         # In the order of discovery, which depends on the code alone and not on where it stands.
@@ -126,7 +161,7 @@ class Closures:
         [ref] = statement.binds.values()
         return ref is not None and self._names.link(statement.module, ref.module) is not None
 
-    def _hash(self, found: list[Statement]) -> str:
+    def _hash(self, found: list[Statement], documents: Sequence[str] = ()) -> str:
         # An import from the repository only says where code is, so it is left out.
         counted = [s for s in found if s.guards or not self._is_own_import(s)]
         # Each file imports torch for itself, and that must not tell one file from two.
@@ -141,7 +176,8 @@ class Closures:
             ]
             linked = [list(dict.fromkeys(n for n in edge if n is not None)) for edge in edges]
             lines[numbers[_identity(statement)]] = f"{statement.fingerprint}{linked}"
-        return hashlib.sha256("\n".join(lines.values()).encode()).hexdigest()
+        files = (self._names.repository.hashes[path] for path in documents)
+        return hashlib.sha256("\n".join((*lines.values(), *files)).encode()).hexdigest()
 
     def _plan_of(self, path: str, plans: dict[str, ModulePlan]) -> ModulePlan:
         if path not in plans:

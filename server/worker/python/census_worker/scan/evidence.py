@@ -9,6 +9,8 @@ from functools import cache, cached_property, lru_cache
 from pathlib import PurePosixPath
 from typing import NotRequired, TypedDict
 
+from census_worker.plan import Plan
+from census_worker.scan.documents import Document, Documents
 from census_worker.scan.module import Module, Statement
 from census_worker.scan.names import Names
 from census_worker.scan.uses import Use, dotted
@@ -58,11 +60,34 @@ class Evidence(TypedDict):
     settings: dict[str, str]
     # By the name of the constructor's argument.
     wanted: NotRequired[dict[str, Wanted]]
+    # Likewise, the names of the classes that a config without an annotation may have.
+    config_classes: NotRequired[dict[str, list[str]]]
+    # The settings file that has most to do with it.
+    document: NotRequired[Document]
+    company: NotRequired["Company"]
+
+
+class Owner(TypedDict):
+    """See owners.py."""
+
+    path: str
+    symbol: str
+    evidence: Evidence
+    owners: list["Owner"]
+
+
+class Company(TypedDict):
+    # Likeliest first.
+    owners: list[Owner]
+    # Loads the definition together with them.
+    plan: Plan
+    # By path, the hash of each file of that plan.
+    files: dict[str, str]
 
 
 class Witnesses:
-    def __init__(self, names: Names, paths: list[str]) -> None:
-        self._names = names
+    def __init__(self, names: Names, paths: list[str], documents: Documents) -> None:
+        self._names, self._documents = names, documents
         self._repository = names.repository
         self._paths = paths
         self._searches = 0
@@ -71,22 +96,30 @@ class Witnesses:
         self._holds_settings = cache(
             lambda path: bool(_HOLDS_SETTINGS.search(names.repository.data(path)))
         )
-        self._sites = lru_cache(1)(self._find_sites)
+        self._sites = cache(self._find_sites)
         self._nearest = lru_cache(1)(lambda origin: nearest_first(paths, origin))
 
     def about(self, definition: Statement, symbol: str) -> tuple[Evidence, set[str]]:
         """Also the paths of the files that it comes from."""
-        settings, paths = self._settings_for(definition)
-        evidence = Evidence(sites=[], instance_sites=[], settings=settings)
+        evidence, paths = Evidence(sites=[], instance_sites=[], settings={}), set()
         for caller, scope, call in self._sites(definition, symbol):
             evidence["sites"].append(_describe(call, scope))
             evidence["instance_sites"] += _instance_sites(caller.node, call)
             paths.add(caller.module.path)
         del evidence["instance_sites"][_MAX_SITES:]
+        passed = {
+            n for site in evidence["sites"] for value in site.values() for n in value["names"]
+        }
+        evidence["settings"], holders = self._settings_for(definition, passed)
         # A caller may import it by way of any package above either file.
         ends = (*paths, definition.module.path) if evidence["sites"] else ()
         paths |= {str(up / "__init__.py") for end in ends for up in PurePosixPath(end).parents}
-        return evidence, paths
+        documents = nearest_first(self._documents.paths, definition.module.path)
+        text = " ".join((definition.text, *passed))
+        if found := self._documents.likeliest(documents[:_MAX_SETTINGS_FILES], text):
+            path, evidence["document"] = found
+            holders.add(path)
+        return evidence, paths | holders
 
     def callers(self, definition: Statement, symbol: str) -> list[Statement]:
         """Those that construct or call it, and those that do so with them in the same file."""
@@ -138,8 +171,10 @@ class Witnesses:
                             calls[callee[-1]].append((statement, scope, call))
         return self._calls[path]
 
-    def _settings_for(self, definition: Statement) -> tuple[dict[str, str], set[str]]:
-        wanted = set(_fields_read(definition.node))
+    def _settings_for(
+        self, definition: Statement, passed: set[str]
+    ) -> tuple[dict[str, str], set[str]]:
+        wanted = {*_fields_read(definition.node), *passed}
         settings: dict[str, str] = {}
         paths = set()
         if wanted:

@@ -8,13 +8,14 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
+from os.path import commonprefix
 from pathlib import PurePosixPath
 
 import torch
 
 from census_worker.fit.roles import Role, role_of, snake
 from census_worker.scan.definitions import is_computation
-from census_worker.scan.evidence import Part, Wanted, nearest_first
+from census_worker.scan.evidence import Evidence, Part, Wanted, nearest_first
 from census_worker.scan.module import Module, Statement
 from census_worker.scan.names import Names
 from census_worker.scan.uses import Import, Use, bound_names, dotted
@@ -26,6 +27,7 @@ _WHOLE_MODEL = re.compile(r"(.*_)?(net|network|model|vit|backbone|encoder|decode
 # A function or one of torch's layers does for these.
 _PLAIN_CALLABLE = re.compile(r"f|(.*_)?(fn|func|function)\d?")
 _NO_PARTS = (Role.CONFIG, Role.NORM, Role.ACTIVATION)
+_CONFIG_CLASS = re.compile(r"[A-Z]\w*(Config|Cfg|Args|Params|Settings)|Config")
 _VAGUE_WORDS = {"layer", "layers", "module", "class", "cls", "type"}
 _OF_EVERY_MODULE = {*dir(torch.nn.Module), "training"}
 
@@ -61,10 +63,32 @@ class Parts:
         self._names, self._repository, self._paths = names, names.repository, paths
         self._members = cache(self._members_of)
 
-    def wanted_by(self, definition: Statement) -> tuple[dict[str, Wanted], list[Use]]:
-        """By the name of the argument. The uses are what the parts' expressions read."""
+    def add_to(self, evidence: Evidence, definition: Statement) -> list[Use]:
+        """Returns what the expressions for its parts and configs read."""
         uses: list[Use] = []
-        return self._wanted_by([definition], uses), uses
+        if wanted := self._wanted_by([definition], uses):
+            evidence["wanted"] = wanted
+        for name in _configs_of(self._lineage(definition)):
+            if classes := self._config_classes(definition):
+                evidence.setdefault("config_classes", {})[name] = classes
+                uses += (Use(cls, (), deferred=True) for cls in classes)
+        return uses
+
+    def _config_classes(self, definition: Statement) -> list[str]:
+        """Those of its file that have most of what it reads, and then the closest name."""
+        lineage = self._lineage(definition)
+        read = {name for cls in lineage[:1] for name in _config_fields_in(cls)}
+        # A class may say which it takes, as in `config: BertConfig`.
+        stated = [_stated_config(item) for cls in lineage for item in cls.body]
+        ranks = {}
+        for name in filter(_CONFIG_CLASS.fullmatch, definition.module.binders):
+            for cls in self._any_classes_named([name], definition):
+                known = len(read & self._members(cls))
+                if name in stated or 2 * known > len(read):
+                    order = stated.index(name) if name in stated else len(stated)
+                    shared = len(commonprefix([name, _name_of(definition)]))
+                    ranks[name] = order, -known, -shared
+        return sorted(ranks, key=ranks.__getitem__)[:2]
 
     def _wanted_by(self, owners: list[Statement], uses: list[Use]) -> dict[str, Wanted]:
         found = {}
@@ -134,10 +158,14 @@ class Parts:
         return list(filter(self._is_module_class, module.statements))
 
     def _classes_named(self, name: list[str], reader: Statement) -> list[Statement]:
+        return list(filter(self._is_module_class, self._any_classes_named(name, reader)))
+
+    def _any_classes_named(self, name: list[str], reader: Statement) -> list[Statement]:
         if not name:
             return []
         use = Use(name[0], tuple(name[1:]), deferred=True, registers=True)
-        return list(filter(self._is_module_class, self._names.resolve(use, reader).statements))
+        statements = self._names.resolve(use, reader).statements
+        return [statement for statement in statements if isinstance(statement.node, ast.ClassDef)]
 
     def _is_module_class(self, statement: Statement) -> bool:
         node = statement.node
@@ -148,7 +176,7 @@ class Parts:
         found = [cls]
         for heir in found:
             for base in getattr(heir.node, "bases", []):
-                found += [c for c in self._classes_named(dotted(base), heir) if c not in found]
+                found += [c for c in self._any_classes_named(dotted(base), heir) if c not in found]
         return [c.node for c in found if isinstance(c.node, ast.ClassDef)]
 
     def _members_of(self, cls: Statement) -> set[str]:
@@ -191,6 +219,30 @@ def _name_of(cls: Statement) -> str:
 
 def _words_of(cls: Statement) -> set[str]:
     return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", _name_of(cls))}
+
+
+def _configs_of(lineage: list[ast.ClassDef]) -> list[str]:
+    """The constructor's required configs that have no annotation."""
+    methods = (node for cls in lineage for node in cls.body if isinstance(node, ast.FunctionDef))
+    given = next((method.args for method in methods if method.name == "__init__"), None)
+    required = given.args[1 : len(given.args) - len(given.defaults)] if given else []
+    return [a.arg for a in required if role_of(a.arg) == Role.CONFIG and not a.annotation]
+
+
+def _config_fields_in(cls: ast.ClassDef) -> Iterator[str]:
+    for node in ast.walk(cls):
+        if isinstance(node, ast.Attribute) and (owner := dotted(node.value)):
+            yield from [node.attr] if role_of(owner[-1]) == Role.CONFIG else ()
+
+
+def _stated_config(item: ast.stmt) -> str:
+    match item:
+        case (
+            ast.AnnAssign(target=ast.Name(id=name), annotation=ast.Name(id=cls), value=None)
+            | ast.Assign(targets=[ast.Name(id=name)], value=ast.Name(id=cls))
+        ) if name.startswith("config"):
+            return cls
+    return ""
 
 
 def _assigned_to(variable: list[str], module: Module) -> Iterator[ast.expr]:

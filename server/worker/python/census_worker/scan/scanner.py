@@ -19,11 +19,13 @@ from census_worker.scan import artifacts
 from census_worker.scan.axis_order import is_sequence_first
 from census_worker.scan.closure import Closures
 from census_worker.scan.definitions import defined_in_text, definition_of, is_computation
-from census_worker.scan.evidence import Witnesses
+from census_worker.scan.documents import Documents
+from census_worker.scan.evidence import Evidence, Witnesses
 from census_worker.scan.inert import essence_sha
 from census_worker.scan.module import Module, Statement
 from census_worker.scan.names import Names
 from census_worker.scan.outline import symbols_in, why_unreadable
+from census_worker.scan.owners import Owners
 from census_worker.scan.parts import Parts
 from census_worker.scan.repository import Repository
 from census_worker.scan.uses import Import, Use, uses_of
@@ -78,9 +80,12 @@ class _Scanner:
         self._searched = sorted(f["path"] for f in message["files"] if not f["import_only"])
         self._uncommitted = {file["path"] for file in message["files"] if file["uncommitted"]}
         self._names = Names(self._repository)
-        self._closures = Closures(self._names)
+        documents = Documents(self._repository)
+        self._closures = Closures(self._names, documents)
         sources = sorted(filter(_is_source, hashes))
-        self._witnesses, self._parts = Witnesses(self._names, sources), Parts(self._names, sources)
+        self._witnesses = Witnesses(self._names, sources, documents)
+        self._parts = Parts(self._names, sources)
+        self._owners = Owners(self._names, self._closures, self._witnesses, self._parts)
         self._share = self._searched[request["share"] :: max(request["share_count"], 1)]
         self._wanted: list[str] = request["names"]
         self._take_all: bool = request["all"]
@@ -185,12 +190,15 @@ class _Scanner:
     ) -> Json:
         fitted = {declaration["skip_fit"] for declaration in declared} != {True}
         fitted &= not self._without_evidence
+        evidence, witnesses = Evidence(sites=[], instance_sites=[], settings={}), set[str]()
+        if fitted:
+            evidence, witnesses = self._witnesses.about(statement, symbol)
         # A later version gets the earlier one's arguments, so it needs parts also without a fit.
-        wanted, parts = self._parts.wanted_by(statement)
-        evidence, witnesses = self._witnesses.about(statement, symbol) if fitted else (None, set())
-        if evidence and wanted:
-            evidence["wanted"] = wanted
+        parts = self._parts.add_to(evidence, statement)
         closure = self._closures.of(statement, symbol, list(_read_by(declared)), parts)
+        if company := fitted and self._owners.of(statement):
+            evidence["company"] = company
+            witnesses.update(company["files"])
         may_run = self._is_lone or not self._without_evidence
         callers = self._witnesses.callers(statement, symbol) if may_run else []
         helpers = [other.text for other in closure.statements if other.is_definition]
@@ -202,9 +210,9 @@ class _Scanner:
             "form": "FORM_CLASS" if isinstance(node, ast.ClassDef) else "FORM_FUNCTION",
             "code_sha": closure.code_sha,
             "essence_sha": essence_sha(closure.statements) if self._is_lone and declared else "",
-            "files": self._files(list(closure.plan["modules"])),
+            "files": self._files([*closure.plan["modules"], *closure.documents]),
             "plan": json.dumps(closure.plan, separators=(",", ":")),
-            "evidence": json.dumps(evidence or {}, separators=(",", ":")),
+            "evidence": json.dumps(evidence if fitted else {}, separators=(",", ":")),
             "witnesses": [file["sha256"] for file in self._files(sorted(witnesses))],
             "imports": closure.imports,
             "is_sequence_first": is_sequence_first(

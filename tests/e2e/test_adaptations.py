@@ -1,0 +1,74 @@
+"""Code that needs a checkpoint, an old rule of torch's, or another entry than `forward`."""
+
+import pytest
+
+from harness import HEADER, layer, write, census
+
+PERCEPTUAL = "from torchvision import models\n" + layer(
+    "return (self.net(x) - self.net(y)).abs().mean()",
+    "self.net = models.vgg16(weights='IMAGENET1K_V1').features[:4]",
+    call="x, y",
+    parameters="",
+)
+
+
+def loading(statement):
+    return layer("return self.fc(x)", f"self.fc = nn.Linear(dim, 3)\n{statement}")
+
+
+@pytest.mark.parametrize(
+    ("source", "name"),
+    [
+        (PERCEPTUAL, "vgg16-397923af.pth"),
+        (loading("self.load_state_dict(torch.load('ckpt/a.pt')['model'])"), "ckpt/a.pt"),
+        (
+            loading(
+                "saved = torch.hub.load_state_dict_from_url('https://example.invalid/b.pth')\n"
+                "self.fc.load_state_dict({k[3:]: v for k, v in saved.items()})"
+            ),
+            "b.pth",
+        ),
+    ],
+)
+def test_a_pretrained_network_is_built_without_its_checkpoint(server, source, name):
+    member = server.one(source)
+    assert member["family"], member["failure"]
+    assert member["adaptations"] == [
+        f"made up the pretrained weights of `{name}`, which was not loaded"
+    ]
+
+
+def test_nothing_stands_in_for_a_file_of_data(server):
+    member = server.one(layer("return x + self.mean", "self.mean = torch.load('mean.pt')"))
+    assert member["failure"]["exception"] == "FileNotFoundError"
+
+
+def test_another_checkpoint_is_a_change(project):
+    project.commit({"model.py": loading("self.load_state_dict(torch.load('a.pt'))")})
+    project.write({"model.py": loading("self.load_state_dict(torch.load('b.pt'))")})
+    assert "initialisation" in project.check("--against", "HEAD", status=1).stdout
+
+
+def test_bytes_still_mask(server):
+    member = server.one(layer("return x.masked_fill((x > 0).byte(), 0)"))
+    assert member["adaptations"] == ["restored the removed masks of `torch.uint8`"]
+    assert member["family"] == server.one(layer("return x.masked_fill(x > 0, 0)"))["family"]
+
+
+def test_a_module_without_a_forward_is_called_by_its_outermost_method(server):
+    source = HEADER + (
+        "class Layer(nn.Module):\n"
+        "    def step(self, x):\n        return torch.tanh(x)\n"
+        "    def encode(self, x):\n        return self.step(x) + x\n"
+    )
+    member = server.one(source)
+    assert member["adaptations"] == ["called `encode`, since there is no `forward`"]
+    assert member["family"] == server.one(layer("return torch.tanh(x) + x"))["family"]
+
+
+def test_a_base_class_that_computes_nothing_is_not_compared(server):
+    source = HEADER + (
+        "class Layer(nn.Module):\n"
+        "    def init_weights(self, gain):\n        return torch.ones(3) * gain\n"
+    )
+    assert server.one(source)["failure"]["exception"] == "NotImplementedError"

@@ -1,0 +1,100 @@
+"""Inputs whose shapes the code fixes, or that depend on each other."""
+
+import pytest
+
+from harness import layer, passed
+
+
+def shapes(value):
+    if "array" in value:
+        return [value["array"]["shape"]]
+    return [shape for item in value.get("tuple", {}).get("items", []) for shape in shapes(item)]
+
+
+def call_of(member):
+    assert member["outcome"] == "OUTCOME_COMPARED", member["failure"]
+    assert member["family"]
+    given = (a for a in member["arguments"]["call"] if a["origin"] != "ORIGIN_DEFAULT")
+    return {argument["name"]: argument["value"] for argument in given}
+
+
+def test_each_skip_connection_gets_its_own_channels_and_size(server):
+    source = layer(
+        "x = self.b(torch.cat([near, self.up(self.a(x))], 1))\n"
+        "return self.c(torch.cat([far, self.up(x)], 1))",
+        "self.a, self.b, self.c = nn.Conv2d(40, 10, 1), nn.Conv2d(30, 6, 1), nn.Conv2d(17, 1, 1)\n"
+        "self.up = nn.Upsample(scale_factor=2)",
+        call="x, near, far",
+        parameters="",
+    )
+    [x], [near], [far] = map(shapes, call_of(server.one(source)).values())
+    assert [x[1], near[1], far[1]] == [40, 20, 11]
+    assert far[2:] == [2 * side for side in near[2:]] == [4 * side for side in x[2:]]
+
+
+def test_a_list_gets_its_length_and_each_item_its_width(server):
+    source = layer(
+        "return sum(self.heads[i](stages[i]).mean() for i in range(5))",
+        "self.heads = nn.ModuleList(nn.Conv2d(n, 2, 1) for n in (5, 7, 11, 13, 17))",
+        call="stages",
+        parameters="",
+    )
+    stages = shapes(call_of(server.one(source))["stages"])
+    assert [shape[1] for shape in stages] == [5, 7, 11, 13, 17]
+
+
+def test_an_adjacency_matrix_is_square(server):
+    source = layer(
+        "return torch.spmm(b, torch.mm(a, self.fc(x))) + self.fc(x)",
+        "self.fc = nn.Linear(37, 5)",
+        call="x, a, b",
+        parameters="",
+    )
+    [x], [a], [b] = map(shapes, call_of(server.one(source)).values())
+    assert x[1] == 37 and a == b == [x[0], x[0]]
+
+
+def test_a_volume_grows_until_its_pools_have_room(server):
+    source = layer(
+        "return self.net(x)",
+        "self.net = nn.Sequential(nn.Conv3d(1, 2, 1), *[nn.MaxPool3d(2)] * 3)",
+        parameters="",
+    )
+    [shape] = shapes(call_of(server.one(source))["x"])
+    assert shape[:2] == [2, 1] and min(shape[2:]) == 8
+
+
+def test_probabilities_are_in_their_range(server):
+    source = layer("return F.binary_cross_entropy(x, y)", call="x, y", parameters="")
+    for value in call_of(server.one(source)).values():
+        assert value["tuple"]["items"][0]["python"].endswith("arrays[0].sigmoid()")
+
+
+def test_a_dict_gains_the_keys_that_a_helper_reads(server):
+    source = layer("return batch['image'] * weight_of(batch)", call="batch", parameters="")
+    source += "weight_of = lambda given: given['weight'].exp()\n"
+    batch = call_of(server.one(source))["batch"]
+    assert "'weight': arrays[1]" in batch["tuple"]["items"][0]["python"]
+
+
+def test_a_change_in_how_a_dict_is_read_is_a_difference(server):
+    a, b = (
+        server.one(layer(f"return maps['{x}'] - 2 * maps['{y}'] + maps['a']", call="maps"))
+        for x, y in ("ab", "ba")
+    )
+    assert a["family"] and a["family"] != b["family"]
+
+
+@pytest.mark.parametrize(
+    ("forward", "value"), [("return x * (1 - self.k) + self.k", "0.3"), ("return x[:, : self.k]", "8")]
+)
+def test_a_number_with_no_telling_name_is_a_fraction_unless_it_is_a_size(server, forward, value):
+    assert passed(server.one(layer(forward, "self.k = k", parameters="k"))) == {"k": value}
+
+
+def test_it_shows_where_a_wrapper_calls_what_it_wraps(server):
+    a, b = (
+        server.one(layer(forward, "self.fn = fn", parameters="fn"))
+        for forward in ("return self.fn(x) + x", "return self.fn(x + x)")
+    )
+    assert a["family"] != b["family"]

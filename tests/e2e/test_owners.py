@@ -1,0 +1,139 @@
+"""Arguments that the repository itself shows: its owners, examples, configs and settings files."""
+
+import json
+
+import pytest
+
+from harness import HEADER, code, layer, members_of, passed
+
+
+def fit_of(member):
+    assert member["outcome"] == "OUTCOME_COMPARED", member["failure"]
+    return passed(member), passed(member, "call")
+
+
+PLANNED = layer(
+    "return self.net(x)",
+    "self.net = nn.Sequential(*(nn.Linear(*map(int, step.split('>'))) for step in plan.split()))",
+    parameters="plan",
+)
+
+
+def owner_of(construction, call="self.inner(x)", parameters=""):
+    source = layer(f"return {call}", f"self.inner = {construction}", parameters=parameters)
+    return source.replace("class Layer", "class Model")
+
+
+def test_a_parent_in_another_file_shows_a_constructors_argument(server):
+    parent = "from inner import Layer\n" + owner_of("Layer('>'.join(['6', '9']))")
+    member = server.examine({"inner.py": PLANNED, "outer.py": parent})["inner.py"]
+    assert fit_of(member) == ({"plan": "'6>9'"}, {"x": [2, 4, 6]})
+    assert member["family"]
+
+
+def test_a_parent_shows_the_arguments_of_the_call(server):
+    source = layer("return x * len(order.split('+')[2]) + cuts[1][0]", call="x, order, cuts")
+    source += owner_of("Layer(5)", "self.inner(x, '+'.join('abc'), [[1], [7]])")
+    _, call = fit_of(server.one(source))
+    assert (call["order"], call["cuts"]) == ("'a+b+c'", "[[1], [7]]")
+
+
+def test_a_factory_shows_what_a_parent_passes_on(server):
+    source = PLANNED + owner_of("Layer(plan)", parameters="plan")
+    source += "def small():\n    return Model('5>' + '7')\n"
+    assert fit_of(server.one(source))[0] == {"plan": "'5>7'"}
+
+
+def test_a_parents_value_replaces_one_that_was_made_up(server):
+    source = layer("return self.fc(x) * self.k", "self.fc, self.k = nn.Linear(dim, dim), k", "x", "dim, k")
+    source += owner_of("Layer(512, 1 / 16)")
+    assert fit_of(server.one(source)) == ({"dim": "8", "k": "0.0625"}, {"x": [2, 4, 8]})
+
+
+def test_a_parent_that_fails_leaves_the_layers_own_failure(server):
+    source = PLANNED + owner_of("Layer(1 / 0)")
+    assert "ZeroDivisionError" not in str(server.one(source)["failure"])
+    assert server.one(source)["outcome"] == "OUTCOME_RAISED"
+
+
+def test_a_parent_is_not_the_layers_code(server):
+    a, b = (server.one(PLANNED + owner_of(f"Layer('6>' + '{n}')")) for n in (9, 7))
+    assert a["code_sha"] == b["code_sha"] and passed(a) != passed(b)
+
+
+def test_examples_beside_a_class_are_shrunk(server):
+    source = layer(
+        "return self.fc(x).unflatten(-1, self.split)",
+        "self.fc, self.split = nn.Linear(in_features, 6), [int(n) for n in spec.split('x')]",
+        parameters="in_features, spec",
+    )
+    source += "def get_inputs():\n    return [torch.rand(1 << 20, 16384)]\n"
+    source += "def get_init_inputs():\n    return [16384, '2x' + '3']\n"
+    init, call = fit_of(server.one(source))
+    assert init["spec"] == "'2x3'" and call["x"][1] == int(init["in_features"]) <= 128
+
+
+def test_a_config_without_an_annotation_is_the_one_in_its_file(server):
+    config = code(
+        """
+        from dataclasses import dataclass
+
+        @dataclass
+        class ModelConfig:
+            hidden_size: int = 768
+            style: str = "tanh"
+        """
+    )
+    source = layer(
+        "return self.act(self.fc(x))",
+        "self.fc, self.act = nn.Linear(config.hidden_size, 3), getattr(torch, config.style)",
+        parameters="config",
+    )
+    assert fit_of(server.one(config + source))[0] == {"config": "ModelConfig(hidden_size=8)"}
+
+
+def test_a_settings_file_gives_fields_their_values(server):
+    source = layer("return self.f(x)", "self.f = getattr(torch, cfg.net.squash)", parameters="cfg")
+    files = {"model.py": source, "train.py": "PATH = 'a.yaml'\n", "a.yaml": "net:\n  squash: erf\n"}
+    init, _ = fit_of(server.examine(files)["model.py"])
+    assert init == {"cfg": "Config(net=Config(squash='erf'))"}
+
+
+def test_a_settings_file_may_be_the_whole_config(server):
+    source = layer("return x * self.gain", "vars(self).update(cfg.items())", parameters="cfg")
+    files = {"model.py": source, "train.py": "PATH = 'a.toml'\n", "a.toml": "gain = 0.25\n"}
+    assert fit_of(server.examine(files)["model.py"])[0] == {"cfg": "Config(gain=0.25)"}
+
+
+def test_a_settings_file_that_the_code_reads_is_part_of_it(server):
+    source = "import json\nfrom pathlib import Path\n" + layer("return x * GAIN", parameters="")
+    source += "GAIN = json.loads((Path(__file__).parent / 'gain.json').read_text())\n"
+    a, b = (server.examine({"model.py": source, "gain.json": n})["model.py"] for n in "23")
+    assert a["code_sha"] != b["code_sha"]
+    assert a["output"]["values"][0] * 3 == pytest.approx(b["output"]["values"][0] * 2)
+
+
+def test_a_class_attribute_counts_for_a_block_class(server):
+    block = layer("return x.repeat(1, 2, 1, 1)").replace("class Layer(nn.Module):", "class Wide(nn.Module):\n    growth = 2")
+    source = layer(
+        "return self.conv(self.unit(x))",
+        "self.unit, self.conv = self.make(block, dim), nn.Conv2d(dim * block.growth, 1, 1)",
+        parameters="block, dim",
+    )
+    source += "    def make(self, block, dim):\n        return block(dim)\n"
+    assert fit_of(server.one(block + source))[0] == {"block": "Wide", "dim": "3"}
+
+
+def test_a_constructor_gets_an_array_where_it_reads_a_shape(server):
+    source = layer(
+        "return x @ self.table.T", "self.table = nn.Parameter(rows[: rows.shape[0]])", "x", "rows"
+    )
+    assert fit_of(server.one(source))[0]["rows"].endswith(".view(64, 8)")
+
+
+def test_a_subclass_of_a_librarys_module_is_found_without_a_forward(server):
+    source = HEADER + "from torchvision.ops import MLP\nclass Two(MLP):\n"
+    source += "    def __init__(self, dim):\n        super().__init__(dim, [dim, dim])\n"
+    root = server.checkout({"model.py": source})
+    report = json.loads(server.client("submit", root, "--all", "--format", "json").stdout)
+    assert [m["outcome"] for m in members_of(report)] == ["OUTCOME_COMPARED"]
