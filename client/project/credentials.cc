@@ -12,7 +12,7 @@ namespace {
 // In forms that their issuers document, whatever they are called here.
 bool HasKnownForm(std::string_view text) {
   static const RE2 kForms(
-      R"(PRIVATE KEY-----|://[^\s/:@]*:[^\s/@]+@|(?i:\b(bearer|basic) [\w.+/=-]{16,}))"
+      R"(PRIVATE KEY-----|://[^\s/:@]*:[^\s/@]+@|\b(Bearer|Basic) [\w.+/=-]{16})"
       R"(|(?i:[?&](sig|signature|token|key)=[\w%-]{8})|/(webhooks|services)/[\w/-]{30})"
       R"(|\b(AKIA[0-9A-Z]{16}|AIza[\w-]{35}|(gh[opsu]|hf)_[[:alnum:]]{30}|github_pat_\w{20})"
       R"(|(sk|glpat|xox[a-z])-[\w-]{20}|eyJ[\w-]{10,}\.eyJ))");
@@ -26,8 +26,11 @@ bool IsBlank(std::string_view value) {
 }
 
 bool LooksRandom(std::string_view value) {
-  static const RE2 kUnbroken("[[:alnum:]+/]{16}|[[:xdigit:]-]{32}");
-  return RE2::PartialMatch(value, kUnbroken) && std::ranges::any_of(value, absl::ascii_isdigit);
+  static const RE2 kUnbroken("([[:alnum:]+]{16,}|[[:xdigit:]-]{32,})");
+  for (std::string_view run; RE2::FindAndConsume(&value, kUnbroken, &run);) {
+    if (std::ranges::any_of(run, absl::ascii_isdigit)) return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -44,8 +47,8 @@ bool HasCredentials(std::string_view text) {
       R"((?i)([\w.-]*(?:pass|pwd|secret|credential|key|token|auth)[\w.-]*)["']?[ \t]*[:=])"
       R"([ \t]*(?:[|>\[]-?\s+|\[)?["']*([^\s"',]*))");
   static const RE2 kPlainlySecret(
-      R"((?i)pass(word|wd|phrase)|secret|credential|(api|access|private|account).?key)"
-      R"(|(auth|access|api|bot|hf|hub|refresh).?token$|^(pass|pwd)$|(db|user|smtp).?(pass|pwd)$)");
+      R"((?i)(pass(word|wd|phrase)|secret|credential|(api|access|private|account|secret).?key)"
+      R"(|(auth|access|api|bot|hf|hub|refresh).?token|(^|db.?|user.?|smtp.?)(pass|pwd))s?$)");
   if (HasKnownForm(text)) return true;
   for (std::string_view name, value; RE2::FindAndConsume(&text, kEntry, &name, &value);) {
     if (RE2::PartialMatch(name, kPlainlySecret) ? !IsBlank(value) : LooksRandom(value)) return true;

@@ -78,7 +78,8 @@ def test_what_may_be_private_stays(server, tmp_path, in_git):
         "database.yaml": f"db:\n  password: hunter2\n# {mark}",
         "address.toml": f'url = "postgres://me:hunter2@db/x"\n# {mark}',
         "kaggle.json": f'{{"username": "me", "key": "{mark.hex}"}}',
-        "text.yaml": f"pad_token: <pad>\nkey_dim: 8\nkey: image\napi_key: null\n# {mark}",
+        "text.yaml": f"pad_token: <pad>\nkey_dim: 8\nkey: image\napi_key: null\n"
+        f"tokenizer: microsoft/deberta-v3-base\nsecret_size: 100\n# {mark}",
     }
     outside = marked(["outside.yaml"])
     write(tmp_path, outside)

@@ -85,7 +85,8 @@ def hello() -> Json:
 
 
 def readable() -> list[bytes]:
-    return list(map(os.fsencode, [sys.prefix, sys.base_prefix, *filter(None, sys.path), *_further]))
+    own = [sys.prefix, sys.base_prefix, *filter(None, sys.path)]
+    return [*map(os.fsencode, own), *map(os.fsencode, _further)]
 
 
 def _runtime_hash() -> str:

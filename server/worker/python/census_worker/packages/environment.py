@@ -21,7 +21,7 @@ def site_folders(prefix: Path) -> list[Path]:
             base / "lib/python3/dist-packages",
             *sorted(base.glob(f"lib*/{python}/site-packages")),
         ]
-    return list(dict.fromkeys(folder.resolve() for folder in folders if folder.is_dir()))
+    return list(dict.fromkeys(folder.resolve() for folder in folders if os.path.isdir(folder)))
 
 
 def added_folders(site: Path) -> list[Path]:
