@@ -23,8 +23,9 @@ add_library(census_client STATIC
   report/document.cc report/member_report.cc report/progress.cc report/repro.cc
   rpc/channel.cc rpc/connection.cc rpc/private_server.cc rpc/session.cc)
 embed_text(census_client report/repro.py
-  python/census/capture/expressions.py python/census/capture/outlines.py
-  python/census/capture/recorder.py python/census/capture/startup.py)
+  python/census/capture/definitions.py python/census/capture/expressions.py
+  python/census/capture/outlines.py python/census/capture/recorder.py
+  python/census/capture/startup.py)
 target_link_libraries(census_client
   PUBLIC census_service census_support
   PRIVATE ICU::i18n ICU::uc indicators::indicators nlohmann_json::nlohmann_json pugixml::pugixml

@@ -29,6 +29,9 @@ void WriteHook(const fs::path& folder) {
   ReplaceFile(folder / "sitecustomize.py",
 #include "python/census/capture/startup.py.inc"
   );
+  ReplaceFile(folder / "census_capture/definitions.py",
+#include "python/census/capture/definitions.py.inc"
+  );
   ReplaceFile(folder / "census_capture/expressions.py",
 #include "python/census/capture/expressions.py.inc"
   );

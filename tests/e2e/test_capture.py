@@ -7,6 +7,7 @@ import sys
 import tomllib
 
 import pytest
+import torch
 
 from harness import census, code, eventually, layer, passed, start, write
 
@@ -93,7 +94,7 @@ def test_it_keeps_what_the_user_wrote_and_says_what_it_leaves_out(tmp_path):
         class Kept(nn.Identity): pass
 
         class Layer(nn.Module):
-            def __init__(self, args, lock=None):
+            def __init__(self, args, act, lock=None):
                 super().__init__()
                 self.mode = args.mode
 
@@ -105,7 +106,9 @@ def test_it_keeps_what_the_user_wrote_and_says_what_it_leaves_out(tmp_path):
             class Inner(nn.Identity): pass
             x = torch.full((2, 3), 0.123)
             Inner()(Kept()(x))
-            layer = Layer(argparse.Namespace(mode=sys.argv[1], api_key="secret"), threading.Lock())
+            slope = 3
+            act = lambda y: F.relu(y) * slope
+            layer = Layer(argparse.Namespace(mode=sys.argv[1], api_key="secret"), act, threading.Lock())
             layer({"x": x})
             layer(None)
 
@@ -121,6 +124,7 @@ def test_it_keeps_what_the_user_wrote_and_says_what_it_leaves_out(tmp_path):
     kept, added = entries(tmp_path)
     assert kept == {"symbol": "Kept", "init": {"dim": 4}}
     assert eval(added["init"]["args"]["python"], {"Config": dict}) == {"mode": awkward}
+    assert eval(added["init"]["act"]["python"], {"torch": torch})(torch.tensor(2.0)) == 6
     assert "train.py:Inner is left out: it is not defined at the top level" in done.stderr
     assert "train.py:Layer: left to the fit: lock, which holds a lock" in done.stderr
     assert "ended with status 1" in done.stderr

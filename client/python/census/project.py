@@ -6,22 +6,20 @@ the top level of a file gets a file of its own, in which its lines keep their nu
 """
 
 import ast
-import contextlib
 import copy
 import inspect
 import os
 import shutil
 import subprocess
-import symtable
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from . import definitions, rebuilding
+from . import rebuilding
+from .capture import definitions
+from .capture.definitions import Node, binders_of, is_as_decorated, is_assigned, is_own_module
 from .capture.expressions import NoExpressionError, home_of, import_name
-from .definitions import Node, binders_of, is_as_decorated, is_assigned, is_own_module
 from .errors import CensusError
 from .snapshot import REBUILDING, Snapshot
 
@@ -140,7 +138,7 @@ class Project:
         self.append(import_name(module), [*snapshot.import_lines(), f"{name} = {text}"])
 
     def _follow_reads(self, node: ast.AST, module: ModuleType) -> None:
-        for name in sorted(_globals_read(node)):
+        for name in sorted(definitions.globals_read(node)):
             self._follow_global(module, name)
         self._follow_attributes(node, vars(module))
 
@@ -175,7 +173,7 @@ class Project:
         self._sent[definition] = module, name
         _require_unpatched(definition, [node])
         snapshot = self.snapshot()
-        values = _surroundings(definition, node)
+        values = definitions.surroundings(definition, node)
         self._follow_attributes(node, values)
         bindings = [f"{n} = {snapshot.of(value)}" for n, value in values.items() if n != name]
         gap = "\n" * max(definitions.first_line(node) - 1, 1)
@@ -194,50 +192,6 @@ def is_own(definition: Any) -> bool:
 
 def _as_shown(file: str) -> str:
     return os.path.relpath(file) if Path(file).is_relative_to(Path.cwd()) else file
-
-
-def _globals_read(node: ast.AST) -> set[str]:
-    """Without the arguments and the local variables of its functions."""
-    tables, found = [symtable.symtable(ast.unparse(node), "<definition>", "exec")], set()
-    for table in tables:
-        tables += table.get_children()
-        found |= {s.get_name() for s in table.get_symbols() if s.is_global() and s.is_referenced()}
-    return found
-
-
-def _surroundings(definition: Any, node: Node) -> dict[str, Any]:
-    """The values of the outer names that a definition reads."""
-    functions = definitions.functions_of(definition)
-    module = sys.modules.get(definition.__module__)
-    values = dict(
-        vars(module) if isinstance(definition, type) and module else functions[0].__globals__
-    )
-    for expression, value in _evaluated_at_definition(definition, node):
-        if isinstance(expression, ast.Name):
-            values[expression.id] = value
-    for function in functions:
-        for name, cell in zip(
-            function.__code__.co_freevars, function.__closure__ or (), strict=True
-        ):
-            with contextlib.suppress(ValueError):
-                values[name] = cell.cell_contents
-    return {name: values[name] for name in sorted(_globals_read(node)) if name in values}
-
-
-def _evaluated_at_definition(definition: Any, node: ast.AST) -> Iterator[tuple[object, object]]:
-    """Bases, attributes and defaults, with their values. No closure keeps the names in them."""
-    if isinstance(node, ast.ClassDef):
-        yield from zip(node.bases, definition.__bases__, strict=False)
-        for name, value in vars(definition).items():
-            for binder in binders_of(name, node):
-                if isinstance(binder, ast.FunctionDef):
-                    yield from _evaluated_at_definition(value, binder)
-                yield getattr(binder, "value", None), value
-    elif isinstance(node, ast.FunctionDef | ast.Lambda):
-        for function in definitions.functions_of(definition):
-            yield from zip(node.args.defaults, function.__defaults__ or (), strict=False)
-            written = filter(None, node.args.kw_defaults)
-            yield from zip(written, (function.__kwdefaults__ or {}).values(), strict=False)
 
 
 def _source_at_margin(node: Node, text: str) -> str:

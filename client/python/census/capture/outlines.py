@@ -5,6 +5,7 @@ it is known only later, so a definition is first a mark, which `resolve` turns i
 """
 
 import argparse
+import ast
 import dataclasses
 import keyword
 import re
@@ -15,6 +16,7 @@ from typing import Any
 
 import torch
 
+from .definitions import is_own_module, node_of, surroundings
 from .expressions import Expressions, NoExpressionError, dtype_of, home_of, import_name
 
 _MARK = re.compile("\0([^\0]+)\0([^\0]+)\0")
@@ -31,10 +33,20 @@ class Outlines(Expressions):
         """`is_read` says whether any of the user's modules may read a setting of that name."""
         self._construction_of, self._is_read = construction_of, is_read
         self._tensors = 0
+        # Those that are being written down, one of which may name itself.
+        self._lambdas: set[object] = set()
 
     def definition(self, value: Any) -> str:
         if home := home_of(value):
             return f"\0{home.__name__}\0{value.__name__}\0"
+        if value.__name__ == "<lambda>" and value not in self._lambdas:
+            self._lambdas.add(value)
+            node = node_of(value)
+            outer = surroundings(value, node)
+            given = ", ".join(f"{name}={self.of(item)}" for name, item in outer.items())
+            self._lambdas.remove(value)
+            text = ast.unparse(node)
+            return f"(lambda {', '.join(outer)}: {text})({given})" if outer else text
         raise NoExpressionError(f"{value.__qualname__}, which no file defines at its top level")
 
     def tensor(self, value: torch.Tensor) -> str:
@@ -62,6 +74,9 @@ class Outlines(Expressions):
 
     def other(self, value: Any) -> str:
         kind = type(value)
+        if isinstance(value, ModuleType) and not is_own_module(value):
+            top, dot, below = value.__name__.partition(".")
+            return value.__name__ if top == "torch" else f"__import__({top!r}){dot}{below}"
         if kind.__module__ == "numpy" and hasattr(value, "__array_interface__"):
             return f"{self.tensor(torch.as_tensor(value.copy()))}.numpy()"
         if kind.__module__.startswith("omegaconf"):

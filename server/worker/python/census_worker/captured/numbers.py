@@ -102,8 +102,8 @@ def _change_in_place(node: ast.AST, name: str, change: Change, cut: Cut) -> None
             return
         case ast.List(elts=items) | ast.Tuple(elts=items):
             del items[cut(len(items)) :]
-        case ast.UnaryOp():
-            # A negative number is an axis or a mark, such as the label to ignore.
+        case ast.UnaryOp() | ast.Lambda():
+            # A negative number is an axis or a mark, such as the label to ignore. Code stays too.
             return
     for child in ast.iter_child_nodes(node):
         _change_in_place(child, name, change, cut)

@@ -154,7 +154,9 @@ class Scales:
         least = min(widths, default=0)
         most = min(least // shrinking.NARROW, max(widths, default=0) // _LEAST_HEAD_WIDTH)
         if count := min(heads, default=0):
-            model = min((w for w in widths if w >= count * _LEAST_HEAD_WIDTH), default=0)
+            of_heads = {n.value for n, _ in kinds if role_of(n.name) == Role.HEAD_WIDTH}
+            whole = (w for w in widths if w >= count * _LEAST_HEAD_WIDTH and w not in of_heads)
+            model = min(whole, default=count * least)
             most = min(most, model // (count * _LEAST_HEAD_WIDTH))
         divisors = [d for d in (256, 128, 64, 32, 16, 8, 4, 2) if d <= most]
         exact = [*(d for d in divisors if least % d == 0), 1]

@@ -1,8 +1,10 @@
-"""Finds the source of live classes and functions."""
+"""Finds the source of live classes and functions, and the values that it names."""
 
 import ast
+import contextlib
 import functools
 import linecache
+import symtable
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -10,7 +12,7 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeAlias
 
-from .capture.expressions import NoExpressionError
+from .expressions import NoExpressionError
 
 Node: TypeAlias = ast.ClassDef | ast.FunctionDef | ast.Lambda
 
@@ -149,3 +151,47 @@ def is_assigned(value: object, binder: ast.AST) -> bool | None:
         return repr(ast.literal_eval(binder.value)) == repr(value)  # type: ignore[attr-defined]
     except (ValueError, AttributeError, TypeError):
         return None
+
+
+def globals_read(node: ast.AST) -> set[str]:
+    """Without the arguments and the local variables of its functions."""
+    tables, found = [symtable.symtable(ast.unparse(node), "<definition>", "exec")], set()
+    for table in tables:
+        tables += table.get_children()
+        found |= {s.get_name() for s in table.get_symbols() if s.is_global() and s.is_referenced()}
+    return found
+
+
+def surroundings(definition: Any, node: Node) -> dict[str, Any]:
+    """The values of the outer names that a definition reads."""
+    functions = functions_of(definition)
+    module = sys.modules.get(definition.__module__)
+    values = dict(
+        vars(module) if isinstance(definition, type) and module else functions[0].__globals__
+    )
+    for expression, value in _evaluated_at_definition(definition, node):
+        if isinstance(expression, ast.Name):
+            values[expression.id] = value
+    for function in functions:
+        for name, cell in zip(
+            function.__code__.co_freevars, function.__closure__ or (), strict=True
+        ):
+            with contextlib.suppress(ValueError):
+                values[name] = cell.cell_contents
+    return {name: values[name] for name in sorted(globals_read(node)) if name in values}
+
+
+def _evaluated_at_definition(definition: Any, node: ast.AST) -> Iterator[tuple[object, object]]:
+    """Bases, attributes and defaults, with their values. No closure keeps the names in them."""
+    if isinstance(node, ast.ClassDef):
+        yield from zip(node.bases, definition.__bases__, strict=False)
+        for name, value in vars(definition).items():
+            for binder in binders_of(name, node):
+                if isinstance(binder, ast.FunctionDef):
+                    yield from _evaluated_at_definition(value, binder)
+                yield getattr(binder, "value", None), value
+    elif isinstance(node, ast.FunctionDef | ast.Lambda):
+        for function in functions_of(definition):
+            yield from zip(node.args.defaults, function.__defaults__ or (), strict=False)
+            written = filter(None, node.args.kw_defaults)
+            yield from zip(written, (function.__kwdefaults__ or {}).values(), strict=False)
