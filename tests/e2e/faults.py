@@ -370,6 +370,9 @@ FAULTS = {
 
 # They look like faults, and are none.
 INNOCENT = {
+    "a state that it takes for an interface's sake": layer(
+        "return x.cumsum(1), x[:, -1]", call="x, state=None"
+    ),
     "a loss over the batch": layer("return (x - target).abs().mean()", call="x, target"),
     "a contrastive loss": layer(
         "return F.cross_entropy(a.flatten(1) @ b.flatten(1).T / 99, torch.arange(len(a)))",

@@ -198,9 +198,8 @@ class Server:
     def examine(self, files, name="Layer", *flags):
         """Submits a new repository, and returns its members by path."""
         root = self.checkout(files)
-        archives = [
-            root / path for path in files if not path.lower().endswith((".py", ".ipynb", ".toml"))
-        ]
+        found = (".py", ".ipynb", ".toml", ".yaml", ".json")
+        archives = [root / path for path in files if not path.lower().endswith(found)]
         done = self.client("submit", root, *archives, "--name", name, "--format=json", *flags)
         return {
             source["path"]: member

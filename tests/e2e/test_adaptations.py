@@ -2,7 +2,8 @@
 
 import pytest
 
-from harness import HEADER, layer, write, census
+from harness import HEADER, layer, write
+from project import aspects, check, commit
 
 PERCEPTUAL = "from torchvision import models\n" + layer(
     "return (self.net(x) - self.net(y)).abs().mean()",
@@ -43,10 +44,11 @@ def test_nothing_stands_in_for_a_file_of_data(server):
     assert member["failure"]["exception"] == "FileNotFoundError"
 
 
-def test_another_checkpoint_is_a_change(project):
-    project.commit({"model.py": loading("self.load_state_dict(torch.load('a.pt'))")})
-    project.write({"model.py": loading("self.load_state_dict(torch.load('b.pt'))")})
-    assert "initialisation" in project.check("--against", "HEAD", status=1).stdout
+def test_another_checkpoint_is_a_change(server, tmp_path):
+    commit(tmp_path, {"model.py": loading("self.load_state_dict(torch.load('a.pt'))")})
+    write(tmp_path, {"model.py": loading("self.load_state_dict(torch.load('b.pt'))")})
+    [result] = check(server, "--against", "HEAD").values()
+    assert aspects(result) == {"initialisation"}
 
 
 def test_bytes_still_mask(server):

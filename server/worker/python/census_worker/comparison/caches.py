@@ -80,7 +80,7 @@ def fed_back_in_vain(draft: Draft) -> Iterator[Probe]:
     asked, hosts = _hosts(draft)
     slots = [slot for slot in state_slots(draft) if slot not in asked]
     # Code may well pass over half of a state.
-    if len(slots) == 1 and not _returns_only_scores(draft):
+    if len(slots) == 1 and slots[0].name in draft.survey.words and not _returns_only_scores(draft):
         fed = (probe for host in hosts for probe in _returned(draft, host, slots[0], None))
         yield from itertools.islice(filter(draft.works, fed), 1)
 
