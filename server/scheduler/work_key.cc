@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/match.h>
 
 #include "proto/support/sha256.h"
 #include "server/core/arguments.h"
@@ -26,7 +25,7 @@ const std::string& CodeOf(const wire::Implementation& implementation) {
   return by_file ? implementation.files(0).sha256() : implementation.code_sha();
 }
 
-// A declared expression may name code that the code sha doesn't cover.
+// A declared expression may name code that the code sha doesn't cover, as a fitted part does.
 bool DeclaresNames(const wire::Implementation& implementation) {
   const auto has_name = [](const v1::Argument& argument) {
     const std::string& python = argument.value().python();
@@ -38,17 +37,12 @@ bool DeclaresNames(const wire::Implementation& implementation) {
          std::ranges::any_of(declared.call(), has_name);
 }
 
-// So may a fitted one, if the scan offered the fit other classes of the repository.
-bool HasParts(const wire::Implementation& implementation) {
-  return absl::StrContains(implementation.plan(), "\"for_a_part\"");
-}
-
 }  // namespace
 
 WorkKey::WorkKey(const wire::Job& job, const wire::Hello& worker, std::string_view inputs)
     : work_(HashOf({battery::Id(), ProfileKey(worker.profile()), worker.runtime(),
                     CodeOf(job.implementation()), inputs,
-                    DeclaresNames(job.implementation()) || HasParts(job.implementation())
+                    DeclaresNames(job.implementation()) || job.implementation().has_parts()
                         ? HashOfFiles(job.implementation())
                         : ""})),
       same_files_(HashOf({work_, HashOfFiles(job.implementation())})),

@@ -71,9 +71,14 @@ def members_of(report):
 
 def passed(member, part="init"):
     """The arguments that weren't left at their defaults: Python text, or an array's shape."""
+
+    def plain(value):
+        if "tuple" in value:
+            return tuple(map(plain, value["tuple"]["items"]))
+        return value.get("python") or value["array"]["shape"]
+
     return {
-        argument["name"]: argument["value"].get("python")
-        or argument["value"].get("array", {}).get("shape", "tuple")
+        argument["name"]: plain(argument["value"])
         for argument in member["arguments"][part]
         if argument["origin"] != "ORIGIN_DEFAULT"
     }

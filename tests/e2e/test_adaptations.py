@@ -39,6 +39,29 @@ def test_a_pretrained_network_is_built_without_its_checkpoint(server, source, na
     ]
 
 
+def encoder(loader, name):
+    return f"from transformers import AutoTokenizer, {loader}\n" + layer(
+        "return self.fc(self.net(input_ids)[0])",
+        f"self.net = {loader}.from_pretrained({name!r})\nself.fc = nn.Linear(768, 3)\n"
+        f"self.tokenizer = AutoTokenizer.from_pretrained({name!r})",
+        call="input_ids",
+        parameters="",
+    )
+
+
+def test_a_model_from_the_hub_is_small_and_differs_with_its_name(server):
+    base = server.one(encoder("BertModel", "bert-base-uncased"))
+    assert base["family"], base["failure"]
+    assert "made up a small config for `bert-base-uncased`" in base["adaptations"][0]
+    assert server.one(encoder("AutoModel", "bert-base-uncased"))["family"] == base["family"]
+    assert server.one(encoder("AutoModel", "bert-base-cased"))["family"] not in ("", base["family"])
+
+
+def test_a_model_from_the_hub_whose_name_says_nothing_is_not_guessed(server):
+    member = server.one(encoder("AutoModel", "ours/v2"))
+    assert "names no type of model" in member["failure"]["message"]
+
+
 def test_nothing_stands_in_for_a_file_of_data(server):
     member = server.one(layer("return x + self.mean", "self.mean = torch.load('mean.pt')"))
     assert member["failure"]["exception"] == "FileNotFoundError"

@@ -109,8 +109,8 @@ def test_a_dict_of_feature_maps(server):
         "self.conv = nn.Conv2d(dim, dim, 1)",
         call="maps",
     )
-    maps = passed(server.one(source), "call")["maps"]
-    assert "'low'" in maps and maps.endswith(".view((2, 3, 2, 2))}")
+    packing, *maps = passed(server.one(source), "call")["maps"]
+    assert "'low'" in packing and maps == [IMAGE, [2, 3, 2, 2]]
 
 
 @pytest.mark.parametrize(
@@ -141,7 +141,7 @@ def test_a_table_in_its_file_fills_a_config_that_is_read_by_key(server):
 def test_an_object_that_holds_a_batch_is_made_from_what_is_read_of_it(server):
     body = "return maps[0].sum() * images.tensors.shape[-1] * len(images.image_sizes)"
     _, call = fit_of(server.one(layer(body, call="images, maps: list[torch.Tensor]")))
-    assert call == {"images": "tuple", "maps": "tuple"}
+    assert [type(call[name]) for name in ("images", "maps")] == [tuple, tuple]
 
 
 def test_a_list_gets_the_length_that_the_code_demands(server):
@@ -180,7 +180,7 @@ def test_a_count_whose_default_is_a_placeholder_gets_a_value(server):
 def test_a_record_gains_what_a_layer_further_on_reads(server):
     source = layer("return area(images) * len(images.image_sizes) * x", call="x, images")
     source += "AREA = [lambda given: given.tensors.mean()]\narea = AREA[0]\n"
-    assert "tensors=" in fit_of(server.one(source))[1]["images"]
+    assert "tensors=" in fit_of(server.one(source))[1]["images"][0]
 
 
 def test_the_items_of_a_dict_of_integers_are_no_flags(server):

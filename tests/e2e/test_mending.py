@@ -86,7 +86,8 @@ def test_a_change_in_how_a_dict_is_read_is_a_difference(server):
 
 
 @pytest.mark.parametrize(
-    ("forward", "value"), [("return x * (1 - self.k) + self.k", "0.3"), ("return x[:, : self.k]", "8")]
+    ("forward", "value"),
+    [("return x * (1 - self.k) + self.k", "0.3"), ("return x[:, : self.k]", "8")],
 )
 def test_a_number_with_no_telling_name_is_a_fraction_unless_it_is_a_size(server, forward, value):
     assert passed(server.one(layer(forward, "self.k = k", parameters="k"))) == {"k": value}

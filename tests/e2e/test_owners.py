@@ -45,7 +45,9 @@ def test_a_factory_shows_what_a_parent_passes_on(server):
 
 
 def test_a_parents_value_replaces_one_that_was_made_up(server):
-    source = layer("return self.fc(x) * self.k", "self.fc, self.k = nn.Linear(dim, dim), k", "x", "dim, k")
+    source = layer(
+        "return self.fc(x) * self.k", "self.fc, self.k = nn.Linear(dim, dim), k", "x", "dim, k"
+    )
     source += owner_of("Layer(512, 1 / 16)")
     assert fit_of(server.one(source)) == ({"dim": "8", "k": "0.0625"}, {"x": [2, 4, 8]})
 
@@ -114,7 +116,9 @@ def test_a_settings_file_that_the_code_reads_is_part_of_it(server):
 
 
 def test_a_class_attribute_counts_for_a_block_class(server):
-    block = layer("return x.repeat(1, 2, 1, 1)").replace("class Layer(nn.Module):", "class Wide(nn.Module):\n    growth = 2")
+    block = layer("return x.repeat(1, 2, 1, 1)").replace(
+        "class Layer(nn.Module):", "class Wide(nn.Module):\n    growth = 2"
+    )
     source = layer(
         "return self.conv(self.unit(x))",
         "self.unit, self.conv = self.make(block, dim), nn.Conv2d(dim * block.growth, 1, 1)",
@@ -136,4 +140,5 @@ def test_a_subclass_of_a_librarys_module_is_found_without_a_forward(server):
     source += "    def __init__(self, dim):\n        super().__init__(dim, [dim, dim])\n"
     root = server.checkout({"model.py": source})
     report = json.loads(server.client("submit", root, "--all", "--format", "json").stdout)
-    assert [m["outcome"] for m in members_of(report)] == ["OUTCOME_COMPARED"]
+    [census] = report["censuses"]
+    assert [m["outcome"] for m in members_of(census)] == ["OUTCOME_COMPARED"]

@@ -15,6 +15,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from census_worker import reuse
+from census_worker.load.hub import Hub
 
 _PERIOD = 4093  # A prime, so that the rows of a matrix still differ.
 # A larger matrix is nearly always in a classifier that the code throws away, and is only a view.
@@ -38,16 +39,17 @@ class Pretrained:
         self._report = report
         # The checkpoint that was read last, until it is loaded. The code may load a copy.
         self._pending = ""
-        self._has_skipped = False
         self._adapted: set[str] = set()
         reuse.patch(vars(torch.hub), "download_url_to_file", lambda *_, **__: None)
         reuse.patch(vars(torch), "load", functools.partial(self._read, torch.load))
+        self._let_checkpoints_load()
 
     def adapt_libraries(self) -> None:
         """Those that have been imported by now."""
         adapters = {
             "torchvision.models._api": _make_builders_lean,
             "timm.models._builder": self._adapt_timm,
+            **Hub(self._load, self._report).adapters(),
         }
         for name in adapters.keys() & sys.modules.keys() - self._adapted:
             self._adapted.add(name)
@@ -56,9 +58,12 @@ class Pretrained:
     def _adapt_timm(self, builder: Any) -> None:
         def load(model: torch.nn.Module, pretrained_cfg: Any = None, **_: Any) -> None:
             source = pretrained_cfg or {}
-            model.load_state_dict(self._skip(source.get("hf_hub_id") or source.get("url", "")))
+            self._load(model, source.get("hf_hub_id") or source.get("url", ""))
 
         reuse.patch(vars(builder), "load_pretrained", load)
+
+    def _load(self, model: torch.nn.Module, name: str) -> None:
+        model.load_state_dict(self._skip(name))
 
     def _read(self, original: Callable[..., Any], f: Any, *args: Any, **kwargs: Any) -> Any:
         caller = sys._getframe(1)
@@ -72,9 +77,6 @@ class Pretrained:
     def _skip(self, name: str) -> Checkpoint:
         self._report(f"made up the pretrained weights of `{name}`, which was not loaded")
         self._pending = name
-        if not self._has_skipped:
-            self._has_skipped = True
-            self._let_checkpoints_load()
         return Checkpoint(name)
 
     def _let_checkpoints_load(self) -> None:

@@ -26,6 +26,8 @@ class Closure:
     statements: list[Statement]
     # The paths of the settings files that it reads, which the code sha covers too.
     documents: list[str]
+    # Whether the plan has more code, for the sake of parts.
+    has_parts: bool
 
 
 class Closures:
@@ -51,7 +53,8 @@ class Closures:
         reads = {definition: [*declared, *parts]}
         plan, imports = self._plan(definition, symbol, found, modules, reads, own)
         documents = self._documents.read_by(hashed)
-        return Closure(plan, self._hash(hashed, documents), imports, hashed, documents)
+        code_sha = self._hash(hashed, documents)
+        return Closure(plan, code_sha, imports, hashed, documents, len(found) > len(own))
 
     def plan_for(self, definition: Statement, symbol: str, reads: Reads) -> Plan:
         """For all that these statements read."""

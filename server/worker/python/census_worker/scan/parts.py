@@ -267,9 +267,12 @@ def _needs_of(lineage: list[ast.ClassDef]) -> Iterator[_Need]:
     for node in ast.walk(constructor) if holders else ():
         if isinstance(node, ast.Assign) and (need := holders.get(tuple(dotted(node.value)))):
             holders[tuple(dotted(node.targets[0]))] = need
+    # One that the constructor calls mostly has the same names for what it is handed.
+    calls = (dotted(node.func) for node in ast.walk(constructor) if isinstance(node, ast.Call))
+    constructing = {"__init__", *(call[1] for call in calls if call[:-1] == ["self"])}
     for method in methods if holders else ():
         for node in ast.walk(method):
-            _observe(node, holders, is_constructor=method is constructor)
+            _observe(node, holders, is_constructor=method.name in constructing)
     yield from needs
 
 

@@ -212,6 +212,7 @@ class _Scanner:
             "essence_sha": essence_sha(closure.statements) if self._is_lone and declared else "",
             "files": self._files([*closure.plan["modules"], *closure.documents]),
             "plan": json.dumps(closure.plan, separators=(",", ":")),
+            "has_parts": closure.has_parts,
             "evidence": json.dumps(evidence if fitted else {}, separators=(",", ":")),
             "witnesses": [file["sha256"] for file in self._files(sorted(witnesses))],
             "imports": closure.imports,
