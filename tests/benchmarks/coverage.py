@@ -3,6 +3,7 @@
 import argparse
 import ast
 import importlib.util
+import itertools
 import json
 import os
 import random
@@ -37,7 +38,7 @@ def take_census(paths: list[Path], selection: list[str]) -> list[Member]:
 
 
 def sample_of(root: Path, count: int, seed: int) -> list[tuple[str, str]]:
-    """Files and names of classes that have a `forward`, or whose base is plainly a module."""
+    """Files and names of torch's modules that have a `forward`, or derive from nn.Module itself."""
     classes = [
         (str(path.relative_to(root)), node.name)
         for path in sorted(root.rglob("*.py"))
@@ -48,7 +49,18 @@ def sample_of(root: Path, count: int, seed: int) -> list[tuple[str, str]]:
         if any(getattr(item, "name", "") == "forward" for item in node.body)
         or any(ast.unparse(base).endswith("nn.Module") for base in node.bases)
     ]
-    return random.Random(seed).sample(classes, count)
+    shuffled = random.Random(seed).sample(classes, len(classes))
+    return list(itertools.islice((found for found in shuffled if is_module(root, *found)), count))
+
+
+def is_module(root: Path, path: str, name: str) -> bool:
+    """A package also has Flax's modules, and other classes with a `forward`."""
+    steps = [root.name, *path.removesuffix(".py").removesuffix("/__init__").split("/")]
+    try:
+        bases = getattr(importlib.import_module(".".join(steps)), name).__mro__
+    except Exception:
+        return "flax" not in path
+    return any(base.__module__ == "torch.nn.modules.module" for base in bases)
 
 
 def report(label: str, members: list[Member], seconds: float) -> None:

@@ -84,6 +84,11 @@ def passed(member, part="init"):
     }
 
 
+def fit_of(member):
+    assert member["outcome"] == "OUTCOME_COMPARED", member["failure"]
+    return passed(member), passed(member, "call")
+
+
 def kinds(member):
     return {finding["kind"].removeprefix("FINDING_KIND_") for finding in member["findings"]}
 

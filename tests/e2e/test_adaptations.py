@@ -80,6 +80,18 @@ def test_bytes_still_mask(server):
     assert member["family"] == server.one(layer("return x.masked_fill(x > 0, 0)"))["family"]
 
 
+def test_a_layers_name_may_have_a_dot(server):
+    source = layer("return next(self.children())(x)", "self.add_module('fc.1', nn.Linear(dim, 3))")
+    member = server.one(source)
+    assert member["family"] and "replaced the dots" in member["adaptations"][0]
+
+
+def test_a_subclass_of_a_pretrained_model_runs_though_its_base_reads_its_file(server):
+    source = layer("return self.fc(x)", "self.fc = nn.Linear(dim, 3)")
+    source = source.replace("(nn.Module)", "(PreTrainedModel)").replace("__()", "__(BertConfig())")
+    assert server.one("from transformers import BertConfig, PreTrainedModel\n" + source)["family"]
+
+
 def test_a_module_without_a_forward_is_called_by_its_outermost_method(server):
     source = HEADER + (
         "class Layer(nn.Module):\n"
@@ -95,5 +107,7 @@ def test_a_base_class_that_computes_nothing_is_not_compared(server):
     source = HEADER + (
         "class Layer(nn.Module):\n"
         "    def init_weights(self, gain):\n        return torch.ones(3) * gain\n"
+        "    def publish(self, name):\n        return self.describe(name)\n"
+        "    def describe(self, name):\n        return str(name)\n"
     )
     assert server.one(source)["failure"]["exception"] == "NotImplementedError"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import HEADER, layer, passed
+from harness import HEADER, fit_of, layer, passed
 
 IMAGE = [2, 3, 4, 4]
 TOWER = (
@@ -22,11 +22,6 @@ WRAPPER = layer(
     "self.net, self.fc = net, nn.Linear(net.features, 5)",
     parameters="net",
 )
-
-
-def fit_of(member):
-    assert member["outcome"] == "OUTCOME_COMPARED", member["failure"]
-    return passed(member), passed(member, "call")
 
 
 def test_a_part_is_found_by_the_attributes_that_are_read(server):

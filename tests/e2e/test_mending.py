@@ -99,3 +99,12 @@ def test_it_shows_where_a_wrapper_calls_what_it_wraps(server):
         for forward in ("return self.fn(x) + x", "return self.fn(x + x)")
     )
     assert a["family"] != b["family"]
+
+
+def test_code_that_wants_numpy_gets_it(server):
+    source = layer(
+        "return self.table(torch.from_numpy(ids))", "self.table = nn.Embedding(9, dim)", call="ids"
+    )
+    member = server.one(source)
+    assert member["family"], member["failure"]
+    assert ".numpy(" in passed(member, "call")["ids"][0]

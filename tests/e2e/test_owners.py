@@ -4,13 +4,7 @@ import json
 
 import pytest
 
-from harness import HEADER, code, layer, members_of, passed
-
-
-def fit_of(member):
-    assert member["outcome"] == "OUTCOME_COMPARED", member["failure"]
-    return passed(member), passed(member, "call")
-
+from harness import HEADER, code, fit_of, layer, members_of, passed
 
 PLANNED = layer(
     "return self.net(x)",
@@ -142,3 +136,29 @@ def test_a_subclass_of_a_librarys_module_is_found_without_a_forward(server):
     report = json.loads(server.client("submit", root, "--all", "--format", "json").stdout)
     [census] = report["censuses"]
     assert [m["outcome"] for m in members_of(census)] == ["OUTCOME_COMPARED"]
+
+
+def test_a_factory_may_pass_a_librarys_class(server):
+    source = HEADER + (
+        "from torchvision.models import resnet\n"
+        "class Layer(nn.Module):\n"
+        "    def __init__(self, kind):\n"
+        "        super().__init__()\n"
+        "        assert kind.expansion == 1 and kind.__name__.endswith('Block')\n"
+        "        self.unit = kind(3, 3)\n"
+        "    def forward(self, x):\n        return self.unit(x)\n"
+        "def small():\n    return Layer(resnet.BasicBlock)\n"
+    )
+    assert fit_of(server.one(source))[0]["kind"].endswith(".models.resnet.BasicBlock")
+
+
+def test_a_config_inside_a_config_is_made_small_too(server):
+    configs = (
+        "class TextConfig:\n    def __init__(self, hidden_size=65536):\n"
+        "        self.hidden_size = hidden_size\n"
+        "class ModelConfig:\n    def __init__(self, text_config=None):\n"
+        "        self.text_config = text_config or TextConfig()\n"
+    )
+    init = "self.fc = nn.Linear(config.text_config.hidden_size, 3)"
+    source = configs + layer("return self.fc(x)", init, parameters="config: ModelConfig")
+    assert fit_of(server.one(source))[0]["config"].endswith("text_config)(hidden_size=8))")

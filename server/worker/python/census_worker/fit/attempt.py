@@ -18,6 +18,7 @@ from torch.nn.modules.lazy import LazyModuleMixin
 from census_worker.arguments import Arguments, Config, arrays_in
 from census_worker.failures import answer_for, submitted_frames
 from census_worker.fit.draws import FewDraws
+from census_worker.fit.meaning import IdleLoopError, Line, looks_broadcast, require_its_loop
 from census_worker.fit.usage import Path
 from census_worker.host import Host, Json
 from census_worker.load.program import ROOT
@@ -53,7 +54,7 @@ class Attempt:
     accidental: bool = False
     answer: Json = field(default_factory=dict)
     # Files and lines, innermost first.
-    trace: list[tuple[str, int]] = field(default_factory=list)
+    trace: list[Line] = field(default_factory=list)
     # The sizes that the error and its line mention.
     hints: list[int] = field(default_factory=list)
     missing_field: tuple[Path, str] | None = None
@@ -86,17 +87,18 @@ def attempt(target: Target, arguments: Arguments, host: Host, max_parameters: in
         torch.set_default_dtype(torch.float32)
         seed_generators(0)
         _announce(host, arguments, "STAGE_CONSTRUCT")
-        with meter.measuring(), FewDraws():
+        with meter.measuring(Reached.CONSTRUCT), FewDraws():
             values["init"] = target.evaluate(arguments.init)
             instance = target.construct(values["init"], arguments)
         result.reached = Reached.CALL
         _announce(host, arguments, "STAGE_CALL")
-        with meter.measuring():
+        with meter.measuring(Reached.CALL):
             values["call"] = target.evaluate(arguments.call)
             returned = Returned(target.invoke(instance, values["call"]))
+        require_its_loop(target, arguments, meter.lines_run)
         result.reached, result.lines = Reached.END, 0
         result.shapes = [array.shape for array in returned.arrays]
-        result.accidental |= _looks_broadcast(arguments, returned)
+        result.accidental |= looks_broadcast(arguments, returned)
     except BaseException as error:
         _record(error, values, result)
     return result
@@ -113,19 +115,10 @@ def _announce(host: Host, arguments: Arguments, stage: str) -> None:
     host.send({"progress": {"arguments": arguments.to_json(), "failure": {"stage": stage}}})
 
 
-def _looks_broadcast(arguments: Arguments, returned: Returned) -> bool:
-    """An output that is missing or empty, or is the input with more axes in front."""
-    shapes = [array.shape for array in arrays_in(arguments.call) if "float" in array.dtype]
-    if not (shapes and returned.arrays):
-        return not returned.arrays and returned.container != "None"
-    first, widest = returned.arrays[0], max(shapes, key=len)
-    grown = first.dim() > len(widest) and first.shape[first.dim() - len(widest) :] == widest
-    return grown or first.numel() == 0
-
-
 def _record(error: BaseException, values: dict[str, dict[str, Any]], result: Attempt) -> None:
     frames = submitted_frames(error)[::-1]
     result.trace = [(frame.f_code.co_filename, line) for frame, line in frames[:_MAX_FRAMES]]
+    result.trace += [error.line] if isinstance(error, IdleLoopError) else []
     mentioned = list(_integers_on_line(*frames[0])) if frames else []
     traceback = error.__traceback__
     while traceback:
@@ -170,13 +163,19 @@ class Meter:
     def __init__(self, result: Attempt, max_parameters: int) -> None:
         self._result, self._max_parameters = result, max_parameters
         self._lines: set[tuple[str, str, int]] = set()
-        # A large input makes every line cost more.
-        sizes = (torch.Size(array.shape).numel() for array in arrays_in(result.arguments.call))
-        self._line_cost = _LINE_WORK + max(sizes, default=0) // _INPUT_ELEMENTS_PER_WORK
+        self._line_cost = _LINE_WORK
+
+    @property
+    def lines_run(self) -> set[Line]:
+        return {(path, line) for path, _, line in self._lines}
 
     @contextlib.contextmanager
-    def measuring(self) -> Iterator[None]:
+    def measuring(self, stage: Reached) -> Iterator[None]:
         self._lines.clear()
+        # A large input makes every line of the call cost more.
+        inputs = arrays_in(self._result.arguments.call) if stage == Reached.CALL else ()
+        largest = max((math.prod(array.shape) for array in inputs), default=0)
+        self._line_cost = _LINE_WORK + largest // _INPUT_ELEMENTS_PER_WORK
         with (
             hooks.register_module_parameter_registration_hook(self._on_parameter),
             hooks.register_module_forward_pre_hook(self._on_layer),

@@ -50,6 +50,9 @@ _KINDS = [
 ]
 
 
+_WANTS_NUMPY = re.compile(r"expected np.ndarray|'Tensor' object has no attribute '(copy|astype)'")
+
+
 def demands_of(clash: Clash) -> Iterator[Demand]:
     """Likeliest first, and only on operands that come from an input."""
     for demand in (*_of_operation(clash), *_of_message(clash), *_of_numbers(clash)):
@@ -153,6 +156,11 @@ def _of_message(clash: Clash) -> Iterator[Demand]:
     message, operands = clash.message, clash.operands
     if wants_room(clash):
         yield from map(Room, operands[:1])
+    if _WANTS_NUMPY.search(message):
+        yield from (Kind(operand, ".numpy(force=True)") for operand in operands)
+    if re.match(r"scatter|gather|index_|one_hot|nll_loss|cross_entropy", clash.operation):
+        indices = (operand for operand in operands if not operand.is_float)
+        yield from (Rank(operand, 1) for operand in indices)
     for pattern, wanted, of_floats in _KINDS:
         if re.search(pattern, message):
             suspects = (operand for operand in reversed(operands) if operand.is_float == of_floats)

@@ -1,26 +1,28 @@
 """Tells which of a fit's values were made up, and gives plausible ones to those that are no sizes."""
 
+import re
 from collections.abc import Iterator
 
 from census_worker.arguments import Python
-from census_worker.fit.options import STAND_INS, is_guessed_size
+from census_worker.fit.options import SOME_TEXT, STAND_INS, is_guessed_size
 from census_worker.fit.slots import Slot, Slots
 from census_worker.fit.space import Point, Space
 
 # They differ, so that two of them can't be swapped unnoticed.
 _FRACTIONS = ("0.3", "0.7", "0.4", "0.6", "0.2", "0.8", "0.35", "0.65")
+_COUNTS = re.compile(r"^(n|nb|num)_|(num|count|steps|epochs?|iters?)$")
 
 
 def with_fractions(slots: Slots, space: Space, point: Point) -> Iterator[tuple[Slot, Python]]:
     """A number whose name says nothing got a size. If it runs as a fraction too, it is none."""
-    unknown = (s for s in slots.walk() if s.annotation != "int" and _rule(s, space, point))
+    unknown = (s for s in slots.walk() if s.annotation != "int" and not _COUNTS.search(s.name))
     guessed = (slot for slot in unknown if is_guessed_size(_rule(slot, space, point)))
     return zip(guessed, (Python("", rule) for rule in _FRACTIONS), strict=False)
 
 
 def invented(slots: Slots, space: Space, point: Point) -> list[str]:
     """The constructor's arguments for which an owner would know better."""
-    made_up = {"''", *_FRACTIONS, *STAND_INS}
+    made_up = {SOME_TEXT, *_FRACTIONS, *STAND_INS}
     return [name for name, slot in slots.init.items() if _rule(slot, space, point) in made_up]
 
 

@@ -102,10 +102,10 @@ BY_RANK = {
 }
 
 
-def miniatures(rank: int) -> Iterator[Layout]:
+def miniatures(rank: int, width: int) -> Iterator[Layout]:
     """With room for a model to halve its input several times, and to split its width."""
     for stages in (4, 2, 3):
-        small: dict[str, Any] = {"width": 16, "heads": 2, "stages": stages}
+        small: dict[str, Any] = {"width": width, "heads": 2, "stages": stages}
         if rank == 4:
             yield from (replace(IMAGE, **small).with_grid(side, side) for side in (32, 16, 64))
             yield replace(CHANNELS_LAST, **small).with_grid(8, 8)

@@ -99,7 +99,7 @@ class Mending:
         run = Attempt(arguments)
         meter = Meter(run, self._max_parameters)
         try:
-            with meter.measuring(), FewDraws():
+            with meter.measuring(Reached.CONSTRUCT), FewDraws():
                 instance = self._instance(arguments)
             values = self._target.evaluate(arguments.call)
         except Exception:
@@ -107,7 +107,7 @@ class Mending:
             return None
         provenance, clash = Provenance(values), None
         try:
-            with meter.measuring(), provenance:
+            with meter.measuring(Reached.CALL), provenance:
                 self._target.invoke(instance, values)
         except (Exception, SystemExit) as error:
             clash = provenance.clash(error)

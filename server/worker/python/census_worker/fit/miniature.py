@@ -31,12 +31,15 @@ _CONDITIONS = {
 }
 
 
+def is_needed(slot: Slot) -> bool:
+    """Also `timestep: Tensor = None`, where only the order of the arguments called for a default."""
+    if slot.default is None and slot.has(Sign.NONE_CHECKED):
+        return False
+    return slot.default is REQUIRED or bool(re.fullmatch(r"[\w.]*Tensor", slot.annotation))
+
+
 def arrays_for(slot: Slot, layout: Layout) -> list[Array]:
     """The likeliest values for one of the call's further arrays."""
-    # As `timestep: Tensor = None`, where only the order of the arguments called for a default.
-    is_needed = slot.default is REQUIRED or re.fullmatch(r"[\w.]*Tensor", slot.annotation)
-    if not is_needed or (slot.default is None and slot.has(Sign.NONE_CHECKED)):
-        return []
     if slot.array_role == ArrayRole.STEPS:
         return [Array((), "float32", "(batch,)")]
     rules = [rule for name, rule in _CONDITIONS.items() if re.fullmatch(name, snake(slot.name))]

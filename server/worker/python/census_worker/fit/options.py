@@ -32,6 +32,9 @@ STAND_IN = "nn.Sequential(nn.PReLU(), nn.Tanh())"
 _MAKES_ONE = f"lambda *_, **__: {STAND_IN}"
 _TAKES_MORE = "lambda x, *_, **__: x.tanh()"
 STAND_INS = (STAND_IN, _MAKES_ONE, _TAKES_MORE)
+# Not empty, which would skip whatever goes through it.
+SOME_TEXT = "'text'"
+_ONLY_OF_ARRAYS = {"shape", "size", "clone", "detach", "unsqueeze", "view", "reshape", "transpose"}
 _SIZES = ["width", HEAD, "4 * width", "length", "2 * width", "2", "1"]
 
 _RULES: dict[Role | None, list[str]] = {
@@ -74,9 +77,10 @@ _RULES: dict[Role | None, list[str]] = {
     Role.EPSILON: ["1e-05"],
     Role.SCALE: ["1.0", "None", "1"],
     Role.THETA: ["10000.0"],
+    Role.SPATIAL_AXES: ["2", "3", "1", "width"],
     Role.DEVICE: ["'cpu'"],
     Role.DTYPE: ["torch.float32"],
-    Role.NORM: ["nn.LayerNorm", "nn.BatchNorm2d", "nn.Identity", "nn.LayerNorm(width)", "None"],
+    Role.NORM: ["nn.LayerNorm", "nn.BatchNorm2d", "nn.LayerNorm(width)", "None", "nn.BatchNorm1d"],
     Role.ACTIVATION: ["nn.GELU", "'gelu'", "nn.GELU()", "'relu'", "None"],
     Role.CONFIG: ["None", "{}"],
     None: [*_SIZES, "None", "False", "0", _GRID, STAND_IN, _TAKES_MORE],
@@ -168,8 +172,10 @@ def options_for(slot: Slot, slots: Slots, layout: Layout) -> list[Option]:
             options += map(_python, _tables())
     first: list[Option] = []
     if layout.stages and not slot.declared:
-        is_further = slot.is_array and slot is not main_array(slots)
-        first += miniature.arrays_for(slot, layout) if is_further else ()
+        if slot.is_array and slot is not main_array(slots):
+            (first if miniature.is_needed(slot) else options)[:0] = miniature.arrays_for(
+                slot, layout
+            )
         first += map(_python, miniature.rules_for(slot))
     return list(dict.fromkeys([*first, *_with_default(slot, options, layout)]))
 
@@ -179,7 +185,7 @@ def _is_table(slot: Slot) -> bool:
     if slot.path[0] != "init" or slot.default is not REQUIRED or slot.has(Sign.FACTORY):
         return False
     read = slot.usage.fields.keys()
-    is_read_as_one = bool(read & {"shape", "size"}) and all(hasattr(torch.Tensor, n) for n in read)
+    is_read_as_one = bool(read & _ONLY_OF_ARRAYS) and all(hasattr(torch.Tensor, n) for n in read)
     is_annotated = re.fullmatch(r"[\w.]*(Tensor|ndarray|array)", slot.annotation)
     return bool(is_annotated or (is_read_as_one and slot.role != Role.CONFIG))
 
@@ -212,12 +218,16 @@ def _with_default(slot: Slot, options: list[Option], layout: Layout) -> list[Opt
         # Some are really required, and only fail later on.
         return [options[0], None, *options[1:]] if slot.role == Role.INNER else [None, *options]
     if isinstance(default, int | float) and slot.has(Sign.SEQUENCE) and slot.role not in _SHARED:
-        return [None, _python(f"[{default}] * 8")]  # More than a model has stages.
+        # More than a model has stages, or one for each axis.
+        repeated = (f"[{default}] * 8", f"({default},) * 2", f"({default},) * 3")
+        return [None, *map(_python, repeated)]
     if type(default) is int and default == 0 and slot.role == Role.DEPTH:
         # As `num_experts=0`, which may be a placeholder that every caller overrides.
         return [None, *options[:1]]
     if not _is_size(default):
         return [None]
+    if slot.role is None:
+        options = [option for option in options if getattr(option, "rule", "") not in STAND_INS]
     if slot.role in _SHARED and not layout.own and not _is_small_choice(slot):
         return [options[0], None, *options[1:]]
     return [None, *options] if slot.role in _SHARED | _SHRINKABLE else [None]
@@ -262,7 +272,8 @@ def _scalar_rules(slot: Slot, layout: Layout) -> list[str]:
     is_sequence = re.match(r"(Optional\[)?([Tt]uple|[Ll]ist|Sequence)", slot.annotation)
     if is_sequence or slot.has(Sign.SEQUENCE) or isinstance(slot.default, tuple | list):
         # Code whose default is one number repeats it for each stage.
-        single = rules[:1] if layout.stages and type(slot.default) is int else []
+        takes_one = type(slot.default) is int or "Union[int" in slot.annotation
+        single = rules[:1] if takes_one else []
         rules = [*single, *_by_annotation(slot), *_as_sequences(slot, rules, layout)]
     else:
         rules = [*_by_annotation(slot), *rules]
@@ -286,12 +297,14 @@ def _is_large(literal: str) -> bool:
 def _rules_from_signs(slot: Slot) -> Iterator[str]:
     if re.search(r"(implementation|impl|backend)$", slot.name):
         yield from ("'eager'", "None")
+    if slot.name.endswith("kwargs"):
+        yield from ("None", "{}")
     if slot.has(Sign.AXIS):
         yield from ("-1", "1")
     if slot.annotation == "float":
         yield "1.0"
     if slot.annotation == "str" or slot.has(Sign.STRING):
-        yield "''"
+        yield SOME_TEXT
     if slot.has(Sign.TESTED) and not slot.has(Sign.SIZE):
         yield "False"
     if slot.has(Sign.INDEX):
@@ -344,7 +357,7 @@ def _array_options(slot: Slot, slots: Slots, layout: Layout) -> Iterator[Option]
     if slot is main_array(slots):
         lists: list[Value] = [Tuple((main,) * count) for count in (slot.usage.items or 2, 3, 4, 1)]
         if slot.name == "*":
-            yield from (Tuple((main,) * count) for count in (1, 2, 3))
+            yield from (Tuple((main,) * count) for count in (slot.usage.items or 1, 2, 3))
             return
         is_list = re.match(r"([Tt]uple|[Ll]ist|Sequence)", slot.annotation)
         if is_list or (slot.has(Sign.SEQUENCE) and not slot.has(Sign.TENSOR)):
@@ -364,6 +377,8 @@ def _array_options(slot: Slot, slots: Slots, layout: Layout) -> Iterator[Option]
         # The classes are on the last axis if the code flattens the scores, and else on the second.
         for axes in (layout.axes[:-1], layout.axes[:1] + layout.axes[2:]):
             yield Array((), "int64", replace(layout, axes=axes).rule)
+    if slot.has(Sign.MATCHED) and slot.role is None and "mask" not in slot.name:
+        yield from (Array((), "int64", rule) for rule in ("(batch,)", "(batch, length)"))
     yield from _by_array_role(slot, layout)
     like_main = Array((), "float32", layout.rule if layout.dtype == "float32" else _COMPANIONS[1])
     if slot.name.endswith("boxes") and re.match(r"[Ll]ist\[", slot.annotation):

@@ -97,7 +97,7 @@ def _resized(
         for axis in _axes_behind(leaf, demand, may_have_moved=way is _own):
             size = way(sketch.size_of(leaf.axes[axis]), got, demand.wanted)
             # Only rows of features may be as many as something else, as a graph's nodes are.
-            is_batch = leaf.axes[axis] == "batch" and len(leaf.axes) > 2
+            is_batch = leaf.axes[axis] == "batch" and len(leaf.axes) != 2
             if size >= 1 and size == int(size) and not is_batch:
                 sizes[place, axis] = int(size)
     for (place, axis), size in sizes.items():
@@ -109,7 +109,16 @@ def _resized(
     together = {p: _with_size(inputs[p], a, n, sketch, demand) for (p, a), n in sizes.items()}
     yield sketch.changing(together)
     for (place, axis), size in list(sizes.items())[: not demand.is_shared]:
-        yield from _everywhere(sketch, inputs[place].axes[axis], size)
+        for changed in _everywhere(sketch, inputs[place].axes[axis], size):
+            yield changed
+            yield from _keeping_a_width(changed, sketch.layout.width)
+
+
+def _keeping_a_width(sketch: Sketch, width: int) -> Iterator[Sketch]:
+    """As for a bottleneck, whose input is four times as wide as its inside."""
+    for name, argument in reversed(sketch.init.items()) if sketch.layout.width != width else ():
+        if getattr(argument.value, "rule", "") == "width":
+            yield _setting(sketch, name, width)
 
 
 def _axes_behind(leaf: Input, demand: Size, may_have_moved: bool) -> list[int]:
@@ -224,7 +233,7 @@ def _of_containers(sketch: Sketch, clash: Clash) -> Iterator[Sketch]:
         for place, leaf in named.items() if not re.search(r"\.s(hape|ize)", clash.line) else ():
             holder = place[:-1] if place[:-1] in lists else place
             yield _as_list(sketch, holder, leaf, int(found[1] or 2))
-    if re.search(r"'(list|tuple)' (object|and)|not (list|tuple)|got \((list|tuple)", message):
+    if re.search(r"'(list|tuple)' (object|and)|not (list|tuple)|got \(?(list|tuple)", message):
         yield from _each(sketch, {place: sketch.leaves[items[0]] for place, items in lists.items()})
 
 

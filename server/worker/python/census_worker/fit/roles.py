@@ -19,6 +19,7 @@ class Role(Enum):
     RATE = r".*drop.*|p|.*_(prob|probability)|dpr"
     EPSILON = r"(.*_)?eps(ilon)?"
     CONFIG = r"(.*_)?(config|configs|cfg|cfgs|conf|args|opts?|options|params|hparams|hps?|settings)"
+    SPATIAL_AXES = r"ndims?|(num_)?spatial_dims?"
     DEVICE = r"(.*_)?device"
     DTYPE = r"(.*_)?dtype"
     NORM = r"(.*_)?norm(_layer|_fn|_cls|_type|_module)?|normalization"
@@ -65,7 +66,9 @@ class Role(Enum):
         rf"(ffn?|mlp|inner|intermediate|feed_?forward|expand|expanded|expansion)_(hidden_|embed_)?{_SIZE}|"
         r"(d|dim|n)_?(ffn?|inner|feed_?forward|mlp|intermediate)|dff|(.*_)ffn_dim"
     )
-    HIDDEN = rf"(hidden|hid|mid|middle)_?{_SIZE}|(d|dim|n|num|c)_?(hidden|hiddens|hid|mid)|hidden"
+    HIDDEN = (
+        rf"(hidden|hid|mid|middle)_?{_SIZE}|(d|dim|n|num|c)_?(hidden|hiddens|hid|mid)|(.*_)?hidden"
+    )
     OTHER_WIDTH = (
         rf"(out|output|context|cond|ctx|cross_attention|kv|proj)_?{_SIZE}|(d|dim|c|n|ch)_?(out|context)|"
         r"oup|outp|c2|[kv]dim"
@@ -82,7 +85,7 @@ class ArrayRole(Enum):
     """For a call's arguments."""
 
     CACHE = r".*(cache|past|prev_state|incremental_state|layer_state).*|mems?"
-    MASK = r".*mask.*|attn_bias|attention_bias"
+    MASK = r"(?!.*mask_(feat|logit|embed|pred|token)).*mask.*|attn_bias|attention_bias"
     ROTARY = (
         r".*(rope|rotary|freqs|freq_cis|position_embeddings).*|(.*_)?(cos|sin)|rot|sinusoidal_pos"
     )
@@ -99,7 +102,7 @@ class ArrayRole(Enum):
 
 @cache
 def snake(name: str) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower().strip("_")
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=\d)(?=[A-Z][a-z])", "_", name).lower().strip("_")
 
 
 @cache

@@ -17,6 +17,7 @@ from census_worker.failures import Refusal
 from census_worker.fit import invention, layouts, miniature
 from census_worker.fit.attempt import Attempt, Reached, attempt, is_feasible
 from census_worker.fit.layouts import Layout
+from census_worker.fit.meaning import needs_broadcasting
 from census_worker.fit.mending import Mending
 from census_worker.fit.options import main_array
 from census_worker.fit.roles import ArrayRole, Role
@@ -75,7 +76,15 @@ class Trial:
     @property
     def is_sound(self) -> bool:
         holds = self.check is None or self.check.reached == Reached.END
-        return self.runs and holds and not self.run.accidental
+        return self.is_meant and holds
+
+    @cached_property
+    def is_meant(self) -> bool:
+        return self.runs and not (self.run.accidental or needs_broadcasting(self.run.arguments))
+
+    @property
+    def merit(self) -> tuple[bool, ...]:
+        return not self.run.accidental, self.is_meant, self.is_sound
 
     @property
     def is_standard(self) -> bool:
@@ -128,7 +137,9 @@ class Search:
             fit = self._best_fit()
             fit = fit and self._plausible(self._simplest(fit))
             if not (self._has_good_fit() or self._lacks_a_package()):
-                fit = self._mended() or fit
+                mended = self._mended()
+                is_better = mended and (not fit or fit.run.accidental or mended.is_meant)
+                fit = mended if is_better else fit
         except _MemoryLimitError as limit:
             fit = self._best_fit()
             # A size that we only guessed at says nothing about the code's needs.
@@ -159,7 +170,8 @@ class Search:
             self._explore_miniatures()
             self._max_parameters = MAX_PARAMETERS
             if not self._has_good_fit():
-                self._trials, self._work_left = {}, WORK
+                self._work_left = WORK
+                self._trials = {k: t for k, t in self._trials.items() if t.run.reached}
                 self._explore_all(of_parts)
         if self._may_shrink and not (self._best_fit() or self._lacks_a_package()):
             self._slots.add_keywords_in_use()
@@ -168,8 +180,14 @@ class Search:
     def _explore_miniatures(self) -> None:
         self._may_shrink, self._work_left = False, WORK
         ranks = dict.fromkeys(len(group[0].axes) for group in self._standard_groups())
-        starts = [Point(as_declared(s, self._slots)) for r in ranks for s in layouts.miniatures(r)]
-        self._explore(starts, _FIRST_ATTEMPTS)
+        # The usual norm has 32 groups, which a model may not let us change.
+        for width in (16, 32):
+            small = (layout for rank in ranks for layout in layouts.miniatures(rank, width))
+            self._explore([Point(as_declared(s, self._slots)) for s in small], _FIRST_ATTEMPTS)
+            messages = (t.run.message for t in self._trials.values() if t.point.layout.stages)
+            if self._has_good_fit() or not any("divisible" in message for message in messages):
+                return
+            self._work_left = WORK
 
     def _mended(self) -> Trial | None:
         mending = Mending(self._target, self._host, self._max_parameters, 2 * WORK)
@@ -194,7 +212,7 @@ class Search:
 
     def _has_good_fit(self) -> bool:
         fit = self._best_fit()
-        return fit is not None and not fit.run.accidental
+        return fit is not None and fit.is_meant
 
     def _explore_all(self, of_parts: Sequence[Layout]) -> None:
         groups = list(self._standard_groups())
@@ -204,6 +222,9 @@ class Search:
             groups.insert(0, [*of_parts, *groups[0], layouts.TOKEN_IDS, layouts.IMAGE])
         for index, group in enumerate(groups):
             self._explore(list(map(Point, group)), _LATER_ATTEMPTS if index else _FIRST_ATTEMPTS)
+            if self._has_good_fit() and not any(t.is_sound for t in self._trials.values()):
+                # It may run only because two sizes are equal, and need no such luck at another rank.
+                self._explore([Point(start) for later in groups[index:] for start in later], 0)
             if self._has_good_fit() or self._lacks_a_package():
                 return
         self._explore_own_sizes(self._leaders, WORK)
@@ -286,7 +307,7 @@ class Search:
             failed = trial.check if trial.check and trial.runs else trial.run
             progress = (trial.runs, *failed.progress)
             rank = (0, *(-step for step in progress), len(trial.point.changes), next(order))
-            if not trial.run.accidental:
+            if not trial.run.accidental and trial.is_meant == trial.runs:
                 heapq.heappush(queue, (rank, self._space.neighbours(trial.point, failed), trial))
 
         for start in starts:
@@ -400,14 +421,14 @@ class Search:
 
     def _best_fit(self) -> Trial | None:
         fits = [trial for trial in self._trials.values() if trial.runs]
-        return max(fits, key=lambda t: (not t.run.accidental, t.is_sound), default=None)
+        return max(fits, key=lambda trial: trial.merit, default=None)
 
     def _simplest(self, fit: Trial) -> Trial:
         """Undoes the changes that turn out not to matter."""
         self._work_left = WORK // 4  # There is a fit already, so this may not cost much.
         for path, _ in sorted(fit.point.changes):
             simpler = self._try(fit.point.choosing(path, 0))
-            if simpler and simpler.runs and simpler.is_sound >= fit.is_sound:
+            if simpler and simpler.runs and simpler.merit >= fit.merit:
                 fit = simpler
         if fit.point.layout == layouts.TOKENS and not fit.is_standard:
             # A state of [batch, width] beside [length, batch, width] has the standard shape too.

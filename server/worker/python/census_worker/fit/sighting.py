@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -202,7 +203,10 @@ class Sighting:
             if vars(home).get(name) is definition:
                 return f"{prefix}.{name}"
         # Each load has its own copy of the repository's definitions.
-        own = self._namespace.get(name)
-        if own is None or getattr(own, "__module__", "") != getattr(definition, "__module__", None):
+        module = str(getattr(definition, "__module__", ""))
+        if getattr(self._namespace.get(name), "__module__", None) == module:
+            return name
+        is_installed = getattr(sys.modules.get(module), name, None) is definition
+        if not is_installed or module.startswith("submitted_"):
             raise _NoExpressionError
-        return name
+        return ".".join([f"__import__({module!r})", *module.split(".")[1:], name])

@@ -1,6 +1,7 @@
 """The values to choose, and all that is known about each."""
 
 import ast
+import contextlib
 import dataclasses
 import inspect
 import keyword
@@ -12,7 +13,7 @@ from typing import Any
 
 import torch
 
-from census_worker.arguments import Argument, Arguments, Python, Value
+from census_worker.arguments import Argument, Arguments, Config, Python, Value
 from census_worker.fit.documents import configs_with, literal_for
 from census_worker.fit.roles import ArrayRole, Role, array_role_of, role_of
 from census_worker.fit.usage import Analysis, Path, Sign, Usage
@@ -21,8 +22,11 @@ from census_worker.signatures import parse
 from census_worker.target import Target
 
 REQUIRED = inspect.Parameter.empty
+_MAX_NESTING = 3  # Of a path to a config that holds others.
 _CONTAINERS = (torch.nn.Sequential, torch.nn.ModuleList)
 _OF_INTEGERS = re.compile(r"[Dd]ict\[str, int\]")
+# As a call's first argument, these mean something else than as a constructor's.
+_MAY_BE_DATA = ("p", "c", "d", "r", "i", "batch", "frame", "frames", "patch")
 _SIGNED_ROLES = {
     Sign.DIVISOR: Role.HEADS,
     Sign.ROOTED: Role.HEAD_WIDTH,
@@ -178,12 +182,7 @@ class Slots:
         if slot.declared and not overrides:
             return
         for expression, cls in self._classes_for(slot):
-            parameters = inspect.signature(cls).parameters.values()
-            slot.fields[expression] = {
-                p.name: self._of_parameter((*slot.path, p.name), p)
-                for p in parameters
-                if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
-            }
+            slot.fields[expression] = self._fields_of(cls, expression, slot.path)
         is_layer = slot.has(Sign.APPLIED, Sign.FACTORY) or "Tensor" in slot.annotation
         if (slot.usage.fields and not is_layer) or slot.role == Role.CONFIG or overrides:
             names = filter(lambda name: not keyword.iskeyword(name), slot.usage.fields)
@@ -197,6 +196,27 @@ class Slots:
             for item in fields.values() if _OF_INTEGERS.match(slot.annotation) else ():
                 # Its key may sound like a flag's name, as "training" does.
                 item.role = None if item.role == Role.FLAG else item.role
+
+    def _fields_of(self, cls: Any, expression: str, path: Path) -> dict[str, Slot]:
+        fields = {
+            p.name: self._of_parameter((*path, p.name), p)
+            for p in inspect.signature(cls).parameters.values()
+            if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+        }
+        nested = [slot for slot in fields.values() if role_of(slot.name) == Role.CONFIG]
+        # One that holds others, as for a text and a vision model, makes them at their real size.
+        with contextlib.suppress(Exception):
+            default = cls() if nested and len(path) <= _MAX_NESTING else None
+            for slot in nested:
+                inner = type(getattr(default, slot.name, None))
+                if role_of(inner.__name__) == Role.CONFIG and inner is not Config:
+                    maker = f"type({expression}().{slot.name})"
+                    slot.fields[maker], slot.default = (
+                        self._fields_of(inner, maker, slot.path),
+                        inner,
+                    )
+                    _assign_roles(slot.fields[maker])
+        return fields
 
     def _classes_for(self, slot: Slot) -> Iterator[tuple[str, Any]]:
         """The one that the code names, or else those of its file that have the right fields."""
@@ -247,7 +267,8 @@ def _own_role(slot: Slot) -> Role | None:
         return Role.HEAD_WIDTH
     if named in (Role.KEY_WIDTH, Role.HEAD_WIDTH) and slot.has(Sign.DIVIDEND):
         return Role.WIDTH
-    if role_of(slot.name) is None and slot.has(Sign.DIVISOR) and named != Role.REDUCTION:
+    only_divides = slot.has(Sign.DIVISOR) and not (named == Role.WIDTH and slot.has(Sign.DIVIDEND))
+    if role_of(slot.name) is None and only_divides and named != Role.REDUCTION:
         return Role.HEADS if not isinstance(slot.default, float) and named != Role.SCALE else named
     signed = next((role for sign, role in _SIGNED_ROLES.items() if slot.has(sign)), None)
     return named or signed or (Role.FLAG if slot.usage.signs == {Sign.TESTED} else None)
@@ -265,7 +286,9 @@ def _assign_roles(siblings: dict[str, Slot]) -> None:
     roles = {slot.role for slot in siblings.values()}
     for slot in siblings.values():
         if slot.role == Role.HIDDEN:
-            slot.role = Role.INNER if Role.WIDTH in roles else Role.WIDTH
+            # A config has many sizes, and its hidden one is the model's if it has an inner one too.
+            is_the_models = len(slot.path) > 2 and Role.INNER in roles and "d_model" not in lower
+            slot.role = Role.INNER if Role.WIDTH in roles and not is_the_models else Role.WIDTH
         elif slot.role == Role.KEY_WIDTH:
             is_input = "query_dim" in lower or "in_features" in slot.usage.aliases
             slot.role = Role.HEAD_WIDTH if Role.HEADS in roles and not is_input else Role.WIDTH
@@ -279,8 +302,12 @@ def _classify_call_argument(slot: Slot, is_first: bool) -> None:
     slot.array_role = array_role_of(slot.name) or (ArrayRole.MASK if slot.has(Sign.MASK) else None)
     if slot.array_role is None and not slot.has(Sign.SIZE):
         slot.array_role = next(filter(None, map(array_role_of, slot.site_names)), None)
+    if slot.array_role is None and ArrayRole.STEPS in map(array_role_of, slot.usage.aliases):
+        slot.array_role = ArrayRole.STEPS
     if slot.declared:
         slot.is_array = not isinstance(slot.declared, Python)
+    elif slot.name.endswith("kwargs"):
+        slot.is_array = False
     elif slot.has(Sign.TENSOR) or "Tensor" in slot.annotation:
         slot.is_array = True
     elif (
@@ -295,6 +322,7 @@ def _classify_call_argument(slot: Slot, is_first: bool) -> None:
     elif slot.array_role and not slot.has(Sign.SIZE):
         slot.is_array = slot.default is REQUIRED or slot.default is None
     else:
-        is_scalar = role_of(slot.name) and not (is_first and slot.name in ("p", "c", "d", "r", "i"))
+        is_data = slot.has(Sign.OPERAND) or (is_first and slot.name in _MAY_BE_DATA)
+        is_scalar = role_of(slot.name) and not is_data
         slot.is_array = not (is_scalar or slot.has(Sign.SIZE, Sign.TESTED, Sign.AXIS))
         slot.is_array &= slot.default is REQUIRED or slot.default is None

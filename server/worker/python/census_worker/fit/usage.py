@@ -36,6 +36,7 @@ _TAKES_SIZES = {
 }
 _TAKES_LABELS = {"cross_entropy", "CrossEntropyLoss"}
 _TAKES_A_TABLE = {"from_pretrained", "from_numpy", "Parameter", "register_buffer", "copy_"}
+_TAKES_A_PATH = (["torch", "load"], ["os", "path", "join"], ["open"])
 _TYPE_TESTS = {"callable", "isfunction", "isclass"}
 _LAYER_ROLES = (Role.NORM, Role.ACTIVATION)
 _CONTAINER_METHODS = {"get", "items", "keys", "values", "pop", "copy", "update", "index", "count"}
@@ -58,12 +59,16 @@ class Sign(Enum):
     SEQUENCE = auto()
     STRING = auto()
     TENSOR = auto()
+    # Passed to torch. It may still be a list or a dict, of which the code has taken an item.
+    OPERAND = auto()
     # An array that the constructor keeps, such as a table of embeddings.
     TABLE = auto()
     MASK = auto()
     INDEX = auto()
     # The classes that a loss is given beside its scores.
     LABELS = auto()
+    # Tested for equality with an array, which no two random floats pass.
+    MATCHED = auto()
     MAPPING = auto()
     # A config's field that the code reads outright, rather than with a fallback.
     REQUIRED = auto()
@@ -345,6 +350,8 @@ class _Reader:
 
     def _observe_comparison(self, node: ast.Compare) -> None:
         path, other = self._path(node.left), node.comparators[0]
+        if isinstance(node.ops[0], ast.Eq | ast.NotEq):
+            self._observe_match(node.left, other)
         if isinstance(other, ast.Constant) and other.value is None:
             self._mark(node.left, Sign.NONE_CHECKED)
         elif path and isinstance(node.ops[0], ast.Eq | ast.NotEq | ast.In | ast.NotIn):
@@ -363,8 +370,19 @@ class _Reader:
                     if (path := self._path(items)) and isinstance(node.ops[0], ast.NotEq):
                         self._analysis.usage[path].items = other.value
 
+    def _observe_match(self, left: ast.expr, right: ast.expr) -> None:
+        """As `labels == labels.T`."""
+        if not re.search(r"\b(shape|size|len|n?dim|dtype|device)\b", ast.unparse(left)):
+            shared = self._depends([left]) & self._depends([right])
+            for path in shared if len(shared) == 1 else ():
+                self._analysis.usage[path].signs.add(Sign.MATCHED)
+
     def _observe_call(self, node: ast.Call) -> None:
         name = last_name(node.func)
+        if name in ("eq", "ne") and node.args:
+            self._observe_match(
+                [getattr(node.func, "value", node.func), *node.args][-2], node.args[-1]
+            )
         constructing = self._analysis.is_constructing or self._function.__name__ == "__init__"
         if not self._calls_whatever_is_callable(node.func):
             self._mark(node.func, Sign.FACTORY if constructing else Sign.APPLIED)
@@ -390,8 +408,24 @@ class _Reader:
             self._mark(first, Sign.SEQUENCE)
         elif name in _TAKES_A_TABLE and node.args:
             self._mark(node.args[-1], Sign.TABLE)
+        elif dotted(node.func) in _TAKES_A_PATH:
+            self._mark(first, Sign.STRING)
+        self._observe_operands(node)
         self._observe_loss(node)
         self._follow(node)
+
+    def _observe_operands(self, node: ast.Call) -> None:
+        """What goes into one of torch's functions or layers is an array, whatever its name."""
+        callee = dotted(node.func)
+        layer = self._instance.layers.get(callee[-1]) if callee[:-1] == ["self"] else None
+        is_torchs = getattr(layer, "__module__", "").startswith("torch.nn")
+        is_function = callee[:-1] == ["torch"] and hasattr(torch.Tensor, callee[-1])
+        operands = node.args[:1] if is_torchs or is_function else []
+        if callee in (["torch", "cat"], ["torch", "stack"]) and node.args:
+            operands = getattr(node.args[0], "elts", [])
+        for operand in operands:
+            if (self._path(operand) or ("",))[0] == "call":
+                self._mark(operand, Sign.OPERAND)
 
     def _observe_loss(self, node: ast.Call) -> None:
         """Its labels could also be probabilities, with which most of its options do nothing."""
@@ -418,14 +452,16 @@ class _Reader:
         """Learns what a callee calls its arguments, and what it does with them."""
         callee, instance = self._callee(node.func)
         try:
-            names = list(inspect.signature(callee).parameters) if callee else []
+            names = dict(inspect.signature(callee).parameters) if callee else {}
         except (TypeError, ValueError):
-            names = []
+            names = {}
         given = dict(zip((name for name in names if name != "self"), node.args, strict=False))
         given |= {keyword.arg: keyword.value for keyword in node.keywords if keyword.arg}
         passed = {name: path for name, value in given.items() if (path := self._path(value))}
         is_torch = not callee or getattr(callee, "__module__", "").startswith("torch")
         for name, path in passed.items():
+            if type(default := getattr(names.get(name), "default", None)) is str and default:
+                self._analysis.usage[path].choices.append(repr(default))
             if is_torch and name in ("dim", "axis"):
                 self._analysis.usage[path].signs.add(Sign.AXIS)
             elif not last_name(node.func).startswith(("rearrange", "Rearrange", "repeat")):

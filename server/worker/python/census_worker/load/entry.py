@@ -10,7 +10,10 @@ import torch
 
 from census_worker.signatures import parse
 
-_COMPUTES = re.compile(r"\b(torch|F)\.\w+\(|\bself\.\w+\(")
+# By name, the tree and the source of each.
+type _Methods = dict[str, tuple[ast.FunctionDef, str]]
+
+_CALLS_TORCH = re.compile(r"\b(torch|F)\.\w+\(")
 _UPKEEP = re.compile(r"_|.*(load|save|init|state_dict|param|optimi[sz]|build|make|create)")
 
 
@@ -24,7 +27,8 @@ def other_entry(cls: object) -> str:
     everything = "".join(source for _, source in methods.values())
     if re.search(r"self\.forward *=", everything):
         return ""
-    entries = [name for name, parsed in methods.items() if _may_be_an_entry(*parsed)]
+    entries = [name for name, parsed in methods.items() if _may_be_an_entry(parsed[0])]
+    entries = [name for name in entries if _computes(cls, name, methods)]
     # One that another method calls is a step on the way.
     entries.sort(key=lambda name: ("forward" not in name, f"self.{name}(" in everything))
     return next(iter(entries), "")
@@ -40,8 +44,16 @@ def _methods_of(cls: type) -> Iterator[tuple[str, tuple[ast.FunctionDef, str]]]:
             yield name, parsed
 
 
-def _may_be_an_entry(method: ast.FunctionDef, source: str) -> bool:
+def _computes(cls: type, name: str, methods: _Methods) -> bool:
+    """It calls torch, a layer, or another of these methods that does."""
+    source, others = methods[name][1], {n: m for n, m in methods.items() if n != name}
+    return bool(_CALLS_TORCH.search(source)) or any(
+        _computes(cls, callee, others) if callee in others else not hasattr(cls, callee)
+        for callee in re.findall(r"\bself\.(\w+)\(", source)
+    )
+
+
+def _may_be_an_entry(method: ast.FunctionDef) -> bool:
     takes_something = len(method.args.args) - len(method.args.defaults) > 1
     returns = any(isinstance(node, ast.Return) and node.value for node in ast.walk(method))
-    computes = bool(_COMPUTES.search(source)) and not _UPKEEP.match(method.name)
-    return takes_something and returns and computes
+    return takes_something and returns and not _UPKEEP.match(method.name)

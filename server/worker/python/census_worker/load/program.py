@@ -31,7 +31,6 @@ ROOT = "/submitted/"
 # Casts are promoted as they are dispatched. This is for literals, which are rounded before that,
 # and for code that tests its dtype.
 _FLOAT32 = re.compile(r"(?<!finfo\()\b(torch|np|numpy)\.float(32)?\b")
-_MAY_READ = re.compile(r"__file__|\.(ya?ml|json|toml)['\"]", re.IGNORECASE)
 # By file and range of lines, each statement as it was last compiled.
 _compiled: dict[str, dict[range, str]] = {}
 
@@ -56,12 +55,13 @@ class Program:
         self._failed: list[tuple[ModuleType, PlannedStatement]] = []
         # By path: the first import that failed there, or in a module that it imports.
         self._import_errors: dict[str, ImportError] = {}
-        self._placed = self._takes_byte_masks = self._reads_files = False
+        self._placed = self._takes_byte_masks = False
         # The method that stands in for a missing `forward`.
         self.entry = ""
         self._promoted = False
         removed_apis.restore_attributes(self.report)
         self._pretrained = Pretrained(self.report)
+        let_code_read(ROOT, files, self._read)
         _let_parsers_use_defaults()
         _let_loggers_have_more_methods()
         Unavailable.last_error = None
@@ -190,9 +190,7 @@ class Program:
         if not self._takes_byte_masks and MAKES_BYTES.search(code):
             self._takes_byte_masks = True
             reuse.enter_mode(ByteMasks(self.report))
-        if not self._reads_files and _MAY_READ.search(code):
-            self._reads_files = True
-            let_code_read(ROOT, self._files, self._read)
+        code = removed_apis.without_dotted_layers(code, self.report)
         if self._promoted:
             code = _FLOAT32.sub(r"\1.float64", code).replace("FloatTensor", "DoubleTensor")
         # Annotations stay unevaluated, since they may name packages that aren't installed.

@@ -128,3 +128,11 @@ def _import_or_none(name: str) -> ModuleType | None:
         return importlib.import_module(name)
     except ImportError:
         return None
+
+
+def without_dotted_layers(code: str, report: Report) -> str:
+    """A layer's name could once have a dot. Each column stays where it is."""
+    plain = re.sub(r"(add_module\(\s*['\"]\w+)\.(?=\w+['\"])", r"\1_", code)
+    if plain != code:
+        report("replaced the dots in the names of layers, which torch no longer allows")
+    return plain

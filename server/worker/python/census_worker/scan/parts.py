@@ -47,7 +47,8 @@ class _Need:
 
     @property
     def may_be_a_module(self) -> bool:
-        if role_of(self.name) in _NO_PARTS or _PLAIN_CALLABLE.fullmatch(self.name):
+        is_plain = _PLAIN_CALLABLE.fullmatch(self.name) and not self.attributes
+        if role_of(self.name) in _NO_PARTS or is_plain:
             return False
         if self.annotation and not re.search(r"Module|Callable|Any", ast.unparse(self.annotation)):
             return False

@@ -1,0 +1,86 @@
+"""Tells a run that its author could have meant from one that merely raised nothing."""
+
+import ast
+import inspect
+from collections.abc import Collection
+from functools import lru_cache
+from typing import Any
+
+from census_worker.arguments import DECLARED, Arguments, arrays_in, at
+from census_worker.fit.roles import ArrayRole, Role, array_role_of, role_of
+from census_worker.outputs import Returned
+from census_worker.signatures import parse
+from census_worker.target import Target
+
+type Line = tuple[str, int]
+
+
+class IdleLoopError(ValueError):
+    def __init__(self, line: Line) -> None:
+        super().__init__(f"these arguments skip its loop on line {line[1]}, which is most of it")
+        self.line = line
+
+
+def require_its_loop(target: Target, arguments: Arguments, ran: Collection[Line]) -> None:
+    """Raises IdleLoopError, unless the user has asked for these arguments."""
+    if any(a.origin == DECLARED for a in (*arguments.init.values(), *arguments.call.values())):
+        return
+    for function in filter(inspect.isfunction, map(inspect.unwrap, target.call_functions[:1])):
+        path = function.__code__.co_filename
+        for head, body in _main_loops(function):
+            if (path, head) in ran and not any((path, line) in ran for line in body):
+                raise IdleLoopError((path, head))
+
+
+@lru_cache(8)
+def _main_loops(function: Any) -> list[tuple[int, range]]:
+    """The first line of each loop that has over half of the statements, and the lines of its body."""
+
+    def size(node: ast.AST) -> int:
+        return sum(isinstance(inner, ast.stmt) for inner in ast.walk(node))
+
+    parsed = parse(function)
+    return [
+        (loop.lineno, range(loop.body[0].lineno, (loop.end_lineno or 0) + 1))
+        for loop in (parsed[0].body if parsed else ())
+        if parsed and isinstance(loop, ast.For) and 2 * size(loop) > size(parsed[0]) - 1
+    ]
+
+
+def looks_broadcast(arguments: Arguments, returned: Returned) -> bool:
+    """An output that is missing or empty, or is the input with more axes in front."""
+    shapes = [array.shape for array in arrays_in(arguments.call) if "float" in array.dtype]
+    if not (shapes and returned.arrays):
+        return not returned.arrays and returned.container != "None"
+    first, widest = returned.arrays[0], max(shapes, key=len)
+    grown = first.dim() > len(widest) and first.shape[first.dim() - len(widest) :] == widest
+    return grown or first.numel() == 0
+
+
+def needs_broadcasting(arguments: Arguments) -> bool:
+    """As a width of 1 does, or features with a further axis of 1. Those suit any code."""
+    widths = (
+        getattr(at(item.value, arguments.sizes), "text", "")
+        for name, item in arguments.init.items()
+        if item.origin != DECLARED and role_of(name) == Role.WIDTH and item.default != "1"
+    )
+    features = [
+        array.shape
+        for name, item in arguments.call.items()
+        if item.origin != DECLARED and array_role_of(name) == ArrayRole.FEATURES
+        for array in arrays_in(item.value)
+    ]
+    is_padded = any(1 in shape and len(shape) > len(features[0]) > 2 for shape in features)
+    return is_padded or "1" in widths or _has_stray_steps(arguments)
+
+
+def _has_stray_steps(arguments: Arguments) -> bool:
+    """Time steps, but not one for each item of another input."""
+    firsts = {
+        name: {array.shape[:1] for array in arrays_in(item.value)}
+        for name, item in arguments.call.items()
+        if item.origin != DECLARED
+    }
+    steps = {name for name in firsts if array_role_of(name) == ArrayRole.STEPS}
+    batches = {first for name in firsts.keys() - steps for first in firsts[name]}
+    return bool(batches) and any(firsts[name] - batches - {()} for name in steps)

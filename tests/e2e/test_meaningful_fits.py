@@ -1,0 +1,67 @@
+"""Arguments that merely raise nothing give way to those that the author could have meant."""
+
+import pytest
+
+from harness import fit_of, layer
+
+STAGES = "total = x.sum()\nfor stage in self.stages:\n    x = stage(x)\n    total += x.sum()\nreturn total"
+
+
+def test_a_run_that_skips_its_main_loop_is_not_compared(server):
+    source = layer(STAGES, "self.stages = nn.ModuleList()")
+    member = server.one(source)
+    assert member["outcome"] == "OUTCOME_RAISED"
+    assert "skip its loop on line" in member["failure"]["message"]
+
+
+def test_declared_arguments_may_skip_it(server):
+    config = '[[implementation]]\nsymbol = "Layer"\ninit.dim = 8\n'
+    files = {"model.py": layer(STAGES, "self.stages = nn.ModuleList()"), "census.toml": config}
+    assert server.examine(files)["model.py"]["outcome"] == "OUTCOME_COMPARED"
+
+
+def test_a_bottleneck_does_not_get_one_channel(server):
+    source = layer(
+        "return self.norm(self.up(self.down(x))) + x",
+        "self.down = nn.Conv2d(inplanes, planes, 1)\n"
+        "self.up, self.norm = nn.Conv2d(planes, 4 * planes, 1), nn.GroupNorm(groups, 4 * planes)",
+        parameters="inplanes, planes, groups, reduction",
+    )
+    init, _ = fit_of(server.one(source))
+    assert int(init["inplanes"]) == 4 * int(init["planes"])
+
+
+def test_a_norm_over_channels_does_not_get_one_weight(server):
+    source = layer(
+        "return self.gain[:, None, None] * x", "self.gain = nn.Parameter(torch.ones(dim))"
+    )
+    assert fit_of(server.one(source)) == ({"dim": "3"}, {"x": [2, 3, 4, 4]})
+
+
+def test_queries_and_keys_get_the_same_rank(server):
+    source = layer("return (q @ k.transpose(2, 3)).softmax(-1) @ v", call="q, k, v", parameters="")
+    assert {len(shape) for shape in fit_of(server.one(source))[1].values()} == {4}
+
+
+def test_labels_that_are_matched_with_each_other_are_integers(server):
+    forward = "return (x @ x.T * (targets[:, None] == targets[None])).sum()"
+    member = server.one(layer(forward, call="x, targets", parameters=""))
+    assert member["arguments"]["call"][1]["value"]["array"]["dtype"] == "int64"
+
+
+@pytest.mark.parametrize(
+    ("name", "init", "value"),
+    [
+        ("num_kp", "self.kept = num_kp", "8"),
+        ("how: str", "self.pad = nn.Conv1d(1, 1, 1, padding_mode=how)", "'zeros'"),
+        ("label: str", "self.label = label", "'text'"),
+    ],
+)
+def test_a_value_that_is_made_up_is_of_the_right_kind(server, name, init, value):
+    member = server.one(layer("return x", init, parameters=name))
+    assert list(fit_of(member)[0].values()) == [value]
+
+
+def test_what_goes_into_torch_is_an_array_whatever_its_name(server):
+    source = layer("return torch.cat([x, d_map], 1) * torch.sum(alpha)", call="x, d_map, alpha")
+    assert list(fit_of(server.one(source))[1].values()) == [[2, 4, 8]] * 3
