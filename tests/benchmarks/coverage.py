@@ -8,6 +8,7 @@ import json
 import os
 import random
 import subprocess
+import tempfile
 import time
 from collections import Counter
 from pathlib import Path
@@ -91,9 +92,13 @@ def members_of_package(
     root = folder_of(package)
     if not args.sample:
         return take_census([root], selection)
-    sample = sample_of(root, args.sample, args.seed)
-    members = take_census([root], [f"--name={name}" for name in {name for _, name in sample}])
-    return [m for m in members if any((s["path"], m["census"]) in sample for s in m["sources"])]
+    with tempfile.NamedTemporaryFile("w", suffix=".toml") as config:
+        print(f"version = 1\nrepository.root = {json.dumps(str(root))}", file=config)
+        for path, name in sample_of(root, args.sample, args.seed):
+            print(
+                f'[[implementation]]\npath = "{path}"\nsymbol = "{name}"', file=config, flush=True
+            )
+        return take_census([], ["--config", config.name])
 
 
 def main() -> None:

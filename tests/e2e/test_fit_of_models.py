@@ -190,3 +190,14 @@ def test_the_items_of_a_dict_of_integers_are_no_flags(server):
 def test_a_further_list_can_be_appended_to(server):
     call = "x: torch.Tensor, levels: list[torch.Tensor]"
     fit_of(server.one(layer("levels.append(x + levels[-1])\nreturn levels", call=call)))
+
+
+def test_a_miniature_of_a_decoder_starts_from_a_small_image(server):
+    init = (
+        "self.large = nn.Linear(spare, spare)\n"
+        "self.up, self.conv = nn.Upsample(scale_factor=64), nn.Conv2d(dim, 1, 1)"
+    )
+    source = layer(
+        "return self.conv(self.up(x))[..., ::64, ::64]", init, parameters="dim, spare=4096"
+    )
+    assert fit_of(server.one(source))[1]["x"][2:] == [4, 4]

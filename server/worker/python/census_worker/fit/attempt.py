@@ -214,7 +214,12 @@ class Meter:
             raise UnfitSizeError(f"these sizes leave a {type(layer).__name__} with no {name}")
 
     def _on_layer(self, layer: torch.nn.Module, inputs: tuple[object, ...]) -> None:
+        if not (inputs and isinstance(inputs[0], torch.Tensor)):
+            return
+        # A decoder may make a small image huge, and then take minutes.
+        if not inputs[0].is_nested and inputs[0].numel() > self._max_parameters:
+            raise UnfitSizeError(f"these sizes give a layer over {self._max_parameters:,} values")
         # Such layers also take an input without a batch axis, which no model passes them.
         axes = re.search(r"(?:Conv|Pool|InstanceNorm)\w*?([123])d$", type(layer).__name__)
-        if axes and inputs and isinstance(inputs[0], torch.Tensor):
+        if axes:
             self._result.accidental |= inputs[0].dim() == int(axes[1]) + 1

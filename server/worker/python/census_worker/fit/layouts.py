@@ -107,7 +107,7 @@ def miniatures(rank: int, width: int) -> Iterator[Layout]:
     for stages in (4, 2, 3):
         small: dict[str, Any] = {"width": width, "heads": 2, "stages": stages}
         if rank == 4:
-            yield from (replace(IMAGE, **small).with_grid(side, side) for side in (32, 16, 64))
+            yield from (replace(IMAGE, **small).with_grid(side, side) for side in (32, 16, 64, 4))
             yield replace(CHANNELS_LAST, **small).with_grid(8, 8)
             yield replace(PER_HEAD, **small).with_length(16)
         elif rank == 5:

@@ -116,7 +116,7 @@ def _resized(
 
 def _keeping_a_width(sketch: Sketch, width: int) -> Iterator[Sketch]:
     """As for a bottleneck, whose input is four times as wide as its inside."""
-    for name, argument in reversed(sketch.init.items()) if sketch.layout.width != width else ():
+    for name, argument in [*sketch.init.items()][::-1] if sketch.layout.width != width else ():
         if getattr(argument.value, "rule", "") == "width":
             yield _setting(sketch, name, width)
 

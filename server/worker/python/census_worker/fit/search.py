@@ -408,10 +408,11 @@ class Search:
         return self._slots.add_keyword(missing[2])
 
     def _is_bad_guess(self, failed: Trial) -> bool:
-        """Whether one of our changes broke a constructor that ran before, with no fit to settle for."""
+        """A miniature, or a change that broke a constructor, while there is no fit to settle for."""
         has_constructed = any(trial.run.reached for trial in self._trials.values())
         is_changed = bool(failed.point.changes) and failed.run.reached == Reached.CONSTRUCT
-        return is_changed and has_constructed and not self._best_fit()
+        is_guess = bool(failed.point.layout.stages) or (is_changed and has_constructed)
+        return is_guess and not self._best_fit()
 
     def _attempt(self, arguments: Arguments, max_parameters: int) -> Attempt:
         result = attempt(self._target, arguments, self._host, max_parameters)
