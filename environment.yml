@@ -37,7 +37,6 @@ dependencies:
   - einops=0.8
   - numpy=2.5
   - scipy=1.18
-  # Both this and transformers bring PyYAML, with which the scan reads settings files.
   - timm=1.0.27
   - torchvision=0.25
   - transformers=5.9

@@ -57,12 +57,31 @@ void CompareOrder(const Hearing& hearing, const std::string& entry, v1::Diff& di
   }
 }
 
+// Starts the name of an entry among the defaults that says how the loader made the code run.
+constexpr std::string_view kRepaired = "repaired.";
+
+// A `forward` that is misspelt would otherwise pass as another entry, with the same values.
+void CompareRepairs(const Hearing& hearing, v1::Diff& diff) {
+  const auto& before = hearing.a.plan.defaults();
+  const auto& now = hearing.b.plan.defaults();
+  for (const auto& [name, how] : std::map<std::string, std::string>(now.begin(), now.end())) {
+    if (!name.starts_with(kRepaired) || (before.contains(name) && before.at(name) == how)) continue;
+    if (hearing.versions) {
+      AddDiscrepancy(v1::ASPECT_UNCHECKED,
+                     absl::StrCat("The new code runs only because Census ", how, "."), diff);
+    } else {
+      diff.add_notes(absl::StrCat("B runs only because Census ", how, "."));
+    }
+  }
+}
+
 void CompareDefaults(const Hearing& hearing, v1::Diff& diff) {
   const wire::Plan& b = hearing.b.plan;
   std::map<std::string, std::string> added(b.defaults().begin(), b.defaults().end());
   const auto& of_a = hearing.a.plan.defaults();
   for (const auto& [name, value] : std::map<std::string, std::string>(of_a.begin(), of_a.end())) {
     const auto now = added.extract(b.renamed().contains(name) ? b.renamed().at(name) : name);
+    if (name.starts_with(kRepaired)) continue;
     if (name.ends_with(kOrder)) {
       if (now) CompareOrder(hearing, name, diff);
       continue;
@@ -81,7 +100,7 @@ void CompareDefaults(const Hearing& hearing, v1::Diff& diff) {
   }
   if (!hearing.versions) return;
   for (const auto& [name, value] : added) {
-    if (!name.ends_with(kOrder))
+    if (!name.ends_with(kOrder) && !name.starts_with(kRepaired))
       diff.add_notes(absl::StrCat("The default ", name, " = ", value, " is new."));
   }
   for (const auto& [before, now] :
@@ -143,6 +162,7 @@ void CompareFindings(const Hearing& hearing, const std::vector<v1::Finding>& bef
 }  // namespace
 
 void AddDescribed(const Hearing& hearing, v1::Diff& diff) {
+  CompareRepairs(hearing, diff);
   if (hearing.related) CompareDefaults(hearing, diff);
   if (hearing.versions && hearing.a.findings && hearing.b.findings)
     CompareFindings(hearing, *hearing.a.findings, *hearing.b.findings, diff);

@@ -34,9 +34,8 @@ def loading(statement):
 def test_a_pretrained_network_is_built_without_its_checkpoint(server, source, name):
     member = server.one(source)
     assert member["family"], member["failure"]
-    assert member["adaptations"] == [
-        f"made up the pretrained weights of `{name}`, which was not loaded"
-    ]
+    [adaptation] = member["adaptations"]
+    assert adaptation.startswith("made up the pretrained weights") and f"{name}`" in adaptation
 
 
 def encoder(loader, name):
@@ -49,12 +48,26 @@ def encoder(loader, name):
     )
 
 
-def test_a_model_from_the_hub_is_small_and_differs_with_its_name(server):
-    base = server.one(encoder("BertModel", "bert-base-uncased"))
-    assert base["family"], base["failure"]
-    assert "made up a small config for `bert-base-uncased`" in base["adaptations"][0]
-    assert server.one(encoder("AutoModel", "bert-base-uncased"))["family"] == base["family"]
-    assert server.one(encoder("AutoModel", "bert-base-cased"))["family"] not in ("", base["family"])
+def test_a_model_from_the_hub_differs_with_its_name(server):
+    def cluster(loader, name):
+        member = server.one(encoder(loader, name))
+        assert f"made up a config for `{name}`" in member["adaptations"][0]
+        assert member["outcome"] == "OUTCOME_COMPARED", member["failure"]
+        return member["cluster_id"]
+
+    base = cluster("BertModel", "bert-base-uncased")
+    assert (
+        cluster("AutoModel", "bert-base-uncased") == base != cluster("AutoModel", "bert-base-cased")
+    )
+
+
+def test_a_model_from_the_hub_has_its_depth_and_its_options(server):
+    init = (
+        "self.net = transformers.BertModel.from_pretrained('b', add_pooling_layer=False, "
+        "cache_dir='c', output_hidden_states=True)\nassert self.net.pooler is None"
+    )
+    source = layer("return self.net(ids).hidden_states[12]", init, call="ids", parameters="")
+    assert server.one("import transformers\n" + source)["outcome"] == "OUTCOME_COMPARED"
 
 
 def test_a_model_from_the_hub_whose_name_says_nothing_is_not_guessed(server):
@@ -67,11 +80,37 @@ def test_nothing_stands_in_for_a_file_of_data(server):
     assert member["failure"]["exception"] == "FileNotFoundError"
 
 
-def test_another_checkpoint_is_a_change(server, tmp_path):
-    commit(tmp_path, {"model.py": loading("self.load_state_dict(torch.load('a.pt'))")})
-    write(tmp_path, {"model.py": loading("self.load_state_dict(torch.load('b.pt'))")})
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "self.load_state_dict(torch.load('%s.pt'))",
+        "self.load_state_dict(torch.hub.load_state_dict_from_url('https://x.invalid/%s/m.pth'))",
+        "saved = torch.load('m.pt')\ndel saved['head']\nself.load_state_dict(saved.get('%s', saved))",
+        "a, b = torch.load('%s.pt'), torch.load('m.pt')\nself.load_state_dict(dict(a), strict=False)",
+    ],
+)
+def test_another_checkpoint_is_a_change(server, tmp_path, statement):
+    commit(tmp_path, {"model.py": loading(statement % "a")})
+    write(tmp_path, {"model.py": loading(statement % "b")})
     [result] = check(server, "--against", "HEAD").values()
     assert aspects(result) == {"initialisation"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("def forward", "def foward"), (".bool()", ".byte()"), ("'fc_1'", "'fc.1'")]
+)
+def test_new_code_that_runs_only_when_adapted_fails_the_check(server, tmp_path, old, new):
+    forward = "return torch.tanh(next(self.children())(x)).masked_fill((x > 0).bool(), 0)"
+    source = layer(forward, "self.add_module('fc_1', nn.Linear(dim, dim))")
+    adapted = source.replace(old, new)
+    commit(tmp_path, {"model.py": source})
+    write(tmp_path, {"model.py": adapted})
+    [result] = check(server, "--against", "HEAD").values()
+    assert "runs only because Census" in str(result) and "unchecked" in aspects(result)
+    commit(tmp_path, {})
+    write(tmp_path, {"model.py": adapted.replace("x > 0", "0 < x")})
+    [result] = check(server, "--against", "HEAD", status=0).values()
+    assert not aspects(result)
 
 
 def test_bytes_still_mask(server):

@@ -130,6 +130,15 @@ def test_it_keeps_what_the_user_wrote_and_says_what_it_leaves_out(tmp_path):
     assert "ended with status 1" in done.stderr
 
 
+def test_a_dict_of_settings_loses_the_secrets_that_no_module_reads(tmp_path):
+    script = layer("return x", "self.on = settings['input_key']", parameters="settings")
+    script += "Layer({'input_key': 'image', 'act': 'relu', 'wandb_key': 'hunter2'})(torch.ones(2))"
+    write(tmp_path, {"train.py": script})
+    capture("train.py")
+    [entry] = entries(tmp_path)
+    assert eval(entry["init"]["settings"]["python"]) == {"input_key": "image", "act": "relu"}
+
+
 def test_ctrl_c_ends_the_command_and_keeps_what_it_called(tmp_path):
     endless = "Layer(4)(torch.ones(2, 4))\nopen('called', 'w').close()\nimport time\ntime.sleep(60)"
     write(tmp_path, {"train.py": layer("return x * 2") + endless})

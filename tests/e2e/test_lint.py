@@ -160,7 +160,7 @@ def test_what_is_probably_no_fault_does_not_count(tmp_path):
         "first_axis": layer("return x.softmax(self.dim)", "self.dim = dim", parameters="dim=0"),
         "pairs": layer("return x.sum(1).square() - x.square().sum(1)"),
         "stand_in": layer(
-            "return self.gate(x).exp().log1p()", "self.gate = gate", parameters="gate"
+            "return (x + self.gate(x)).exp().log1p()", "self.gate = gate", parameters="gate"
         ),
         "two_masks": layer(
             "y = F.scaled_dot_product_attention(x, x, x, attn_mask)\n"

@@ -162,3 +162,12 @@ def test_a_config_inside_a_config_is_made_small_too(server):
     init = "self.fc = nn.Linear(config.text_config.hidden_size, 3)"
     source = configs + layer("return self.fc(x)", init, parameters="config: ModelConfig")
     assert fit_of(server.one(source))[0]["config"].endswith("text_config)(hidden_size=8))")
+
+
+def test_code_finds_the_settings_file_beside_it(server):
+    init = "self.gain = json.load(open('conf.json'))['gain'] if os.path.isfile('conf.json') else 0"
+    source = "import json, os\n" + layer("return torch.ones_like(x) * self.gain", init)
+    files = {"a/model.py": source, "exp/big/model.py": source + "Layer.big = True\n"}
+    files |= {"a/conf.json": '{"gain": 2}', "exp/big/conf.json": '{"gain": 3}'}
+    gains = {path: m["output"]["values"][0] for path, m in server.examine(files).items()}
+    assert gains == {"a/model.py": 2, "exp/big/model.py": 3}

@@ -14,6 +14,7 @@ SCALARS = {
     "RATE": "dropout attn_drop drop_path_rate p attention_probs_dropout_prob",
     "EPSILON": "eps layer_norm_eps layer_norm_epsilon",
     "CONFIG": "config cfg args model_config hparams",
+    "SPATIAL_AXES": "ndim ndims spatial_dims",
     "DEVICE": "device",
     "DTYPE": "dtype param_dtype",
     "NORM": "norm norm_layer normalization",

@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from harness import BIN, CHECKOUT, layer, write
+from project import commit
 
 SYSTEM_PATH = "/usr/bin:/bin"
 
@@ -62,6 +63,16 @@ def test_a_users_tests_compare_live_objects(python, server, tmp_path):
     shutil.copytree(CHECKOUT / "tests/e2e/data/python_user", tmp_path, dirs_exist_ok=True)
     done = run(python, "-m", "pytest", "-q", "comparisons.py", CENSUS_SERVER=server.address)
     assert re.search(r"^8 passed", done.stdout, re.MULTILINE)
+
+
+def test_a_file_that_git_ignores_is_not_sent(python, server, tmp_path):
+    model = "import local\ndef f(x): return x * local.gain()\n"
+    files = {"model.py": model, ".gitignore": "local.py\n", "local.py": "def gain(): return 2\n"}
+    commit(tmp_path, files)
+    program = "import census, model; print(census.diff(model.f, model.f))"
+    for rules, verdict in (("local.py", "verdict: inconclusive"), ("", "verdict: the same")):
+        write(tmp_path, {".gitignore": rules})
+        assert verdict in run(python, "-c", program, CENSUS_SERVER=server.address).stdout.lower()
 
 
 def test_the_plugin_makes_a_test_of_each_gated_implementation(python, server, tmp_path):

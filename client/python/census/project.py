@@ -12,6 +12,7 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -34,6 +35,7 @@ class Project:
         # By module, its text.
         self._texts = {REBUILDING: inspect.getsource(rebuilding)}
         self._paths: dict[str, Path] = {}
+        self._files: dict[str, Path] = {}
         self._endings: dict[str, list[str]] = {}
         self._snapshots: list[Snapshot] = []
         self._sent: dict[Any, tuple[str, str]] = {}
@@ -79,17 +81,26 @@ class Project:
         # A file's imports are looked for in its checkout, but not among what git is told to ignore.
         if not shutil.which("git"):
             raise CensusError("this needs git, and there is none on PATH")
-        (self.folder / ".gitignore").write_text("!*\n")
-        environment = {n: value for n, value in os.environ.items() if not n.startswith("GIT_")}
-        subprocess.run(
-            ["git", "init", self.folder], env=environment, capture_output=True, check=True
-        )
+        kept_back = (self._paths[name].relative_to(self.folder) for name in self._ignored())
+        (self.folder / ".gitignore").write_text("".join(["!*\n", *(f"/{p}\n" for p in kept_back)]))
+        _git(self.folder, "init").check_returncode()
+
+    def _ignored(self) -> Iterator[str]:
+        """The modules that git ignores where they are, unless they define what is compared."""
+        defining = {module for module, _ in self._sent.values()}
+        by_folder: dict[Path, dict[str, str]] = {}
+        for name, file in self._files.items():
+            if name not in defining:
+                by_folder.setdefault(file.parent, {})[file.name] = name
+        for folder, names in by_folder.items():
+            listed = _git(folder, "check-ignore", "--", *names).stdout.splitlines()
+            yield from (name for file, name in names.items() if file in listed)
 
     def _copy(self, module: ModuleType) -> None:
         name, file = import_name(module), module.__file__ or ""
         steps = [*name.split("."), *(["__init__"] if file.endswith("/__init__.py") else [])]
         if all(step.isidentifier() for step in steps) and steps[0] not in ("torch", __package__):
-            self._texts[name] = definitions.text_of(file)
+            self._texts[name], self._files[name] = definitions.text_of(file), Path(file).absolute()
             self._paths[name] = self.folder.joinpath(*steps).with_suffix(".py")
             self.origins[self._paths[name]] = _as_shown(file)
 
@@ -229,3 +240,9 @@ def _require_unpatched(definition: Any, nodes: list[Node]) -> None:
                 f"{definition.__name__}.{name} is not what the source of its class says. "
                 "Make the change in a subclass"
             )
+
+
+def _git(folder: Path, *words: str) -> "subprocess.CompletedProcess[str]":
+    environment = {n: value for n, value in os.environ.items() if not n.startswith("GIT_")}
+    command = ["git", "-C", str(folder), "-c", "core.quotePath=false", *words]
+    return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)

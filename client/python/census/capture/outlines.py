@@ -20,6 +20,7 @@ from .definitions import is_own_module, node_of, surroundings
 from .expressions import Expressions, NoExpressionError, dtype_of, home_of, import_name
 
 _MARK = re.compile("\0([^\0]+)\0([^\0]+)\0")
+_MAY_BE_PRIVATE = re.compile(r"(?i)key|token|secret|pass|pwd|credential|auth|ur[il]|path|dir|root")
 # What transformers keeps in a config for its own books.
 _BOOKKEEPING = {"transformers_version", "model_type", "id2label", "label2id", "architectures"}
 
@@ -71,6 +72,14 @@ class Outlines(Expressions):
         if kind is torch.nn.ModuleDict:
             return self.call(kind, [dict(children)], {})
         return self._construction_of(value)
+
+    def _container(self, value: Any) -> str:
+        if type(value) is dict:
+            # It may be a whole settings file.
+            private = (name for name in value if _MAY_BE_PRIVATE.search(str(name)))
+            unwanted = {name for name in private if not self._is_wanted(name, value[name])}
+            value = {name: item for name, item in value.items() if name not in unwanted}
+        return super()._container(value)
 
     def other(self, value: Any) -> str:
         kind = type(value)

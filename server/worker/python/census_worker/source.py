@@ -3,6 +3,7 @@
 import json
 import sys
 import traceback
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,7 +15,9 @@ from census_worker.comparison.planner import Planner
 from census_worker.comparison.statements import statements_of
 from census_worker.failures import location, refusing
 from census_worker.findings.examination import check_itself
+from census_worker.fit.attempt import attempt
 from census_worker.fit.fitter import Fitter, Loader
+from census_worker.fit.search import MAX_PARAMETERS
 from census_worker.host import Host, Json
 from census_worker.load.program import ROOT, Program
 from census_worker.outputs import Returned
@@ -106,9 +109,15 @@ class SourceSubject:
         with refusing("STAGE_CONSTRUCT"):
             statements = statements_of(self._program, self._implementation["symbol"])
             planner = Planner(self._target, statements, self._implementation, self._host)
-            return planner.plan(
-                request, Arguments.from_json(arguments), lambda: Arguments.from_json(self.fit())
-            )
+            given = Arguments.from_json(arguments)
+            plan = planner.plan(request, given, lambda: Arguments.from_json(self.fit()))
+            if self._program.makes_bytes:
+                # Only a run shows whether it masks with them, and a description has had none.
+                attempt(
+                    self._target, given, replace(self._host, send=lambda _: None), MAX_PARAMETERS
+                )
+            repairs = {f"repaired.{kind}": how for kind, how in self._program.repairs.items()}
+            return plan | {"defaults": plan["defaults"] | repairs}
 
     def check_itself(self, arguments: Json, so_far: Json) -> Json:
         # Promotion has changed these.

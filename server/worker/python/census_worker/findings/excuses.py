@@ -112,7 +112,7 @@ def _own_words(case: Case) -> set[str]:
 
 
 def _has_a_stand_in(case: Case) -> bool:
-    return any(re.search(r"lambda |nn\.(Identity|PReLU|Linear)\(", text) for text in _guessed(case))
+    return any(re.search(r"lambda |nn\.(PReLU|Linear)\(", text) for text in _guessed(case))
 
 
 def _is_cramped(case: Case) -> bool:

@@ -30,7 +30,7 @@ def other_entry(cls: object) -> str:
     entries = [name for name, parsed in methods.items() if _may_be_an_entry(parsed[0])]
     entries = [name for name in entries if _computes(cls, name, methods)]
     # One that another method calls is a step on the way.
-    entries.sort(key=lambda name: ("forward" not in name, f"self.{name}(" in everything))
+    entries.sort(key=lambda name: ("forward" not in name, f"self.{name}(" in everything, name))
     return next(iter(entries), "")
 
 

@@ -1,19 +1,25 @@
 """Stands in for `from_pretrained` of transformers, whose configs come with their checkpoints.
 
-The model keeps its default width, which the code around it counts on, and gets few layers.
+The model keeps its default width and depth, which the code around it counts on.
 """
 
+import json
 import re
-import sys
 import zlib
 from collections.abc import Callable
 from typing import Any
 
+import torch
+
 from census_worker import reuse
 from census_worker.load.unavailable import Unavailable
 
-_LAYERS = 2
 _FINDS_THE_CHECKPOINT = ("revision", "subfolder", "variant")
+_FOR_THE_LOADER = re.compile(
+    r"_\w+|(code_)?revision|subfolder|variant|cache_dir|\w+_download|local_files_only|(use_auth_)?token|proxies|"
+    r"trust_remote_code|use_safetensors|ignore_mismatched_sizes|low_cpu_mem_usage|adapter_kwargs|"
+    r"name_or_path"
+)
 
 
 class Hub:
@@ -21,58 +27,69 @@ class Hub:
         """`load` gives a model the made-up weights of a checkpoint."""
         self._load, self._report = load, report
 
-    def adapters(self) -> dict[str, Callable[[Any], None]]:
-        """By the name of the module that each is for."""
-        models = _replacing("PreTrainedModel", self._model)
-        return {
-            f"transformers.{module}": adapter
-            for module, adapter in {
-                "configuration_utils": _replacing("PreTrainedConfig", self._config),
-                "models.auto.configuration_auto": _replacing("AutoConfig", self._config),
-                "modeling_utils": models,
-                # It imports the model's class only when it is asked for one.
-                "models.auto.auto_factory": models,
-                "tokenization_utils_base": _replacing("PreTrainedTokenizerBase", _tokenizer),
-                "models.auto.tokenization_auto": _replacing("AutoTokenizer", _tokenizer),
-            }.items()
+    def adapt(self, transformers: Any) -> None:
+        loaders: dict[str, Callable[..., Any]] = {
+            "PreTrainedConfig": self._config,
+            "AutoConfig": self._config,
+            "PreTrainedModel": self._model,
+            "PreTrainedTokenizerBase": _tokenizer,
+            "AutoTokenizer": _tokenizer,
         }
+        for name, loader in loaders.items():
+            _replace_loader(getattr(transformers, name), loader)
 
     def _config(self, cls: Any, name: str, **options: Any) -> Any:
+        wants_the_rest = options.pop("return_unused_kwargs", False)
+        if name.endswith(".json"):
+            with open(name, "rb") as file:
+                config = cls(**json.load(file))
+        else:
+            config = self._made_up(cls, name, _checkpoint(name, options))
+        fields = {key: item for key, item in options.items() if _is_field(config, key)}
+        config.update(fields)
+        rest = {key: item for key, item in options.items() if key not in fields}
+        return (config, rest) if wants_the_rest else config
+
+    def _made_up(self, cls: Any, name: str, checkpoint: str) -> Any:
         default = (cls if getattr(cls, "model_type", "") else _config_class_in(name))()
         # Two checkpoints may differ in any way, so their stand-ins must not compute the same.
-        spread = zlib.crc32(_checkpoint(name, options).encode())
-        small = {
-            "num_hidden_layers": _LAYERS,
-            "vocab_size": 1024 + spread % 1021,
-            "intermediate_size": 64 + spread % 251,
-        }
-        fields = {
-            key: value for key, value in small.items() if type(getattr(default, key, None)) is int
-        }
-        if not fields.keys() - {"num_hidden_layers"}:
+        spread = zlib.crc32(checkpoint.encode())
+        small = {"vocab_size": 1024 + spread % 1021, "intermediate_size": 8 + spread % 61}
+        small = {key: n for key, n in small.items() if type(getattr(default, key, None)) is int}
+        if not small:
             raise OSError(f"the config of `{name}` can't be downloaded")
-        self._report(f"made up a small config for `{name}`, which was not loaded")
-        fields |= {key: value for key, value in options.items() if hasattr(default, key)}
-        config = type(default)(**fields)
-        return (config, {}) if options.get("return_unused_kwargs") else config
+        self._report(f"made up a config for `{name}`, which was not loaded")
+        return type(default)(**small)
 
     def _model(self, cls: Any, name: str, *args: Any, config: Any = None, **options: Any) -> Any:
-        config = config or self._config(cls.config_class, name, **options)
-        model = cls(config, *args)
-        self._load(model, _checkpoint(name, options))
+        checkpoint = _checkpoint(name, options)
+        dtype = options.pop("dtype", None) or options.pop("torch_dtype", None)
+        if config is None:
+            config, options = self._config(
+                cls.config_class, name, return_unused_kwargs=True, **options
+            )
+        if attention := options.pop("attn_implementation", None):
+            config._attn_implementation = attention
+        # The constructor raises for any option that is left, and that we therefore can't honour.
+        rest = {key: item for key, item in options.items() if not _FOR_THE_LOADER.fullmatch(key)}
+        model = cls(config, *args, **rest)
+        self._load(model, checkpoint)
+        # An Auto class has put it into the config.
+        if (dtype := dtype or config.dtype) not in (None, "auto"):
+            model.to(getattr(torch, str(dtype).removeprefix("torch.")))
         return model.eval()
 
 
-def _replacing(class_name: str, loader: Callable[..., Any]) -> Callable[[Any], None]:
+def _is_field(config: Any, name: str) -> bool:
+    return hasattr(config, name) and not _FOR_THE_LOADER.fullmatch(name)
+
+
+def _replace_loader(owner: Any, loader: Callable[..., Any]) -> None:
     def load(cls: Any, pretrained_model_name_or_path: Any, *args: Any, **options: Any) -> Any:
         return loader(cls, str(pretrained_model_name_or_path), *args, **options)
 
-    def adapt(module: Any) -> None:
-        owner = getattr(sys.modules["transformers"], class_name)
-        reuse.undo.callback(setattr, owner, "from_pretrained", vars(owner)["from_pretrained"])
-        owner.from_pretrained = classmethod(load)
-
-    return adapt
+    reuse.undo.callback(setattr, owner, "from_pretrained", vars(owner)["from_pretrained"])
+    owner.from_pretrained = classmethod(load)
 
 
 def _tokenizer(cls: Any, name: str, *args: Any, **options: Any) -> Unavailable:

@@ -33,14 +33,28 @@ class Checkpoint(dict[str, Any]):
     def __missing__(self, key: object) -> "Checkpoint":
         return Checkpoint(f"{self.name}/{key}")
 
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key]
+
+    def pop(self, key: str, default: Any = None) -> Any:
+        del self[key]
+        return self[key]
+
+    def __delitem__(self, key: str) -> None:
+        self.name += f" without {key}"
+
 
 class Pretrained:
     def __init__(self, report: Callable[[str], None]) -> None:
         self._report = report
-        # The checkpoint that was read last, until it is loaded. The code may load a copy.
-        self._pending = ""
+        # Whether the code mentions `from_pretrained`.
+        self.is_hub_named = False
+        # The checkpoints that have been read. The code may load a copy, which has no name.
+        self._skipped: dict[str, None] = {}
+        # By the file that each would have been saved as.
+        self._urls: dict[str, str] = {}
         self._adapted: set[str] = set()
-        reuse.patch(vars(torch.hub), "download_url_to_file", lambda *_, **__: None)
+        reuse.patch(vars(torch.hub), "download_url_to_file", self._note_download)
         reuse.patch(vars(torch), "load", functools.partial(self._read, torch.load))
         self._let_checkpoints_load()
 
@@ -49,8 +63,10 @@ class Pretrained:
         adapters = {
             "torchvision.models._api": _make_builders_lean,
             "timm.models._builder": self._adapt_timm,
-            **Hub(self._load, self._report).adapters(),
         }
+        # Its classes take seconds to import, which it does only when they are asked for.
+        if self.is_hub_named:
+            adapters["transformers"] = Hub(self._load, self._report).adapt
         for name in adapters.keys() & sys.modules.keys() - self._adapted:
             self._adapted.add(name)
             adapters[name](sys.modules[name])
@@ -65,6 +81,9 @@ class Pretrained:
     def _load(self, model: torch.nn.Module, name: str) -> None:
         model.load_state_dict(self._skip(name))
 
+    def _note_download(self, url: str, dst: str, *args: Any, **kwargs: Any) -> None:
+        self._urls[dst] = url
+
     def _read(self, original: Callable[..., Any], f: Any, *args: Any, **kwargs: Any) -> Any:
         caller = sys._getframe(1)
         is_download = caller.f_globals is vars(torch.hub)
@@ -72,19 +91,20 @@ class Pretrained:
         is_for_weights = is_download or any("state_dict" in n for n in caller.f_code.co_names)
         if not (is_for_weights and isinstance(f, str | os.PathLike)) or os.access(f, os.R_OK):
             return original(f, *args, **kwargs)
-        return self._skip(os.path.basename(f) if is_download else str(f))
+        return self._skip(self._urls.get(str(f), str(f)))
 
     def _skip(self, name: str) -> Checkpoint:
         self._report(f"made up the pretrained weights of `{name}`, which was not loaded")
-        self._pending = name
+        self._skipped[name] = None
         return Checkpoint(name)
 
     def _let_checkpoints_load(self) -> None:
         original = torch.nn.Module.load_state_dict
 
         def load(module: torch.nn.Module, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
-            name = state_dict.name if isinstance(state_dict, Checkpoint) else self._pending
-            self._pending = ""
+            name = state_dict.name if isinstance(state_dict, Checkpoint) else ""
+            if not name and self._skipped and _has_nothing_new(state_dict, module):
+                name = " ".join(self._skipped)
             if not name or sys._getframe(1).f_globals["__name__"] == "census_worker.target":
                 return original(module, state_dict, *args, **kwargs)
             _make_up_weights(module, name)
@@ -92,6 +112,12 @@ class Pretrained:
 
         reuse.undo.callback(setattr, torch.nn.Module, "load_state_dict", original)
         torch.nn.Module.load_state_dict = load  # type: ignore[method-assign,assignment]
+
+
+def _has_nothing_new(state: Any, module: torch.nn.Module) -> bool:
+    """As a checkpoint's empty copy, or the module's own state after an update from that."""
+    own = {weight.data_ptr() for weight in module.state_dict().values() if torch.is_tensor(weight)}
+    return all(item.data_ptr() in own for item in state.values() if torch.is_tensor(item))
 
 
 def _make_up_weights(module: torch.nn.Module, checkpoint: str) -> None:

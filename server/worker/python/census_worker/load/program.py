@@ -44,6 +44,8 @@ class Program:
     def __init__(self, plan: Plan, files: Mapping[str, str], host: Host) -> None:
         """`files` has the hash of each, by its path."""
         self.adaptations: dict[str, None] = {}
+        # By kind, those of them without which the code would raise in today's torch.
+        self.repairs: dict[str, str] = {}
         self._plan = plan
         self._files = files
         self._read: Callable[[str], bytes] = lambda path: host.read_file(files[path])
@@ -55,7 +57,7 @@ class Program:
         self._failed: list[tuple[ModuleType, PlannedStatement]] = []
         # By path: the first import that failed there, or in a module that it imports.
         self._import_errors: dict[str, ImportError] = {}
-        self._placed = self._takes_byte_masks = False
+        self._placed = self.makes_bytes = False
         # The method that stands in for a missing `forward`.
         self.entry = ""
         self._promoted = False
@@ -69,6 +71,10 @@ class Program:
 
     def report(self, adaptation: str) -> None:
         self.adaptations[adaptation] = None
+
+    def _report_repair(self, kind: str, adaptation: str) -> None:
+        self.repairs[kind] = adaptation
+        self.report(adaptation)
 
     def load(self) -> tuple[Any, dict[str, Any]]:
         """Returns the definition and the globals of its file."""
@@ -87,7 +93,7 @@ class Program:
             fail(namespace[symbol])
         if entry := other_entry(namespace[symbol]):
             self.entry, namespace[symbol].forward = entry, getattr(namespace[symbol], entry)
-            self.report(f"called `{entry}`, since there is no `forward`")
+            self._report_repair("entry", f"called `{entry}`, since there is no `forward`")
         return namespace[symbol], namespace
 
     def globals_of(self, path: str) -> dict[str, Any]:
@@ -187,10 +193,13 @@ class Program:
     def _compile(self, path: str, span: Span, mode: str, code: str | None = None) -> CodeType:
         code = self._text(path, span, mode) if code is None else "\n" * (span[0] - 1) + code
         self.place(code)
-        if not self._takes_byte_masks and MAKES_BYTES.search(code):
-            self._takes_byte_masks = True
-            reuse.enter_mode(ByteMasks(self.report))
-        code = removed_apis.without_dotted_layers(code, self.report)
+        if not self.makes_bytes and MAKES_BYTES.search(code):
+            self.makes_bytes = True
+            reuse.enter_mode(ByteMasks(partial(self._report_repair, "byte_masks")))
+        code = removed_apis.without_dotted_layers(code, partial(self._report_repair, "dots"))
+        if "from_pretrained" in code:
+            self._pretrained.is_hub_named = True
+            self._pretrained.adapt_libraries()
         if self._promoted:
             code = _FLOAT32.sub(r"\1.float64", code).replace("FloatTensor", "DoubleTensor")
         # Annotations stay unevaluated, since they may name packages that aren't installed.
