@@ -65,3 +65,19 @@ def test_a_value_that_is_made_up_is_of_the_right_kind(server, name, init, value)
 def test_what_goes_into_torch_is_an_array_whatever_its_name(server):
     source = layer("return torch.cat([x, d_map], 1) * torch.sum(alpha)", call="x, d_map, alpha")
     assert list(fit_of(server.one(source))[1].values()) == [[2, 4, 8]] * 3
+
+
+def test_a_config_class_keeps_the_defaults_that_run(server):
+    config = "class Settings:\n    def __init__(self, span=4096):\n        self.span = span\n"
+    source = layer("return x", "self.span = config.span", parameters="config: Settings")
+    assert fit_of(server.one(config + source))[0] == {"config": "Settings()"}
+
+
+def test_rotary_tables_get_their_batch_though_another_reading_of_the_axes_runs_without(server):
+    forward = (
+        "cos, sin = position_embeddings\n"
+        "q = x.view(*x.shape[:-1], self.heads, -1).transpose(1, 2)\n"
+        "return q * cos.unsqueeze(1) + q.flip(-1) * sin.unsqueeze(1)"
+    )
+    source = layer(forward, "self.heads = heads", "x, position_embeddings", "dim, heads")
+    assert fit_of(server.one(source))[1]["position_embeddings"] == ([2, 4, 4], [2, 4, 4])

@@ -108,3 +108,19 @@ def test_code_that_wants_numpy_gets_it(server):
     member = server.one(source)
     assert member["family"], member["failure"]
     assert ".numpy(" in passed(member, "call")["ids"][0]
+
+
+def test_cameras_are_matrices_whatever_their_names(server):
+    forward = (
+        "n, _, h, w = depth.shape\n"
+        "rays = lens @ torch.ones(1, 3, h * w).cumsum(2) * depth.view(n, 1, h * w)\n"
+        "return torch.bmm(pose, rays) + shift.view(n, 3, 1)"
+    )
+    member = server.one(layer(forward, call="depth, lens, pose, shift", parameters=""))
+    call = passed(member, "call")
+    assert member["family"] and (call["depth"][1], call["lens"]) == (1, [2, 3, 3])
+
+
+def test_what_has_its_values_listed_is_a_dict(server):
+    member = server.one(layer("return sum(part.mean() for part in parts.values())", call="parts"))
+    assert member["family"] and passed(member, "call")["parts"][0].endswith("}")

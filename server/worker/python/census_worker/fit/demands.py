@@ -21,6 +21,13 @@ class Rank(NamedTuple):
     wanted: int
 
 
+class Shape(NamedTuple):
+    """The one that the code views it as."""
+
+    operand: Operand
+    wanted: tuple[int, ...]
+
+
 class Kind(NamedTuple):
     operand: Operand
     # A dtype, or a method that gives values of the right sort.
@@ -33,7 +40,7 @@ class Room(NamedTuple):
     operand: Operand
 
 
-type Demand = Size | Rank | Kind | Room
+type Demand = Size | Rank | Shape | Kind | Room
 
 _RANK_OF_PRODUCT = {"mm": 2, "spmm": 2, "_sparse_mm": 2, "bmm": 3, "matmul": 0, "__matmul__": 0}
 _CRAMPED = re.compile(
@@ -141,7 +148,7 @@ def _of_view(operand: Operand, sizes: list[int]) -> Iterator[Demand]:
     have, wanted = math.prod(operand.shape), abs(math.prod(sizes))
     for axis in reversed(range(1, len(operand.shape)) if have and wanted else []):
         size = operand.shape[axis]
-        if size * wanted % have == 0 and size * wanted > have:
+        if size * wanted % have == 0 and (wanted > have or -1 not in sizes):
             yield Size(operand, axis, size * wanted // have)
         elif -1 in sizes:
             yield Size(operand, axis, max(sizes))
@@ -149,6 +156,7 @@ def _of_view(operand: Operand, sizes: list[int]) -> Iterator[Demand]:
             if size * wanted * operand.shape[0] % have == 0:
                 yield Size(operand, axis, size * wanted * operand.shape[0] // have)
     if have > wanted and -1 not in sizes:
+        yield Shape(operand, tuple(sizes[:-1] if sizes[-1:] == [1] else sizes))
         yield Rank(operand, len(operand.shape) - 1)
 
 

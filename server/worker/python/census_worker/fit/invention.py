@@ -15,7 +15,8 @@ _COUNTS = re.compile(r"^(n|nb|num)_|(num|count|steps|epochs?|iters?)$")
 
 def with_fractions(slots: Slots, space: Space, point: Point) -> Iterator[tuple[Slot, Python]]:
     """A number whose name says nothing got a size. If it runs as a fraction too, it is none."""
-    unknown = (s for s in slots.walk() if s.annotation != "int" and not _COUNTS.search(s.name))
+    in_use = space.in_use(point, (*slots.init.values(), *slots.call.values()))
+    unknown = (s for s in in_use if s.annotation != "int" and not _COUNTS.search(s.name))
     guessed = (slot for slot in unknown if is_guessed_size(_rule(slot, space, point)))
     return zip(guessed, (Python("", rule) for rule in _FRACTIONS), strict=False)
 

@@ -392,6 +392,9 @@ def _array_options(slot: Slot, slots: Slots, layout: Layout) -> Iterator[Option]
     if slot.usage.rank not in (None, len(layout.axes)):
         yield from _floats(*(rule for rule in companions if _rank(rule) == slot.usage.rank))
     yield like_main
+    if slot.has(Sign.MATRIX):
+        # A transform of points in space, such as a camera's.
+        yield from _floats("(batch, 3, 3)", "(batch, 4, 4)")
     yield from _floats(*companions[:5])  # The rest are less likely than None.
     yield _python("None")
     yield from _floats(*companions[5:])

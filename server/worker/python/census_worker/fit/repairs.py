@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from census_worker.arguments import FITTED, Argument, Python, at
-from census_worker.fit.demands import Demand, Kind, Rank, Room, Size, demands_of
+from census_worker.fit.demands import Demand, Kind, Rank, Room, Shape, Size, demands_of
 from census_worker.fit.provenance import Clash
 from census_worker.fit.sketch import Input, Leaf, Place, Sketch
 
@@ -42,6 +42,9 @@ def repairs(sketch: Sketch, clash: Clash, defaults: Defaults) -> Iterator[Sketch
                 yield from _resized(sketch, inputs, demand, _own)
             case Rank():
                 yield from _reshaped(sketch, inputs, demand)
+            case Shape(wanted=(first, *others)) if len(inputs) == 1:
+                axes = ("batch" if first == sketch.layout.batch else str(first), *map(str, others))
+                yield sketch.changing({p: replace(i, axes=axes) for p, i in inputs.items()})
             case Kind(wanted=method) if method.startswith("."):
                 yield from _each(sketch, {p: replace(i, method=method) for p, i in inputs.items()})
             case Kind(wanted=dtype):
@@ -188,6 +191,11 @@ def _roomier(sketch: Sketch, inputs: Mapping[Place, Input]) -> Iterator[Sketch]:
 
 def _reshaped(sketch: Sketch, inputs: dict[Place, Input], demand: Rank) -> Iterator[Sketch]:
     step = demand.wanted - len(demand.operand.shape)
+    if step == -1:
+        # The sizes that it has may be the result of earlier repairs.
+        higher = {p: leaf for p, leaf in inputs.items() if len(leaf.axes) > max(demand.wanted, 2)}
+        for axis in (1, -1):
+            yield from _each(sketch, {p: _without_axis(leaf, axis) for p, leaf in higher.items()})
     for choice in range(max(map(len, _AXES_BY_RANK.values()))):
         changes = {
             place: replace(leaf, axes=tuple(axes.split()))
@@ -198,6 +206,12 @@ def _reshaped(sketch: Sketch, inputs: dict[Place, Input], demand: Rank) -> Itera
         for place, leaf in inputs.items() if step == 1 and not choice else ():
             # The code may have taken an item of a list, and got a row of an array.
             yield _as_list(sketch, place, leaf, 2)
+
+
+def _without_axis(leaf: Input, axis: int) -> Input:
+    axes = list(leaf.axes)
+    del axes[axis]
+    return replace(leaf, axes=tuple(axes))
 
 
 def _as_list(sketch: Sketch, place: Place, item: Leaf, count: int) -> Sketch:

@@ -221,10 +221,9 @@ class Search:
             # A part takes what its owner does, or else what the owner makes of ids or of an image.
             groups.insert(0, [*of_parts, *groups[0], layouts.TOKEN_IDS, layouts.IMAGE])
         for index, group in enumerate(groups):
-            self._explore(list(map(Point, group)), _LATER_ATTEMPTS if index else _FIRST_ATTEMPTS)
-            if self._has_good_fit() and not any(t.is_sound for t in self._trials.values()):
-                # It may run only because two sizes are equal, and need no such luck at another rank.
-                self._explore([Point(start) for later in groups[index:] for start in later], 0)
+            attempts = _LATER_ATTEMPTS if index else _FIRST_ATTEMPTS
+            later = [Point(layout) for others in groups[index + 1 :] for layout in others]
+            self._explore(list(map(Point, group)), attempts, later)
             if self._has_good_fit() or self._lacks_a_package():
                 return
         self._explore_own_sizes(self._leaders, WORK)
@@ -298,7 +297,8 @@ class Search:
         new = (h for h in hints if h not in layout.shape and h >= _LEAST_OWN_SIZE)
         return sorted(new, key=lambda h: h < _LEAST_LIKELY_SIZE)[:_HINTS]
 
-    def _explore(self, starts: list[Point], attempts: int) -> None:
+    def _explore(self, starts: list[Point], attempts: int, rivals: Sequence[Point] = ()) -> None:
+        """`rivals` are for a fit that runs only because two sizes are equal. They may need no luck."""
         # By turn, then furthest first, then with the fewest changes, then as discovered.
         queue: list[tuple[tuple[int, ...], Iterator[Point], Trial]] = []
         order = itertools.count()
@@ -318,16 +318,19 @@ class Search:
                     push(trial)
         # One group of layouts may not use up what the others need.
         reserve = self._work_left // 2
+        unsound: Trial | None = None
         while queue and attempts > 0 and self._work_left > reserve:
             rank, neighbours, parent = queue[0]
-            if parent.runs:
-                attempts = min(attempts, _POLISH_ATTEMPTS)
+            if parent.runs and not unsound:
+                # Half go to its own neighbours, and half to the layouts that failed.
+                unsound, attempts = parent, 2 * _POLISH_ATTEMPTS
             point = next(neighbours, None)
-            if point is None:
+            if point is None or (parent.runs and parent.children == _POLISH_ATTEMPTS):
                 heapq.heappop(queue)
-            elif (not parent.runs or self._is_polish(point, parent)) and (
-                trial := self._try(point)
-            ):
+                tried = filter(None, map(self._try, rivals if parent is unsound else ()))
+                if any(rival.is_sound for rival in tried):
+                    return
+            elif (not unsound or self._is_polish(point, unsound)) and (trial := self._try(point)):
                 if trial.is_sound:
                     return
                 attempts -= 1

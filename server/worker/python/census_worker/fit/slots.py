@@ -302,6 +302,9 @@ def _classify_call_argument(slot: Slot, is_first: bool) -> None:
     slot.array_role = array_role_of(slot.name) or (ArrayRole.MASK if slot.has(Sign.MASK) else None)
     if slot.array_role is None and not slot.has(Sign.SIZE):
         slot.array_role = next(filter(None, map(array_role_of, slot.site_names)), None)
+    if slot.has(Sign.MATRIX) and slot.array_role not in (ArrayRole.ROTARY, ArrayRole.MASK):
+        # Whatever its name says, it holds no lengths, ids or time steps.
+        slot.array_role = ArrayRole.FEATURES
     if slot.array_role is None and ArrayRole.STEPS in map(array_role_of, slot.usage.aliases):
         slot.array_role = ArrayRole.STEPS
     if slot.declared:

@@ -71,6 +71,13 @@ class Space:
         unsized = Arguments(chosen(self._slots.init), chosen(self._slots.call))
         return unsized.resized(point.layout.sizes)
 
+    def in_use(self, point: Point, slots: Iterable[Slot]) -> Iterator[Slot]:
+        """With the fields of each config as it is made at this point, and not of its other ways."""
+        for slot in slots:
+            yield slot
+            if isinstance(option := self.option(slot, point), Configured):
+                yield from self.in_use(point, slot.fields[option.constructor].values())
+
     def suspects(self, failed: Attempt) -> list[Slot]:
         """The slots that the failing lines depend on, innermost line first."""
         lines = [self._analysis.suspects.get(place, set()) for place in failed.trace]

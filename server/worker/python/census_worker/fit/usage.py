@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -59,6 +60,8 @@ class Sign(Enum):
     SEQUENCE = auto()
     STRING = auto()
     TENSOR = auto()
+    # A factor of a matrix product.
+    MATRIX = auto()
     # Passed to torch. It may still be a list or a dict, of which the code has taken an item.
     OPERAND = auto()
     # An array that the constructor keeps, such as a table of embeddings.
@@ -283,7 +286,7 @@ class _Reader:
             case ast.Attribute(value=owner, attr=name):
                 if name in _STRING_METHODS - {"split"}:
                     self._mark(owner, Sign.STRING)
-                elif name in ("keys", "items"):
+                elif name in ("keys", "items", "values"):
                     self._mark(owner, Sign.MAPPING)
                 elif (path := self._path(owner)) and path[0] == "call":
                     if hasattr(torch.Tensor, name):
@@ -302,8 +305,8 @@ class _Reader:
                     if role_of(last_name(other)) == Role.HEADS:
                         self._mark(factor, Sign.TIMES_HEADS)
             case ast.BinOp(op=ast.MatMult(), left=left, right=right):
-                self._mark(left, Sign.TENSOR)
-                self._mark(right, Sign.TENSOR)
+                for sign, factor in itertools.product((Sign.TENSOR, Sign.MATRIX), (left, right)):
+                    self._mark(factor, sign)
             case ast.IfExp(test=test) | ast.UnaryOp(op=ast.Not(), operand=test):
                 self._mark(test, Sign.TESTED)
             case ast.BoolOp(op=ast.And(), values=values):
@@ -423,6 +426,8 @@ class _Reader:
         operands = node.args[:1] if is_torchs or is_function else []
         if callee in (["torch", "cat"], ["torch", "stack"]) and node.args:
             operands = getattr(node.args[0], "elts", [])
+        for factor in node.args if callee[-1:] in (["bmm"], ["mm"], ["matmul"]) else ():
+            self._mark(factor, Sign.MATRIX)
         for operand in operands:
             if (self._path(operand) or ("",))[0] == "call":
                 self._mark(operand, Sign.OPERAND)
