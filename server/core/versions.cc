@@ -75,13 +75,18 @@ void CompareRepairs(const Hearing& hearing, v1::Diff& diff) {
   }
 }
 
+// Sorted by name.
+std::map<std::string, std::string> DefaultsOf(const wire::Plan& plan) {
+  std::map<std::string, std::string> defaults(plan.defaults().begin(), plan.defaults().end());
+  std::erase_if(defaults, [](const auto& entry) { return entry.first.starts_with(kRepaired); });
+  return defaults;
+}
+
 void CompareDefaults(const Hearing& hearing, v1::Diff& diff) {
   const wire::Plan& b = hearing.b.plan;
-  std::map<std::string, std::string> added(b.defaults().begin(), b.defaults().end());
-  const auto& of_a = hearing.a.plan.defaults();
-  for (const auto& [name, value] : std::map<std::string, std::string>(of_a.begin(), of_a.end())) {
+  std::map<std::string, std::string> added = DefaultsOf(b);
+  for (const auto& [name, value] : DefaultsOf(hearing.a.plan)) {
     const auto now = added.extract(b.renamed().contains(name) ? b.renamed().at(name) : name);
-    if (name.starts_with(kRepaired)) continue;
     if (name.ends_with(kOrder)) {
       if (now) CompareOrder(hearing, name, diff);
       continue;
@@ -100,7 +105,7 @@ void CompareDefaults(const Hearing& hearing, v1::Diff& diff) {
   }
   if (!hearing.versions) return;
   for (const auto& [name, value] : added) {
-    if (!name.ends_with(kOrder) && !name.starts_with(kRepaired))
+    if (!name.ends_with(kOrder))
       diff.add_notes(absl::StrCat("The default ", name, " = ", value, " is new."));
   }
   for (const auto& [before, now] :
