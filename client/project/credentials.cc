@@ -48,7 +48,7 @@ bool HasCredentials(std::string_view text) {
       R"([ \t]*(?:[|>\[]-?\s+|\[)?["']*([^\s"',]*))");
   static const RE2 kPlainlySecret(
       R"((?i)(pass(word|wd|phrase)|secret|credential|(api|access|private|account|secret).?key)"
-      R"(|(auth|access|api|bot|hf|hub|refresh).?token|(^|db|user|smtp|[_.-])(pass|pwd))s?$)");
+      R"(|(auth|access|api|bot|hf|hub|refresh).?token|(^|db.?|user.?|smtp.?|[_.-])(pass|pwd))s?$)");
   // A name whose value starts on the next line.
   static const RE2 kBlock(R"(([\w.-]+)["']?[ \t]*[:=][ \t]*(?:"""|'''|[{\[]\s|\r?\n[ \t-]))");
   if (HasKnownForm(text)) return true;

@@ -79,6 +79,7 @@ def test_what_may_be_private_stays(server, tmp_path, in_git):
         "nested.yaml": f"api_keys:\n  wandb: hunter2\n# {mark}",
         "lines.toml": f'password = """\nhunter2"""\n# {mark}',
         "mysql.yaml": f"mysql_pass: hunter2\n# {mark}",
+        "second.yaml": f"db2pass: hunter2\n# {mark}",
         "address.toml": f'url = "postgres://me:hunter2@db/x"\n# {mark}',
         "kaggle.json": f'{{"username": "me", "key": "{mark.hex}"}}',
         "text.yaml": f"pad_token: <pad>\nkey_dim: 8\nkey: image\napi_key: null\n"
