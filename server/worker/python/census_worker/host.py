@@ -1,7 +1,7 @@
 """What the C++ side of a job offers."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -17,3 +17,7 @@ class Host:
     shared_input: Callable[[Sequence[int], str], torch.Tensor]
     # Of the call that is running. At other times it is the CPU.
     device: Callable[[], str]
+
+    def silent(self) -> "Host":
+        """For other attempts than the job's own, whose arguments it would report at a limit."""
+        return replace(self, send=lambda message: None)

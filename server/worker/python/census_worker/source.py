@@ -3,7 +3,6 @@
 import json
 import sys
 import traceback
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -113,9 +112,7 @@ class SourceSubject:
             plan = planner.plan(request, given, lambda: Arguments.from_json(self.fit()))
             if self._program.makes_bytes:
                 # Only a run shows whether it masks with them, and a description has had none.
-                attempt(
-                    self._target, given, replace(self._host, send=lambda _: None), MAX_PARAMETERS
-                )
+                attempt(self._target, given, self._host.silent(), MAX_PARAMETERS)
             repairs = {f"repaired.{kind}": how for kind, how in self._program.repairs.items()}
             return plan | {"defaults": plan["defaults"] | repairs}
 

@@ -30,8 +30,7 @@ type Loader = Callable[[str], dict[str, Any]]
 class Fitter:
     def __init__(self, host: Host, load_company: Callable[[], Loader]) -> None:
         self._host, self._load_company = host, load_company
-        # A job that hits a limit reports the last arguments that it sent, which must be its own.
-        self._silent = replace(host, send=lambda message: None)
+        self._silent = host.silent()
         self._work = 0
 
     def fit(self, target: Target, declared: Arguments, evidence: Evidence) -> Arguments:

@@ -39,11 +39,12 @@ def _main_loops(function: Any) -> list[tuple[int, range]]:
     def size(node: ast.AST) -> int:
         return sum(isinstance(inner, ast.stmt) for inner in ast.walk(node))
 
-    parsed = parse(function)
+    if not (parsed := parse(function)):
+        return []
     return [
         (loop.lineno, range(loop.body[0].lineno, (loop.end_lineno or 0) + 1))
-        for loop in (parsed[0].body if parsed else ())
-        if parsed and isinstance(loop, ast.For) and 2 * size(loop) > size(parsed[0]) - 1
+        for loop in parsed[0].body
+        if isinstance(loop, ast.For) and 2 * size(loop) > size(parsed[0]) - 1
     ]
 
 

@@ -173,9 +173,10 @@ def options_for(slot: Slot, slots: Slots, layout: Layout) -> list[Option]:
     first: list[Option] = []
     if layout.stages and not slot.declared:
         if slot.is_array and slot is not main_array(slots):
-            (first if miniature.is_needed(slot) else options)[:0] = miniature.arrays_for(
-                slot, layout
-            )
+            if miniature.is_needed(slot):
+                first += miniature.arrays_for(slot, layout)
+            else:
+                options = [*miniature.arrays_for(slot, layout), *options]
         first += map(_python, miniature.rules_for(slot))
     return list(dict.fromkeys([*first, *_with_default(slot, options, layout)]))
 

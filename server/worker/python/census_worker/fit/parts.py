@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from census_worker.arguments import DEFAULT, Arguments, Python, evaluate_text
 from census_worker.failures import Refusal
@@ -86,8 +86,7 @@ class Assembly:
             yield {}
 
     def _instances(self, parts: list[Part], owner: Target, name: str) -> Iterator[_Fitted]:
-        # A job that hits a limit reports the last arguments that it sent, which must be its own.
-        host = replace(self._host, send=lambda message: None)
+        host = self._host.silent()
         for part in itertools.takewhile(lambda _: self.work <= _TOTAL_WORK, parts):
             evidence = Evidence(sites=[], instance_sites=[], settings={}, wanted=part["wanted"])
             try:

@@ -8,8 +8,8 @@ import contextlib
 import heapq
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from census_worker.arguments import DECLARED, Arguments, Array, Python, arrays_in
@@ -17,13 +17,20 @@ from census_worker.failures import Refusal
 from census_worker.fit import invention, layouts, miniature
 from census_worker.fit.attempt import Attempt, Reached, attempt, is_feasible
 from census_worker.fit.layouts import Layout
-from census_worker.fit.meaning import needs_broadcasting
 from census_worker.fit.mending import Mending
 from census_worker.fit.options import main_array
 from census_worker.fit.roles import ArrayRole, Role
 from census_worker.fit.sketch import Sketch
 from census_worker.fit.slots import Slots
 from census_worker.fit.space import Point, Space
+from census_worker.fit.trial import (
+    ABOUT_RANK,
+    Trial,
+    furthest_by_layout,
+    has_its_batch,
+    is_news,
+    lacks_a_package,
+)
 from census_worker.fit.usage import Analysis, Sign
 from census_worker.host import Host
 from census_worker.scan.evidence import Evidence
@@ -53,42 +60,9 @@ _REAL_SIZE = 10_000_000  # With more parameters, a comparison's hundreds of inst
 # A narrow model can still be deep. At this cost, the work runs out long before the attempts do.
 _COSTLY_WORK, _COSTLY_FAILURES = 15_000, 10
 _SHOWN_INPUTS, _SHOWN_CHARACTERS = 8, 160  # Of what was tried, so that a report fits a screen.
-_ABOUT_RANK = re.compile(
-    r"(?i)expected \dD|values to unpack \(expected [3-6]|ndim|spatial dimensions|expected input\[1, "
-)
 _MISSING_ARGUMENT = re.compile(
     r"(\w*)\.?__init__\(\) missing \d+ required [\w-]+ arguments?: '(\w+)'"
 )
-
-
-@dataclass
-class Trial:
-    point: Point
-    run: Attempt
-    # The same rules at sizes that all differ. Set if `run` succeeded.
-    check: Attempt | None = None
-    children: int = 0
-
-    @property
-    def runs(self) -> bool:
-        return self.run.reached == Reached.END
-
-    @property
-    def is_sound(self) -> bool:
-        holds = self.check is None or self.check.reached == Reached.END
-        return self.is_meant and holds
-
-    @cached_property
-    def is_meant(self) -> bool:
-        return self.runs and not (self.run.accidental or needs_broadcasting(self.run.arguments))
-
-    @property
-    def merit(self) -> tuple[bool, ...]:
-        return not self.run.accidental, self.is_meant, self.is_sound
-
-    @property
-    def is_standard(self) -> bool:
-        return all(map(layouts.is_standard, arrays_in(self.run.arguments.call)))
 
 
 class _MemoryLimitError(Exception):
@@ -203,7 +177,7 @@ class Search:
         for trial in sorted(constructed, key=lambda trial: len(trial.point.changes)):
             plainest.setdefault((len(trial.point.layout.axes), trial.point.layout.dtype), trial)
         likely = [trial for (rank, _), trial in plainest.items() if rank > 1]
-        likely = [trial for trial in likely if _has_its_batch(trial)] or likely
+        likely = [trial for trial in likely if has_its_batch(trial)] or likely
         for trial in likely[:_LEADERS]:
             yield trial.point
             yield replace(trial.point, layout=replace(trial.point.layout, own=True))
@@ -337,7 +311,7 @@ class Search:
                 parent.children += 1
                 if parent.children % _PATIENCE == 0:
                     heapq.heapreplace(queue, ((rank[0] + 1, *rank[1:]), neighbours, parent))
-                if _is_news(trial, parent):
+                if is_news(trial, parent):
                     push(trial)
 
     def _has_wrong_rank(self, trial: Trial) -> bool:
@@ -348,7 +322,7 @@ class Search:
         return (
             is_only_array
             and trial.run.reached == Reached.CALL
-            and bool(_ABOUT_RANK.search(trial.run.message))
+            and bool(ABOUT_RANK.search(trial.run.message))
         )
 
     def _is_polish(self, point: Point, fit: Trial) -> bool:
@@ -451,20 +425,20 @@ class Search:
         return fit
 
     def _leaders(self) -> list[Trial]:
-        return _furthest_by_layout(self._trials.values())
+        return furthest_by_layout(self._trials.values())
 
     def _batched_leaders(self) -> list[Trial]:
-        return _furthest_by_layout(filter(_has_its_batch, self._trials.values()))
+        return furthest_by_layout(filter(has_its_batch, self._trials.values()))
 
     def _furthest(self) -> Trial:
         if not self._trials:
             raise ValueError("the declared sizes leave an input empty or too large")
-        lacking = [t for t in self._trials.values() if _lacks_a_package(t)]
+        lacking = [t for t in self._trials.values() if lacks_a_package(t)]
         furthest = max(self._trials.values(), key=lambda t: (t.is_standard, t.run.progress[:2]))
         return next((t for t in lacking if t.run.reached >= furthest.run.reached), furthest)
 
     def _lacks_a_package(self) -> bool:
-        return bool(self._trials) and _lacks_a_package(self._furthest())
+        return bool(self._trials) and lacks_a_package(self._furthest())
 
     def _refusal(self, trial: Trial) -> Refusal:
         inputs = {leader.point.layout.shape: leader for leader in reversed(self._leaders())}
@@ -495,26 +469,9 @@ def as_declared(layout: Layout, slots: Slots, keep_width: bool = False) -> Layou
     return layout
 
 
-def _furthest_by_layout(trials: Iterable[Trial]) -> list[Trial]:
-    leaders: dict[Layout, Trial] = {}
-    for trial in trials:
-        leader = leaders.setdefault(trial.point.layout, trial)
-        if trial.run.progress > leader.run.progress:
-            leaders[trial.point.layout] = trial
-    return list(leaders.values())
-
-
-def _has_its_batch(trial: Trial) -> bool:
-    return not (trial.run.accidental or _ABOUT_RANK.search(trial.run.message))
-
-
 def _first_line(failed: Attempt) -> str:
     line = failed.message.partition("\n")[0][:_SHOWN_CHARACTERS]
     return line or str(failed.answer["failure"]["exception"])
-
-
-def _lacks_a_package(trial: Trial) -> bool:
-    return trial.run.answer.get("outcome") == "OUTCOME_MISSING_DEPENDENCY"
 
 
 def _has_lost_its_input(arguments: Arguments, layout: Layout) -> bool:
@@ -523,14 +480,3 @@ def _has_lost_its_input(arguments: Arguments, layout: Layout) -> bool:
     shapes = (array.shape for array in arrays)
     is_fitted = all(item.origin != DECLARED for item in arguments.call.values())
     return len(arrays) > 1 and is_fitted and all(shape != layout.shape for shape in shapes)
-
-
-def _is_news(trial: Trial, parent: Trial) -> bool:
-    """Whether it got further, or as far with another kind of error."""
-    if trial.runs or parent.runs:
-        now, before = trial.check, parent.check
-        return trial.runs and (not now or not before or now.progress > before.progress)
-    kinds = {re.sub(r"\d+", "", failed.run.message) for failed in (trial, parent)}
-    return trial.run.progress > parent.run.progress or (
-        trial.run.progress == parent.run.progress and len(kinds) == 2
-    )

@@ -211,10 +211,8 @@ class Slots:
                 inner = type(getattr(default, slot.name, None))
                 if role_of(inner.__name__) == Role.CONFIG and inner is not Config:
                     maker = f"type({expression}().{slot.name})"
-                    slot.fields[maker], slot.default = (
-                        self._fields_of(inner, maker, slot.path),
-                        inner,
-                    )
+                    slot.fields[maker] = self._fields_of(inner, maker, slot.path)
+                    slot.default = inner
                     _assign_roles(slot.fields[maker])
         return fields
 
