@@ -3,7 +3,7 @@ add_library(census_core STATIC
   core/clusters.cc core/comparison.cc core/digest.cc core/distance.cc core/examination.cc
   core/families.cc core/findings.cc core/papers.cc core/result.cc core/shared_input.cc
   core/coverage.cc core/discrepancies.cc core/showings.cc core/survey.cc core/transcript.cc
-  core/places.cc core/verdict.cc core/versions.cc)
+  core/layouts.cc core/likeness.cc core/places.cc core/verdict.cc core/versions.cc)
 target_link_libraries(census_core PUBLIC census_internal census_support absl::statusor)
 embed_text(census_core catalogue/fingerprints.tsv catalogue/references.py)
 
@@ -39,7 +39,7 @@ target_link_libraries(census_sql
 add_library(census_store STATIC
   store/awaited_requests.cc store/backfill.cc store/backup.cc store/censuses.cc store/copy.cc
   store/corrections.cc store/erasure.cc store/events.cc store/files.cc store/folder_lock.cc
-  store/holders.cc
+  store/earlier.cc store/holders.cc
   store/kin.cc store/member_query.cc store/membership.cc store/paper_changes.cc store/papers.cc
   store/reconcile.cc store/replicas.cc store/repositories.cc store/rerun.cc store/result_cache.cc
   store/rows.cc store/schema.cc store/store.cc store/submissions.cc store/surveys.cc store/tasks.cc
@@ -74,7 +74,7 @@ add_subdirectory(web)
 
 add_executable(censusd
   daemon/flags.cc daemon/listeners.cc daemon/logging.cc daemon/main.cc daemon/settings.cc
-  daemon/stop_signals.cc daemon/sweeper.cc)
+  daemon/stop_signals.cc daemon/sweeper.cc daemon/upgrader.cc)
 target_link_libraries(censusd
   PRIVATE census_web CLI11::CLI11 tomlplusplus::tomlplusplus)
 optimise_lightly(daemon/flags.cc daemon/settings.cc)

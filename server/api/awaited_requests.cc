@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
@@ -13,6 +14,7 @@
 #include "server/api/validation.h"
 #include "server/core/catalogue.h"
 #include "server/core/clusters.h"
+#include "server/core/likeness.h"
 #include "server/core/result.h"
 #include "server/core/status_macros.h"
 #include "server/scheduler/scan_shares.h"
@@ -21,6 +23,8 @@ namespace census {
 namespace {
 
 constexpr int kMaxMatches = 1000;
+// For the nearest ones. The largest go first.
+constexpr int kMaxSearchedFamilies = 5000;
 
 std::string AttachFile(std::string_view content, wire::AwaitedRequest& awaited) {
   std::string sha256 = Sha256().Add(content).Finish();
@@ -157,7 +161,16 @@ absl::Status Handlers::Handle(const v1::MatchRequest& request, v1::MatchResponse
                    scheduler_.Delegate(std::move(awaited), [&] { return call.Interruption(); }));
   *response.mutable_member() = answer.member();
   response.set_caveat(kCaveat);
-  return FindMatches(response);
+  RETURN_IF_ERROR(FindMatches(response));
+  const v1::Member& own = response.member();
+  if (own.family().empty() ||
+      std::ranges::count(response.matches(), own.family(), &v1::Member::family) > 0)
+    return absl::OkStatus();
+  ASSIGN_OR_RETURN(const std::vector<wire::Result> others,
+                   store_.censuses().OneOfEachFamily(own.battery(), kMaxSearchedFamilies));
+  for (v1::Likeness& near : Neighbours(answer.portrait(), others))
+    *response.add_nearest() = std::move(near);
+  return absl::OkStatus();
 }
 
 absl::Status Handlers::Handle(const v1::DecideCorrectionRequest& request,
@@ -197,7 +210,6 @@ absl::Status Handlers::FindMatches(v1::MatchResponse& response) {
 
   std::map<std::string, v1::Member> matches;
   for (v1::ListMembersRequest& query : queries) {
-    query.set_battery(own.battery());
     auto members = store_.censuses().ListMembers(query, "", kMaxMatches + 1);
     if (absl::IsNotFound(members.status())) continue;
     RETURN_IF_ERROR(members.status());
@@ -207,6 +219,16 @@ absl::Status Handlers::FindMatches(v1::MatchResponse& response) {
       if (comparable || query.cluster().empty()) matches[member.id()].Swap(&member);
     }
   }
+  // The shared inputs' digests are the same under every battery, so a member that hasn't been run
+  // again yet still counts.
+  std::set<std::pair<std::string, std::string>> current;
+  for (const auto& [_, member] : matches) {
+    if (member.battery() == own.battery()) current.emplace(member.census(), member.code_sha());
+  }
+  std::erase_if(matches, [&](const auto& entry) {
+    const v1::Member& member = entry.second;
+    return member.battery() != own.battery() && current.contains({member.census(), member.code_sha()});
+  });
   response.set_truncated(matches.size() > kMaxMatches);
   for (auto& [_, member] : matches) {
     if (response.matches_size() < kMaxMatches) *response.add_matches() = std::move(member);

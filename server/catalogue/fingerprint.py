@@ -8,7 +8,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 REFERENCES = Path(__file__).with_name("references.py")
-OTHER_SIZES = ("width_21", "width_18")
+
+
+def _brief(value: object) -> object:
+    """Without the lines, which no reader has, and the fields that are unset."""
+    if isinstance(value, dict):
+        kept = {name: _brief(item) for name, item in value.items() if name != "location"}
+        return {name: item for name, item in kept.items() if item and item != "0"}
+    return list(map(_brief, value)) if isinstance(value, list) else value
 
 
 def fingerprints(client: str) -> Iterator[str]:
@@ -23,11 +30,11 @@ def fingerprints(client: str) -> Iterator[str]:
     for name, title in titles.items():
         [bucket] = censuses[name]["buckets"]
         [member] = bucket["clusters"][0]["members"]
-        if not member["family"]:
-            raise SystemExit(f"{name} has no family: {member['no_family_reason']}")
-        digests = {probe["name"]: probe["digest"] for probe in member["probes"]}
-        others = (digests.get(probe) or "-" for probe in OTHER_SIZES)
-        yield "\t".join([title, name, member["family"], *others])
+        if not member["family"] or member["probe_notes"]:
+            why = member["no_family_reason"] or " ".join(member["probe_notes"])
+            raise SystemExit(f"{name} is no plain family: {why}")
+        portrait = json.dumps(_brief(bucket["families"][0]["portrait"]), separators=(",", ":"))
+        yield "\t".join([title, name, portrait])
 
 
 if __name__ == "__main__":

@@ -14,13 +14,20 @@ class _Attention(nn.Module):
     causal = False
     input_bias = True
     output_bias = True
+    # Of keys and values, where the queries have more.
+    key_heads = 0
 
     def __init__(self, dim: int, num_heads: int, _polarity: int = 0) -> None:
         """A diff sets `_polarity` to the other side's MaskPolarity."""
         super().__init__()
         self.num_heads, self.polarity = num_heads, _polarity
-        self.q, self.k, self.v = (nn.Linear(dim, dim, self.input_bias) for _ in range(3))
+        self.head_dim = dim // num_heads
+        key_dim = self.key_heads * self.head_dim or dim
+        self.q, self.k, self.v = (nn.Linear(dim, n, self.input_bias) for n in (dim, key_dim, key_dim))
         self.out = nn.Linear(dim, dim, self.output_bias)
+
+    def placed(self, x: Tensor) -> Tensor:
+        return x
 
     def masked(self, scores: Tensor, mask: Tensor) -> Tensor:
         if self.causal:
@@ -31,7 +38,10 @@ class _Attention(nn.Module):
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
         projected = self.q(query), self.k(key), self.v(value)
-        q, k, v = (t.unflatten(-1, (self.num_heads, -1)).transpose(1, 2) for t in projected)
+        q, k, v = (t.unflatten(-1, (-1, self.head_dim)).transpose(1, 2) for t in projected)
+        q, k = self.placed(q), self.placed(k)
+        if self.key_heads:
+            k, v = (t.repeat_interleave(self.num_heads // self.key_heads, 1) for t in (k, v))
         if mask is None:
             mixed = F.scaled_dot_product_attention(q, k, v, is_causal=self.causal)
         else:
@@ -75,6 +85,49 @@ class CausalAttentionWithOutputBias(CausalAttention):
     """causal multi-head self-attention with an output bias only"""
 
     input_bias = False
+
+
+class GroupedAttention(SelfAttention):
+    """grouped-query self-attention with one group"""
+
+    key_heads = 1
+
+
+class CausalGroupedAttention(CausalAttentionWithoutBiases):
+    """causal grouped-query self-attention with one group, without biases"""
+
+    key_heads = 1
+
+
+class RotaryAttention(SelfAttention):
+    """rotary multi-head self-attention"""
+
+    def placed(self, x: Tensor) -> Tensor:
+        return rotary_halves(x)
+
+
+class RotaryAttentionWithoutBiases(RotaryAttention):
+    """rotary multi-head self-attention without biases"""
+
+    input_bias = output_bias = False
+
+
+class CausalRotaryAttention(RotaryAttention):
+    """causal rotary multi-head self-attention"""
+
+    causal = True
+
+
+class CausalRotaryAttentionWithoutBiases(CausalRotaryAttention):
+    """causal rotary multi-head self-attention without biases"""
+
+    input_bias = output_bias = False
+
+
+class CausalRotaryGroupedAttention(CausalRotaryAttentionWithoutBiases):
+    """causal rotary grouped-query self-attention with one group, without biases"""
+
+    key_heads = 1
 
 
 class CrossAttention(_Attention):
@@ -125,6 +178,18 @@ def dot_product_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
 def causal_dot_product_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     """causal scaled dot-product attention"""
     return F.scaled_dot_product_attention(q, k, v, is_causal=True)
+
+
+class AttentionPooling(nn.Module):
+    """additive attention pooling"""
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.score = nn.Sequential(nn.Linear(dim, dim), nn.Tanh(), nn.Linear(dim, 1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        pooled: Tensor = (self.score(x).softmax(1) * x).sum(1)
+        return pooled
 
 
 class LayerNorm(nn.LayerNorm):
@@ -202,18 +267,52 @@ class FeedForward(nn.Sequential):
 
     has_bias = True
 
+    @staticmethod
+    def activation() -> nn.Module:
+        return nn.GELU()
+
     def __init__(self, dim: int, hidden_dim: int) -> None:
         up, down = (
             nn.Linear(dim, hidden_dim, self.has_bias),
             nn.Linear(hidden_dim, dim, self.has_bias),
         )
-        super().__init__(up, nn.GELU(), down)
+        super().__init__(up, self.activation(), down)
 
 
 class FeedForwardWithoutBiases(FeedForward):
     """feed-forward block with GELU (erf) without biases"""
 
     has_bias = False
+
+
+class WideFeedForward(FeedForward):
+    """MLP with GELU (erf), four times as wide"""
+
+    def __init__(self, dim: int) -> None:
+        super().__init__(dim, 4 * dim)
+
+
+class WideTanhFeedForward(WideFeedForward):
+    """MLP with GELU (tanh approximation), four times as wide"""
+
+    @staticmethod
+    def activation() -> nn.Module:
+        return nn.GELU("tanh")
+
+
+class ReluFeedForward(FeedForward):
+    """feed-forward block with ReLU"""
+
+    @staticmethod
+    def activation() -> nn.Module:
+        return nn.ReLU()
+
+
+class WideReluFeedForward(ReluFeedForward):
+    """MLP with ReLU, four times as wide"""
+
+    def __init__(self, dim: int) -> None:
+        super().__init__(dim, 4 * dim)
 
 
 class SwiGLU(nn.Module):
@@ -236,6 +335,13 @@ class SwiGLUWithoutBiases(SwiGLU):
     """SwiGLU feed-forward block without biases"""
 
     has_bias = False
+
+
+class WideSwiGLU(SwiGLUWithoutBiases):
+    """SwiGLU MLP without biases, four times as wide"""
+
+    def __init__(self, dim: int) -> None:
+        super().__init__(dim, 4 * dim)
 
 
 def swiglu(x: Tensor) -> Tensor:
@@ -269,3 +375,70 @@ def rotary_neighbours(x: Tensor) -> Tensor:
     """rotary embedding on neighbouring channels (base 10000)"""
     angles = _angles(x.size(-2), x.size(-1)).repeat_interleave(2, dim=-1)
     return x * angles.cos() + rotate_neighbours(x) * angles.sin()
+
+
+class SqueezeExcitation(nn.Module):
+    """squeeze-and-excitation"""
+
+    has_bias = True
+
+    def __init__(self, channels: int, reduction: int) -> None:
+        super().__init__()
+        self.down = nn.Conv2d(channels, channels // reduction, 1, bias=self.has_bias)
+        self.up = nn.Conv2d(channels // reduction, channels, 1, bias=self.has_bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * torch.sigmoid(self.up(F.relu(self.down(x.mean((2, 3), keepdim=True)))))
+
+
+class SqueezeExcitationWithoutBiases(SqueezeExcitation):
+    """squeeze-and-excitation without biases"""
+
+    has_bias = False
+
+
+class LayerScale(nn.Module):
+    """LayerScale"""
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.gamma = nn.Parameter(torch.ones(dim))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * self.gamma
+
+
+class PatchEmbedding(nn.Module):
+    """patch embedding"""
+
+    def __init__(self, patch_size: int, in_chans: int, embed_dim: int) -> None:
+        super().__init__()
+        self.proj = nn.Conv2d(in_chans, embed_dim, patch_size, stride=patch_size)
+
+    def forward(self, x: Tensor) -> Tensor:
+        _batch, _channels, _rows, _columns = x.shape
+        patches: Tensor = self.proj(x).flatten(2).transpose(1, 2)
+        return patches
+
+
+def sinusoidal_positions(x: Tensor) -> Tensor:
+    """sinusoidal positions, added (interleaved, base 10000)"""
+    angles = _angles(x.size(-2), x.size(-1))
+    return x + torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(-2)
+
+
+def sinusoidal_halves(x: Tensor) -> Tensor:
+    """sinusoidal positions, added (in halves, base 10000)"""
+    angles = _angles(x.size(-2), x.size(-1))
+    return x + torch.cat([angles.sin(), angles.cos()], dim=-1)
+
+
+class LearnedPositions(nn.Module):
+    """learned positions, added"""
+
+    def __init__(self, dim: int, max_len: int) -> None:
+        super().__init__()
+        self.table = nn.Parameter(torch.zeros(max_len, dim))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.table[: x.size(1)]

@@ -17,12 +17,11 @@ std::string Description() {
   for (int rank = 0; rank <= kMaxStandardRank; ++rank) {
     absl::StrAppend(&text, " [", absl::StrJoin(StandardShape(rank), ","), "]");
   }
-  absl::StrAppend(&text, " long ", std::ranges::max(probes::kTaken, {}, &Probe::length).length,
-                  " streams ", kMatrixStream, " ", kVectorStream);
+  absl::StrAppend(&text, " lengths ", probes::kLongLength, " ", probes::kFarLength, " sizes ",
+                  probes::kOtherWidth, "/", probes::kOtherHeads, " streams ", kMatrixStream, " ",
+                  kVectorStream);
   for (const Probe& probe : probes::Core())
     absl::StrAppend(&text, " ", probe.name, " ", probe.scale);
-  for (const Probe& probe : probes::OtherSizes())
-    absl::StrAppend(&text, " ", probe.width, "/", probe.heads);
   return text;
 }
 

@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -11,7 +12,10 @@
 namespace census::battery {
 
 // Raise this with any change to a rule, constant or probe that Id does not hash.
-inline constexpr int kRulesVersion = 1;
+inline constexpr int kRulesVersion = 2;
+
+// The ids of earlier releases. A server runs their sources again.
+inline constexpr std::array<std::string_view, 1> kEarlier = {"fb6d601db446"};
 
 // Seeds torch, NumPy and `random` before construction.
 inline constexpr uint64_t kSeed = 0;
@@ -27,6 +31,8 @@ inline constexpr uint64_t kIntBound = 4;
 // The streams of canonical weights.
 inline constexpr uint64_t kMatrixStream = 1U << 20U;
 inline constexpr uint64_t kVectorStream = kMatrixStream + 1;
+// A weight that must be positive is e to the power of this times a normal value.
+inline constexpr double kLogSpread = 0.4;
 
 // The first of the streams that weigh the sums of a reading.
 inline constexpr uint64_t kSumStream = kMatrixStream + 2;

@@ -1,8 +1,10 @@
 #include "server/core/catalogue.h"
 
 #include <algorithm>
+#include <vector>
 
 #include <absl/strings/str_split.h>
+#include <google/protobuf/json/json.h>
 
 #include "server/core/probes.h"
 
@@ -21,25 +23,20 @@ std::vector<Reference> Parse() {
   std::vector<Reference> references;
   for (const std::string_view line : absl::StrSplit(kFingerprints, '\n')) {
     const std::vector<std::string_view> fields = absl::StrSplit(line, '\t');
-    if (std::ssize(fields) != 3 + std::ranges::distance(probes::OtherSizes())) continue;
-    references.push_back({.name = fields[0],
-                          .symbol = fields[1],
-                          .family = fields[2],
-                          .digests = {fields.begin() + 3, fields.end()}});
+    v1::Portrait portrait;
+    if (fields.size() == 3 && google::protobuf::json::JsonStringToMessage(fields[2], &portrait).ok())
+      references.push_back({.name = fields[0], .symbol = fields[1], .portrait = portrait});
   }
   return references;
 }
 
-bool Matches(const v1::Member& member, const Reference& reference) {
-  return reference.family == member.family() &&
-         std::ranges::equal(probes::OtherSizes(), reference.digests,
-                            [&](const Probe& sizes, std::string_view known) {
-                              const auto own =
-                                  std::ranges::find(member.probes(), sizes.name, &v1::Probe::name);
-                              const bool both_ran = known != "-" && own != member.probes().end() &&
-                                                    !own->digest().empty();
-                              return !both_ran || own->digest() == known;
-                            });
+bool Matches(const v1::Portrait& own, const v1::Portrait& known) {
+  if (own.bucket() != known.bucket() || own.digests_size() != known.digests_size()) return false;
+  int index = 0;
+  return std::ranges::all_of(probes::Core(), [&](const Probe& probe) {
+    const std::string& digest = own.digests(index);
+    return digest == known.digests(index++) || (digest.empty() && probe.MayBeRefused());
+  });
 }
 
 }  // namespace
@@ -51,11 +48,11 @@ std::span<const Reference> References() {
 
 std::string_view ReferenceSource() { return kSource; }
 
-std::string ReferenceOf(const v1::Member& member) {
+const Reference* ReferenceFor(const v1::Portrait& portrait) {
   for (const Reference& reference : References()) {
-    if (Matches(member, reference)) return std::string(reference.name);
+    if (Matches(portrait, reference.portrait)) return &reference;
   }
-  return "";
+  return nullptr;
 }
 
 }  // namespace census

@@ -3,9 +3,7 @@
 #pragma once
 
 #include <span>
-#include <string>
 #include <string_view>
-#include <vector>
 
 #include "census/v1/census.pb.h"
 
@@ -15,9 +13,7 @@ struct Reference {
   std::string_view name;
   // In ReferenceSource().
   std::string_view symbol;
-  std::string_view family;
-  // For each of the other sizes, a digest, or "-" if it refuses them.
-  std::vector<std::string_view> digests;
+  v1::Portrait portrait;
 };
 
 std::span<const Reference> References();
@@ -25,8 +21,8 @@ std::span<const Reference> References();
 // The Python file that defines them all.
 std::string_view ReferenceSource();
 
-// The name of the reference that has the member's family, and agrees with it at the other sizes
-// that both accept. Empty if there is none.
-std::string ReferenceOf(const v1::Member& member);
+// The reference with the same digests, or null. A probe that code may refuse counts only if it
+// didn't, so that an archive or a class of one fixed width is still known for what it is.
+const Reference* ReferenceFor(const v1::Portrait& portrait);
 
 }  // namespace census

@@ -69,16 +69,17 @@ v1::Bucket AssembleBucket(const std::string& key, std::vector<wire::Result> memb
   bucket.set_implementation_count(static_cast<int>(members.size()));
   Holders holders;
   std::map<std::pair<std::string, std::string>, std::vector<wire::Result>> clusters;
+  Portraits portraits;
   for (wire::Result& result : members) {
     const v1::Member& member = result.member();
     holders.Add(member);
+    if (result.has_portrait()) portraits[member.id()].Swap(result.mutable_portrait());
     auto& cluster = clusters[{member.output().digest(), ProfileKey(member.profile())}];
     cluster.push_back(std::move(result));
   }
   bucket.set_paper_count(holders.papers());
   for (auto& [_, cluster] : clusters) *bucket.add_clusters() = AssembleCluster(std::move(cluster));
-  for (v1::Family& family : AssembleFamilies(bucket)) *bucket.add_families() = std::move(family);
-  SortLargestFirst(*bucket.mutable_families());
+  for (v1::Family& family : AssembleFamilies(bucket, portraits)) *bucket.add_families() = std::move(family);
   SortLargestFirst(*bucket.mutable_clusters());
   return bucket;
 }

@@ -24,6 +24,48 @@ uint64_t RoundedBits(double value) {
                                  0.0);
 }
 
+// Masks put such a value in place of minus infinity, and it must not swamp the others.
+constexpr double kFilledIn = -9e3;
+
+std::vector<uint64_t> RoundedAbsolutely(const wire::RawArray& array) {
+  std::vector<uint64_t> bits(array.values_size());
+  std::ranges::transform(array.values(), bits.begin(), RoundedBits);
+  return bits;
+}
+
+std::vector<uint64_t> RoundedRelatively(const wire::RawArray& array) {
+  // Outputs are often exactly 1, or a short binary fraction. These keep them off every boundary.
+  constexpr double kOffPowersOfTwo = 1.37;
+  constexpr double kOffHalves = 0.0137;
+  double magnitude = 0;
+  for (const double value : array.values()) {
+    if (std::isfinite(value) && value > kFilledIn) magnitude = std::max(magnitude, std::abs(value));
+  }
+  std::vector<uint64_t> bits;
+  for (const double value : array.values()) {
+    int exponent = 0;
+    if (std::isfinite(value))
+      std::frexp(std::max(magnitude, std::abs(value)) / kOffPowersOfTwo, &exponent);
+    // Steps are at most a millionth of the magnitude.
+    const double steps = std::ldexp(value, 1 - exponent) * battery::kRounding;
+    bits.push_back(RoundedBits(std::rint(steps + kOffHalves)));
+    bits.push_back(static_cast<uint64_t>(exponent));
+  }
+  return bits;
+}
+
+std::string Digest(const wire::RawOutput& output,
+                   std::vector<uint64_t> (*rounded)(const wire::RawArray&)) {
+  Sha256 hash;
+  hash.Add(output.structure());
+  for (const wire::RawArray& array : output.arrays()) {
+    const std::vector<uint64_t> bits = rounded(array);
+    hash.Add(absl::StrCat("[", absl::StrJoin(array.shape(), ","), "]"));
+    hash.Add({reinterpret_cast<const char*>(bits.data()), bits.size() * sizeof(uint64_t)});
+  }
+  return Shorten(hash.Finish());
+}
+
 }  // namespace
 
 absl::Status ValidateOutput(const wire::RawOutput& output) {
@@ -49,16 +91,10 @@ absl::Status ValidateOutput(const wire::RawOutput& output) {
   return absl::OkStatus();
 }
 
-std::string DigestOf(const wire::RawOutput& output) {
-  Sha256 hash;
-  hash.Add(output.structure());
-  for (const wire::RawArray& array : output.arrays()) {
-    std::vector<uint64_t> bits(array.values_size());
-    std::ranges::transform(array.values(), bits.begin(), RoundedBits);
-    hash.Add(absl::StrCat("[", absl::StrJoin(array.shape(), ","), "]"));
-    hash.Add({reinterpret_cast<const char*>(bits.data()), bits.size() * sizeof(uint64_t)});
-  }
-  return Shorten(hash.Finish());
+std::string DigestOf(const wire::RawOutput& output) { return Digest(output, RoundedAbsolutely); }
+
+std::string RelativeDigestOf(const wire::RawOutput& output) {
+  return Digest(output, RoundedRelatively);
 }
 
 }  // namespace census

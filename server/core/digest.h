@@ -15,4 +15,7 @@ absl::Status ValidateOutput(const wire::RawOutput& output);
 // Twelve hex digits over the structure, shapes and rounded values of a valid output.
 std::string DigestOf(const wire::RawOutput& output);
 
+// As DigestOf, but it rounds relative to each array's magnitude. For probes.
+std::string RelativeDigestOf(const wire::RawOutput& output);
+
 }  // namespace census

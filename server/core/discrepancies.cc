@@ -262,7 +262,7 @@ Contrast ContrastOn(const Hearing& hearing, const v1::PlannedProbe& probe, v1::A
   const bool may_refuse =
       !hearing.versions && (hearing.with_archive || (!hearing.related && !KeepsTheSizes(probe)));
   if (may_refuse && (a->has_refusal() || b->has_refusal())) return {.kind = kSilent};
-  const bool same_names = hearing.by_order
+  const bool same_names = !hearing.IsByName()
                               ? aspect != v1::ASPECT_GRADIENT
                               : of_a->observation().layout() == of_b->observation().layout();
   return Contrasted(*a, *b,

@@ -44,7 +44,11 @@ struct Hearing {
   bool related = true;
   bool a_is_record = false;
   bool with_archive = false;
-  bool by_order = false;
+  wire::Matching matching = wire::MATCHING_UNSPECIFIED;
+  // B loads A's state_dict, and agrees with A only under canonical weights.
+  bool is_read_differently = false;
+
+  bool IsByName() const { return matching == wire::MATCHING_UNSPECIFIED; }
 };
 
 // Returns the one that it added.

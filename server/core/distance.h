@@ -1,8 +1,7 @@
-// How far apart families are, for the picture on a census's page.
+// How far apart computations are, as told from their portraits.
 
 #pragma once
 
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -10,14 +9,21 @@
 
 namespace census {
 
-// Nothing where two outputs have different shapes.
-using Distances = std::vector<std::vector<std::optional<double>>>;
+// 0 is one family, and 1 is unrelated. Under 0.1, only their biases differ, or what they do with
+// rare inputs. Under 0.3 is a small change, and under 0.6 they are related.
+double DistanceBetween(const v1::Portrait& a, const v1::Portrait& b);
 
-// Between the first outputs of the unit probes: the norm of the gap, over the larger of the two
-// norms. 0 is equal there, and about 1.4 is unrelated.
-Distances DistancesBetween(std::span<const wire::ProbeValues> members);
+using Distances = std::vector<std::vector<double>>;
+
+Distances DistancesBetween(std::span<const v1::Family* const> families);
 
 // An order in which each is followed by the nearest of those that are left, from the first on.
 std::vector<size_t> NearestFirst(const Distances& distances);
+
+// The gap between their plain outputs, over the larger. 1 if that is more, or can't be told.
+double PlainGap(const v1::Portrait& a, const v1::Portrait& b);
+
+// The steps that two have in common, in order, as pairs of indices.
+std::vector<std::pair<int, int>> SharedSteps(const v1::Portrait& a, const v1::Portrait& b);
 
 }  // namespace census

@@ -6,12 +6,14 @@
 #include <set>
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 
 #include "proto/support/sha256.h"
 #include "server/core/battery.h"
+#include "server/core/catalogue.h"
 #include "server/core/digest.h"
 #include "server/core/findings.h"
-#include "server/core/limits.h"
+#include "server/core/likeness.h"
 #include "server/core/probes.h"
 
 namespace census {
@@ -24,20 +26,10 @@ v1::Probe Summarize(const wire::ProbeResult& result) {
   if (!result.has_output()) return probe;
   wire::RawOutput arrays;
   *arrays.add_arrays() = result.output().arrays(0);
-  probe.set_digest(DigestOf(arrays));
+  probe.set_digest(RelativeDigestOf(arrays));
   *arrays.mutable_arrays() = result.output().arrays();
-  probe.set_full_digest(DigestOf(arrays));
+  probe.set_full_digest(RelativeDigestOf(arrays));
   return probe;
-}
-
-wire::ProbeResult Shortened(wire::ProbeResult result) {
-  if (!result.has_output()) return result;
-  int room = limits::kRecordedValues;
-  for (wire::RawArray& array : *result.mutable_output()->mutable_arrays()) {
-    array.mutable_values()->Truncate(std::min(room, array.values_size()));
-    room -= array.values_size();
-  }
-  return result;
 }
 
 std::string ReasonForNoFamily(const wire::Probing& probing) {
@@ -53,29 +45,19 @@ std::string ReasonForNoFamily(const wire::Probing& probing) {
       return absl::StrCat("the ", core.name, " probe has no result");
     }
   }
-  const auto is_informative = [](double value) { return std::isfinite(value); };
-  if (std::ranges::none_of(unit->output().arrays(0).values(), is_informative)) {
-    return "with canonical weights, its output has no finite value";
-  }
-  // All outputs that round to zero would be one family.
-  const auto shows = [](const wire::ProbeResult& probe) {
-    return probes::Named(probe.name()).use == Probe::Use::kFamily && probe.has_output() &&
-           std::ranges::any_of(probe.output().arrays(0).values(), [](double value) {
-             return std::abs(value) * battery::kRounding > 100;
-           });
-  };
-  return std::ranges::any_of(probing.probes(), shows)
+  const auto is_finite = [](double value) { return std::isfinite(value); };
+  return std::ranges::any_of(unit->output().arrays(0).values(), is_finite)
              ? ""
-             : "its output is too small to tell apart at six decimals";
+             : "with canonical weights, its output has no finite value";
 }
 
-std::string FamilyId(const v1::Member& member) {
-  std::string digests;
-  for (const Probe& core : probes::Core()) {
-    absl::StrAppend(&digests,
-                    std::ranges::find(member.probes(), core.name, &v1::Probe::name)->digest(), ",");
-  }
-  return Shorten(HashOf({battery::Id(), member.bucket(), digests}));
+v1::Portrait Portray(const wire::Probing& probing, const v1::Member& member) {
+  v1::Portrait portrait = probing.portrait();
+  portrait.set_bucket(member.bucket());
+  portrait.clear_digests();
+  for (const Probe& core : probes::Core())
+    portrait.add_digests(std::ranges::find(member.probes(), core.name, &v1::Probe::name)->digest());
+  return portrait;
 }
 
 // An extra probe counts among the members that accepted it.
@@ -106,17 +88,29 @@ std::vector<std::string> Disagreements(const std::vector<const v1::Member*>& mem
 
 void RecordProbing(const wire::Probing& probing, wire::Result& result) {
   v1::Member& member = *result.mutable_member();
-  for (const wire::ProbeResult& probe : probing.probes()) {
-    *member.add_probes() = Summarize(probe);
-    *result.mutable_probe_values()->add_probes() = Shortened(probe);
+  for (const wire::ProbeResult& probe : probing.probes()) *member.add_probes() = Summarize(probe);
+  // The store keeps it in a row of its own, whose id tells one run from another.
+  result.mutable_probe_values();
+  for (const std::string& note : probing.notes()) {
+    if (std::ranges::count(member.probe_notes(), note) == 0) member.add_probe_notes(note);
   }
   RecordFindings(probing, member);
   *member.mutable_masks() = probing.masks();
   member.set_no_family_reason(ReasonForNoFamily(probing));
-  if (member.no_family_reason().empty()) member.set_family(FamilyId(member));
+  if (!member.no_family_reason().empty()) return;
+  const v1::Portrait& portrait = *result.mutable_portrait() = Portray(probing, member);
+  const Reference* reference = ReferenceFor(portrait);
+  member.set_family(FamilyOf(reference != nullptr ? reference->portrait : portrait));
+  if (reference != nullptr) member.set_reference(reference->name);
+  member.set_description(Describe(portrait));
+  *member.mutable_traits() = portrait.traits();
 }
 
-std::vector<v1::Family> AssembleFamilies(const v1::Bucket& bucket) {
+std::string FamilyOf(const v1::Portrait& portrait) {
+  return Shorten(HashOf({battery::Id(), portrait.bucket(), absl::StrJoin(portrait.digests(), ",")}));
+}
+
+std::vector<v1::Family> AssembleFamilies(const v1::Bucket& bucket, const Portraits& portraits) {
   std::map<std::string, std::vector<const v1::Member*>> by_id;
   for (const v1::Cluster& cluster : bucket.clusters()) {
     for (const v1::Member& member : cluster.members()) {
@@ -136,6 +130,23 @@ std::vector<v1::Family> AssembleFamilies(const v1::Bucket& bucket) {
     family.set_implementation_count(family.member_ids_size());
     family.set_output_count(static_cast<int>(clusters.size()));
     for (const std::string& probe : Disagreements(members)) family.add_disagreements(probe);
+    // That of the first member whose steps could be traced, if there is one.
+    const auto* described = *std::ranges::max_element(
+        members, {}, [](const v1::Member* member) { return !member->description().empty(); });
+    family.set_description(described->description());
+    if (!portraits.contains(described->id())) continue;
+    family.set_described_member_id(described->id());
+    *family.mutable_portrait() = portraits.at(described->id());
+    *family.mutable_traits() = family.portrait().traits();
+  }
+  std::ranges::stable_sort(families, std::greater(), &v1::Family::implementation_count);
+  for (v1::Family& family : families) {
+    if (!family.has_portrait()) continue;
+    if (std::optional<v1::Likeness> nearest = NearestReference(family.portrait())) {
+      *family.mutable_nearest() = *std::move(nearest);
+    } else if (&family != &families.front() && families.front().has_portrait()) {
+      *family.mutable_nearest() = LikenessTo(families.front(), family.portrait());
+    }
   }
   return families;
 }

@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <map>
+#include <string>
 #include <vector>
 
 #include "server/core/messages.h"
@@ -12,7 +14,13 @@ namespace census {
 // Requires probes whose outputs are valid and hold an array.
 void RecordProbing(const wire::Probing& probing, wire::Result& result);
 
-// Of a bucket that has its clusters. Sorted by id.
-std::vector<v1::Family> AssembleFamilies(const v1::Bucket& bucket);
+// The id of the family that has these digests.
+std::string FamilyOf(const v1::Portrait& portrait);
+
+// By the ids of their members.
+using Portraits = std::map<std::string, v1::Portrait>;
+
+// Of a bucket that has its clusters. Largest first, and then by id.
+std::vector<v1::Family> AssembleFamilies(const v1::Bucket& bucket, const Portraits& portraits);
 
 }  // namespace census

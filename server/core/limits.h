@@ -40,8 +40,6 @@ inline constexpr size_t kProbeBytes = 128 * kMiB;
 inline constexpr size_t kLogBytes = 4096;
 // Of what a job says besides its values: messages, arguments, findings.
 inline constexpr size_t kReplyTextBytes = 256 * size_t{1024};
-// Of what is stored of one implementation's probes.
-inline constexpr size_t kRecordedProbeBytes = 16 * kMiB;
 // Of all that the scan of one submission finds.
 inline constexpr size_t kScanBytes = 512 * kMiB;
 

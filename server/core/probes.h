@@ -21,23 +21,20 @@ struct Mode {
 
 // One call of an implementation, in terms of how it departs from the fitted one.
 struct Probe {
-  // The most that its output counts for. Each use includes those after it.
-  enum class Use : uint8_t { kFamily, kDiff, kMember };
+  enum class Sizes : uint8_t { kUsual, kLong, kFar, kOther };
   enum class Mask : uint8_t { kNone, kOneHidden, kAllTrue, kAllFalse, kByItem, kByQuery };
 
+  // Much code has a fixed width or a largest length, and is no other computation for that.
+  constexpr bool MayBeRefused() const { return sizes == Sizes::kFar || sizes == Sizes::kOther; }
+
   std::string_view name;
-  Use use = Use::kDiff;
+  // Its digest is part of a family's id.
+  bool is_core = false;
   // What a diff calls a difference here.
   v1::Condition condition = v1::CONDITION_UNSPECIFIED;
-  Mode mode;
-  bool zero_biases = false;
   // The factor on float inputs.
   double scale = 1;
-  // If above 0, the length of the sequence.
-  int length = 0;
-  // If above 0, other sizes for the constructor and the call.
-  int width = 0;
-  int heads = 0;
+  Sizes sizes = Sizes::kUsual;
   // The constructor's dropout rates of 0 are raised. Code that has none would give what kUnit does.
   bool raises_dropout = false;
   // The values of the call's `mask_index`-th optional mask.
@@ -47,7 +44,7 @@ struct Probe {
 
 namespace probes {
 
-inline constexpr Probe kUnit = {.name = "unit", .use = Probe::Use::kFamily};
+inline constexpr Probe kUnit = {.name = "unit", .is_core = true};
 
 constexpr Probe Masked(std::string_view name, int index, Probe::Mask mask) {
   return {.name = name, .condition = v1::CONDITION_MASKS, .mask = mask, .mask_index = index};
@@ -56,26 +53,36 @@ constexpr Probe Masked(std::string_view name, int index, Probe::Mask mask) {
 inline constexpr double kLargeScale = 16;
 inline constexpr double kSmallScale = 1.0 / 256;
 
-// In the order in which they are taken. Those of the family and the other sizes are part of the
-// battery's id.
+inline constexpr int kLongLength = 33;
+// Past 256, and a multiple of the usual windows and strides.
+inline constexpr int kFarLength = 288;
+// At the standard sizes, the number of heads is that of items and the root of the head's width.
+inline constexpr int kOtherWidth = 24;
+inline constexpr int kOtherHeads = 3;
+
+// In the order in which they are taken.
 inline constexpr auto kTaken = std::to_array<Probe>({
     kUnit,
     {.name = "large",
-     .use = Probe::Use::kFamily,
+     .is_core = true,
      .condition = v1::CONDITION_EXTREME_SCALES,
      .scale = kLargeScale},
     {.name = "small",
-     .use = Probe::Use::kFamily,
+     .is_core = true,
      .condition = v1::CONDITION_EXTREME_SCALES,
      .scale = kSmallScale},
     {.name = "long",
-     .use = Probe::Use::kFamily,
+     .is_core = true,
      .condition = v1::CONDITION_LONG_SEQUENCES,
-     .length = 33},
-    {.name = "no_biases", .use = Probe::Use::kMember, .zero_biases = true},
-    {.name = "width_21", .condition = v1::CONDITION_OTHER_SIZES, .width = 21, .heads = 3},
-    // An even head width, as rotary embeddings need.
-    {.name = "width_18", .condition = v1::CONDITION_OTHER_SIZES, .width = 18, .heads = 3},
+     .sizes = Probe::Sizes::kLong},
+    {.name = "far",
+     .is_core = true,
+     .condition = v1::CONDITION_LONG_SEQUENCES,
+     .sizes = Probe::Sizes::kFar},
+    {.name = "other_sizes",
+     .is_core = true,
+     .condition = v1::CONDITION_OTHER_SIZES,
+     .sizes = Probe::Sizes::kOther},
     {.name = "dropout", .condition = v1::CONDITION_DROPOUT, .raises_dropout = true},
     Masked("mask", 0, Probe::Mask::kOneHidden),
     Masked("mask_all_true", 0, Probe::Mask::kAllTrue),
@@ -101,12 +108,10 @@ inline Probe Named(std::string_view name) {
 }
 
 // The core probes, whose digests make up a family's id.
-inline auto Core() {
-  return kTaken | std::views::filter([](const Probe& p) { return p.use == Probe::Use::kFamily; });
-}
+inline auto Core() { return kTaken | std::views::filter(&Probe::is_core); }
 
-inline auto OtherSizes() {
-  return kTaken | std::views::filter([](const Probe& probe) { return probe.width > 0; });
+inline auto AtUsualSizes() {
+  return Core() | std::views::filter([](const Probe& p) { return p.sizes == Probe::Sizes::kUsual; });
 }
 
 }  // namespace probes

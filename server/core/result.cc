@@ -8,7 +8,6 @@
 #include "proto/support/words.h"
 #include "server/core/arguments.h"
 #include "server/core/battery.h"
-#include "server/core/catalogue.h"
 #include "server/core/digest.h"
 #include "server/core/limits.h"
 
@@ -158,7 +157,6 @@ void EnterInCensus(const wire::Implementation& implementation, const v1::Profile
   if (member.outcome() == v1::OUTCOME_COMPARED) {
     member.set_cluster_id(
         HashOf({ScopeOf(member), member.bucket(), member.output().digest()}).substr(0, kIdDigits));
-    member.set_reference(ReferenceOf(member));
   }
 }
 

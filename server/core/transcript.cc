@@ -17,7 +17,7 @@ bool IsValid(const wire::Probing& probing) {
     return !probe.has_output() ||
            (ValidateOutput(probe.output()).ok() && !probe.output().arrays().empty());
   };
-  return std::ranges::all_of(probing.probes(), is_valid);
+  return std::ranges::all_of(probing.probes(), is_valid) && ValidateOutput(probing.by_name()).ok();
 }
 
 }  // namespace
@@ -67,8 +67,7 @@ void Transcript::Continue(Transcript later) {
 void RecordProbes(wire::Probing& probing, wire::Result& result) {
   wire::Result probed = result;
   RecordProbing(probing, probed);
-  if (probed.member().ByteSizeLong() <= result.member().ByteSizeLong() + limits::kReplyTextBytes &&
-      probed.probe_values().ByteSizeLong() <= limits::kRecordedProbeBytes) {
+  if (probed.ByteSizeLong() <= result.ByteSizeLong() + limits::kReplyTextBytes) {
     result = std::move(probed);
     return;
   }

@@ -9,6 +9,7 @@
 
 #include "proto/support/words.h"
 #include "server/core/comparison.h"
+#include "server/core/layouts.h"
 #include "server/core/probes.h"
 #include "server/core/result.h"
 
@@ -18,11 +19,15 @@ namespace {
 using probes::kUnit;
 
 const wire::ProbeResult* Find(const wire::Probing& probing, const Probe& probe,
-                              std::string_view repacking = "") {
+                              wire::Variant variant = wire::VARIANT_UNSPECIFIED) {
   const auto found = std::ranges::find_if(probing.probes(), [&](const wire::ProbeResult& result) {
-    return result.name() == probe.name && result.repacking() == repacking;
+    return result.name() == probe.name && result.variant() == variant;
   });
   return found == probing.probes().end() ? nullptr : &*found;
+}
+
+bool HaveOneShape(const wire::ProbeResult& a, const wire::ProbeResult& b) {
+  return std::ranges::equal(a.output().arrays(0).shape(), b.output().arrays(0).shape());
 }
 
 void AddException(const Probe& probe, v1::Diff& diff) {
@@ -40,7 +45,9 @@ std::string Summary(const v1::Diff& diff) {
     case v1::VERDICT_SAME_APART_FROM_BIASES:
       return "the same apart from biases" + except;
     case v1::VERDICT_SAME_APART_FROM_PACKING:
-      return "the same apart from the order of blocks in a packed weight" + except;
+      return "the same apart from the layout of weights" + except;
+    case v1::VERDICT_SAME_APART_FROM_AXES:
+      return "the same apart from the order of the batch and the sequence" + except;
     case v1::VERDICT_DIFFERENT:
       return "different";
     case v1::VERDICT_INCONCLUSIVE:
@@ -90,13 +97,16 @@ class ProbeComparison {
     }
     const bool a_ran = a != nullptr && a->has_output();
     const bool b_ran = b != nullptr && b->has_output();
-    if (a_ran && b_ran) {
+    // Each side took the first sizes that it accepts, which need not be the other's.
+    if (a_ran && b_ran && probe.MayBeRefused() && !HaveOneShape(*a, *b)) {
+      one_sided_.emplace_back(probe.name);
+    } else if (a_ran && b_ran) {
       Record(probe, Compare(a->output().arrays(0), b->output().arrays(0), tolerance_));
     } else if (a_ran != b_ran) {
       const Examined& other = a_ran ? b_ : a_;
       const wire::ProbeResult* refused = a_ran ? b : a;
       // An archive refuses other shapes by its nature, which says nothing of its computation.
-      if (refused != nullptr && probe.use == Probe::Use::kFamily &&
+      if (refused != nullptr && probe.is_core && !probe.MayBeRefused() &&
           !IsArchive(other.member.form())) {
         Record(probe, Refused(a_ran, refused->refusal()));
       } else if (probe.mask == Probe::Mask::kOneHidden && probe.mask_index == 0 &&
@@ -163,13 +173,15 @@ void AddNotes(const Examined& a, const Examined& b, const ProbeComparison& compa
 }
 
 // The core probes on which two variants differ, or nothing unless they agree on the unit probe.
-std::optional<std::vector<Probe>> Agreement(const wire::Probing& a, std::string_view repacking,
-                                            const wire::Probing& b, double tolerance) {
+std::optional<std::vector<Probe>> Agreement(const wire::Probing& a, wire::Variant of_a,
+                                            const wire::Probing& b, wire::Variant of_b,
+                                            double tolerance) {
   std::vector<Probe> differing;
   for (const Probe& core : probes::Core()) {
-    const wire::ProbeResult* x = Find(a, core, repacking);
-    const wire::ProbeResult* y = Find(b, core);
-    const bool both_ran = x != nullptr && y != nullptr && x->has_output() && y->has_output();
+    const wire::ProbeResult* x = Find(a, core, of_a);
+    const wire::ProbeResult* y = Find(b, core, of_b);
+    const bool both_ran = x != nullptr && y != nullptr && x->has_output() && y->has_output() &&
+                          (!core.MayBeRefused() || HaveOneShape(*x, *y));
     const bool differ =
         both_ran && Compare(x->output().arrays(0), y->output().arrays(0), tolerance);
     if (core.name == kUnit.name && (differ || !both_ran)) return std::nullopt;
@@ -200,7 +212,7 @@ v1::Diff Judge(const Examined& a, const Examined& b, double tolerance) {
   for (const Examined* side : {&a, &b}) {
     for (const wire::ProbeResult& result : side->probing.probes()) {
       const Probe probe = probes::Named(result.name());
-      if (probe.use <= Probe::Use::kDiff && taken.insert(probe.name).second) comparison.Take(probe);
+      if (taken.insert(probe.name).second) comparison.Take(probe);
     }
   }
   comparison.TakeFurtherOutputs();
@@ -230,27 +242,44 @@ v1::Diff Judge(const Examined& a, const Examined& b, double tolerance) {
   return diff;
 }
 
-void Reconsider(const Examined& a, const Examined& b, const wire::Probing& variants_a,
-                const wire::Probing& variants_b, double tolerance, v1::Diff& diff) {
-  const auto accept = [&](v1::Verdict verdict, const auto& differing) {
+bool AgreeAtUnitScale(const v1::Diff& diff) {
+  return diff.verdict() == v1::VERDICT_SAME || diff.verdict() == v1::VERDICT_SAME_EXCEPT;
+}
+
+bool Reconsider(const wire::Probing& a, const wire::Probing& b, bool have_one_layout,
+                double tolerance, v1::Diff& diff) {
+  using enum wire::Variant;
+  const auto accept = [&](v1::Verdict verdict, wire::Variant of_a, wire::Variant of_b) {
+    const auto differing = Agreement(a, of_a, b, of_b, tolerance);
     if (!differing) return false;
     for (const Probe& probe : *differing) AddException(probe, diff);
     Conclude(verdict, diff);
     return true;
   };
-  if (accept(v1::VERDICT_SAME_APART_FROM_BIASES, Agreement(variants_a, "", variants_b, tolerance)))
-    return;
-  for (const auto& [label, variants, other] :
-       {std::tuple("B", &variants_b, &a), std::tuple("A", &variants_a, &b)}) {
-    for (const wire::ProbeResult& result : variants->probes()) {
-      if (result.name() != kUnit.name || result.repacking().empty()) continue;
-      if (accept(v1::VERDICT_SAME_APART_FROM_PACKING,
-                 Agreement(*variants, result.repacking(), other->probing, tolerance))) {
-        diff.add_notes(absl::StrCat(label, " stores its ", result.repacking(), "."));
-        return;
-      }
-    }
+  if (accept(v1::VERDICT_SAME_APART_FROM_AXES, VARIANT_UNSPECIFIED, VARIANT_SWAPPED_AXES)) {
+    diff.add_notes("They agree once B's inputs and outputs have their first two axes swapped.");
+    return true;
   }
+  // Sides with the same biases differ in what they do with them.
+  return !have_one_layout &&
+         accept(v1::VERDICT_SAME_APART_FROM_BIASES, VARIANT_NO_BIASES, VARIANT_NO_BIASES);
+}
+
+void JudgeLayouts(const Examined& a, const Examined& b, bool is_read_differently, double tolerance,
+                  v1::Diff& diff) {
+  if (!AgreeAtUnitScale(diff)) return;
+  const auto& named_a = a.probing.by_name().arrays();
+  const auto& named_b = b.probing.by_name().arrays();
+  const bool have_one_layout = HaveOneLayout(a.probing, b.probing);
+  is_read_differently |= have_one_layout && !named_a.empty() && !named_b.empty() &&
+                         Compare(named_a[0], named_b[0], tolerance);
+  if (is_read_differently || !have_one_layout) {
+    for (v1::Correspondence& pair : Correspondences(a.probing, b.probing))
+      *diff.add_corresponding_weights() = std::move(pair);
+  }
+  if (!is_read_differently) return;
+  diff.add_notes("Both would load one checkpoint, and compute different things with it.");
+  Conclude(v1::VERDICT_SAME_APART_FROM_PACKING, diff);
 }
 
 void Amend(const Hearing& hearing, const v1::Diff& planned, bool overrules, v1::Diff& diff) {

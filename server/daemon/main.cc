@@ -28,6 +28,7 @@
 #include "server/daemon/logging.h"
 #include "server/daemon/stop_signals.h"
 #include "server/daemon/sweeper.h"
+#include "server/daemon/upgrader.h"
 #include "server/ipc/scratch.h"
 #include "server/store/backup.h"
 #include "server/store/copy.h"
@@ -144,12 +145,17 @@ absl::Status Serve(const Flags& flags, const StopSignals& signals) {
     chmod(std::string(path).c_str(), ACCESSPERMS & ~given_mask);
   }
   std::optional<Sweeper> sweeper;
-  if (!flags.is_private) sweeper.emplace(store->unused_files(), flags.scheduler.upload_lifetime);
+  std::optional<Upgrader> upgrader;
+  if (!flags.is_private) {
+    sweeper.emplace(store->unused_files(), flags.scheduler.upload_lifetime);
+    upgrader.emplace(*store, *scheduler);
+  }
   // Scripts wait for these lines, and learn the ports from them.
   std::cout << listeners->Addresses() << std::flush;
 
   signals.Await(1);
   spdlog::info("stopping");
+  upgrader.reset();
   listeners->AnnounceStop();
   Drain(*scheduler, signals, flags.drain_timeout);
   return absl::OkStatus();

@@ -35,7 +35,7 @@ absl::StatusOr<std::optional<Look>> LookAt(const Side& side, const v1::Arguments
   request.set_purpose(wire::PURPOSE_OBSERVE);
   *request.mutable_arguments() = arguments;
   wire::ObserveRequest& observe = *request.mutable_observe();
-  observe.set_by_order(true);
+  observe.set_matching(wire::MATCHING_BY_ORDER);
   observe.set_for_archive(true);
   observe.set_trace(true);
   observe.add_wanted()->mutable_probe()->set_name("base");

@@ -18,6 +18,7 @@ namespace {
 
 // What a relative gap must exceed, where a sum stands for an array's values.
 constexpr double kPlannedTolerance = 1e-9;
+constexpr ProbeOptions kByOrder = {.as_given = true, .by_order = true};
 
 // Those that aren't left at their defaults.
 v1::Arguments Passed(v1::Arguments arguments) {
@@ -49,6 +50,10 @@ bool HaveOneFit(const Side& a, const Side& b) {
          identity(a) == identity(b);
 }
 
+bool BothRun(const Side& a, const Side& b) {
+  return !a.examined.member.bucket().empty() && !b.examined.member.bucket().empty();
+}
+
 class Differ {
  public:
   Differ(const wire::AwaitedRequest& awaited, Examiner& examiner, CachedFit fit,
@@ -75,6 +80,7 @@ class Differ {
       ASSIGN_OR_RETURN(*answer.mutable_recorded(), MakeRecord(a, examiner_, stop_));
     } else {
       *answer.mutable_member() = std::move(a.examined.member);
+      *answer.mutable_portrait() = std::move(a.portrait);
     }
     return answer;
   }
@@ -109,16 +115,25 @@ class Differ {
     if (!awaited_.a().has_job()) RETURN_IF_ERROR(RefitLike(b, a));
     if (IsReference(awaited_.a())) RETURN_IF_ERROR(MaskLike(b, a));
     if (IsReference(awaited_.b())) RETURN_IF_ERROR(MaskLike(a, b));
-    ASSIGN_OR_RETURN(v1::Diff diff, JudgeAtOneSize(a, b));
-    const bool agree_at_unit =
-        diff.verdict() == v1::VERDICT_SAME || diff.verdict() == v1::VERDICT_SAME_EXCEPT;
+    // A family has sizes and windows of its own, and a diff is about those that were given.
+    for (Side* side : {&a, &b}) {
+      if (side->examined.probing.has_other_arguments())
+        RETURN_IF_ERROR(Reprobe(*side, {.as_given = true}));
+    }
+    v1::Diff diff = JudgeSides(a, b);
+    const std::pair by_function(a, b);
+    if (!AgreeAtUnitScale(diff) && BothRun(a, b)) {
+      // Weights by function have nothing in common once two functions differ at all, and so can't
+      // tell by how much, or where.
+      for (Side* side : {&a, &b}) RETURN_IF_ERROR(Reprobe(*side, kByOrder));
+      ASSIGN_OR_RETURN(diff, JudgeAtOneSize(a, b));
+    }
+    const bool agree_at_unit = AgreeAtUnitScale(diff);
     Hearing hearing = HearingFor(a, b);
-    const bool both_run =
-        !a.examined.member.bucket().empty() && !b.examined.member.bucket().empty();
     bool has_one_layout = false;
-    if (agree_at_unit || (hearing.related && both_run)) {
+    if (agree_at_unit || (hearing.related && BothRun(a, b))) {
       ASSIGN_OR_RETURN(const v1::Diff planned, ComparePlanned(a, b, hearing, examiner_, stop_));
-      has_one_layout = !hearing.by_order && !hearing.shared.empty();
+      has_one_layout = hearing.IsByName() && !hearing.shared.empty();
       const bool agree_by_name =
           has_one_layout &&
           ContrastOn(hearing, hearing.shared.front(), v1::ASPECT_OUTPUT).kind ==
@@ -128,22 +143,49 @@ class Differ {
       if (agree_at_unit || has_one_layout)
         Amend(hearing, planned, !agree_at_unit && agree_by_name, diff);
     }
+    JudgeLayouts(a.examined, b.examined, hearing.is_read_differently, Tolerance(a, b), diff);
     if (diff.verdict() == v1::VERDICT_DIFFERENT && !agree_at_unit) {
-      ASSIGN_OR_RETURN(wire::Probing variants_a, Explain(a, wire::PURPOSE_VARIANTS));
-      ASSIGN_OR_RETURN(const wire::Probing variants_b, Explain(b, wire::PURPOSE_VARIANTS));
-      // Sides with the same biases differ in what they do with them.
-      for (wire::ProbeResult& result : *variants_a.mutable_probes()) {
-        if (has_one_layout && result.repacking().empty()) result.clear_output();
-      }
-      Reconsider(a.examined, b.examined, variants_a, variants_b, Tolerance(a, b), diff);
+      ASSIGN_OR_RETURN(const bool is_explained,
+                       TryVariants(by_function.first, by_function.second, has_one_layout, diff));
+      if (!is_explained) RETURN_IF_ERROR(TryVariants(a, b, has_one_layout, diff).status());
     }
     if (!diff.differing_probes().empty()) RETURN_IF_ERROR(Locate(a, b, *diff.mutable_difference()));
     return diff;
   }
 
+  absl::StatusOr<bool> TryVariants(const Side& a, const Side& b, bool has_one_layout,
+                                   v1::Diff& diff) {
+    ASSIGN_OR_RETURN(wire::Probing of_a, Explain(a, wire::PURPOSE_VARIANTS));
+    ASSIGN_OR_RETURN(const wire::Probing of_b, Explain(b, wire::PURPOSE_VARIANTS));
+    of_a.mutable_probes()->MergeFrom(a.examined.probing.probes());
+    return Reconsider(of_a, of_b, has_one_layout, Tolerance(a, b), diff);
+  }
+
+  // Takes its probes again, in place of those that it has.
+  absl::Status Reprobe(Side& side, ProbeOptions options) {
+    side.probed = options;
+    ASSIGN_OR_RETURN(wire::Probing again, Explain(side, wire::PURPOSE_PROBES));
+    // Only a check finds this out.
+    again.set_own_weights(side.examined.probing.own_weights());
+    side.examined.probing = std::move(again);
+    return absl::OkStatus();
+  }
+
+  // A reference says nothing of a mask that hides every position.
+  v1::Diff JudgeSides(Side& a, Side& b) const {
+    for (const auto& [given, side] : {std::pair(&awaited_.a(), &a), std::pair(&awaited_.b(), &b)}) {
+      for (wire::ProbeResult& result : *side->examined.probing.mutable_probes()) {
+        const Probe::Mask mask = probes::Named(result.name()).mask;
+        if (IsReference(*given) && (mask == Probe::Mask::kAllTrue || mask == Probe::Mask::kAllFalse))
+          result.clear_output();
+      }
+    }
+    return Judge(a.examined, b.examined, Tolerance(a, b));
+  }
+
   // Source that differs from an archive is given the sizes that the archive was built with.
   absl::StatusOr<v1::Diff> JudgeAtOneSize(Side& a, Side& b) {
-    v1::Diff diff = Judge(a.examined, b.examined, Tolerance(a, b));
+    v1::Diff diff = JudgeSides(a, b);
     const bool a_is_archive = IsArchive(a.examined.member.form());
     if (diff.verdict() != v1::VERDICT_DIFFERENT ||
         a_is_archive == IsArchive(b.examined.member.form()) ||
@@ -157,7 +199,8 @@ class Differ {
       ASSIGN_OR_RETURN(Side resized, Examine(Examination(source.job, Passed(*sized))));
       if (resized.examined.member.bucket() == source.examined.member.bucket()) {
         source = std::move(resized);
-        diff = Judge(a.examined, b.examined, Tolerance(a, b));
+        RETURN_IF_ERROR(Reprobe(source, kByOrder));
+        diff = JudgeSides(a, b);
         diff.add_notes(
             absl::StrCat(label, " was given the sizes that come nearest to the archive."));
       }
@@ -230,14 +273,17 @@ class Differ {
 
   absl::StatusOr<Side> Examine(Examination examination) {
     Side side{.job = examination.job()};
+    // Versions and records are compared on planned probes, and need only the findings from here.
+    if (awaited_.versions() || awaited_.wants_record()) side.probed = kByOrder;
     while (!examination.IsDone()) {
       Examiner::Ran ran;
       if (const auto next = examination.Next();
           const auto* run = std::get_if<Examination::NeedRun>(&next)) {
-        ASSIGN_OR_RETURN(ran, examiner_.Run(side.job, run->arguments, stop_));
+        ASSIGN_OR_RETURN(ran, examiner_.Run(side.job, run->arguments, stop_, side.probed));
       } else {
         ASSIGN_OR_RETURN(ran.result, fit_(side.job));
       }
+      side.portrait = ran.result.portrait();
       examination.Record(std::move(ran.result));
       side.examined.probing = std::move(ran.probing);
     }
@@ -253,8 +299,7 @@ class Differ {
     return files.size() == 1 && awaited_.contents().contains(files[0].sha256());
   }
 
-  // A reference has no convention of its own: it reads a mask as `model` does, and says nothing of
-  // one that hides every position.
+  // A reference has no convention of its own: it reads a mask as `model` does.
   absl::Status MaskLike(const Side& model, Side& reference) {
     const auto& masks = model.examined.member.masks();
     if (!masks.empty() && !reference.examined.member.masks().empty() &&
@@ -264,10 +309,6 @@ class Differ {
       polarity.set_name("_polarity");
       polarity.mutable_value()->set_python(absl::StrCat(masks[0].polarity()));
       ASSIGN_OR_RETURN(reference, Examine(Examination(reference.job, arguments)));
-    }
-    for (wire::ProbeResult& result : *reference.examined.probing.mutable_probes()) {
-      const Probe::Mask mask = probes::Named(result.name()).mask;
-      if (mask == Probe::Mask::kAllTrue || mask == Probe::Mask::kAllFalse) result.clear_output();
     }
     return absl::OkStatus();
   }
@@ -300,6 +341,8 @@ class Differ {
     wire::RunRequest request;
     *request.mutable_arguments() = side.examined.member.arguments();
     request.set_purpose(purpose);
+    request.set_as_given(side.probed.as_given);
+    request.set_by_order(side.probed.by_order);
     request.set_probe(probe);
     ASSIGN_OR_RETURN(Transcript said, examiner_.Explain(side.job, request, stop_));
     return std::move(said.probing);

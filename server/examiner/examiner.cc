@@ -235,8 +235,10 @@ absl::StatusOr<wire::Result> Examiner::Fit(const wire::Job& job, const std::stop
 }
 
 absl::StatusOr<Examiner::Ran> Examiner::Run(const wire::Job& job, const v1::Arguments& arguments,
-                                            const std::stop_token& stop) {
+                                            const std::stop_token& stop, ProbeOptions options) {
   wire::RunRequest run;
+  run.set_as_given(options.as_given);
+  run.set_by_order(options.by_order);
   *run.mutable_arguments() = arguments;
   ASSIGN_OR_RETURN(Transcript said, Transcribe(RunRequestFor(job, run), arguments, stop));
   Ran ran{.result = ResultOfRun(said.answer), .probing = std::move(said.probing)};

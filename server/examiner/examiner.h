@@ -13,6 +13,12 @@ namespace census {
 
 absl::Status TooManyImplementations();
 
+// As in RunRequest.
+struct ProbeOptions {
+  bool as_given = false;
+  bool by_order = false;
+};
+
 // Scans, fits and runs on one worker, and replaces that worker when it dies. Not thread-safe.
 //
 // What submitted code does is in the results. An error is CANCELLED, OUT_OF_RANGE for files that
@@ -62,7 +68,7 @@ class Examiner {
   absl::StatusOr<wire::Result> Fit(const wire::Job& job, const std::stop_token& stop);
   // Returns a member with its outcome and, if that is COMPARED, its probes, findings and family.
   absl::StatusOr<Ran> Run(const wire::Job& job, const v1::Arguments& arguments,
-                          const std::stop_token& stop);
+                          const std::stop_token& stop, ProbeOptions options = {});
   // Returns what a child says for any other purpose than the recorded run. `run` needs no
   // implementation.
   absl::StatusOr<Transcript> Explain(const wire::Job& job, const wire::RunRequest& run,

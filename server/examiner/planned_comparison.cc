@@ -112,9 +112,12 @@ class Comparer {
     ASSIGN_OR_RETURN(const bool has_plans, PlanBoth());
     if (!has_plans) return std::move(diff_);
     ChooseProbes(hearing_);
-    hearing_.by_order = !hearing_.related;
+    if (!hearing_.related && !hearing_.shared.empty()) {
+      ASSIGN_OR_RETURN(const std::optional<wire::Matching> matching, MatchingThatAgrees());
+      hearing_.matching = matching.value_or(wire::MATCHING_BY_ORDER);
+    }
     RETURN_IF_ERROR(ObserveAll(hearing_));
-    if (!hearing_.by_order && !hearing_.a_is_record && !hearing_.shared.empty())
+    if (hearing_.IsByName() && !hearing_.a_is_record && !hearing_.shared.empty())
       RETURN_IF_ERROR(ReconsiderWeights());
     AddObserved(hearing_, diff_);
     AddDescribed(hearing_, diff_);
@@ -227,7 +230,7 @@ class Comparer {
   // A goes first, since B loads its checkpoints.
   absl::Status Observe(Hearing& hearing, const Probes& probes, wire::ObserveRequest request,
                        const Probes& of_b_alone = {}) const {
-    request.set_by_order(hearing.by_order);
+    request.set_matching(hearing.matching);
     request.set_for_archive(hearing.with_archive);
     // A record's sums leave out what is noise, so B's must too.
     if (hearing.a_is_record) request.set_measure_noise(true);
@@ -283,7 +286,20 @@ class Comparer {
     return absl::OkStatus();
   }
 
-  // Where the state_dict doesn't load, or gives other outputs, weights by order may yet show that
+  // Returns canonical weights under which the first probe agrees, if there are any. Those by order
+  // are the cheaper, and keep like sides alike where they differ, so that it shows where.
+  absl::StatusOr<std::optional<wire::Matching>> MatchingThatAgrees() {
+    for (const wire::Matching matching : {wire::MATCHING_BY_ORDER, wire::MATCHING_BY_FUNCTION}) {
+      Hearing trial = Afresh();
+      trial.matching = matching;
+      RETURN_IF_ERROR(Observe(trial, {hearing_.shared.front()}, {}));
+      if (ContrastOn(trial, hearing_.shared.front(), v1::ASPECT_OUTPUT).kind == kAgree)
+        return matching;
+    }
+    return std::nullopt;
+  }
+
+  // Where the state_dict doesn't load, or gives other outputs, canonical weights may yet show that
   // the computation is the same.
   absl::Status ReconsiderWeights() {
     const v1::PlannedProbe first = hearing_.shared.front();
@@ -293,12 +309,11 @@ class Comparer {
     if (error.empty() &&
         (by_name.kind != kDiffer || by_name.gap == 0 || of_b->observation().checkpoint().empty()))
       return absl::OkStatus();
+    ASSIGN_OR_RETURN(const std::optional<wire::Matching> matching, MatchingThatAgrees());
+    if (error.empty() && !matching) return absl::OkStatus();
     Hearing ordered = Afresh();
-    ordered.by_order = true;
-    if (error.empty()) {
-      RETURN_IF_ERROR(Observe(ordered, {first}, {}));
-      if (ContrastOn(ordered, first, v1::ASPECT_OUTPUT).kind != kAgree) return absl::OkStatus();
-    }
+    ordered.matching = matching.value_or(wire::MATCHING_BY_ORDER);
+    ordered.is_read_differently = error.empty();
     RETURN_IF_ERROR(ObserveAll(ordered));
     if (hearing_.versions) {
       v1::Discrepancy& discrepancy = AddDiscrepancy(
@@ -315,9 +330,8 @@ class Comparer {
       discrepancy.set_largest_gap(by_name.gap);
       for (const wire::Statement* changed : Changed(hearing_.b.plan, hearing_.a.plan))
         AddOnce(changed->location(), *discrepancy.mutable_locations());
-    } else {
-      diff_.add_notes(error.empty() ? "Their weights have the same names, and play other roles."
-                                    : "Their weights have other names or shapes.");
+    } else if (!error.empty()) {
+      diff_.add_notes("Their weights have other names or shapes.");
     }
     hearing_ = std::move(ordered);
     return absl::OkStatus();

@@ -15,6 +15,9 @@ struct Side {
   wire::Job job;
   Examined examined;
   const v1::Record* record = nullptr;
+  // How its probes were taken, and its portrait if it has a family.
+  ProbeOptions probed;
+  v1::Portrait portrait;
 };
 
 // Plans and observes both sides, and returns the discrepancies and notes, with no verdict yet.

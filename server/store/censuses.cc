@@ -2,8 +2,10 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "server/core/battery.h"
 #include "server/core/clusters.h"
 #include "server/core/status_macros.h"
+#include "server/store/earlier.h"
 #include "server/store/events.h"
 #include "server/store/member_query.h"
 #include "server/store/rows.h"
@@ -22,8 +24,16 @@ absl::StatusOr<Censuses::Snapshot> Censuses::Get(const std::string& name,
     entry = ResolveCensus(sql, name, battery);
     version =
         absl::StrCat(sql.Integer("SELECT max(number) FROM papers"), " ", entry.SerializeAsString());
+    // The stand-ins change with their own battery's time.
+    absl::StrAppend(&version, battery.empty(), " ",
+                    sql.Integer("SELECT CAST(sum(update_time % 1000000007) AS BIGINT) FROM censuses "
+                                "WHERE name = ?",
+                                entry.name()));
     cursor = Events::LastCursor(sql, Events::CensusTopic(entry.name()));
-    if (version != last_version) members = ReadCensus(sql, entry);
+    if (version == last_version) return;
+    members = ReadCensus(sql, entry);
+    if (battery.empty() && entry.battery() == battery::Id())
+      std::ranges::move(StandIns(sql, entry.name()), std::back_inserter(members));
   }));
   if (version != last_version_) {
     last_ = std::make_shared<v1::Census>(AssembleCensus(entry, std::move(members)));
@@ -45,7 +55,7 @@ absl::StatusOr<v1::Cluster> Censuses::GetCluster(const std::string& id) {
 
 absl::StatusOr<wire::Result> Censuses::GetMember(const std::string& id) {
   return database_.Read([&](Transaction& sql) {
-    return WithProbeValues(sql, WithSources(sql, RequireMember(sql, id)));
+    return WithSources(sql, RequireMember(sql, id));
   });
 }
 
@@ -92,6 +102,35 @@ absl::StatusOr<std::vector<v1::CensusEntry>> Censuses::List(const std::string& q
       entry.set_implementation_count(static_cast<int>(counts.Integer(1)));
       entry.set_output_count(static_cast<int>(counts.Integer(2)));
       entry.set_family_count(static_cast<int>(counts.Integer(3)));
+    }
+    return entries;
+  });
+}
+
+absl::StatusOr<std::vector<wire::Result>> Censuses::OneOfEachFamily(const std::string& battery,
+                                                                    int limit) {
+  return database_.Read([&](Transaction& sql) {
+    std::vector<wire::Result> members;
+    for (Rows rows = sql.Query("SELECT result FROM members WHERE id IN (SELECT min(id) FROM members "
+                               "WHERE battery = ? AND present = 1 AND family != '' "
+                               "GROUP BY family ORDER BY count(*) DESC, family LIMIT ?) ORDER BY id",
+                               battery, limit);
+         rows.Next();) {
+      members.emplace_back(rows.Parse<wire::Result>(0)).clear_values();
+    }
+    return members;
+  });
+}
+
+absl::StatusOr<std::deque<v1::CensusEntry>> Censuses::UnderEarlierBatteries() {
+  return database_.Read([](Transaction& sql) {
+    std::deque<v1::CensusEntry> entries;
+    for (const std::string_view battery : battery::kEarlier) {
+      for (Rows rows = sql.Query("SELECT name, battery, update_time FROM censuses "
+                                 "WHERE battery = ? ORDER BY update_time DESC",
+                                 std::string(battery));
+           rows.Next();)
+        entries.push_back(CensusEntryAt(rows));
     }
     return entries;
   });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <string>
 #include <vector>
@@ -26,10 +27,10 @@ class Censuses {
 
   explicit Censuses(Database& database) : database_(database) {}
 
-  // An empty battery means the one that the census was last updated under.
+  // An empty battery means the one that the census was last updated under, with the stand-ins
+  // from earlier ones.
   absl::StatusOr<Snapshot> Get(const std::string& name, const std::string& battery);
   absl::StatusOr<v1::Cluster> GetCluster(const std::string& id);
-  // With the values of its probes.
   absl::StatusOr<wire::Result> GetMember(const std::string& id);
   // The job of one of the member's sources.
   absl::StatusOr<wire::Job> GetJob(const std::string& member_id);
@@ -41,6 +42,10 @@ class Censuses {
   // The query's paging plays no part.
   absl::StatusOr<std::vector<v1::Member>> ListMembers(const v1::ListMembersRequest& query,
                                                       const std::string& after_id, int limit);
+  // One present member of each family under the battery, with its portrait.
+  absl::StatusOr<std::vector<wire::Result>> OneOfEachFamily(const std::string& battery, int limit);
+  // The latest first.
+  absl::StatusOr<std::deque<v1::CensusEntry>> UnderEarlierBatteries();
   absl::StatusOr<Totals> Count();
 
  private:

@@ -6,7 +6,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "server/store/files.h"
-#include "server/store/membership.h"
+#include "server/store/earlier.h"
 
 namespace census {
 namespace {
@@ -98,9 +98,6 @@ v1::SubmitRequest RerunOf(const v1::SubmitRequest& original, const std::set<std:
 std::map<int64_t, std::vector<wire::Job>> SourcesToRerun(Transaction& sql,
                                                          const std::string& census,
                                                          const std::string& battery) {
-  std::vector<std::string> batteries;
-  for (Rows rows = sql.Query("SELECT battery FROM censuses WHERE name = ?", census); rows.Next();)
-    batteries.push_back(rows.Text(0));
   std::map<int64_t, std::vector<wire::Job>> jobs;
   std::set<std::string> submitters;
   for (Rows rows =
@@ -112,11 +109,7 @@ std::map<int64_t, std::vector<wire::Job>> SourcesToRerun(Transaction& sql,
     auto job = rows.Parse<wire::Job>(1);
     // With its corrected paper.
     *job.mutable_source() = rows.Parse<v1::Source>(2);
-    const auto has_later = [&](const std::string& any) {
-      return sql.Execute("SELECT 1 FROM sources WHERE key = ? AND submission > ? LIMIT 1",
-                         SourceKey(census, any, job.source()), rows.Integer(0));
-    };
-    if (std::ranges::any_of(batteries, has_later)) continue;
+    if (HasLaterSubmission(sql, census, job.source(), rows.Integer(0))) continue;
     submitters.insert(job.source().submitter());
     jobs[rows.Integer(0)].push_back(std::move(job));
   }

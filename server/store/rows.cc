@@ -17,7 +17,12 @@ namespace {
 
 using google::protobuf::util::TimeUtil;
 
-// From the columns sources.source and papers.paper.
+}  // namespace
+
+google::protobuf::Timestamp Now() {
+  return TimeUtil::MicrosecondsToTimestamp(absl::ToUnixMicros(absl::Now()));
+}
+
 v1::Source SourceAt(const Rows& rows) {
   auto source = rows.Parse<v1::Source>(0);
   if (source.has_paper() && !rows.IsNull(1))
@@ -32,12 +37,6 @@ void SortSources(v1::Member& member) {
   });
 }
 
-}  // namespace
-
-google::protobuf::Timestamp Now() {
-  return TimeUtil::MicrosecondsToTimestamp(absl::ToUnixMicros(absl::Now()));
-}
-
 absl::Status NoSuchMember(const std::string& id) {
   return absl::NotFoundError(absl::StrCat("there is no member '", id, "'"));
 }
@@ -50,14 +49,6 @@ wire::Result RequireMember(Transaction& sql, const std::string& id) {
   std::optional<wire::Result> result = FindMember(sql, id);
   if (!result) Abort(NoSuchMember(id));
   return *std::move(result);
-}
-
-wire::Result WithProbeValues(Transaction& sql, wire::Result result) {
-  if (auto values = sql.Find<wire::ProbeValues>("SELECT data FROM probe_values WHERE id = ?",
-                                                result.probe_values_id())) {
-    *result.mutable_probe_values() = *std::move(values);
-  }
-  return result;
 }
 
 wire::Result WithSources(Transaction& sql, wire::Result result) {

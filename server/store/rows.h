@@ -16,11 +16,13 @@ google::protobuf::Timestamp Now();
 
 absl::Status NoSuchMember(const std::string& id);
 
-// Both without the sources and the probes' values.
+// Both without the sources.
 std::optional<wire::Result> FindMember(Transaction& sql, const std::string& id);
 wire::Result RequireMember(Transaction& sql, const std::string& id);
 
-wire::Result WithProbeValues(Transaction& sql, wire::Result result);
+// From the columns source and papers.paper.
+v1::Source SourceAt(const Rows& rows);
+void SortSources(v1::Member& member);
 
 // Adds the current sources, with imported titles.
 wire::Result WithSources(Transaction& sql, wire::Result result);

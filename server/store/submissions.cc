@@ -212,6 +212,12 @@ absl::StatusOr<std::vector<std::string>> Submissions::CreateReruns(const std::st
   });
 }
 
+absl::StatusOr<bool> Submissions::AnyIsUnfinished() {
+  return database_.Read([](Transaction& sql) {
+    return sql.Execute("SELECT 1 FROM submissions WHERE ended = 0 LIMIT 1");
+  });
+}
+
 absl::Status Submissions::Delete(const std::string& id) {
   RETURN_IF_ERROR(database_.Write([&](Transaction& sql) {
     const auto [number, submission] = Require(sql, id);

@@ -48,6 +48,7 @@ class Submissions {
   // Creates what RerunCensus does, and returns the ids.
   absl::StatusOr<std::vector<std::string>> CreateReruns(const std::string& census,
                                                         const std::string& battery);
+  absl::StatusOr<bool> AnyIsUnfinished();
   absl::Status Delete(const std::string& id);
 
   absl::StatusOr<Load> LoadOf(const std::string& submitter);

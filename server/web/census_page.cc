@@ -104,12 +104,12 @@ class Pager {
   absl::StatusOr<Json> Picture(const v1::Bucket& bucket) {
     const int size = std::min(bucket.families_size(), kPicturedFamilies);
     if (size < 2) return Json();
-    std::vector<wire::ProbeValues> values;
+    std::vector<const v1::Family*> values;
     Json rows = Json::array();
     for (int i = 0; i < size; ++i) {
       const v1::Family& family = bucket.families(i);
       ASSIGN_OR_RETURN(wire::Result first, store_.GetMember(family.member_ids(0)));
-      values.push_back(std::move(*first.mutable_probe_values()));
+      values.push_back(&family);
       const auto& sources = first.member().sources();
       const std::string example = sources.empty() ? family.id() : sources[0].path();
       rows.push_back({{"id", family.id()},

@@ -32,11 +32,13 @@ add_executable(census-worker
   formats/python_bridge.cc formats/python_subject.cc formats/script_arguments.cc
   formats/script_subject.cc formats/subject.cc
   probes/probe_runner.cc probes/findings.cc probes/groups.cc
-  probes/masks.cc probes/prober.cc
+  probes/masks.cc probes/portrait.cc probes/prober.cc probes/steps.cc
   process/child.cc process/huge_pages.cc process/interpreter.cc process/step.cc process/main.cc
   process/patch_watch.cc process/rehearsal.cc process/zygote.cc
-  tensors/dataflow.cc tensors/device.cc tensors/interceptor.cc tensors/tensors.cc
-  weights/checkpoint.cc weights/weight_order.cc weights/weights.cc)
+  tensors/dataflow.cc tensors/device.cc tensors/differentiable.cc tensors/interceptor.cc
+  tensors/tensors.cc
+  weights/checkpoint.cc weights/colouring.cc weights/gradients.cc weights/weight_finder.cc
+  weights/weight_order.cc weights/weights.cc)
 target_link_libraries(census-worker PRIVATE census_sandbox census_torch Python::Python)
 target_compile_definitions(census-worker PRIVATE CENSUS_PYTHON="${Python_EXECUTABLE}")
 target_precompile_headers(census-worker PRIVATE ${common_headers} <ATen/core/Tensor.h> <ATen/core/ivalue.h>)

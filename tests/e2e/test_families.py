@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from attention import FUSED, PACKED, changed
-from harness import BIN, CHECKOUT, Server, code, layer, members_of
+from harness import BIN, CHECKOUT, Server, code, layer
 
 LINEAR = layer("return self.fc(x)", "self.fc = nn.Linear(dim, 2 * dim)")
 IN_OUT = (
@@ -62,7 +62,9 @@ def test_each_core_probe_sees_a_difference_of_its_own(server):
         "x + 1e-4",
         "x.clamp(-20, 20)",
         "x * (x.abs().max() > 0.1)",
-        "x * (x.size(1) < 30)",
+        "x * (x.size(1) != 33)",
+        "x * (x.size(1) <= 256)",
+        "x * (x.size(2) == 8)",
     ]
     found = server.examine({f"{i}.py": layer(f"return {body}") for i, body in enumerate(bodies)})
     assert len({member["family"] for member in found.values()} - {""}) == len(bodies)
@@ -89,20 +91,18 @@ def test_no_family_is_better_than_a_wrong_one(server, source, reason):
     assert reason in member["no_family_reason"]
 
 
-def test_a_reference_is_named_only_if_other_sizes_agree(server):
-    by_head_count = changed(PACKED, "math.sqrt(q.size(-1))", "self.heads")
-    root = server.checkout(
-        {"a.py": PACKED.replace("Layer", "Mixer"), "b.py": by_head_count.replace("Layer", "Mixer")}
-    )
-    report = json.loads(server.client("submit", root, "--name=Mixer", "--format=json").stdout)
-    [family] = report["buckets"][0]["families"]
-    assert (family["reference"], family["implementation_count"]) == ("multi-head self-attention", 2)
-    assert family["disagreements"] == ["width_18", "width_21"]
-    assert {m["sources"][0]["path"]: m["reference"] for m in members_of(report)} == {
-        "a.py": family["reference"],
-        "b.py": "",
-    }
-    assert "they disagree on these extra probes: width_18" in server.client("show", "Mixer").stdout
+def test_a_class_of_one_width_is_still_known_as_its_reference(server):
+    fixed = server.one(changed(PACKED, "self.heads, self.qkv,", "assert dim == 8\n        self.heads, self.qkv,"))
+    assert (fixed["family"], fixed["reference"]) == (server.one(PACKED)["family"], "multi-head self-attention")
+
+
+def test_the_report_says_where_members_disagree(server):
+    inverted = changed(PACKED, "~mask", "mask")
+    files = {"a.py": PACKED.replace("Layer", "Mixer"), "b.py": inverted.replace("Layer", "Mixer")}
+    done = server.client("submit", server.checkout(files), "--name=Mixer", "--format=json")
+    [family] = json.loads(done.stdout)["buckets"][0]["families"]
+    assert "mask" in family["disagreements"]
+    assert "disagree on these extra probes: mask" in server.client("show", "Mixer").stdout
 
 
 def test_a_function_is_named_whatever_it_is_called(server):
@@ -119,7 +119,7 @@ def test_the_references_have_their_recorded_families(monkeypatch, kernels):
         [sys.executable, catalogue / "fingerprint.py", BIN / "census"], text=True
     )
     assert fresh == (catalogue / "fingerprints.tsv").read_text()
-    families = [line.split("\t")[1] for line in fresh.splitlines()]
+    families = [str(json.loads(line.split("\t")[2])["digests"]) for line in fresh.splitlines()]
     assert len(set(families)) == len(families)
 
 

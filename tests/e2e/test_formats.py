@@ -15,7 +15,7 @@ from census.v1 import service_pb2 as api
 
 import released
 from attention import changed
-from harness import Server, census, members_of, write
+from harness import Server, census, eventually, members_of, write
 from postgres import Postgres, query
 from project import commit
 from released import CORRECTED_PAPER, DATA, PROJECT, SUBMITTED_PAPER
@@ -106,6 +106,16 @@ def check_corrections(owner, written):
     ]
     assert corrections[-1]["member_id"] == written.withdrawn
 
+    # The server runs the sources again by itself, and no member is out of sight meanwhile.
+    def batteries():
+        members = shown(owner)
+        assert papers_of(members) == PAPERS
+        return {member["battery"] for member in members.values()}
+
+    eventually(lambda: written.battery not in batteries())
+    members = shown(owner)
+    assert members["double.py"]["family"] == members["twice.py"]["family"] != ""
+
     # The withdrawal and the paper hold when the sources run again, under whichever battery.
     assert owner.client("admin", "rerun", "Layer").stdout.count(" Layer ") >= len(PAPERS)
     assert papers_of(shown(owner)) == PAPERS
@@ -152,6 +162,27 @@ def test_postgres(tmp_path, dump):
             version = ask("SELECT version FROM census_schema")
             assert DATA / f"postgres{version}.sql" in POSTGRES_DUMPS, NEEDS_DUMP
             check_whole(server, written)
+
+
+def test_old_results_stand_in_until_they_have_been_run_again(tmp_path):
+    data = tmp_path / "server/data"
+    load_into_sqlite(SQLITE_DUMPS[0], data)
+    with Server(tmp_path / "server", "--workers=2") as server:
+        owner = server.holding(released.SECRET)
+        # While this is unfinished, no rerun starts.
+        slow = owner.submit({"slow.py": "import time\ndef slow(x):\n    time.sleep(50)\n"}, "slow")
+        owner.events(owner.submit({"new.py": released.LAB["triple.py"].replace("3", "4")}))
+        members = shown(owner)
+        assert set(members) == {"new.py", *PAPERS}
+        assert members["new.py"]["battery"] != members["double.py"]["battery"]
+        assert "double.py" in owner.get("/census/Layer").text
+        write(tmp_path, {"own.py": released.LAB["triple.py"]})
+        [match] = answer(owner, "match", "own.py:Layer")["matches"]
+        assert match["id"] == members["triple.py"]["id"]
+
+        owner.stub.CancelSubmission(api.CancelSubmissionRequest(id=slow))
+        eventually(lambda: len({member["battery"] for member in shown(owner).values()}) == 1)
+        assert set(shown(owner)) == {"new.py", *PAPERS}
 
 
 def test_the_migration_erases_the_history_of_what_was_deleted_before(tmp_path):

@@ -1,4 +1,4 @@
-"""A seeded property test: rewrites keep a network's family, and mutations change it."""
+"""A seeded property test: rewrites and layouts keep a network's family, and mutations change it."""
 
 import os
 import random
@@ -54,7 +54,7 @@ class Writer:
         rng.shuffle(self.init)
         start = rng.choice(["p.data.zero_()", "p.data.normal_()", "pass"])
         init = [*self.init, f"for p in self.parameters():\n    {start}"]
-        self.source = layer("\n".join([*self.forward, f"return {value}"]), "\n".join(init))
+        self.source = layer("\n".join(["dim = x.size(-1)", *self.forward, f"return {value}"]), "\n".join(init))
 
     def name(self):
         return f"n{self.rng.getrandbits(40):x}"
@@ -72,21 +72,42 @@ class Writer:
         self.init.append(f"{name} = {expression}")
         return name
 
-    def linear(self, value, bias, count=1):
-        if self.rng.random() < 0.5:
-            return f"{self.member(f'nn.Linear(dim, {count} * dim, {bias})')}({value})"
-        product = f"{value} @ {self.member(f'nn.Parameter(torch.ones(dim, {count} * dim))')}"
-        if not bias:
-            return f"({product})"
-        return self.either(product, "+", self.member(f"nn.Parameter(torch.ones({count} * dim))"))
+    def stored(self, *shape):
+        """A weight of this shape, kept in some layout."""
+        sizes = ", ".join(shape)
+        count = " * ".join(f"({size})" for size in shape)
 
-    def projections(self, value, bias, count, may_fuse=True):
-        if may_fuse and self.rng.random() < 0.5:
-            packed = self.let(f"{self.linear(value, bias, count)}.chunk({count}, -1)")
-            return [f"{packed}[{i}]" for i in range(count)]
-        names = [self.let(self.linear(value, bias)) for _ in range(count)]
-        self.rng.shuffle(names)
-        return names
+        def parameter(sizes):
+            return self.member(f"nn.Parameter(torch.ones({sizes}))")
+
+        match self.rng.choice(["as it is", "transposed", "leading axis", "permuted", "split"]):
+            case "as it is":
+                return parameter(sizes)
+            case "transposed":
+                return f"{parameter(', '.join(reversed(shape)))}.t()"
+            case "leading axis":
+                return f"{parameter(f'1, {sizes}')}[0]"
+            case "permuted":
+                generator = f"torch.Generator().manual_seed({self.rng.randrange(99)})"
+                order = self.member(f"torch.randperm({count}, generator={generator})")
+                return f"{parameter(count)}[{order}].view({sizes})"
+        return f"torch.cat([{parameter('3')}, {parameter(f'{count} - 3')}]).view({sizes})"
+
+    def linear(self, value, bias, count=1):
+        if self.rng.random() < 0.3:
+            return f"{self.member(f'nn.Linear(dim, {count} * dim, {bias})')}({value})"
+        product = f"({value} @ {self.stored('dim', f'{count} * dim')})"
+        return self.either(product, "+", self.stored(f"{count} * dim")) if bias else product
+
+    def projections(self, value, bias, count):
+        if self.rng.random() < 0.3:
+            parts = [self.let(self.linear(value, bias)) for _ in range(count)]
+        else:
+            packed = self.let(self.linear(value, bias, count))
+            part = self.rng.choice(["{0}.chunk({2}, -1)[{1}]", "{0}[..., {1}::{2}]"])
+            parts = [part.format(packed, i, count) for i in range(count)]
+        self.rng.shuffle(parts)
+        return parts
 
     def act(self, name, value):
         return f"({self.rng.choice(ACTIVATIONS[name]).format(self.let(value))})"
@@ -99,15 +120,15 @@ class Writer:
         return self.either(self.act(block.first, gate), "*", self.let(f"{up} / 4")) + ".tanh()"
 
     def branches(self, value, block):
-        a, b = self.projections(value, block.bias, 2, may_fuse=False)
+        a, b = self.projections(value, block.bias, 2)
         return self.either(self.act(block.first, a), "+", self.act(block.second, b))
 
     def gain(self, value, block):
         scaled = self.either(
-            self.act(block.first, value), "*", self.member("nn.Parameter(torch.ones(dim))")
+            self.act(block.first, value), "*", self.stored("dim")
         )
         return (
-            self.either(scaled, "+", self.member("nn.Parameter(torch.ones(dim))"))
+            self.either(scaled, "+", self.stored("dim"))
             if block.bias
             else scaled
         )
@@ -118,6 +139,7 @@ class Writer:
             [
                 f"F.scaled_dot_product_attention({q}, {k}, {v})",
                 f"(({q} @ {k}.mT / {q}.size(-1) ** 0.5).softmax(-1) @ {v})",
+                f"((({k} @ {q}.mT).mT / dim**0.5).softmax(-1) @ {v})",
             ]
         )
 

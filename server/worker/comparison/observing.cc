@@ -14,8 +14,8 @@
 #include "server/worker/comparison/passes.h"
 #include "server/worker/comparison/rounding.h"
 #include "server/worker/formats/python_subject.h"
-#include "server/worker/probes/probe_runner.h"
 #include "server/worker/tensors/dataflow.h"
+#include "server/worker/weights/weight_finder.h"
 
 namespace census {
 namespace {
@@ -26,6 +26,8 @@ constexpr uint64_t kPairs = 64;
 constexpr uint64_t kFewPairs = 16;
 constexpr int64_t kManyWeights = 100'000;
 constexpr int kThoroughDistributions = 8;
+// As in WeightFinder. Planned probes are wider than those of a family.
+constexpr int64_t kBudget = 20'000'000;
 
 // Equal for recipes whose instances start alike.
 std::string ConstructionOf(const Recipe& recipe) {
@@ -81,23 +83,18 @@ class Observing {
     groups_.Take("low precision", wire::ProbeGroup::NEED_UNSPECIFIED, [&] {
       for (const v1::Observation& wanted : request_.wanted()) TakeRounded(wanted);
     });
-    bool is_promoted = false;
     groups_.Take("float64", wire::ProbeGroup::NEED_LATER_GROUPS, [&] {
-      if (request_.by_order()) {
-        runner_.emplace(subject_, Device(), base_, Traits{.is_archive = is_archive_});
-      } else {
-        const Promotion promotion;
-        subject_.Promote();
-      }
-      is_promoted = true;
+      finder_.emplace(subject_, WeightFinder::Options{.is_archive = is_archive_, .budget = kBudget});
     });
-    for (int index = 0; is_promoted && index < request_.wanted_size(); ++index) {
+    for (int index = 0; finder_ && index < request_.wanted_size(); ++index) {
       groups_.Take(absl::StrCat("probe ", index + 1), wire::ProbeGroup::NEED_UNSPECIFIED,
                    [&] { *groups_.report().add_observed() = Take(request_.wanted(index)); });
     }
   }
 
  private:
+  bool IsByName() const { return request_.matching() == wire::MATCHING_UNSPECIFIED; }
+
   // Fills in the checkpoint, and returns the instance's own layout.
   std::string ChooseWeights(const v1::Observation& wanted, Specimen& specimen, Recipe& recipe,
                             Specimen::Options options) {
@@ -110,7 +107,7 @@ class Observing {
     recipe.checkpoint = own_checkpoints_[construction];
     std::string layout = LayoutOf(recipe.checkpoint);
     const v1::Observation& first = request_.wanted(0);
-    if (request_.by_order()) return layout;
+    if (!IsByName()) return layout;
     // A record has only its first probe's, which holds for all with that layout.
     const auto& given =
         wanted.checkpoint().empty() && wanted.layout() == first.layout() ? first : wanted;
@@ -149,10 +146,13 @@ class Observing {
   void Prepare(const v1::Observation& wanted, Specimen& specimen, Recipe& recipe,
                wire::Observed& observed) {
     observed.mutable_observation()->set_layout(ChooseWeights(wanted, specimen, recipe, {}));
-    if (!runner_) return;
+    if (IsByName()) return;
     v1::PlannedProbe plain = recipe.probe;
     plain.clear_calls();
-    recipe.order = runner_->OrderFor(RecipeFor(plain).calls.front().arguments());
+    const v1::Arguments arguments = RecipeFor(plain).calls.front().arguments();
+    if (request_.matching() == wire::MATCHING_BY_FUNCTION)
+      recipe.colouring = finder_->ColouringFor(arguments);
+    recipe.order = &finder_->OrderFor(arguments);
   }
 
   // Returns nothing if the checkpoint doesn't load.
@@ -161,7 +161,7 @@ class Observing {
     pass[v1::ASPECT_OUTPUT].Watch([&] {
       Specimen specimen(subject_, recipe, {});
       Prepare(wanted, specimen, recipe, observed);
-      const bool is_first = !runner_ && initialised_.insert(ConstructionOf(recipe)).second;
+      const bool is_first = IsByName() && initialised_.insert(ConstructionOf(recipe)).second;
       if (is_first) ShowInitialState(specimen, pass);
       observed.set_load_error(specimen.Load());
       if (!observed.load_error().empty()) return;
@@ -217,7 +217,7 @@ class Observing {
     }
     const bool is_wide = wanted.probe().precision() == v1::PRECISION_UNSPECIFIED;
     Pass pass = is_wide ? Exercise(wanted, recipe, observed) : FinishRounded(recipe);
-    if (!request_.by_order())
+    if (IsByName())
       observation.mutable_checkpoint()->Add(recipe.checkpoint.begin(), recipe.checkpoint.end());
     const Passes passes(subject_, recipe, request_.for_archive());
     Pass nudged = is_wide && request_.measure_noise() && !pass.empty() ? passes.Nudged() : Pass();
@@ -274,8 +274,8 @@ class Observing {
   std::set<std::string> initialised_;
   // Says what a slot of the same name gets in later probes.
   Checkpoint first_checkpoint_;
-  // Only for weights by order.
-  std::optional<ProbeRunner> runner_;
+  // Once the subject is promoted.
+  std::optional<WeightFinder> finder_;
   // By probe, what came of it before the promotion.
   std::map<std::string, std::pair<Recipe, Shown>> rounded_;
 };

@@ -14,7 +14,6 @@
 #include "server/worker/formats/python_subject.h"
 #include "server/worker/probes/probe_runner.h"
 #include "server/worker/tensors/tensors.h"
-#include "server/worker/weights/weights.h"
 
 namespace census {
 namespace {
@@ -100,8 +99,8 @@ at::Tensor Specimen::Adjusted(const at::Tensor& values) const {
 std::string Specimen::Load() {
   const at::NoGradGuard no_grad;
   const std::vector<NamedTensor> saved = Saved();
-  if (recipe_.order) {
-    LoadByOrder(*recipe_.order);
+  if (recipe_.order != nullptr) {
+    LoadCanonical();
   } else {
     std::vector<NamedTensor> state = PlanByName(recipe_.checkpoint, saved);
     for (size_t i = 0; i < state.size(); ++i) {
@@ -129,15 +128,10 @@ bool Specimen::HasConverted() const {
   });
 }
 
-void Specimen::LoadByOrder(std::span<const WeightUse> order) {
-  const std::vector<at::Tensor> parameters = instance_->Parameters();
-  const WeightPlan plan = PlanByOrder(parameters, order, {});
-  // For those that only training mode or another method uses.
-  Apply(PlanAlike(parameters, order), parameters);
-  Apply(plan, parameters);
-  for (const at::Tensor& parameter : parameters) {
-    if (parameter.is_floating_point()) parameter.variable_data().copy_(Adjusted(parameter));
-  }
+void Specimen::LoadCanonical() {
+  const std::vector<NamedTensor> weights = WeightsOf(*instance_, *recipe_.order);
+  // These two steps are for those that only training mode or another method uses.
+  FillAlike(weights, *recipe_.order);
   // Names mean nothing here, so the nth buffer of each fill gets the same values on both sides.
   std::array<int, v1::Slot::Fill_ARRAYSIZE> counts = {};
   for (const NamedTensor& entry : Saved()) {
@@ -148,6 +142,11 @@ void Specimen::LoadByOrder(std::span<const WeightUse> order) {
     v1::Slot slot = *own;
     slot.set_tied_to(absl::StrCat(slot.fill(), " ", counts.at(slot.fill())++));
     entry.tensor.variable_data().copy_(PlanByName({&slot, 1}, {}).front().tensor);
+  }
+  Fill(weights, *recipe_.order, {}, recipe_.colouring);
+  for (const NamedTensor& weight : weights) {
+    if (weight.tensor.is_floating_point())
+      weight.tensor.variable_data().copy_(Adjusted(weight.tensor));
   }
 }
 
@@ -239,12 +238,12 @@ std::vector<NamedTensor> Specimen::Gradients(std::span<const NamedTensor> output
     gradients.push_back({.name = absl::StrCat("the gradient of ", name), .tensor = gradient});
   };
   for (const NamedTensor& input : inputs_) add(input.name, GradientOf(input.tensor));
-  if (recipe_.order) {
-    std::vector<at::Tensor> own = instance_->Parameters();
-    std::ranges::transform(own, own.begin(), GradientOf);
-    const auto [matrices, vectors] = InOrder(own, *recipe_.order);
-    add("the matrices", matrices);
-    add("the vectors", vectors);
+  if (recipe_.order != nullptr) {
+    std::vector<NamedTensor> own = WeightsOf(*instance_, *recipe_.order);
+    for (NamedTensor& weight : own) {
+      if (weight.is_parameter) weight.tensor = GradientOf(weight.tensor);
+    }
+    add("the weights", InOrder(own, *recipe_.order, recipe_.colouring));
     return gradients;
   }
   std::vector<NamedTensor> state = instance_->State();
@@ -262,14 +261,14 @@ std::vector<NamedTensor> Specimen::ChangedState() {
     const auto before = std::ranges::find(loaded_, entry.name, &NamedTensor::name);
     if (before != loaded_.end() && Gap(before->tensor, entry.tensor) == 0) continue;
     // Between strangers, a counter is bookkeeping.
-    if (recipe_.order && !entry.tensor.is_floating_point()) continue;
+    if (recipe_.order != nullptr && !entry.tensor.is_floating_point()) continue;
     changed.push_back(
         {.name = absl::StrCat(
              "a new value of ",
-             recipe_.order ? absl::StrCat("saved tensor ", changed.size() + 1) : entry.name),
+             recipe_.order != nullptr ? absl::StrCat("saved tensor ", changed.size() + 1) : entry.name),
          .tensor = entry.tensor.detach().clone()});
   }
-  if (!recipe_.order) std::ranges::sort(changed, {}, &NamedTensor::name);
+  if (recipe_.order == nullptr) std::ranges::sort(changed, {}, &NamedTensor::name);
   return changed;
 }
 

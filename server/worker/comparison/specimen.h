@@ -11,7 +11,7 @@
 #include "server/worker/formats/subject.h"
 #include "server/worker/tensors/interceptor.h"
 #include "server/worker/weights/checkpoint.h"
-#include "server/worker/weights/weight_order.h"
+#include "server/worker/weights/weights.h"
 
 namespace census {
 
@@ -25,9 +25,9 @@ struct Recipe {
   Checkpoint checkpoint;
   // The instance holds its entries under other names, or with other values.
   bool is_converted = false;
-  // If set, the parameters get their weights as for families, and `checkpoint` is the instance's
-  // own.
-  std::optional<std::vector<WeightUse>> order;
+  // If set, it gets canonical weights, and `checkpoint` is the instance's own.
+  const WeightOrder* order = nullptr;
+  const Colouring* colouring = nullptr;
 };
 
 // Methods throw Refusal.
@@ -77,7 +77,7 @@ class Specimen {
   std::vector<at::Tensor> InputsOf(const v1::Invocation& call, int turn,
                                    const std::string& of_call);
   at::Tensor Adjusted(const at::Tensor& values) const;
-  void LoadByOrder(std::span<const WeightUse> order);
+  void LoadCanonical();
 
   Subject& subject_;
   const Recipe& recipe_;

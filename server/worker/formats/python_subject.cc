@@ -1,5 +1,6 @@
 #include "server/worker/formats/python_subject.h"
 
+#include <ATen/SavedTensorHooks.h>
 #include <pybind11/stl.h>
 #include <torch/csrc/autograd/python_variable.h>
 
@@ -145,6 +146,13 @@ class PythonSubject final : public Subject {
         Invoke(subject_.attr("plan"), ToPython(request), ToPython(arguments)));
   }
 
+  wire::ProbedArguments ArgumentsToProbe(const v1::Arguments& arguments, bool as_given) override {
+    if (is_archive_) return Subject::ArgumentsToProbe(arguments, as_given);
+    return FromPython<wire::ProbedArguments>(
+        Invoke(subject_.attr("arguments_to_probe"), ToPython(arguments), as_given,
+               probes::kFarLength, probes::kOtherWidth, probes::kOtherHeads));
+  }
+
   void Seed(uint64_t seed) override { Invoke(subject_.attr("seed"), seed); }
 
   std::string RandomState() override {
@@ -232,6 +240,15 @@ std::vector<wire::Observed::Lines> TakeLines() {
 void Backward(const at::Tensor& loss) {
   Refusing(v1::STAGE_CALL, [&] { return py::cast(loss).attr("backward")(); });
 }
+
+KeepingSavedTensors::KeepingSavedTensors() {
+  const py::object copy = py::module_::import("torch").attr("clone");
+  py::module_::import("torch.autograd.graph")
+      .attr("saved_tensors_hooks")(copy, copy)
+      .attr("__enter__")();
+}
+
+KeepingSavedTensors::~KeepingSavedTensors() { at::SavedTensorDefaultHooks::pop_hooks(); }
 
 std::unique_ptr<Subject> LoadWithPython(const wire::Implementation& implementation,
                                         ServerLink& server) {

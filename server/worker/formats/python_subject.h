@@ -33,6 +33,15 @@ std::vector<wire::Observed::Lines> TakeLines();
 // Runs autograd, which may call back into submitted code. Throws Refusal.
 void Backward(const at::Tensor& loss);
 
+// While it lives, autograd keeps copies for the backward pass, so the code may overwrite its own.
+class KeepingSavedTensors {
+ public:
+  KeepingSavedTensors();
+  KeepingSavedTensors(const KeepingSavedTensors&) = delete;
+  KeepingSavedTensors& operator=(const KeepingSavedTensors&) = delete;
+  ~KeepingSavedTensors();
+};
+
 // Throws Refusal. `server` must outlive the subject.
 std::unique_ptr<Subject> LoadWithPython(const wire::Implementation& implementation,
                                         ServerLink& server);

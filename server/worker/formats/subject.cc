@@ -4,6 +4,7 @@
 #include <set>
 
 #include "server/core/findings.h"
+#include "server/worker/formats/python_subject.h"
 
 namespace census {
 
@@ -33,6 +34,16 @@ std::vector<at::Tensor> Instance::Parameters() {
     if (entry.is_parameter && !entry.is_tied) parameters.push_back(std::move(entry.tensor));
   }
   return parameters;
+}
+
+wire::ProbedArguments Subject::ArgumentsToProbe(const v1::Arguments& arguments, bool /*as_given*/) {
+  wire::ProbedArguments probed;
+  *probed.mutable_usual() = arguments;
+  for (v1::Arguments& far : Vary("far", arguments, {probes::kFarLength}))
+    *probed.add_far() = std::move(far);
+  for (v1::Arguments& other : Vary("sizes", arguments, {probes::kOtherWidth, probes::kOtherHeads}))
+    *probed.add_other_sizes() = std::move(other);
+  return probed;
 }
 
 wire::Probing Subject::CheckItself(const v1::Arguments& /*arguments*/,

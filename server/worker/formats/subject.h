@@ -94,6 +94,11 @@ class Subject {
 
   // Returns its side of a comparison. `arguments` are the fit's, or the other side's base.
   virtual wire::Plan Plan(const wire::PlanRequest& request, const v1::Arguments& arguments) = 0;
+
+  // Returns the arguments of the battery's probes. With `as_given`, only the input's sizes and the
+  // limits on them change. Requires complete arguments.
+  virtual wire::ProbedArguments ArgumentsToProbe(const v1::Arguments& arguments, bool as_given);
+
   // Seeds every generator of random numbers that it can reach.
   virtual void Seed(uint64_t seed) = 0;
 

@@ -21,6 +21,7 @@ constexpr uint64_t kSeedsIfDrawing = 64;
 constexpr int kBatch = 5;
 constexpr int kUnrelatedVariant = 1000;
 constexpr int kRepeats = 3;
+constexpr double kNudge = 1 + 1e-13;
 
 std::string ByUpTo(double gap) {
   return std::isinf(gap) ? "in its shape or its NaNs" : std::format("by up to {:.2g}", gap);
@@ -100,8 +101,17 @@ Effect EffectOf(Rerunner& rerunner, const Setup& base, const std::vector<size_t>
     setup.inputs[i] = Unrelated(base.inputs[i], scale, static_cast<int>(i));
   try {
     const Observation observed = rerunner.Run(setup);
-    return {.on_any = Gap(rerunner.first(), observed) > 0,
-            .on_first = Gap(rerunner.first().returned.arrays[0], observed.returned.arrays[0]) > 0};
+    const at::Tensor& before = rerunner.first().returned.arrays[0];
+    bool on_first = Gap(before, observed.returned.arrays[0]) > 0;
+    if (!on_first && Gap(before, observed.returned.arrays[0], 0) > 0) {
+      // Tiny values are the code's own if they hold still under a nudge, as rounding noise doesn't.
+      setup = base;
+      for (at::Tensor& input : setup.inputs) {
+        if (input.is_floating_point()) input = input.mul(kNudge);
+      }
+      on_first = Gap(before, rerunner.Run(setup).returned.arrays[0], 0) == 0;
+    }
+    return {.on_any = on_first || Gap(rerunner.first(), observed) > 0, .on_first = on_first};
   } catch (const Refusal&) {
     return {.on_any = true, .on_first = true};
   }
@@ -180,12 +190,12 @@ double SeedGap(ProbeRunner& runner, Setup setup) {
 void CheckSeeds(ProbeRunner& runner, Setup& unit, wire::Probing& report) {
   const double gap = SeedGap(runner, unit);
   if (gap == 0) return;
-  if (runner.traits().is_fixed_in_training) {
+  if (runner.nature().is_fixed_in_training) {
     report.add_no_family_reasons("it was exported in training mode. Call eval() before exporting");
     return;
   }
   const std::string_view mode =
-      runner.traits().is_archive ? "in the mode that it was exported in" : "in evaluation mode";
+      runner.nature().is_archive ? "in the mode that it was exported in" : "in evaluation mode";
   AddFinding(report, v1::FINDING_KIND_STOCHASTIC, probes::kUnit,
              absl::StrCat(mode, ", another seed changed the output ", ByUpTo(gap)));
   report.add_no_family_reasons("it is stochastic");
@@ -210,10 +220,8 @@ void CheckArguments(ProbeRunner& runner, Setup& unit, wire::Probing& report) {
   const auto has = [&](bool Effect::* kind) {
     return std::ranges::count_if(effects, [&](const auto& entry) { return entry.second.*kind; });
   };
-  for (const Probe& probe : probes::Core()) {
-    if (probe.length > 0 ||
-        (has(&Effect::on_any) == std::ssize(arrays) && has(&Effect::on_first) > 0))
-      continue;
+  for (const Probe& probe : probes::AtUsualSizes()) {
+    if (has(&Effect::on_any) == std::ssize(arrays) && has(&Effect::on_first) > 0) break;
     const Setup setup = probe.scale == 1 ? unit : ProbeRunner::SetupFor(arguments, probe.scale);
     try {
       Rerunner rerunner(runner, setup);
@@ -243,7 +251,7 @@ void CheckArguments(ProbeRunner& runner, Setup& unit, wire::Probing& report) {
 
 // The fit reads the first axis as the batch wherever that runs.
 bool HasBatchSecond(ProbeRunner& runner, const v1::Arguments& arguments) {
-  if (!runner.traits().is_sequence_first) return false;
+  if (!runner.nature().is_sequence_first) return false;
   const std::vector<v1::Arguments> larger = Vary("second axis", arguments, {kBatch});
   try {
     return !larger.empty() &&
@@ -257,9 +265,9 @@ void CheckBatch(ProbeRunner& runner, Setup& unit, wire::Probing& report) {
   const v1::Arguments& arguments = unit.arguments;
   const std::vector<v1::Arguments> larger = Vary("batch", arguments, {kBatch});
   // In training, batch norm is meant to mix.
-  if (larger.empty() || runner.traits().is_fixed_in_training) return;
-  for (const Probe& probe : probes::Core()) {
-    if (probe.scale < 1 || probe.length > 0) continue;
+  if (larger.empty() || runner.nature().is_fixed_in_training) return;
+  for (const Probe& probe : probes::AtUsualSizes()) {
+    if (probe.scale < 1) continue;
     double gap = 0;
     try {
       gap = BatchGap(runner, ProbeRunner::SetupFor(larger.front(), probe.scale), probe.scale, false)
@@ -298,7 +306,7 @@ void CheckObservation(ProbeRunner& runner, const Probe& probe, const Setup& setu
                              gap));
     }
   }
-  if (probe.use != Probe::Use::kFamily) return;
+  if (!probe.is_core || probe.MayBeRefused()) return;
   const std::vector<std::string> names = ArrayNames(setup.arguments);
   for (size_t i = 0; i < names.size(); ++i) {
     // A view taken in place, such as unsqueeze_, changes the caller's array too.

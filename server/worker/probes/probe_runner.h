@@ -9,11 +9,15 @@
 
 #include "server/worker/formats/subject.h"
 #include "server/worker/tensors/device.h"
-#include "server/worker/weights/weights.h"
+#include "server/worker/tensors/dataflow.h"
+#include "server/worker/weights/weight_finder.h"
 
 namespace census {
 
 using Arrays = std::vector<at::Tensor>;
+
+// A gap that is far below this is noise, even where the values are too.
+inline constexpr double kLeastScale = 1e-3;
 
 // Everything that one call depends on.
 struct Setup {
@@ -21,6 +25,10 @@ struct Setup {
   Arrays inputs;
   Mode mode;
   WeightChoice weights;
+  // For weights by function: the call whose roles they follow, if that is not this one.
+  std::optional<v1::Arguments> roles_from;
+  // The code is given its inputs, and returns its outputs, as WithAxesSwapped.
+  bool swaps_axes = false;
   uint64_t construction_seed = 0;
   uint64_t call_seed = 0;
   // CheckState has found that further calls give what the first gives.
@@ -37,7 +45,7 @@ struct Observation {
 };
 
 // What is known of a subject without calling it.
-struct Traits {
+struct Nature {
   bool is_archive = false;
   // As in Subject and in Implementation.
   bool is_fixed_in_training = false;
@@ -48,7 +56,7 @@ class ProbeRunner {
  public:
   // Finds the order of the weights. Requires complete arguments.
   ProbeRunner(Subject& subject, const Device& device, const v1::Arguments& arguments,
-              Traits traits);
+              Nature nature);
 
   // With an array of its own for each argument, the floats among them scaled.
   static Setup SetupFor(const v1::Arguments& arguments, double scale = 1);
@@ -60,37 +68,36 @@ class ProbeRunner {
   // Tries each in turn. Throws the first refusal if none runs.
   std::pair<Setup, Observation> RunFirstAccepted(const std::vector<Setup>& setups);
 
-  // Returns the operations of the call, on a new instance.
-  wire::Trace Trace(const Setup& setup);
+  // Returns the operations of the call, with their trace, on a new instance.
+  Dataflow Trace(const Setup& setup);
 
-  // Returns the order of the weights under these constructor arguments.
-  const std::vector<WeightUse>& OrderFor(const v1::Arguments& arguments);
-  std::vector<Repacking> OtherPackings() const { return repackings_; }
-  const Traits& traits() const { return traits_; }
+  // Null unless the setup gets its weights by function.
+  const Colouring* ColouringFor(const Setup& setup);
+  const WeightOrder& OrderFor(const Setup& setup) { return finder_.OrderFor(setup.arguments); }
+  // Those of the last instance. Requires the setup that it was made for.
+  std::vector<NamedTensor> Weights(const Setup& setup) {
+    return WeightsOf(*instance_, OrderFor(setup));
+  }
+  const Nature& nature() const { return nature_; }
   bool met_rounded_values() const { return met_rounded_values_; }
 
  private:
-  std::vector<WeightUse> FindOrder(const v1::Arguments& arguments,
-                                   std::span<const WeightUse> orientations = {});
-  void Construct(const v1::Arguments& arguments, Mode mode, uint64_t seed);
   void Prepare(const Setup& setup);
-  // A call that is observed stays on the CPU, so that the order of weights is the same everywhere.
+  // A call that is observed stays on the CPU, so that its operations are the same everywhere.
   Returned Call(const Setup& setup, const Arrays& inputs, Observer* observer);
 
   Subject& subject_;
   const Device device_;
-  const Traits traits_;
+  const Nature nature_;
+  WeightFinder finder_;
   std::unique_ptr<Instance> instance_;
-  // By constructor arguments, and which arrays the call takes.
-  std::map<std::string, std::vector<WeightUse>> orders_;
   // By seed, the generators' state if nothing is drawn from them.
   std::map<uint64_t, std::string> undrawn_states_;
-  std::vector<Repacking> repackings_;
   bool met_rounded_values_ = false;
 };
 
 // The largest gap beyond rounding noise, or zero. Infinite where shapes or NaNs don't match.
-double Gap(const at::Tensor& a, const at::Tensor& b);
+double Gap(const at::Tensor& a, const at::Tensor& b, double least_scale = kLeastScale);
 double Gap(const Observation& a, const Observation& b);
 
 // The name of the argument that each of the call's arrays belongs to.

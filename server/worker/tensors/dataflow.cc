@@ -85,6 +85,19 @@ Dataflow::Written* Dataflow::Find(const at::Tensor& tensor) {
   return found == written_.end() ? nullptr : &found->second;
 }
 
+std::optional<double> Dataflow::ConstantNumber(const c10::IValue& value) {
+  if (value.isInt() || value.isDouble()) return value.toScalar().toDouble();
+  if (!value.isTensor()) return std::nullopt;
+  const at::Tensor& tensor = value.toTensor();
+  if (!HasValues(tensor) || tensor.numel() != 1) return std::nullopt;
+  const Written* written = Find(tensor);
+  if (written != nullptr &&
+      (nodes_[written->node].from_input || nodes_[written->node].from_parameter))
+    return std::nullopt;
+  const at::Tensor wide = Widen(tensor);
+  return ValuesOf(wide).front();
+}
+
 void Dataflow::Saw(const DispatchedOp& op) {
   std::vector<at::Tensor> results;
   for (const c10::IValue& result : op.results)
@@ -102,6 +115,10 @@ void Dataflow::Saw(const DispatchedOp& op) {
     if (formal.name() == "alpha" && (value.isInt() || value.isDouble()))
       node.alpha = value.toScalar().toDouble();
     has_number |= formal.name() == "other" && (!value.isTensor() || value.toTensor().numel() == 1);
+    if (formal.name() == "other" || formal.name() == "exponent" || formal.name() == "self")
+      {
+      if (const std::optional<double> number = ConstantNumber(value)) node.number = number;
+    }
     const bool is_written = formal.alias_info() != nullptr && formal.alias_info()->isWrite();
     for (const at::Tensor& tensor : TensorsIn(value)) {
       is_view |= !is_written && tensor.is_alias_of(results.front());
@@ -109,7 +126,7 @@ void Dataflow::Saw(const DispatchedOp& op) {
         node.operands.push_back({.node = written->node,
                                  .argument = formal.name(),
                                  .view = tensor,
-                                 .is_part = tensor.nbytes() < tensor.storage().nbytes()});
+                                 .shape = tensor.sizes().vec()});
         node.from_input |= nodes_[written->node].from_input;
         node.from_parameter |= nodes_[written->node].from_parameter;
       }
@@ -142,6 +159,7 @@ void Dataflow::Add(Node node, std::span<const at::Tensor> results, bool scales) 
   if (here_ && trace_.operations_size() < kMaxTracedOperations) AddToTrace(node, results, scales);
   for (const at::Tensor& result : results) {
     if (!HasValues(result)) continue;
+    if (node.from_input) value_count_ += result.numel();
     written_.insert_or_assign(result.storage().unsafeGetStorageImpl(),
                               Written{.node = static_cast<int>(nodes_.size()),
                                       .storage = result.storage().getWeakStorageImpl()});

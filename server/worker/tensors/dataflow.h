@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <map>
 #include <optional>
@@ -24,11 +25,25 @@ class Dataflow final : public Observer {
     std::string argument;
     // The view that was read. Its values may have changed since.
     at::Tensor view;
-    // That view is only a part of what the node wrote.
-    bool is_part = false;
+    std::vector<int64_t> shape;
   };
 
   struct Node {
+    bool IsOneOf(std::initializer_list<std::string_view> names) const {
+      return std::ranges::find(names, name) != names.end();
+    }
+    bool IsSum() const { return name == "add" || name == "sub"; }
+    bool IsProduct() const { return name == "mul"; }
+    bool IsCopy() const { return IsOneOf({"clone", "_to_copy"}); }
+    bool IsMatrixProduct() const {
+      return IsOneOf({"mm", "addmm", "bmm", "baddbmm", "mv", "addmv", "dot"});
+    }
+    bool IsWeight() const { return from_parameter && !from_input; }
+    // Whether it is the term that addmm and its kin add to their product.
+    bool IsAddend(const Edge& edge) const {
+      return IsOneOf({"addmm", "baddbmm", "addmv"}) && edge.argument == "self";
+    }
+
     // Without "aten::" and the "_" of an in-place operation.
     std::string name;
     std::vector<Edge> operands;
@@ -38,6 +53,8 @@ class Dataflow final : public Observer {
     bool is_pointwise = false;
     // What an addition multiplies its second operand by.
     double alpha = 1;
+    // Its operand that is one constant number, if it has one.
+    std::optional<double> number;
     wire::Moments moments;
   };
 
@@ -52,7 +69,10 @@ class Dataflow final : public Observer {
 
   // Operands come before the nodes that read them.
   const std::vector<Node>& nodes() const { return nodes_; }
+  // Its operations are the nodes, up to a limit.
   const wire::Trace& trace() const { return trace_; }
+  // In all the results.
+  int64_t value_count() const { return value_count_; }
 
  private:
   struct Written {
@@ -63,6 +83,7 @@ class Dataflow final : public Observer {
     std::vector<v1::Location> viewed_at;
   };
 
+  std::optional<double> ConstantNumber(const c10::IValue& value);
   Written* Find(const at::Tensor& tensor);
   void Add(Node node, std::span<const at::Tensor> results, bool scales = false);
   void AddToTrace(const Node& node, std::span<const at::Tensor> results, bool scales);
@@ -71,6 +92,7 @@ class Dataflow final : public Observer {
   std::vector<Node> nodes_;
   std::map<const c10::StorageImpl*, Written> written_;
   wire::Trace trace_;
+  int64_t value_count_ = 0;
 };
 
 }  // namespace census

@@ -12,7 +12,10 @@
 #include <absl/cleanup/cleanup.h>
 #include <absl/functional/function_ref.h>
 #include <c10/core/DefaultDtype.h>
+#include <c10/core/InferenceMode.h>
 #include <torch/library.h>
+
+#include "server/worker/tensors/differentiable.h"
 
 namespace census {
 namespace {
@@ -158,11 +161,19 @@ class Interceptor {
   static void Intercept(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
                         torch::jit::Stack* stack) {
     const c10::FunctionSchema& schema = op.schema();
+    const bool with_gradients = active != nullptr && active->with_gradients_;
+    if (with_gradients && c10::InferenceMode::is_enabled()) {
+      const c10::InferenceMode off(false);
+      op.callBoxed(stack);
+      return;
+    }
+    const c10::AutoGradMode grad_mode(with_gradients || c10::GradMode::is_enabled());
     const c10::DispatchKeySet below =
         keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, kKey);
     const auto arguments = std::span(*stack).last(schema.arguments().size());
     // Threads that torch starts inherit the key, but not the promotion.
     if (active != nullptr) Promote(schema, arguments);
+    if (with_gradients && StandsInForGradients(schema, *stack)) return;
     if (gathering && Gather(schema, arguments, *gathering)) {
       // `keys` names the devices that the operands were on.
       op.callBoxed(stack);
@@ -187,8 +198,9 @@ class Interceptor {
       const c10::impl::ExcludeDispatchKeyGuard inside(kKey);
       op.redispatchBoxed(below, stack);
     }
-    if (!observed) return;
     const auto results = std::span(*stack).last(schema.returns().size());
+    if (with_gradients) AllowWritesToViews(results);
+    if (!observed) return;
     if (schema.name() == "aten::native_layer_norm") {
       ShowStepsOfLayerNorm(kept, results.front());
       return;
@@ -233,7 +245,8 @@ TORCH_LIBRARY_IMPL(_, DeferredInit, library) {
   library.fallback(torch::CppFunction::makeFromBoxedFunction<&Interceptor::Intercept>());
 }
 
-Promotion::Promotion(Observer* observer) : observer_(observer) {
+Promotion::Promotion(Observer* observer, bool with_gradients)
+    : observer_(observer), with_gradients_(with_gradients) {
   c10::set_default_dtype(caffe2::TypeMeta::Make<double>());
   // Attention is then made of the same operations as when it is written out.
   at::globalContext().setSDPUseFlash(false);

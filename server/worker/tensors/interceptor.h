@@ -28,7 +28,10 @@ class Observer {
 // is asked for or given is widened.
 class Promotion {
  public:
-  explicit Promotion(Observer* observer = nullptr);
+  explicit Promotion(Observer* observer = nullptr) : Promotion(observer, false) {}
+  // Autograd then records every operation, also where the code detaches, turns gradients off or
+  // has a backward pass of its own.
+  static Promotion WithGradients() { return {nullptr, true}; }
   Promotion(const Promotion&) = delete;
   Promotion& operator=(const Promotion&) = delete;
   ~Promotion();
@@ -39,7 +42,10 @@ class Promotion {
  private:
   friend class Interceptor;
 
+  Promotion(Observer* observer, bool with_gradients);
+
   Observer* observer_;
+  bool with_gradients_;
   bool met_rounded_values_ = false;
 };
 

@@ -55,6 +55,23 @@ std::vector<at::Tensor> SharedInputs(const v1::Arguments& arguments) {
   return inputs;
 }
 
+std::vector<at::Tensor> ProbeInputs(const v1::Arguments& arguments, double scale, bool swaps_axes) {
+  std::vector<at::Tensor> inputs;
+  for (int variant = 0; v1::Array& array : CallArrays(arguments)) {
+    const bool is_float = array.dtype().find("float") != std::string::npos;
+    const bool is_complex = array.dtype().starts_with("complex");
+    if (is_float || is_complex) array.set_dtype(is_float ? "float64" : "complex128");
+    const at::Tensor input = MakeInput(array, ++variant);
+    inputs.push_back(is_float ? input.mul(scale) : input);
+    if (swaps_axes) inputs.back() = WithAxesSwapped(inputs.back());
+  }
+  return inputs;
+}
+
+at::Tensor WithAxesSwapped(const at::Tensor& array) {
+  return array.dim() == 3 ? array.transpose(0, 1).contiguous() : array;
+}
+
 at::Tensor Widen(const at::Tensor& tensor) {
   // Most are, and each of the operations below costs more than looking at all their values.
   if (tensor.scalar_type() == at::kDouble && tensor.is_cpu() && tensor.layout() == at::kStrided &&

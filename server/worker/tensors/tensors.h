@@ -15,6 +15,14 @@ at::Tensor MakeInput(const v1::Array& array, int variant = 0);
 // Each of the call's arrays, as its own copy of the shared input.
 std::vector<at::Tensor> SharedInputs(const v1::Arguments& arguments);
 
+// An array of its own for each of the call's, with the floats in float64 and scaled. With
+// `swaps_axes`, each as WithAxesSwapped.
+std::vector<at::Tensor> ProbeInputs(const v1::Arguments& arguments, double scale,
+                                    bool swaps_axes = false);
+
+// With the batch and the sequence swapped, if it has both and a width.
+at::Tensor WithAxesSwapped(const at::Tensor& array);
+
 // Dense, contiguous, on the CPU and in float64. A complex tensor gains a last axis of 2.
 at::Tensor Widen(const at::Tensor& tensor);
 

@@ -13,6 +13,7 @@
 #include <absl/strings/str_join.h>
 
 #include "proto/support/sha256.h"
+#include "server/core/battery.h"
 #include "server/core/shared_input.h"
 #include "server/worker/tensors/tensors.h"
 
@@ -21,7 +22,6 @@ namespace {
 
 // Small enough that a deep network neither saturates nor explodes.
 constexpr double kVectorSpread = 0.5;
-constexpr double kLogSpread = 0.4;
 // With this fraction, a square, a sum or a product of two numbers is not another number.
 constexpr double kFirstNumber = 2.318309886;
 constexpr double kNearlyWhole = 1e-6;
@@ -54,7 +54,7 @@ at::Tensor ValuesFor(const v1::Slot& slot) {
        double& value : std::span(values.mutable_data_ptr<double>(), values.numel())) {
     const double normal = FloatAt(stream, i++);
     value =
-        slot.fill() == v1::Slot::FILL_POSITIVE ? std::exp(kLogSpread * normal) : spread * normal;
+        slot.fill() == v1::Slot::FILL_POSITIVE ? std::exp(battery::kLogSpread * normal) : spread * normal;
   }
   return values;
 }

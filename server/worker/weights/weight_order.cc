@@ -14,23 +14,6 @@ namespace {
 using Node = Dataflow::Node;
 using Edge = Dataflow::Edge;
 
-bool IsOneOf(std::string_view name, std::initializer_list<std::string_view> names) {
-  return std::ranges::find(names, name) != names.end();
-}
-
-bool IsSum(const Node& node) { return node.name == "add" || node.name == "sub"; }
-bool IsProduct(const Node& node) { return node.name == "mul"; }
-bool IsCopy(const Node& node) { return IsOneOf(node.name, {"clone", "_to_copy"}); }
-bool IsMatrixProduct(const Node& node) {
-  return IsOneOf(node.name, {"mm", "addmm", "bmm", "baddbmm", "mv", "addmv", "dot"});
-}
-bool IsWeight(const Node& node) { return node.from_parameter && !node.from_input; }
-
-// The term that addmm and its kin add to their product.
-bool IsAddend(const Node& node, const Edge& edge) {
-  return IsOneOf(node.name, {"addmm", "baddbmm", "addmv"}) && edge.argument == "self";
-}
-
 // Coarse enough that another order of rounding gives the same key.
 double Coarse(double value) {
   int exponent = 0;
@@ -84,7 +67,7 @@ class Walk {
     bool has_weight = false;
     for (const Edge& edge : node.operands) {
       ++readers_[edge.node];
-      has_weight |= IsWeight(nodes_[edge.node]);
+      has_weight |= nodes_[edge.node].IsWeight();
       if (!nodes_[edge.node].from_input) continue;
       const Depth& other = depths_[edge.node];
       if (from_inputs++ == 0 ||
@@ -92,8 +75,8 @@ class Walk {
         depth = other;
     }
     const bool is_affine =
-        from_inputs == 1 && (IsSum(node) || IsOneOf(node.name, {"mul", "div", "neg", "rsub"}));
-    if (IsCopy(node) || is_affine || !node.from_input) return;
+        from_inputs == 1 && (node.IsSum() || node.IsOneOf({"mul", "div", "neg", "rsub"}));
+    if (node.IsCopy() || is_affine || !node.from_input) return;
     depth.is_softmax =
         absl::StrContains(node.name, "softmax") || (depth.is_softmax && node.is_pointwise);
     depth.layers += has_weight && !node.is_pointwise ? 1 : 0;
@@ -111,12 +94,12 @@ class Walk {
       open.pop_back();
       for (const Edge& edge : node->operands) {
         const Node& operand = nodes_[edge.node];
-        const bool is_second = IsSum(*node) && edge.argument == "other";
+        const bool is_second = node->IsSum() && edge.argument == "other";
         const double own =
             is_second ? factor * node->alpha * (node->name == "sub" ? -1 : 1) : factor;
-        const bool same_kind = IsSum(whole) ? IsSum(operand) : IsProduct(operand);
+        const bool same_kind = whole.IsSum() ? operand.IsSum() : operand.IsProduct();
         const bool has_weight = std::ranges::any_of(
-            operand.operands, [&](const Edge& inner) { return IsWeight(nodes_[inner.node]); });
+            operand.operands, [&](const Edge& inner) { return nodes_[inner.node].IsWeight(); });
         if (!same_kind || has_weight || !operand.from_input) {
           terms.push_back({.node = edge.node, .factor = own});
         } else if (opened.insert(edge.node).second) {
@@ -142,10 +125,10 @@ class Walk {
 
   std::vector<int> Operands(const Node& node) const {
     std::vector<int> operands;
-    if (IsSum(node) || IsProduct(node)) {
+    if (node.IsSum() || node.IsProduct()) {
       std::vector<Term> terms = Terms(node);
       std::ranges::stable_sort(terms, std::greater(),
-                               [&](const Term& term) { return Rank(term, IsSum(node)); });
+                               [&](const Term& term) { return Rank(term, node.IsSum()); });
       for (const Term& term : terms) operands.push_back(term.node);
       return operands;
     }
@@ -153,8 +136,8 @@ class Walk {
     std::ranges::stable_sort(edges, std::greater(), [&](const Edge& edge) {
       // `values @ weights.T` is `weights @ values`, transposed.
       return std::tuple(nodes_[edge.node].from_input || node.name == "return",
-                        !IsAddend(node, edge),
-                        IsMatrixProduct(node) && depths_[edge.node].is_softmax);
+                        !node.IsAddend(edge),
+                        node.IsMatrixProduct() && depths_[edge.node].is_softmax);
     });
     operands.reserve(edges.size());
     for (const Edge& edge : edges) operands.push_back(edge.node);
@@ -181,8 +164,7 @@ class Uses {
     for (const Node& node : nodes) {
       if (!node.from_input) continue;
       for (const Edge& edge : node.operands) {
-        if (IsWeight(nodes[edge.node])) Note(node, edge);
-        if (edge.is_part || node.name == "glu") NoteSplit(edge.node);
+        if (nodes[edge.node].IsWeight()) Note(node, edge);
       }
     }
   }
@@ -198,31 +180,15 @@ class Uses {
  private:
   void Note(const Node& node, const Edge& edge) {
     const bool is_added =
-        IsSum(node) || IsAddend(node, edge) || absl::StrContains(edge.argument, "bias");
+        node.IsSum() || node.IsAddend(edge) || absl::StrContains(edge.argument, "bias");
     NoteAdded(edge.node, is_added);
-    if (IsMatrixProduct(node) && !is_added) {
-      const bool is_right = IsOneOf(edge.argument, {"mat2", "batch2"});
+    if (node.IsMatrixProduct() && !is_added) {
+      const bool is_right = edge.argument == "mat2" || edge.argument == "batch2";
       const int64_t axis = is_right ? edge.view.dim() - 2 : edge.view.dim() - 1;
       NoteContracted(edge.node, edge.view.size(axis) > 1 ? edge.view.stride(axis) : 1);
     } else if (node.name == "convolution" && edge.argument == "weight") {
       NoteContracted(edge.node, 1);
     }
-  }
-
-  // Goes back through copies and added biases to the matrix.
-  void NoteSplit(int index) {
-    while (!nodes_[index].parameter) {
-      const Node& node = nodes_[index];
-      const bool multiplies = IsMatrixProduct(node) || node.name == "convolution";
-      const auto next = std::ranges::find_if(node.operands, [&](const Edge& edge) {
-        const Node& operand = nodes_[edge.node];
-        return multiplies ? IsWeight(operand) && !IsAddend(node, edge)
-                          : operand.from_input == node.from_input;
-      });
-      if (next == node.operands.end() || !(multiplies || node.is_pointwise || IsCopy(node))) return;
-      index = next->node;
-    }
-    uses_[index].is_split = true;
   }
 
   void NoteAdded(int index, bool is_added) {
@@ -248,7 +214,7 @@ class Uses {
     if (node.operands.size() != 1) return;
     // An elementwise result has its operand's layout. A copy is contiguous.
     const at::Tensor& source = node.operands.front().view;
-    if (IsCopy(node)) {
+    if (node.IsCopy()) {
       const auto axis = AxisWithStride(source.contiguous(), stride);
       NoteContracted(node.operands.front().node, axis ? source.stride(*axis) : 1);
     } else if (node.is_pointwise) {

@@ -7,16 +7,14 @@
 
 namespace census {
 
-// How a call uses one parameter.
+// How a call uses one weight.
 struct WeightUse {
-  // Its index among the instance's parameters.
+  // Its index among the instance's weights.
   int parameter = 0;
   // It is multiplied as a matrix, whatever its shape.
   bool is_contracted = false;
   // The axis that is summed over, unless that is the last, as in nn.Linear.
   int contracted_axis = -1;
-  // It, or its product, is read in parts: it packs several projections.
-  bool is_split = false;
   // It is only added.
   bool is_bias = false;
 };

@@ -3,24 +3,21 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <numeric>
 
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>
+#include <ATen/ops/full.h>
 #include <ATen/ops/tensor.h>
-#include <ATen/ops/zeros.h>
-#include <absl/strings/str_cat.h>
-#include <absl/strings/str_join.h>
 
 #include "server/core/battery.h"
 #include "server/core/shared_input.h"
-#include "server/worker/formats/subject.h"
+#include "server/worker/tensors/tensors.h"
 
 namespace census {
 namespace {
 
-constexpr size_t kMaxRepackedMatrices = 6;
+using Rule = WeightChoice::Rule;
 
 class Stream {
  public:
@@ -38,180 +35,223 @@ class Stream {
   uint64_t position_ = 0;
 };
 
-bool IsReplaceable(const at::Tensor& parameter) {
-  return parameter.is_floating_point() && parameter.numel() > 0 &&
-         parameter.layout() == at::kStrided && !parameter.is_meta();
+[[noreturn]] void RefuseOtherWeights() {
+  throw Refusal(v1::OUTCOME_RAISED, v1::STAGE_CONSTRUCT, "its parameters vary between instances");
+}
+
+bool IsReplaceable(const at::Tensor& weight) {
+  return weight.is_floating_point() && weight.numel() > 0 && weight.layout() == at::kStrided &&
+         !weight.is_meta();
 }
 
 // Its values can be written where they are, without any operation.
-bool IsPlain(const at::Tensor& parameter) {
-  return parameter.scalar_type() == at::kDouble && parameter.is_cpu() &&
-         parameter.is_contiguous() && !parameter.unsafeGetTensorImpl()->is_python_dispatch();
+bool IsPlain(const at::Tensor& weight) {
+  return weight.scalar_type() == at::kDouble && weight.is_cpu() && weight.is_contiguous() &&
+         !weight.unsafeGetTensorImpl()->is_python_dispatch();
 }
 
-bool IsMatrix(const at::Tensor& parameter, const WeightUse& use) {
+bool IsMatrix(const at::Tensor& weight, const WeightUse& use) {
   return use.is_contracted ||
-         std::ranges::count_if(parameter.sizes(), [](int64_t size) { return size > 1; }) > 1;
+         std::ranges::count_if(weight.sizes(), [](int64_t size) { return size > 1; }) > 1;
+}
+
+bool IsPositive(const NamedTensor& weight, const WeightOrder& order) {
+  const auto state = std::ranges::find(order.state, weight.name, &WeightOrder::State::name);
+  return state != order.state.end() && state->is_positive;
 }
 
 // Its rows are outputs, and each row has this many inputs.
-int64_t FanIn(const at::Tensor& matrix, const WeightUse& use) {
-  if (use.contracted_axis >= 0) return matrix.size(use.contracted_axis);
-  return matrix.dim() < 2 ? matrix.numel() : matrix.numel() / matrix.size(0);
+int64_t FanIn(const at::Tensor& weight, const WeightUse& use) {
+  if (!IsMatrix(weight, use)) return 1;
+  if (use.contracted_axis >= 0) return weight.size(use.contracted_axis);
+  return weight.dim() < 2 ? weight.numel() : weight.numel() / weight.size(0);
 }
 
-// Lays rows of outputs out as the parameter stores them.
-at::Tensor Orient(const at::Tensor& rows, const at::Tensor& parameter, const WeightUse& use) {
+// Takes rows of outputs, and lays them out as the weight stores them.
+at::Tensor Deal(Stream& stream, const at::Tensor& weight, const WeightUse& use) {
+  const at::Tensor rows =
+      stream.Take(weight.numel(), 1 / std::sqrt(static_cast<double>(FanIn(weight, use))));
   if (use.contracted_axis < 0) return rows;
-  const std::vector<int64_t> sizes = parameter.movedim(use.contracted_axis, -1).sizes().vec();
-  return rows.reshape(sizes).movedim(-1, use.contracted_axis);
+  const std::vector<int64_t> sizes = weight.movedim(use.contracted_axis, -1).sizes().vec();
+  return rows.reshape(sizes).movedim(-1, use.contracted_axis).flatten();
 }
 
-void Assign(const at::Tensor& parameter, const at::Tensor& values) {
-  if (IsPlain(parameter) && IsPlain(values) && parameter.numel() == values.numel()) {
-    std::memmove(parameter.mutable_data_ptr(), values.const_data_ptr(), values.nbytes());
+void Assign(const at::Tensor& weight, const at::Tensor& values) {
+  if (IsPlain(weight) && IsPlain(values) && weight.numel() == values.numel()) {
+    std::memmove(weight.mutable_data_ptr(), values.const_data_ptr(), values.nbytes());
     return;
   }
-  const at::Tensor shaped = values.reshape(parameter.sizes()).to(parameter.device());
-  if (parameter.scalar_type() == at::kDouble) {
+  const at::Tensor shaped = values.reshape(weight.sizes()).to(weight.device());
+  if (weight.scalar_type() == at::kDouble) {
     // In place, for the sake of views that the constructor took.
-    parameter.variable_data().copy_(shaped);
+    weight.variable_data().copy_(shaped);
   } else {
-    parameter.set_data(shaped.contiguous());
+    weight.set_data(shaped.contiguous());
   }
 }
 
-std::optional<size_t> BiasOf(size_t matrix, int64_t rows, std::span<const at::Tensor> parameters,
-                             std::span<const WeightUse> order) {
-  const size_t next = matrix + 1;
-  const bool fits = next < order.size() && order[next].is_bias &&
-                    parameters[order[next].parameter].numel() == rows;
-  return fits ? std::optional(next) : std::nullopt;
+void Shift(const NamedTensor& weight, double shift) {
+  if (IsReplaceable(weight.tensor))
+    Assign(weight.tensor, weight.tensor.to(at::kDouble).add(weight.is_parameter ? shift : 0));
 }
 
-// Stored as [groups, blocks, rest], where the canonical order is [blocks, groups, rest].
-std::vector<int64_t> RowOrder(int64_t rows, std::span<const int> blocks, int64_t groups) {
-  const int64_t block_rows = rows / std::ssize(blocks);
-  const int64_t rest = block_rows / groups;
-  std::vector<int64_t> order;
-  for (int64_t group = 0; group < groups; ++group) {
-    for (const int block : blocks) {
-      for (int64_t row = 0; row < rest; ++row)
-        order.push_back(((block - 1) * block_rows) + (group * rest) + row);
+// The uses whose weights can be replaced.
+std::vector<WeightUse> Replaced(std::span<const NamedTensor> weights, const WeightOrder& order) {
+  std::vector<WeightUse> uses = order.uses;
+  std::erase_if(uses, [&](const WeightUse& use) {
+    if (use.parameter >= std::ssize(weights)) RefuseOtherWeights();
+    return !IsReplaceable(weights[use.parameter].tensor);
+  });
+  return uses;
+}
+
+// Deals the values of one weight after another.
+class Dealer {
+ public:
+  Dealer(const WeightOrder& order, const WeightChoice& choice) : order_(order), choice_(choice) {}
+
+  // Flat and contiguous.
+  at::Tensor Next(const NamedTensor& weight, const WeightUse& use) {
+    const auto all = [&](double value) {
+      return at::full({weight.tensor.numel()}, value, at::kDouble);
+    };
+    const bool is_plain = choice_.rule >= Rule::kPlain;
+    const bool is_matrix = IsMatrix(weight.tensor, use);
+    if (IsPositive(weight, order_)) {
+      Stream named(StreamOf(weight.name));
+      Stream& stream = choice_.rule == Rule::kByName ? named : vectors_;
+      return is_plain ? all(1) : stream.Take(weight.tensor.numel(), battery::kLogSpread).exp();
     }
+    if (choice_.rule == Rule::kByName) {
+      // As it is stored, so that a transposed use shows.
+      Stream named(StreamOf(weight.name));
+      return Deal(named, weight.tensor, {});
+    }
+    if (IsBias(weight, use) && (is_plain || choice_.zero_biases)) return all(0);
+    if (is_plain && (!weight.is_parameter || use.is_bias)) return all(0);
+    if (is_plain && !is_matrix) return all(1);
+    if (choice_.rule == Rule::kPlainWithoutMatrices) return all(0);
+    return Deal(is_matrix ? matrices_ : vectors_, weight.tensor, use);
   }
-  return order;
-}
 
-void AddRepackings(size_t weight, int64_t rows, int parts, int heads,
-                   std::vector<Repacking>& found) {
-  std::vector<int> blocks(parts);
-  std::iota(blocks.begin(), blocks.end(), 1);
-  const int64_t block_rows = rows / parts;
-  const auto add = [&](int64_t groups, std::string_view how) {
-    found.push_back(
-        {.weight = weight,
-         .rows = RowOrder(rows, blocks, groups),
-         .description = absl::StrCat("weight ", weight + 1, " with its ", parts, " blocks ", how)});
-  };
-  if (heads > 1 && block_rows % heads == 0) add(heads, "interleaved by head");
-  if (block_rows > 1) add(block_rows, "interleaved by row");
-  while (std::ranges::next_permutation(blocks).found)
-    add(1, "in the order " + absl::StrJoin(blocks, ", "));
-}
+ private:
+  const WeightOrder& order_;
+  const WeightChoice& choice_;
+  Stream matrices_{battery::kMatrixStream};
+  Stream vectors_{battery::kVectorStream};
+};
 
 }  // namespace
 
-WeightPlan PlanAlike(std::span<const at::Tensor> parameters, std::span<const WeightUse> uses) {
-  WeightPlan plan;
-  std::vector<WeightUse> by_parameter(parameters.size());
-  for (const WeightUse& use : uses)
-    by_parameter.at(use.parameter).contracted_axis = use.contracted_axis;
-  for (size_t i = 0; i < parameters.size(); ++i) {
-    const at::Tensor& parameter = parameters[i];
-    if (!IsReplaceable(parameter)) continue;
-    const WeightUse& use = by_parameter[i];
-    const double fan_in = IsMatrix(parameter, use) ? static_cast<double>(FanIn(parameter, use)) : 1;
-    const at::Tensor rows =
-        Stream(battery::kMatrixStream).Take(parameter.numel(), 1 / std::sqrt(fan_in));
-    plan.entries.push_back({.index = i, .values = Orient(rows, parameter, use)});
-  }
-  return plan;
+std::vector<NamedTensor> WeightsOf(Instance& instance, const WeightOrder& order) {
+  std::vector<NamedTensor> weights = instance.State();
+  std::erase_if(weights, [&](const NamedTensor& entry) {
+    return entry.is_tied ||
+           (!entry.is_parameter &&
+            std::ranges::count(order.state, entry.name, &WeightOrder::State::name) == 0);
+  });
+  return weights;
 }
 
-WeightPlan PlanByOrder(std::span<const at::Tensor> parameters, std::span<const WeightUse> order,
-                       const WeightChoice& choice) {
-  if (std::ranges::any_of(
-          order, [&](const WeightUse& use) { return use.parameter >= std::ssize(parameters); }))
-    throw Refusal(v1::OUTCOME_RAISED, v1::STAGE_CONSTRUCT, "its parameters vary between instances");
-  WeightPlan plan{.shift_of_others = choice.shift_of_others};
-  Stream matrices(battery::kMatrixStream);
-  Stream vectors(battery::kVectorStream);
-  const std::optional<Repacking>& repacking = choice.repacking;
-  for (size_t i = 0; i < order.size(); ++i) {
-    const WeightUse& use = order[i];
-    const at::Tensor& parameter = parameters[use.parameter];
-    if (!IsReplaceable(parameter)) continue;
-    at::Tensor& values = plan.entries.emplace_back(use.parameter).values;
-    const bool is_matrix = IsMatrix(parameter, use);
-    const int64_t count = parameter.numel();
-    const int64_t fan_in = is_matrix ? FanIn(parameter, use) : 1;
-    if (!is_matrix && use.is_bias && choice.zero_biases) {
-      values = at::zeros({count}, at::kDouble);
-      continue;
-    }
-    Stream& stream = is_matrix ? matrices : vectors;
-    values = stream.Take(count, 1 / std::sqrt(static_cast<double>(fan_in)));
-    const int64_t rows = count / fan_in;
-    if (repacking && rows == std::ssize(repacking->rows) &&
-        (i == repacking->weight || i == BiasOf(repacking->weight, rows, parameters, order))) {
-      values = values.view({rows, fan_in}).index_select(0, at::tensor(repacking->rows, at::kLong));
-    }
-    values = Orient(values, parameter, use);
-  }
-  return plan;
+std::vector<at::Tensor> TensorsOf(std::span<const NamedTensor> weights) {
+  std::vector<at::Tensor> tensors(weights.size());
+  std::ranges::transform(weights, tensors.begin(), &NamedTensor::tensor);
+  return tensors;
 }
 
-void Apply(const WeightPlan& plan, std::span<const at::Tensor> tensors) {
+bool IsBias(const NamedTensor& weight, const WeightUse& use) {
+  return weight.is_parameter && use.is_bias && !IsMatrix(weight.tensor, use);
+}
+
+void FillAlike(std::span<const NamedTensor> weights, const WeightOrder& order) {
   const at::NoGradGuard no_grad;
-  std::vector<bool> replaced(tensors.size());
-  for (const auto& [index, values] : plan.entries) {
-    Assign(tensors[index], values);
-    replaced[index] = true;
-  }
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    if (!replaced[i] && IsReplaceable(tensors[i]))
-      Assign(tensors[i], tensors[i].to(at::kDouble).add(plan.shift_of_others));
-  }
-}
-
-std::pair<at::Tensor, at::Tensor> InOrder(std::span<const at::Tensor> tensors,
-                                          std::span<const WeightUse> order) {
-  std::vector<at::Tensor> matrices = {at::zeros({0}, at::kDouble)};
-  std::vector<at::Tensor> vectors = matrices;
-  for (const WeightUse& use : order) {
-    const at::Tensor& tensor = tensors[use.parameter];
-    if (!IsReplaceable(tensor)) continue;
-    (IsMatrix(tensor, use) ? matrices : vectors)
-        .push_back(
-            (use.contracted_axis < 0 ? tensor : tensor.movedim(use.contracted_axis, -1)).flatten());
-  }
-  return {at::cat(matrices), at::cat(vectors)};
-}
-
-std::vector<Repacking> Repackings(std::span<const at::Tensor> parameters,
-                                  std::span<const WeightUse> order, int heads) {
-  std::vector<Repacking> found;
-  for (size_t i = 0, matrices = 0; i < order.size() && matrices < kMaxRepackedMatrices; ++i) {
-    const at::Tensor& parameter = parameters[order[i].parameter];
-    if (!IsReplaceable(parameter) || !order[i].is_split) continue;
-    ++matrices;
-    const int64_t rows = parameter.numel() / FanIn(parameter, order[i]);
-    for (const int parts : {3, 2}) {
-      if (rows % parts == 0) AddRepackings(i, rows, parts, heads, found);
+  std::vector<WeightUse> by_weight(weights.size());
+  for (const WeightUse& use : Replaced(weights, order))
+    by_weight[use.parameter].contracted_axis = use.contracted_axis;
+  for (size_t i = 0; i < weights.size(); ++i) {
+    Stream stream(battery::kMatrixStream);
+    if (weights[i].is_parameter && IsReplaceable(weights[i].tensor)) {
+      Assign(weights[i].tensor, Deal(stream, weights[i].tensor, by_weight[i]));
+    } else {
+      Shift(weights[i], 0);
     }
   }
-  return found;
+}
+
+void Fill(std::span<const NamedTensor> weights, const WeightOrder& order,
+          const WeightChoice& choice, const Colouring* colouring) {
+  const at::NoGradGuard no_grad;
+  Dealer dealer(order, choice);
+  std::vector<bool> is_filled(weights.size());
+  for (size_t place = 0; const WeightUse& use : Replaced(weights, order)) {
+    const at::Tensor values = dealer.Next(weights[use.parameter], use);
+    if (colouring != nullptr) {
+      if (place + values.numel() > colouring->size()) RefuseOtherWeights();
+      for (double& value : std::span(values.mutable_data_ptr<double>(), values.numel())) {
+        if (colouring->IsSeen(place)) value = colouring->ValueOf(place);
+        ++place;
+      }
+    }
+    Assign(weights[use.parameter].tensor, values);
+    is_filled[use.parameter] = true;
+  }
+  for (size_t i = 0; i < weights.size(); ++i) {
+    if (!is_filled[i]) Shift(weights[i], choice.shift_of_others);
+  }
+}
+
+std::vector<NamedTensor> InUse(std::span<const NamedTensor> weights, const WeightOrder& order) {
+  std::vector<NamedTensor> in_use;
+  for (const WeightUse& use : Replaced(weights, order)) in_use.push_back(weights[use.parameter]);
+  return in_use;
+}
+
+std::vector<Colouring::Kind> KindsOf(std::span<const NamedTensor> weights, const WeightOrder& order,
+                                     bool zero_biases) {
+  using enum Colouring::Kind;
+  std::vector<Colouring::Kind> kinds;
+  for (const WeightUse& use : Replaced(weights, order)) {
+    const NamedTensor& weight = weights[use.parameter];
+    Colouring::Kind kind = IsPositive(weight, order) ? kPositiveState : kState;
+    if (weight.is_parameter) kind = zero_biases && IsBias(weight, use) ? kZero : kParameter;
+    kinds.resize(kinds.size() + weight.tensor.numel(), kind);
+  }
+  return kinds;
+}
+
+void Overwrite(std::span<const NamedTensor> in_use, std::span<const double> values) {
+  const at::NoGradGuard no_grad;
+  for (const NamedTensor& weight : in_use) {
+    const auto count = static_cast<size_t>(weight.tensor.numel());
+    if (count > values.size()) RefuseOtherWeights();
+    Assign(weight.tensor, at::tensor(c10::ArrayRef(values.data(), count), at::kDouble));
+    values = values.subspan(count);
+  }
+}
+
+at::Tensor InOrder(std::span<const NamedTensor> like_weights, const WeightOrder& order,
+                   const Colouring* colouring) {
+  std::vector<at::Tensor> matrices = {at::empty({0}, at::kDouble)};
+  std::vector<at::Tensor> vectors;
+  std::vector<std::pair<uint64_t, double>> coloured;
+  for (size_t place = 0; const WeightUse& use : Replaced(like_weights, order)) {
+    const NamedTensor& weight = like_weights[use.parameter];
+    const at::Tensor wide = Widen(weight.tensor);
+    for (const double value : colouring != nullptr ? ValuesOf(wide) : std::span<const double>()) {
+      if (weight.is_parameter && colouring->IsSeen(place))
+        coloured.emplace_back(colouring->ColourOf(place), value);
+      ++place;
+    }
+    if (!weight.is_parameter) continue;
+    (IsMatrix(wide, use) ? matrices : vectors)
+        .push_back((use.contracted_axis < 0 ? wide : wide.movedim(use.contracted_axis, -1)).flatten());
+  }
+  matrices.insert(matrices.end(), vectors.begin(), vectors.end());
+  if (colouring == nullptr) return at::cat(matrices);
+  std::ranges::sort(coloured, {}, &std::pair<uint64_t, double>::first);
+  std::vector<double> values(coloured.size());
+  std::ranges::transform(coloured, values.begin(), &std::pair<uint64_t, double>::second);
+  return at::tensor(values, at::kDouble);
 }
 
 }  // namespace census

@@ -2,63 +2,72 @@
 
 #pragma once
 
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "server/worker/formats/subject.h"
+#include "server/worker/weights/colouring.h"
 #include "server/worker/weights/weight_order.h"
 
 namespace census {
 
-// Another order for the rows of one matrix, and of its bias.
-struct Repacking {
-  // The matrix's position in the order of weights.
-  size_t weight;
-  // Row i gets the canonical row rows[i].
-  std::vector<int64_t> rows;
-  std::string description;
+// Which tensors of an instance are its weights, and how a call uses them. It holds for all
+// instances with the same constructor arguments. Its functions throw Refusal for any other.
+struct WeightOrder {
+  // A saved buffer that the constructor doesn't compute, such as a running mean.
+  struct State {
+    std::string name;
+    bool is_positive = false;
+  };
+  // They follow the parameters in WeightsOf.
+  std::vector<State> state;
+  std::vector<WeightUse> uses;
 };
 
 struct WeightChoice {
-  // Biases take no numbers from the stream then, as if they weren't there.
+  enum class Rule : uint8_t {
+    // Dealt out from two streams, in the order in which the data reaches them.
+    kByOrder,
+    // By their colours. As kByOrder where there are none.
+    kByFunction,
+    kByName,
+    // Matrices by order, biases of 0 and gains of 1, so that like computations give like values.
+    kPlain,
+    kPlainWithoutMatrices,
+  };
+  Rule rule = Rule::kByOrder;
+  // Biases take no numbers then, as if they weren't there.
   bool zero_biases = false;
   // Added to the parameters that are not in the order, to see whether they matter after all.
   double shift_of_others = 0;
-  std::optional<Repacking> repacking;
 };
 
-// What the tensors of an instance are to hold. Making a plan changes none of them.
-struct WeightPlan {
-  struct Entry {
-    // Among the tensors that the plan was made for.
-    size_t index;
-    at::Tensor values;
-  };
-  std::vector<Entry> entries;
-  // The other float tensors keep their values, plus this.
-  double shift_of_others = 0;
-};
+// Its parameters, each once, and then its state.
+std::vector<NamedTensor> WeightsOf(Instance& instance, const WeightOrder& order);
+std::vector<at::Tensor> TensorsOf(std::span<const NamedTensor> weights);
 
-// Returns the same numbers for every parameter, so that only the computation tells them apart.
-// `uses` orients those that it lists.
-WeightPlan PlanAlike(std::span<const at::Tensor> parameters, std::span<const WeightUse> uses);
+// Whether it is a vector that is only added.
+bool IsBias(const NamedTensor& weight, const WeightUse& use);
 
-// Returns the canonical numbers, dealt out in `order`. Throws Refusal if that is for more
-// parameters.
-WeightPlan PlanByOrder(std::span<const at::Tensor> parameters, std::span<const WeightUse> order,
-                       const WeightChoice& choice);
+// Gives every parameter the same numbers, so that only the computation tells them apart. The uses
+// that `order` lists orient them. This and the next leave all float weights in float64.
+void FillAlike(std::span<const NamedTensor> weights, const WeightOrder& order);
 
-// Leaves the float ones in float64. Requires tensors like those that the plan was made for.
-void Apply(const WeightPlan& plan, std::span<const at::Tensor> tensors);
+// `colouring` is for the rule kByFunction, and may be null.
+void Fill(std::span<const NamedTensor> weights, const WeightOrder& order,
+          const WeightChoice& choice, const Colouring* colouring = nullptr);
 
-// For tensors in the shapes of the parameters, returns the values of the matrices and of the
-// vectors, each in the order in which PlanByOrder deals them out.
-std::pair<at::Tensor, at::Tensor> InOrder(std::span<const at::Tensor> tensors,
-                                          std::span<const WeightUse> order);
+// The tensors that a colouring is about. Its weights are their values, one tensor after another.
+std::vector<NamedTensor> InUse(std::span<const NamedTensor> weights, const WeightOrder& order);
+std::vector<Colouring::Kind> KindsOf(std::span<const NamedTensor> weights, const WeightOrder& order,
+                                     bool zero_biases);
+// Writes such values into the tensors of InUse.
+void Overwrite(std::span<const NamedTensor> in_use, std::span<const double> values);
 
-// The ways in which authors pack two or three projections into one matrix.
-std::vector<Repacking> Repackings(std::span<const at::Tensor> parameters,
-                                  std::span<const WeightUse> order, int heads);
+// For tensors in the shapes of the weights, returns their values in an order that is the same for
+// any two instances that Fill gives the same function.
+at::Tensor InOrder(std::span<const NamedTensor> like_weights, const WeightOrder& order,
+                   const Colouring* colouring);
 
 }  // namespace census

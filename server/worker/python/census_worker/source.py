@@ -12,6 +12,8 @@ from census_worker.arguments import Arguments
 from census_worker.captured.shrinker import Shrinker, may_shrink
 from census_worker.comparison.planner import Planner
 from census_worker.comparison.statements import statements_of
+from census_worker.comparison.survey import NO_EVIDENCE, Survey
+from census_worker.comparison.trials import Trials
 from census_worker.failures import location, refusing
 from census_worker.findings.examination import check_itself
 from census_worker.fit.attempt import attempt
@@ -20,6 +22,7 @@ from census_worker.fit.search import MAX_PARAMETERS
 from census_worker.host import Host, Json
 from census_worker.load.program import ROOT, Program
 from census_worker.outputs import Returned
+from census_worker.standard import Sizes, probed_arguments
 from census_worker.target import (
     State,
     Target,
@@ -115,6 +118,16 @@ class SourceSubject:
                 attempt(self._target, given, self._host.silent(), MAX_PARAMETERS)
             repairs = {f"repaired.{kind}": how for kind, how in self._program.repairs.items()}
             return plan | {"defaults": plan["defaults"] | repairs}
+
+    def arguments_to_probe(
+        self, arguments: Json, as_given: bool, length: int, width: int, heads: int
+    ) -> Json:
+        with refusing("STAGE_CONSTRUCT"):
+            given = Arguments.from_json(arguments)
+            statements = statements_of(self._program, self._implementation["symbol"])
+            survey = Survey(self._target, statements, NO_EVIDENCE, given)
+            trials = Trials(self._target, self._host, runs_backward=False)
+            return probed_arguments(survey, trials, given, as_given, Sizes(length, width, heads))
 
     def check_itself(self, arguments: Json, so_far: Json) -> Json:
         # Promotion has changed these.

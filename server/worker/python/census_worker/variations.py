@@ -1,5 +1,6 @@
 """The arguments of the probes that depart from the fitted ones, for every format."""
 
+import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -16,13 +17,15 @@ from census_worker.arguments import (
     arrays_in,
     at,
 )
-from census_worker.fit.layouts import grid_rows
+from census_worker.fit.layouts import TOKENS, grid_rows
 from census_worker.fit.roles import ArrayRole, Role, array_role_of, role_of
 from census_worker.host import Json
 
 # A size named "axis1" is that axis of the main array, whatever it stands for.
 AXIS = "axis"
 _DROPOUT_RATE = 0.5
+_LONGEST_SHORT = 32
+_MOST_COLUMNS = 16
 # By rank, the axes that may be the sequence. This goes by shape alone, so that a class and an
 # archive made from it get the same probe.
 _SEQUENCE_AXES = {0: [], 1: [0], 2: [0], 3: [1, 2], 4: [2], 5: [3]}
@@ -31,8 +34,10 @@ _SEQUENCE_AXES = {0: [], 1: [0], 2: [0], 3: [1, 2], 4: [2], 5: [3]}
 def vary(variation: str, arguments: Json, numbers: list[int]) -> list[Json]:
     variations: dict[str, Callable[..., Iterator[Arguments]]] = {
         "long": _long,
+        "far": far,
+        "short": _short,
         "batch": _batch,
-        "sizes": _other_sizes,
+        "sizes": other_sizes,
         "second axis": _second_axis,
         "dropout": with_raised_rates,
         "mask": with_masks,
@@ -64,6 +69,28 @@ def sequence_axes(main: Array) -> list[int]:
 def _long(arguments: Arguments, length: int) -> Iterator[Arguments]:
     for axis in sequence_axes(main_of(arguments)):
         yield stretch(arguments, axis, length)
+
+
+def far(arguments: Arguments, length: int) -> Iterator[Arguments]:
+    """As `_long`, and then with a constructor that is told of that length."""
+    main = main_of(arguments)
+    for axis in sequence_axes(main):
+        # Attention over all the cells of a large image would not fit in memory.
+        if math.prod(main.shape[2:]) > _MOST_COLUMNS * main.shape[axis] and len(main.shape) > 3:
+            continue
+        longer = stretch(arguments, axis, length)
+        yield longer
+        if (init := arguments.resized(longer.sizes).init) != arguments.init:
+            yield replace(longer, init=init)
+
+
+def _short(arguments: Arguments) -> Iterator[Arguments]:
+    """For a long sequence, the standard one."""
+    main = main_of(arguments)
+    for axis in sequence_axes(main):
+        is_sequence = not main.rule or axes_of(main)[axis] in ("length", "rows", "batch")
+        if main.shape[axis] > _LONGEST_SHORT and is_sequence:
+            yield stretch(arguments, axis, TOKENS.length)
 
 
 def _batch(arguments: Arguments, size: int) -> Iterator[Arguments]:
@@ -120,9 +147,13 @@ def at_sizes(arguments: Arguments, sizes: Sizes) -> Arguments:
     return arguments.resized({**arguments.sizes, **sizes})
 
 
-def _other_sizes(arguments: Arguments, width: int, heads: int) -> Iterator[Arguments]:
-    if "width" in main_of(arguments).rule:
+def other_sizes(arguments: Arguments, width: int, heads: int) -> Iterator[Arguments]:
+    main = main_of(arguments)
+    if "width" in main.rule:
         yield arguments.resized({**arguments.sizes, "width": width, "heads": heads})
+    elif not (main.rule or arguments.init) and main.shape[-2:] == (TOKENS.length, TOKENS.width):
+        # An archive without weights takes any width.
+        yield stretch(arguments, len(main.shape) - 1, width)
 
 
 def with_raised_rates(arguments: Arguments) -> Iterator[Arguments]:

@@ -14,6 +14,7 @@ from census_worker.arguments import (
     describe,
 )
 from census_worker.comparison import shrinking, sizes
+from census_worker.comparison.changes import Changes, is_fitted
 from census_worker.comparison.probes import Call, Inputs, Probe, fitted, sum_of
 from census_worker.comparison.realisation import invocations
 from census_worker.comparison.survey import NO_EVIDENCE, Survey, is_rate, rule_of, setting, value_of
@@ -29,11 +30,6 @@ from census_worker.fit.space import Point, Space
 from census_worker.target import Target
 from census_worker.variations import main_of
 
-# In the units of Watch. A larger base may cost this much, or three times what the fit does,
-# unless that had to be shrunk.
-_AFFORDABLE = 30_000_000
-# A fit that costs less is left at its size.
-_SMALL = 3_000_000
 _DEEP = 4
 THE_FIT = "the fit's own arguments"
 # What a fitted size may be instead, where another has its value.
@@ -51,18 +47,13 @@ _UNLIKE: dict[Role | None, list[str]] = {
 _OPTIONS = (None, Role.FLAG, Role.SCALE, Role.THETA, Role.EPSILON, Role.NORM, Role.ACTIVATION)
 
 
-class Spreading:
-    """Changes one thing after another, and keeps each change that the code accepts."""
+class Spreading(Changes):
+    """From the fit to the base."""
 
     def __init__(self, survey: Survey, trials: Trials, fit: Arguments, usual: Inputs) -> None:
-        self._survey, self._trials, self._fit = survey, trials, fit
-        self._change = Probe(inputs=usual, evaluation_only=True)
-        self._first = trials.run(self._change, fit)
-        self.base = fit
-        self._changed: list[Slot] = []
-        self._affordable = max(_AFFORDABLE, 3 * self._first.work)
+        super().__init__(survey, trials, fit, usual)
         if self._first.evaluates:
-            self._shrink_a_model()
+            self._shrink_a_model(may_lose_lines=True)
         rates = [s for s in survey.settings() if is_rate(s, value_of(s, fit)) and value_of(s, fit)]
         if not self._accept([sum_of(setting(slot, "0.0") for slot in rates)], *rates):
             for slot in rates:
@@ -100,28 +91,6 @@ class Spreading:
     def _passed(self) -> dict[str, Argument]:
         return self._change.calls[0].arguments if self._change.calls else {}
 
-    def _accept(self, candidates: Iterable[Probe], *slots: Slot) -> bool:
-        for candidate in candidates:
-            change = self._change | candidate
-            trial, first = self._trials.run(change, self._fit), self._first
-            is_as_good = trial.evaluates >= first.evaluates and trial.is_finite >= first.is_finite
-            if trial.constructs and is_as_good and trial.work <= self._affordable:
-                self._change, self.base = change, invocations(change, self._fit)[0][1]
-                self._changed += slots
-                return True
-            if trial.watch.is_spent or trial.watch.work > 2 * self._affordable:
-                # The next is no smaller, and might not fit in memory.
-                break
-        return False
-
-    def _guessed(self) -> Iterator[tuple[Slot, float]]:
-        """The numbers that the fit chose, unless the repository itself passes them."""
-        for slot in self._survey.settings():
-            rule, value = rule_of(slot, self.base), value_of(slot, self.base)
-            is_guess = is_fitted(slot, self._fit) and rule not in slot.literals
-            if is_guess and isinstance(value, int | float) and not isinstance(value, bool):
-                yield slot, value
-
     def _give_an_array(self) -> None:
         """Where all are optional, the fit may have passed none."""
         if not any(arrays_in(self.base.call)) and self._survey.slots.arrays:
@@ -133,26 +102,6 @@ class Spreading:
                 )
                 likeliest = shapes if slot.array_role == ArrayRole.TOKEN_IDS else shapes[::-1]
                 self._accept((setting(slot, fitted(array)) for array in likeliest), slot)
-
-    def _shrink_a_model(self) -> None:
-        """As far as it still runs every line. A very large one may lose some."""
-        for slots, candidates in shrinking.steps(self._survey, lambda: self.base):
-            if self._first.work <= _SMALL:
-                return
-            tried = ((c, self._trials.run(self._change | c, self._fit)) for c in candidates)
-            chosen = None
-            for candidate, trial in tried:
-                is_finite = trial.is_finite >= self._first.is_finite
-                if trial.evaluates and is_finite and trial.work < self._first.work:
-                    is_whole = trial.lines >= self._first.lines
-                    if is_whole or (chosen is None and self._first.work > _AFFORDABLE):
-                        chosen = candidate, trial
-                    if is_whole:
-                        break
-            if chosen:
-                self._accept([chosen[0]], *slots)
-                self._first = chosen[1]
-                self._affordable = _SMALL + 3 * self._first.work // 2
 
     def _shrink(self) -> None:
         """A deep stack costs probes, and a small size needn't grow with the width."""
@@ -253,11 +202,6 @@ def with_rules(survey: Survey, given: Arguments) -> Arguments:
         init |= {name: item for name, item in declared.init.items() if slots.init[name].fields}
         readings.append(Arguments(init, call, ruled.sizes))
     return max(readings, key=lambda a: repr(a).count("width"))
-
-
-def is_fitted(slot: Slot, arguments: Arguments) -> bool:
-    item = (arguments.init if slot.path[0] == "init" else arguments.call).get(slot.path[1])
-    return item is not None and item.origin == FITTED and rule_of(slot, arguments) is not None
 
 
 def invented(survey: Survey, base: Arguments) -> Iterator[str]:

@@ -87,7 +87,7 @@ def with_length(base: Arguments, length: int) -> Sizes:
     return {"length": length, "rows": grid_rows(cells), "columns": cells // grid_rows(cells)}
 
 
-def _of_extent(base: Arguments, length: int, rows: int, columns: int) -> Sizes:
+def of_extent(base: Arguments, length: int, rows: int, columns: int) -> Sizes:
     return with_grid(base, rows, columns) if _is_grid(base) else with_length(base, length)
 
 
@@ -97,19 +97,19 @@ def plan_sizes(draft: Draft) -> None:
         return
     draft.keep_first([Probe("batch 1", {"batch": 1})])
     for name, batch, heads, extent in (
-        ("even sizes", 4, {"width": 96, "heads": 6}, _of_extent(base, 16, 8, 12)),
-        ("odd sizes", 5, {"width": 27, "heads": 3}, _of_extent(base, 7, 11, 5)),
-        ("equal sizes", 8, {"width": 8, "heads": 1}, _of_extent(base, 8, 8, 8)),
+        ("even sizes", 4, {"width": 96, "heads": 6}, of_extent(base, 16, 8, 12)),
+        ("odd sizes", 5, {"width": 27, "heads": 3}, of_extent(base, 7, 11, 5)),
+        ("equal sizes", 8, {"width": 8, "heads": 1}, of_extent(base, 8, 8, 8)),
     ):
         choices = ({"batch": batch, **heads, **extent}, {**heads, **extent}, extent, heads)
         draft.keep_first(Probe(name, choice) for choice in choices if _matters(choice, base))
     if "heads" in draft.layout.axes or any(s.role == Role.HEADS for s in draft.survey.settings()):
         draft.keep_first(Probe("4 heads", {"width": 4 * w, "heads": 4}) for w in (6, 16))
-    draft.keep_first([Probe("one position", _of_extent(base, 1, 1, 1), evaluation_only=True)])
+    draft.keep_first([Probe("one position", of_extent(base, 1, 1, 1), evaluation_only=True)])
     # An input that is exactly one window often has a path of its own.
     windows = {size for name, size in draft.plain.attributes if role_of(name) == Role.WINDOW}
     for size in sorted(size for size in windows if 1 < size <= _LARGE_SIDE)[:2]:
-        exact = Probe(f"one window of {size}", _of_extent(base, size, size, size))
+        exact = Probe(f"one window of {size}", of_extent(base, size, size, size))
         if draft.reaches_more(exact):
             draft.keep(exact)
 
@@ -124,9 +124,9 @@ def plan_calls_in_turn(draft: Draft) -> None:
     turns: list[list[Sizes]] = [[{}, {}]]
     if base.sizes:
         length, rows, columns = (base.sizes[name] for name in ("length", "rows", "columns"))
-        longer = _of_extent(base, 2 * length, 2 * rows, columns)
+        longer = of_extent(base, 2 * length, 2 * rows, columns)
         # As many cells, so that only the shape tells the two apart.
-        shorter = _of_extent(base, length // 2, columns, rows)
+        shorter = of_extent(base, length // 2, columns, rows)
         turns[:0] = [{}, longer, {**shorter, "batch": 2}], [{}, longer, {}], [{}, {"batch": 2}]
     calls = (tuple(Call(sizes=sizes) for sizes in turn) for turn in turns)
     draft.keep_first(Probe("one call after another", calls=c, evaluation_only=True) for c in calls)

@@ -1,0 +1,343 @@
+#include "server/worker/probes/steps.h"
+
+#include <algorithm>
+#include <cmath>
+#include <format>
+#include <set>
+
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include "server/core/probes.h"
+
+namespace census {
+namespace {
+
+using Node = Dataflow::Node;
+using Edge = Dataflow::Edge;
+using Step = v1::Portrait::Step;
+
+constexpr size_t kMostSteps = 24;
+constexpr std::string_view kLinear = "a linear layer";
+
+// By a part of the operation's name. The first that matches counts.
+constexpr auto kNames = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"log_softmax", "log-softmax"},
+    {"softmax", "softmax"},
+    {"batch_norm", "batch norm"},
+    {"group_norm", "group norm"},
+    {"vector_norm", "an L2 norm"},
+    {"gelu", "GELU"},
+    {"silu", "SiLU"},
+    {"leaky_relu", "leaky ReLU"},
+    {"prelu", "PReLU"},
+    {"relu", "ReLU"},
+    {"elu", "ELU"},
+    {"hardswish", "hard swish"},
+    {"hardsigmoid", "hard sigmoid"},
+    {"hardtanh", "clamping"},
+    {"sigmoid", "sigmoid"},
+    {"tanh", "tanh"},
+    {"softplus", "softplus"},
+    {"mish", "Mish"},
+    {"glu", "GLU"},
+    {"avg_pool", "average pooling"},
+    {"max_pool", "max pooling"},
+    {"upsample", "resampling"},
+    {"grid_sampler", "sampling at coordinates"},
+    {"fft", "a Fourier transform"},
+    {"cumsum", "a cumulative sum"},
+    {"topk", "top-k"},
+    {"embedding", "an embedding"},
+    {"im2col", "unfolding"},
+    {"trilinear", "a bilinear layer"},
+});
+// By its whole name.
+constexpr auto kShortNames = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"exp", "exp"},
+    {"log", "log"},
+    {"erf", "erf"},
+    {"sin", "sine"},
+    {"cos", "cosine"},
+    {"abs", "abs"},
+    {"mean", "a mean"},
+    {"sum", "a sum"},
+    {"max", "a maximum"},
+    {"amax", "a maximum"},
+    {"sort", "sorting"},
+    {"roll", "a shift"},
+    {"std", "layer norm"},
+});
+
+bool IsNear(double a, double b) { return std::abs(a - b) <= 1e-6 * std::abs(b); }
+
+class Reader {
+ public:
+  Reader(const Dataflow& graph, std::span<const at::Tensor> inputs)
+      : graph_(graph), nodes_(graph.nodes()), inputs_(inputs), facts_(nodes_.size()) {}
+
+  Steps Run() && {
+    if (nodes_.back().operands.empty()) return {};
+    facts_[nodes_.back().operands.front().node].is_needed = true;
+    for (size_t index = nodes_.size(); index-- > 0;) {
+      for (const Edge& edge : nodes_[index].operands)
+        facts_[edge.node].is_needed |= facts_[index].is_needed;
+    }
+    for (int index = 0; index < std::ssize(nodes_); ++index) {
+      if (facts_[index].is_needed && nodes_[index].from_input) Read(index);
+    }
+    Steps found{.projected_inputs = static_cast<int>(projected_.size()),
+                .adds_across_layers = adds_across_layers_};
+    for (const Facts& facts : facts_) {
+      if (facts.step.name().empty() || facts.is_part_of_a_norm) continue;
+      const auto same = std::ranges::find(found.steps.rbegin(), found.steps.rend(),
+                                          facts.step.name(), &Step::name);
+      const bool is_new = same == found.steps.rend();
+      if (is_new || (same != found.steps.rbegin() && found.steps.size() < kMostSteps))
+        found.steps.push_back(facts.step);
+    }
+    const auto linear = std::ranges::find(found.steps, kLinear, &Step::name);
+    if (linear != found.steps.end()) linear->add_manners()->set_name(Biases());
+    return found;
+  }
+
+ private:
+  struct Facts {
+    bool is_needed = false;
+    // The matrices on the longest path to it, and the inputs that reach it through none.
+    int layers = 0;
+    std::set<int> raw_inputs;
+    Step step;
+    // It is a norm's divisor or its result, so a product with it is no step of its own.
+    bool is_of_a_norm = false;
+    bool is_part_of_a_norm = false;
+    bool has_bias = false;
+  };
+
+  std::vector<int> Activations(int index) const {
+    std::vector<int> found;
+    for (const Edge& edge : nodes_[index].operands) {
+      if (nodes_[edge.node].from_input && !nodes_[index].IsAddend(edge)) found.push_back(edge.node);
+    }
+    return found;
+  }
+
+  // The first that is not added to a product.
+  const Edge* WeightOf(const Node& node) const {
+    const auto weight = std::ranges::find_if(node.operands, [&](const Edge& edge) {
+      return nodes_[edge.node].IsWeight() && !node.IsAddend(edge);
+    });
+    return weight == node.operands.end() ? nullptr : &*weight;
+  }
+
+  Step At(int index, std::string_view name) const {
+    Step step;
+    step.set_name(name);
+    if (index < graph_.trace().operations_size())
+      *step.mutable_location() = graph_.trace().operations(index).location();
+    step.mutable_location()->clear_text();
+    return step;
+  }
+
+  void Read(int index) {
+    const Node& node = nodes_[index];
+    Facts& facts = facts_[index];
+    const std::vector<int> activations = Activations(index);
+    if (node.name == "input") facts.raw_inputs = {index};
+    for (const int operand : activations) {
+      facts.layers = std::max(facts.layers, facts_[operand].layers);
+      facts.raw_inputs.insert(facts_[operand].raw_inputs.begin(), facts_[operand].raw_inputs.end());
+    }
+    if (node.IsMatrixProduct() || node.name == "convolution") {
+      ReadProduct(index, activations.size());
+    } else if (node.IsOneOf({"sqrt", "rsqrt"}) ||
+               (node.name == "pow" && std::abs(node.number.value_or(0)) == 0.5)) {
+      ReadNorm(index);
+    } else if (node.IsSum()) {
+      ReadSum(index, activations);
+    } else if (node.IsOneOf({"mul", "div", "reciprocal", "clamp_min"}) || node.IsCopy()) {
+      facts.is_of_a_norm = std::ranges::any_of(
+          activations, [&](int operand) { return facts_[operand].is_of_a_norm; });
+      if (facts.is_of_a_norm || !node.IsOneOf({"mul", "div"})) return;
+      if (WeightOf(node) != nullptr) facts.step = At(index, "a learned scale");
+      if (activations.size() == 2 && activations[0] != activations[1])
+        facts.step = At(index, node.IsProduct() ? "an elementwise product" : "a division");
+    } else {
+      ReadByName(index);
+    }
+  }
+
+  void ReadByName(int index) {
+    const std::string& name = nodes_[index].name;
+    Facts& facts = facts_[index];
+    const auto* whole = std::ranges::find(kShortNames, name, &decltype(kShortNames)::value_type::first);
+    const auto* part = std::ranges::find_if(
+        kNames, [&](const auto& known) { return absl::StrContains(name, known.first); });
+    if (whole == kShortNames.end() && part == kNames.end()) return;
+    facts.step = At(index, whole != kShortNames.end() ? whole->second : part->second);
+    facts.is_of_a_norm = name == "std" || absl::StrContains(name, "vector_norm");
+    if (facts.step.name() == "softmax") ReadScores(index);
+  }
+
+  void ReadProduct(int index, size_t activations) {
+    const Node& node = nodes_[index];
+    Facts& facts = facts_[index];
+    const Edge* weight = WeightOf(node);
+    if (weight == nullptr) {
+      facts.step = At(index, activations > 1 ? "a product of activations" : "a fixed linear map");
+      return;
+    }
+    ++facts.layers;
+    // Mixed inputs would make cross-attention of a mask that is added to the scores.
+    if (facts.layers == 1) projected_.merge(facts.raw_inputs);
+    facts.raw_inputs.clear();
+    facts.has_bias = std::ranges::any_of(node.operands, [&](const Edge& edge) {
+      return nodes_[edge.node].IsWeight() && (node.IsAddend(edge) || edge.argument == "bias");
+    });
+    facts.step = At(index, kLinear);
+    const auto kernel = std::span(weight->shape).subspan(std::min<size_t>(2, weight->shape.size()));
+    if (node.name == "convolution" && std::ranges::any_of(kernel, [](int64_t n) { return n > 1; })) {
+      const bool is_depthwise = weight->shape[0] > 1 && weight->shape[1] == 1 &&
+                                node.operands.front().shape.at(1) > 1;
+      facts.step.set_name(is_depthwise ? "a depthwise convolution" : "a convolution");
+      facts.step.add_manners()->set_name("with a kernel of " + absl::StrJoin(kernel, "x"));
+    }
+  }
+
+  void ReadSum(int index, const std::vector<int>& activations) {
+    if (activations.size() == 2)
+      adds_across_layers_ |= facts_[activations[0]].layers != facts_[activations[1]].layers;
+    facts_[index].is_of_a_norm = nodes_[index].number && facts_[activations.front()].is_of_a_norm;
+    const Edge* weight = WeightOf(nodes_[index]);
+    if (weight == nullptr) return;
+    if (std::ranges::count_if(weight->shape, [](int64_t size) { return size > 1; }) > 1) {
+      facts_[index].step = At(index, "a learned table");
+      return;
+    }
+    int source = activations.front();
+    while (nodes_[source].IsCopy()) source = Activations(source).front();
+    facts_[source].has_bias = true;
+  }
+
+  // Follows a root back to the values whose squares were averaged.
+  void ReadNorm(int index) {
+    std::vector<int> parts;
+    std::optional<double> epsilon;
+    bool is_reduced = false;
+    bool is_centred = false;
+    for (std::vector<int> open = Activations(index); !open.empty();) {
+      const int part = open.front();
+      const Node& node = nodes_[part];
+      open = Activations(part);
+      if (node.IsOneOf({"var", "var_mean"})) {
+        is_reduced = is_centred = true;
+        break;
+      }
+      if (is_reduced && node.name == "sub" && nodes_[open.back()].name == "mean") {
+        is_centred = true;
+        parts.push_back(open.back());
+        break;
+      }
+      const bool is_square = node.name == "pow" || (open.size() == 2 && open[0] == open[1]);
+      if (!node.IsOneOf({"mean", "sum"}) && !is_square && (is_reduced || !node.number)) break;
+      if (node.name == "add" && !is_reduced) epsilon = node.number;
+      is_reduced |= node.IsOneOf({"mean", "sum"});
+      parts.push_back(part);
+    }
+    Facts& facts = facts_[index];
+    facts.step = At(index, is_centred ? "layer norm" : "RMS norm");
+    if (!is_reduced) {
+      facts.step.set_name("a square root");
+      return;
+    }
+    facts.is_of_a_norm = true;
+    for (const int part : parts) facts_[part].is_part_of_a_norm = true;
+    *facts.step.add_manners() =
+        At(index, epsilon ? std::format("with eps {:g}", *epsilon) : "with no eps under the root");
+  }
+
+  // Goes back through elementwise operations on one activation, and gathers their factors.
+  int Unscaled(int index, double& factor, int& scaled_at) const {
+    for (;;) {
+      const Node& node = nodes_[index];
+      const std::vector<int> activations = Activations(index);
+      const bool is_scaling = node.IsOneOf({"mul", "div"});
+      const bool passes = is_scaling || node.IsSum() || node.IsCopy() ||
+                          node.IsOneOf({"neg", "cat", "stack", "masked_fill", "where"});
+      if (!passes || facts_[index].is_of_a_norm) return index;
+      if (is_scaling && WeightOf(node) != nullptr) factor = NAN;
+      if (is_scaling && node.number) {
+        factor *= std::abs(node.IsProduct() ? *node.number : 1 / *node.number);
+        scaled_at = index;
+      }
+      // A mask or a table of angles may be an input too, but has been through no matrix.
+      index = std::ranges::max(activations, {}, [&](int operand) {
+        return std::pair(facts_[operand].layers, nodes_[operand].name != "input");
+      });
+    }
+  }
+
+  // How the scores before a softmax come about, if they are a product of activations.
+  void ReadScores(int softmax) {
+    double factor = 1;
+    int scaled_at = softmax;
+    const int product = Unscaled(Activations(softmax).front(), factor, scaled_at);
+    const Node& node = nodes_[product];
+    if (!node.IsMatrixProduct() || Activations(product).size() < 2) return;
+    factor *= node.alpha;
+    for (const int operand : Activations(product)) Unscaled(operand, factor, scaled_at);
+
+    const std::vector<int64_t>& right = node.operands.back().shape;
+    if (right.size() < 2) return;
+    const int64_t inner = right[right.size() - 2];
+    const at::Tensor& input = inputs_.front();
+    Step& step = facts_[softmax].step;
+    const bool is_between_channels = inner % probes::kLongLength == 0;
+    if (is_between_channels) *step.add_manners() = At(product, "between channels");
+    // With more than one axis before the sequence, which is the batch can't be told.
+    if (right.size() == 3 && input.dim() > 2) {
+      if (right[0] == input.size(0)) *step.add_manners() = At(product, "with one head");
+      if (right[0] > input.size(0) && right[0] % probes::kLongLength != 0)
+        *step.add_manners() = At(product, "with several heads");
+    }
+    if (std::isnan(factor)) return;
+    const auto is_root_of = [&](int64_t size) {
+      return IsNear(factor, 1 / std::sqrt(static_cast<double>(size)));
+    };
+    std::string scaling = std::format("scaled by {:.3g}", factor);
+    if (input.dim() > 1 && (is_root_of(input.size(-1)) || is_root_of(input.size(1))))
+      scaling = "scaled by the model's width";
+    if (is_root_of(inner) && !is_between_channels) scaling = "scaled by the head's width";
+    if (IsNear(factor, 1)) scaling = "unscaled";
+    *step.add_manners() = At(scaled_at, scaling);
+  }
+
+  // In the words that the references' names use.
+  std::string Biases() const {
+    std::vector<const Facts*> layers;
+    for (const Facts& facts : facts_) {
+      if (facts.step.name() == kLinear) layers.push_back(&facts);
+    }
+    const auto with_bias = std::ranges::count_if(layers, &Facts::has_bias);
+    if (with_bias == 0) return "without biases";
+    if (with_bias == std::ssize(layers)) return "with biases";
+    const bool is_last_only = with_bias == 1 && layers.back()->has_bias && layers.back()->layers > 1;
+    return is_last_only ? "with an output bias only" : "with biases on some layers";
+  }
+
+  const Dataflow& graph_;
+  const std::vector<Node>& nodes_;
+  std::span<const at::Tensor> inputs_;
+  std::vector<Facts> facts_;
+  std::set<int> projected_;
+  bool adds_across_layers_ = false;
+};
+
+}  // namespace
+
+Steps StepsOf(const Dataflow& graph, std::span<const at::Tensor> inputs) {
+  return Reader(graph, inputs).Run();
+}
+
+}  // namespace census
