@@ -285,15 +285,8 @@ class FeedForwardWithoutBiases(FeedForward):
     has_bias = False
 
 
-class WideFeedForward(FeedForward):
-    """MLP with GELU (erf), four times as wide"""
-
-    def __init__(self, dim: int) -> None:
-        super().__init__(dim, 4 * dim)
-
-
-class WideTanhFeedForward(WideFeedForward):
-    """MLP with GELU (tanh approximation), four times as wide"""
+class TanhFeedForward(FeedForward):
+    """feed-forward block with GELU (tanh approximation)"""
 
     @staticmethod
     def activation() -> nn.Module:
@@ -308,11 +301,10 @@ class ReluFeedForward(FeedForward):
         return nn.ReLU()
 
 
-class WideReluFeedForward(ReluFeedForward):
-    """MLP with ReLU, four times as wide"""
+class ReluFeedForwardWithoutBiases(ReluFeedForward):
+    """feed-forward block with ReLU without biases"""
 
-    def __init__(self, dim: int) -> None:
-        super().__init__(dim, 4 * dim)
+    has_bias = False
 
 
 class SwiGLU(nn.Module):
@@ -335,13 +327,6 @@ class SwiGLUWithoutBiases(SwiGLU):
     """SwiGLU feed-forward block without biases"""
 
     has_bias = False
-
-
-class WideSwiGLU(SwiGLUWithoutBiases):
-    """SwiGLU MLP without biases, four times as wide"""
-
-    def __init__(self, dim: int) -> None:
-        super().__init__(dim, 4 * dim)
 
 
 def swiglu(x: Tensor) -> Tensor:

@@ -91,7 +91,9 @@ double DistanceBetween(const v1::Portrait& a, const v1::Portrait& b) {
   if (same_inputs && a.digests(0) == b.digests(0)) return 0.02 + (0.05 * structure);
   if (same_inputs && values < kSamePlainOutput) return 0.04 + (0.05 * structure);
   // Values alone can't say that two are unrelated, since another layout of weights scrambles them.
-  return steps == 0 ? 0.1 + (0.9 * values) : 0.1 + (0.75 * structure) + (0.15 * values);
+  // And beyond a half, which of two gaps is the larger is chance.
+  if (steps == 0) return 0.1 + (0.9 * values);
+  return 0.1 + (0.75 * structure) + (0.3 * std::min(values, 0.5));
 }
 
 Distances DistancesBetween(std::span<const v1::Family* const> families) {

@@ -41,7 +41,8 @@ std::string ReasonForNoFamily(const wire::Probing& probing) {
   }
   if (!probing.no_family_reasons().empty()) return probing.no_family_reasons(0);
   for (const Probe& core : probes::Core()) {
-    if (std::ranges::count(probing.probes(), core.name, &wire::ProbeResult::name) != 1) {
+    if (!core.MayBeRefused() &&
+        std::ranges::count(probing.probes(), core.name, &wire::ProbeResult::name) != 1) {
       return absl::StrCat("the ", core.name, " probe has no result");
     }
   }
@@ -51,12 +52,16 @@ std::string ReasonForNoFamily(const wire::Probing& probing) {
              : "with canonical weights, its output has no finite value";
 }
 
-v1::Portrait Portray(const wire::Probing& probing, const v1::Member& member) {
+v1::Portrait Portray(const wire::Probing& probing, v1::Member& member) {
   v1::Portrait portrait = probing.portrait();
   portrait.set_bucket(member.bucket());
   portrait.clear_digests();
-  for (const Probe& core : probes::Core())
-    portrait.add_digests(std::ranges::find(member.probes(), core.name, &v1::Probe::name)->digest());
+  for (const Probe& core : probes::Core()) {
+    const auto taken = std::ranges::find(member.probes(), core.name, &v1::Probe::name);
+    portrait.add_digests(taken == member.probes().end() ? "" : taken->digest());
+    if (taken == member.probes().end())
+      member.add_probe_notes(absl::StrCat("The probe ", core.name, " hit a limit, and counts as refused."));
+  }
   return portrait;
 }
 

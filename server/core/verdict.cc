@@ -219,7 +219,8 @@ v1::Diff Judge(const Examined& a, const Examined& b, double tolerance) {
   AddNotes(a, b, comparison, diff);
 
   const auto is_lost = [&](const Probe& core) {
-    return Find(a.probing, core) == nullptr || Find(b.probing, core) == nullptr;
+    return !core.MayBeRefused() &&
+           (Find(a.probing, core) == nullptr || Find(b.probing, core) == nullptr);
   };
   if (diff.difference().probe() != kUnit.name) {
     for (const std::string& probe : diff.differing_probes())

@@ -43,6 +43,10 @@ DESCRIPTIONS = {
         changed(PACKED, "math.sqrt(q.size(-1))", "self.heads"),
         "multi-head self-attention, except on other sizes",
     ),
+    "a dependence on position is not called rotary": (
+        changed(PACKED, "scores.softmax", "(scores - torch.arange(x.size(1))).softmax"),
+        "multi-head self-attention, depending on position",
+    ),
     "no reference is near": (
         ODD,
         "a linear layer, then ELU, then a linear layer, then a cumulative sum "
@@ -112,7 +116,7 @@ def test_match_gives_the_nearest_families_in_their_true_order(server, tmp_path):
     ids = {f["description"]: f["id"] for f in families_of(server, "Neighbour", sources)}
     own = changed(UNBIASED, "return self.out(merged)", "return self.out(merged).clamp(-20, 20)")
     write(tmp_path, {"own.py": own})
-    done = server.client("match", "own.py:Layer", "--format=json", status=1)
+    done = server.client("match", "own.py:Layer", "--format=json")
     nearest = json.loads(done.stdout)["nearest"]
     assert nearest[0]["reference"] == "multi-head self-attention without biases"
     assert nearest[1]["family"] == ids["multi-head self-attention without biases"]
@@ -123,10 +127,24 @@ def test_match_gives_the_nearest_families_in_their_true_order(server, tmp_path):
 
 COMMON = {
     "LayerScale": "from timm.layers import LayerScale as Base",
-    "MLP with GELU (erf), four times as wide": (
-        "class Base(nn.Sequential):\n    def __init__(self, dim):\n"
-        "        super().__init__(nn.Linear(dim, 4 * dim), nn.GELU(), nn.Linear(4 * dim, dim))"
-    ),
+    "feed-forward block with GELU (erf)": "from timm.layers import Mlp as Base",
+    "causal rotary grouped-query self-attention with one group, without biases": """
+import torch
+class Base(nn.Module):
+    def __init__(self, dim, heads):
+        super().__init__()
+        self.size = dim // heads
+        self.qkv, self.out = nn.Linear(dim, dim + 2 * self.size, False), nn.Linear(dim, dim, False)
+    def forward(self, x):
+        parts = self.qkv(x).unflatten(-1, (-1, self.size)).transpose(1, 2)
+        angles = torch.outer(torch.arange(x.size(1)), 1e4 ** -(torch.arange(0, self.size, 2) / self.size))
+        pairs = torch.view_as_complex(parts.unflatten(-1, (-1, 2)).contiguous())
+        turned = torch.view_as_real(pairs * torch.polar(torch.ones_like(angles), angles)).flatten(-2)
+        mixed = nn.functional.scaled_dot_product_attention(
+            turned[:, 2:], turned[:, :1], parts[:, 1:2], is_causal=True, enable_gqa=True
+        )
+        return self.out(mixed.transpose(1, 2).flatten(2))
+""",
 }
 
 

@@ -44,14 +44,14 @@ CAUSAL = layer(
 )
 
 
-def windowed(name, default, test="at[:, None] - at < self.size"):
+def windowed(name, default, test="at[:, None] - at < self.reach"):
     return layer(
         f"""
         at = torch.arange(x.size(1))
         allowed = (at[:, None] >= at) & ({test})
         return F.scaled_dot_product_attention(*self.qkv(x).chunk(3, -1), attn_mask=allowed)
         """,
-        f"{QKV}\nself.size = {name}",
+        f"{QKV}\nself.reach = {name}",
         parameters=f"dim, {name}={default}",
     )
 
@@ -132,7 +132,7 @@ SAME = {
     "running statistics": (BATCH_NORM, WRITTEN_NORM),
     "a maximum is no window": (
         CAUSAL,
-        changed(windowed("block_size", 100, "True"), "at =", "assert x.size(1) <= self.size; at ="),
+        changed(windowed("block_size", 100, "True"), "at =", "assert x.size(1) <= self.reach; at ="),
     ),
     "windows of any size and name": (windowed("window_size", 512), windowed("lookback", 1000)),
 }
@@ -151,7 +151,7 @@ DIFFERENT = {
     "a window under another name": (CAUSAL, windowed("lookback", 1000)),
     "blocks and a sliding window": (
         windowed("block_size", 1024),
-        windowed("block_size", 1024, "at[:, None] // self.size == at // self.size"),
+        windowed("block_size", 1024, "at[:, None] // self.reach == at // self.reach"),
     ),
     "a fixed window of 256": (CAUSAL, windowed("unused", 0, "at[:, None] - at < 256")),
     "heads and the root of their width": (
@@ -222,7 +222,8 @@ def diff(server, tmp_path, a, b, status):
 
 
 def test_diff_shows_which_weights_correspond(server, tmp_path):
-    found = diff(server, tmp_path, RENAMED_BY_HEAD, FUSED, 0)
+    a, b = (changed(s, "mask=None):", "):\n        mask = None") for s in (RENAMED_BY_HEAD, FUSED))
+    found = diff(server, tmp_path, a, b, 0)
     pairs = {tuple(p["a"]): set(p["b"]) for p in found["corresponding_weights"]}
     assert pairs == {
         ("projection.weight",): {"q.weight", "k.weight", "v.weight"},

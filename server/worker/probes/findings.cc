@@ -103,7 +103,8 @@ Effect EffectOf(Rerunner& rerunner, const Setup& base, const std::vector<size_t>
     const Observation observed = rerunner.Run(setup);
     const at::Tensor& before = rerunner.first().returned.arrays[0];
     bool on_first = Gap(before, observed.returned.arrays[0]) > 0;
-    if (!on_first && Gap(before, observed.returned.arrays[0], 0) > 0) {
+    if (!on_first && Gap(before, observed.returned.arrays[0], 0) > 0 &&
+        std::ranges::count(ValuesOf(before), 0.0) < 3 * before.numel() / 4) {
       // Tiny values are the code's own if they hold still under a nudge, as rounding noise doesn't.
       setup = base;
       for (at::Tensor& input : setup.inputs) {

@@ -74,6 +74,7 @@ class ProbeRunner {
   // Null unless the setup gets its weights by function.
   const Colouring* ColouringFor(const Setup& setup);
   const WeightOrder& OrderFor(const Setup& setup) { return finder_.OrderFor(setup.arguments); }
+  int64_t CostOf(const v1::Arguments& arguments) { return finder_.CostOf(arguments); }
   // Those of the last instance. Requires the setup that it was made for.
   std::vector<NamedTensor> Weights(const Setup& setup) {
     return WeightsOf(*instance_, OrderFor(setup));

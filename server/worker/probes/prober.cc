@@ -18,6 +18,11 @@ namespace {
 
 using Rule = WeightChoice::Rule;
 
+// As WeightFinder::CostOf. The first probe takes 72 times the positions, and the second 9 times the
+// weights.
+constexpr int64_t kMostCostForFar = 40'000;
+constexpr int64_t kMostCostForOtherSizes = 400'000;
+
 class Prober {
  public:
   Prober(Subject& subject, const Device& device, const wire::RunRequest& request, Groups& groups)
@@ -81,7 +86,11 @@ class Prober {
   // The calls that would make the probe, likeliest first. None if it doesn't apply.
   std::vector<Setup> SetupsFor(ProbeRunner& runner, const Probe& probe) {
     std::vector<Setup> setups;
-    if (probe.mask == Probe::Mask::kNone) {
+    const int64_t most_cost =
+        probe.sizes == Probe::Sizes::kFar ? kMostCostForFar : kMostCostForOtherSizes;
+    if (probe.MayBeRefused() && runner.CostOf(usual()) > most_cost) {
+      report_.add_notes(absl::StrCat("It is too large for the probe ", probe.name, "."));
+    } else if (probe.mask == Probe::Mask::kNone) {
       for (const v1::Arguments& arguments : ArgumentsFor(probe))
         setups.push_back(ProbeRunner::SetupFor(arguments, probe.scale));
     } else if (const std::optional<MaskProbes>& mask = MaskFor(runner, probe)) {
@@ -159,7 +168,7 @@ class Prober {
     // A comparison of versions plans its own probes, and is here for the findings alone.
     const bool is_for_findings = has_checks && request_.as_given();
     for (const Probe& probe : probes::Core()) {
-      if (!is_for_findings || !probe.MayBeRefused())
+      if (!probe.MayBeRefused())
         groups_.Take(probe.name, wire::ProbeGroup::NEED_FAMILY, [&] { Take(runner, probe); });
     }
     Setup unit = ProbeRunner::SetupFor(usual());
@@ -171,7 +180,7 @@ class Prober {
     for (const Probe& probe : probes::kTaken) {
       if (probe.mask == Probe::Mask::kOneHidden) {
         take(probe.name, [&] { TakeMask(runner, probe); });
-      } else if (probe.mask == Probe::Mask::kNone && !probe.is_core) {
+      } else if (probe.raises_dropout || (probe.MayBeRefused() && !is_for_findings)) {
         take(probe.name, [&] { Take(runner, probe); });
       }
     }

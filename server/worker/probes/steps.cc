@@ -4,6 +4,7 @@
 #include <cmath>
 #include <format>
 #include <set>
+#include <utility>
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
@@ -89,8 +90,11 @@ class Reader {
     }
     Steps found{.projected_inputs = static_cast<int>(projected_.size()),
                 .adds_across_layers = adds_across_layers_};
-    for (const Facts& facts : facts_) {
+    for (int linear_layers = 0; const Facts& facts : facts_) {
       if (facts.step.name().empty() || facts.is_part_of_a_norm) continue;
+      // Projections side by side are one step, as they are where one matrix packs them.
+      if (facts.step.name() == kLinear && std::exchange(linear_layers, facts.layers) == facts.layers)
+        continue;
       const auto same = std::ranges::find(found.steps.rbegin(), found.steps.rend(),
                                           facts.step.name(), &Step::name);
       const bool is_new = same == found.steps.rend();
@@ -113,6 +117,8 @@ class Reader {
     bool is_of_a_norm = false;
     bool is_part_of_a_norm = false;
     bool has_bias = false;
+    // It multiplies by an array that is neither learned nor an activation.
+    bool is_by_a_table = false;
   };
 
   std::vector<int> Activations(int index) const {
@@ -157,15 +163,30 @@ class Reader {
     } else if (node.IsSum()) {
       ReadSum(index, activations);
     } else if (node.IsOneOf({"mul", "div", "reciprocal", "clamp_min"}) || node.IsCopy()) {
+      ReadElementwise(index, activations);
+    } else {
+      ReadByName(index);
+    }
+  }
+
+  void ReadElementwise(int index, const std::vector<int>& activations) {
+    const Node& node = nodes_[index];
+    Facts& facts = facts_[index];
       facts.is_of_a_norm = std::ranges::any_of(
           activations, [&](int operand) { return facts_[operand].is_of_a_norm; });
       if (facts.is_of_a_norm || !node.IsOneOf({"mul", "div"})) return;
       if (WeightOf(node) != nullptr) facts.step = At(index, "a learned scale");
-      if (activations.size() == 2 && activations[0] != activations[1])
+      // An input that no matrix takes, such as a mask or angles.
+      const auto is_table = [&](int operand) {
+        return facts_[operand].layers == 0 &&
+               std::ranges::none_of(facts_[operand].raw_inputs,
+                                    [&](int input) { return projected_.contains(input); });
+      };
+      const bool is_of_two = activations.size() == 2 && activations[0] != activations[1] &&
+                             (facts.layers == 0 || !std::ranges::any_of(activations, is_table));
+      facts.is_by_a_table = node.IsProduct() && !is_of_two && !node.number && WeightOf(node) == nullptr;
+      if (is_of_two)
         facts.step = At(index, node.IsProduct() ? "an elementwise product" : "a division");
-    } else {
-      ReadByName(index);
-    }
   }
 
   void ReadByName(int index) {
@@ -257,8 +278,16 @@ class Reader {
         At(index, epsilon ? std::format("with eps {:g}", *epsilon) : "with no eps under the root");
   }
 
-  // Goes back through elementwise operations on one activation, and gathers their factors.
-  int Unscaled(int index, double& factor, int& scaled_at) const {
+  // What elementwise operations do to the scores, the queries and the keys.
+  struct Scaling {
+    double factor = 1;
+    int scaled_at = 0;
+    std::vector<int> tables;
+  };
+
+  // Goes back through such operations on one activation, and returns what is before them.
+  int Unscaled(int index, Scaling& scaling) const {
+    auto& [factor, scaled_at, tables] = scaling;
     for (;;) {
       const Node& node = nodes_[index];
       const std::vector<int> activations = Activations(index);
@@ -267,10 +296,12 @@ class Reader {
                           node.IsOneOf({"neg", "cat", "stack", "masked_fill", "where"});
       if (!passes || facts_[index].is_of_a_norm) return index;
       if (is_scaling && WeightOf(node) != nullptr) factor = NAN;
-      if (is_scaling && node.number) {
+      // Queries that are scaled in place share their storage with the keys.
+      if (is_scaling && node.number && index != scaled_at) {
         factor *= std::abs(node.IsProduct() ? *node.number : 1 / *node.number);
         scaled_at = index;
       }
+      if (facts_[index].is_by_a_table) tables.push_back(index);
       // A mask or a table of angles may be an input too, but has been through no matrix.
       index = std::ranges::max(activations, {}, [&](int operand) {
         return std::pair(facts_[operand].layers, nodes_[operand].name != "input");
@@ -280,13 +311,15 @@ class Reader {
 
   // How the scores before a softmax come about, if they are a product of activations.
   void ReadScores(int softmax) {
-    double factor = 1;
-    int scaled_at = softmax;
-    const int product = Unscaled(Activations(softmax).front(), factor, scaled_at);
+    Scaling scaling{.scaled_at = softmax};
+    const int product = Unscaled(Activations(softmax).front(), scaling);
     const Node& node = nodes_[product];
     if (!node.IsMatrixProduct() || Activations(product).size() < 2) return;
-    factor *= node.alpha;
-    for (const int operand : Activations(product)) Unscaled(operand, factor, scaled_at);
+    scaling.tables.clear();
+    for (const int operand : Activations(product)) Unscaled(operand, scaling);
+    if (scaling.tables.size() == 2)
+      facts_[scaling.tables[0]].step = At(scaling.tables[0], "a rotation by position");
+    const double factor = scaling.factor * node.alpha;
 
     const std::vector<int64_t>& right = node.operands.back().shape;
     if (right.size() < 2) return;
@@ -305,12 +338,12 @@ class Reader {
     const auto is_root_of = [&](int64_t size) {
       return IsNear(factor, 1 / std::sqrt(static_cast<double>(size)));
     };
-    std::string scaling = std::format("scaled by {:.3g}", factor);
+    std::string manner = std::format("scaled by {:.3g}", factor);
     if (input.dim() > 1 && (is_root_of(input.size(-1)) || is_root_of(input.size(1))))
-      scaling = "scaled by the model's width";
-    if (is_root_of(inner) && !is_between_channels) scaling = "scaled by the head's width";
-    if (IsNear(factor, 1)) scaling = "unscaled";
-    *step.add_manners() = At(scaled_at, scaling);
+      manner = "scaled by the model's width";
+    if (is_root_of(inner) && !is_between_channels) manner = "scaled by the head's width";
+    if (IsNear(factor, 1)) manner = "unscaled";
+    *step.add_manners() = At(scaling.scaled_at, manner);
   }
 
   // In the words that the references' names use.

@@ -37,14 +37,18 @@ bool StandsInForGradients(const c10::FunctionSchema& schema, std::vector<c10::IV
   return schema.name() == "aten::detach_";
 }
 
-void AllowWritesToViews(std::span<const c10::IValue> results) {
-  for (const c10::IValue& result : results) {
+void AllowWritesToViews(std::span<c10::IValue> results) {
+  for (c10::IValue& result : results) {
     if (!result.isTensorList()) continue;
-    for (const at::Tensor& part : result.toTensorVector()) {
+    std::vector<at::Tensor> parts = result.toTensorVector();
+    for (at::Tensor& part : parts) {
       auto* view = torch::autograd::impl::get_view_autograd_meta(part);
-      if (view != nullptr && view->has_bw_view())
-        view->set_creation_meta(torch::autograd::CreationMeta::DEFAULT);
+      if (view == nullptr || !view->has_bw_view()) continue;
+      view->set_creation_meta(torch::autograd::CreationMeta::DEFAULT);
+      // It must also be the only output of the operation that made it.
+      part = part.alias();
     }
+    result = std::move(parts);
   }
 }
 

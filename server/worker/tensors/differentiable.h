@@ -15,6 +15,6 @@ namespace census {
 bool StandsInForGradients(const c10::FunctionSchema& schema, std::vector<c10::IValue>& stack);
 
 // Autograd refuses writes to the parts that `chunk` and its kin return, though it can follow them.
-void AllowWritesToViews(std::span<const c10::IValue> results);
+void AllowWritesToViews(std::span<c10::IValue> results);
 
 }  // namespace census

@@ -164,6 +164,13 @@ class Interceptor {
     const bool with_gradients = active != nullptr && active->with_gradients_;
     if (with_gradients && c10::InferenceMode::is_enabled()) {
       const c10::InferenceMode off(false);
+      // Python has wrapped its numbers in tensors that autograd refuses.
+      for (c10::IValue& argument : std::span(*stack).last(schema.arguments().size())) {
+        const c10::impl::ExcludeDispatchKeyGuard inside(kKey);
+        MapTensors(argument, [](const at::Tensor& tensor) {
+          return tensor.is_inference() && tensor.dim() == 0 ? tensor.clone() : tensor;
+        });
+      }
       op.callBoxed(stack);
       return;
     }

@@ -155,7 +155,7 @@ bool Colouring::Refine(GradientAt gradient_at, int passes) {
     if (idle == kPatience || passes-- == 0) return false;
     ++round_;
     const std::vector<double> gradient =
-        gradient_at(Values(round_, kTurns.at(round_ % kTurns.size()).scale));
+        gradient_at(Values(round_, kTurns.at(round_ % kTurns.size()).scale), round_);
     const double largest = LargestOf(gradient);
     const bool has_gained =
         largest > 0 && (Split(gradient, largest) || BreakATie(gradient, largest));
@@ -167,7 +167,7 @@ bool Colouring::Refine(GradientAt gradient_at, int passes) {
 bool Colouring::ChooseScale(GradientAt gradient_at) {
   std::optional<double> best;
   for (const double scale : kScales) {
-    const std::vector<double> gradient = gradient_at(Values(0, scale));
+    const std::vector<double> gradient = gradient_at(Values(0, scale), 0);
     const double largest = LargestOf(gradient);
     if (largest == 0) continue;
     double dimness = 0;

@@ -16,8 +16,10 @@
 
 namespace census {
 
-// Returns the gradient, at these weights, of a fixed weighted sum of the outputs. It may throw.
-using GradientAt = absl::FunctionRef<std::vector<double>(std::span<const double> weights)>;
+// Returns the gradient, at these weights, of a weighted sum of the outputs. Each round has its own
+// sum, so that two gradients which are equal by chance in one are not in the next. It may throw.
+using GradientAt =
+    absl::FunctionRef<std::vector<double>(std::span<const double> weights, uint64_t round)>;
 
 class Colouring {
  public:

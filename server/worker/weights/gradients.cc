@@ -12,7 +12,8 @@
 namespace census {
 namespace {
 
-constexpr int kCotangentVariant = 2000;
+constexpr int kFirstCotangent = 2000;
+constexpr uint64_t kCotangents = 7;
 
 }  // namespace
 
@@ -40,7 +41,7 @@ void Gradients::Renew() {
   in_use_ = InUse(weights_, order_);
 }
 
-at::Tensor Gradients::WeightedSum(std::span<const double> values) {
+at::Tensor Gradients::WeightedSum(std::span<const double> values, uint64_t round) {
   Overwrite(in_use_, values);
   for (const NamedTensor& weight : in_use_) {
     if (weight.tensor.is_leaf()) weight.tensor.set_requires_grad(true).mutable_grad().reset();
@@ -59,25 +60,22 @@ at::Tensor Gradients::WeightedSum(std::span<const double> values) {
   at::Tensor output = returned.arrays.front();
   if (swaps_axes_) output = WithAxesSwapped(output);
   output = (output.is_complex() ? at::view_as_real(output.resolve_conj()) : output).flatten();
-  if (!cotangent_.defined() || cotangent_.numel() != output.numel()) {
-    v1::Array array;
-    array.set_dtype("float64");
-    array.add_shape(static_cast<int>(output.numel()));
-    cotangent_ = MakeInput(array, kCotangentVariant);
-  }
-  return output.mul(cotangent_).sum();
+  v1::Array array;
+  array.set_dtype("float64");
+  array.add_shape(static_cast<int>(output.numel()));
+  return output.dot(MakeInput(array, kFirstCotangent + static_cast<int>(round % kCotangents)));
 }
 
-std::vector<double> Gradients::operator()(std::span<const double> values) {
+std::vector<double> Gradients::operator()(std::span<const double> values, uint64_t round) {
   std::vector<double> gradient(values.size());
   try {
     if (remembers_) Renew();
     const bool tests_memory = ++calls_ == 2;
     remembers_ |= tests_memory;
-    at::Tensor sum = WeightedSum(values);
+    at::Tensor sum = WeightedSum(values, round);
     if (tests_memory) {
       Renew();
-      const at::Tensor afresh = WeightedSum(values);
+      const at::Tensor afresh = WeightedSum(values, round);
       remembers_ = sum.defined() && afresh.defined() && !afresh.equal(sum);
       sum = afresh;
     }

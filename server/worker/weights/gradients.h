@@ -18,12 +18,12 @@ class Gradients {
   const std::vector<NamedTensor>& weights() const { return weights_; }
 
   // Returns zeros where there is no backward pass.
-  std::vector<double> operator()(std::span<const double> values);
+  std::vector<double> operator()(std::span<const double> values, uint64_t round);
 
  private:
   void Renew();
   // Of the first array that it returns, which is the one that a family is about.
-  at::Tensor WeightedSum(std::span<const double> values);
+  at::Tensor WeightedSum(std::span<const double> values, uint64_t round);
 
   Subject& subject_;
   const std::function<std::unique_ptr<Instance>()> construct_;
@@ -31,7 +31,6 @@ class Gradients {
   const v1::Arguments& arguments_;
   const bool swaps_axes_;
   const std::vector<at::Tensor> inputs_;
-  at::Tensor cotangent_;
   std::unique_ptr<Instance> instance_;
   std::vector<NamedTensor> weights_;
   std::vector<NamedTensor> in_use_;

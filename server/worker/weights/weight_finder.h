@@ -26,8 +26,10 @@ class WeightFinder {
   // In float64, with its own weights.
   std::unique_ptr<Instance> Construct(const v1::Arguments& arguments, Mode mode, uint64_t seed);
 
-  // These two require complete arguments, and what they return lives as long as the finder.
+  // These require complete arguments, and what they return lives as long as the finder.
   const WeightOrder& OrderFor(const v1::Arguments& arguments);
+  // Of one forward and backward pass, in the units of the budget. 0 if it has no weights.
+  int64_t CostOf(const v1::Arguments& arguments) { return Know(arguments).cost; }
   // Returns null for a function that is too large, or that colours can't describe.
   const Colouring* ColouringFor(const v1::Arguments& arguments, bool zero_biases = false,
                                 bool swaps_axes = false);
@@ -35,7 +37,6 @@ class WeightFinder {
  private:
   struct Known {
     WeightOrder order;
-    // Of one forward and backward pass, in the units of the budget.
     int64_t cost = 0;
   };
 

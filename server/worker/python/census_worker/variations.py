@@ -66,6 +66,11 @@ def sequence_axes(main: Array) -> list[int]:
     return _SEQUENCE_AXES.get(len(main.shape), [len(main.shape) - 2])
 
 
+def _lengths_of(main: Array) -> list[int]:
+    """Those of its sequence axes that the constructor doesn't take for a width."""
+    return [a for a in sequence_axes(main) if not (main.rule and "width" in axes_of(main)[a])]
+
+
 def _long(arguments: Arguments, length: int) -> Iterator[Arguments]:
     for axis in sequence_axes(main_of(arguments)):
         yield stretch(arguments, axis, length)
@@ -74,7 +79,7 @@ def _long(arguments: Arguments, length: int) -> Iterator[Arguments]:
 def far(arguments: Arguments, length: int) -> Iterator[Arguments]:
     """As `_long`, and then with a constructor that is told of that length."""
     main = main_of(arguments)
-    for axis in sequence_axes(main):
+    for axis in _lengths_of(main):
         # Attention over all the cells of a large image would not fit in memory.
         if math.prod(main.shape[2:]) > _MOST_COLUMNS * main.shape[axis] and len(main.shape) > 3:
             continue
@@ -87,9 +92,8 @@ def far(arguments: Arguments, length: int) -> Iterator[Arguments]:
 def _short(arguments: Arguments) -> Iterator[Arguments]:
     """For a long sequence, the standard one."""
     main = main_of(arguments)
-    for axis in sequence_axes(main):
-        is_sequence = not main.rule or axes_of(main)[axis] in ("length", "rows", "batch")
-        if main.shape[axis] > _LONGEST_SHORT and is_sequence:
+    for axis in _lengths_of(main):
+        if main.shape[axis] > _LONGEST_SHORT:
             yield stretch(arguments, axis, TOKENS.length)
 
 
