@@ -43,8 +43,9 @@ void AddTraits(const v1::Traits& own, const v1::Traits& model, Phrases& phrases)
     phrases.push_back(own.window() > 0 ? absl::StrCat("with a window of ", own.window())
                                        : "without a window");
   }
-  if (own.depends_on_position() != model.depends_on_position())
-    phrases.emplace_back(own.depends_on_position() ? "depending on position" : "blind to position");
+  // The reverse would mislead where the positions come in as an input.
+  if (own.depends_on_position() && !model.depends_on_position())
+    phrases.emplace_back("depending on position");
 }
 
 // Returns whether the two have the same steps.
@@ -54,8 +55,9 @@ bool AddSteps(const v1::Portrait& own, const v1::Portrait& model, Phrases& phras
   for (int i = 0; const Step& step : own.steps()) {
     const auto pair = std::ranges::find(shared, i++, &std::pair<int, int>::first);
     if (pair == shared.end()) {
-      const std::string phrase =
-          absl::StrCat("with ", step.name(), Has(model.steps(), step.name()) ? " once more" : "");
+      std::string phrase = "with " + step.name();
+      if (Has(model.steps(), step.name())) phrase += " once more";
+      if (i == 1 && !shared.empty()) phrase = "after " + step.name();
       if (said.insert(phrase).second) phrases.push_back(WithPlace(phrase, step.location()));
       continue;
     }
@@ -91,6 +93,14 @@ void AddProbes(const v1::Portrait& own, const v1::Portrait& model, Phrases& phra
   if (phrases.empty()) phrases.emplace_back("at more sizes");
 }
 
+std::string OtherInputs(const std::string& own, const std::string& model) {
+  // A bucket's key has "rank/kind/dtype" for each array.
+  const auto count = [](const std::string& key) { return std::ranges::count(key, '/') / 2; };
+  if (count(own) != count(model)) return "with " + Count(count(own), "input");
+  return own.front() == model.front() ? "on inputs of other shapes"
+                                      : "on an input of rank " + own.substr(0, 1);
+}
+
 Phrases Differences(const v1::Portrait& own, const v1::Portrait& model) {
   Phrases phrases;
   const bool same_steps = AddSteps(own, model, phrases);
@@ -103,7 +113,7 @@ Phrases Differences(const v1::Portrait& own, const v1::Portrait& model) {
                                    model.matrix_weight_count()));
   }
   if (!same_inputs) {
-    phrases.emplace_back("on other inputs");
+    phrases.push_back(OtherInputs(own.bucket(), model.bucket()));
   } else if (own.digests_size() == model.digests_size() && own.digests(0) == model.digests(0)) {
     AddProbes(own, model, phrases);
   } else if (phrases.empty() && !same_size) {

@@ -33,7 +33,8 @@ DESCRIPTIONS = {
     ),
     "a further step": (
         PRE_NORM,
-        f"multi-head self-attention, with layer norm (model.py:{line_of(PRE_NORM, 'layer_norm')})",
+        f"multi-head self-attention, after layer norm without a bias "
+        f"(model.py:{line_of(PRE_NORM, 'layer_norm')})",
     ),
     "a residual": (
         changed(PACKED, "return self.out", "return x + self.out"),

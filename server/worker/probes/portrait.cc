@@ -161,7 +161,10 @@ v1::Portrait PortraitOf(ProbeRunner& runner, const v1::Arguments& arguments) {
   } catch (const Refusal& refusal) {
     if (refusal.answer.outcome() == v1::OUTCOME_OUT_OF_MEMORY) throw;
   }
-  const Steps steps = StepsOf(runner.Trace(traced), traced.inputs);
+  // An image's three channels leave the fit only one head.
+  const bool was_given_one_head =
+      arguments.sizes().contains("heads") && arguments.sizes().at("heads") == 1;
+  const Steps steps = StepsOf(runner.Trace(traced), traced.inputs.front(), !was_given_one_head);
   portrait.mutable_steps()->Add(steps.steps.begin(), steps.steps.end());
   portrait.set_projected_input_count(steps.projected_inputs);
   portrait.mutable_traits()->set_residual(steps.adds_across_layers &&

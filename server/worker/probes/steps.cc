@@ -21,6 +21,7 @@ using Step = v1::Portrait::Step;
 
 constexpr size_t kMostSteps = 24;
 constexpr std::string_view kLinear = "a linear layer";
+constexpr std::string_view kLayerNorm = "layer norm";
 
 // By a part of the operation's name. The first that matches counts.
 constexpr auto kNames = std::to_array<std::pair<std::string_view, std::string_view>>({
@@ -68,15 +69,15 @@ constexpr auto kShortNames = std::to_array<std::pair<std::string_view, std::stri
     {"amax", "a maximum"},
     {"sort", "sorting"},
     {"roll", "a shift"},
-    {"std", "layer norm"},
+    {"std", kLayerNorm},
 });
 
 bool IsNear(double a, double b) { return std::abs(a - b) <= 1e-6 * std::abs(b); }
 
 class Reader {
  public:
-  Reader(const Dataflow& graph, std::span<const at::Tensor> inputs)
-      : graph_(graph), nodes_(graph.nodes()), inputs_(inputs), facts_(nodes_.size()) {}
+  Reader(const Dataflow& graph, const at::Tensor& input, bool tells_heads)
+      : graph_(graph), nodes_(graph.nodes()), input_(input), tells_heads_(tells_heads), facts_(nodes_.size()) {}
 
   Steps Run() && {
     if (nodes_.back().operands.empty()) return {};
@@ -87,6 +88,10 @@ class Reader {
     }
     for (int index = 0; index < std::ssize(nodes_); ++index) {
       if (facts_[index].is_needed && nodes_[index].from_input) Read(index);
+    }
+    for (Facts& facts : facts_) {
+      if (facts.step.name() == kLayerNorm && !facts.has_bias)
+        *facts.step.mutable_name() += " without a bias";
     }
     Steps found{.projected_inputs = static_cast<int>(projected_.size()),
                 .adds_across_layers = adds_across_layers_};
@@ -113,8 +118,8 @@ class Reader {
     int layers = 0;
     std::set<int> raw_inputs;
     Step step;
-    // It is a norm's divisor or its result, so a product with it is no step of its own.
-    bool is_of_a_norm = false;
+    // The norm whose divisor or result it is. A product with it is no step of its own.
+    std::optional<int> norm;
     bool is_part_of_a_norm = false;
     bool has_bias = false;
     // It multiplies by an array that is neither learned nor an activation.
@@ -172,9 +177,10 @@ class Reader {
   void ReadElementwise(int index, const std::vector<int>& activations) {
     const Node& node = nodes_[index];
     Facts& facts = facts_[index];
-      facts.is_of_a_norm = std::ranges::any_of(
-          activations, [&](int operand) { return facts_[operand].is_of_a_norm; });
-      if (facts.is_of_a_norm || !node.IsOneOf({"mul", "div"})) return;
+      for (const int operand : activations) {
+      if (facts_[operand].norm) facts.norm = facts_[operand].norm;
+    }
+      if (facts.norm || !node.IsOneOf({"mul", "div"})) return;
       if (WeightOf(node) != nullptr) facts.step = At(index, "a learned scale");
       // An input that no matrix takes, such as a mask or angles.
       const auto is_table = [&](int operand) {
@@ -197,7 +203,7 @@ class Reader {
         kNames, [&](const auto& known) { return absl::StrContains(name, known.first); });
     if (whole == kShortNames.end() && part == kNames.end()) return;
     facts.step = At(index, whole != kShortNames.end() ? whole->second : part->second);
-    facts.is_of_a_norm = name == "std" || absl::StrContains(name, "vector_norm");
+    if (name == "std" || absl::StrContains(name, "vector_norm")) facts.norm = index;
     if (facts.step.name() == "softmax") ReadScores(index);
   }
 
@@ -229,7 +235,7 @@ class Reader {
   void ReadSum(int index, const std::vector<int>& activations) {
     if (activations.size() == 2)
       adds_across_layers_ |= facts_[activations[0]].layers != facts_[activations[1]].layers;
-    facts_[index].is_of_a_norm = nodes_[index].number && facts_[activations.front()].is_of_a_norm;
+    if (nodes_[index].number) facts_[index].norm = facts_[activations.front()].norm;
     const Edge* weight = WeightOf(nodes_[index]);
     if (weight == nullptr) return;
     if (std::ranges::count_if(weight->shape, [](int64_t size) { return size > 1; }) > 1) {
@@ -238,7 +244,7 @@ class Reader {
     }
     int source = activations.front();
     while (nodes_[source].IsCopy()) source = Activations(source).front();
-    facts_[source].has_bias = true;
+    facts_[facts_[source].norm.value_or(source)].has_bias = true;
   }
 
   // Follows a root back to the values whose squares were averaged.
@@ -253,6 +259,10 @@ class Reader {
       open = Activations(part);
       if (node.IsOneOf({"var", "var_mean"})) {
         is_reduced = is_centred = true;
+        // The mean that goes with it is taken of the same values.
+        for (int other = 0; other < std::ssize(nodes_); ++other) {
+          if (nodes_[other].name == "mean" && Activations(other) == open) parts.push_back(other);
+        }
         break;
       }
       if (is_reduced && node.name == "sub" && nodes_[open.back()].name == "mean") {
@@ -267,12 +277,12 @@ class Reader {
       parts.push_back(part);
     }
     Facts& facts = facts_[index];
-    facts.step = At(index, is_centred ? "layer norm" : "RMS norm");
+    facts.step = At(index, is_centred ? kLayerNorm : "RMS norm");
     if (!is_reduced) {
       facts.step.set_name("a square root");
       return;
     }
-    facts.is_of_a_norm = true;
+    facts.norm = index;
     for (const int part : parts) facts_[part].is_part_of_a_norm = true;
     *facts.step.add_manners() =
         At(index, epsilon ? std::format("with eps {:g}", *epsilon) : "with no eps under the root");
@@ -294,7 +304,7 @@ class Reader {
       const bool is_scaling = node.IsOneOf({"mul", "div"});
       const bool passes = is_scaling || node.IsSum() || node.IsCopy() ||
                           node.IsOneOf({"neg", "cat", "stack", "masked_fill", "where"});
-      if (!passes || facts_[index].is_of_a_norm) return index;
+      if (!passes || facts_[index].norm) return index;
       if (is_scaling && WeightOf(node) != nullptr) factor = NAN;
       // Queries that are scaled in place share their storage with the keys.
       if (is_scaling && node.number && index != scaled_at) {
@@ -324,14 +334,12 @@ class Reader {
     const std::vector<int64_t>& right = node.operands.back().shape;
     if (right.size() < 2) return;
     const int64_t inner = right[right.size() - 2];
-    const at::Tensor& input = inputs_.front();
     Step& step = facts_[softmax].step;
     const bool is_between_channels = inner % probes::kLongLength == 0;
     if (is_between_channels) *step.add_manners() = At(product, "between channels");
-    // With more than one axis before the sequence, which is the batch can't be told.
-    if (right.size() == 3 && input.dim() > 2) {
-      if (right[0] == input.size(0)) *step.add_manners() = At(product, "with one head");
-      if (right[0] > input.size(0) && right[0] % probes::kLongLength != 0)
+    if (tells_heads_ && right.size() == 3 && input_.dim() > 2) {
+      if (right[0] == input_.size(0)) *step.add_manners() = At(product, "with one head");
+      if (right[0] > input_.size(0) && right[0] % probes::kLongLength != 0)
         *step.add_manners() = At(product, "with several heads");
     }
     if (std::isnan(factor)) return;
@@ -339,7 +347,7 @@ class Reader {
       return IsNear(factor, 1 / std::sqrt(static_cast<double>(size)));
     };
     std::string manner = std::format("scaled by {:.3g}", factor);
-    if (input.dim() > 1 && (is_root_of(input.size(-1)) || is_root_of(input.size(1))))
+    if (input_.dim() > 1 && (is_root_of(input_.size(-1)) || is_root_of(input_.size(1))))
       manner = "scaled by the model's width";
     if (is_root_of(inner) && !is_between_channels) manner = "scaled by the head's width";
     if (IsNear(factor, 1)) manner = "unscaled";
@@ -361,7 +369,8 @@ class Reader {
 
   const Dataflow& graph_;
   const std::vector<Node>& nodes_;
-  std::span<const at::Tensor> inputs_;
+  const at::Tensor& input_;
+  const bool tells_heads_;
   std::vector<Facts> facts_;
   std::set<int> projected_;
   bool adds_across_layers_ = false;
@@ -369,8 +378,8 @@ class Reader {
 
 }  // namespace
 
-Steps StepsOf(const Dataflow& graph, std::span<const at::Tensor> inputs) {
-  return Reader(graph, inputs).Run();
+Steps StepsOf(const Dataflow& graph, const at::Tensor& input, bool tells_heads) {
+  return Reader(graph, input, tells_heads).Run();
 }
 
 }  // namespace census

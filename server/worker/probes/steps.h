@@ -2,7 +2,6 @@
 
 #pragma once
 
-#include <span>
 #include <vector>
 
 #include "server/worker/tensors/dataflow.h"
@@ -17,7 +16,8 @@ struct Steps {
   bool adds_across_layers = false;
 };
 
-// Requires a graph that has a trace, and has returned.
-Steps StepsOf(const Dataflow& graph, std::span<const at::Tensor> inputs);
+// Requires a graph that has a trace, and has returned. `input` is the call's first. Without
+// `tells_heads`, the number of heads was not the code's choice.
+Steps StepsOf(const Dataflow& graph, const at::Tensor& input, bool tells_heads);
 
 }  // namespace census

@@ -85,7 +85,8 @@ def far(arguments: Arguments, length: int) -> Iterator[Arguments]:
             continue
         longer = stretch(arguments, axis, length)
         yield longer
-        if (init := arguments.resized(longer.sizes).init) != arguments.init:
+        # A constructor that takes an image's side would square it.
+        if len(main.shape) <= 3 and (init := arguments.resized(longer.sizes).init) != arguments.init:
             yield replace(longer, init=init)
 
 

@@ -84,6 +84,9 @@ def attempt(target: Target, arguments: Arguments, host: Host, max_parameters: in
     meter = Meter(result, max_parameters)
     values: dict[str, dict[str, Any]] = {}
     try:
+        # An owner may have passed one, and no shared input is empty.
+        if any(0 in array.shape for array in arrays_in(arguments.call)):
+            raise ValueError("an array of the call is empty")
         torch.set_default_dtype(torch.float32)
         seed_generators(0)
         _announce(host, arguments, "STAGE_CONSTRUCT")
