@@ -150,7 +150,9 @@ bool MayBeCalled(const v1::Portrait& own, const v1::Portrait& reference) {
   const bool lacks_the_last = steps > 3 && count == steps - 1 && shared.back().second == steps - 2 &&
                               reference.steps(steps - 1).name() == reference.steps(0).name();
   // Few steps say little of what a computation is.
-  const int extra = steps > 3 ? steps : 0;
+  const int extra = steps > 3 ? steps + 2 : 0;
+  // Attention is the main thing that a layer does, wherever it has some.
+  if (Has(own.steps(), "softmax") && !Has(reference.steps(), "softmax")) return false;
   return steps > 0 && (count == steps || lacks_the_last) && own.steps_size() - count <= extra &&
          (steps > 3 || own.bucket() == reference.bucket()) &&
          (own.traits().weight_count() > 0) == (reference.traits().weight_count() > 0);

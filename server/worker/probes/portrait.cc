@@ -128,15 +128,6 @@ void Sketch(const at::Tensor& output, v1::Portrait& portrait) {
   }
 }
 
-bool PassesItsMatrices(ProbeRunner& runner, Setup setup) {
-  setup.weights.rule = Rule::kPlainWithoutMatrices;
-  const Observation once = runner.Run(setup);
-  for (at::Tensor& input : setup.inputs) {
-    if (input.is_floating_point()) input = input.neg();
-  }
-  return Gap(once.returned.arrays.front(), runner.Run(setup).returned.arrays.front()) > 0;
-}
-
 }  // namespace
 
 v1::Portrait PortraitOf(ProbeRunner& runner, const v1::Arguments& arguments) {
@@ -167,8 +158,7 @@ v1::Portrait PortraitOf(ProbeRunner& runner, const v1::Arguments& arguments) {
   const Steps steps = StepsOf(runner.Trace(traced), traced.inputs.front(), !was_given_one_head);
   portrait.mutable_steps()->Add(steps.steps.begin(), steps.steps.end());
   portrait.set_projected_input_count(steps.projected_inputs);
-  portrait.mutable_traits()->set_residual(steps.adds_across_layers &&
-                                          PassesItsMatrices(runner, plain));
+  portrait.mutable_traits()->set_residual(steps.has_residual);
   return portrait;
 }
 

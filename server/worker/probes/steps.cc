@@ -94,7 +94,7 @@ class Reader {
         *facts.step.mutable_name() += " without a bias";
     }
     Steps found{.projected_inputs = static_cast<int>(projected_.size()),
-                .adds_across_layers = adds_across_layers_};
+                .has_residual = has_residual_};
     for (int linear_layers = 0; const Facts& facts : facts_) {
       if (facts.step.name().empty() || facts.is_part_of_a_norm) continue;
       // Projections side by side are one step, as they are where one matrix packs them.
@@ -134,6 +134,12 @@ class Reader {
     return found;
   }
 
+  // Whether an input that reaches it through no matrix goes through one elsewhere.
+  bool IsProjected(int index) const {
+    return std::ranges::any_of(facts_[index].raw_inputs,
+                               [&](int input) { return projected_.contains(input); });
+  }
+
   // The first that is not added to a product.
   const Edge* WeightOf(const Node& node) const {
     const auto weight = std::ranges::find_if(node.operands, [&](const Edge& edge) {
@@ -165,6 +171,8 @@ class Reader {
     } else if (node.IsOneOf({"sqrt", "rsqrt"}) ||
                (node.name == "pow" && std::abs(node.number.value_or(0)) == 0.5)) {
       ReadNorm(index);
+    } else if (node.name == "cat" && WeightOf(node) != nullptr) {
+      facts.step = At(index, "learned tokens");
     } else if (node.IsSum()) {
       ReadSum(index, activations);
     } else if (node.IsOneOf({"mul", "div", "reciprocal", "clamp_min"}) || node.IsCopy()) {
@@ -183,11 +191,9 @@ class Reader {
       if (facts.norm || !node.IsOneOf({"mul", "div"})) return;
       if (WeightOf(node) != nullptr) facts.step = At(index, "a learned scale");
       // An input that no matrix takes, such as a mask or angles.
-      const auto is_table = [&](int operand) {
-        return facts_[operand].layers == 0 &&
-               std::ranges::none_of(facts_[operand].raw_inputs,
-                                    [&](int input) { return projected_.contains(input); });
-      };
+    const auto is_table = [&](int operand) {
+      return facts_[operand].layers == 0 && !IsProjected(operand);
+    };
       const bool is_of_two = activations.size() == 2 && activations[0] != activations[1] &&
                              (facts.layers == 0 || !std::ranges::any_of(activations, is_table));
       facts.is_by_a_table = node.IsProduct() && !is_of_two && !node.number && WeightOf(node) == nullptr;
@@ -233,11 +239,14 @@ class Reader {
   }
 
   void ReadSum(int index, const std::vector<int>& activations) {
-    if (activations.size() == 2)
-      adds_across_layers_ |= facts_[activations[0]].layers != facts_[activations[1]].layers;
+    has_residual_ |= facts_[index].layers > 0 && std::ranges::any_of(activations, [&](int term) {
+                       return facts_[term].layers == 0 && IsProjected(term);
+                     });
     if (nodes_[index].number) facts_[index].norm = facts_[activations.front()].norm;
     const Edge* weight = WeightOf(nodes_[index]);
     if (weight == nullptr) return;
+    // A matrix product of weights alone is a recurrent layer's first state.
+    if (nodes_[weight->node].IsMatrixProduct()) return;
     if (std::ranges::count_if(weight->shape, [](int64_t size) { return size > 1; }) > 1) {
       facts_[index].step = At(index, "a learned table");
       return;
@@ -373,7 +382,7 @@ class Reader {
   const bool tells_heads_;
   std::vector<Facts> facts_;
   std::set<int> projected_;
-  bool adds_across_layers_ = false;
+  bool has_residual_ = false;
 };
 
 }  // namespace

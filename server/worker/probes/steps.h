@@ -12,8 +12,8 @@ struct Steps {
   // Those that lead to the first output, as in Portrait.
   std::vector<v1::Portrait::Step> steps;
   int projected_inputs = 0;
-  // A sum has terms that have been through different numbers of matrices.
-  bool adds_across_layers = false;
+  // An input is added to what a matrix has made of it.
+  bool has_residual = false;
 };
 
 // Requires a graph that has a trace, and has returned. `input` is the call's first. Without

@@ -115,7 +115,7 @@ class Dealer {
     const auto all = [&](double value) {
       return at::full({weight.tensor.numel()}, value, at::kDouble);
     };
-    const bool is_plain = choice_.rule >= Rule::kPlain;
+    const bool is_plain = choice_.rule == Rule::kPlain;
     const bool is_matrix = IsMatrix(weight.tensor, use);
     if (IsPositive(weight, order_)) {
       Stream named(StreamOf(weight.name));
@@ -130,7 +130,6 @@ class Dealer {
     if (IsBias(weight, use) && (is_plain || choice_.zero_biases)) return all(0);
     if (is_plain && (!weight.is_parameter || use.is_bias)) return all(0);
     if (is_plain && !is_matrix) return all(1);
-    if (choice_.rule == Rule::kPlainWithoutMatrices) return all(0);
     return Deal(is_matrix ? matrices_ : vectors_, weight.tensor, use);
   }
 
