@@ -175,7 +175,17 @@ class Command {
   Command& WithSelection() {
     app_.add_option("PATH", options_.selection.paths,
                     "Source files, archives and repositories' roots");
-    return WithNames().WithConfig().WithOrigin().WithFormats();
+    WithNames();
+    // After --name and --all, since options are evaluated in the order in which they were added.
+    app_.add_option_function<std::vector<std::string>>(
+            "--alias",
+            [&selection = options_.selection](const std::vector<std::string>& given) {
+              AddAliases(given, selection);
+            },
+            "Another spelling that enters the same census, where * is any text; may repeat")
+        ->allow_extra_args(false)
+        ->type_name("[NAME=]PATTERN");
+    return WithConfig().WithOrigin().WithFormats();
   }
 
   Command& WithRepro(std::filesystem::path& file) {

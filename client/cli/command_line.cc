@@ -58,6 +58,7 @@ class CommandLine {
     Command run(app_, options_, "run", "Take a census on a private server, and keep nothing",
                 "  census run repo1 repo2 --name Attention\n"
                 "  census run model.py model.pt2 --name Encoder --format markdown\n"
+                "  census run repo1 repo2 --name RMSNorm --alias RmsNorm --alias '*RMSNorm'\n"
                 "  census run . --all --format json");
     run.WithSelection().WithPythonPath().WithDeadline()->callback([this] { TakeCensus(options_); });
 

@@ -1,5 +1,7 @@
 #include "client/project/bundle.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <set>
 
@@ -68,17 +70,25 @@ Config ConfigFor(const Tree& tree, const Selection& selection) {
   return {.root = tree.root};
 }
 
+bool IsWanted(const v1::Declaration& declaration, const Selection& selection) {
+  const auto is_its_name = [&](const std::string& name) {
+    return name == declaration.symbol() || name == declaration.census();
+  };
+  const auto matches = [&](const v1::Alias& alias) {
+    return fnmatch(alias.pattern().c_str(), declaration.symbol().c_str(), 0) == 0;
+  };
+  return selection.names.empty() || selection.all ||
+         std::ranges::any_of(selection.names, is_its_name) ||
+         std::ranges::any_of(selection.aliases, matches);
+}
+
 // Those that the selection covers, with paths from the tree's root. Their files join the tree.
 std::vector<v1::Declaration> Declare(const Config& config, const Selection& selection, Tree& tree) {
   std::vector<v1::Declaration> declarations;
   bool any_wanted = false;
   for (const Config::Entry& entry : config.implementations) {
     v1::Declaration declaration = entry.declaration;
-    const bool wanted = selection.names.empty() || selection.all ||
-                        std::ranges::any_of(selection.names, [&](const std::string& name) {
-                          return name == declaration.symbol() || name == declaration.census();
-                        });
-    if (!wanted) continue;
+    if (!IsWanted(declaration, selection)) continue;
     any_wanted = true;
     if (!declaration.path().empty()) {
       const fs::path file = (config.root / declaration.path()).lexically_normal();
@@ -226,6 +236,22 @@ bool DeclareArchives(Bundle& bundle) {
 }
 
 }  // namespace
+
+void AddAliases(const std::vector<std::string>& given, Selection& selection) {
+  const std::string only_name = selection.names.size() == 1 ? selection.names.front() : "";
+  for (const std::string& text : given) {
+    const size_t sign = text.rfind('=');
+    v1::Alias& alias = selection.aliases.emplace_back();
+    alias.set_census(sign == std::string::npos ? only_name : text.substr(0, sign));
+    alias.set_pattern(sign == std::string::npos ? text : text.substr(sign + 1));
+    if (alias.census().empty()) {
+      throw BadInput(absl::StrCat("say which census the alias '", text,
+                                  "' is for: give one --name, or --alias NAME=", alias.pattern()));
+    }
+    if (!selection.all && std::ranges::count(selection.names, alias.census()) == 0)
+      selection.names.push_back(alias.census());
+  }
+}
 
 Bundle Collect(const Selection& selection) {
   std::vector<fs::path> paths = selection.paths;

@@ -17,6 +17,7 @@ struct Selection {
   // Files and folders. With none, the root of the configuration.
   std::vector<std::filesystem::path> paths;
   std::vector<std::string> names;
+  std::vector<v1::Alias> aliases;
   bool all = false;
   // By default, census.toml in each path's root, or else in the current folder.
   std::filesystem::path config;
@@ -27,6 +28,10 @@ struct Selection {
   // Name, ref, commit, licence and paper, as far as flags override them.
   v1::Repository overrides;
 };
+
+// From [NAME=]PATTERN, where NAME may be left out if the selection has just one. A new NAME joins
+// its names, unless it takes all anyway.
+void AddAliases(const std::vector<std::string>& given, Selection& selection);
 
 struct Bundle {
   std::vector<v1::Repository> repositories;

@@ -77,6 +77,8 @@ v1::Submission Session::SubmitAsNamed(const Bundle& bundle) {
   request.set_request_id(NewRequestId());
   request.mutable_repositories()->Add(bundle.repositories.begin(), bundle.repositories.end());
   request.mutable_names()->Add(options_.selection.names.begin(), options_.selection.names.end());
+  request.mutable_aliases()->Add(options_.selection.aliases.begin(),
+                                 options_.selection.aliases.end());
   request.set_all(options_.selection.all);
   request.set_device(options_.device);
   if (options_.timeout) *request.mutable_timeout() = *options_.timeout;

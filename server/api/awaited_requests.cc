@@ -121,6 +121,7 @@ absl::Status Handlers::Handle(const v1::FindImplementationsRequest& request,
   v1::SubmitRequest alike;
   *alike.add_repositories() = request.repository();
   *alike.mutable_names() = request.names();
+  *alike.mutable_aliases() = request.aliases();
   alike.set_all(request.all());
   RETURN_IF_ERROR(ValidateSubmit(alike));
   RETURN_IF_ERROR(store_.files().Require(call.caller().name, request.repository()));
@@ -136,6 +137,8 @@ absl::Status Handlers::Handle(const v1::FindImplementationsRequest& request,
     *found.mutable_declaration() = implementation.declaration();
     found.mutable_declaration()->set_path(implementation.path());
     found.mutable_declaration()->set_symbol(implementation.symbol());
+    if (implementation.census() != implementation.symbol())
+      found.mutable_declaration()->set_census(implementation.census());
     found.set_line(implementation.line());
     found.set_form(implementation.form());
     found.set_code_sha(implementation.code_sha());

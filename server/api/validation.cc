@@ -21,6 +21,7 @@ namespace census {
 namespace {
 
 constexpr int kFormerRefs = 8;
+constexpr int kAliases = 100;
 
 absl::Status Invalid(std::string_view field, std::string_view value, std::string_view problem) {
   std::string_view start = value.substr(0, limits::kNameBytes);
@@ -44,6 +45,16 @@ absl::Status ValidateCount(std::string_view what, int count, int limit) {
   if (count <= limit) return absl::OkStatus();
   return absl::InvalidArgumentError(
       absl::StrCat("a request may hold ", limit, " ", what, ", not ", count));
+}
+
+absl::Status ValidateAlias(const v1::Alias& alias) {
+  RETURN_IF_ERROR(ValidateName("the alias", alias.pattern()));
+  const auto is_allowed = [](char c) {
+    return !absl::ascii_isascii(c) || absl::ascii_isalnum(c) || c == '_' || c == '*';
+  };
+  if (!std::ranges::all_of(alias.pattern(), is_allowed))
+    return Invalid("the alias", alias.pattern(), "may hold only letters, digits, '_' and '*'");
+  return ValidateName("the alias's census", alias.census());
 }
 
 absl::Status ValidatePath(std::string_view path) {
@@ -265,13 +276,15 @@ absl::Status ValidateSubmit(const v1::SubmitRequest& request) {
   RETURN_IF_ERROR(ValidateText("the request id", request.request_id()));
   RETURN_IF_ERROR(ValidateCount("names", request.names_size(), limits::kNamesPerSubmission));
   for (const std::string& name : request.names()) RETURN_IF_ERROR(ValidateName("the name", name));
+  RETURN_IF_ERROR(ValidateCount("aliases", request.aliases_size(), kAliases));
+  for (const v1::Alias& alias : request.aliases()) RETURN_IF_ERROR(ValidateAlias(alias));
   if (request.has_timeout()) RETURN_IF_ERROR(ValidateTimeout(request.timeout()));
 
   if (!v1::Device_IsValid(request.device()))
     return absl::InvalidArgumentError("the device is unknown");
 
   int files = 0;
-  bool asks = request.all() || !request.names().empty();
+  bool asks = request.all() || !request.names().empty() || !request.aliases().empty();
   std::set<std::pair<std::string_view, std::string_view>> repositories;
   for (const v1::Repository& repository : request.repositories()) {
     RETURN_IF_ERROR(ValidateRepository(repository));
@@ -289,7 +302,8 @@ absl::Status ValidateSubmit(const v1::SubmitRequest& request) {
     return absl::InvalidArgumentError(absl::StrCat(
         "a submission holds 1 to ", limits::kFilesPerSubmission, " files, not ", files));
   }
-  if (!asks) return absl::InvalidArgumentError("a submission needs names, all, or a declaration");
+  if (!asks)
+    return absl::InvalidArgumentError("a submission needs names, aliases, all, or a declaration");
   return absl::OkStatus();
 }
 

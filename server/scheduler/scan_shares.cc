@@ -25,6 +25,7 @@ wire::ScanRequest ShareOf(const v1::SubmitRequest& request, int share, int share
   wire::ScanRequest scan;
   *scan.mutable_repositories() = request.repositories();
   *scan.mutable_names() = request.names();
+  *scan.mutable_aliases() = request.aliases();
   scan.set_all(request.all());
   scan.set_share(share);
   scan.set_share_count(share_count);
@@ -34,10 +35,10 @@ wire::ScanRequest ShareOf(const v1::SubmitRequest& request, int share, int share
 wire::Scanned MergeShares(std::vector<wire::Scanned> shares) {
   if (shares.size() == 1) return std::move(shares.front());
   wire::Scanned all;
-  std::set<std::string> symbols;
+  std::set<std::string> met;
   for (wire::Scanned& share : shares) {
     for (wire::Implementation& found : *share.mutable_implementations()) {
-      symbols.insert(found.symbol());
+      met.insert({found.symbol(), found.census()});
       *all.add_implementations() = std::move(found);
     }
   }
@@ -49,7 +50,7 @@ wire::Scanned MergeShares(std::vector<wire::Scanned> shares) {
     all.mutable_summary()->mutable_omissions()->MergeFrom(share.summary().omissions());
     all.mutable_summary()->mutable_outlines()->MergeFrom(share.summary().outlines());
     for (const v1::UnknownName& name : share.summary().unknown_names()) {
-      if (!name.path().empty() || !symbols.contains(name.name()))
+      if (!name.path().empty() || !met.contains(name.name()))
         unknown.try_emplace({name.name(), name.path()}, name);
     }
   }

@@ -46,7 +46,7 @@ def found_in(files, names, declarations=()):
     repository = {"name": "tested", "coverage": "COVERAGE_UNSPECIFIED"}
     repository["files"] = [file | {"uncommitted": False} for file in listed]
     repository["declarations"] = list(declarations)
-    request = {"repositories": [repository], "names": names, "all": not names}
+    request = {"repositories": [repository], "names": names, "aliases": [], "all": not names}
     scan(request | {"share": 0, "share_count": 1, "without_evidence": False}, host)
     return [message["found"] for message in sent], host
 

@@ -16,6 +16,7 @@ from pathlib import PurePosixPath
 from census_worker import text
 from census_worker.host import Host, Json
 from census_worker.scan import artifacts
+from census_worker.scan.aliases import Aliases
 from census_worker.scan.axis_order import is_sequence_first
 from census_worker.scan.closure import Closures
 from census_worker.scan.definitions import defined_in_text, definition_of, is_computation
@@ -31,6 +32,8 @@ from census_worker.scan.repository import Repository
 from census_worker.scan.uses import Import, Use, uses_of
 
 _MAX_DEFINITION = 20_000
+_MAX_HELPERS = 50
+_MODULE_CLASS = re.compile(r"class.*Module\b")
 # Every expression sees these, whatever the file means by them.
 _GIVEN = ("Config", "previous", "rebuilt")
 
@@ -48,6 +51,7 @@ def scan(request: Json, host: Host) -> Json:
         scanner = _Scanner(message, request, host)
         for implementation in scanner.implementations():
             missing.pop(implementation["symbol"], None)
+            missing.pop(implementation["census"], None)
             host.send({"found": implementation | {"repository_index": index}})
         for declaration in scanner.unmet():
             name, path = declaration["symbol"], declaration["path"]
@@ -88,6 +92,7 @@ class _Scanner:
         self._owners = Owners(self._names, self._closures, self._witnesses, self._parts)
         self._share = self._searched[request["share"] :: max(request["share_count"], 1)]
         self._wanted: list[str] = request["names"]
+        self._aliases = Aliases(request)
         self._take_all: bool = request["all"]
         self._without_evidence: bool = request["without_evidence"]
         self._declarations: list[Json] = message["declarations"]
@@ -143,14 +148,14 @@ class _Scanner:
         self._met.update(map(id, matching))
         # One that names this file wins over one that names none.
         for declaration in [d for d in matching if d["path"]] or matching:
-            census = declaration["census"] or symbol
+            census = declaration["census"] or self._aliases.census_of(symbol)
             yield implementation | {"census": census, "declaration": declaration}
         if not matching:
-            yield implementation | {"census": symbol}
+            yield implementation | {"census": self._aliases.census_of(symbol)}
 
     def _archive(self, path: str, artifact: artifacts.Artifact, declared: list[Json]) -> list[Json]:
         symbols = [d["symbol"] for d in declared]
-        if not symbols and (self._wanted or self._take_all):
+        if not symbols and (self._wanted or self._aliases or self._take_all):
             symbols = self._wanted if len(self._wanted) == 1 else [PurePosixPath(path).stem]
         found: Json = {
             "form": artifact.form,
@@ -163,13 +168,15 @@ class _Scanner:
         return [found | {"symbol": symbol} for symbol in dict.fromkeys(symbols)]
 
     def _in_source(self, path: str, declared: list[Json]) -> list[Json]:
-        wanted = list(dict.fromkeys([*self._wanted, *(d["symbol"] for d in declared)]))
+        named = [*self._wanted, *self._aliases.spellings, *(d["symbol"] for d in declared)]
+        wanted = list(dict.fromkeys(named))
         data = self._repository.data(path)
-        if not self._take_all and not any(_may_define(data, name) for name in wanted):
+        may_take_more = self._take_all or self._aliases.may_match_in(data)
+        if not may_take_more and not any(_may_define(data, name) for name in wanted):
             return []
         module = self._repository.module(path)
         found = {}
-        for name in dict.fromkeys([*wanted, *(module.binders if self._take_all else [])]):
+        for name in dict.fromkeys([*wanted, *filter(self._takes_if_computing, module.binders)]):
             try:
                 definition = definition_of(module, name)
                 if definition and (name in wanted or is_computation(self._names, *definition)):
@@ -180,10 +187,13 @@ class _Scanner:
                 found[name] = _invalid(module, name, error, module.text)
         for error, cell in module.errors:
             for name, offset in defined_in_text(cell).items():
-                is_module = self._take_all and re.match(r"class.*Module\b", cell[offset:])
+                is_module = self._takes_if_computing(name) and _MODULE_CLASS.match(cell, offset)
                 if name not in found and (name in wanted or is_module):
                     found[name] = _invalid(module, name, error, cell)
         return list(found.values())
+
+    def _takes_if_computing(self, name: str) -> bool:
+        return self._take_all or self._aliases.has_pattern_for(name)
 
     def _implementation(
         self, symbol: str, statement: Statement, node: ast.stmt, declared: list[Json]
@@ -207,6 +217,7 @@ class _Scanner:
             "symbol": symbol,
             "line": node.lineno,
             "definition": "".join(lines)[:_MAX_DEFINITION],
+            "helpers": [] if self._without_evidence else _excerpts(closure.statements, statement),
             "form": "FORM_CLASS" if isinstance(node, ast.ClassDef) else "FORM_FUNCTION",
             "code_sha": closure.code_sha,
             "essence_sha": essence_sha(closure.statements) if self._is_lone and declared else "",
@@ -228,6 +239,17 @@ class _Scanner:
             for path in paths
             if path in hashes
         ]
+
+
+def _excerpts(statements: list[Statement], own: Statement) -> list[Json]:
+    """Of the other classes and functions. One that there is no room for has no text."""
+    helpers = [other for other in statements if other.is_definition and other is not own]
+    excerpts, room = [], _MAX_DEFINITION
+    for helper in helpers[:_MAX_HELPERS]:
+        shown = helper.text if len(helper.text) <= room else ""
+        room -= len(shown)
+        excerpts.append({"path": helper.module.path, "line": helper.node.lineno, "text": shown})
+    return excerpts
 
 
 def _read_by(message: object) -> Iterator[Use]:
