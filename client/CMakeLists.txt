@@ -20,14 +20,15 @@ add_library(census_client STATIC
   project/table_reader.cc project/text_file.cc project/toml_reading.cc project/upload.cc
   project/credentials.cc project/settings_files.cc project/work_tree.cc
   report/annotation.cc report/census_report.cc report/csv_report.cc report/diff_report.cc
-  report/document.cc report/member_report.cc report/progress.cc report/repro.cc
+  report/document.cc report/match_report.cc report/member_report.cc report/progress.cc
+  report/repro.cc
   rpc/channel.cc rpc/connection.cc rpc/private_server.cc rpc/session.cc)
 embed_text(census_client report/repro.py
   python/census/capture/definitions.py python/census/capture/expressions.py
   python/census/capture/outlines.py python/census/capture/recorder.py
   python/census/capture/startup.py)
 target_link_libraries(census_client
-  PUBLIC census_service census_support
+  PUBLIC census_reporting census_service
   PRIVATE ICU::i18n ICU::uc indicators::indicators nlohmann_json::nlohmann_json pugixml::pugixml
     re2::re2 tomlplusplus::tomlplusplus)
 

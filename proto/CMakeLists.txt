@@ -21,6 +21,10 @@ if(CENSUS_WORKER_ONLY)
   return()
 endif()
 
+find_package(tomlplusplus CONFIG REQUIRED)
+add_library(census_reporting STATIC support/declaration_text.cc support/overview.cc)
+target_link_libraries(census_reporting PUBLIC census_support PRIVATE tomlplusplus::tomlplusplus)
+
 add_proto_library(census_service census/v1/admin.proto census/v1/service.proto)
 protobuf_generate(TARGET census_service IMPORT_DIRS ${CMAKE_CURRENT_SOURCE_DIR} LANGUAGE grpc
   GENERATE_EXTENSIONS .grpc.pb.h .grpc.pb.cc

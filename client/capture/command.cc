@@ -14,6 +14,7 @@
 #include "client/project/config.h"
 #include "client/project/config_text.h"
 #include "client/project/source_files.h"
+#include "proto/support/declaration_text.h"
 #include "proto/support/words.h"
 
 namespace census::client {

@@ -8,8 +8,8 @@
 #include <absl/strings/str_split.h>
 
 #include "client/check/record_text.h"
-#include "client/project/config_text.h"
 #include "client/project/toml_reading.h"
+#include "proto/support/declaration_text.h"
 #include "proto/support/phrases.h"
 #include "proto/support/sha256.h"
 #include "proto/support/words.h"

@@ -8,7 +8,7 @@
 #include <absl/strings/str_join.h>
 
 #include "census/v1/probe.pb.h"
-#include "client/project/config_text.h"
+#include "proto/support/declaration_text.h"
 #include "proto/support/words.h"
 
 namespace census::client {

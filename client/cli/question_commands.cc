@@ -13,6 +13,7 @@
 #include "client/report/census_report.h"
 #include "client/report/csv_report.h"
 #include "client/report/diff_report.h"
+#include "client/report/match_report.h"
 #include "client/report/member_report.h"
 #include "client/report/repro.h"
 #include "proto/support/phrases.h"
@@ -23,42 +24,6 @@ namespace {
 
 // The server takes 64 MiB in one request.
 constexpr size_t kMatchBytes = size_t{60} << 20U;
-
-// Each under its census's name, with what its fingerprints are.
-void WriteMembers(const google::protobuf::RepeatedPtrField<v1::Member>& members,
-                  Document& document) {
-  std::map<std::string, std::vector<const v1::Member*>> by_census;
-  for (const v1::Member& member : members) by_census[member.census()].push_back(&member);
-  for (const auto& [census, list] : by_census) {
-    document.Heading(2, absl::StrCat(document.Plain(census), ": ",
-                                     Count(static_cast<int>(list.size()), "member")));
-    for (const v1::Member* member : list) {
-      WriteMember(*member, 0, document);
-      if (member->bucket().empty()) continue;
-      document.Detail(0, absl::StrCat("digest ", document.Code(member->output().digest()),
-                                      member->reference().empty() ? "" : ", ",
-                                      document.Plain(member->reference())));
-    }
-  }
-}
-
-std::string MatchReport(const v1::MatchResponse& match, Format format) {
-  if (format == Format::kJson) return JsonText(match);
-  if (format == Format::kCsv) return MembersCsv(match.matches());
-  const v1::Member& own = match.member();
-  Document document(format);
-  document.Heading(1, own.bucket().empty()
-                          ? "It was not compared"
-                          : absl::StrCat(match.truncated() ? "Over " : "",
-                                         Count(match.matches_size(), "match", "matches")));
-  WriteMember(own, 0, document);
-  if (!own.bucket().empty()) document.Detail(0, "digest " + document.Code(own.output().digest()));
-  if (!own.reference().empty())
-    document.Detail(0, "it is the reference: " + document.Plain(own.reference()));
-  WriteMembers(match.matches(), document);
-  document.Paragraph("A match has its family or its digest. " + document.Plain(match.caveat()));
-  return document.text();
-}
 
 std::string ChangeLine(const v1::Change& change) {
   if (!change.erased()) return ResultLine(change.member());

@@ -18,6 +18,7 @@
 #include "client/report/csv_report.h"
 #include "client/report/member_report.h"
 #include "client/rpc/session.h"
+#include "proto/support/declaration_text.h"
 #include "proto/support/phrases.h"
 #include "proto/support/words.h"
 

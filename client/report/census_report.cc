@@ -1,12 +1,11 @@
 #include "client/report/census_report.h"
 
-#include <map>
-
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
 #include "client/report/csv_report.h"
 #include "client/report/member_report.h"
+#include "proto/support/overview.h"
 #include "proto/support/phrases.h"
 #include "proto/support/words.h"
 
@@ -25,27 +24,37 @@ void WriteCluster(const v1::Cluster& cluster, bool name_profile, int depth, Docu
   for (const v1::Member& member : cluster.members()) WriteMember(member, depth + 1, document);
 }
 
-void WriteFamilies(const v1::Bucket& bucket, Document& document) {
-  std::map<std::string, const v1::Member*> members;
-  for (const v1::Cluster& cluster : bucket.clusters()) {
-    for (const v1::Member& member : cluster.members()) members[member.id()] = &member;
+void WriteFamily(const RankedFamily& ranked, bool name_bucket, Document& document) {
+  const v1::Family& family = *ranked.family;
+  document.Item(0, absl::StrCat(Count(family.implementation_count(), "implementation"), ": ",
+                                document.Plain(NameOf(family))));
+  if (const std::string nearest = NearestText(family); !nearest.empty())
+    document.Detail(0, document.Plain(nearest));
+  document.Detail(0, absl::StrCat(family.has_traits() ? TraitsText(family.traits()) + " · " : "",
+                                  "family ", document.Code(family.id()),
+                                  name_bucket ? absl::StrCat(" in bucket ", ranked.bucket) : "",
+                                  ", ", Count(family.output_count(), "output")));
+  for (const v1::Member* member : ranked.members) {
+    document.Detail(0, absl::StrCat(document.Code(PlaceOf(member->sources(0))),
+                                    member->reference() == family.reference()
+                                        ? ""
+                                        : " (not that reference at other sizes)"));
   }
-  for (const v1::Family& family : bucket.families()) {
+  if (!family.disagreements().empty()) {
+    document.Detail(0, "they disagree on these extra probes: " +
+                           document.Plain(absl::StrJoin(family.disagreements(), ", ")));
+  }
+}
+
+void WriteFindings(const v1::Census& census, Document& document) {
+  const auto findings = FindingsOf(census);
+  if (!findings.empty()) document.Heading(2, "Findings");
+  for (const auto& [kind, all] : findings) {
     document.Item(
-        0, absl::StrCat("Family ", document.Code(family.id()),
-                        family.reference().empty() ? "" : ", ", document.Plain(family.reference()),
-                        ": ", Count(family.implementation_count(), "implementation"), ", ",
-                        Count(family.output_count(), "output")));
-    for (const std::string& id : family.member_ids()) {
-      const v1::Member& member = *members.at(id);
-      document.Detail(0, absl::StrCat(document.Code(PlaceOf(member.sources(0))),
-                                      member.reference() == family.reference()
-                                          ? ""
-                                          : " (not that reference at other sizes)"));
-    }
-    if (!family.disagreements().empty()) {
-      document.Detail(0, "they disagree on these extra probes: " +
-                             document.Plain(absl::StrJoin(family.disagreements(), ", ")));
+        0, absl::StrCat(Count(static_cast<int>(all.size()), "implementation"), ": ", Spoken(kind)));
+    for (const auto& [member, finding] : all) {
+      document.Detail(0, absl::StrCat(document.Code(PlaceOf(member->sources(0))), ": ",
+                                      document.Plain(finding->evidence())));
     }
   }
 }
@@ -54,9 +63,8 @@ void WriteBucket(const v1::Census& census, int index, Document& document) {
   const v1::Bucket& bucket = census.buckets(index);
   document.Heading(2, absl::StrCat("Bucket ", index + 1, " of ", census.buckets_size(), ": ",
                                    document.Plain(BucketText(bucket.key()))));
-  document.Paragraph(BucketCounts(bucket) + ".");
-  WriteFamilies(bucket, document);
-  document.Paragraph("Clusters, largest first, each with its first 8 values:");
+  document.Paragraph(BucketCounts(bucket) +
+                     ". Clusters, largest first, each with its first 8 values:");
   for (const v1::Cluster& cluster : bucket.clusters()) {
     WriteCluster(cluster, census.profiles_size() > 1, 0, document);
   }
@@ -69,6 +77,14 @@ std::string CensusReport(const v1::Census& census, Format format) {
   Document document(format);
   document.Heading(1, document.Plain(census.name()));
   document.Paragraph(Headline(census) + ".");
+  document.Paragraph(document.Plain(Answer(census)));
+  const std::vector<RankedFamily> families = RankFamilies(census);
+  if (!families.empty()) document.Heading(2, "Families");
+  for (const RankedFamily& family : families)
+    WriteFamily(family, census.buckets_size() > 1, document);
+  WriteFindings(census, document);
+
+  document.Heading(2, "Method");
   document.Paragraph(document.Plain(Introduction(census)));
   document.Paragraph(kMethodInBrief);
   for (const std::string& remark : Remarks(census)) document.Item(0, document.Plain(remark));

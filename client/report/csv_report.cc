@@ -5,6 +5,7 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 
+#include "proto/support/overview.h"
 #include "proto/support/phrases.h"
 #include "proto/support/words.h"
 
@@ -13,7 +14,7 @@ namespace {
 
 constexpr std::string_view kMemberColumns =
     "census,member,outcome,repository,ref,path,line,symbol,commit,licence,paper,paper_title,"
-    "code_sha,bucket,digest,family,reference,findings,init,call,failure\r\n";
+    "code_sha,bucket,digest,family,reference,findings,init,call,failure,description,traits\r\n";
 
 void AppendCell(std::string* row, const std::string& text) {
   std::string cell = Printable(text);
@@ -56,7 +57,9 @@ std::string RowsOf(const google::protobuf::RepeatedPtrField<v1::Member>& members
                    absl::StrJoin(member.findings(), ", ", kind),
                    Signature(member.arguments().init()),
                    Signature(member.arguments().call()),
-                   Cause(member.failure())});
+                   Cause(member.failure()),
+                   DescriptionOf(member),
+                   member.has_traits() ? TraitsText(member.traits()) : ""});
     }
   }
   return rows;

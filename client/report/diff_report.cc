@@ -124,6 +124,9 @@ std::string DiffReport(const v1::Diff& diff, Format format) {
                                                  discrepancy.message())));
     WriteDiscrepancy(discrepancy, 1, "A", "B", document);
   }
+  if (!diff.corresponding_weights().empty()) document.Item(0, "These weights correspond:");
+  for (const v1::Correspondence& weights : diff.corresponding_weights())
+    document.Item(1, document.Plain(CorrespondenceText(weights)));
   for (const auto& [label, probes] : {std::pair("Probes with a gap: ", &diff.differing_probes()),
                                       std::pair("Probes that agree: ", &diff.agreeing_probes())}) {
     if (!probes->empty())
@@ -137,6 +140,7 @@ std::string DiffReport(const v1::Diff& diff, Format format) {
     document.Heading(2, absl::StrCat(label, member->reference().empty() ? "" : ": ",
                                      document.Plain(member->reference())));
     WriteMember(*member, 0, document);
+    WriteDescription(*member, 0, document);
   }
   document.Paragraph(document.Plain(diff.caveat()));
   return document.text();

@@ -6,7 +6,8 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
-#include "client/project/config_text.h"
+#include "proto/support/declaration_text.h"
+#include "proto/support/overview.h"
 #include "proto/support/phrases.h"
 #include "proto/support/words.h"
 
@@ -15,8 +16,11 @@ namespace {
 
 constexpr size_t kShaDigits = 8;
 
-std::string SourceText(const v1::Source& source, const Document& document) {
+std::string SourceText(const v1::Source& source, const std::string& census,
+                       const Document& document) {
   std::string text = document.Code(PlaceOf(source));
+  if (!census.empty() && source.symbol() != census)
+    absl::StrAppend(&text, " as ", document.Code(source.symbol()));
   if (source.has_paper()) {
     absl::StrAppend(&text, " · paper ", document.Plain(source.paper().id()));
     if (!source.paper().title().empty()) {
@@ -34,22 +38,11 @@ void WriteLine(const v1::Location& location, int depth, Document& document) {
 }
 
 void WriteNextStep(const v1::Member& member, int depth, Document& document) {
-  const v1::Failure& failure = member.failure();
-  const bool has_arguments = member.arguments().init_size() + member.arguments().call_size() > 0;
-  if (member.outcome() == v1::OUTCOME_MISSING_DEPENDENCY) {
-    document.Detail(
-        depth, absl::StrCat("next: submit or install ", document.Code(failure.missing_package()),
-                            " (activate an environment that has it, or give --python-path)"));
-  } else if (member.outcome() == v1::OUTCOME_TIMED_OUT) {
-    document.Detail(depth, "next: raise --timeout, or declare smaller sizes");
-  } else if (member.outcome() == v1::OUTCOME_OUT_OF_MEMORY) {
-    document.Detail(depth, "next: raise the server's --job-memory, or declare smaller sizes");
-  }
-  if (has_arguments && !member.sources().empty() &&
-      member.outcome() != v1::OUTCOME_INVALID_ARTIFACT) {
-    document.Detail(depth, "to try other arguments, put this in census.toml and change it:");
-    document.Listing(depth, DeclarationText(member, member.sources(0)));
-  }
+  const NextStep step = NextStepFor(member);
+  if (!step.advice.empty()) document.Detail(depth, "next: " + document.Plain(step.advice));
+  if (step.declaration.empty()) return;
+  document.Detail(depth, "to try other arguments, put this in census.toml and change it:");
+  document.Listing(depth, step.declaration);
 }
 
 void WriteFailure(const v1::Member& member, int depth, Document& document) {
@@ -75,6 +68,8 @@ void WriteProbing(const v1::Member& member, int depth, Document& document) {
   if (!member.no_family_reason().empty()) {
     document.Detail(depth, "no family: " + document.Plain(OneLine(member.no_family_reason())));
   }
+  for (const std::string& note : member.probe_notes())
+    document.Detail(depth, "probes: " + document.Plain(note));
   for (const v1::Mask& mask : member.masks()) {
     if (mask.polarity() == v1::MASK_POLARITY_UNSPECIFIED) continue;
     document.Detail(depth, absl::StrCat("mask ", document.Code(mask.argument()), ": ",
@@ -113,10 +108,10 @@ void WriteMember(const v1::Member& member, int depth, Document& document) {
   std::string head =
       absl::StrCat(form, " ", document.Code(member.code_sha().substr(0, kShaDigits)));
   if (!member.sources().empty())
-    absl::StrAppend(&head, " ", SourceText(member.sources(0), document));
+    absl::StrAppend(&head, " ", SourceText(member.sources(0), member.census(), document));
   document.Item(depth, head);
   for (int i = 1; i < member.sources_size(); ++i) {
-    document.Detail(depth, "also " + SourceText(member.sources(i), document));
+    document.Detail(depth, "also " + SourceText(member.sources(i), member.census(), document));
   }
   document.Detail(depth, absl::StrCat("member ", document.Code(member.id()),
                                       member.family().empty() ? "" : ", family ",
@@ -135,6 +130,28 @@ void WriteMember(const v1::Member& member, int depth, Document& document) {
   if (member.has_failure()) WriteFailure(member, depth, document);
   if (member.outcome() == v1::OUTCOME_FIXTURE_ONLY) {
     document.Detail(depth, "fixture only: it ran, but takes no array argument");
+  }
+}
+
+void WriteDescription(const v1::Member& member, int depth, Document& document) {
+  if (const std::string description = DescriptionOf(member); !description.empty())
+    document.Detail(depth, "computes: " + document.Plain(description));
+  if (member.has_traits()) document.Detail(depth, "traits: " + TraitsText(member.traits()));
+}
+
+void WriteMembers(const google::protobuf::RepeatedPtrField<v1::Member>& members,
+                  Document& document) {
+  std::map<std::string, std::vector<const v1::Member*>> by_census;
+  for (const v1::Member& member : members) by_census[member.census()].push_back(&member);
+  for (const auto& [census, list] : by_census) {
+    document.Heading(2, absl::StrCat(document.Plain(census), ": ",
+                                     Count(static_cast<int>(list.size()), "member")));
+    for (const v1::Member* member : list) {
+      WriteMember(*member, 0, document);
+      if (member->bucket().empty()) continue;
+      document.Detail(0, "digest " + document.Code(member->output().digest()));
+      WriteDescription(*member, 0, document);
+    }
   }
 }
 

@@ -26,6 +26,12 @@ std::string Holding(int implementations, int papers) {
          (papers > 0 ? " from " + Count(papers, "paper") : "");
 }
 
+std::string Spread(const v1::Cluster& cluster) {
+  if (cluster.implementation_count() == 1) return "";
+  if (cluster.largest_difference() == 0) return ", recorded values identical";
+  return std::format(", largest difference {:.2g}", cluster.largest_difference());
+}
+
 std::string ValueText(const v1::Value& value) {
   if (value.has_array()) {
     const v1::Array& array = value.array();
@@ -34,6 +40,18 @@ std::string ValueText(const v1::Value& value) {
   if (!value.has_tuple()) return value.python();
   const auto append = [](std::string* out, const v1::Value& item) { *out += ValueText(item); };
   return absl::StrCat("(", absl::StrJoin(value.tuple().items(), ", ", append), ")");
+}
+
+void AddArrays(const std::string& name, const v1::Value& value,
+               std::vector<std::pair<std::string, std::string>>& arrays) {
+  for (int index = 0; const v1::Value& item : value.tuple().items())
+    AddArrays(absl::StrCat(name, "[", index++, "]"), item, arrays);
+  if (!value.has_array()) return;
+  const v1::Array& array = value.array();
+  arrays.emplace_back(absl::StrCat(name, ":", ValueText(value)),
+                      absl::StrCat("an array with ", Count(array.shape_size(), "axis", "axes"),
+                                   ", of kind ", KindOf(array.dtype()), " and dtype ",
+                                   array.dtype(), ". Its shape was ", ShapeText(array.shape())));
 }
 
 std::string RelationText(const v1::Difference& difference) {
@@ -136,10 +154,16 @@ std::string BucketText(std::string_view key) {
 }
 
 std::string ClusterText(const v1::Cluster& cluster) {
-  std::string text = Holding(cluster.implementation_count(), cluster.paper_count());
-  if (cluster.implementation_count() == 1) return text;
-  if (cluster.largest_difference() == 0) return text + ", recorded values identical";
-  return std::format("{}, largest difference {:.2g}", text, cluster.largest_difference());
+  return Holding(cluster.implementation_count(), cluster.paper_count()) + Spread(cluster);
+}
+
+std::string ClusterText(const v1::Cluster& cluster, int share) {
+  if (share == cluster.implementation_count()) return ClusterText(cluster);
+  const int papers = cluster.paper_count();
+  return absl::StrCat(Count(share, "implementation"), " here. The cluster has ",
+                      cluster.implementation_count() - share, " more elsewhere",
+                      papers > 0 ? absl::StrCat(", ", Count(papers, "paper"), " in all") : "",
+                      Spread(cluster));
 }
 
 std::string ValuesText(const google::protobuf::RepeatedField<double>& values,
@@ -159,6 +183,14 @@ std::string Signature(const google::protobuf::RepeatedPtrField<v1::Argument>& ar
   }
   return absl::StrCat(absl::StrJoin(passed, ", "), passed.empty() || defaults.empty() ? "" : "; ",
                       absl::StrJoin(defaults, ", "));
+}
+
+std::vector<std::pair<std::string, std::string>> ArraysInWords(
+    const google::protobuf::RepeatedPtrField<v1::Argument>& arguments) {
+  std::vector<std::pair<std::string, std::string>> arrays;
+  for (const v1::Argument& argument : arguments)
+    AddArrays(argument.name(), argument.value(), arrays);
+  return arrays;
 }
 
 std::string PlaceOf(const v1::Source& source) {
@@ -181,6 +213,12 @@ std::string DifferenceText(const v1::Difference& difference) {
     if (!fact.empty()) facts.push_back(fact);
   }
   return absl::StrJoin(facts, "; ");
+}
+
+std::string CorrespondenceText(const v1::Correspondence& weights) {
+  return absl::StrCat(absl::StrJoin(weights.a(), ", "), " in A ",
+                      weights.a_size() == 1 ? "is " : "are ", absl::StrJoin(weights.b(), ", "),
+                      " in B");
 }
 
 std::string RemedyText(const v1::Remedy& remedy) {
