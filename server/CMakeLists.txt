@@ -39,7 +39,7 @@ target_link_libraries(census_sql
 add_library(census_store STATIC
   store/awaited_requests.cc store/backfill.cc store/backup.cc store/censuses.cc store/copy.cc
   store/corrections.cc store/erasure.cc store/events.cc store/files.cc store/folder_lock.cc
-  store/earlier.cc store/holders.cc
+  store/earlier.cc store/holders.cc store/member_code.cc store/source_query.cc
   store/kin.cc store/member_query.cc store/membership.cc store/paper_changes.cc store/papers.cc
   store/reconcile.cc store/replicas.cc store/repositories.cc store/rerun.cc store/result_cache.cc
   store/rows.cc store/schema.cc store/store.cc store/submissions.cc store/surveys.cc store/tasks.cc

@@ -11,8 +11,8 @@ endif()
 add_executable(unit_tests
   unit/access_test.cc unit/backlog_test.cc unit/cgroup_test.cc unit/channel_test.cc
   unit/client_test.cc unit/comparison_test.cc unit/engine_test.cc unit/lock_test.cc
-  unit/method_test.cc unit/papers_test.cc unit/reach_test.cc unit/replicas_test.cc
-  unit/sqlite_test.cc unit/store_test.cc)
+  unit/method_test.cc unit/overview_test.cc unit/papers_test.cc unit/reach_test.cc
+  unit/replicas_test.cc unit/sqlite_test.cc unit/store_test.cc)
 set_property(SOURCE unit/client_test.cc
   PROPERTY COMPILE_DEFINITIONS CENSUS_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(unit_tests PRIVATE census_api census_client GTest::gmock_main)
@@ -67,3 +67,4 @@ endforeach()
 # Under postgres.py, each server that these start has its store there.
 add_pytest(postgres.api UNDER ${under_postgres} FILES test_api.py test_corrections.py test_questions.py)
 add_pytest(postgres.repositories UNDER ${under_postgres} FILES test_repositories.py test_submissions.py)
+add_pytest(postgres.pages UNDER ${under_postgres} FILES test_live_pages.py test_member_page.py)

@@ -182,13 +182,7 @@ absl::Status Handlers::Handle(const v1::GetClusterRequest& request,
 
 absl::Status Handlers::Handle(const v1::GetMemberRequest& request,
                               v1::GetMemberResponse& response) {
-  ASSIGN_OR_RETURN(const wire::Result result, store_.censuses().GetMember(request.id()));
-  const absl::StatusOr<wire::Job> job = store_.censuses().GetJob(request.id());
-  *response.mutable_member() = result.member();
-  // Its submission may have been deleted.
-  if (!job.ok()) return absl::IsNotFound(job.status()) ? absl::OkStatus() : job.status();
-  response.set_definition(job->implementation().definition());
-  response.set_definition_line(job->implementation().line());
+  ASSIGN_OR_RETURN(response, store_.censuses().Describe(request.id(), /*copy_id=*/""));
   return absl::OkStatus();
 }
 

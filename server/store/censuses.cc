@@ -1,5 +1,7 @@
 #include "server/store/censuses.h"
 
+#include <algorithm>
+
 #include <absl/strings/str_cat.h>
 
 #include "server/core/battery.h"
@@ -7,6 +9,7 @@
 #include "server/core/status_macros.h"
 #include "server/store/earlier.h"
 #include "server/store/events.h"
+#include "server/store/member_code.h"
 #include "server/store/member_query.h"
 #include "server/store/rows.h"
 
@@ -61,16 +64,58 @@ absl::StatusOr<wire::Result> Censuses::GetMember(const std::string& id) {
 
 absl::StatusOr<wire::Job> Censuses::GetJob(const std::string& member_id) {
   return database_.Read([&](Transaction& sql) {
-    std::optional<wire::Job> job = sql.Find<wire::Job>(
-        "SELECT job FROM sources WHERE member = ? AND present = 1 LIMIT 1", member_id);
-    if (!job)
-      job = sql.Find<wire::Job>(
-          "SELECT job FROM sources WHERE member = ? ORDER BY submission DESC LIMIT 1", member_id);
+    std::optional<wire::Job> job = FindCopy(sql, RequireMember(sql, member_id), /*copy_id=*/"");
     if (!job)
       Abort(
           absl::NotFoundError(absl::StrCat("no code is stored for the member '", member_id, "'")));
     return *std::move(job);
   });
+}
+
+absl::StatusOr<v1::GetMemberResponse> Censuses::Describe(const std::string& member_id,
+                                                         const std::string& copy_id) {
+  return database_.Read([&](Transaction& sql) {
+    const wire::Result result = WithSources(sql, RequireMember(sql, member_id));
+    v1::GetMemberResponse described;
+    *described.mutable_member() = result.member();
+    for (const std::string& id : FindSuccessors(sql, member_id)) described.add_successor_ids(id);
+    if (const std::optional<wire::Job> job = FindCopy(sql, result, copy_id)) {
+      described.set_definition(job->implementation().definition());
+      described.set_definition_line(job->implementation().line());
+      *described.mutable_helpers() = job->implementation().helpers();
+      *described.mutable_definition_source() = job->source();
+      // The job has it as it was submitted, before any correction.
+      described.mutable_definition_source()->clear_paper();
+    }
+    return described;
+  });
+}
+
+absl::StatusOr<std::vector<std::string>> Censuses::ListSuccessors(const std::string& member_id) {
+  return database_.Read([&](Transaction& sql) { return FindSuccessors(sql, member_id); });
+}
+
+absl::StatusOr<Censuses::Progress> Censuses::GetProgress(const std::string& name) {
+  return database_.Read([&](Transaction& sql) {
+    Progress progress{
+        .update_time =
+            name.empty()
+                ? sql.Integer("SELECT max(update_time) FROM censuses")
+                : sql.Integer("SELECT max(update_time) FROM censuses WHERE name = ?", name)};
+    for (Rows rows = sql.Query("SELECT submission FROM submissions WHERE ended = 0");
+         rows.Next();) {
+      const auto submission = rows.Parse<v1::Submission>(0);
+      if (!name.empty() && std::ranges::count(submission.censuses(), name) == 0) continue;
+      ++progress.submissions;
+      progress.jobs += submission.job_count() - submission.finished_job_count();
+      progress.censuses.insert(submission.censuses().begin(), submission.censuses().end());
+    }
+    return progress;
+  });
+}
+
+absl::StatusOr<FoundSources> Censuses::ListSources(const SourceQuery& query) {
+  return database_.Read([&](Transaction& sql) { return FindSources(sql, query); });
 }
 
 absl::StatusOr<std::vector<v1::Member>> Censuses::ListMembers(const v1::ListMembersRequest& query,

@@ -2,11 +2,13 @@
 
 #include <deque>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "census/v1/service.pb.h"
 #include "server/core/messages.h"
+#include "server/store/source_query.h"
 #include "server/store/sql/database.h"
 
 namespace census {
@@ -24,6 +26,14 @@ class Censuses {
     int64_t clusters;
     int64_t families;
   };
+  struct Progress {
+    // In microseconds since 1970.
+    int64_t update_time = 0;
+    // The unfinished submissions, the jobs that they have left, and the censuses that they enter.
+    int submissions = 0;
+    int jobs = 0;
+    std::set<std::string> censuses;
+  };
 
   explicit Censuses(Database& database) : database_(database) {}
 
@@ -34,6 +44,13 @@ class Censuses {
   absl::StatusOr<wire::Result> GetMember(const std::string& id);
   // The job of one of the member's sources.
   absl::StatusOr<wire::Job> GetJob(const std::string& member_id);
+  // With the code of one of its copies, as FindCopy picks it.
+  absl::StatusOr<v1::GetMemberResponse> Describe(const std::string& member_id,
+                                                 const std::string& copy_id);
+  absl::StatusOr<std::vector<std::string>> ListSuccessors(const std::string& member_id);
+  // Of the census with just this name, or with none, of all. A submission is known to enter a
+  // census only once it has been scanned.
+  absl::StatusOr<Progress> GetProgress(const std::string& name);
 
   // Those whose names contain `query`.
   absl::StatusOr<std::vector<v1::CensusEntry>> List(const std::string& query,
@@ -46,6 +63,7 @@ class Censuses {
   absl::StatusOr<std::vector<wire::Result>> OneOfEachFamily(const std::string& battery, int limit);
   // The latest first.
   absl::StatusOr<std::deque<v1::CensusEntry>> UnderEarlierBatteries();
+  absl::StatusOr<FoundSources> ListSources(const SourceQuery& query);
   absl::StatusOr<Totals> Count();
 
  private:

@@ -2,18 +2,20 @@
 
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
+#include <google/protobuf/util/time_util.h>
 
 #include "proto/support/loopback.h"
 #include "proto/support/phrases.h"
 #include "proto/support/words.h"
+#include "server/core/battery.h"
 #include "server/core/overload.h"
-#include "server/core/papers.h"
 #include "server/core/status_macros.h"
 #include "server/web/assets.h"
 #include "server/web/census_page.h"
+#include "server/web/member_page.h"
 #include "server/web/report_form.h"
+#include "server/web/source_list.h"
 #include "server/web/templates.h"
 #include "utf8_validity.h"
 
@@ -112,6 +114,40 @@ absl::StatusOr<Json> ActivityOf(Scheduler& scheduler) {
               {"workers", activity.workers}};
 }
 
+// What templates/progress.html reads. A page is out of date once its `version` is no longer that
+// of /activity.json.
+Json ProgressView(const Censuses::Progress& progress, const std::string& census) {
+  return {{"census", census},
+          {"submissions", progress.submissions},
+          {"jobs", progress.jobs},
+          {"version",
+           absl::StrCat(progress.update_time, "-", progress.submissions, "-", progress.jobs)}};
+}
+
+absl::StatusOr<int> PageNumber(const WebRequest& request) {
+  int page = 1;
+  if (request.parameters.contains("page") && !absl::SimpleAtoi(request.Parameter("page"), &page))
+    return absl::InvalidArgumentError("the page must be a number");
+  return page;
+}
+
+// The first of two members to compare, if the reader has picked one.
+absl::StatusOr<Json> Picked(const WebRequest& request, Censuses& store) {
+  const std::string id = request.Parameter("a");
+  if (id.empty()) return Json();
+  ASSIGN_OR_RETURN(const wire::Result picked, store.GetMember(id));
+  return Mention(picked.member());
+}
+
+absl::StatusOr<Json> WithSuccessors(const v1::ListCorrectionsResponse& list, Censuses& store) {
+  Json view = View(list);
+  for (size_t index = 0; const v1::Correction& correction : list.corrections()) {
+    ASSIGN_OR_RETURN(view["corrections"][index++]["successors"],
+                     store.ListSuccessors(correction.member_id()));
+  }
+  return view;
+}
+
 }  // namespace
 
 WebResponse Site::Respond(const WebRequest& request) {
@@ -157,34 +193,53 @@ Site::Reply Site::Route(const WebRequest& request, ApiCall& call) {
   std::string_view path = request.path;
   if (path == "/corrections/new") return Report(request, call);
   if (path == "/") return Index(request);
-  if (path == "/activity.json") return Activity();
+  if (path == "/activity.json") return Activity(request);
   if (path == "/metrics") return Scrape();
   if (path == "/diff") return Diff(request, call);
   if (path == "/corrections") return Corrections(request);
   if (path == "/findings") return Findings(request);
   if (path == "/robots.txt")
-    return WebResponse{.type = "text/plain", .body = "User-agent: *\nDisallow: /diff\n"};
+    return WebResponse{.type = "text/plain",
+                       .body = "User-agent: *\nDisallow: /diff\nDisallow: /*&a=\n"};
   if (absl::ConsumePrefix(&path, "/census/")) return Census(request, std::string(path));
-  if (absl::ConsumePrefix(&path, "/member/")) return Member(std::string(path));
-  if (absl::ConsumePrefix(&path, "/paper/")) return Members(request, std::string(path), "");
-  if (absl::ConsumePrefix(&path, "/repository/")) return Members(request, "", std::string(path));
+  if (absl::ConsumePrefix(&path, "/member/")) return Member(request, std::string(path));
+  if (absl::ConsumePrefix(&path, "/paper/")) return Paper(request, std::string(path));
+  if (absl::ConsumePrefix(&path, "/repository/")) return Repository(request, std::string(path));
   return absl::NotFoundError("there is no such page");
 }
 
 Site::Reply Site::Index(const WebRequest& request) {
+  // First, so that the list is no older than its version.
+  ASSIGN_OR_RETURN(const Censuses::Progress progress, store_.censuses().GetProgress(""));
   v1::ListCensusesRequest query;
   query.set_query(absl::StripAsciiWhitespace(request.Parameter("q")));
   query.set_page_token(request.Parameter("after"));
   v1::ListCensusesResponse list;
   RETURN_IF_ERROR(handlers_.Handle(query, list));
   Json data = View(list);
+  for (size_t index = 0; const v1::CensusEntry& entry : list.censuses())
+    data["censuses"][index++]["is_under_way"] = progress.censuses.contains(entry.name());
   data["query"] = query.query();
+  data["progress"] = ProgressView(progress, "");
   ASSIGN_OR_RETURN(data["activity"], ActivityOf(scheduler_));
+  ASSIGN_OR_RETURN(data["picked"], Picked(request, store_.censuses()));
+  data["sources"] = Json();
+  // A page that refreshes itself keeps its sources, which take long to search.
+  if (!query.query().empty() && !request.parameters.contains("refresh")) {
+    ASSIGN_OR_RETURN(const int page, PageNumber(request));
+    const std::string base = absl::StrCat("/?q=", UrlEncode(query.query()),
+                                          "&a=", UrlEncode(request.Parameter("a")), "&page=");
+    ASSIGN_OR_RETURN(data["sources"],
+                     SourceList({.value = query.query()}, page, base, store_.censuses()));
+  }
   return Page("index", data);
 }
 
-Site::Reply Site::Activity() {
-  ASSIGN_OR_RETURN(const Json activity, ActivityOf(scheduler_));
+Site::Reply Site::Activity(const WebRequest& request) {
+  ASSIGN_OR_RETURN(Json activity, ActivityOf(scheduler_));
+  const std::string census = request.Parameter("census");
+  ASSIGN_OR_RETURN(const Censuses::Progress progress, store_.censuses().GetProgress(census));
+  activity["version"] = ProgressView(progress, census)["version"];
   return WebResponse{.type = kJson, .body = activity.dump()};
 }
 
@@ -207,66 +262,68 @@ Site::Reply Site::Census(const WebRequest& request, const std::string& name) {
                      store_.censuses().Get(std::string(absl::StripSuffix(name, ".json")), battery));
     return WebResponse{.type = kJson, .body = JsonText(*twin.census)};
   }
-  RETURN_IF_ERROR(found.status());
-  int page = 1;
-  if (request.parameters.contains("page") && !absl::SimpleAtoi(request.Parameter("page"), &page)) {
-    return absl::InvalidArgumentError("the page must be a number");
-  }
-  ASSIGN_OR_RETURN(const Json data, CensusPage(*found->census, page, store_.censuses()));
+  v1::Census awaited;
+  awaited.set_name(name);
+  awaited.set_battery(battery::Id());
+  awaited.set_caveat(kCaveat);
+  const v1::Census& census = found.ok() ? *found->census : awaited;
+  ASSIGN_OR_RETURN(Censuses::Progress progress, store_.censuses().GetProgress(census.name()));
+  // A census that waits for its first result has a page already.
+  const bool is_awaited = absl::IsNotFound(found.status()) && progress.censuses.contains(name) &&
+                          (battery.empty() || battery == awaited.battery());
+  if (!is_awaited) RETURN_IF_ERROR(found.status());
+  progress.update_time =
+      google::protobuf::util::TimeUtil::TimestampToMicroseconds(census.update_time());
+
+  ASSIGN_OR_RETURN(const int page, PageNumber(request));
+  ASSIGN_OR_RETURN(const Json picked, Picked(request, store_.censuses()));
+  ASSIGN_OR_RETURN(Json data, CensusPage(census, {.battery = battery,
+                                                  .page = page,
+                                                  .family = request.Parameter("family"),
+                                                  .picked_id = request.Parameter("a")}));
+  data["picked"] = picked;
+  data["progress"] = ProgressView(progress, census.name());
   return Page("census", data);
 }
 
-Site::Reply Site::Member(const std::string& id) {
-  v1::GetMemberRequest query;
-  query.set_id(id);
-  v1::GetMemberResponse found;
-  RETURN_IF_ERROR(handlers_.Handle(query, found));
+Site::Reply Site::Member(const WebRequest& request, const std::string& id) {
+  ASSIGN_OR_RETURN(Json data, MemberPage(id, request.Parameter("copy"), store_.censuses()));
   v1::ListCorrectionsRequest about;
   about.set_member_id(id);
-  v1::ListCorrectionsResponse corrections;
-  RETURN_IF_ERROR(handlers_.Handle(about, corrections));
-
-  Json data = {{"member", View(found.member())},
-               {"corrections", View(corrections)["corrections"]},
-               {"lines", Json::array()}};
-  const std::string_view definition = absl::StripTrailingAsciiWhitespace(found.definition());
-  for (int number = found.definition_line();
-       const std::string_view line : absl::StrSplit(definition, '\n')) {
-    if (!definition.empty()) data["lines"].push_back({{"number", number++}, {"text", line}});
-  }
+  v1::ListCorrectionsResponse list;
+  RETURN_IF_ERROR(handlers_.Handle(about, list));
+  ASSIGN_OR_RETURN(const Json corrections, WithSuccessors(list, store_.censuses()));
+  data["corrections"] = corrections["corrections"];
   return Page("member", data);
 }
 
-Site::Reply Site::Members(const WebRequest& request, const std::string& paper_id,
-                          const std::string& repository) {
-  v1::ListMembersRequest query;
-  query.set_paper(paper_id);
-  query.set_repository(repository);
-  query.set_include_absent(true);
-  query.set_page_token(request.Parameter("after"));
-  v1::ListMembersResponse list;
-  RETURN_IF_ERROR(handlers_.Handle(query, list));
-  ASSIGN_OR_RETURN(v1::Paper paper, store_.papers().Get(paper_id));
-  if (list.members().empty() && paper.title().empty()) {
-    return absl::NotFoundError(absl::StrCat("there is nothing from '", paper_id, repository, "'"));
+Site::Reply Site::Paper(const WebRequest& request, const std::string& id) {
+  ASSIGN_OR_RETURN(const int page, PageNumber(request));
+  ASSIGN_OR_RETURN(const Json sources, SourceList({.by = SourceQuery::By::kPaper, .value = id},
+                                                  page, "?page=", store_.censuses()));
+  ASSIGN_OR_RETURN(const v1::Paper imported, store_.papers().Get(id));
+  if (sources["total"] == 0 && imported.title().empty())
+    return absl::NotFoundError(absl::StrCat("there is nothing from '", id, "'"));
+  Json paper = View(imported);
+  for (const Json& member : sources["members"]) {
+    if (paper["title"].is_null()) paper = member["sources"][0]["paper"];
   }
-  // Other papers and repositories may hold the same code.
-  const auto is_foreign = [&](const v1::Source& source) {
-    return paper_id.empty() ? source.repository() != repository
-                            : PaperKey(source.paper().id()) != PaperKey(paper_id);
-  };
-  for (v1::Member& member : *list.mutable_members()) {
-    auto& sources = *member.mutable_sources();
-    sources.erase(std::ranges::remove_if(sources, is_foreign).begin(), sources.end());
-    for (const v1::Source& source : member.sources()) {
-      if (paper.title().empty() && !paper_id.empty()) paper = source.paper();
-    }
-  }
-  Json data = View(list);
-  data["paper"] = paper_id.empty() ? Json() : View(paper);
-  data["repository"] = repository;
-  data["caveat"] = kCaveat;
-  return Page("members", data);
+  return Page("members",
+              {{"paper", paper}, {"sources", sources}, {"picked", Json()}, {"caveat", kCaveat}});
+}
+
+Site::Reply Site::Repository(const WebRequest& request, const std::string& name) {
+  ASSIGN_OR_RETURN(const int page, PageNumber(request));
+  ASSIGN_OR_RETURN(const Json sources,
+                   SourceList({.by = SourceQuery::By::kRepository, .value = name}, page,
+                              "?page=", store_.censuses()));
+  if (sources["total"] == 0)
+    return absl::NotFoundError(absl::StrCat("there is nothing from '", name, "'"));
+  return Page("members", {{"paper", Json()},
+                          {"repository", name},
+                          {"sources", sources},
+                          {"picked", Json()},
+                          {"caveat", kCaveat}});
 }
 
 Site::Reply Site::Findings(const WebRequest& request) {
@@ -277,11 +334,13 @@ Site::Reply Site::Findings(const WebRequest& request) {
     const std::optional<v1::FindingKind> kind = FindingKindNamed(name);
     if (!kind) return absl::NotFoundError(absl::StrCat("there is no finding '", name, "'"));
     query.set_finding(*kind);
+    query.set_census(request.Parameter("census"));
+    query.set_battery(request.Parameter("battery"));
     query.set_page_token(request.Parameter("after"));
     RETURN_IF_ERROR(handlers_.Handle(query, list));
   }
   Json data = View(list);
-  data["chosen"] = View(query)["finding"];
+  data["query"] = View(query);
   for (int kind = 1; kind <= v1::FindingKind_MAX; ++kind)
     data["kinds"].push_back(Spoken(static_cast<v1::FindingKind>(kind)));
   return Page("findings", data);
@@ -301,7 +360,8 @@ Site::Reply Site::Corrections(const WebRequest& request) {
   query.set_page_token(request.Parameter("after"));
   v1::ListCorrectionsResponse list;
   RETURN_IF_ERROR(handlers_.Handle(query, list));
-  return Page("corrections", View(list));
+  ASSIGN_OR_RETURN(const Json data, WithSuccessors(list, store_.censuses()));
+  return Page("corrections", data);
 }
 
 Site::Reply Site::Report(const WebRequest& request, ApiCall& call) {

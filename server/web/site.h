@@ -33,12 +33,12 @@ class Site {
   Reply Admit(const WebRequest& request);
   Reply Route(const WebRequest& request, ApiCall& call);
   Reply Index(const WebRequest& request);
-  Reply Activity();
+  Reply Activity(const WebRequest& request);
   WebResponse Scrape();
   Reply Census(const WebRequest& request, const std::string& name);
-  Reply Member(const std::string& id);
-  Reply Members(const WebRequest& request, const std::string& paper_id,
-                const std::string& repository);
+  Reply Member(const WebRequest& request, const std::string& id);
+  Reply Paper(const WebRequest& request, const std::string& id);
+  Reply Repository(const WebRequest& request, const std::string& name);
   Reply Findings(const WebRequest& request);
   Reply Diff(const WebRequest& request, ApiCall& call);
   Reply Corrections(const WebRequest& request);

@@ -20,7 +20,11 @@ std::string WithIncludes(std::string_view text) {
     includes.emplace_back(
         absl::StrCat("{% include \"", absl::StripPrefix(file, "templates/"), "\" %}"), content);
   }
-  return absl::StrReplaceAll(text, includes);
+  std::string whole(text);
+  // What is included may include more.
+  while (absl::StrReplaceAll(includes, &whole) > 0) {
+  }
+  return whole;
 }
 
 class Templates {

@@ -1,10 +1,15 @@
 #include "server/web/view.h"
 
+#include <algorithm>
+
 #include <absl/strings/str_cat.h>
 
 #include "census/v1/correction.pb.h"
+#include "proto/support/declaration_text.h"
+#include "proto/support/overview.h"
 #include "proto/support/phrases.h"
 #include "proto/support/words.h"
+#include "server/store/member_code.h"
 
 namespace census {
 namespace {
@@ -12,8 +17,6 @@ namespace {
 using google::protobuf::DynamicCastMessage;
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
-
-Json Text(std::string text) { return text.empty() ? Json() : Json(std::move(text)); }
 
 Json EnumView(const google::protobuf::EnumValueDescriptor& value) {
   return value.number() == 0 ? Json() : Json(Spoken(*value.type(), value.number()));
@@ -45,6 +48,16 @@ Json FieldView(const Message& message, const FieldDescriptor* field, int index) 
   }
 }
 
+void AddToMember(const v1::Member& member, Json& view) {
+  view["short_sha"] = member.code_sha().substr(0, 8);
+  view["description"] = Text(DescriptionOf(member));
+  const NextStep step = NextStepFor(member);
+  view["advice"] = Text(step.advice);
+  view["declaration"] = Text(step.declaration);
+  for (size_t index = 0; const v1::Source& source : member.sources())
+    view["sources"][index++]["link"] = LinkTo(member, source);
+}
+
 void AddPhrases(const Message& message, Json& view) {
   if (const auto* arguments = DynamicCastMessage<v1::Arguments>(&message)) {
     view["init_text"] = Text(Signature(arguments->init()));
@@ -52,7 +65,11 @@ void AddPhrases(const Message& message, Json& view) {
   } else if (const auto* source = DynamicCastMessage<v1::Source>(&message)) {
     view["place"] = PlaceOf(*source);
   } else if (const auto* member = DynamicCastMessage<v1::Member>(&message)) {
-    view["short_sha"] = member->code_sha().substr(0, 8);
+    AddToMember(*member, view);
+  } else if (const auto* traits = DynamicCastMessage<v1::Traits>(&message)) {
+    view["text"] = TraitsText(*traits);
+  } else if (const auto* weights = DynamicCastMessage<v1::Correspondence>(&message)) {
+    view["text"] = CorrespondenceText(*weights);
   } else if (const auto* location = DynamicCastMessage<v1::Location>(&message)) {
     view["place"] = Text(Place(location->path(), location->line()));
   } else if (const auto* failure = DynamicCastMessage<v1::Failure>(&message)) {
@@ -85,6 +102,26 @@ Json View(const Message& message) {
   }
   AddPhrases(message, view);
   return view;
+}
+
+Json Text(std::string text) { return text.empty() ? Json() : Json(std::move(text)); }
+
+std::string LinkTo(const v1::Member& member, const v1::Source& source) {
+  return absl::StrCat("/member/", member.id(), "?copy=", CopyId(member, source));
+}
+
+Json Mention(const v1::Member& member) {
+  if (member.sources().empty())
+    return {{"id", member.id()}, {"place", member.id()}, {"link", "/member/" + member.id()}};
+  const v1::Source& source = member.sources(0);
+  return {{"id", member.id()}, {"place", PlaceOf(source)}, {"link", LinkTo(member, source)}};
+}
+
+absl::StatusOr<Json> Paging(int page, int items, const std::string& base) {
+  const int pages = std::max(1, (items + kPageSize - 1) / kPageSize);
+  if (page < 1 || page > pages)
+    return absl::NotFoundError(absl::StrCat("this list has no page ", page));
+  return Json{{"page", page}, {"pages", pages}, {"base", base}};
 }
 
 }  // namespace census

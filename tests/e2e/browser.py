@@ -6,6 +6,7 @@ import shutil
 import pytest
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
+from selenium.webdriver.common.by import By
 
 QUIET = [
     "--headless",
@@ -37,6 +38,20 @@ def open_browser():
     browser = webdriver.Chrome(options, Service(driver))
     browser.implicitly_wait(30)
     return browser
+
+
+def find(browser, selector):
+    return browser.find_element(By.CSS_SELECTOR, selector)
+
+
+def follow(browser, text):
+    browser.find_element(By.PARTIAL_LINK_TEXT, text).click()
+
+
+def texts(browser, selector):
+    """Of all that match now, in one step, since a page may renew itself."""
+    script = "return [...document.querySelectorAll(arguments[0])].map(one => one.innerText)"
+    return browser.execute_script(script, selector)
 
 
 def emulate(browser, width, scheme):

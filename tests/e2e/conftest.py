@@ -2,12 +2,19 @@ import os
 
 import pytest
 
+from browser import open_browser
 from harness import Server
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     with Server(tmp_path_factory.mktemp("server"), "--workers", 2) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with open_browser() as running:
         yield running
 
 

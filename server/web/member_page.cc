@@ -1,0 +1,72 @@
+#include "server/web/member_page.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_split.h>
+
+#include "proto/support/phrases.h"
+#include "proto/support/words.h"
+#include "server/core/status_macros.h"
+
+namespace census {
+namespace {
+
+constexpr int kListedRelatives = 20;
+
+Json Listing(const std::string& place, int number, std::string_view text) {
+  Json lines = Json::array();
+  text = absl::StripTrailingAsciiWhitespace(text);
+  for (const std::string_view line : absl::StrSplit(text, '\n')) {
+    if (!text.empty()) lines.push_back({{"number", number++}, {"text", line}});
+  }
+  return {{"place", place}, {"lines", std::move(lines)}};
+}
+
+// The current members of its family, which it need not be among.
+absl::StatusOr<Json> FamilyOf(const v1::Member& member, Censuses& store) {
+  if (member.family().empty()) return Json();
+  v1::ListMembersRequest query;
+  query.set_census(member.census());
+  query.set_battery(member.battery());
+  query.set_family(member.family());
+  const auto members = store.ListMembers(query, "", kListedRelatives + 1);
+  if (absl::IsNotFound(members.status())) return Json();
+  RETURN_IF_ERROR(members.status());
+  Json others = Json::array();
+  for (const v1::Member& other : *members) {
+    if (other.id() != member.id()) others.push_back(Mention(other));
+  }
+  return Json{{"others", std::move(others)}, {"is_cut", std::ssize(*members) > kListedRelatives}};
+}
+
+}  // namespace
+
+absl::StatusOr<Json> MemberPage(const std::string& id, const std::string& copy_id,
+                                Censuses& store) {
+  ASSIGN_OR_RETURN(const v1::GetMemberResponse usual, store.Describe(id, ""));
+  ASSIGN_OR_RETURN(const v1::GetMemberResponse shown,
+                   copy_id.empty() ? absl::StatusOr(usual) : store.Describe(id, copy_id));
+  const v1::Member& member = shown.member();
+  const v1::Source& copy = shown.definition_source();
+  Json view = {{"member", View(member)},   {"successors", View(shown)["successor_ids"]},
+               {"copy", Json()},           {"cited_copy", Json()},
+               {"helpers", Json::array()}, {"arrays", Json::array()}};
+  if (shown.has_definition_source()) {
+    view["copy"] = Listing(PlaceOf(copy), shown.definition_line(), shown.definition());
+    view["copy"]["link"] = LinkTo(member, copy);
+    const v1::Source& cited = usual.definition_source();
+    if (cited.path() != copy.path() || cited.line() != copy.line())
+      view["cited_copy"] = {{"place", PlaceOf(cited)}, {"link", LinkTo(member, cited)}};
+  }
+  for (const v1::Excerpt& helper : shown.helpers()) {
+    view["helpers"].push_back(
+        Listing(Place(helper.path(), helper.line()), helper.line(), helper.text()));
+  }
+  for (const auto* arguments : {&member.arguments().init(), &member.arguments().call()}) {
+    for (const auto& [written, meaning] : ArraysInWords(*arguments))
+      view["arrays"].push_back({{"written", written}, {"meaning", meaning}});
+  }
+  ASSIGN_OR_RETURN(view["family"], FamilyOf(member, store));
+  return view;
+}
+
+}  // namespace census
