@@ -1,5 +1,7 @@
 #include "server/web/member_page.h"
 
+#include <algorithm>
+
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_split.h>
 
@@ -43,13 +45,13 @@ absl::StatusOr<Json> FamilyOf(const v1::Member& member, Censuses& store) {
 absl::StatusOr<Json> MemberPage(const std::string& id, const std::string& copy_id,
                                 Censuses& store) {
   ASSIGN_OR_RETURN(const v1::GetMemberResponse usual, store.Describe(id, ""));
-  ASSIGN_OR_RETURN(const v1::GetMemberResponse shown,
-                   copy_id.empty() ? absl::StatusOr(usual) : store.Describe(id, copy_id));
+  ASSIGN_OR_RETURN(const v1::GetMemberResponse shown, store.Describe(id, copy_id));
   const v1::Member& member = shown.member();
   const v1::Source& copy = shown.definition_source();
   Json view = {{"member", View(member)},   {"successors", View(shown)["successor_ids"]},
                {"copy", Json()},           {"cited_copy", Json()},
-               {"helpers", Json::array()}, {"arrays", Json::array()}};
+               {"helpers", Json::array()}, {"arrays", Json::array()},
+               {"has_defaults", false}};
   if (shown.has_definition_source()) {
     view["copy"] = Listing(PlaceOf(copy), shown.definition_line(), shown.definition());
     view["copy"]["link"] = LinkTo(member, copy);
@@ -64,6 +66,8 @@ absl::StatusOr<Json> MemberPage(const std::string& id, const std::string& copy_i
   for (const auto* arguments : {&member.arguments().init(), &member.arguments().call()}) {
     for (const auto& [written, meaning] : ArraysInWords(*arguments))
       view["arrays"].push_back({{"written", written}, {"meaning", meaning}});
+    if (std::ranges::count(*arguments, v1::ORIGIN_DEFAULT, &v1::Argument::origin) > 0)
+      view["has_defaults"] = true;
   }
   ASSIGN_OR_RETURN(view["family"], FamilyOf(member, store));
   return view;

@@ -10,6 +10,7 @@ from selenium.webdriver.common.by import By
 
 QUIET = [
     "--headless",
+    "--window-size=1200,900",
     "--disable-gpu",
     "--disable-quic",
     "--disable-dev-shm-usage",
@@ -44,8 +45,11 @@ def find(browser, selector):
     return browser.find_element(By.CSS_SELECTOR, selector)
 
 
-def follow(browser, text):
-    browser.find_element(By.PARTIAL_LINK_TEXT, text).click()
+def follow(within, text):
+    link = within.find_element(By.PARTIAL_LINK_TEXT, text)
+    # Clear of the bar at the bottom.
+    link.parent.execute_script("arguments[0].scrollIntoView({block: 'center'})", link)
+    link.click()
 
 
 def texts(browser, selector):

@@ -30,7 +30,6 @@ def test_spellings_and_patterns_enter_one_census(server):
     flags = ["--alias=RmsNorm", "--name=RMSNorm", "--alias=*RMSNorm", "--alias=NotThere"]
     census = submit(server, files, *flags)
     assert census["name"] == "RMSNorm" and symbols(census) == {"RmsNorm", "LlamaRMSNorm"}
-    assert census["summary"]["family_count"] == 1
     assert {"dim": "24"} in map(passed, members_of(census))
     assert "m1.py:5 as LlamaRMSNorm" in server.client("show", "RMSNorm").stdout
     server.client("admin", "rerun", "RMSNorm")

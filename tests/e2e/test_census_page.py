@@ -7,7 +7,7 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
 
 from browser import emulate, find, follow, texts
-from harness import code, layer
+from harness import code, layer, write
 
 BODIES = {
     "gelu": "F.gelu(x)",
@@ -16,7 +16,7 @@ BODIES = {
     "again": "F.gelu(x, approximate='none')",
     "tanh": "F.gelu(x, approximate='tanh')",
     "cosine": "x.cos()",
-    "flipped": "-x.flip(0)",
+    "in_place": "x.neg_()",
 }
 
 
@@ -45,7 +45,7 @@ def test_it_leads_with_the_answer_then_the_families_then_the_findings(server, br
     assert texts(browser, "#families .size") == ["4", "1", "1", "1"]
     assert acts["cosine"]["description"] in texts(browser, "#families a")
     assert "no weights" in find(browser, "#families li").text
-    assert re.search(r"mixes batch\n\w+/flipped/model.py:5", find(browser, "#findings").text)
+    assert re.search(r"mutates input\n\w+/in_place/model.py:5", find(browser, "#findings").text)
     find(browser, "#families a").click()
     assert "by_erf/model.py" in find(browser, ".card:target").text
 
@@ -86,6 +86,13 @@ def test_a_diff_shows_which_weights_correspond(server, browser):
     browser.get(f"http://{server.http}/diff?a={a}&b={b}")
     assert "left.weight in A is right.weight in B" in find(browser, "#weights").text
     assert "left.weight in A is right.weight in B" in server.client("diff", a, b).stdout
+
+
+def test_match_says_what_is_nearest_when_nothing_is_equal(server, acts, tmp_path):
+    write(tmp_path, {"own.py": function("own", "F.gelu(x).clamp(max=20)")})
+    report = server.client("match", "own.py:own").stdout
+    assert re.search(rf"At distance 0.0\d, family {acts['gelu']['family']} of act: GELU", report)
+    assert "yours differs: " in report
 
 
 def test_a_family_counts_only_its_share_of_a_cluster(server, browser):

@@ -97,7 +97,7 @@ def test_a_repository_is_listed_by_path_with_refs_submitters_and_a_total(browser
         ada.client("submit", ada.checkout(files), "--name=Big", "--repository=r", "--ref=v2")
         browser.get(f"http://{server.http}/repository/r")
         assert find(browser, "#total").text.startswith("103 sources")
-        assert "v2\nby ada" in find(browser, "tr:last-child").text
+        assert "ref v2\nby ada" in find(browser, "tr:last-child").text
         first = texts(browser, ".sample a:first-child")
         follow(browser, "Next")
         find(browser, "[rel=prev]")

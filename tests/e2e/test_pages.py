@@ -313,6 +313,7 @@ def test_a_large_census_is_paged_without_a_gap(server):
     pages = [fetch(server, f"/census/Big?page={page}") for page in (1, 2, 3, 4)]
     shown = [re.findall(r'class="id" href="/member/(\w+)', page.text) for page in pages]
     assert [len(ids) for ids in shown] == [100, 100, 4, 0] and pages[3].status == 404
+    assert 'href="/census/Big?battery=&amp;page=2">Previous' in pages[2].text
     assert {id for ids in shown for id in ids} == {member["id"] for member in members.values()}
 
 
