@@ -16,7 +16,7 @@ BODIES = {
     "again": "F.gelu(x, approximate='none')",
     "tanh": "F.gelu(x, approximate='tanh')",
     "cosine": "x.cos()",
-    "in_place": "x.neg_()",
+    "flipped": "-x.flip(0)",
 }
 
 
@@ -35,19 +35,35 @@ def card(browser, member):
     return find(browser, f"#member-{member['id']}")
 
 
-def test_it_leads_with_the_answer_then_the_families_then_the_findings(server, browser, acts):
+def headings(browser):
+    return [heading.split()[0] for heading in texts(browser, "h2")]
+
+
+def test_it_leads_with_the_answer_and_the_families(server, browser, acts):
     browser.get(f"http://{server.http}/census/act")
     answer = find(browser, ".answer").text
     assert answer.startswith("Most implementations, 4 of 7, are in one family: GELU")
     assert answer in " ".join(server.client("show", "act").stdout.split())
-    headings = [heading.split()[0] for heading in texts(browser, "h2")]
-    assert headings == ["Families", "Findings", "Method", "Bucket"]
+    # Its only findings are probably no fault.
+    assert acts["flipped"]["findings"] and headings(browser) == ["Families", "Method", "Bucket"]
     assert texts(browser, "#families .size") == ["4", "1", "1", "1"]
     assert acts["cosine"]["description"] in texts(browser, "#families a")
     assert "no weights" in find(browser, "#families li").text
-    assert re.search(r"mutates input\n\w+/in_place/model.py:5", find(browser, "#findings").text)
     find(browser, "#families a").click()
     assert "by_erf/model.py" in find(browser, ".card:target").text
+
+
+def test_findings_follow_the_families_and_lead_to_all_that_have_them(server, browser):
+    sources = [*(layer(f"return F.dropout(x, 0.{i + 1})") for i in range(6)), layer("return x")]
+    files = {f"m{i}.py": source.replace("Layer", "Noisy") for i, source in enumerate(sources)}
+    server.examine(files, "Noisy")
+    server.one(sources[0])
+    browser.get(f"http://{server.http}/census/Noisy")
+    assert headings(browser) == ["Families", "Findings", "Method", "Bucket"]
+    assert re.match(r"6\nstochastic\n\w+/m\d.py:5: ", find(browser, "#findings li").text)
+    follow(find(browser, "#findings"), "and 1 more")
+    find(browser, ".sample")
+    assert [row.endswith("in Noisy") for row in texts(browser, ".sample")] == [True] * 6
 
 
 def test_any_two_members_are_compared_without_typing_an_id(server, browser, acts):

@@ -6,6 +6,7 @@ import re
 from urllib.parse import quote, urlencode
 
 import pytest
+from selenium.common import WebDriverException
 from selenium.webdriver.support.expected_conditions import staleness_of
 from selenium.webdriver.support.wait import WebDriverWait
 
@@ -230,7 +231,8 @@ def send_report(browser, text):
         text,
     )
     find(browser, "button").click()
-    WebDriverWait(browser, 30).until(staleness_of(field))
+    # While the page changes, the driver may answer with an error of no particular kind.
+    WebDriverWait(browser, 30, ignored_exceptions=[WebDriverException]).until(staleness_of(field))
     answer = find(browser, ".alert, .correction:target")
     if "alert" not in answer.get_attribute("class"):
         return ""
