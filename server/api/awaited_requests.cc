@@ -230,7 +230,8 @@ absl::Status Handlers::FindMatches(v1::MatchResponse& response) {
   }
   std::erase_if(matches, [&](const auto& entry) {
     const v1::Member& member = entry.second;
-    return member.battery() != own.battery() && current.contains({member.census(), member.code_sha()});
+    return member.battery() != own.battery() &&
+           current.contains({member.census(), member.code_sha()});
   });
   response.set_truncated(matches.size() > kMaxMatches);
   for (auto& [_, member] : matches) {

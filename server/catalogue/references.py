@@ -23,7 +23,9 @@ class _Attention(nn.Module):
         self.num_heads, self.polarity = num_heads, _polarity
         self.head_dim = dim // num_heads
         key_dim = self.key_heads * self.head_dim or dim
-        self.q, self.k, self.v = (nn.Linear(dim, n, self.input_bias) for n in (dim, key_dim, key_dim))
+        self.q, self.k, self.v = (
+            nn.Linear(dim, n, self.input_bias) for n in (dim, key_dim, key_dim)
+        )
         self.out = nn.Linear(dim, dim, self.output_bias)
 
     def placed(self, x: Tensor) -> Tensor:

@@ -24,7 +24,8 @@ std::vector<Reference> Parse() {
   for (const std::string_view line : absl::StrSplit(kFingerprints, '\n')) {
     const std::vector<std::string_view> fields = absl::StrSplit(line, '\t');
     v1::Portrait portrait;
-    if (fields.size() == 3 && google::protobuf::json::JsonStringToMessage(fields[2], &portrait).ok())
+    if (fields.size() == 3 &&
+        google::protobuf::json::JsonStringToMessage(fields[2], &portrait).ok())
       references.push_back({.name = fields[0], .symbol = fields[1], .portrait = portrait});
   }
   return references;

@@ -79,7 +79,8 @@ v1::Bucket AssembleBucket(const std::string& key, std::vector<wire::Result> memb
   }
   bucket.set_paper_count(holders.papers());
   for (auto& [_, cluster] : clusters) *bucket.add_clusters() = AssembleCluster(std::move(cluster));
-  for (v1::Family& family : AssembleFamilies(bucket, portraits)) *bucket.add_families() = std::move(family);
+  for (v1::Family& family : AssembleFamilies(bucket, portraits))
+    *bucket.add_families() = std::move(family);
   SortLargestFirst(*bucket.mutable_clusters());
   return bucket;
 }

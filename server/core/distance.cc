@@ -82,7 +82,8 @@ double DistanceBetween(const v1::Portrait& a, const v1::Portrait& b) {
   // In steps that only one has.
   double details = 0.5 * TraitsApart(a.traits(), b.traits());
   for (const auto& [i, j] : shared) details += 0.3 * MannersApart(a.steps(i), b.steps(j));
-  details += (same_inputs ? 0 : 0.3) + std::abs(a.projected_input_count() - b.projected_input_count());
+  details +=
+      (same_inputs ? 0 : 0.3) + std::abs(a.projected_input_count() - b.projected_input_count());
   const double steps = a.steps_size() + b.steps_size() - static_cast<double>(shared.size());
   const double apart = steps - static_cast<double>(shared.size()) + details;
   const double structure = apart / std::max(steps + details, 1.0);

@@ -1,5 +1,6 @@
 #include "server/core/examination.h"
 
+#include "server/core/places.h"
 #include "server/core/result.h"
 
 namespace census {
@@ -27,6 +28,7 @@ std::variant<Examination::NeedFit, Examination::NeedRun, Examination::Done> Exam
 wire::Result Examination::Finish(const v1::Profile& profile) && {
   wire::Result result = std::move(result_).value_or(wire::Result());
   EnterInCensus(job_.implementation(), profile, *result.mutable_member());
+  DescribeAs(job_.implementation(), result);
   return result;
 }
 

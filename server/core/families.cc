@@ -60,7 +60,8 @@ v1::Portrait Portray(const wire::Probing& probing, v1::Member& member) {
     const auto taken = std::ranges::find(member.probes(), core.name, &v1::Probe::name);
     portrait.add_digests(taken == member.probes().end() ? "" : taken->digest());
     if (taken == member.probes().end())
-      member.add_probe_notes(absl::StrCat("The probe ", core.name, " hit a limit, and counts as refused."));
+      member.add_probe_notes(
+          absl::StrCat("The probe ", core.name, " hit a limit, and counts as refused."));
   }
   return portrait;
 }
@@ -107,12 +108,12 @@ void RecordProbing(const wire::Probing& probing, wire::Result& result) {
   const Reference* reference = ReferenceFor(portrait);
   member.set_family(FamilyOf(reference != nullptr ? reference->portrait : portrait));
   if (reference != nullptr) member.set_reference(reference->name);
-  member.set_description(Describe(portrait));
   *member.mutable_traits() = portrait.traits();
 }
 
 std::string FamilyOf(const v1::Portrait& portrait) {
-  return Shorten(HashOf({battery::Id(), portrait.bucket(), absl::StrJoin(portrait.digests(), ",")}));
+  return Shorten(
+      HashOf({battery::Id(), portrait.bucket(), absl::StrJoin(portrait.digests(), ",")}));
 }
 
 std::vector<v1::Family> AssembleFamilies(const v1::Bucket& bucket, const Portraits& portraits) {

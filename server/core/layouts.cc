@@ -40,7 +40,8 @@ std::vector<v1::Correspondence> Correspondences(const wire::Probing& a, const wi
   }
   std::map<int, v1::Correspondence> groups;
   for (const wire::Roles& roles : b.roles()) {
-    if (!roles.colours().empty()) groups[group_of(holders.at(roles.colours(0)))].add_b(roles.name());
+    if (!roles.colours().empty())
+      groups[group_of(holders.at(roles.colours(0)))].add_b(roles.name());
   }
   for (int index = 0; index < a.roles_size(); ++index) {
     if (groups.contains(group_of(index))) groups[group_of(index)].add_a(a.roles(index).name());

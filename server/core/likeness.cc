@@ -147,7 +147,8 @@ bool MayBeCalled(const v1::Portrait& own, const v1::Portrait& reference) {
   const std::vector<std::pair<int, int>> shared = SharedSteps(own, reference);
   const int steps = reference.steps_size();
   const int count = static_cast<int>(shared.size());
-  const bool lacks_the_last = steps > 3 && count == steps - 1 && shared.back().second == steps - 2 &&
+  const bool lacks_the_last = steps > 3 && count == steps - 1 &&
+                              shared.back().second == steps - 2 &&
                               reference.steps(steps - 1).name() == reference.steps(0).name();
   // Few steps say little of what a computation is.
   const int extra = steps > 3 ? steps + 2 : 0;

@@ -9,6 +9,7 @@
 #include <absl/strings/str_split.h>
 
 #include "proto/support/source_path.h"
+#include "server/core/likeness.h"
 #include "server/core/result.h"
 
 namespace census {
@@ -76,7 +77,59 @@ void MoveScript(const std::string& path, std::string& script) {
   }
 }
 
+// Returns whether it was there already.
+bool PlaceStep(const std::set<Line>& lines, v1::Portrait::Step& step) {
+  v1::Location& location = *step.mutable_location();
+  if (location.line() == 0 || lines.contains({location.path(), location.line(), location.text()}))
+    return true;
+  const auto text_of = [](const Line& line) { return std::get<2>(line); };
+  if (std::ranges::count(lines, location.text(), text_of) == 1) {
+    const auto& [path, number, _] = *std::ranges::find(lines, location.text(), text_of);
+    location.set_path(path);
+    location.set_line(number);
+  } else {
+    location.Clear();
+  }
+  return false;
+}
+
+bool PlaceSteps(const wire::Implementation& source, v1::Portrait& portrait) {
+  // An archive's are in its author's files, wherever it lies.
+  if (IsArchive(source.form())) return true;
+  const std::set<Line> lines = LinesOf(source);
+  bool were_there = true;
+  for (v1::Portrait::Step& step : *portrait.mutable_steps()) {
+    were_there &= PlaceStep(lines, step);
+    for (v1::Portrait::Step& manner : *step.mutable_manners())
+      were_there &= PlaceStep(lines, manner);
+  }
+  return were_there;
+}
+
 }  // namespace
+
+std::set<Line> LinesOf(const wire::Implementation& source) {
+  std::set<Line> lines;
+  const auto add = [&](std::string_view path, int number, std::string_view text) {
+    for (const std::string_view line : absl::StrSplit(text, '\n'))
+      lines.emplace(path, number++, absl::StripAsciiWhitespace(line));
+  };
+  add(source.path(), source.line(), source.definition());
+  for (const v1::Excerpt& helper : source.helpers())
+    add(helper.path(), helper.line(), helper.text());
+  return lines;
+}
+
+void DescribeAs(const wire::Implementation& source, wire::Result& result) {
+  if (!result.has_portrait()) return;
+  PlaceSteps(source, *result.mutable_portrait());
+  result.mutable_member()->set_description(Describe(result.portrait()));
+}
+
+bool StepsAreIn(const wire::Result& result, const wire::Implementation& source) {
+  v1::Portrait portrait = result.portrait();
+  return PlaceSteps(source, portrait);
+}
 
 bool HasPlaces(const v1::Member& member) {
   // An archive's are in its author's files, wherever it lies.

@@ -3,11 +3,29 @@
 
 #pragma once
 
+#include <set>
 #include <span>
+#include <string_view>
+#include <tuple>
 
 #include "server/core/messages.h"
 
 namespace census {
+
+// A path, a number, and the text without its indentation.
+using Line = std::tuple<std::string_view, int, std::string_view>;
+
+// Of its definition and its helpers. They refer to `source`.
+std::set<Line> LinesOf(const wire::Implementation& source);
+
+// Gives a result that has a portrait its description, with the lines of `source`. A step's line is
+// found by its text, since the run may have been that of another copy.
+void DescribeAs(const wire::Implementation& source, wire::Result& result);
+
+inline bool HasSteps(const wire::Result& result) { return !result.portrait().steps().empty(); }
+
+// Whether DescribeAs would leave every line where it is.
+bool StepsAreIn(const wire::Result& result, const wire::Implementation& source);
 
 bool HasPlaces(const v1::Member& member);
 

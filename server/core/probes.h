@@ -111,7 +111,8 @@ inline Probe Named(std::string_view name) {
 inline auto Core() { return kTaken | std::views::filter(&Probe::is_core); }
 
 inline auto AtUsualSizes() {
-  return Core() | std::views::filter([](const Probe& p) { return p.sizes == Probe::Sizes::kUsual; });
+  return Core() |
+         std::views::filter([](const Probe& p) { return p.sizes == Probe::Sizes::kUsual; });
 }
 
 }  // namespace probes

@@ -14,14 +14,16 @@ namespace {
 constexpr absl::Duration kPause = absl::Milliseconds(500);
 
 // Takes censuses off the list until one needs a rerun, and starts that.
-absl::Status StartTheNext(std::deque<v1::CensusEntry>& waiting, Store& store, Scheduler& scheduler) {
+absl::Status StartTheNext(std::deque<v1::CensusEntry>& waiting, Store& store,
+                          Scheduler& scheduler) {
   ASSIGN_OR_RETURN(bool is_busy, store.submissions().AnyIsUnfinished());
   for (; !is_busy && !waiting.empty(); waiting.pop_front()) {
     const v1::CensusEntry& census = waiting.front();
     ASSIGN_OR_RETURN(const std::vector<std::string> ids,
                      store.submissions().CreateReruns(census.name(), census.battery()));
     is_busy = !ids.empty();
-    if (is_busy) spdlog::info("rerunning the census '{}' under this release's battery", census.name());
+    if (is_busy)
+      spdlog::info("rerunning the census '{}' under this release's battery", census.name());
     for (const std::string& id : ids) RETURN_IF_ERROR(scheduler.Enqueue(id));
   }
   return absl::OkStatus();

@@ -176,7 +176,8 @@ class Differ {
     for (const auto& [given, side] : {std::pair(&awaited_.a(), &a), std::pair(&awaited_.b(), &b)}) {
       for (wire::ProbeResult& result : *side->examined.probing.mutable_probes()) {
         const Probe::Mask mask = probes::Named(result.name()).mask;
-        if (IsReference(*given) && (mask == Probe::Mask::kAllTrue || mask == Probe::Mask::kAllFalse))
+        if (IsReference(*given) &&
+            (mask == Probe::Mask::kAllTrue || mask == Probe::Mask::kAllFalse))
           result.clear_output();
       }
     }
@@ -283,12 +284,13 @@ class Differ {
       } else {
         ASSIGN_OR_RETURN(ran.result, fit_(side.job));
       }
-      side.portrait = ran.result.portrait();
       examination.Record(std::move(ran.result));
       side.examined.probing = std::move(ran.probing);
     }
-    side.examined.member =
-        std::move(examination).Finish(examiner_.HelloFor(side.job.device()).profile()).member();
+    wire::Result result =
+        std::move(examination).Finish(examiner_.HelloFor(side.job.device()).profile());
+    side.examined.member = std::move(*result.mutable_member());
+    side.portrait = std::move(*result.mutable_portrait());
     *side.examined.member.add_sources() = side.job.source();
     return side;
   }

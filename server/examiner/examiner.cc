@@ -176,6 +176,7 @@ Runner::Request Examiner::RunRequestFor(const wire::Job& job, const wire::RunReq
   wire::RunRequest& own = *request.spec.request.mutable_run() = run;
   *own.mutable_implementation() = job.implementation();
   own.mutable_implementation()->clear_definition();
+  own.mutable_implementation()->clear_helpers();
   own.set_on_gpu(gpu_ && job.device() != v1::DEVICE_CPU);
   return request;
 }

@@ -28,10 +28,11 @@ absl::StatusOr<Censuses::Snapshot> Censuses::Get(const std::string& name,
     version =
         absl::StrCat(sql.Integer("SELECT max(number) FROM papers"), " ", entry.SerializeAsString());
     // The stand-ins change with their own battery's time.
-    absl::StrAppend(&version, battery.empty(), " ",
-                    sql.Integer("SELECT CAST(sum(update_time % 1000000007) AS BIGINT) FROM censuses "
-                                "WHERE name = ?",
-                                entry.name()));
+    absl::StrAppend(
+        &version, battery.empty(), " ",
+        sql.Integer("SELECT CAST(sum(update_time % 1000000007) AS BIGINT) FROM censuses "
+                    "WHERE name = ?",
+                    entry.name()));
     cursor = Events::LastCursor(sql, Events::CensusTopic(entry.name()));
     if (version == last_version) return;
     members = ReadCensus(sql, entry);
@@ -57,9 +58,7 @@ absl::StatusOr<v1::Cluster> Censuses::GetCluster(const std::string& id) {
 }
 
 absl::StatusOr<wire::Result> Censuses::GetMember(const std::string& id) {
-  return database_.Read([&](Transaction& sql) {
-    return WithSources(sql, RequireMember(sql, id));
-  });
+  return database_.Read([&](Transaction& sql) { return WithSources(sql, RequireMember(sql, id)); });
 }
 
 absl::StatusOr<wire::Job> Censuses::GetJob(const std::string& member_id) {
@@ -156,10 +155,11 @@ absl::StatusOr<std::vector<wire::Result>> Censuses::OneOfEachFamily(const std::s
                                                                     int limit) {
   return database_.Read([&](Transaction& sql) {
     std::vector<wire::Result> members;
-    for (Rows rows = sql.Query("SELECT result FROM members WHERE id IN (SELECT min(id) FROM members "
-                               "WHERE battery = ? AND present = 1 AND family != '' "
-                               "GROUP BY family ORDER BY count(*) DESC, family LIMIT ?) ORDER BY id",
-                               battery, limit);
+    for (Rows rows =
+             sql.Query("SELECT result FROM members WHERE id IN (SELECT min(id) FROM members "
+                       "WHERE battery = ? AND present = 1 AND family != '' "
+                       "GROUP BY family ORDER BY count(*) DESC, family LIMIT ?) ORDER BY id",
+                       battery, limit);
          rows.Next();) {
       members.emplace_back(rows.Parse<wire::Result>(0)).clear_values();
     }

@@ -19,11 +19,16 @@ std::vector<wire::Implementation> NewestSources(Transaction& sql, const std::str
   return sources;
 }
 
-bool ArePlacesWithACurrentSource(Transaction& sql, const v1::Member& member) {
+bool AreIn(const wire::Result& result, const wire::Implementation& source) {
+  return PlacesAreIn(result.member(), source) && StepsAreIn(result, source);
+}
+
+bool ArePlacesWithACurrentSource(Transaction& sql, const wire::Result& result) {
+  const v1::Member& member = result.member();
   for (Rows rows =
            sql.Query("SELECT job FROM sources WHERE member = ? AND present = 1", member.id());
        rows.Next();) {
-    if (PlacesAreIn(member, rows.Parse<wire::Job>(0).implementation())) return true;
+    if (AreIn(result, rows.Parse<wire::Job>(0).implementation())) return true;
   }
   return false;
 }
@@ -34,11 +39,12 @@ void KeepPlacesWithAHolder(Transaction& sql, const std::string& member_id,
                            std::span<const wire::Implementation> erased) {
   wire::Result result = RequireMember(sql, member_id);
   v1::Member& member = *result.mutable_member();
-  if (!HasPlaces(member) || ArePlacesWithACurrentSource(sql, member)) return;
+  if ((!HasPlaces(member) && !HasSteps(result)) || ArePlacesWithACurrentSource(sql, result)) return;
   std::vector<wire::Implementation> sources = NewestSources(sql, member_id);
-  if (sources.empty() || PlacesAreIn(member, sources.front())) return;
+  if (sources.empty() || AreIn(result, sources.front())) return;
   sources.insert(sources.end(), erased.begin(), erased.end());
-  MovePlaces(sources.front(), sources, member);
+  if (HasPlaces(member)) MovePlaces(sources.front(), sources, member);
+  DescribeAs(sources.front(), result);
   sql.Execute("UPDATE members SET result = ? WHERE id = ?", result, member_id);
 }
 

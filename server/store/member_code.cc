@@ -2,11 +2,8 @@
 
 #include <algorithm>
 #include <set>
-#include <tuple>
 
-#include <absl/strings/ascii.h>
-#include <absl/strings/str_split.h>
-
+#include "server/core/places.h"
 #include "server/store/membership.h"
 
 namespace census {
@@ -16,20 +13,6 @@ constexpr int kCopyIdDigits = 12;
 // Every submission of unchanged code adds a row, so a member may have any number.
 constexpr int kCopiesAsked = 32;
 constexpr int kSuccessors = 20;
-
-// A path, a number, and the text without its indentation.
-using Line = std::tuple<std::string_view, int, std::string_view>;
-
-std::set<Line> LinesOf(const wire::Implementation& code) {
-  std::set<Line> lines;
-  const auto add = [&](std::string_view path, int number, std::string_view text) {
-    for (const std::string_view line : absl::StrSplit(text, '\n'))
-      lines.emplace(path, number++, absl::StripAsciiWhitespace(line));
-  };
-  add(code.path(), code.line(), code.definition());
-  for (const v1::Excerpt& helper : code.helpers()) add(helper.path(), helper.line(), helper.text());
-  return lines;
-}
 
 // How many of the lines that the result names stand just there in this copy.
 int Fit(const wire::Result& result, const wire::Implementation& code) {

@@ -202,7 +202,7 @@ std::string EnterMember(Transaction& sql, int64_t submission, const wire::Job& j
   if (newest || (known && !is_same_run)) Touch(sql, member);
   if (present && !held_before)
     Announce(sql, v1::CHANGE_KIND_JOINED, member, source, RefreshPresence(sql, member));
-  if (known && HasPlaces(member)) KeepPlacesWithAHolder(sql, member.id());
+  if (known && (HasPlaces(member) || HasSteps(result))) KeepPlacesWithAHolder(sql, member.id());
   return member.id();
 }
 
@@ -236,8 +236,9 @@ void RemoveEntries(Transaction& sql, int64_t submission) {
   }
   for (const auto& [id, erased] : members) {
     // Cached results have places too.
-    if (const v1::Member member = RequireMember(sql, id).member(); HasPlaces(member))
-      sql.Execute("DELETE FROM cache WHERE code_sha = ?", member.code_sha());
+    if (const wire::Result result = RequireMember(sql, id);
+        HasPlaces(result.member()) || HasSteps(result))
+      sql.Execute("DELETE FROM cache WHERE code_sha = ?", result.member().code_sha());
     KeepPlacesWithAHolder(sql, id, erased);
   }
   for (const Entry& entry : EraseSurveys(sql, submission)) keys.insert(entry.key);

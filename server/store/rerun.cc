@@ -5,8 +5,8 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "server/store/files.h"
 #include "server/store/earlier.h"
+#include "server/store/files.h"
 
 namespace census {
 namespace {

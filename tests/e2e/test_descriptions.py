@@ -153,3 +153,18 @@ class Base(nn.Module):
 def test_a_common_layer_is_known(server, name):
     source = f"from torch import nn\n{COMMON[name]}\nclass Layer(Base):\n    pass\n"
     assert server.one(source)["reference"] == name
+
+
+def test_a_description_has_the_lines_of_a_copy_that_holds_the_member(server):
+    source = ODD.replace("Layer(", "Moved(")
+    line = line_of(source, "cumsum")
+    first = server.submit({"secret.py": source}, "Moved")
+    [member] = server.results(first)
+    assert f"(secret.py:{line})" in member.description
+    copy = server.examine({"copy.py": "# A comment.\n" + source}, "Moved")["copy.py"]
+    server.client("admin", "delete", first)
+    [family] = json.loads(server.client("show", "Moved", "--format=json").stdout)["buckets"][0][
+        "families"
+    ]
+    assert (family["member_ids"], "secret" in json.dumps(family)) == ([copy["id"]], False)
+    assert f"(copy.py:{line + 1})" in family["description"]

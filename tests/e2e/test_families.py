@@ -92,8 +92,13 @@ def test_no_family_is_better_than_a_wrong_one(server, source, reason):
 
 
 def test_a_class_of_one_width_is_still_known_as_its_reference(server):
-    fixed = server.one(changed(PACKED, "self.heads, self.qkv,", "assert dim == 8\n        self.heads, self.qkv,"))
-    assert (fixed["family"], fixed["reference"]) == (server.one(PACKED)["family"], "multi-head self-attention")
+    fixed = server.one(
+        changed(PACKED, "self.heads, self.qkv,", "assert dim == 8\n        self.heads, self.qkv,")
+    )
+    assert (fixed["family"], fixed["reference"]) == (
+        server.one(PACKED)["family"],
+        "multi-head self-attention",
+    )
 
 
 def test_the_report_says_where_members_disagree(server):

@@ -46,7 +46,7 @@ def test_without_an_array_argument_it_is_fixture_only(server):
 def test_a_crash_in_one_probe_costs_only_that_probe(server):
     member = server.one(layer("import os\nif x.shape[1] == 33:\n    os.abort()\nreturn x.mul_(2)"))
     assert member["outcome"] == "OUTCOME_COMPARED" and "'long'" in member["no_family_reason"]
-    assert {"large", "width_21"} <= {probe["name"] for probe in member["probes"]}
+    assert {"large", "other_sizes"} <= {probe["name"] for probe in member["probes"]}
     assert member["findings"][0]["kind"] == "FINDING_KIND_MUTATES_INPUT"
     extra = server.one(layer("import os\nif x.shape[-1] == 21:\n    os.abort()\nreturn x * 2"))
     assert extra["family"] == server.one(layer("return x + x"))["family"]

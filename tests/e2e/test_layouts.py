@@ -132,7 +132,9 @@ SAME = {
     "running statistics": (BATCH_NORM, WRITTEN_NORM),
     "a maximum is no window": (
         CAUSAL,
-        changed(windowed("block_size", 100, "True"), "at =", "assert x.size(1) <= self.reach; at ="),
+        changed(
+            windowed("block_size", 100, "True"), "at =", "assert x.size(1) <= self.reach; at ="
+        ),
     ),
     "windows of any size and name": (windowed("window_size", 512), windowed("lookback", 1000)),
 }

@@ -54,7 +54,9 @@ class Writer:
         rng.shuffle(self.init)
         start = rng.choice(["p.data.zero_()", "p.data.normal_()", "pass"])
         init = [*self.init, f"for p in self.parameters():\n    {start}"]
-        self.source = layer("\n".join(["dim = x.size(-1)", *self.forward, f"return {value}"]), "\n".join(init))
+        self.source = layer(
+            "\n".join(["dim = x.size(-1)", *self.forward, f"return {value}"]), "\n".join(init)
+        )
 
     def name(self):
         return f"n{self.rng.getrandbits(40):x}"
@@ -124,14 +126,8 @@ class Writer:
         return self.either(self.act(block.first, a), "+", self.act(block.second, b))
 
     def gain(self, value, block):
-        scaled = self.either(
-            self.act(block.first, value), "*", self.stored("dim")
-        )
-        return (
-            self.either(scaled, "+", self.stored("dim"))
-            if block.bias
-            else scaled
-        )
+        scaled = self.either(self.act(block.first, value), "*", self.stored("dim"))
+        return self.either(scaled, "+", self.stored("dim")) if block.bias else scaled
 
     def attention(self, value, block):
         q, k, v = self.projections(self.let(self.act(block.first, value)), block.bias, 3)

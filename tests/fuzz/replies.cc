@@ -7,6 +7,7 @@
 #include "server/core/alignment.h"
 #include "server/core/bounded_parse.h"
 #include "server/core/clusters.h"
+#include "server/core/places.h"
 #include "server/core/result.h"
 #include "server/core/transcript.h"
 #include "server/core/verdict.h"
@@ -47,6 +48,7 @@ Examined Examine(Transcript& said, const std::string& code_sha,
   wire::Implementation implementation;
   implementation.set_code_sha(code_sha);
   EnterInCensus(implementation, {}, *result.mutable_member());
+  DescribeAs(implementation, result);
   Require(result.member().outcome() != v1::OUTCOME_UNSPECIFIED &&
           !BehaviourOf(result.member()).empty());
   return {.member = results.emplace_back(std::move(result)).member(), .probing = said.probing};
@@ -66,7 +68,8 @@ void Serve(std::string_view bytes) {
   Require(AssembleCensus({}, std::move(results)).summary().examined_count() == 2);
   v1::Diff diff = Judge(a, b, ToleranceFor(a, b));
   if (diff.verdict() == v1::VERDICT_DIFFERENT)
-    Reconsider(a, b, b.probing, a.probing, ToleranceFor(a, b), diff);
+    Reconsider(a.probing, b.probing, /*have_one_layout=*/false, ToleranceFor(a, b), diff);
+  JudgeLayouts(a, b, /*is_read_differently=*/false, ToleranceFor(a, b), diff);
   Hearing hearing{.tolerance = ToleranceFor(a, b), .versions = true};
   for (const auto& [side, testimony] : {std::pair(&a, &hearing.a), std::pair(&b, &hearing.b)}) {
     testimony->plan = side->probing.plan();

@@ -23,14 +23,14 @@ def run(scale):
     output = (
         f'output {{ structure: "*" arrays {{ shape: [2, 2] dtype: "float64" values: {values} }} }}'
     )
-    names = ["unit", "large", "small", "long", "no_biases", "dropout"]
+    names = ["unit", "large", "small", "long", "far", "dropout"]
     moments = f"{{ mean: {scale} mean_magnitude: {scale} root_mean_square: {scale} }}"
     texts = [
         'progress { failure { stage: STAGE_CALL message: "so far" } }',
         f"answer {{ arguments {{ {ARGUMENTS} }} {output} }}",
         'probe_group { name: "unit" need: NEED_FAMILY }',
         *(f'probed {{ probes {{ name: "{name}" {output} }} }}' for name in names),
-        f'probed {{ probes {{ name: "unit" repacking: "reversed" {output} }} }}',
+        f'probed {{ probes {{ name: "unit" variant: VARIANT_SWAPPED_AXES {output} }} }}',
         f"""probed {{ findings {{ kind: FINDING_KIND_MUTATES_INPUT argument: "x" }} masks {{ argument: "m" }}
             trace {{ operations {{ name: "x" given: true variable: true results {{ mean: 7 }} }}
                 operations {{ name: "mul" variable: true operands {{ moments {{ mean: 7 }} }} results {moments} }}

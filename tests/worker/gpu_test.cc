@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "server/core/catalogue.h"
+#include "server/core/families.h"
 #include "tests/worker/lab.h"
 
 namespace census {
@@ -73,7 +74,7 @@ TEST_F(GpuTest, EveryReferenceHasItsFamilyFromTheCpu) {
         ReferenceSource(), {{absl::StrCat(" ", reference.symbol, "("), " Layer("}});
     const v1::Member member =
         lab().Examine(absl::StrCat(renamed, "\n", reference.symbol, " = Layer\n"));
-    EXPECT_EQ(member.family(), reference.family)
+    EXPECT_EQ(member.family(), FamilyOf(reference.portrait))
         << reference.name << member.failure().message() << member.no_family_reason();
     EXPECT_EQ(member.reference(), reference.name);
   }

@@ -84,7 +84,8 @@ class Observing {
       for (const v1::Observation& wanted : request_.wanted()) TakeRounded(wanted);
     });
     groups_.Take("float64", wire::ProbeGroup::NEED_LATER_GROUPS, [&] {
-      finder_.emplace(subject_, WeightFinder::Options{.is_archive = is_archive_, .budget = kBudget});
+      finder_.emplace(subject_,
+                      WeightFinder::Options{.is_archive = is_archive_, .budget = kBudget});
     });
     for (int index = 0; finder_ && index < request_.wanted_size(); ++index) {
       groups_.Take(absl::StrCat("probe ", index + 1), wire::ProbeGroup::NEED_UNSPECIFIED,

@@ -262,11 +262,11 @@ std::vector<NamedTensor> Specimen::ChangedState() {
     if (before != loaded_.end() && Gap(before->tensor, entry.tensor) == 0) continue;
     // Between strangers, a counter is bookkeeping.
     if (recipe_.order != nullptr && !entry.tensor.is_floating_point()) continue;
-    changed.push_back(
-        {.name = absl::StrCat(
-             "a new value of ",
-             recipe_.order != nullptr ? absl::StrCat("saved tensor ", changed.size() + 1) : entry.name),
-         .tensor = entry.tensor.detach().clone()});
+    changed.push_back({.name = absl::StrCat("a new value of ",
+                                            recipe_.order != nullptr
+                                                ? absl::StrCat("saved tensor ", changed.size() + 1)
+                                                : entry.name),
+                       .tensor = entry.tensor.detach().clone()});
   }
   if (recipe_.order == nullptr) std::ranges::sort(changed, {}, &NamedTensor::name);
   return changed;

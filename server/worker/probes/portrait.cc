@@ -111,8 +111,7 @@ void CountWeights(ProbeRunner& runner, const Setup& last, v1::Portrait& portrait
     const int64_t count = weight.is_parameter ? weight.tensor.numel() : 0;
     traits.set_weight_count(traits.weight_count() + count);
     if (IsBias(weight, use)) traits.set_bias_count(traits.bias_count() + count);
-    if (use.is_contracted)
-      portrait.set_matrix_weight_count(portrait.matrix_weight_count() + count);
+    if (use.is_contracted) portrait.set_matrix_weight_count(portrait.matrix_weight_count() + count);
   }
 }
 

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "server/worker/formats/subject.h"
-#include "server/worker/tensors/device.h"
 #include "server/worker/tensors/dataflow.h"
+#include "server/worker/tensors/device.h"
 #include "server/worker/weights/weight_finder.h"
 
 namespace census {

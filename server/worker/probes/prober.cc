@@ -153,7 +153,8 @@ class Prober {
     const Colouring* colouring = runner.ColouringFor(setup);
     setup.weights.rule = Rule::kByName;
     *report_.mutable_by_name() = ToRaw(runner.Run(setup).returned);
-    for (size_t place = 0; const NamedTensor& weight : InUse(runner.Weights(setup), runner.OrderFor(setup))) {
+    for (size_t place = 0;
+         const NamedTensor& weight : InUse(runner.Weights(setup), runner.OrderFor(setup))) {
       wire::Roles& roles = *report_.add_roles();
       roles.set_name(weight.name);
       for (const int64_t size : weight.tensor.sizes()) roles.add_shape(static_cast<int>(size));

@@ -77,7 +77,11 @@ bool IsNear(double a, double b) { return std::abs(a - b) <= 1e-6 * std::abs(b); 
 class Reader {
  public:
   Reader(const Dataflow& graph, const at::Tensor& input, bool tells_heads)
-      : graph_(graph), nodes_(graph.nodes()), input_(input), tells_heads_(tells_heads), facts_(nodes_.size()) {}
+      : graph_(graph),
+        nodes_(graph.nodes()),
+        input_(input),
+        tells_heads_(tells_heads),
+        facts_(nodes_.size()) {}
 
   Steps Run() && {
     if (nodes_.back().operands.empty()) return {};
@@ -98,7 +102,8 @@ class Reader {
     for (int linear_layers = 0; const Facts& facts : facts_) {
       if (facts.step.name().empty() || facts.is_part_of_a_norm) continue;
       // Projections side by side are one step, as they are where one matrix packs them.
-      if (facts.step.name() == kLinear && std::exchange(linear_layers, facts.layers) == facts.layers)
+      if (facts.step.name() == kLinear &&
+          std::exchange(linear_layers, facts.layers) == facts.layers)
         continue;
       const auto same = std::ranges::find(found.steps.rbegin(), found.steps.rend(),
                                           facts.step.name(), &Step::name);
@@ -153,7 +158,6 @@ class Reader {
     step.set_name(name);
     if (index < graph_.trace().operations_size())
       *step.mutable_location() = graph_.trace().operations(index).location();
-    step.mutable_location()->clear_text();
     return step;
   }
 
@@ -185,26 +189,28 @@ class Reader {
   void ReadElementwise(int index, const std::vector<int>& activations) {
     const Node& node = nodes_[index];
     Facts& facts = facts_[index];
-      for (const int operand : activations) {
+    for (const int operand : activations) {
       if (facts_[operand].norm) facts.norm = facts_[operand].norm;
     }
-      if (facts.norm || !node.IsOneOf({"mul", "div"})) return;
-      if (WeightOf(node) != nullptr) facts.step = At(index, "a learned scale");
-      // An input that no matrix takes, such as a mask or angles.
+    if (facts.norm || !node.IsOneOf({"mul", "div"})) return;
+    if (WeightOf(node) != nullptr) facts.step = At(index, "a learned scale");
+    // An input that no matrix takes, such as a mask or angles.
     const auto is_table = [&](int operand) {
       return facts_[operand].layers == 0 && !IsProjected(operand);
     };
-      const bool is_of_two = activations.size() == 2 && activations[0] != activations[1] &&
-                             (facts.layers == 0 || !std::ranges::any_of(activations, is_table));
-      facts.is_by_a_table = node.IsProduct() && !is_of_two && !node.number && WeightOf(node) == nullptr;
-      if (is_of_two)
-        facts.step = At(index, node.IsProduct() ? "an elementwise product" : "a division");
+    const bool is_of_two = activations.size() == 2 && activations[0] != activations[1] &&
+                           (facts.layers == 0 || !std::ranges::any_of(activations, is_table));
+    facts.is_by_a_table =
+        node.IsProduct() && !is_of_two && !node.number && WeightOf(node) == nullptr;
+    if (is_of_two)
+      facts.step = At(index, node.IsProduct() ? "an elementwise product" : "a division");
   }
 
   void ReadByName(int index) {
     const std::string& name = nodes_[index].name;
     Facts& facts = facts_[index];
-    const auto* whole = std::ranges::find(kShortNames, name, &decltype(kShortNames)::value_type::first);
+    const auto* whole =
+        std::ranges::find(kShortNames, name, &decltype(kShortNames)::value_type::first);
     const auto* part = std::ranges::find_if(
         kNames, [&](const auto& known) { return absl::StrContains(name, known.first); });
     if (whole == kShortNames.end() && part == kNames.end()) return;
@@ -230,9 +236,10 @@ class Reader {
     });
     facts.step = At(index, kLinear);
     const auto kernel = std::span(weight->shape).subspan(std::min<size_t>(2, weight->shape.size()));
-    if (node.name == "convolution" && std::ranges::any_of(kernel, [](int64_t n) { return n > 1; })) {
-      const bool is_depthwise = weight->shape[0] > 1 && weight->shape[1] == 1 &&
-                                node.operands.front().shape.at(1) > 1;
+    if (node.name == "convolution" &&
+        std::ranges::any_of(kernel, [](int64_t n) { return n > 1; })) {
+      const bool is_depthwise =
+          weight->shape[0] > 1 && weight->shape[1] == 1 && node.operands.front().shape.at(1) > 1;
       facts.step.set_name(is_depthwise ? "a depthwise convolution" : "a convolution");
       facts.step.add_manners()->set_name("with a kernel of " + absl::StrJoin(kernel, "x"));
     }
@@ -372,7 +379,8 @@ class Reader {
     const auto with_bias = std::ranges::count_if(layers, &Facts::has_bias);
     if (with_bias == 0) return "without biases";
     if (with_bias == std::ssize(layers)) return "with biases";
-    const bool is_last_only = with_bias == 1 && layers.back()->has_bias && layers.back()->layers > 1;
+    const bool is_last_only =
+        with_bias == 1 && layers.back()->has_bias && layers.back()->layers > 1;
     return is_last_only ? "with an output bias only" : "with biases on some layers";
   }
 

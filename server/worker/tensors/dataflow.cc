@@ -115,8 +115,7 @@ void Dataflow::Saw(const DispatchedOp& op) {
     if (formal.name() == "alpha" && (value.isInt() || value.isDouble()))
       node.alpha = value.toScalar().toDouble();
     has_number |= formal.name() == "other" && (!value.isTensor() || value.toTensor().numel() == 1);
-    if (formal.name() == "other" || formal.name() == "exponent" || formal.name() == "self")
-      {
+    if (formal.name() == "other" || formal.name() == "exponent" || formal.name() == "self") {
       if (const std::optional<double> number = ConstantNumber(value)) node.number = number;
     }
     const bool is_written = formal.alias_info() != nullptr && formal.alias_info()->isWrite();

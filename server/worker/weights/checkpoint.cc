@@ -53,8 +53,8 @@ at::Tensor ValuesFor(const v1::Slot& slot) {
   for (uint64_t i = 0;
        double& value : std::span(values.mutable_data_ptr<double>(), values.numel())) {
     const double normal = FloatAt(stream, i++);
-    value =
-        slot.fill() == v1::Slot::FILL_POSITIVE ? std::exp(battery::kLogSpread * normal) : spread * normal;
+    value = slot.fill() == v1::Slot::FILL_POSITIVE ? std::exp(battery::kLogSpread * normal)
+                                                   : spread * normal;
   }
   return values;
 }

@@ -119,8 +119,8 @@ const WeightFinder::Known& WeightFinder::Know(const v1::Arguments& arguments, bo
     if (WeightsOf(*instance, known.order).empty()) return known_[key];
   }
   const bool was_finite = IsFinite(Walk(arguments, swaps_axes, known));
-  const bool drops_state =
-      !known.order.state.empty() && was_finite && !RunsWithState(arguments, swaps_axes, known.order);
+  const bool drops_state = !known.order.state.empty() && was_finite &&
+                           !RunsWithState(arguments, swaps_axes, known.order);
   if (drops_state) known = {};
   // Values break ties in the order, so matrices must have been filled the right way round.
   if (drops_state || std::ranges::any_of(known.order.uses, [](const WeightUse& use) {
@@ -153,8 +153,8 @@ std::optional<Colouring> WeightFinder::Colour(const v1::Arguments& arguments, bo
   const auto matrices = std::ranges::count(known.order.uses, true, &WeightUse::is_contracted);
   if (known.order.uses.empty() || passes < kPassesPerMatrix * (matrices + 2)) return std::nullopt;
 
-  Gradients gradients(subject_, [&] { return Construct(arguments, {}, 0); }, known.order, arguments,
-                      swaps_axes);
+  Gradients gradients(
+      subject_, [&] { return Construct(arguments, {}, 0); }, known.order, arguments, swaps_axes);
   const bool is_new = !colouring;
   if (is_new) colouring.emplace(KindsOf(gradients.weights(), known.order, zero_biases));
   const auto gradient_at = std::ref(gradients);

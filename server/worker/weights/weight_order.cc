@@ -135,8 +135,7 @@ class Walk {
     std::vector<Edge> edges = node.operands;
     std::ranges::stable_sort(edges, std::greater(), [&](const Edge& edge) {
       // `values @ weights.T` is `weights @ values`, transposed.
-      return std::tuple(nodes_[edge.node].from_input || node.name == "return",
-                        !node.IsAddend(edge),
+      return std::tuple(nodes_[edge.node].from_input || node.name == "return", !node.IsAddend(edge),
                         node.IsMatrixProduct() && depths_[edge.node].is_softmax);
     });
     operands.reserve(edges.size());

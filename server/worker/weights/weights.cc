@@ -243,7 +243,8 @@ at::Tensor InOrder(std::span<const NamedTensor> like_weights, const WeightOrder&
     }
     if (!weight.is_parameter) continue;
     (IsMatrix(wide, use) ? matrices : vectors)
-        .push_back((use.contracted_axis < 0 ? wide : wide.movedim(use.contracted_axis, -1)).flatten());
+        .push_back(
+            (use.contracted_axis < 0 ? wide : wide.movedim(use.contracted_axis, -1)).flatten());
   }
   matrices.insert(matrices.end(), vectors.begin(), vectors.end());
   if (colouring == nullptr) return at::cat(matrices);

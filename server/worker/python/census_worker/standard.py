@@ -5,7 +5,7 @@ size of a model or of a window, and a scalar that the fit made up.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from census_worker import variations
 from census_worker.arguments import DECLARED, Arguments
@@ -56,7 +56,7 @@ def probed_arguments(
 def _whole_numbers(slot: Slot, arguments: Arguments) -> list[int]:
     """Unless they follow the input."""
     value = value_of(slot, arguments)
-    items = list(value) if isinstance(value, tuple | list) else [value]
+    items: list[Any] = list(value) if isinstance(value, tuple | list) else [value]
     is_free = not sizes.is_named_in(rule_of(slot, arguments) or "")
     return items if is_free and all(type(item) is int for item in items) else []
 

@@ -86,7 +86,10 @@ def far(arguments: Arguments, length: int) -> Iterator[Arguments]:
         longer = stretch(arguments, axis, length)
         yield longer
         # A constructor that takes an image's side would square it.
-        if len(main.shape) <= 3 and (init := arguments.resized(longer.sizes).init) != arguments.init:
+        if (
+            len(main.shape) <= 3
+            and (init := arguments.resized(longer.sizes).init) != arguments.init
+        ):
             yield replace(longer, init=init)
 
 

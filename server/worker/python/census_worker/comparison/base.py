@@ -1,11 +1,10 @@
 """Chooses the base: the fit's arguments, with no two values equal by accident and no dropout."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 from census_worker.arguments import (
     DEFAULT,
-    FITTED,
     Argument,
     Arguments,
     Array,
@@ -13,7 +12,7 @@ from census_worker.arguments import (
     arrays_in,
     describe,
 )
-from census_worker.comparison import shrinking, sizes
+from census_worker.comparison import sizes
 from census_worker.comparison.changes import Changes, is_fitted
 from census_worker.comparison.probes import Call, Inputs, Probe, fitted, sum_of
 from census_worker.comparison.realisation import invocations

@@ -75,5 +75,3 @@ class Changes:
 def is_fitted(slot: Slot, arguments: Arguments) -> bool:
     item = (arguments.init if slot.path[0] == "init" else arguments.call).get(slot.path[1])
     return item is not None and item.origin == FITTED and rule_of(slot, arguments) is not None
-
-

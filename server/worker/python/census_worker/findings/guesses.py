@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from census_worker.comparison.base import is_fitted
+from census_worker.comparison.changes import is_fitted
 from census_worker.comparison.realisation import invocations
 from census_worker.comparison.survey import setting, value_of
 from census_worker.findings.case import Case, Result, State
