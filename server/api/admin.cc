@@ -1,5 +1,7 @@
 #include "server/api/admin.h"
 
+#include <ranges>
+
 #include <absl/time/clock.h>
 #include <spdlog/spdlog.h>
 
@@ -77,9 +79,13 @@ absl::Status AdminHandlers::Handle(const v1::RerunCensusRequest& request,
 
 absl::Status AdminHandlers::Handle(const v1::DeleteSubmissionRequest& request,
                                    v1::DeleteSubmissionResponse& /*response*/, ApiCall& call) {
-  RETURN_IF_ERROR(scheduler_.Cancel(request.id()).status());
-  RETURN_IF_ERROR(store_.submissions().Delete(request.id()));
-  spdlog::info("submission={} caller={} deleted", request.id(), call.caller().name);
+  ASSIGN_OR_RETURN(const auto ids, store_.submissions().WithItsReruns(request.id()));
+  // The original goes last, so that asking again finds whatever a failure has left.
+  for (const std::string& id : ids | std::views::reverse) {
+    RETURN_IF_ERROR(scheduler_.Cancel(id).status());
+    RETURN_IF_ERROR(store_.submissions().Delete(id));
+    spdlog::info("submission={} caller={} deleted", id, call.caller().name);
+  }
   return absl::OkStatus();
 }
 

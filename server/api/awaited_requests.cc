@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
@@ -222,17 +221,6 @@ absl::Status Handlers::FindMatches(v1::MatchResponse& response) {
       if (comparable || query.cluster().empty()) matches[member.id()].Swap(&member);
     }
   }
-  // The shared inputs' digests are the same under every battery, so a member that hasn't been run
-  // again yet still counts.
-  std::set<std::pair<std::string, std::string>> current;
-  for (const auto& [_, member] : matches) {
-    if (member.battery() == own.battery()) current.emplace(member.census(), member.code_sha());
-  }
-  std::erase_if(matches, [&](const auto& entry) {
-    const v1::Member& member = entry.second;
-    return member.battery() != own.battery() &&
-           current.contains({member.census(), member.code_sha()});
-  });
   response.set_truncated(matches.size() > kMaxMatches);
   for (auto& [_, member] : matches) {
     if (response.matches_size() < kMaxMatches) *response.add_matches() = std::move(member);

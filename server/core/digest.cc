@@ -24,8 +24,8 @@ uint64_t RoundedBits(double value) {
                                  0.0);
 }
 
-// Masks put such a value in place of minus infinity, and it must not swamp the others.
-constexpr double kFilledIn = -9e3;
+// Masks put larger values in place of infinity, and those must not swamp the others.
+constexpr double kFilledIn = 9e3;
 
 std::vector<uint64_t> RoundedAbsolutely(const wire::RawArray& array) {
   std::vector<uint64_t> bits(array.values_size());
@@ -39,7 +39,7 @@ std::vector<uint64_t> RoundedRelatively(const wire::RawArray& array) {
   constexpr double kOffHalves = 0.0137;
   double magnitude = 0;
   for (const double value : array.values()) {
-    if (std::isfinite(value) && value > kFilledIn) magnitude = std::max(magnitude, std::abs(value));
+    if (std::abs(value) < kFilledIn) magnitude = std::max(magnitude, std::abs(value));
   }
   std::vector<uint64_t> bits;
   for (const double value : array.values()) {

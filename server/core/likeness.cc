@@ -118,10 +118,11 @@ Phrases Differences(const v1::Portrait& own, const v1::Portrait& model) {
     AddProbes(own, model, phrases);
   } else if (phrases.empty() && !same_size) {
     phrases.emplace_back("at other sizes");
+  } else if (phrases.empty() && own.traits().weight_count() != model.traits().weight_count()) {
+    phrases.push_back(absl::StrCat("with ", Count(own.traits().weight_count(), "weight"),
+                                   " in place of ", model.traits().weight_count()));
   } else if (phrases.empty()) {
-    phrases.emplace_back(own.traits().bias_count() != model.traits().bias_count()
-                             ? "with other biases"
-                             : "with other values from the same steps");
+    phrases.emplace_back("with other values from the same steps");
   }
   if (phrases.size() > kMostDifferences) {
     phrases.resize(kMostDifferences);
@@ -164,8 +165,10 @@ std::string Outline(const v1::Portrait& portrait) {
   for (const Step& step : portrait.steps() | std::views::take(kMostOutlinedSteps))
     steps.push_back(step.name());
   if (portrait.steps_size() > kMostOutlinedSteps) steps.emplace_back("more");
-  if (steps.empty()) return portrait.has_traits() ? "arithmetic and rearranging alone" : "";
-  std::string text = WithPlace(absl::StrJoin(steps, ", then "), portrait.steps(0).location());
+  if (!portrait.has_traits()) return "";
+  std::string text = steps.empty()
+                         ? "arithmetic or rearranging"
+                         : WithPlace(absl::StrJoin(steps, ", then "), portrait.steps(0).location());
   Phrases traits;
   AddTraits(portrait.traits(), {}, traits);
   return traits.empty() ? text : absl::StrCat(text, "; ", absl::StrJoin(traits, ", "));

@@ -35,6 +35,8 @@ struct Probe {
   // The factor on float inputs.
   double scale = 1;
   Sizes sizes = Sizes::kUsual;
+  // The parameters are multiplied by the first of kWeightFactors at which the output holds still.
+  bool has_large_weights = false;
   // The constructor's dropout rates of 0 are raised. Code that has none would give what kUnit does.
   bool raises_dropout = false;
   // The values of the call's `mask_index`-th optional mask.
@@ -53,6 +55,8 @@ constexpr Probe Masked(std::string_view name, int index, Probe::Mask mask) {
 inline constexpr double kLargeScale = 16;
 inline constexpr double kSmallScale = 1.0 / 256;
 
+// Negative, so that a lone weight is seen with both signs.
+inline constexpr std::array kWeightFactors = {-12.0, -4.0, -1.5};
 inline constexpr int kLongLength = 33;
 // Past 256, and a multiple of the usual windows and strides.
 inline constexpr int kFarLength = 288;
@@ -71,6 +75,10 @@ inline constexpr auto kTaken = std::to_array<Probe>({
      .is_core = true,
      .condition = v1::CONDITION_EXTREME_SCALES,
      .scale = kSmallScale},
+    {.name = "large_weights",
+     .is_core = true,
+     .condition = v1::CONDITION_EXTREME_SCALES,
+     .has_large_weights = true},
     {.name = "long",
      .is_core = true,
      .condition = v1::CONDITION_LONG_SEQUENCES,
@@ -110,9 +118,11 @@ inline Probe Named(std::string_view name) {
 // The core probes, whose digests make up a family's id.
 inline auto Core() { return kTaken | std::views::filter(&Probe::is_core); }
 
+// Those that differ only in the scale of their inputs.
 inline auto AtUsualSizes() {
-  return Core() |
-         std::views::filter([](const Probe& p) { return p.sizes == Probe::Sizes::kUsual; });
+  return Core() | std::views::filter([](const Probe& p) {
+           return p.sizes == Probe::Sizes::kUsual && !p.has_large_weights;
+         });
 }
 
 }  // namespace probes

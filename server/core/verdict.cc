@@ -98,7 +98,7 @@ class ProbeComparison {
     const bool a_ran = a != nullptr && a->has_output();
     const bool b_ran = b != nullptr && b->has_output();
     // Each side took the first sizes that it accepts, which need not be the other's.
-    if (a_ran && b_ran && probe.MayBeRefused() && !HaveOneShape(*a, *b)) {
+    if (a_ran && b_ran && probe.sizes == Probe::Sizes::kOther && !HaveOneShape(*a, *b)) {
       one_sided_.emplace_back(probe.name);
     } else if (a_ran && b_ran) {
       Record(probe, Compare(a->output().arrays(0), b->output().arrays(0), tolerance_));
@@ -181,7 +181,7 @@ std::optional<std::vector<Probe>> Agreement(const wire::Probing& a, wire::Varian
     const wire::ProbeResult* x = Find(a, core, of_a);
     const wire::ProbeResult* y = Find(b, core, of_b);
     const bool both_ran = x != nullptr && y != nullptr && x->has_output() && y->has_output() &&
-                          (!core.MayBeRefused() || HaveOneShape(*x, *y));
+                          (core.sizes != Probe::Sizes::kOther || HaveOneShape(*x, *y));
     const bool differ =
         both_ran && Compare(x->output().arrays(0), y->output().arrays(0), tolerance);
     if (core.name == kUnit.name && (differ || !both_ran)) return std::nullopt;

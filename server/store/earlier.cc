@@ -20,6 +20,17 @@ bool HasLaterSubmission(Transaction& sql, const std::string& census, const v1::S
   });
 }
 
+bool IsOutdated(Transaction& sql, const v1::Member& member) {
+  if (member.battery() == battery::Id()) return false;
+  for (Rows rows = sql.Query(
+           "SELECT source, submission FROM sources WHERE member = ? AND present = 1", member.id());
+       rows.Next();) {
+    if (!HasLaterSubmission(sql, member.census(), rows.Parse<v1::Source>(0), rows.Integer(1)))
+      return false;
+  }
+  return true;
+}
+
 std::vector<wire::Result> StandIns(Transaction& sql, const std::string& census) {
   std::map<std::string, std::vector<v1::Source>> sources;
   for (const std::string_view battery : battery::kEarlier) {

@@ -8,6 +8,7 @@
 
 #include "server/core/findings.h"
 #include "server/core/papers.h"
+#include "server/store/earlier.h"
 #include "server/store/rows.h"
 
 namespace census {
@@ -107,11 +108,20 @@ std::vector<v1::Member> FindMembers(Transaction& sql, const v1::ListMembersReque
   if (!query.cluster().empty())
     AddPrefix(sql, "cluster", {"digest", "cluster"}, query.cluster(), conditions);
   if (!query.family().empty()) AddPrefix(sql, "family", {"family"}, query.family(), conditions);
-  conditions.Add("id > ?", after_id);
-
+  const bool is_of_now =
+      query.battery().empty() && query.census().empty() && !query.include_absent();
   std::vector<v1::Member> members;
-  for (wire::Result& result : ReadMembers(sql, conditions.Select(sql, "result", "id", limit))) {
-    members.push_back(std::move(*result.mutable_member()));
+  for (std::string after = after_id; std::ssize(members) < limit;) {
+    Conditions next = conditions;
+    next.Add("id > ?", after);
+    const int wanted = limit - static_cast<int>(members.size());
+    std::vector<wire::Result> results = ReadMembers(sql, next.Select(sql, "result", "id", wanted));
+    for (wire::Result& result : results) {
+      after = result.member().id();
+      if (!is_of_now || !IsOutdated(sql, result.member()))
+        members.push_back(std::move(*result.mutable_member()));
+    }
+    if (std::ssize(results) < wanted) break;
   }
   return members;
 }

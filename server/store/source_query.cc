@@ -9,7 +9,9 @@
 #include <absl/strings/str_split.h>
 
 #include "proto/support/phrases.h"
+#include "server/core/battery.h"
 #include "server/core/papers.h"
+#include "server/store/earlier.h"
 #include "server/store/rows.h"
 
 namespace census {
@@ -28,7 +30,10 @@ std::string_view LongestPart(std::string_view text) {
 
 Rows Candidates(Transaction& sql, const SourceQuery& query) {
   const auto select = [](std::string_view condition) {
-    return absl::StrCat("SELECT source, member FROM sources WHERE present = 1 AND ", condition);
+    return absl::StrCat(
+        "SELECT source, member, submission, census, battery FROM sources "
+        "JOIN members ON id = member WHERE sources.present = 1 AND ",
+        condition);
   };
   if (query.by == SourceQuery::By::kRepository)
     return sql.Query(select("repository = ?"), query.value);
@@ -60,7 +65,9 @@ auto OrderOf(const Row& row) {
 FoundSources FindSources(Transaction& sql, const SourceQuery& query) {
   std::vector<Row> all;
   for (Rows rows = Candidates(sql, query); rows.Next();) {
-    if (auto source = rows.Parse<v1::Source>(0); Meets(source, query))
+    auto source = rows.Parse<v1::Source>(0);
+    if (Meets(source, query) && (rows.Text(4) == battery::Id() ||
+                                 !HasLaterSubmission(sql, rows.Text(3), source, rows.Integer(2))))
       all.push_back({.source = std::move(source), .member_id = rows.Text(1)});
   }
   std::ranges::sort(all, {}, OrderOf);

@@ -109,6 +109,11 @@ std::optional<v1::Submission> RepeatOf(Transaction& sql, const std::string& subm
   return rows.Parse<v1::Submission>(1);
 }
 
+// Of the request id of a rerun, which is how a submission's copies are found.
+std::string RerunPrefix(const std::string& original_id) {
+  return absl::StrCat("rerun of ", original_id, " ");
+}
+
 v1::Submission Insert(Transaction& sql, const std::string& id, const std::string& submitter,
                       const v1::SubmitRequest& request, std::optional<int> max_queued_jobs) {
   constexpr int kNamedRepositories = 10;
@@ -204,9 +209,26 @@ absl::StatusOr<std::vector<std::string>> Submissions::CreateReruns(const std::st
     std::vector<std::string> ids;
     for (const auto& [number, held] : SourcesToRerun(sql, name, battery)) {
       const std::string& submitter = held.front().source().submitter();
-      const v1::SubmitRequest rerun =
+      v1::SubmitRequest rerun =
           RerunOf(LoadRequest(sql, number), UnusedFiles::NeededBy(sql, number), held);
+      rerun.set_request_id(RerunPrefix(held.front().source().submission_id()) + NewId());
       ids.push_back(Create(sql, submitter, rerun).id());
+    }
+    return ids;
+  });
+}
+
+absl::StatusOr<std::vector<std::string>> Submissions::WithItsReruns(const std::string& id) {
+  return database_.Read([&](Transaction& sql) {
+    const std::string submitter = Require(sql, id).submission.submitter();
+    std::vector<std::string> ids = {id};
+    for (size_t i = 0; i < ids.size(); ++i) {
+      const std::string prefix = RerunPrefix(ids[i]);
+      for (Rows rows = sql.Query("SELECT id FROM submissions WHERE submitter = ? "
+                                 "AND request_id != '' AND request_id > ? AND request_id < ?",
+                                 submitter, prefix, prefix + "~");
+           rows.Next();)
+        ids.push_back(rows.Text(0));
     }
     return ids;
   });

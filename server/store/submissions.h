@@ -48,6 +48,8 @@ class Submissions {
   // Creates what RerunCensus does, and returns the ids.
   absl::StatusOr<std::vector<std::string>> CreateReruns(const std::string& census,
                                                         const std::string& battery);
+  // Its id, and then those of the reruns that copied its files.
+  absl::StatusOr<std::vector<std::string>> WithItsReruns(const std::string& id);
   absl::StatusOr<bool> AnyIsUnfinished();
   absl::Status Delete(const std::string& id);
 

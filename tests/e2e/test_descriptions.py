@@ -48,6 +48,13 @@ DESCRIPTIONS = {
         changed(PACKED, "scores.softmax", "(scores - torch.arange(x.size(1))).softmax"),
         "multi-head self-attention, depending on position",
     ),
+    "a buffer is no bias": (
+        layer(
+            "return F.layer_norm(x, x.shape[-1:], self.gamma, self.beta)",
+            "self.gamma = nn.Parameter(torch.ones(dim))\nself.register_buffer('beta', torch.zeros(dim))",
+        ),
+        "LayerNorm without bias (eps 1e-5), with a saved buffer (model.py:11)",
+    ),
     "no reference is near": (
         ODD,
         "a linear layer, then ELU, then a linear layer, then a cumulative sum "

@@ -180,9 +180,19 @@ def test_old_results_stand_in_until_they_have_been_run_again(tmp_path):
         [match] = answer(owner, "match", "own.py:Layer")["matches"]
         assert match["id"] == members["triple.py"]["id"]
 
+        before = owner.get("/repository/lab").text.count("triple.py")
+        assert before > 0
+
         owner.stub.CancelSubmission(api.CancelSubmissionRequest(id=slow))
         eventually(lambda: len({member["battery"] for member in shown(owner).values()}) == 1)
         assert set(shown(owner)) == {"new.py", *PAPERS}
+        assert len(answer(owner, "members", "--repository=lab")["members"]) == len(PAPERS)
+        assert owner.get("/repository/lab").text.count("triple.py") == before
+        [match] = answer(owner, "match", "own.py:Layer")["matches"]
+        assert match["battery"] == members["new.py"]["battery"]
+
+        owner.client("admin", "delete", members["double.py"]["sources"][0]["submission_id"])
+        assert set(shown(owner)) == {"new.py"}
 
 
 def test_the_migration_erases_the_history_of_what_was_deleted_before(tmp_path):

@@ -147,6 +147,18 @@ def test_one_family(server, case):
 
 
 SCALARS = layer("return x * self.a + self.b", "self.a, self.b = alpha, beta", "x", "alpha, beta")
+GAIN = layer("return x * self.g", "self.g = nn.Parameter(torch.ones(dim))")
+TEMPERATURE = layer("return x * self.t", "self.t = nn.Parameter(torch.ones(()))")
+CAPPED = layer("return (1.4 * x).clamp(0, self.cap)", "self.cap = cap", parameters="dim, cap=6")
+TWO_WINDOWS = layer(
+    """
+    at = torch.arange(x.size(1))
+    allowed = ((at[:, None] - at).abs() < self.near) & (at[:, None] // self.part == at // self.part)
+    return allowed.to(x.dtype) @ x
+    """,
+    "self.near, self.part = window_size, chunk_size",
+    parameters="dim, window_size=16, chunk_size=8",
+)
 DIFFERENT = {
     "the sign of a running mean": (BATCH_NORM, changed(WRITTEN_NORM, "x - self.m", "x + self.m")),
     "a window past every probe": (CAUSAL, windowed("window_size", 4096)),
@@ -161,6 +173,17 @@ DIFFERENT = {
         changed(PACKED, "math.sqrt(q.size(-1))", "self.heads"),
     ),
     "two scalars swapped": (SCALARS, changed(SCALARS, "= alpha, beta", "= beta, alpha")),
+    "a weight that is clamped": (GAIN, changed(GAIN, "* self.g", "* self.g.clamp(-1, 1)")),
+    "the sign of a lone weight": (TEMPERATURE, changed(TEMPERATURE, "* self.t", "* self.t.abs()")),
+    "a cap is no window": (CAPPED, changed(CAPPED, "cap=6", "cap=20")),
+    "two windows swapped": (
+        TWO_WINDOWS,
+        changed(TWO_WINDOWS, "= window_size, chunk_size", "= chunk_size, window_size"),
+    ),
+    "beside a filled-in maximum": (
+        layer("return x.masked_fill(x < 0, 1e10)"),
+        layer("return (2 * x).masked_fill(x < 0, 1e10)"),
+    ),
     "tiny outputs": (layer("return x * 1e-20"), layer("return x.tanh() * 1e-20")),
     "huge outputs": (layer("return x * 1e30"), layer("return x * 1.001e30")),
     "beside a filled-in minimum": (
@@ -239,6 +262,12 @@ def test_diff_shows_which_weights_correspond(server, tmp_path):
 def test_one_checkpoint_that_is_read_in_two_ways_is_not_the_same(server, tmp_path, other):
     found = diff(server, tmp_path, PACKED, other, 1)
     assert found["summary"] == "the same apart from the layout of weights"
+
+
+@pytest.mark.parametrize("name", ["g", "gamma"])
+def test_diff_sees_what_is_done_to_large_weights(server, tmp_path, name):
+    clamped = changed(GAIN, "* self.g", "* self.g.clamp(-1, 1)").replace("self.g", f"self.{name}")
+    assert "except on extreme scales" in diff(server, tmp_path, GAIN, clamped, 1)["summary"]
 
 
 def test_other_biases_are_seen_through_another_layout(server, tmp_path):

@@ -36,7 +36,7 @@ def run(server, blanks, tmp_path, monkeypatch):
 
 def test_the_battery(blanks):
     """The one place that pins it. A new battery parts every stored census from new results."""
-    assert blanks["battery"] == "892e616e7d9f"
+    assert blanks["battery"] == "62ff010901e5"
 
 
 def test_the_api_has_no_breaking_change():

@@ -23,7 +23,7 @@ def run(scale):
     output = (
         f'output {{ structure: "*" arrays {{ shape: [2, 2] dtype: "float64" values: {values} }} }}'
     )
-    names = ["unit", "large", "small", "long", "far", "dropout"]
+    names = ["unit", "large", "small", "large_weights", "long", "far", "dropout"]
     moments = f"{{ mean: {scale} mean_magnitude: {scale} root_mean_square: {scale} }}"
     texts = [
         'progress { failure { stage: STAGE_CALL message: "so far" } }',

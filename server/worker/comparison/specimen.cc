@@ -143,7 +143,10 @@ void Specimen::LoadCanonical() {
     slot.set_tied_to(absl::StrCat(slot.fill(), " ", counts.at(slot.fill())++));
     entry.tensor.variable_data().copy_(PlanByName({&slot, 1}, {}).front().tensor);
   }
-  Fill(weights, *recipe_.order, {}, recipe_.colouring);
+  // Weights by function are small, and would hide what the code does to large ones.
+  const bool is_large = recipe_.colouring != nullptr && recipe_.probe.inputs() == v1::INPUTS_SMALL;
+  Fill(weights, *recipe_.order, {.factor = is_large ? probes::kWeightFactors.front() : 1},
+       recipe_.colouring);
   for (const NamedTensor& weight : weights) {
     if (weight.tensor.is_floating_point())
       weight.tensor.variable_data().copy_(Adjusted(weight.tensor));

@@ -307,7 +307,7 @@ void CheckObservation(ProbeRunner& runner, const Probe& probe, const Setup& setu
                              gap));
     }
   }
-  if (!probe.is_core || probe.MayBeRefused()) return;
+  if (!probe.is_core || probe.MayBeRefused() || probe.has_large_weights) return;
   const std::vector<std::string> names = ArrayNames(setup.arguments);
   for (size_t i = 0; i < names.size(); ++i) {
     // A view taken in place, such as unsqueeze_, changes the caller's array too.

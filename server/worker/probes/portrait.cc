@@ -154,7 +154,11 @@ v1::Portrait PortraitOf(ProbeRunner& runner, const v1::Arguments& arguments) {
   // An image's three channels leave the fit only one head.
   const bool was_given_one_head =
       arguments.sizes().contains("heads") && arguments.sizes().at("heads") == 1;
-  const Steps steps = StepsOf(runner.Trace(traced), traced.inputs.front(), !was_given_one_head);
+  const Dataflow graph = runner.Trace(traced);
+  const auto parameters = std::ranges::count_if(runner.Weights(traced), &NamedTensor::is_parameter);
+  const Steps steps = StepsOf(graph, {.input = traced.inputs.front(),
+                                      .parameter_count = static_cast<int>(parameters),
+                                      .tells_heads = !was_given_one_head});
   portrait.mutable_steps()->Add(steps.steps.begin(), steps.steps.end());
   portrait.set_projected_input_count(steps.projected_inputs);
   portrait.mutable_traits()->set_residual(steps.has_residual);

@@ -23,6 +23,27 @@ using Rule = WeightChoice::Rule;
 constexpr int64_t kMostCostForFar = 40'000;
 constexpr int64_t kMostCostForOtherSizes = 400'000;
 
+// A deep network with large weights magnifies rounding until no digest would hold.
+double SteadyFactor(ProbeRunner& runner, Setup setup) {
+  // Far above rounding, so that all layouts choose alike. As Gap takes 1e-11 for noise, it allows a
+  // magnification of 100.
+  constexpr double kNudge = 1 + 1e-13;
+  for (const double factor : probes::kWeightFactors) {
+    try {
+      setup.weights.factor = factor;
+      const Observation first = runner.Run(setup);
+      setup.weights.factor = factor * kNudge;
+      const at::Tensor& output = first.returned.arrays.front();
+      if (Gap(output, runner.Run(setup).returned.arrays.front()) == 0 &&
+          !output.isnan().all().item<bool>())
+        return factor;
+    } catch (const Refusal& refusal) {
+      if (refusal.answer.outcome() == v1::OUTCOME_OUT_OF_MEMORY) throw;
+    }
+  }
+  return 1;
+}
+
 class Prober {
  public:
   Prober(Subject& subject, const Device& device, const wire::RunRequest& request, Groups& groups)
@@ -99,6 +120,7 @@ class Prober {
     for (Setup& setup : setups) {
       setup.weights.rule = request_.by_order() ? Rule::kByOrder : Rule::kByFunction;
       if (probe.sizes == Probe::Sizes::kUsual) setup.roles_from = usual();
+      if (probe.has_large_weights) setup.weights.factor = SteadyFactor(runner, setup);
     }
     return setups;
   }
@@ -121,7 +143,8 @@ class Prober {
   }
 
   void Take(ProbeRunner& runner, const Probe& probe) {
-    const auto accepted = Observe(runner, probe, SetupsFor(runner, probe));
+    const std::vector<Setup> setups = SetupsFor(runner, probe);
+    const auto accepted = Observe(runner, probe, setups);
     if (accepted) {
       const auto& [setup, observed] = *accepted;
       if (probe.is_core && !request_.by_order() && runner.ColouringFor(setup) == nullptr &&
@@ -129,6 +152,8 @@ class Prober {
         report_.add_notes(kNoteOnWeightsByOrder);
       CheckObservation(runner, probe, setup, observed, report_);
     }
+    if (!accepted && !setups.empty() && probe.MayBeRefused())
+      report_.add_notes(absl::StrCat("It refuses the probe ", probe.name, "."));
     if (!IsArchive() || !probe.is_core) return;
     if (!accepted && probe.sizes == Probe::Sizes::kLong)
       report_.add_no_family_reasons("the archive has fixed shapes");
@@ -169,7 +194,7 @@ class Prober {
     // A comparison of versions plans its own probes, and is here for the findings alone.
     const bool is_for_findings = has_checks && request_.as_given();
     for (const Probe& probe : probes::Core()) {
-      if (!probe.MayBeRefused())
+      if (!probe.MayBeRefused() && !(is_for_findings && probe.has_large_weights))
         groups_.Take(probe.name, wire::ProbeGroup::NEED_FAMILY, [&] { Take(runner, probe); });
     }
     Setup unit = ProbeRunner::SetupFor(usual());
@@ -201,6 +226,7 @@ class Prober {
     for (const wire::Variant variant : {wire::VARIANT_NO_BIASES, wire::VARIANT_SWAPPED_AXES}) {
       groups_.Take(wire::Variant_Name(variant), wire::ProbeGroup::NEED_UNSPECIFIED, [&] {
         for (const Probe& probe : probes::Core()) {
+          if (probe.has_large_weights) continue;
           std::vector<Setup> setups = SetupsFor(runner, probe);
           for (Setup& setup : setups) {
             setup.weights.zero_biases = variant == wire::VARIANT_NO_BIASES;

@@ -22,6 +22,7 @@ using Step = v1::Portrait::Step;
 constexpr size_t kMostSteps = 24;
 constexpr std::string_view kLinear = "a linear layer";
 constexpr std::string_view kLayerNorm = "layer norm";
+constexpr std::string_view kState = "a saved buffer";
 
 // By a part of the operation's name. The first that matches counts.
 constexpr auto kNames = std::to_array<std::pair<std::string_view, std::string_view>>({
@@ -76,12 +77,8 @@ bool IsNear(double a, double b) { return std::abs(a - b) <= 1e-6 * std::abs(b); 
 
 class Reader {
  public:
-  Reader(const Dataflow& graph, const at::Tensor& input, bool tells_heads)
-      : graph_(graph),
-        nodes_(graph.nodes()),
-        input_(input),
-        tells_heads_(tells_heads),
-        facts_(nodes_.size()) {}
+  Reader(const Dataflow& graph, const CallContext& context)
+      : graph_(graph), nodes_(graph.nodes()), context_(context), facts_(nodes_.size()) {}
 
   Steps Run() && {
     if (nodes_.back().operands.empty()) return {};
@@ -145,10 +142,16 @@ class Reader {
                                [&](int input) { return projected_.contains(input); });
   }
 
-  // The first that is not added to a product.
-  const Edge* WeightOf(const Node& node) const {
+  // Whether a weight comes from a buffer, and not from a parameter.
+  bool IsState(int index) const {
+    while (!nodes_[index].parameter) index = WeightOf(nodes_[index], /*or_addend=*/true)->node;
+    return *nodes_[index].parameter >= context_.parameter_count;
+  }
+
+  // The first among its operands.
+  const Edge* WeightOf(const Node& node, bool or_addend = false) const {
     const auto weight = std::ranges::find_if(node.operands, [&](const Edge& edge) {
-      return nodes_[edge.node].IsWeight() && !node.IsAddend(edge);
+      return nodes_[edge.node].IsWeight() && (or_addend || !node.IsAddend(edge));
     });
     return weight == node.operands.end() ? nullptr : &*weight;
   }
@@ -193,7 +196,8 @@ class Reader {
       if (facts_[operand].norm) facts.norm = facts_[operand].norm;
     }
     if (facts.norm || !node.IsOneOf({"mul", "div"})) return;
-    if (WeightOf(node) != nullptr) facts.step = At(index, "a learned scale");
+    if (const Edge* weight = WeightOf(node))
+      facts.step = At(index, IsState(weight->node) ? kState : "a learned scale");
     // An input that no matrix takes, such as a mask or angles.
     const auto is_table = [&](int operand) {
       return facts_[operand].layers == 0 && !IsProjected(operand);
@@ -254,6 +258,10 @@ class Reader {
     if (weight == nullptr) return;
     // A matrix product of weights alone is a recurrent layer's first state.
     if (nodes_[weight->node].IsMatrixProduct()) return;
+    if (IsState(weight->node)) {
+      facts_[index].step = At(index, kState);
+      return;
+    }
     if (std::ranges::count_if(weight->shape, [](int64_t size) { return size > 1; }) > 1) {
       facts_[index].step = At(index, "a learned table");
       return;
@@ -269,6 +277,7 @@ class Reader {
     std::optional<double> epsilon;
     bool is_reduced = false;
     bool is_centred = false;
+    bool is_summed = false;
     for (std::vector<int> open = Activations(index); !open.empty();) {
       const int part = open.front();
       const Node& node = nodes_[part];
@@ -290,10 +299,12 @@ class Reader {
       if (!node.IsOneOf({"mean", "sum"}) && !is_square && (is_reduced || !node.number)) break;
       if (node.name == "add" && !is_reduced) epsilon = node.number;
       is_reduced |= node.IsOneOf({"mean", "sum"});
+      is_summed |= node.name == "sum";
       parts.push_back(part);
     }
     Facts& facts = facts_[index];
     facts.step = At(index, is_centred ? kLayerNorm : "RMS norm");
+    if (is_summed && !is_centred) facts.step.set_name("an L2 norm");
     if (!is_reduced) {
       facts.step.set_name("a square root");
       return;
@@ -353,9 +364,9 @@ class Reader {
     Step& step = facts_[softmax].step;
     const bool is_between_channels = inner % probes::kLongLength == 0;
     if (is_between_channels) *step.add_manners() = At(product, "between channels");
-    if (tells_heads_ && right.size() == 3 && input_.dim() > 2) {
-      if (right[0] == input_.size(0)) *step.add_manners() = At(product, "with one head");
-      if (right[0] > input_.size(0) && right[0] % probes::kLongLength != 0)
+    if (context_.tells_heads && right.size() == 3 && context_.input.dim() > 2) {
+      if (right[0] == context_.input.size(0)) *step.add_manners() = At(product, "with one head");
+      if (right[0] > context_.input.size(0) && right[0] % probes::kLongLength != 0)
         *step.add_manners() = At(product, "with several heads");
     }
     if (std::isnan(factor)) return;
@@ -363,7 +374,8 @@ class Reader {
       return IsNear(factor, 1 / std::sqrt(static_cast<double>(size)));
     };
     std::string manner = std::format("scaled by {:.3g}", factor);
-    if (input_.dim() > 1 && (is_root_of(input_.size(-1)) || is_root_of(input_.size(1))))
+    if (context_.input.dim() > 1 &&
+        (is_root_of(context_.input.size(-1)) || is_root_of(context_.input.size(1))))
       manner = "scaled by the model's width";
     if (is_root_of(inner) && !is_between_channels) manner = "scaled by the head's width";
     if (IsNear(factor, 1)) manner = "unscaled";
@@ -386,8 +398,7 @@ class Reader {
 
   const Dataflow& graph_;
   const std::vector<Node>& nodes_;
-  const at::Tensor& input_;
-  const bool tells_heads_;
+  const CallContext& context_;
   std::vector<Facts> facts_;
   std::set<int> projected_;
   bool has_residual_ = false;
@@ -395,8 +406,8 @@ class Reader {
 
 }  // namespace
 
-Steps StepsOf(const Dataflow& graph, const at::Tensor& input, bool tells_heads) {
-  return Reader(graph, input, tells_heads).Run();
+Steps StepsOf(const Dataflow& graph, const CallContext& context) {
+  return Reader(graph, context).Run();
 }
 
 }  // namespace census

@@ -16,8 +16,16 @@ struct Steps {
   bool has_residual = false;
 };
 
-// Requires a graph that has a trace, and has returned. `input` is the call's first. Without
-// `tells_heads`, the number of heads was not the code's choice.
-Steps StepsOf(const Dataflow& graph, const at::Tensor& input, bool tells_heads);
+struct CallContext {
+  // The call's first.
+  at::Tensor input;
+  // The graph's weights after so many are buffers.
+  int parameter_count = 0;
+  // The number of heads was the code's choice.
+  bool tells_heads = true;
+};
+
+// Requires a graph that has a trace, and has returned.
+Steps StepsOf(const Dataflow& graph, const CallContext& context);
 
 }  // namespace census

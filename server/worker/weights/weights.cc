@@ -191,6 +191,7 @@ void Fill(std::span<const NamedTensor> weights, const WeightOrder& order,
         ++place;
       }
     }
+    if (choice.factor != 1 && weights[use.parameter].is_parameter) values.mul_(choice.factor);
     Assign(weights[use.parameter].tensor, values);
     is_filled[use.parameter] = true;
   }

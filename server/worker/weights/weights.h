@@ -38,6 +38,8 @@ struct WeightChoice {
   Rule rule = Rule::kByOrder;
   // Biases take no numbers then, as if they weren't there.
   bool zero_biases = false;
+  // On the parameters that are in the order.
+  double factor = 1;
   // Added to the parameters that are not in the order, to see whether they matter after all.
   double shift_of_others = 0;
 };

@@ -87,9 +87,10 @@ class _Standard(Changes):
         if self.base is not self._fit:
             notes.append(f"It was made smaller for its probes: {self._change.name or 'its input'}.")
         if sizes.used_by(self.base) & {"length", "rows"}:
-            windows = (self._window(slot) for slot in list(self._may_be_windows()))
-            if names := [name for name in windows if name]:
-                notes.append(f"Its probes have the standard window: {', '.join(names)}.")
+            windows = list(filter(self._is_window, self._may_be_windows()))
+            standard = self._standard(windows)
+            if invocations(standard, self.base)[0][1] != self.base and self._accept([standard]):
+                notes.append(f"Its probes have the standard window: {standard.name}.")
         return notes
 
     def distinct_scalars(self) -> Probe:
@@ -115,7 +116,7 @@ class _Standard(Changes):
         for slot in self._survey.settings():
             passed = (self.base.init | self.base.call).get(slot.path[1])
             numbers = _whole_numbers(slot, self.base)
-            if (passed and passed.origin == DECLARED) or {*numbers} <= {WINDOW} or min(numbers) < 2:
+            if (passed and passed.origin == DECLARED) or min(numbers, default=0) < 2:
                 continue
             if slot.role in (Role.WINDOW, Role.MAX_LENGTH):
                 yield slot
@@ -123,23 +124,35 @@ class _Standard(Changes):
                 unnamed -= 1
                 yield slot
 
-    def _window(self, slot: Slot) -> str:
-        """Sets it, if it is a size that the code lets a sequence exceed, and that then matters."""
-        count, value = len(_whole_numbers(slot, self.base)), value_of(slot, self.base)
-        is_one = type(value) is int
-        small = setting(slot, repr(WINDOW if is_one else type(value)([WINDOW] * count)))  # type: ignore[call-arg]
-        at_first = self._try(small)
-        is_named = slot.role in (Role.WINDOW, Role.MAX_LENGTH)
-        # A window that holds the whole sequence changes nothing.
-        if not at_first.evaluates or not (is_named or _agree(at_first, self._try(Probe()))):
-            return ""
-        longer = Probe(sizes=sizes.of_extent(self.base, 8 * WINDOW, 3 * WINDOW, 2 * WINDOW))
+    def _standard(self, windows: list[Slot]) -> Probe:
+        """The smallest becomes the standard one. Those that were unequal stay so, and in order."""
+        own = sorted({n for slot in windows for n in _whole_numbers(slot, self.base)})
+
+        def standard(slot: Slot) -> Probe:
+            value: Any = value_of(slot, self.base)
+            items = [WINDOW * (1 + own.index(n)) for n in _whole_numbers(slot, self.base)]
+            return setting(slot, repr(items[0] if type(value) is int else type(value)(items)))
+
+        return sum_of(map(standard, windows))
+
+    def _is_window(self, slot: Slot) -> bool:
+        """Whether it is a size that the code lets a sequence exceed, and that then matters."""
+        small = self._standard([slot])
+        # A window that holds the whole sequence changes nothing, whatever the values are. One that
+        # goes by that name may have a table of weights, and so change those.
+        within = () if slot.role == Role.WINDOW else (Probe(), Probe(inputs=Inputs.LARGE))
+        if not all(_agree(self._try(small | probe), self._try(probe)) for probe in within):
+            return False
+        longer = Probe(sizes=sizes.of_extent(self.base, 8 * WINDOW, 4 * WINDOW, 2 * WINDOW))
         crossed = self._try(small | longer)
-        if not crossed.evaluates or _agree(crossed, self._try(longer)):
-            return ""
-        return small.name if self._accept([small], slot) else ""
+        is_standard = {*_whole_numbers(slot, self.base)} == {WINDOW}
+        return crossed.evaluates and (is_standard or not _agree(crossed, self._try(longer)))
 
 
 def _agree(a: Trial, b: Trial) -> bool:
     pairs = zip(a.outputs, b.outputs, strict=False)
-    return b.evaluates and all(x.shape == y.shape and x.allclose(y, 1e-4, 1e-6) for x, y in pairs)
+    return (
+        a.evaluates
+        and b.evaluates
+        and all(x.shape == y.shape and x.allclose(y, 1e-4, 1e-6) for x, y in pairs)
+    )

@@ -203,10 +203,12 @@ class Trials:
         return previous, outputs
 
     def _input(self, array: Array, inputs: Inputs) -> torch.Tensor:
-        """Only the kinds that decide whether code runs at all are told apart."""
+        """Only the kinds that decide whether code runs at all, or clamps, are told apart."""
         values = self._host.shared_input(array.shape, array.dtype)
         if inputs == Inputs.PROBABILITIES and values.is_floating_point():
             return values.sigmoid()
+        if inputs == Inputs.LARGE and values.is_floating_point():
+            return 16 * values
         if inputs == Inputs.STRIDED and values.is_floating_point():
             backwards = list(reversed(range(values.dim())))
             return values.permute(backwards).contiguous().permute(backwards)
