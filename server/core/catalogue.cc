@@ -1,12 +1,11 @@
 #include "server/core/catalogue.h"
 
-#include <algorithm>
 #include <vector>
 
 #include <absl/strings/str_split.h>
 #include <google/protobuf/json/json.h>
 
-#include "server/core/probes.h"
+#include "server/core/distance.h"
 
 namespace census {
 namespace {
@@ -31,15 +30,6 @@ std::vector<Reference> Parse() {
   return references;
 }
 
-bool Matches(const v1::Portrait& own, const v1::Portrait& known) {
-  if (own.bucket() != known.bucket() || own.digests_size() != known.digests_size()) return false;
-  int index = 0;
-  return std::ranges::all_of(probes::Core(), [&](const Probe& probe) {
-    const std::string& digest = own.digests(index);
-    return digest == known.digests(index++) || (digest.empty() && probe.MayBeRefused());
-  });
-}
-
 }  // namespace
 
 std::span<const Reference> References() {
@@ -51,7 +41,7 @@ std::string_view ReferenceSource() { return kSource; }
 
 const Reference* ReferenceFor(const v1::Portrait& portrait) {
   for (const Reference& reference : References()) {
-    if (Matches(portrait, reference.portrait)) return &reference;
+    if (AgreesWhereItRuns(portrait, reference.portrait)) return &reference;
   }
   return nullptr;
 }

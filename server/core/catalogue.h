@@ -21,8 +21,8 @@ std::span<const Reference> References();
 // The Python file that defines them all.
 std::string_view ReferenceSource();
 
-// The reference with the same digests, or null. A probe that code may refuse counts only if it
-// didn't, so that an archive or a class of one fixed width is still known for what it is.
+// The reference that it agrees with wherever it runs, or null. So an archive, or a class of one
+// fixed width, is still known for what it is.
 const Reference* ReferenceFor(const v1::Portrait& portrait);
 
 }  // namespace census

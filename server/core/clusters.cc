@@ -69,6 +69,7 @@ v1::Bucket AssembleBucket(const std::string& key, std::vector<wire::Result> memb
   bucket.set_implementation_count(static_cast<int>(members.size()));
   Holders holders;
   std::map<std::pair<std::string, std::string>, std::vector<wire::Result>> clusters;
+  JoinFamilies(members);
   Portraits portraits;
   for (wire::Result& result : members) {
     const v1::Member& member = result.member();

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "server/core/probes.h"
+
 namespace census {
 namespace {
 
@@ -56,6 +58,17 @@ std::vector<std::pair<int, int>> SharedSteps(const v1::Portrait& a, const v1::Po
     }
   }
   return shared;
+}
+
+bool AgreesWhereItRuns(const v1::Portrait& own, const v1::Portrait& known) {
+  if (own.bucket() != known.bucket() || own.digests_size() != known.digests_size() ||
+      own.digests_size() != std::ranges::distance(probes::Core()))
+    return false;
+  int index = 0;
+  return std::ranges::all_of(probes::Core(), [&](const Probe& probe) {
+    const std::string& digest = own.digests(index);
+    return digest == known.digests(index++) || (digest.empty() && probe.MayBeRefused());
+  });
 }
 
 double PlainGap(const v1::Portrait& a, const v1::Portrait& b) {

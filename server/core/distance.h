@@ -20,6 +20,9 @@ Distances DistancesBetween(std::span<const v1::Family* const> families);
 // An order in which each is followed by the nearest of those that are left, from the first on.
 std::vector<size_t> NearestFirst(const Distances& distances);
 
+// Whether `own` has the digests of `known`, but for probes that code may refuse, and that it did.
+bool AgreesWhereItRuns(const v1::Portrait& own, const v1::Portrait& known);
+
 // The gap between their plain outputs, over the larger. 1 if that is more, or can't be told.
 double PlainGap(const v1::Portrait& a, const v1::Portrait& b);
 

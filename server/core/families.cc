@@ -12,6 +12,7 @@
 #include "server/core/battery.h"
 #include "server/core/catalogue.h"
 #include "server/core/digest.h"
+#include "server/core/distance.h"
 #include "server/core/findings.h"
 #include "server/core/likeness.h"
 #include "server/core/probes.h"
@@ -66,6 +67,14 @@ v1::Portrait Portray(const wire::Probing& probing, v1::Member& member) {
   return portrait;
 }
 
+bool RefusesSomeSizes(const v1::Portrait& portrait) {
+  int index = 0;
+  return std::ranges::any_of(probes::Core(), [&](const Probe& probe) {
+    return index < portrait.digests_size() && portrait.digests(index++).empty() &&
+           probe.MayBeRefused();
+  });
+}
+
 // An extra probe counts among the members that accepted it.
 std::vector<std::string> Disagreements(const std::vector<const v1::Member*>& members) {
   std::map<std::string, std::set<std::string>> digests;
@@ -116,6 +125,23 @@ std::string FamilyOf(const v1::Portrait& portrait) {
       HashOf({battery::Id(), portrait.bucket(), absl::StrJoin(portrait.digests(), ",")}));
 }
 
+void JoinFamilies(std::span<wire::Result> members) {
+  // By the first digest, and then by family.
+  std::map<std::string, std::map<std::string, const v1::Portrait*>> complete;
+  for (const wire::Result& result : members) {
+    if (result.has_portrait() && !RefusesSomeSizes(result.portrait()))
+      complete[result.portrait().digests(0)][result.member().family()] = &result.portrait();
+  }
+  for (wire::Result& result : members) {
+    if (!RefusesSomeSizes(result.portrait())) continue;
+    std::vector<std::string> families;
+    for (const auto& [family, portrait] : complete[result.portrait().digests(0)]) {
+      if (AgreesWhereItRuns(result.portrait(), *portrait)) families.push_back(family);
+    }
+    if (families.size() == 1) result.mutable_member()->set_family(families.front());
+  }
+}
+
 std::vector<v1::Family> AssembleFamilies(const v1::Bucket& bucket, const Portraits& portraits) {
   std::map<std::string, std::vector<const v1::Member*>> by_id;
   for (const v1::Cluster& cluster : bucket.clusters()) {
@@ -136,9 +162,12 @@ std::vector<v1::Family> AssembleFamilies(const v1::Bucket& bucket, const Portrai
     family.set_implementation_count(family.member_ids_size());
     family.set_output_count(static_cast<int>(clusters.size()));
     for (const std::string& probe : Disagreements(members)) family.add_disagreements(probe);
-    // That of the first member whose steps could be traced, if there is one.
-    const auto* described = *std::ranges::max_element(
-        members, {}, [](const v1::Member* member) { return !member->description().empty(); });
+    // The first that could be traced, and if possible, that takes all sizes.
+    const auto* described = *std::ranges::max_element(members, {}, [&](const v1::Member* member) {
+      const auto portrait = portraits.find(member->id());
+      return std::pair(!member->description().empty(),
+                       portrait != portraits.end() && !RefusesSomeSizes(portrait->second));
+    });
     family.set_description(described->description());
     if (!portraits.contains(described->id())) continue;
     family.set_described_member_id(described->id());

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,10 @@ void RecordProbing(const wire::Probing& probing, wire::Result& result);
 
 // The id of the family that has these digests.
 std::string FamilyOf(const v1::Portrait& portrait);
+
+// For the members of one bucket. One that refuses some sizes, as an archive does, gets the family
+// of those that take all and agree with it, if there is just one.
+void JoinFamilies(std::span<wire::Result> members);
 
 // By the ids of their members.
 using Portraits = std::map<std::string, v1::Portrait>;

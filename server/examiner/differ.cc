@@ -127,6 +127,8 @@ class Differ {
       // tell by how much, or where.
       for (Side* side : {&a, &b}) RETURN_IF_ERROR(Reprobe(*side, kByOrder));
       ASSIGN_OR_RETURN(diff, JudgeAtOneSize(a, b));
+    } else if (probes::Named(diff.difference().probe()).sizes == Probe::Sizes::kOther) {
+      RETURN_IF_ERROR(MeasureByOrder(a, b, diff));
     }
     const bool agree_at_unit = AgreeAtUnitScale(diff);
     Hearing hearing = HearingFor(a, b);
@@ -151,6 +153,17 @@ class Differ {
     }
     if (!diff.differing_probes().empty()) RETURN_IF_ERROR(Locate(a, b, *diff.mutable_difference()));
     return diff;
+  }
+
+  // The probe at other sizes has colours of its own. If weights by order show the same difference,
+  // takes its gaps and its lines from those.
+  absl::Status MeasureByOrder(Side a, Side b, v1::Diff& diff) {
+    for (Side* side : {&a, &b}) RETURN_IF_ERROR(Reprobe(*side, kByOrder));
+    v1::Difference difference = JudgeSides(a, b).difference();
+    if (difference.probe() != diff.difference().probe()) return absl::OkStatus();
+    RETURN_IF_ERROR(Locate(a, b, difference));
+    *diff.mutable_difference() = std::move(difference);
+    return absl::OkStatus();
   }
 
   absl::StatusOr<bool> TryVariants(const Side& a, const Side& b, bool has_one_layout,

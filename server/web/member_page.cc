@@ -1,6 +1,8 @@
 #include "server/web/member_page.h"
 
 #include <algorithm>
+#include <map>
+#include <ranges>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_split.h>
@@ -23,21 +25,30 @@ Json Listing(const std::string& place, int number, std::string_view text) {
   return {{"place", place}, {"lines", std::move(lines)}};
 }
 
-// The current members of its family, which it need not be among.
-absl::StatusOr<Json> FamilyOf(const v1::Member& member, Censuses& store) {
+// The current members of its family, which it need not be among. Gives the member the family that
+// it has in its census.
+absl::StatusOr<Json> FamilyOf(v1::Member& member, Censuses& store) {
   if (member.family().empty()) return Json();
-  v1::ListMembersRequest query;
-  query.set_census(member.census());
-  query.set_battery(member.battery());
-  query.set_family(member.family());
-  const auto members = store.ListMembers(query, "", kListedRelatives + 1);
-  if (absl::IsNotFound(members.status())) return Json();
-  RETURN_IF_ERROR(members.status());
-  Json others = Json::array();
-  for (const v1::Member& other : *members) {
-    if (other.id() != member.id()) others.push_back(Mention(other));
+  ASSIGN_OR_RETURN(const Censuses::Snapshot snapshot, store.Get(member.census(), member.battery()));
+  std::map<std::string, std::vector<const v1::Member*>> others;
+  for (const v1::Bucket& bucket : snapshot.census->buckets()) {
+    for (const v1::Cluster& cluster : bucket.clusters()) {
+      for (const v1::Member& other : cluster.members()) {
+        std::vector<const v1::Member*>& relatives = others[other.family()];
+        if (other.id() == member.id()) {
+          member.set_family(other.family());
+        } else {
+          relatives.push_back(&other);
+        }
+      }
+    }
   }
-  return Json{{"others", std::move(others)}, {"is_cut", std::ssize(*members) > kListedRelatives}};
+  if (!others.contains(member.family())) return Json();
+  const std::vector<const v1::Member*>& relatives = others.at(member.family());
+  Json listed = Json::array();
+  for (const v1::Member* other : relatives | std::views::take(kListedRelatives))
+    listed.push_back(Mention(*other));
+  return Json{{"others", std::move(listed)}, {"is_cut", std::ssize(relatives) > kListedRelatives}};
 }
 
 }  // namespace
@@ -46,7 +57,8 @@ absl::StatusOr<Json> MemberPage(const std::string& id, const std::string& copy_i
                                 Censuses& store) {
   ASSIGN_OR_RETURN(const v1::GetMemberResponse usual, store.Describe(id, ""));
   ASSIGN_OR_RETURN(const v1::GetMemberResponse shown, store.Describe(id, copy_id));
-  const v1::Member& member = shown.member();
+  v1::Member member = shown.member();
+  ASSIGN_OR_RETURN(const Json family, FamilyOf(member, store));
   const v1::Source& copy = shown.definition_source();
   Json view = {{"member", View(member)},   {"successors", View(shown)["successor_ids"]},
                {"copy", Json()},           {"cited_copy", Json()},
@@ -69,7 +81,7 @@ absl::StatusOr<Json> MemberPage(const std::string& id, const std::string& copy_i
     if (std::ranges::count(*arguments, v1::ORIGIN_DEFAULT, &v1::Argument::origin) > 0)
       view["has_defaults"] = true;
   }
-  ASSIGN_OR_RETURN(view["family"], FamilyOf(member, store));
+  view["family"] = family;
   return view;
 }
 

@@ -128,7 +128,7 @@ BUGS = {
     "clamped scores": (
         PACKED,
         changed(PACKED, "scores.softmax", "scores.clamp(-30, 30).softmax"),
-        "the same except on extreme scales, masks",
+        "the same except on extreme scales, other sizes, masks",
         "softmax",
         "clamp",
     ),
@@ -224,7 +224,7 @@ def test_graded_verdicts(server, old, new, verdict):
     [
         (" * 0.5", "FACTOR", 0.5),
         (" - 3", "OFFSET", -3),
-        (".flip(-1)", "PERMUTATION", 0),
+        (".flip(1)", "PERMUTATION", 0),
         (".mT", "PERMUTATION", 0),
     ],
 )

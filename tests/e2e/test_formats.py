@@ -180,14 +180,11 @@ def test_old_results_stand_in_until_they_have_been_run_again(tmp_path):
         [match] = answer(owner, "match", "own.py:Layer")["matches"]
         assert match["id"] == members["triple.py"]["id"]
 
-        before = owner.get("/repository/lab").text.count("triple.py")
-        assert before > 0
-
         owner.stub.CancelSubmission(api.CancelSubmissionRequest(id=slow))
         eventually(lambda: len({member["battery"] for member in shown(owner).values()}) == 1)
         assert set(shown(owner)) == {"new.py", *PAPERS}
         assert len(answer(owner, "members", "--repository=lab")["members"]) == len(PAPERS)
-        assert owner.get("/repository/lab").text.count("triple.py") == before
+        assert f">{len(PAPERS)} sources," in owner.get("/repository/lab").text
         [match] = answer(owner, "match", "own.py:Layer")["matches"]
         assert match["battery"] == members["new.py"]["battery"]
 

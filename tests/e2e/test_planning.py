@@ -169,6 +169,20 @@ FAULTS = {
         "b * self",
         "b + self",
     ),
+    "a branch that only a large ratio opens, and only under another norm": (
+        layer(
+            "return self.norm(self.expand(x))",
+            """
+            wide = 8 * round(dim * max(ratio, 1) / 8)
+            self.expand, self.norm = nn.Identity(), nn.LayerNorm(dim) if normed else nn.Identity()
+            if wide > 2 * dim:
+                self.expand = nn.Sequential(nn.Linear(dim, wide), nn.Tanh())
+            """,
+            parameters="dim, ratio=1.0, normed=True",
+        ),
+        "nn.Tanh()",
+        "nn.ReLU()",
+    ),
     "a mask that is ignored": (ATTENTION, "mask is not None", "False"),
     "a mask that raises": (ATTENTION, "masked_fill", "masked_fil"),
     "an additive mask": (

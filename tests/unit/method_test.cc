@@ -171,7 +171,8 @@ TEST(Census, NeverClustersAcrossProfiles) {
   EXPECT_EQ(census.profiles_size(), 2);
 }
 
-v1::Member Probed(const std::vector<std::pair<std::string, std::optional<double>>>& probes) {
+v1::Member Probed(std::vector<std::pair<std::string, std::optional<double>>> probes) {
+  probes.emplace_back("large_weights", 0);
   wire::Probing probing;
   for (const auto& [name, value] : probes) {
     wire::ProbeResult& probe = *probing.add_probes();
@@ -195,11 +196,17 @@ TEST(Family, ARefusalCountsAsAValueAndAnExtraProbeDoesNot) {
 TEST(Family, IsWithheldIfACoreProbeWasLost) {
   const v1::Member member = Probed({{"unit", 1}, {"small", 3}, {"long", 4}});
   EXPECT_EQ(member.family(), "");
-  EXPECT_THAT(member.no_family_reason(), HasSubstr("large"));
+  EXPECT_THAT(member.no_family_reason(), HasSubstr("large probe"));
 }
 
-TEST(Family, IsWithheldIfRoundingWouldHideEverything) {
-  EXPECT_EQ(Probed({{"unit", 1e-9}, {"large", 2e-9}, {"small", 0}, {"long", 1e-9}}).family(), "");
+TEST(Family, RoundsRelativeToTheMagnitude) {
+  const auto family = [](double value) {
+    return Probed({{"unit", value}, {"large", 0}, {"small", 0}, {"long", 0}}).family();
+  };
+  for (const double value : {1e-30, 1e-9, 1.0, 0.5, 1e30}) {
+    EXPECT_EQ(family(value), family(value * (1 - 1e-14))) << value;
+    EXPECT_NE(family(value), family(value * (1 + 1e-5))) << value;
+  }
 }
 
 }  // namespace

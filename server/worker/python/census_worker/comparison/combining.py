@@ -8,15 +8,19 @@ from dataclasses import replace
 
 from census_worker.comparison.draft import Draft
 from census_worker.comparison.focus import Focus
-from census_worker.comparison.options import together
+from census_worker.comparison.options import departures_of, together
 from census_worker.comparison.probes import Probe, sum_of
 from census_worker.comparison.statements import Statement
-from census_worker.comparison.survey import setting, value_of
+from census_worker.comparison.survey import is_rate, setting, value_of
 from census_worker.load.program import ROOT
 
 _MAX_TRIALS = 120
 _MAX_TRIALS_FOR_CHANGES = 500
 _TRIALS_PER_BRANCH = 32
+# A changed statement that no probe runs fails the check.
+_TRIALS_PER_CHANGED_BRANCH = 44
+_FURTHER_VALUES = 12
+_COMPANIONS = 14
 _MAX_HOSTS = 3
 _FEW_STEPS = 4
 _MAX_OPERAND_TRIALS = 8
@@ -26,17 +30,32 @@ def plan_combinations(draft: Draft, may_invent: bool) -> None:
     """Works inwards, from the branches whose tests have run."""
     given_up: set[Statement] = set()
     left = _MAX_TRIALS_FOR_CHANGES if draft.focus.changed else _MAX_TRIALS
+    per_branch = _TRIALS_PER_CHANGED_BRANCH if draft.focus.changed else _TRIALS_PER_BRANCH
     while left > 0 and not draft.is_spent:
         branch = next((s for s in _branches(draft) if s not in given_up), None)
         if branch is None:
             return
         given_up.add(branch)
         left -= 1
-        for probe in itertools.islice(_attempts(draft, branch, may_invent), _TRIALS_PER_BRANCH):
+        close: list[Probe] = []
+        attempts = itertools.islice(_attempts(draft, branch, may_invent), per_branch)
+        for probe in itertools.chain(attempts, _with_company(draft, close)):
             left -= 1
-            if draft.works(probe) and branch.is_among(draft.trial(probe).lines):
-                draft.keep(probe)
-                break
+            if branch.is_among(draft.trial(probe).lines):
+                if draft.works(probe):
+                    draft.keep(probe)
+                    break
+                close.append(probe)
+
+
+def _with_company(draft: Draft, close: list[Probe]) -> Iterator[Probe]:
+    """For those that reach a branch and then raise, as for want of other sizes or another norm."""
+    kept = [probe for probe, _ in draft.kept if probe.inputs == draft.usual and not probe.declared]
+    sized = [probe for probe in kept if probe.sizes and not probe.settings]
+    single = [probe for probe in kept if len(probe.settings) == 1]
+    for probe in sorted(close, key=lambda p: len(p.settings))[: 2 if draft.focus.changed else 0]:
+        others = (other for other in (*sized[:5], *single) if not other.settings & probe.settings)
+        yield from (probe | other for other in itertools.islice(others, _COMPANIONS))
 
 
 def plan_ways_with_options(draft: Draft, options: list[Probe]) -> None:
@@ -120,7 +139,8 @@ def _attempts(draft: Draft, branch: Statement, may_invent: bool) -> Iterator[Pro
     near = _related(draft, departures, tests[:1])
     far = [probe for probe in _related(draft, departures, tests) if probe not in near]
     focus = draft.focus.on(branch)
-    near += _strings_of_tests(draft, tests[:1], focus)
+    # An `elif` that has not been tested yet has the string that leads past the tests before it.
+    near[:0] = _strings_of_tests(draft, [branch] * branch.is_compound + tests[:1], focus)
     lone = (probe for probe in departures if probe not in near + far and focus.is_near(probe))
     upstream = sorted(lone, key=lambda probe: (len(probe.settings) > 1, focus.distance_of(probe)))
     # A departure may raise for want of another, which its error names.
@@ -137,6 +157,7 @@ def _attempts(draft: Draft, branch: Statement, may_invent: bool) -> Iterator[Pro
         itertools.product(hosts, near),
         itertools.product(hosts[:1], upstream[:6]),
         mended,
+        itertools.product(hosts[:1], _further_values(draft, focus) if draft.focus.changed else ()),
         ((hosts[0], *pair) for pair in itertools.combinations(near[:6], 2)),
         ((hosts[0], *pair) for pair in itertools.product(near[:3], far[:4])),
         ((hosts[0], *triple) for triple in itertools.combinations(near[:5], 3)),
@@ -156,6 +177,21 @@ def _attempts(draft: Draft, branch: Statement, may_invent: bool) -> Iterator[Pro
         is_new = len(parts) > 1 or is_untried or may_invent
         if is_new and len(set(map(id, parts))) == len(parts):
             yield sum_of(parts)
+
+
+def _further_values(draft: Draft, focus: Focus) -> list[Probe]:
+    """An option has a probe for its first other value that runs, and the test may want another."""
+    near = (s for s in draft.survey.settings() if focus.distance(s.names) <= _FEW_STEPS)
+    by_slot = []
+    for slot in sorted(near, key=lambda slot: focus.distance(slot.names))[:_FEW_STEPS]:
+        value = value_of(slot, draft.base)
+        probes = [probe for some in departures_of(draft, slot) for probe in some[1:]]
+        if type(value) is float and not is_rate(slot, value):
+            # A ratio near 1 may be rounded to no change.
+            probes[:0] = (setting(slot, repr(number)) for number in (4.0, 0.1))
+        by_slot.append(probes)
+    in_turn = itertools.chain(*itertools.zip_longest(*by_slot))
+    return list(filter(None, in_turn))[:_FURTHER_VALUES]
 
 
 def _named_by_error(draft: Draft, probe: Probe, departures: list[Probe]) -> list[Probe]:

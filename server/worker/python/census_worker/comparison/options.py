@@ -44,7 +44,7 @@ def plan_options(draft: Draft, may_share: bool) -> list[Probe]:
     # Flags first, in case the budget ends.
     settings.sort(key=lambda slot: not isinstance(value_of(slot, draft.base), bool | str))
     for slot in draft.nearest_first(settings):
-        for candidates in _departures(draft, slot):
+        for candidates in departures_of(draft, slot):
             probe = next(filter(draft.works, candidates), None)
             if probe is None or _is_idle(draft, probe, slot):
                 draft.spare.append(probe or candidates[0])
@@ -116,7 +116,7 @@ def _mended(draft: Draft, probe: Probe) -> Probe | None:
         return probe
     error = draft.trial(probe).complaint.replace(" ", "_")
     named = (slot for slot in draft.survey.settings() if len(slot.name) > 2 and slot.name in error)
-    others = (other for slot in named for some in _departures(draft, slot) for other in some)
+    others = (other for slot in named for some in departures_of(draft, slot) for other in some)
     return next(filter(draft.works, (probe | other for other in others)), None)
 
 
@@ -184,7 +184,7 @@ def _adds_to(draft: Draft, total: Probe, probe: Probe) -> bool:
     return draft.works(total | probe) and both not in alone
 
 
-def _departures(draft: Draft, slot: Slot) -> Iterator[list[Probe]]:
+def departures_of(draft: Draft, slot: Slot) -> Iterator[list[Probe]]:
     """Of each list, the first that runs is worth a probe."""
     rule, value = rule_of(slot, draft.base), value_of(slot, draft.base)
     follows = slot.role in _FOLLOW_THE_INPUT and slot not in draft.survey.further_widths()
