@@ -184,7 +184,8 @@ def test_old_results_stand_in_until_they_have_been_run_again(tmp_path):
         eventually(lambda: len({member["battery"] for member in shown(owner).values()}) == 1)
         assert set(shown(owner)) == {"new.py", *PAPERS}
         assert len(answer(owner, "members", "--repository=lab")["members"]) == len(PAPERS)
-        assert f">{len(PAPERS)} sources," in owner.get("/repository/lab").text
+        # With the one that was withdrawn.
+        assert f">{len(PAPERS) + 1} sources," in owner.get("/repository/lab").text
         [match] = answer(owner, "match", "own.py:Layer")["matches"]
         assert match["battery"] == members["new.py"]["battery"]
 

@@ -212,6 +212,8 @@ class ScriptSubject final : public Subject {
   void Promote() override {}
 
   std::unique_ptr<Instance> Construct(const v1::Arguments& /*arguments*/, Mode mode) override {
+    // So that the copy's weights are leaves, which get gradients of their own.
+    const at::NoGradGuard no_grad;
     return std::make_unique<ScriptInstance>(module_.deepcopy(), mode);
   }
 

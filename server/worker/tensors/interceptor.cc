@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <set>
 
 #include <ATen/Context.h>
@@ -142,7 +143,8 @@ std::vector<int64_t> FusedLayout(std::span<const c10::IValue> arguments) {
       arguments[4].toDouble(), arguments[5].toBool(), std::nullopt, arguments[7].toBool());
   if (choice != static_cast<int64_t>(at::SDPBackend::flash_attention)) return {};
   const at::Tensor result = at::empty_like(like[0]);
-  std::vector<int64_t> axes = {0, 1, 2, 3};
+  std::vector<int64_t> axes(result.dim());
+  std::iota(axes.begin(), axes.end(), 0);
   std::ranges::stable_sort(axes, std::greater(), [&](int64_t axis) { return result.stride(axis); });
   return axes;
 }
