@@ -68,11 +68,12 @@ v1::Portrait Portray(const wire::Probing& probing, v1::Member& member) {
 }
 
 bool RefusesSomeSizes(const v1::Portrait& portrait) {
-  int index = 0;
-  return std::ranges::any_of(probes::Core(), [&](const Probe& probe) {
-    return index < portrait.digests_size() && portrait.digests(index++).empty() &&
-           probe.MayBeRefused();
-  });
+  for (int index = 0;
+       const Probe& probe : probes::Core() | std::views::take(portrait.digests_size())) {
+    if (probe.MayBeRefused() && portrait.digests(index).empty()) return true;
+    ++index;
+  }
+  return false;
 }
 
 // An extra probe counts among the members that accepted it.

@@ -48,32 +48,41 @@ void AddTraits(const v1::Traits& own, const v1::Traits& model, Phrases& phrases)
     phrases.emplace_back("depending on position");
 }
 
-// Returns whether the two have the same steps.
-bool AddSteps(const v1::Portrait& own, const v1::Portrait& model, Phrases& phrases) {
-  const std::vector<std::pair<int, int>> shared = SharedSteps(own, model);
+using Shared = std::vector<std::pair<int, int>>;
+
+// What `own` does that `model` doesn't, or does in another manner.
+void AddOwnSteps(const v1::Portrait& own, const v1::Portrait& model, const Shared& shared,
+                 Phrases& phrases) {
   std::set<std::string> said;
-  for (int i = 0; const Step& step : own.steps()) {
-    const auto pair = std::ranges::find(shared, i++, &std::pair<int, int>::first);
-    if (pair == shared.end()) {
-      std::string phrase = "with " + step.name();
-      if (Has(model.steps(), step.name())) phrase += " once more";
-      if (i == 1 && !shared.empty()) phrase = "after " + step.name();
-      if (said.insert(phrase).second) phrases.push_back(WithPlace(phrase, step.location()));
-      continue;
-    }
-    for (const Step& manner : step.manners()) {
-      if (!Has(model.steps(pair->second).manners(), manner.name()) &&
-          said.insert(manner.name()).second)
-        phrases.push_back(WithPlace(manner.name(), manner.location()));
+  const auto say = [&](const std::string& phrase, const Step& step) {
+    if (said.insert(phrase).second) phrases.push_back(WithPlace(phrase, step.location()));
+  };
+  for (int i = 0; i < own.steps_size(); ++i) {
+    const Step& step = own.steps(i);
+    if (const auto pair = std::ranges::find(shared, i, &Shared::value_type::first);
+        pair != shared.end()) {
+      for (const Step& manner : step.manners()) {
+        if (!Has(model.steps(pair->second).manners(), manner.name())) say(manner.name(), manner);
+      }
+    } else if (i == 0 && !shared.empty()) {
+      say("after " + step.name(), step);
+    } else {
+      say("with " + step.name() + (Has(model.steps(), step.name()) ? " once more" : ""), step);
     }
   }
-  for (int j = 0; const Step& step : model.steps()) {
-    if (std::ranges::count(shared, j++, &std::pair<int, int>::second) > 0) continue;
-    std::string phrase = "without " + step.name();
-    if (Has(own.steps(), step.name())) phrase += j == model.steps_size() ? " at the end" : " there";
-    if (!phrase.ends_with(" there") && said.insert(phrase).second) phrases.push_back(phrase);
+}
+
+void AddMissingSteps(const v1::Portrait& own, const v1::Portrait& model, const Shared& shared,
+                     Phrases& phrases) {
+  for (int j = 0; j < model.steps_size(); ++j) {
+    const std::string& name = model.steps(j).name();
+    if (std::ranges::count(shared, j, &Shared::value_type::second) > 0) continue;
+    if (!Has(own.steps(), name)) {
+      if (std::ranges::count(phrases, "without " + name) == 0) phrases.push_back("without " + name);
+    } else if (j + 1 == model.steps_size()) {
+      phrases.push_back("without " + name + " at the end");
+    }
   }
-  return std::ssize(shared) == std::max(own.steps_size(), model.steps_size());
 }
 
 // For two that agree on the unit probe.
@@ -95,7 +104,9 @@ void AddProbes(const v1::Portrait& own, const v1::Portrait& model, Phrases& phra
 
 std::string OtherInputs(const std::string& own, const std::string& model) {
   // A bucket's key has "rank/kind/dtype" for each array.
-  const auto count = [](const std::string& key) { return std::ranges::count(key, '/') / 2; };
+  const auto count = [](const std::string& key) {
+    return static_cast<int>(std::ranges::count(key, '/') / 2);
+  };
   if (count(own) != count(model)) return "with " + Count(count(own), "input");
   return own.front() == model.front() ? "on inputs of other shapes"
                                       : "on an input of rank " + own.substr(0, 1);
@@ -103,7 +114,10 @@ std::string OtherInputs(const std::string& own, const std::string& model) {
 
 Phrases Differences(const v1::Portrait& own, const v1::Portrait& model) {
   Phrases phrases;
-  const bool same_steps = AddSteps(own, model, phrases);
+  const Shared shared = SharedSteps(own, model);
+  const bool same_steps = std::ssize(shared) == std::max(own.steps_size(), model.steps_size());
+  AddOwnSteps(own, model, shared, phrases);
+  AddMissingSteps(own, model, shared, phrases);
   AddTraits(own.traits(), model.traits(), phrases);
   const bool same_inputs = own.bucket() == model.bucket();
   const bool same_size = std::ranges::equal(own.shape(), model.shape());
@@ -119,7 +133,8 @@ Phrases Differences(const v1::Portrait& own, const v1::Portrait& model) {
   } else if (phrases.empty() && !same_size) {
     phrases.emplace_back("at other sizes");
   } else if (phrases.empty() && own.traits().weight_count() != model.traits().weight_count()) {
-    phrases.push_back(absl::StrCat("with ", Count(own.traits().weight_count(), "weight"),
+    phrases.push_back(absl::StrCat("with ",
+                                   Count(static_cast<int>(own.traits().weight_count()), "weight"),
                                    " in place of ", model.traits().weight_count()));
   } else if (phrases.empty()) {
     phrases.emplace_back("with other values from the same steps");
@@ -145,7 +160,7 @@ bool MayBeCalled(const v1::Portrait& own, const v1::Portrait& reference) {
   if (own.bucket() == reference.bucket() && own.digests(0) == reference.digests(0)) return true;
   if (own.bucket() == reference.bucket() && PlainGap(own, reference) < 0.01) return true;
   if (own.projected_input_count() != reference.projected_input_count()) return false;
-  const std::vector<std::pair<int, int>> shared = SharedSteps(own, reference);
+  const Shared shared = SharedSteps(own, reference);
   const int steps = reference.steps_size();
   const int count = static_cast<int>(shared.size());
   const bool lacks_the_last = steps > 3 && count == steps - 1 &&

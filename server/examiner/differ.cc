@@ -109,8 +109,7 @@ class Differ {
     return diff;
   }
 
-  // First on the battery's probes, which need nothing in common but the inputs.
-  absl::StatusOr<v1::Diff> Compare(Side& a, Side& b) {
+  absl::Status MakeComparable(Side& a, Side& b) {
     if (!awaited_.b().has_job()) RETURN_IF_ERROR(RefitLike(a, b));
     if (!awaited_.a().has_job()) RETURN_IF_ERROR(RefitLike(b, a));
     if (IsReference(awaited_.a())) RETURN_IF_ERROR(MaskLike(b, a));
@@ -120,6 +119,12 @@ class Differ {
       if (side->examined.probing.has_other_arguments())
         RETURN_IF_ERROR(Reprobe(*side, {.as_given = true}));
     }
+    return absl::OkStatus();
+  }
+
+  // First on the battery's probes, which need nothing in common but the inputs.
+  absl::StatusOr<v1::Diff> Compare(Side& a, Side& b) {
+    RETURN_IF_ERROR(MakeComparable(a, b));
     v1::Diff diff = JudgeSides(a, b);
     const std::pair by_function(a, b);
     if (!AgreeAtUnitScale(diff) && BothRun(a, b)) {

@@ -21,7 +21,7 @@ int Fit(const wire::Result& result, const wire::Implementation& code) {
     const v1::Location& location = located.location();
     return lines.contains({location.path(), location.line(), location.text()});
   };
-  return static_cast<int>(is_there(result.member().failure()) +
+  return static_cast<int>((is_there(result.member().failure()) ? 1 : 0) +
                           std::ranges::count_if(result.member().findings(), is_there) +
                           std::ranges::count_if(result.portrait().steps(), is_there));
 }

@@ -30,9 +30,9 @@ struct Share {
 // A card on the page. Positions count the members that stand before it, on all pages.
 struct Group {
   // Null for those without a family.
-  const RankedFamily* family;
+  const RankedFamily* family = nullptr;
   std::vector<Share> shares;
-  int position;
+  int position = 0;
 };
 
 struct Layout {

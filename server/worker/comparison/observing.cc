@@ -147,7 +147,7 @@ class Observing {
   void Prepare(const v1::Observation& wanted, Specimen& specimen, Recipe& recipe,
                wire::Observed& observed) {
     observed.mutable_observation()->set_layout(ChooseWeights(wanted, specimen, recipe, {}));
-    if (IsByName()) return;
+    if (IsByName() || !finder_) return;
     v1::PlannedProbe plain = recipe.probe;
     plain.clear_calls();
     const v1::Arguments arguments = RecipeFor(plain).calls.front().arguments();

@@ -145,7 +145,7 @@ class Reader {
   // Whether a weight comes from a buffer, and not from a parameter.
   bool IsState(int index) const {
     while (!nodes_[index].parameter) index = WeightOf(nodes_[index], /*or_addend=*/true)->node;
-    return *nodes_[index].parameter >= context_.parameter_count;
+    return nodes_[index].parameter >= context_.parameter_count;
   }
 
   // The first among its operands.
@@ -271,44 +271,60 @@ class Reader {
     facts_[facts_[source].norm.value_or(source)].has_bias = true;
   }
 
-  // Follows a root back to the values whose squares were averaged.
-  void ReadNorm(int index) {
+  // What is under a root.
+  struct Radicand {
+    // The operations from the root back to the values whose squares were added up.
     std::vector<int> parts;
+    // The name of the operation that adds them. Empty if none does.
+    std::string reduction;
     std::optional<double> epsilon;
-    bool is_reduced = false;
     bool is_centred = false;
-    bool is_summed = false;
-    for (std::vector<int> open = Activations(index); !open.empty();) {
+  };
+
+  std::vector<int> MeansOf(const std::vector<int>& values) const {
+    std::vector<int> means;
+    for (int index = 0; index < std::ssize(nodes_); ++index) {
+      if (nodes_[index].name == "mean" && Activations(index) == values) means.push_back(index);
+    }
+    return means;
+  }
+
+  Radicand RadicandOf(int root) const {
+    Radicand found;
+    for (std::vector<int> open = Activations(root); !open.empty();) {
       const int part = open.front();
       const Node& node = nodes_[part];
       open = Activations(part);
-      if (node.IsOneOf({"var", "var_mean"})) {
-        is_reduced = is_centred = true;
-        // The mean that goes with it is taken of the same values.
-        for (int other = 0; other < std::ssize(nodes_); ++other) {
-          if (nodes_[other].name == "mean" && Activations(other) == open) parts.push_back(other);
-        }
-        break;
-      }
-      if (is_reduced && node.name == "sub" && nodes_[open.back()].name == "mean") {
-        is_centred = true;
-        parts.push_back(open.back());
+      const bool is_reduced = !found.reduction.empty();
+      const bool subtracts = is_reduced && node.name == "sub" && nodes_[open.back()].name == "mean";
+      if (subtracts || node.IsOneOf({"var", "var_mean"})) {
+        std::ranges::copy(MeansOf({open.front()}), std::back_inserter(found.parts));
+        found.reduction = "mean";
+        found.is_centred = true;
         break;
       }
       const bool is_square = node.name == "pow" || (open.size() == 2 && open[0] == open[1]);
-      if (!node.IsOneOf({"mean", "sum"}) && !is_square && (is_reduced || !node.number)) break;
-      if (node.name == "add" && !is_reduced) epsilon = node.number;
-      is_reduced |= node.IsOneOf({"mean", "sum"});
-      is_summed |= node.name == "sum";
-      parts.push_back(part);
+      if (node.IsOneOf({"mean", "sum"})) {
+        found.reduction = node.name;
+      } else if (!is_square && (is_reduced || !node.number)) {
+        break;
+      } else if (node.name == "add") {
+        found.epsilon = node.number;
+      }
+      found.parts.push_back(part);
     }
+    return found;
+  }
+
+  void ReadNorm(int index) {
+    const auto [parts, reduction, epsilon, is_centred] = RadicandOf(index);
     Facts& facts = facts_[index];
-    facts.step = At(index, is_centred ? kLayerNorm : "RMS norm");
-    if (is_summed && !is_centred) facts.step.set_name("an L2 norm");
-    if (!is_reduced) {
-      facts.step.set_name("a square root");
+    if (reduction.empty()) {
+      facts.step = At(index, "a square root");
       return;
     }
+    const std::string_view uncentred = reduction == "sum" ? "an L2 norm" : "RMS norm";
+    facts.step = At(index, is_centred ? kLayerNorm : uncentred);
     facts.norm = index;
     for (const int part : parts) facts_[part].is_part_of_a_norm = true;
     *facts.step.add_manners() =

@@ -98,6 +98,14 @@ std::optional<double> Dataflow::ConstantNumber(const c10::IValue& value) {
   return ValuesOf(wide).front();
 }
 
+void Dataflow::NoteNumber(std::string_view argument, const c10::IValue& value, Node& node) {
+  if (argument != "alpha" && argument != "other" && argument != "exponent" && argument != "self")
+    return;
+  const std::optional<double> number = ConstantNumber(value);
+  if (number && argument == "alpha") node.alpha = *number;
+  if (number && argument != "alpha") node.number = number;
+}
+
 void Dataflow::Saw(const DispatchedOp& op) {
   std::vector<at::Tensor> results;
   for (const c10::IValue& result : op.results)
@@ -112,12 +120,8 @@ void Dataflow::Saw(const DispatchedOp& op) {
   for (size_t i = 0; i < op.arguments.size() && !IgnoresValues(node.name); ++i) {
     const c10::Argument& formal = op.schema.arguments()[i];
     const c10::IValue& value = op.arguments[i];
-    if (formal.name() == "alpha" && (value.isInt() || value.isDouble()))
-      node.alpha = value.toScalar().toDouble();
+    NoteNumber(formal.name(), value, node);
     has_number |= formal.name() == "other" && (!value.isTensor() || value.toTensor().numel() == 1);
-    if (formal.name() == "other" || formal.name() == "exponent" || formal.name() == "self") {
-      if (const std::optional<double> number = ConstantNumber(value)) node.number = number;
-    }
     const bool is_written = formal.alias_info() != nullptr && formal.alias_info()->isWrite();
     for (const at::Tensor& tensor : TensorsIn(value)) {
       is_view |= !is_written && tensor.is_alias_of(results.front());

@@ -84,6 +84,7 @@ class Dataflow final : public Observer {
   };
 
   std::optional<double> ConstantNumber(const c10::IValue& value);
+  void NoteNumber(std::string_view argument, const c10::IValue& value, Node& node);
   Written* Find(const at::Tensor& tensor);
   void Add(Node node, std::span<const at::Tensor> results, bool scales = false);
   void AddToTrace(const Node& node, std::span<const at::Tensor> results, bool scales);

@@ -156,6 +156,18 @@ at::Tensor LaidOut(const at::Tensor& tensor, const std::vector<int64_t>& axes) {
   return tensor.permute(axes).contiguous().permute(back);
 }
 
+void CallOutsideInferenceMode(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
+  const c10::InferenceMode off(false);
+  // Python has wrapped its numbers in tensors that autograd refuses.
+  for (c10::IValue& argument : std::span(stack).last(op.schema().arguments().size())) {
+    const c10::impl::ExcludeDispatchKeyGuard inside(kKey);
+    MapTensors(argument, [](const at::Tensor& tensor) {
+      return tensor.is_inference() && tensor.dim() == 0 ? tensor.clone() : tensor;
+    });
+  }
+  op.callBoxed(stack);
+}
+
 }  // namespace
 
 class Interceptor {
@@ -165,15 +177,7 @@ class Interceptor {
     const c10::FunctionSchema& schema = op.schema();
     const bool with_gradients = active != nullptr && active->with_gradients_;
     if (with_gradients && c10::InferenceMode::is_enabled()) {
-      const c10::InferenceMode off(false);
-      // Python has wrapped its numbers in tensors that autograd refuses.
-      for (c10::IValue& argument : std::span(*stack).last(schema.arguments().size())) {
-        const c10::impl::ExcludeDispatchKeyGuard inside(kKey);
-        MapTensors(argument, [](const at::Tensor& tensor) {
-          return tensor.is_inference() && tensor.dim() == 0 ? tensor.clone() : tensor;
-        });
-      }
-      op.callBoxed(stack);
+      CallOutsideInferenceMode(op, *stack);
       return;
     }
     const c10::AutoGradMode grad_mode(with_gradients || c10::GradMode::is_enabled());

@@ -47,6 +47,7 @@ at::Tensor Gradients::WeightedSum(std::span<const double> values, uint64_t round
     if (weight.tensor.is_leaf()) weight.tensor.set_requires_grad(true).mutable_grad().reset();
   }
   std::vector<at::Tensor> inputs;
+  inputs.reserve(inputs_.size());
   for (const at::Tensor& input : inputs_) inputs.push_back(input.clone());
   subject_.Seed(0);
   Returned returned;

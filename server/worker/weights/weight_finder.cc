@@ -165,7 +165,8 @@ std::optional<Colouring> WeightFinder::Colour(const v1::Arguments& arguments, bo
 
 const Colouring* WeightFinder::ColouringFor(const v1::Arguments& arguments, bool zero_biases,
                                             bool swaps_axes) {
-  const std::string key = absl::StrCat(zero_biases, swaps_axes, ArgumentsIdentity(arguments));
+  const std::string key = absl::StrCat(zero_biases ? "no biases " : "",
+                                       swaps_axes ? "swapped " : "", ArgumentsIdentity(arguments));
   if (!colourings_.contains(key)) {
     std::optional<Colouring> colouring = Colour(arguments, zero_biases, swaps_axes);
     colourings_[key] = std::move(colouring);

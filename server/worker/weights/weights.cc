@@ -69,7 +69,7 @@ int64_t FanIn(const at::Tensor& weight, const WeightUse& use) {
 
 // Takes rows of outputs, and lays them out as the weight stores them.
 at::Tensor Deal(Stream& stream, const at::Tensor& weight, const WeightUse& use) {
-  const at::Tensor rows =
+  at::Tensor rows =
       stream.Take(weight.numel(), 1 / std::sqrt(static_cast<double>(FanIn(weight, use))));
   if (use.contracted_axis < 0) return rows;
   const std::vector<int64_t> sizes = weight.movedim(use.contracted_axis, -1).sizes().vec();
