@@ -36,8 +36,10 @@ dependencies:
   - diffusers=0.35
   - einops=0.8
   - numpy=2.5
+  - pyyaml=6.0
   - scipy=1.18
   - transformers=5.9
+  - triton=3.6
   # Tests and linters
   - actionlint=1.7
   - buf=1.66

@@ -36,10 +36,13 @@ dependencies:
   - diffusers=0.35
   - einops=0.8
   - numpy=2.5
+  - pyyaml=6.0
   - scipy=1.18
   - timm=1.0.27
   - torchvision=0.25
   - transformers=5.9
+  # For kernels. An install has it only on request
+  - triton=3.6
   # Tests and linters
   - actionlint=1.7
   - buf=1.66

@@ -24,6 +24,7 @@ add_library(census_client STATIC
   report/repro.cc
   rpc/channel.cc rpc/connection.cc rpc/private_server.cc rpc/session.cc)
 embed_text(census_client report/repro.py
+  ../server/worker/python/census_worker/findings/demonstrations/interpreting.py
   python/census/capture/definitions.py python/census/capture/expressions.py
   python/census/capture/outlines.py python/census/capture/recorder.py
   python/census/capture/startup.py)

@@ -31,6 +31,9 @@ using Labels = std::set<std::string, std::less<>>;
 constexpr std::string_view kTemplate =
 #include "report/repro.py.inc"
     ;
+constexpr std::string_view kInterpreting =
+#include "../server/worker/python/census_worker/findings/demonstrations/interpreting.py.inc"
+    ;
 // At the start of a line, so that nothing quoted can be taken for it.
 constexpr std::string_view kRootKey = "\n    \"root\": ";
 
@@ -175,8 +178,16 @@ absl::StatusOr<std::string> ReproScript(const v1::Diff& diff, const v1::Discrepa
                                         const Candidate& a, const Candidate& b,
                                         const Terms& terms) {
   constexpr double kRounding = 1e-9;
+  // Triton's own interpreter casts to float32 where a kernel says so.
+  constexpr double kRoundingInKernels = 1e-5;
   if (!discrepancy.finding().script().empty() && RequirePythonFile(b).ok())
     return FindingScript(discrepancy.finding(), b.bundle.roots.front());
+  // Only a script that leaves room around each tensor shows this.
+  const auto stray = std::ranges::find(diff.b().findings(), v1::FINDING_KIND_WRITES_OUT_OF_BOUNDS,
+                                       &v1::Finding::kind);
+  if (stray != diff.b().findings().end() && !stray->script().empty() && RequirePythonFile(b).ok())
+    return FindingScript(*stray, b.bundle.roots.front());
+  const bool has_kernels = diff.a().kernels_size() + diff.b().kernels_size() > 0;
   const std::string aspect = AspectShown(discrepancy);
   if (aspect.empty() || (diff.a().has_failure() && discrepancy.calls_a().empty()) ||
       (!terms.versions && diff.verdict() == v1::VERDICT_INCONCLUSIVE)) {
@@ -202,14 +213,17 @@ absl::StatusOr<std::string> ReproScript(const v1::Diff& diff, const v1::Discrepa
       "\nASPECT = ", Quoted(aspect), "\n",
       aspect == "precision"
           ? absl::StrCat("DTYPE = getattr(torch, ", Quoted(Spoken(precision)), ")\n")
-          : std::format("TOLERANCE = {}\n", std::max(terms.tolerance, kRounding)),
+          : std::format("TOLERANCE = {}\n",
+                        std::max(terms.tolerance, has_kernels ? kRoundingInKernels : kRounding)),
       SidesText(ItemsOf(a, diff.a(), calls_a),
                 ItemsOf(b, terms.versions ? diff.a() : diff.b(), calls_b)),
       by_name ? CheckpointText(discrepancy.checkpoint()) : "");
   Labels labels = LabelsFor(aspect, discrepancy, case_text);
   if (terms.versions) labels.insert("versions");
   if (!a.bundle.copy_of.empty()) labels.insert("git");
-  return Assemble(labels, case_text);
+  if (!has_kernels) return Assemble(labels, case_text);
+  return Assemble(labels, absl::StrCat(kInterpreting.substr(kInterpreting.find("import ")),
+                                       "\n\ninterpret_kernels()\n", case_text));
 }
 
 std::string FindingScript(const v1::Finding& finding, const fs::path& root) {

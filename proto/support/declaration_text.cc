@@ -77,6 +77,8 @@ NextStep NextStepFor(const v1::Member& member) {
   if (member.outcome() == v1::OUTCOME_MISSING_DEPENDENCY) {
     step.advice = absl::StrCat("submit or install ", member.failure().missing_package(),
                                " (activate an environment that has it, or give --python-path)");
+  } else if (member.outcome() == v1::OUTCOME_NEEDS_GPU) {
+    step.advice = "use a server that has a GPU";
   } else if (member.outcome() == v1::OUTCOME_TIMED_OUT) {
     step.advice = "raise --timeout, or declare smaller sizes";
   } else if (member.outcome() == v1::OUTCOME_OUT_OF_MEMORY) {
@@ -84,7 +86,8 @@ NextStep NextStepFor(const v1::Member& member) {
   }
   const bool has_arguments = member.arguments().init_size() + member.arguments().call_size() > 0;
   if (member.has_failure() && has_arguments && !member.sources().empty() &&
-      member.outcome() != v1::OUTCOME_INVALID_ARTIFACT) {
+      member.outcome() != v1::OUTCOME_INVALID_ARTIFACT &&
+      member.outcome() != v1::OUTCOME_NEEDS_GPU) {
     step.declaration = DeclarationText(member, member.sources(0));
   }
   return step;

@@ -7,6 +7,7 @@
 #include <absl/strings/str_join.h>
 
 #include "proto/support/phrases.h"
+#include "proto/support/words.h"
 #include "server/core/arguments.h"
 #include "server/core/coverage.h"
 
@@ -51,6 +52,28 @@ bool KeepsTheSizes(const v1::PlannedProbe& probe) {
          });
 }
 
+// Code with arguments of its own may also read a size as another axis.
+bool HaveOneInput(const wire::Observed& a, const wire::Observed& b) {
+  if (a.calls().empty() || b.calls().empty() || !a.observation().probe().sizes().contains("batch"))
+    return true;
+  return std::ranges::equal(CallArrays(a.calls(0).arguments()), CallArrays(b.calls(0).arguments()),
+                            [](const v1::Array& x, const v1::Array& y) {
+                              return std::ranges::equal(x.shape(), y.shape());
+                            });
+}
+
+void NoteKernels(const Hearing& hearing, v1::Diff& diff) {
+  for (const auto& [label, side] : {std::pair("A", &hearing.a), std::pair("B", &hearing.b)}) {
+    const auto& kernels = side->plan.kernels();
+    if (kernels.empty()) continue;
+    diff.add_notes(absl::StrCat(label, " launches ", Count(kernels.size(), "Triton kernel"), ": ",
+                                absl::StrJoin(kernels, ", "), "."));
+  }
+  diff.add_notes(
+      absl::StrCat("A kernel is written for float32, so a gap counts only if it is over ",
+                   kFloat32Margin, " times the error that float32 itself gives that result."));
+}
+
 // What one aspect of a probe builds on. Once that differs, this one says nothing new.
 bool IsOvershadowed(const Hearing& hearing, const v1::PlannedProbe& probe, v1::Aspect aspect) {
   if (aspect != v1::ASPECT_TRAINING && aspect != v1::ASPECT_GRADIENT) return false;
@@ -74,6 +97,7 @@ class Collector {
         if (!showing.has_refusal()) ran_b_.Add(*own, showing.aspect());
       }
     }
+    if (hearing_.HasKernels()) NoteKernels(hearing_, diff_);
     if (!alone.empty())
       diff_.add_notes(absl::StrCat("These use what is new, and have nothing to be compared with: ",
                                    absl::StrJoin(alone, "; "), "."));
@@ -126,6 +150,10 @@ class Collector {
   // Reports why not.
   bool HasSameWeights(const v1::PlannedProbe& probe, const wire::Observed& a,
                       const wire::Observed& b) {
+    if (!hearing_.IsByName() && !(a.load_error().empty() && b.load_error().empty())) {
+      left_out_.push_back(probe.name());
+      return false;
+    }
     const auto layout_of = [](const wire::Observed* own) {
       return own != nullptr ? own->observation().layout() : "";
     };
@@ -262,6 +290,7 @@ Contrast ContrastOn(const Hearing& hearing, const v1::PlannedProbe& probe, v1::A
   const bool may_refuse =
       !hearing.versions && (hearing.with_archive || (!hearing.related && !KeepsTheSizes(probe)));
   if (may_refuse && (a->has_refusal() || b->has_refusal())) return {.kind = kSilent};
+  if (!hearing.related && !HaveOneInput(*of_a, *of_b)) return {.kind = kSilent};
   const bool same_names = !hearing.IsByName()
                               ? aspect != v1::ASPECT_GRADIENT
                               : of_a->observation().layout() == of_b->observation().layout();
@@ -269,7 +298,8 @@ Contrast ContrastOn(const Hearing& hearing, const v1::PlannedProbe& probe, v1::A
                     {.tolerance = hearing.tolerance,
                      .precision = probe.precision(),
                      .same_names = same_names,
-                     .versions = hearing.versions});
+                     .versions = hearing.versions,
+                     .with_kernels = hearing.HasKernels()});
 }
 
 std::vector<std::string> LostProbes(const Hearing& hearing) {

@@ -48,6 +48,7 @@ struct Hearing {
   // B loads A's state_dict, and agrees with A only under canonical weights.
   bool is_read_differently = false;
 
+  bool HasKernels() const { return a.plan.kernels_size() + b.plan.kernels_size() > 0; }
   bool IsByName() const { return matching == wire::MATCHING_UNSPECIFIED; }
 };
 

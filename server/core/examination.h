@@ -26,6 +26,9 @@ class Examination {
   bool IsDone() const { return std::holds_alternative<Done>(Next()); }
   // Takes the result of the step that Next named.
   void Record(wire::Result result) { result_ = std::move(result); }
+  // Returns the examination that should take its place if a GPU can be had, by what the last step
+  // has shown. Nothing if a GPU would change nothing, or the job asks for the CPU.
+  std::optional<Examination> OnGpu() const;
   // Returns the result, whose member now has its identity in a census. Requires IsDone.
   wire::Result Finish(const v1::Profile& profile) &&;
 
@@ -33,6 +36,7 @@ class Examination {
 
  private:
   wire::Job job_;
+  std::optional<v1::Arguments> fitted_;
   // Of the last step. A fit that succeeded leaves the outcome open.
   std::optional<wire::Result> result_;
 };

@@ -95,6 +95,7 @@ wire::Result ResultOfFit(const wire::Answer& answer) {
   if (answer.outcome() != v1::OUTCOME_UNSPECIFIED) *member.mutable_failure() = answer.failure();
   *member.mutable_arguments() = answer.arguments();
   *member.mutable_adaptations() = answer.adaptations();
+  *member.mutable_kernels() = answer.kernels();
   return result;
 }
 
@@ -124,6 +125,11 @@ bool HitALimit(const wire::Result& result) {
   const v1::Outcome outcome = result.member().outcome();
   return result.incomplete() || outcome == v1::OUTCOME_TIMED_OUT ||
          outcome == v1::OUTCOME_OUT_OF_MEMORY || outcome == v1::OUTCOME_CRASHED;
+}
+
+wire::GpuUse GpuUseWantedBy(const v1::Member& member) {
+  if (member.outcome() == v1::OUTCOME_NEEDS_GPU) return wire::GPU_USE_EVERYTHING;
+  return member.kernels().empty() ? wire::GPU_USE_UNSPECIFIED : wire::GPU_USE_CALLS;
 }
 
 std::string BehaviourOf(const v1::Member& member) {

@@ -35,4 +35,7 @@ bool IsArchive(v1::Form form);
 
 std::string ProfileKey(const v1::Profile& profile);
 
+// What a GPU would do for it, by what a fit or a run has shown.
+wire::GpuUse GpuUseWantedBy(const v1::Member& member);
+
 }  // namespace census

@@ -35,6 +35,12 @@ double Allowance(double noise, double scale) {
   return std::min(kNoiseMargin * noise, kMostNoise * std::max(1.0, scale));
 }
 
+double KernelAllowance(const v1::Reading& a, const v1::Reading& b, double scale) {
+  // Until it has been measured, the error is that of one rounding.
+  const double error = std::max({a.float32_error(), b.float32_error(), 0x1p-24 * scale});
+  return std::min(kFloat32Margin * error, kMostFloat32Error * std::max(1.0, scale));
+}
+
 double LargestScale(const v1::Showing& showing) {
   double largest = 0;
   for (const v1::Reading& reading : showing.readings())
@@ -105,7 +111,9 @@ Contrast OfReadings(const v1::Reading& a, const v1::Reading& b, double scale,
   }
   // Sums can't leave out what was NaN.
   const double gap = is_mended && a.values().empty() ? 0 : GapOf(a, b);
-  if (gap <= (options.tolerance * scale) + Allowance(std::max(a.noise(), b.noise()), scale))
+  const double allowance = Allowance(std::max(a.noise(), b.noise()), scale) +
+                           (options.with_kernels ? KernelAllowance(a, b, scale) : 0);
+  if (gap <= (options.tolerance * scale) + allowance)
     return is_mended ? Differing(label + " is finite where it was not", kNote) : Contrast();
   const double relative = std::isfinite(gap) && scale > 0 ? gap / scale : 0;
   return {.kind = kDiffer,
@@ -114,7 +122,8 @@ Contrast OfReadings(const v1::Reading& a, const v1::Reading& b, double scale,
                                     a.values().empty() ? "about" : "up to", relative)
                       : label + " is NaN in other places",
           .gap = relative,
-          .is_doubtful = gap <= 2 * kMostNoise * std::max(1.0, scale),
+          .is_doubtful = gap <= 2 * (options.with_kernels ? kMostFloat32Error : kMostNoise) *
+                                    std::max(1.0, scale),
           .difference = DifferenceOf(a, b, gap, scale)};
 }
 
@@ -211,10 +220,8 @@ std::optional<std::string> Unpaired(const v1::Showing& some, const v1::Showing& 
   return std::nullopt;
 }
 
-}  // namespace
-
-Contrast Contrasted(const v1::Showing& a, const v1::Showing& whole_b,
-                    const ContrastOptions& options) {
+Contrast OfResults(const v1::Showing& a, const v1::Showing& whole_b,
+                   const ContrastOptions& options) {
   const v1::Showing condensed =
       a.condensed() && !whole_b.has_refusal() ? Condensed(whole_b) : v1::Showing();
   const v1::Showing& b = condensed.condensed() ? condensed : whole_b;
@@ -241,8 +248,54 @@ Contrast Contrasted(const v1::Showing& a, const v1::Showing& whole_b,
   return contrast;
 }
 
+// Requires that only one side has one.
+Contrast OfStrayWrite(const v1::Showing& a, const v1::Showing& b, const ContrastOptions& options) {
+  const bool in_b = b.has_stray_write();
+  const v1::Failure& write = (in_b ? b : a).stray_write();
+  Contrast contrast = Differing(absl::StrCat("only in ", in_b ? "B, " : "A, ", write.message()),
+                                options.versions && !in_b ? kNote : kDiffer);
+  v1::Divergence& place =
+      *(in_b ? contrast.difference.mutable_b() : contrast.difference.mutable_a());
+  place.set_operation("store");
+  *place.mutable_location() = write.location();
+  return contrast;
+}
+
+// For gradients that differ, where a side has no backward pass.
+Contrast OfMissingBackward(const v1::Showing& a, const v1::Showing& b,
+                           const ContrastOptions& options) {
+  if (options.versions) {
+    return b.lacks_backward()
+               ? Differing("B launches a kernel that has no backward pass, where A had gradients")
+               : Differing("B has a backward pass, which A lacked", kNote);
+  }
+  const std::string_view one = a.lacks_backward() ? "A launches" : "B launches";
+  return Differing(
+      absl::StrCat(a.lacks_backward() && b.lacks_backward() ? "both launch" : one,
+                   " a kernel that has no backward pass, so only the forward pass was compared"),
+      kNote);
+}
+
+}  // namespace
+
+Contrast Contrasted(const v1::Showing& a, const v1::Showing& b, const ContrastOptions& options) {
+  Contrast contrast = OfResults(a, b, options);
+  // A lock keeps neither of these two. Its findings and its values tell.
+  if (a.condensed()) return contrast;
+  if (a.has_stray_write() != b.has_stray_write() && !a.has_refusal() && !b.has_refusal()) {
+    if (Contrast stray = OfStrayWrite(a, b, options); stray.kind >= contrast.kind) return stray;
+  }
+  const bool explains = options.versions ? a.lacks_backward() != b.lacks_backward()
+                                         : a.lacks_backward() || b.lacks_backward();
+  return contrast.kind == kDiffer && explains && a.aspect() == v1::ASPECT_GRADIENT
+             ? OfMissingBackward(a, b, options)
+             : contrast;
+}
+
 v1::Showing Condensed(const v1::Showing& showing) {
   v1::Showing condensed = showing;
+  condensed.clear_stray_write();
+  condensed.clear_lacks_backward();
   if (showing.has_refusal()) {
     condensed.mutable_refusal()->Clear();
     condensed.mutable_refusal()->set_exception(showing.refusal().exception());
@@ -274,6 +327,7 @@ v1::Showing Condensed(const v1::Showing& showing) {
     all.set_sums(0, all.sums(0) + (weight * reading.sums(0) / scale));
     all.set_sums(1, all.sums(1) + (weight * ((reading.sums(1) / scale) + (std::log(scale) / 8))));
     all.set_noise(all.noise() + (reading.noise() / scale));
+    all.set_float32_error(all.float32_error() + (reading.float32_error() / scale));
   }
   condensed.set_form(Shorten(HashOf({form})).substr(0, 6));
   if (!showing.readings().empty()) *condensed.add_readings() = std::move(all);

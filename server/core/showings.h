@@ -9,6 +9,11 @@
 
 namespace census {
 
+// Beside a kernel, a gap is put down to rounding up to so many times the result's own error in
+// float32, but never past this share of its magnitude.
+inline constexpr int kFloat32Margin = 16;
+inline constexpr double kMostFloat32Error = 1e-4;
+
 struct Contrast {
   enum class Kind : uint8_t {
     kAgree,
@@ -41,6 +46,8 @@ struct ContrastOptions {
   bool same_names = true;
   // B is a later version, so where it mends a NaN or an error of precision, that is a note.
   bool versions = false;
+  // A side launches kernels, whose constants hold only to float32's precision.
+  bool with_kernels = false;
 };
 
 // `a` may be condensed. Takes showings that a job made up, too.

@@ -149,11 +149,10 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   app.add_option("--metrics", flags.metrics,
                  "Also /metrics alone, without TLS or token: HOST:PORT");
   app.add_option("--data", flags.data, "Folder of the store")->type_name("DIR");
-  app.add_option("--workers", pool.workers, "Jobs that run at once on the CPU")
+  app.add_option("--workers", pool.workers, "Jobs that run at once, unless --device names GPUs")
       ->check(CLI::Range(1, 1024));
   std::string isolation = "fork";
-  app.add_option("--isolation", isolation,
-                 "A process for each run, or one for many. GPUs always reuse")
+  app.add_option("--isolation", isolation, "A process for each run, or one for many")
       ->check(CLI::IsMember({"fork", "reuse"}));
   app.add_option("--reuse-jobs", runner.jobs_per_child,
                  "Runs after which a reused process is replaced")

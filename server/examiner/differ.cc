@@ -50,6 +50,8 @@ bool HaveOneFit(const Side& a, const Side& b) {
          identity(a) == identity(b);
 }
 
+bool HasExamples(const Side& side) { return side.job.implementation().has_examples(); }
+
 bool BothRun(const Side& a, const Side& b) {
   return !a.examined.member.bucket().empty() && !b.examined.member.bucket().empty();
 }
@@ -74,6 +76,9 @@ class Differ {
     ASSIGN_OR_RETURN(Side a, Take(awaited_.a()));
     if (awaited_.has_b()) {
       ASSIGN_OR_RETURN(Side b, TakeBeside(a));
+      if (!awaited_.versions() && HasExamples(b) && !HasExamples(a) && !awaited_.a().has_job()) {
+        ASSIGN_OR_RETURN(a, WithArgumentsOf(b, std::move(a)));
+      }
       ASSIGN_OR_RETURN(*answer.mutable_diff(),
                        awaited_.versions() ? CompareVersions(a, b) : Compare(a, b));
     } else if (awaited_.wants_record()) {
@@ -87,13 +92,17 @@ class Differ {
 
  private:
   double Tolerance(const Side& a, const Side& b) const {
-    return awaited_.tolerance() > 0 ? awaited_.tolerance() : ToleranceFor(a.examined, b.examined);
+    if (awaited_.tolerance() > 0) return awaited_.tolerance();
+    // The planned probes then judge what is below that.
+    return HasKernels(a) || HasKernels(b) ? kMostFloat32Error
+                                          : ToleranceFor(a.examined, b.examined);
   }
 
   Hearing HearingFor(const Side& a, const Side& b) const {
     return {
-        .tolerance = awaited_.tolerance() > 0 ? awaited_.tolerance()
-                                              : std::max(Tolerance(a, b), kPlannedTolerance),
+        .tolerance = awaited_.tolerance() > 0
+                         ? awaited_.tolerance()
+                         : std::max(ToleranceFor(a.examined, b.examined), kPlannedTolerance),
         .versions = awaited_.versions(),
         .related = awaited_.versions() || HaveOneFit(a, b),
         .a_is_record = a.record != nullptr,
@@ -110,7 +119,8 @@ class Differ {
   }
 
   absl::Status MakeComparable(Side& a, Side& b) {
-    if (!awaited_.b().has_job()) RETURN_IF_ERROR(RefitLike(a, b));
+    if (!awaited_.b().has_job() && (HasExamples(a) || !HasExamples(b)))
+      RETURN_IF_ERROR(RefitLike(a, b));
     if (!awaited_.a().has_job()) RETURN_IF_ERROR(RefitLike(b, a));
     if (IsReference(awaited_.a())) RETURN_IF_ERROR(MaskLike(b, a));
     if (IsReference(awaited_.b())) RETURN_IF_ERROR(MaskLike(a, b));
@@ -256,7 +266,6 @@ class Differ {
     ASSIGN_OR_RETURN(wire::Job job,
                      given.has_job() ? given.job() : Find(given.repository(), with_evidence));
     *job.mutable_timeout() = awaited_.timeout();
-    if (awaited_.on_cpu()) job.set_device(v1::DEVICE_CPU);
     if (!given.has_job()) job.mutable_source()->set_submitter(awaited_.submitter());
     return job;
   }
@@ -276,18 +285,24 @@ class Differ {
     // A later version needs no fit, but the settings that stand in for a config may have changed.
     const bool has_settings = absl::StrContains(ArgumentsIdentity(model.arguments()), "=Config(");
     ASSIGN_OR_RETURN(const wire::Job job, JobOf(given, !awaited_.versions() || has_settings));
-    const Examination alike(job, Passed(model.arguments()));
     if (awaited_.versions()) {
-      ASSIGN_OR_RETURN(Side b, Examine(alike));
+      ASSIGN_OR_RETURN(Side b, Examine(Examination(job, Passed(model.arguments()))));
       if (!b.examined.member.has_failure()) return b;
     }
     ASSIGN_OR_RETURN(Side own, Examine(Examination(job)));
-    const bool is_declared = job.implementation().declaration().arguments().ByteSizeLong() > 0;
-    if (awaited_.versions() || is_declared || HaveOneFit(a, own) ||
-        !TakesArgumentsOf(model, own.examined.member))
+    if (awaited_.versions() || (HasExamples(own) && !HasExamples(a))) return own;
+    return WithArgumentsOf(a, std::move(own));
+  }
+
+  // Leaves `own` as it is if it has declared arguments, or doesn't run with the model's.
+  absl::StatusOr<Side> WithArgumentsOf(const Side& model, Side own) {
+    const v1::Member& wanted = model.examined.member;
+    const bool is_declared = own.job.implementation().declaration().arguments().ByteSizeLong() > 0;
+    if (is_declared || wanted.outcome() != v1::OUTCOME_COMPARED || HaveOneFit(model, own) ||
+        !TakesArgumentsOf(wanted, own.examined.member))
       return own;
-    ASSIGN_OR_RETURN(Side b, Examine(alike));
-    return b.examined.member.has_failure() ? own : b;
+    ASSIGN_OR_RETURN(Side alike, Examine(Examination(own.job, Passed(wanted.arguments()))));
+    return alike.examined.member.has_failure() ? own : alike;
   }
 
   absl::StatusOr<Side> Examine(Examination examination) {
@@ -304,9 +319,10 @@ class Differ {
       }
       examination.Record(std::move(ran.result));
       side.examined.probing = std::move(ran.probing);
+      if (auto moved = examination.OnGpu(); moved && examiner_.gpu())
+        return Examine(*std::move(moved));
     }
-    wire::Result result =
-        std::move(examination).Finish(examiner_.HelloFor(side.job.device()).profile());
+    wire::Result result = std::move(examination).Finish(examiner_.HelloFor(side.job).profile());
     side.examined.member = std::move(*result.mutable_member());
     side.portrait = std::move(*result.mutable_portrait());
     *side.examined.member.add_sources() = side.job.source();
@@ -370,7 +386,7 @@ class Differ {
 
   absl::Status Locate(const Side& a, const Side& b, v1::Difference& difference) {
     // A side that refused has its place already.
-    if (difference.has_a() || difference.has_b()) return absl::OkStatus();
+    if (difference.has_a() || difference.has_b() || !CanBeAligned(a, b)) return absl::OkStatus();
     const auto trace = [&](const Side& side) {
       const auto& taken = side.examined.probing.probes();
       const bool took_it =

@@ -86,10 +86,22 @@ absl::Status Examiner::UseGpu(const std::optional<wire::Gpu>& gpu) {
   return absl::OkStatus();
 }
 
-wire::Hello Examiner::HelloFor(v1::Device device) const {
+wire::GpuUse Examiner::GpuUseOf(const wire::Job& job) const {
+  if (!gpu_ || job.device() == v1::DEVICE_CPU) return wire::GPU_USE_UNSPECIFIED;
+  const bool is_asked_for = job.device() == v1::DEVICE_CUDA || options_.prefers_gpu;
+  return std::max(job.gpu_use(), is_asked_for ? wire::GPU_USE_CALLS : wire::GPU_USE_UNSPECIFIED);
+}
+
+wire::Hello Examiner::HelloFor(const wire::Job& job) const {
   wire::Hello hello = runner_.hello();
-  if (gpu_ && device != v1::DEVICE_CPU) hello.mutable_profile()->set_device(gpu_name_);
+  if (GpuUseOf(job) != wire::GPU_USE_UNSPECIFIED) hello.mutable_profile()->set_device(gpu_name_);
   return hello;
+}
+
+wire::Hello Examiner::HelloFor(v1::Device device) const {
+  wire::Job job;
+  job.set_device(device);
+  return HelloFor(job);
 }
 
 absl::Status Examiner::ReadFile(const std::string& sha256, ChunkSink sink) const {
@@ -177,7 +189,9 @@ Runner::Request Examiner::RunRequestFor(const wire::Job& job, const wire::RunReq
   *own.mutable_implementation() = job.implementation();
   own.mutable_implementation()->clear_definition();
   own.mutable_implementation()->clear_helpers();
-  own.set_on_gpu(gpu_ && job.device() != v1::DEVICE_CPU);
+  // Only code that can't do without is planned on a GPU.
+  if (run.purpose() != wire::PURPOSE_PLAN || GpuUseOf(job) == wire::GPU_USE_EVERYTHING)
+    request.spec.request.set_gpu_use(GpuUseOf(job));
   return request;
 }
 
@@ -230,6 +244,7 @@ absl::StatusOr<Transcript> Examiner::Transcribe(Runner::Request request,
 absl::StatusOr<wire::Result> Examiner::Fit(const wire::Job& job, const std::stop_token& stop) {
   Runner::Request request = RequestFor(job);
   *request.spec.request.mutable_fit()->mutable_implementation() = job.implementation();
+  if (GpuUseOf(job) == wire::GPU_USE_EVERYTHING) request.spec.request.set_gpu_use(GpuUseOf(job));
   ASSIGN_OR_RETURN(const Transcript said,
                    Transcribe(request, job.implementation().declaration().arguments(), stop));
   return ResultOfFit(said.answer);

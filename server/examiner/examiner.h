@@ -28,9 +28,11 @@ class Examiner {
   struct Options {
     Runner::Options runner;
     absl::Duration scan_timeout = absl::Minutes(15);
+    // A job that names no device runs on the GPU, whether it needs one or not.
+    bool prefers_gpu = false;
     // A worker imports one of these for good when a job first needs it. Jobs import the rest.
-    std::vector<std::string> preload = {"einops", "scipy",       "timm",
-                                        "torch",  "torchvision", "transformers"};
+    std::vector<std::string> preload = {"einops",      "scipy",        "timm",  "torch",
+                                        "torchvision", "transformers", "triton"};
   };
 
   struct Ran {
@@ -55,8 +57,9 @@ class Examiner {
   // Lets jobs read these as if they were stored, until the next call.
   void SetAttachedFiles(Contents contents) { attached_ = std::move(contents); }
 
-  // The worker's, with the profile of a job that asks for `device`. Requires that EnsureWorker has
-  // succeeded once.
+  // The worker's, with the profile that a job gets. These require that EnsureWorker has succeeded
+  // once.
+  wire::Hello HelloFor(const wire::Job& job) const;
   wire::Hello HelloFor(v1::Device device) const;
   const std::optional<wire::Gpu>& gpu() const { return gpu_; }
   bool reuses() const { return runner_.reuses(); }
@@ -75,6 +78,7 @@ class Examiner {
                                      const std::stop_token& stop);
 
  private:
+  wire::GpuUse GpuUseOf(const wire::Job& job) const;
   Runner::Request RequestFor(const wire::Job& job) const;
   Runner::Request RunRequestFor(const wire::Job& job, const wire::RunRequest& run) const;
   // Calls `attempt`, with the recovery that led to it, until Attempts::Decide asks for none. An

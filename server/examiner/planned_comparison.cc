@@ -51,6 +51,16 @@ bool DifferInertly(const wire::Implementation& a, const wire::Implementation& b)
          SettingsOf(a) == SettingsOf(b);
 }
 
+std::string Advice(v1::Outcome outcome, const v1::Failure& failure) {
+  if (outcome == v1::OUTCOME_NEEDS_GPU) return "Use a server that has a GPU.";
+  if (!failure.missing_package().empty())
+    return "Give the workers that package, with --python-path.";
+  return absl::StrCat(
+      "Declare ",
+      failure.suspects().empty() ? "its arguments" : absl::StrJoin(failure.suspects(), ", "),
+      " in census.toml.");
+}
+
 void SetKnownStatements(const wire::Plan& other, wire::PlanRequest& request) {
   request.clear_known_statements();
   for (const wire::Statement& statement : other.statements())
@@ -73,6 +83,9 @@ struct Witness {
         testimony.not_checked[check.kind()] = check.reason();
     }
     testimony.plan = said.probing.plan();
+    // A plan that only describes has launched none.
+    if (testimony.plan.kernels().empty())
+      *testimony.plan.mutable_kernels() = side.examined.member.kernels();
     if (said.probing.has_plan()) return std::nullopt;
     return said.answer;
   }
@@ -109,6 +122,15 @@ class Comparer {
       : a_(a), b_(b), hearing_(hearing), examiner_(examiner), stop_(stop) {}
 
   absl::StatusOr<v1::Diff> Run() && {
+    for (const Side* side : {&b_, &a_}) {
+      const v1::Member& member = side->examined.member;
+      if (member.outcome() != v1::OUTCOME_NEEDS_GPU) continue;
+      const Side& other = side == &a_ ? b_ : a_;
+      const std::string_view only = side == &a_ ? "Only B" : "Only A";
+      AddNotRun(other.examined.member.has_failure() ? "Neither side" : only, member.outcome(),
+                member.failure());
+      return std::move(diff_);
+    }
     ASSIGN_OR_RETURN(const bool has_plans, PlanBoth());
     if (!has_plans) return std::move(diff_);
     ChooseProbes(hearing_);
@@ -155,17 +177,11 @@ class Comparer {
           "), but only annotations, logging, messages or lines that raise have changed."));
       return;
     }
-    v1::Discrepancy& unchecked = AddDiscrepancy(
-        v1::ASPECT_UNCHECKED,
-        absl::StrCat(
-            who, " could be run (", Spoken(outcome), "). ", Cause(failure),
-            failure.missing_package().empty()
-                ? absl::StrCat(" Declare ",
-                               failure.suspects().empty() ? "its arguments"
-                                                          : absl::StrJoin(failure.suspects(), ", "),
-                               " in census.toml.")
-                : " Give the workers that package, with --python-path."),
-        diff_);
+    v1::Discrepancy& unchecked =
+        AddDiscrepancy(v1::ASPECT_UNCHECKED,
+                       absl::StrCat(who, " could be run (", Spoken(outcome), "). ", Cause(failure),
+                                    " ", Advice(outcome, failure)),
+                       diff_);
     if (failure.has_location()) *unchecked.add_locations() = failure.location();
   }
 
@@ -232,6 +248,7 @@ class Comparer {
                        const Probes& of_b_alone = {}) const {
     request.set_matching(hearing.matching);
     request.set_for_archive(hearing.with_archive);
+    request.set_with_kernels(hearing.HasKernels());
     // A record's sums leave out what is noise, so B's must too.
     if (hearing.a_is_record) request.set_measure_noise(true);
     const auto ask = [&](const Side& side) {
@@ -340,7 +357,8 @@ class Comparer {
   // Traces the probe, for the operation on each side where the values part.
   absl::Status Locate(v1::Discrepancy& discrepancy) {
     if (hearing_.a_is_record || !discrepancy.has_probe() || discrepancy.by_distribution() ||
-        !discrepancy.difference().mismatch().empty() || discrepancy.largest_gap() == 0)
+        !discrepancy.difference().mismatch().empty() || discrepancy.largest_gap() == 0 ||
+        !CanBeAligned(a_, b_))
       return absl::OkStatus();
     Hearing traced = Afresh();
     wire::ObserveRequest request;

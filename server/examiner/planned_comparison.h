@@ -20,6 +20,11 @@ struct Side {
   v1::Portrait portrait;
 };
 
+inline bool HasKernels(const Side& side) { return !side.examined.member.kernels().empty(); }
+
+// A kernel computes block by block, so none of its values is one that plain torch computes.
+inline bool CanBeAligned(const Side& a, const Side& b) { return HasKernels(a) == HasKernels(b); }
+
 // Plans and observes both sides, and returns the discrepancies and notes, with no verdict yet.
 // `hearing` has only its options, and is left with all that was observed.
 absl::StatusOr<v1::Diff> ComparePlanned(const Side& a, const Side& b, Hearing& hearing,

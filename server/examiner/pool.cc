@@ -53,12 +53,14 @@ absl::Status MoveToGpus(const PoolOptions& options, const FileSource& files, Exa
     return absl::FailedPreconditionError(
         absl::StrCat("there is no GPU ", last, ": the last is ", hello.gpu_count() - 1));
   }
-  RETURN_IF_ERROR(Resize(gpus.size() * options.workers_per_gpu, options, files, examiners));
+  RETURN_IF_ERROR(Resize(std::max(examiners.size(), gpus.size() * options.workers_per_gpu), options,
+                         files, examiners));
+  const size_t sharers = (examiners.size() + gpus.size() - 1) / gpus.size();
   return ForEach(examiners, [&](Examiner& examiner, size_t index) {
     wire::Gpu gpu;
     gpu.set_index(gpus[index % gpus.size()]);
     gpu.set_memory_share(
-        options.gpu_memory_share.value_or(kSharedMemory / options.workers_per_gpu));
+        options.gpu_memory_share.value_or(kSharedMemory / static_cast<double>(sharers)));
     return examiner.UseGpu(gpu);
   });
 }
@@ -85,14 +87,9 @@ absl::StatusOr<DeviceChoice> ParseDeviceChoice(std::string_view text) {
 
 absl::StatusOr<Pool> StartPool(const PoolOptions& options, const FileSource& files) {
   const v1::Device device = options.device.device;
-  // Only a worker can tell whether its torch has a GPU. Where one is likely, ask before the pool
-  // has its size.
-  std::error_code ignored;
-  const bool expects_gpu =
-      device == v1::DEVICE_CUDA ||
-      (device == v1::DEVICE_UNSPECIFIED && std::filesystem::exists("/dev/nvidiactl", ignored));
   Pool pool;
-  RETURN_IF_ERROR(Resize(expects_gpu ? 1 : options.workers, options, files, pool.examiners));
+  RETURN_IF_ERROR(
+      Resize(device == v1::DEVICE_CUDA ? 1 : options.workers, options, files, pool.examiners));
   if (device == v1::DEVICE_CPU) return pool;
 
   const absl::Status moved = MoveToGpus(options, files, pool.examiners);

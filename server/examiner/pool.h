@@ -13,7 +13,7 @@ namespace census {
 
 // What --device says.
 struct DeviceChoice {
-  // Unspecified means a GPU if one is usable.
+  // Unspecified means a GPU if one is usable, for the jobs that need one.
   v1::Device device = v1::DEVICE_UNSPECIFIED;
   // By default, all.
   std::vector<int> gpus;
@@ -25,7 +25,7 @@ absl::StatusOr<DeviceChoice> ParseDeviceChoice(std::string_view text);
 struct PoolOptions {
   Examiner::Options examiner;
   DeviceChoice device;
-  // If they run on the CPU.
+  // Unless the device is CUDA. Where there are GPUs, at least as many as those get.
   int workers = 1;
   int workers_per_gpu = 2;
   // By default, equal shares of 90%.

@@ -29,8 +29,10 @@ absl::StatusOr<std::string> Runner::UseGpu(std::optional<wire::Gpu> gpu) {
   reused_.reset();
   gpu_ = std::move(gpu);
   if (!gpu_) return "";
-  RETURN_IF_ERROR(EnsureReusedChild({}));
-  return reused_->gpu_name();
+  Request trial;
+  trial.spec.request.set_gpu_use(wire::GPU_USE_CALLS);
+  ASSIGN_OR_RETURN(const std::unique_ptr<Child> child, Child::Start(*worker_, StartFor(trial)));
+  return child->gpu_name();
 }
 
 wire::StartChild Runner::StartFor(const Request& request) const {
@@ -38,18 +40,20 @@ wire::StartChild Runner::StartFor(const Request& request) const {
   // The syntax trees of a large repository need more room than one model does.
   start.set_memory_bytes((request.spec.request.has_scan() ? 2 : 1) * options_.job_memory_bytes);
   start.mutable_preload()->Add(request.preload.begin(), request.preload.end());
+  if (gpu_ && request.spec.request.gpu_use() != wire::GPU_USE_UNSPECIFIED)
+    *start.mutable_gpu() = *gpu_;
   return start;
 }
 
 absl::Status Runner::EnsureReusedChild(const Request& request) {
-  if (reused_ && !reused_->alive()) Replace("state");
+  wire::StartChild start = StartFor(request);
+  if (reused_ && (!reused_->alive() || reused_has_gpu_ != start.has_gpu())) Replace("state");
   if (reused_ && served_ > 0 && submitter_ != request.submitter) Replace("submitter");
   if (reused_ && served_ >= options_.jobs_per_child) Replace("jobs");
   submitter_ = request.submitter;
   if (reused_) return absl::OkStatus();
-  wire::StartChild start = StartFor(request);
   start.set_reuse(true);
-  if (gpu_) *start.mutable_gpu() = *gpu_;
+  reused_has_gpu_ = start.has_gpu();
   served_ = 0;
   ASSIGN_OR_RETURN(reused_, Child::Start(*worker_, start));
   return absl::OkStatus();
@@ -84,7 +88,7 @@ absl::StatusOr<ChildEnd> Runner::Serve(const Request& request, const FileSource&
 
 void Runner::Account(const Request& request, const wire::Finished& finished, absl::Duration time) {
   double rest = absl::ToDoubleSeconds(time);
-  if (request.spec.request.run().on_gpu()) {
+  if (request.spec.request.gpu_use() != wire::GPU_USE_UNSPECIFIED) {
     usage_.gpu_seconds += rest;
     usage_.gpu_memory_bytes = std::max<int64_t>(finished.gpu_memory_bytes(), 0);
   }

@@ -53,8 +53,8 @@ class Runner {
   // For when it has failed.
   void DropWorker();
 
-  // Makes runs use a reused child on that GPU, or on none. Returns the GPU's name, or
-  // FAILED_PRECONDITION with the reason why it can't be used.
+  // Gives that GPU, or none, to the steps that ask for one. Returns the GPU's name, or
+  // FAILED_PRECONDITION with the reason why it can't be used. Requires a worker.
   absl::StatusOr<std::string> UseGpu(std::optional<wire::Gpu> gpu);
 
   // Requires a worker.
@@ -65,7 +65,7 @@ class Runner {
   // that they may be to blame.
   bool ReportFailure();
 
-  bool reuses() const { return options_.reuse || gpu_.has_value(); }
+  bool reuses() const { return options_.reuse; }
   // Requires that EnsureWorker has succeeded once.
   const wire::Hello& hello() const { return hello_; }
   Usage TakeUsage() { return std::exchange(usage_, {}); }
@@ -83,6 +83,7 @@ class Runner {
   // Declared after the worker, which must outlive it.
   std::unique_ptr<Child> reused_;
   std::string submitter_;
+  bool reused_has_gpu_ = false;
   int served_ = 0;
   Usage usage_;
 };

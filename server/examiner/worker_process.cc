@@ -32,7 +32,8 @@ std::vector<std::string> Environment(const WorkerProcess::Options& options) {
   if (!options.cpu_kernels.empty()) {
     variables.push_back("ATEN_CPU_CAPABILITY=" + options.cpu_kernels);
   }
-  for (const char* name : {"LD_LIBRARY_PATH", "MKL_CBWR", "CUDA_VISIBLE_DEVICES"}) {
+  for (const char* name :
+       {"LD_LIBRARY_PATH", "MKL_CBWR", "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"}) {
     if (const char* value = std::getenv(name)) variables.push_back(absl::StrCat(name, "=", value));
   }
   // OpenMP reads these as it is loaded, before the worker's main() could set them.

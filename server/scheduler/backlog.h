@@ -44,6 +44,8 @@ struct ScanTask {
 struct JobTask {
   int64_t id = 0;
   std::optional<v1::Arguments> fitted;
+  // As in Job.
+  wire::GpuUse gpu_use = wire::GPU_USE_UNSPECIFIED;
 };
 
 // An entry of the queue.

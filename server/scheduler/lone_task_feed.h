@@ -16,6 +16,7 @@ class LoneTaskFeed final : public TaskFeed {
 
   absl::Status Start(const v1::GetServerInfoResponse& own) override;
   void Offer(Task task) override { backlog_.Push(std::move(task)); }
+  absl::StatusOr<bool> HandToGpu(int64_t /*job_id*/) override { return false; }
   absl::Status CheckRoom() override { return backlog_.CheckRoom(); }
   absl::StatusOr<bool> MustScansWait() override { return false; }
   absl::StatusOr<wire::AwaitedAnswer> Delegate(wire::AwaitedRequest awaited,

@@ -127,8 +127,9 @@ WorkKey Pipeline::KeyOfNextStep(const Examination& examination) const {
   const wire::Job& job = examination.job();
   const auto next = examination.Next();
   const auto* run = std::get_if<Examination::NeedRun>(&next);
-  return run == nullptr ? WorkKey::OfFit(job, HelloFor(job))
-                        : WorkKey::OfRun(job, run->arguments, HelloFor(job), examiner_.reuses());
+  return run == nullptr
+             ? WorkKey::OfFit(job, examiner_.HelloFor(job))
+             : WorkKey::OfRun(job, run->arguments, examiner_.HelloFor(job), examiner_.reuses());
 }
 
 Pipeline::MaybeResult Pipeline::Known(const wire::Job& job) {
@@ -139,9 +140,10 @@ Pipeline::MaybeResult Pipeline::Known(const wire::Job& job) {
     if (!cached) return std::nullopt;
     hits.push_back(NameOfNextStep(examination));
     examination.Record(*std::move(cached));
+    if (examination.OnGpu()) return std::nullopt;
   }
   for (const std::string& step : hits) metrics_.CountCacheHit(step);
-  return std::move(examination).Finish(HelloFor(job).profile());
+  return std::move(examination).Finish(examiner_.HelloFor(job).profile());
 }
 
 absl::StatusOr<wire::Result> Pipeline::TakeStep(const Examination& examination, const WorkKey& key,
@@ -167,9 +169,10 @@ absl::StatusOr<wire::Result> Pipeline::TakeStep(const Examination& examination, 
 
 absl::StatusOr<std::optional<Task>> Pipeline::Examine(const Task& task,
                                                       const std::stop_token& stop) {
-  const auto& [id, fitted] = std::get<JobTask>(task.work);
+  const auto& [id, fitted, gpu_use] = std::get<JobTask>(task.work);
   ASSIGN_OR_RETURN(std::optional<wire::Job> job, store_.submissions().FindJob(id));
   if (!job) return std::nullopt;
+  job->set_gpu_use(gpu_use);
   Examination examination(*std::move(job), fitted);
   // A run is for a task from its bucket's queue.
   if (fitted || std::holds_alternative<Examination::NeedFit>(examination.Next())) {
@@ -183,6 +186,9 @@ absl::StatusOr<std::optional<Task>> Pipeline::Examine(const Task& task,
       RETURN_IF_ERROR(store_.cache().Put({.key = cache_key, .code_sha = code_sha}, result));
     }
     examination.Record(std::move(result));
+    std::optional<Task> next;
+    ASSIGN_OR_RETURN(const bool has_moved, MoveToGpu(task, examination, next));
+    if (has_moved) return next;
     if (fitted) {
       // Within the claim, since it is this commit that caches the run for those who wait.
       RETURN_IF_ERROR(Finish(task, std::move(examination), cache_key));
@@ -190,13 +196,26 @@ absl::StatusOr<std::optional<Task>> Pipeline::Examine(const Task& task,
     }
   }
   if (auto next = examination.Next(); auto* run = std::get_if<Examination::NeedRun>(&next)) {
-    return backlog_.PushRun({.submission_id = task.submission_id,
-                             .submitter = task.submitter,
-                             .work = JobTask{.id = id, .fitted = std::move(run->arguments)},
-                             .wanted = task.wanted});
+    return backlog_.PushRun(
+        {.submission_id = task.submission_id,
+         .submitter = task.submitter,
+         .work = JobTask{.id = id, .fitted = std::move(run->arguments), .gpu_use = gpu_use},
+         .wanted = task.wanted});
   }
   RETURN_IF_ERROR(Finish(task, std::move(examination), ""));
   return std::nullopt;
+}
+
+absl::StatusOr<bool> Pipeline::MoveToGpu(const Task& task, const Examination& examination,
+                                         std::optional<Task>& next) {
+  const std::optional<Examination> moved = examination.OnGpu();
+  if (!moved) return false;
+  JobTask work = {.id = std::get<JobTask>(task.work).id, .gpu_use = moved->job().gpu_use()};
+  if (!examiner_.gpu()) return feed_.HandToGpu(work.id);
+  if (auto step = moved->Next(); auto* run = std::get_if<Examination::NeedRun>(&step))
+    work.fitted = std::move(run->arguments);
+  next.emplace(task).work = std::move(work);
+  return true;
 }
 
 absl::StatusOr<wire::AwaitedAnswer> Pipeline::Answer(const wire::AwaitedRequest& awaited,
@@ -221,7 +240,7 @@ absl::StatusOr<wire::AwaitedAnswer> Pipeline::Answer(const wire::AwaitedRequest&
 absl::Status Pipeline::Finish(const Task& task, Examination examination,
                               const std::string& cache_key) {
   const int64_t job_id = std::get<JobTask>(task.work).id;
-  const v1::Profile profile = HelloFor(examination.job()).profile();
+  const v1::Profile profile = examiner_.HelloFor(examination.job()).profile();
   wire::Result result = std::move(examination).Finish(profile);
   const v1::Member member = result.member();
   const absl::Time start = absl::Now();

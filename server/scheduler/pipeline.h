@@ -29,7 +29,8 @@ class Pipeline {
         examiner_(examiner),
         options_(options) {}
 
-  // May return a run that found no room in its bucket, which the caller must advance next.
+  // May return a task that the caller must advance next, such as a run that found no room in its
+  // bucket.
   absl::StatusOr<std::optional<Task>> Advance(const Task& task, const std::stop_token& stop);
 
  private:
@@ -51,6 +52,9 @@ class Pipeline {
   // the worker's, it sets `cache_key`, and leaves it to the caller to keep the result there.
   absl::StatusOr<wire::Result> TakeStep(const Examination& examination, const WorkKey& key,
                                         const std::stop_token& stop, std::string& cache_key);
+  // Returns whether the job goes on with a GPU: in `next`, or on another replica.
+  absl::StatusOr<bool> MoveToGpu(const Task& task, const Examination& examination,
+                                 std::optional<Task>& next);
   absl::Status Finish(const Task& task, Examination examination, const std::string& cache_key);
   void Count(const std::string& submission_id, const v1::Member& member);
 
@@ -58,7 +62,6 @@ class Pipeline {
                                              const std::stop_token& stop);
 
   WorkKey KeyOfNextStep(const Examination& examination) const;
-  wire::Hello HelloFor(const wire::Job& job) const { return examiner_.HelloFor(job.device()); }
 
   Store& store_;
   TaskFeed& feed_;

@@ -35,7 +35,7 @@ v1::GetServerInfoResponse Describe(const Scheduler::Options& options,
   *info.mutable_sandbox() = first.HelloFor(v1::DEVICE_CPU).sandbox();
   *info.mutable_sandbox_gaps() = first.HelloFor(v1::DEVICE_CPU).sandbox_gaps();
   std::set<std::string> profiles;
-  for (const v1::Device device : {v1::DEVICE_UNSPECIFIED, v1::DEVICE_CPU}) {
+  for (const v1::Device device : {v1::DEVICE_CUDA, v1::DEVICE_CPU}) {
     for (const auto& examiner : examiners) {
       const v1::Profile profile = examiner->HelloFor(device).profile();
       if (profiles.insert(ProfileKey(profile)).second) *info.add_profiles() = profile;
@@ -82,8 +82,10 @@ Scheduler::~Scheduler() {
 
 absl::Status Scheduler::StartWorkers() {
   if (options_.has_workers) {
-    ASSIGN_OR_RETURN(Pool pool,
-                     StartPool(options_.pool, std::bind_front(&Files::Read, &store_.files())));
+    PoolOptions wanted = options_.pool;
+    // Among replicas, a job's cluster would then depend on which of them takes it.
+    wanted.examiner.prefers_gpu = wanted.device.device == v1::DEVICE_CUDA && !store_.is_shared();
+    ASSIGN_OR_RETURN(Pool pool, StartPool(wanted, std::bind_front(&Files::Read, &store_.files())));
     if (!pool.no_gpu_reason.empty())
       spdlog::info("running on the CPU, since {}", pool.no_gpu_reason);
     examiners_ = std::move(pool.examiners);

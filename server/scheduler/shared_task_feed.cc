@@ -1,6 +1,7 @@
 #include "server/scheduler/shared_task_feed.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include <absl/cleanup/cleanup.h>
@@ -42,7 +43,6 @@ void Merge(const v1::GetServerInfoResponse& more, v1::GetServerInfoResponse& all
   }
 }
 
-// Returns UNAVAILABLE if there is none.
 absl::StatusOr<std::set<v1::Device>> DevicesAtWork(Store& store) {
   ASSIGN_OR_RETURN(const auto replicas, store.replicas().List());
   std::set<v1::Device> devices;
@@ -50,8 +50,24 @@ absl::StatusOr<std::set<v1::Device>> DevicesAtWork(Store& store) {
     if (replica.state.info().worker_count() > 0 && !replica.state.is_unready())
       devices.insert(replica.state.info().device());
   }
-  if (devices.empty()) return absl::UnavailableError("no replica has workers");
   return devices;
+}
+
+absl::Status CheckWorkers(Store& store, bool needs_gpu) {
+  ASSIGN_OR_RETURN(const std::set<v1::Device> devices, DevicesAtWork(store));
+  if (devices.empty()) return absl::UnavailableError("no replica has workers");
+  if (needs_gpu && !devices.contains(v1::DEVICE_CUDA))
+    return absl::UnavailableError("no replica has a GPU any more");
+  return absl::OkStatus();
+}
+
+bool LackedAGpu(const wire::AwaitedAnswer& answer) {
+  return std::ranges::any_of(std::array{&answer.diff().a(), &answer.diff().b(), &answer.member(),
+                                        &answer.recorded().member()},
+                             [](const v1::Member* member) {
+                               return GpuUseWantedBy(*member) != wire::GPU_USE_UNSPECIFIED &&
+                                      member->profile().device() == "cpu";
+                             });
 }
 
 }  // namespace
@@ -103,10 +119,28 @@ absl::StatusOr<bool> SharedTaskFeed::MustScansWait() {
 
 absl::StatusOr<wire::AwaitedAnswer> SharedTaskFeed::Delegate(wire::AwaitedRequest awaited,
                                                              Interrupted interrupted) {
-  ASSIGN_OR_RETURN(const std::set<v1::Device> devices, DevicesAtWork(store_));
+  ASSIGN_OR_RETURN(wire::AwaitedAnswer answer, Ask(awaited, /*needs_gpu=*/false, interrupted));
+  if (!LackedAGpu(answer)) return answer;
   // So that the answer doesn't depend on who claims it.
-  awaited.set_on_cpu(devices.contains(v1::DEVICE_CPU));
-  ASSIGN_OR_RETURN(const int64_t id, store_.awaited_requests().Ask(awaited));
+  ASSIGN_OR_RETURN(const bool has_gpu, HasGpuAtWork());
+  return has_gpu ? Ask(awaited, /*needs_gpu=*/true, interrupted) : answer;
+}
+
+absl::StatusOr<bool> SharedTaskFeed::HasGpuAtWork() {
+  ASSIGN_OR_RETURN(const std::set<v1::Device> devices, DevicesAtWork(store_));
+  return devices.contains(v1::DEVICE_CUDA);
+}
+
+absl::StatusOr<bool> SharedTaskFeed::HandToGpu(int64_t job_id) {
+  ASSIGN_OR_RETURN(const bool has_gpu, HasGpuAtWork());
+  if (has_gpu) RETURN_IF_ERROR(store_.tasks().HandToGpu(job_id));
+  return has_gpu;
+}
+
+absl::StatusOr<wire::AwaitedAnswer> SharedTaskFeed::Ask(const wire::AwaitedRequest& awaited,
+                                                        bool needs_gpu, Interrupted interrupted) {
+  RETURN_IF_ERROR(CheckWorkers(store_, needs_gpu));
+  ASSIGN_OR_RETURN(const int64_t id, store_.awaited_requests().Ask(awaited, needs_gpu));
   const absl::Cleanup erase = [&] { store_.awaited_requests().Erase(id).IgnoreError(); };
   while (true) {
     const Notifier::Mark mark = store_.notifier().Listen(AwaitedRequests::TopicOf(id));
@@ -117,7 +151,7 @@ absl::StatusOr<wire::AwaitedAnswer> SharedTaskFeed::Delegate(wire::AwaitedReques
       return absl::Status(static_cast<absl::StatusCode>(answer->error().code()),
                           answer->error().message());
     }
-    RETURN_IF_ERROR(DevicesAtWork(store_).status());
+    RETURN_IF_ERROR(CheckWorkers(store_, needs_gpu));
     RETURN_IF_ERROR(store_.notifier().AwaitFor(mark, interrupted));
   }
 }

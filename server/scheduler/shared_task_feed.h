@@ -20,6 +20,7 @@ class SharedTaskFeed final : public TaskFeed {
   absl::Status Start(const v1::GetServerInfoResponse& own) override;
   // The store has queued it already.
   void Offer(Task /*task*/) override {}
+  absl::StatusOr<bool> HandToGpu(int64_t job_id) override;
   absl::Status CheckRoom() override;
   absl::StatusOr<bool> MustScansWait() override;
   absl::StatusOr<wire::AwaitedAnswer> Delegate(wire::AwaitedRequest awaited,
@@ -29,6 +30,9 @@ class SharedTaskFeed final : public TaskFeed {
   absl::StatusOr<bool> SpeakForStore(Metrics::Levels& levels) override;
 
  private:
+  absl::StatusOr<wire::AwaitedAnswer> Ask(const wire::AwaitedRequest& awaited, bool needs_gpu,
+                                          Interrupted interrupted);
+  absl::StatusOr<bool> HasGpuAtWork();
   wire::ReplicaState State();
   absl::StatusOr<Tasks::Depth> Depth();
 

@@ -35,6 +35,9 @@ class TaskFeed {
   // For work that the store has just taken.
   virtual void Offer(Task task) = 0;
 
+  // Gives up a job that this server holds to a replica with a GPU. Returns false if there is none.
+  virtual absl::StatusOr<bool> HandToGpu(int64_t job_id) = 0;
+
   // Returns RESOURCE_EXHAUSTED while no new submission should be accepted.
   virtual absl::Status CheckRoom() = 0;
   // Whether the jobs are at their limit, in a way that the backlog can't see.

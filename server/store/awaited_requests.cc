@@ -8,13 +8,14 @@ namespace census {
 
 std::string AwaitedRequests::TopicOf(int64_t task_id) { return absl::StrCat("errand/", task_id); }
 
-absl::StatusOr<int64_t> AwaitedRequests::Ask(const wire::AwaitedRequest& awaited) {
+absl::StatusOr<int64_t> AwaitedRequests::Ask(const wire::AwaitedRequest& awaited, bool needs_gpu) {
   return database_.WriteAlongside([&](Transaction& sql) {
     sql.Notify(Tasks::kTopic);
     return sql.Integer(
-        "INSERT INTO tasks (asker, errand, submitter, turn) VALUES (?, ?, ?, ?) RETURNING id",
-        replica_id_, awaited, awaited.submitter(),
-        Tasks::NextTurn(sql, awaited.submitter(), /*needs_gpu=*/false));
+        "INSERT INTO tasks (asker, errand, submitter, needs_gpu, turn) "
+        "VALUES (?, ?, ?, ?, ?) RETURNING id",
+        replica_id_, awaited, awaited.submitter(), needs_gpu,
+        Tasks::NextTurn(sql, awaited.submitter(), needs_gpu));
   });
 }
 

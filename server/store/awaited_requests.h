@@ -20,7 +20,7 @@ class AwaitedRequests {
       : database_(database), replica_id_(replica_id) {}
 
   // For the replica that asks. Ask returns the task's id.
-  absl::StatusOr<int64_t> Ask(const wire::AwaitedRequest& awaited);
+  absl::StatusOr<int64_t> Ask(const wire::AwaitedRequest& awaited, bool needs_gpu = false);
   // Nothing while there is none yet. UNAVAILABLE if this replica had been given up for dead.
   absl::StatusOr<std::optional<wire::AwaitedAnswer>> FindAnswer(int64_t task_id);
   absl::Status Erase(int64_t task_id);

@@ -129,6 +129,16 @@ absl::Status Tasks::Release() {
   });
 }
 
+absl::Status Tasks::HandToGpu(int64_t job_id) {
+  return database_.WriteLeases([&](Transaction& sql) {
+    sql.Execute(
+        "UPDATE tasks SET needs_gpu = 1, holder = NULL, lease_end = DEFAULT, takeovers = 0 "
+        "WHERE job = ? AND holder = ?",
+        job_id, replica_id_);
+    sql.Notify(kTopic);
+  });
+}
+
 absl::StatusOr<Tasks::Depth> Tasks::Count() {
   return database_.Read([](Transaction& sql) {
     Depth depth;

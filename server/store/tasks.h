@@ -71,6 +71,8 @@ class Tasks {
   absl::StatusOr<std::vector<Lease>> Renew(absl::Duration lease);
   // Lets the others have this replica's tasks at once.
   absl::Status Release();
+  // The same for one job, which only a replica with a GPU can then claim.
+  absl::Status HandToGpu(int64_t job_id);
 
   absl::StatusOr<Depth> Count();
 

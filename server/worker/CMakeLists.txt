@@ -22,8 +22,8 @@ if(CENSUS_CUDA)
 endif()
 
 add_library(census_sandbox STATIC
-  sandbox/footprint.cc sandbox/lifeline.cc sandbox/sandbox.cc sandbox/sandbox_trial.cc
-  sandbox/syscall_filter.cc)
+  sandbox/footprint.cc sandbox/gpu_devices.cc sandbox/lifeline.cc sandbox/sandbox.cc
+  sandbox/sandbox_trial.cc sandbox/syscall_filter.cc)
 target_link_libraries(census_sandbox PUBLIC census_ipc PRIVATE PkgConfig::seccomp)
 
 add_executable(census-worker

@@ -28,6 +28,7 @@ constexpr int64_t kManyWeights = 100'000;
 constexpr int kThoroughDistributions = 8;
 // As in WeightFinder. Planned probes are wider than those of a family.
 constexpr int64_t kBudget = 20'000'000;
+constexpr const char* kTooLargeForRoles = "the roles of its weights could not be found";
 
 // Equal for recipes whose instances start alike.
 std::string ConstructionOf(const Recipe& recipe) {
@@ -45,12 +46,18 @@ int64_t WeightsIn(const Checkpoint& checkpoint) {
   return weights;
 }
 
-void Read(const Shown& shown, const Shown& nudged, v1::Inputs inputs, v1::Showing& showing) {
+double DriftIn(const Shown& disturbed, const NamedTensor& array) {
+  const auto twin = std::ranges::find(disturbed.arrays, array.name, &NamedTensor::name);
+  return twin == disturbed.arrays.end() ? 0 : Drift(array.tensor, twin->tensor);
+}
+
+void Read(const Shown& shown, const Shown& nudged, const Shown& rounded, v1::Inputs inputs,
+          v1::Showing& showing) {
   const bool is_gradient = showing.aspect() == v1::ASPECT_GRADIENT;
   for (const NamedTensor& array : shown.arrays) {
     v1::Reading& reading = *showing.add_readings() = ReadingOf(array, /*with_values=*/!is_gradient);
-    const auto twin = std::ranges::find(nudged.arrays, array.name, &NamedTensor::name);
-    if (twin != nudged.arrays.end()) reading.set_noise(Drift(array.tensor, twin->tensor));
+    reading.set_noise(DriftIn(nudged, array));
+    reading.set_float32_error(DriftIn(rounded, array));
     // At a kink, any slope between the two is right. Only a NaN is wrong.
     if (is_gradient && (inputs == v1::INPUTS_ZEROS || inputs == v1::INPUTS_TIES)) {
       reading.set_scale(0);
@@ -131,14 +138,15 @@ class Observing {
   }
 
   void TakeRounded(const v1::Observation& wanted) {
-    const Specimen::Options options = {.precision = wanted.probe().precision()};
+    const Specimen::Options options = {.mode = ModeOfRounded(wanted.probe()),
+                                       .precision = wanted.probe().precision()};
     if (options.precision == v1::PRECISION_UNSPECIFIED || request_.for_archive()) return;
     Shown shown;
     Recipe recipe = RecipeFor(wanted.probe());
     shown.Watch([&] {
       Specimen specimen(subject_, recipe, options);
       ChooseWeights(wanted, specimen, recipe, options);
-      if (specimen.Load().empty()) EvaluateRounded(specimen, shown);
+      if (specimen.Load().empty()) EvaluateRounded(specimen, wanted.probe(), shown);
     });
     rounded_[wanted.probe().name()] = {std::move(recipe), std::move(shown)};
   }
@@ -156,6 +164,12 @@ class Observing {
     recipe.order = &finder_->OrderFor(arguments);
   }
 
+  // Weights are matched by function only where their order is known to mislead.
+  bool LacksRoles(const Recipe& recipe) const {
+    return request_.matching() == wire::MATCHING_BY_FUNCTION && recipe.colouring == nullptr &&
+           recipe.order != nullptr && !recipe.order->uses.empty();
+  }
+
   // Returns nothing if the checkpoint doesn't load.
   Pass Exercise(const v1::Observation& wanted, Recipe& recipe, wire::Observed& observed) {
     Pass pass;
@@ -164,7 +178,7 @@ class Observing {
       Prepare(wanted, specimen, recipe, observed);
       const bool is_first = IsByName() && initialised_.insert(ConstructionOf(recipe)).second;
       if (is_first) ShowInitialState(specimen, pass);
-      observed.set_load_error(specimen.Load());
+      observed.set_load_error(LacksRoles(recipe) ? kTooLargeForRoles : specimen.Load());
       if (!observed.load_error().empty()) return;
       if (const std::string& why = specimen.refusal_to_load(); !why.empty()) {
         v1::Failure& refusal = *pass[v1::ASPECT_CHECKPOINT].showing.mutable_refusal();
@@ -221,7 +235,10 @@ class Observing {
     if (IsByName())
       observation.mutable_checkpoint()->Add(recipe.checkpoint.begin(), recipe.checkpoint.end());
     const Passes passes(subject_, recipe, request_.for_archive());
-    Pass nudged = is_wide && request_.measure_noise() && !pass.empty() ? passes.Nudged() : Pass();
+    const bool measures = is_wide && request_.measure_noise() && !pass.empty();
+    Pass nudged = measures ? passes.Disturbed(Disturbance::kNudge) : Pass();
+    Pass rounded =
+        measures && request_.with_kernels() ? passes.Disturbed(Disturbance::kFloat32) : Pass();
     Distributions distributions;
     for (auto& [aspect, shown] : pass) {
       v1::Showing& showing = *observation.add_showings() = shown.showing;
@@ -231,7 +248,7 @@ class Observing {
         *observed.add_lines() = std::move(lines);
       }
       if (showing.has_refusal() || aspect == v1::ASPECT_PRECISION) continue;
-      Read(shown, nudged[aspect], wanted.probe().inputs(), showing);
+      Read(shown, nudged[aspect], rounded[aspect], wanted.probe().inputs(), showing);
       if (!is_wide || !WantsDistribution(showing, observation.layout())) continue;
       if (!distributions.contains(aspect)) Measure(passes, recipe, aspect, distributions);
       for (v1::Reading& reading : *showing.mutable_readings()) {

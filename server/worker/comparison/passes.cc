@@ -24,6 +24,7 @@ void Shown::Append(Specimen::Round round) {
 
 bool Shown::Watch(absl::FunctionRef<void()> body) {
   WatchLines();
+  TakeKernelEvents();
   try {
     body();
   } catch (const Refusal& refusal) {
@@ -31,6 +32,7 @@ bool Shown::Watch(absl::FunctionRef<void()> body) {
     *showing.mutable_refusal() = refusal.answer.failure();
   }
   std::ranges::move(TakeLines(), std::back_inserter(lines));
+  showing.MergeFrom(TakeKernelEvents());
   return !showing.has_refusal();
 }
 
@@ -40,24 +42,24 @@ void Evaluate(Specimen& specimen, uint64_t seed, Shown& shown) {
 }
 
 void Passes::Complete(Pass& pass) const {
-  Train(/*is_nudged=*/false, 0, pass);
+  Train(Disturbance::kNone, 0, pass);
   AddFurtherSeeds({}, pass[v1::ASPECT_OUTPUT]);
   if (pass.contains(v1::ASPECT_TRAINING))
     AddFurtherSeeds({.training = true, .gradients = true}, pass[v1::ASPECT_TRAINING]);
 }
 
-Pass Passes::Nudged() const {
-  Pass pass = Repeat(v1::ASPECT_OUTPUT, /*is_nudged=*/true, 0);
-  Train(/*is_nudged=*/true, 0, pass);
+Pass Passes::Disturbed(Disturbance disturbance) const {
+  Pass pass = Repeat(v1::ASPECT_OUTPUT, disturbance, 0);
+  Train(disturbance, 0, pass);
   return pass;
 }
 
 void Passes::MeasureDistributions(v1::Aspect aspect, uint64_t first_pair, uint64_t last_pair,
                                   Distributions& distributions) const {
   for (uint64_t pair = first_pair; pair <= last_pair; ++pair) {
-    Pass second = Repeat(aspect, /*is_nudged=*/false, ((2 * pair) + 1) * kSeedsPerPass);
+    Pass second = Repeat(aspect, Disturbance::kNone, ((2 * pair) + 1) * kSeedsPerPass);
     for (const auto& [shown_aspect, first] :
-         Repeat(aspect, /*is_nudged=*/false, 2 * pair * kSeedsPerPass)) {
+         Repeat(aspect, Disturbance::kNone, 2 * pair * kSeedsPerPass)) {
       const std::vector<NamedTensor>& others = second[shown_aspect].arrays;
       for (const NamedTensor& array : first.arrays) {
         const auto twin = std::ranges::find(others, array.name, &NamedTensor::name);
@@ -69,13 +71,13 @@ void Passes::MeasureDistributions(v1::Aspect aspect, uint64_t first_pair, uint64
 }
 
 // Two steps, and the gradients of the first.
-void Passes::Train(bool is_nudged, uint64_t seed, Pass& pass) const {
+void Passes::Train(Disturbance disturbance, uint64_t seed, Pass& pass) const {
   if (recipe_.probe.evaluation_only()) return;
   std::optional<Specimen> specimen;
   Shown training;
   const Mode mode = {.training = trains_, .gradients = true};
   bool ran = training.Watch([&] {
-    specimen.emplace(subject_, recipe_, Specimen::Options{.mode = mode, .is_nudged = is_nudged})
+    specimen.emplace(subject_, recipe_, Specimen::Options{.mode = mode, .disturbance = disturbance})
         .Load();
     training.Append(specimen->Call(0, seed));
   });
@@ -83,6 +85,7 @@ void Passes::Train(bool is_nudged, uint64_t seed, Pass& pass) const {
     Shown& gradient = pass[v1::ASPECT_GRADIENT];
     gradient.showing.set_drew_random_numbers(training.showing.drew_random_numbers());
     gradient.Watch([&] { gradient.arrays = specimen->Gradients(training.arrays); });
+    gradient.showing.set_lacks_backward(training.showing.lacks_backward());
     gradient.lines.insert(gradient.lines.end(), training.lines.begin(), training.lines.end());
     ran = trains_ && training.Watch([&] {
       training.Append(specimen->Call(1, seed + 1));
@@ -100,10 +103,10 @@ void Passes::Train(bool is_nudged, uint64_t seed, Pass& pass) const {
 }
 
 // Shows the aspect again, and with it the one that the same calls show.
-Pass Passes::Repeat(v1::Aspect aspect, bool is_nudged, uint64_t seed) const {
+Pass Passes::Repeat(v1::Aspect aspect, Disturbance disturbance, uint64_t seed) const {
   Pass pass;
   if (aspect == v1::ASPECT_TRAINING || aspect == v1::ASPECT_GRADIENT) {
-    Train(is_nudged, seed, pass);
+    Train(disturbance, seed, pass);
     return pass;
   }
   Shown& shown = pass[aspect];
@@ -112,7 +115,7 @@ Pass Passes::Repeat(v1::Aspect aspect, bool is_nudged, uint64_t seed) const {
       shown.arrays = Specimen(subject_, recipe_, {}, seed).InitialState();
       return;
     }
-    Specimen specimen(subject_, recipe_, {.is_nudged = is_nudged});
+    Specimen specimen(subject_, recipe_, {.disturbance = disturbance});
     specimen.Load();
     Evaluate(specimen, seed, shown);
   });

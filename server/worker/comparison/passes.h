@@ -42,15 +42,15 @@ class Passes {
 
   // Adds training and gradients to a pass that has the output.
   void Complete(Pass& pass) const;
-  // Returns a whole pass in which all values have moved in their last bits.
-  Pass Nudged() const;
+  // Returns a whole pass with that disturbance.
+  Pass Disturbed(Disturbance disturbance) const;
   // Adds those of the aspect's arrays from these pairs of seeds, which count from 1.
   void MeasureDistributions(v1::Aspect aspect, uint64_t first_pair, uint64_t last_pair,
                             Distributions& distributions) const;
 
  private:
-  void Train(bool is_nudged, uint64_t seed, Pass& pass) const;
-  Pass Repeat(v1::Aspect aspect, bool is_nudged, uint64_t seed) const;
+  void Train(Disturbance disturbance, uint64_t seed, Pass& pass) const;
+  Pass Repeat(v1::Aspect aspect, Disturbance disturbance, uint64_t seed) const;
   void AddFurtherSeeds(Mode mode, Shown& shown) const;
 
   Subject& subject_;

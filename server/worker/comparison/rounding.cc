@@ -49,12 +49,23 @@ bool HasLargeScores(const Dataflow& graph) {
   });
 }
 
+// Without a backward pass, the outputs still count.
+void AddGradients(Specimen& specimen, const v1::PlannedProbe& probe, Shown& shown) {
+  if (!ModeOfRounded(probe).gradients) return;
+  try {
+    std::ranges::move(specimen.Gradients(shown.arrays), std::back_inserter(shown.arrays));
+  } catch (const Refusal& refusal) {
+    if (refusal.answer.outcome() == v1::OUTCOME_OUT_OF_MEMORY) throw;
+  }
+}
+
 }  // namespace
 
-void EvaluateRounded(Specimen& specimen, Shown& shown) {
+void EvaluateRounded(Specimen& specimen, const v1::PlannedProbe& probe, Shown& shown) {
   const HalfProductWatch watch;
   shown.Append(specimen.Call(0, 0));
   shown.showing.set_has_large_scores(HalfProductWatch::saw_one);
+  AddGradients(specimen, probe, shown);
 }
 
 Pass MeasureError(Subject& subject, const Recipe& recipe, Shown rounded) {
@@ -67,8 +78,10 @@ Pass MeasureError(Subject& subject, const Recipe& recipe, Shown rounded) {
                : nullptr;
   };
   exact.Watch([&] {
-    Specimen specimen(subject, recipe, {});
-    if (specimen.Load().empty()) exact.Append(specimen.Call(0, 0, observe));
+    Specimen specimen(subject, recipe, {.mode = ModeOfRounded(recipe.probe)});
+    if (!specimen.Load().empty()) return;
+    exact.Append(specimen.Call(0, 0, observe));
+    AddGradients(specimen, recipe.probe, exact);
   });
   // Code that doesn't run in float64 is compared by its float32 values.
   if (exact.showing.has_refusal() && recipe.probe.precision() == v1::PRECISION_FLOAT32 &&

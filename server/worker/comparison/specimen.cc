@@ -67,6 +67,19 @@ at::Tensor GradientOf(const at::Tensor& tensor) {
   return tensor.grad().defined() ? tensor.grad() : at::zeros_like(tensor);
 }
 
+struct Float32Rounder final : Observer {
+  void Saw(const DispatchedOp& op) override {
+    // A view, or a write in place, has no memory of its own.
+    if (op.results.empty() || !op.results.front().isTensor() || op.schema.hasAnyAliasInfo()) return;
+    const at::Tensor& result = op.results.front().toTensor();
+    if (!result.defined() || result.scalar_type() != at::kDouble ||
+        result.layout() != at::kStrided || !result.is_non_overlapping_and_dense())
+      return;
+    const at::Tensor values = result.variable_data();
+    values.copy_(values.to(at::kFloat));
+  }
+};
+
 }  // namespace
 
 Specimen::Specimen(Subject& subject, const Recipe& recipe, Options options, uint64_t seed)
@@ -93,7 +106,13 @@ at::Tensor Specimen::Adjusted(const at::Tensor& values) const {
   if (const v1::Precision precision = recipe_.probe.precision();
       precision != v1::PRECISION_UNSPECIFIED)
     return values.to(kTypes.at(precision)).to(at::kDouble);
-  return options_.is_nudged ? values.mul(kNudge) : values;
+  if (options_.disturbance == Disturbance::kFloat32) return values.to(at::kFloat).to(at::kDouble);
+  return options_.disturbance == Disturbance::kNudge ? values.mul(kNudge) : values;
+}
+
+Observer* Specimen::Rounder() const {
+  static Float32Rounder rounder;
+  return options_.disturbance == Disturbance::kFloat32 ? &rounder : nullptr;
 }
 
 std::string Specimen::Load() {
@@ -197,7 +216,8 @@ Specimen::Round Specimen::Call(int round, uint64_t seed, std::optional<Observe> 
         InputsOf(call, (round * kCallsPerRound) + index, of_call);
     Observer* observer = observe && index + 1 == count ? (*observe)(*instance_, arrays) : nullptr;
     std::optional<Promotion> promotion;
-    if (options_.precision == v1::PRECISION_UNSPECIFIED) promotion.emplace(observer);
+    if (options_.precision == v1::PRECISION_UNSPECIFIED)
+      promotion.emplace(observer != nullptr ? observer : Rounder());
     const Returned returned = instance_->Call(call.arguments(), arrays, call.method());
     promotion.reset();
     absl::StrAppend(&result.form, index > 0 ? ", then " : "", returned.container, " ",
@@ -233,7 +253,8 @@ std::vector<NamedTensor> Specimen::Gradients(std::span<const NamedTensor> output
     loss = loss.defined() ? loss.add(term) : term;
   }
   if (loss.defined()) {
-    const Promotion promotion;
+    std::optional<Promotion> promotion;
+    if (options_.precision == v1::PRECISION_UNSPECIFIED) promotion.emplace(Rounder());
     Backward(loss);
   }
   std::vector<NamedTensor> gradients;

@@ -30,6 +30,15 @@ struct Recipe {
   const Colouring* colouring = nullptr;
 };
 
+// Shows how much of a result is owed to rounding.
+enum class Disturbance : uint8_t {
+  kNone,
+  // Moves every weight and input by a few units in its last place.
+  kNudge,
+  // Rounds those, and the result of every operation, to the nearest float32.
+  kFloat32,
+};
+
 // Methods throw Refusal.
 class Specimen {
  public:
@@ -37,8 +46,7 @@ class Specimen {
     Mode mode;
     // Anything but float64 requires a subject that has not been promoted, and float64 one that has.
     v1::Precision precision = v1::PRECISION_UNSPECIFIED;
-    // Moves every weight and input by a few units in its last place.
-    bool is_nudged = false;
+    Disturbance disturbance = Disturbance::kNone;
   };
   // What one round of the probe's calls returned.
   struct Round {
@@ -78,6 +86,8 @@ class Specimen {
                                    const std::string& of_call);
   at::Tensor Adjusted(const at::Tensor& values) const;
   void LoadCanonical();
+  // Null unless it is to round.
+  Observer* Rounder() const;
 
   Subject& subject_;
   const Recipe& recipe_;

@@ -181,6 +181,11 @@ class PythonSubject final : public Subject {
     return Invoke(subject_.attr("adaptations")).cast<std::vector<std::string>>();
   }
 
+  std::vector<std::string> Kernels() override {
+    if (is_archive_) return {};
+    return Invoke(subject_.attr("kernels")).cast<std::vector<std::string>>();
+  }
+
  private:
   py::object subject_;
   bool is_archive_;
@@ -235,6 +240,11 @@ std::vector<wire::Observed::Lines> TakeLines() {
     files.back().mutable_lines()->Add(lines.begin(), lines.end());
   }
   return files;
+}
+
+v1::Showing TakeKernelEvents() {
+  return FromPython<v1::Showing>(
+      py::module_::import("census_worker.kernels.log").attr("take_events")());
 }
 
 void Backward(const at::Tensor& loss) {

@@ -30,6 +30,9 @@ std::vector<v1::Invocation> Realise(const v1::PlannedProbe& probe, const v1::Arg
 void WatchLines();
 std::vector<wire::Observed::Lines> TakeLines();
 
+// Returns `stray_write` and `lacks_backward`, for the launches since the last call.
+v1::Showing TakeKernelEvents();
+
 // Runs autograd, which may call back into submitted code. Throws Refusal.
 void Backward(const at::Tensor& loss);
 

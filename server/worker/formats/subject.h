@@ -120,6 +120,9 @@ class Subject {
 
   // What has been changed so far to make it run.
   virtual std::vector<std::string> Adaptations() = 0;
+
+  // The names of the Triton kernels that it has launched so far.
+  virtual std::vector<std::string> Kernels() { return {}; }
 };
 
 }  // namespace census

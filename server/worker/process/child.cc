@@ -56,7 +56,7 @@ void BeChild(Channel channel, const wire::StartChild& start, const Sandbox& sand
   SocketLink server(std::move(channel));
   wire::ChildMessage ready;
   Sandbox::Allowance allowance{.scratch = scratch};
-  if (!start.reuse()) allowance.mapped_bytes = start.memory_bytes();
+  if (!start.reuse() && !start.has_gpu()) allowance.mapped_bytes = start.memory_bytes();
   if (start.has_gpu()) {
     allowance.start_gpu = [&]() -> absl::Status {
       ASSIGN_OR_RETURN(const std::string name, StartGpu(start.gpu()));
@@ -81,6 +81,7 @@ void BeChild(Channel channel, const wire::StartChild& start, const Sandbox& sand
       server.SendError(error.what());
       return;
     }
+    if (start.has_gpu()) finished.set_gpu_memory_bytes(TakePeakGpuMemory());
     if (start.reuse()) RestoreState(finished);
     more = finished.reusable();
     server.Send(message);

@@ -105,6 +105,14 @@ absl::StatusOr<std::string> StartGpu(const wire::Gpu& gpu) {
   }
 }
 
+int64_t TakePeakGpuMemory() {
+  try {
+    return py::module_::import("census_worker.gpu").attr("take_peak_memory")().cast<int64_t>();
+  } catch (const std::exception&) {
+    return 0;
+  }
+}
+
 void WatchLibraries() {
   py::module_::import("census_worker.reuse")
       .attr("watch_libraries")(py::cpp_function(&WatchForPatches));
@@ -116,8 +124,6 @@ void RememberState(const fs::path& scratch) {
 
 void RestoreState(wire::Finished& finished) {
   try {
-    finished.set_gpu_memory_bytes(
-        py::module_::import("census_worker.gpu").attr("release")().cast<int64_t>());
     finished.set_reusable(
         !SawPatch() && py::module_::import("census_worker.reuse").attr("restore")().cast<bool>());
   } catch (const std::exception&) {

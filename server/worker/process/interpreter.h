@@ -49,6 +49,8 @@ pid_t ForkInterpreter();
 
 // In a child. Returns the GPU's name, or FAILED_PRECONDITION with the reason why it can't be used.
 absl::StatusOr<std::string> StartGpu(const wire::Gpu& gpu);
+// Returns the most that was held since the last call, or 0 after a CUDA error.
+int64_t TakePeakGpuMemory();
 
 // For reused children. The first is called before the fork, the second once after it, and the third
 // after each request. That one says whether the child is as good as new.

@@ -41,6 +41,7 @@ std::unique_ptr<Subject> Answer(const wire::Implementation& implementation,
   }
   if (subject) {
     for (const std::string& adaptation : subject->Adaptations()) answer.add_adaptations(adaptation);
+    for (const std::string& kernel : subject->Kernels()) answer.add_kernels(kernel);
   }
   server.Send(message);
   return answer.outcome() == v1::OUTCOME_UNSPECIFIED ? std::move(subject) : nullptr;
@@ -53,13 +54,13 @@ void Fit(const wire::FitRequest& request, ServerLink& server) {
       [](Subject& subject, wire::Answer& answer) { *answer.mutable_arguments() = subject.Fit(); });
 }
 
-void Run(const wire::RunRequest& request, ServerLink& server, wire::Finished& finished) {
+void Run(const wire::RunRequest& request, const Device& device, ServerLink& server,
+         wire::Finished& finished) {
   absl::Time mark = absl::Now();
   const auto lap = [&] {
     const absl::Time before = std::exchange(mark, absl::Now());
     return absl::ToDoubleSeconds(mark - before);
   };
-  const Device device = request.on_gpu() ? Device::Gpu() : Device();
   v1::Arguments arguments;
   wire::Plan plan;
   const auto run = [&](Subject& subject, wire::Answer& answer) {
@@ -96,8 +97,11 @@ void Run(const wire::RunRequest& request, ServerLink& server, wire::Finished& fi
 }  // namespace
 
 void DoStep(const wire::StepRequest& request, ServerLink& server, wire::Finished& finished) {
+  const Device device = request.gpu_use() == wire::GPU_USE_UNSPECIFIED ? Device() : Device::Gpu();
+  std::optional<Device::Stay> stay;
+  if (request.gpu_use() == wire::GPU_USE_EVERYTHING) stay.emplace(device);
   if (request.has_fit()) Fit(request.fit(), server);
-  if (request.has_run()) Run(request.run(), server, finished);
+  if (request.has_run()) Run(request.run(), device, server, finished);
   if (request.has_scan()) {
     wire::ChildMessage message;
     *message.mutable_scanned() = Scan(request.scan(), server);

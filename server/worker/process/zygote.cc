@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <limits>
+#include <optional>
 
 #include "server/core/limits.h"
 #include "server/core/messages.h"
@@ -73,8 +73,8 @@ class Zygote {
   struct Slot {
     fs::path scratch;
     pid_t pid = 0;
-    // For the reused child. CUDA doesn't start under a limit on the address space.
-    int64_t max_resident_bytes = std::numeric_limits<int64_t>::max();
+    // Where the address space has no limit: in a reused child, and with CUDA, which wouldn't start.
+    std::optional<int64_t> max_resident_bytes;
     // Why it was killed, if it was.
     wire::ChildExit verdict;
   };
@@ -92,7 +92,8 @@ class Zygote {
   static void Watch(Slot& slot, bool thorough) {
     if (slot.pid == 0) return;
     const Footprint footprint = MeasureFootprint(slot.pid, slot.scratch, thorough);
-    if (footprint.resident_bytes > slot.max_resident_bytes) slot.verdict.set_out_of_memory(true);
+    if (slot.max_resident_bytes && footprint.resident_bytes > *slot.max_resident_bytes)
+      slot.verdict.set_out_of_memory(true);
     if (!footprint.excess.empty()) slot.verdict.set_excess(footprint.excess);
     if (footprint.is_defunct || slot.verdict.ByteSizeLong() > 0) kill(slot.pid, SIGKILL);
   }
@@ -107,8 +108,9 @@ class Zygote {
     if (fds.size() != 2 || slot.pid != 0)
       return absl::InternalError("a child was started out of turn");
     if (!start.preload().empty()) Import(start);
-    if (start.reuse()) {
-      WatchLibraries();
+    if (start.reuse()) WatchLibraries();
+    slot.max_resident_bytes.reset();
+    if (start.reuse() || start.has_gpu()) {
       slot.max_resident_bytes =
           ResidentBytes(self_) + start.memory_bytes() + (start.has_gpu() ? kCudaBytes : 0);
     }

@@ -14,12 +14,10 @@
 #include <array>
 #include <fstream>
 
-#include <absl/strings/ascii.h>
-#include <absl/strings/strip.h>
-
 #include "server/core/limits.h"
 #include "server/core/status_macros.h"
 #include "server/ipc/descriptor.h"
+#include "server/worker/sandbox/gpu_devices.h"
 #include "server/worker/sandbox/syscall_filter.h"
 
 namespace census {
@@ -46,6 +44,7 @@ constexpr std::array kSystemPaths = {
 // What the CUDA driver reads.
 constexpr std::array kGpuPaths = {"/proc/devices",
                                   "/proc/driver/nvidia",
+                                  "/proc/driver/nvidia-caps",
                                   "/proc/sys/vm/mmap_min_addr",
                                   "/sys/devices/system/memory",
                                   "/sys/devices/system/node",
@@ -90,19 +89,14 @@ absl::Status Allow(const Descriptor& ruleset, const fs::path& path, uint64_t rig
       "landlock_add_rule");
 }
 
-// The control device, unified memory and the GPUs themselves, but not those for display, profiling
-// or partitioning.
 absl::Status AllowGpus(const Descriptor& ruleset, uint64_t handled) {
   for (const char* path : kGpuPaths) RETURN_IF_ERROR(Allow(ruleset, path, kRead));
-  std::error_code ignored;
-  for (const fs::directory_entry& entry : fs::directory_iterator("/dev", ignored)) {
-    const std::string name = entry.path().filename();
-    std::string_view rest = name;
-    if (absl::ConsumePrefix(&rest, "nvidia") &&
-        (rest == "ctl" || rest == "-uvm" || std::ranges::all_of(rest, absl::ascii_isdigit))) {
-      RETURN_IF_ERROR(
-          Allow(ruleset, entry, LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE));
-    }
+  const GpuDevices devices = FindGpuDevices("/dev");
+  for (const fs::path& path : devices.to_read)
+    RETURN_IF_ERROR(Allow(ruleset, path, LANDLOCK_ACCESS_FS_READ_FILE));
+  for (const fs::path& path : devices.to_write) {
+    RETURN_IF_ERROR(
+        Allow(ruleset, path, LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE));
   }
   // The driver names its threads there.
   return Allow(ruleset, "/proc/self/task", LANDLOCK_ACCESS_FS_WRITE_FILE | (handled & kTruncate));

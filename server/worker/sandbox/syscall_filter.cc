@@ -85,8 +85,8 @@ absl::StatusOr<std::vector<uint64_t>> CompileSyscallFilter(bool for_gpu) {
   }
 
   if (for_gpu) {
-    // The driver's requests have the type 'F', and those for unified memory have none.
-    for (const uint64_t type : {uint64_t{'F'} << 8U, uint64_t{0}}) {
+    // The driver's requests have the type 'F', under WSL 2 'G', and for unified memory none.
+    for (const uint64_t type : {uint64_t{'F'} << 8U, uint64_t{'G'} << 8U, uint64_t{0}}) {
       rule(SCMP_ACT_ALLOW, "ioctl", {HasBits(1, 0xFF00, type)});
     }
   }

@@ -2,10 +2,7 @@
 
 #include <ATen/Context.h>
 #include <ATen/ops/zeros.h>
-#include <absl/cleanup/cleanup.h>
 #include <absl/strings/match.h>
-
-#include "server/worker/tensors/interceptor.h"
 
 namespace census {
 namespace {
@@ -18,6 +15,9 @@ void MakeGpuExact() {
   at::Context& context = at::globalContext();
   context.setAllowTF32CuBLAS(false);
   context.setAllowTF32CuDNN(false);
+  // Those two leave cuDNN to follow `torch.backends.fp32_precision`.
+  for (const auto op : {at::Float32Op::MATMUL, at::Float32Op::CONV, at::Float32Op::RNN})
+    context.setFloat32Precision(at::Float32Backend::CUDA, op, at::Float32Precision::IEEE);
   context.setBenchmarkCuDNN(false);
   context.setDeterministicCuDNN(true);
   // An operation that has no deterministic kernel still runs.
@@ -33,6 +33,13 @@ bool IsOutOfMemory(std::string_view error) {
          absl::StrContains(error, "CUDA out of memory") ||
          absl::StrContains(error, "NVML_SUCCESS ==");
 }
+
+Device::Stay::Stay(const Device& gpu)
+    : outer_(std::exchange(current, gpu.device_)), gathering_(gpu.device_) {
+  MakeGpuExact();
+}
+
+Device::Stay::~Stay() { current = outer_; }
 
 void Device::SetGpu(int index) {
   started_gpu = at::Device(at::kCUDA, static_cast<at::DeviceIndex>(index));
@@ -50,7 +57,6 @@ Returned Device::Call(Instance& instance, const v1::Arguments& arguments,
                       std::span<const at::Tensor> arrays) const {
   if (device_.is_cpu()) return instance.Call(arguments, arrays, "");
   try {
-    MakeGpuExact();
     for (const at::Tensor& parameter : instance.Parameters()) {
       if (parameter.is_cpu()) parameter.set_data(parameter.detach().to(device_));
     }
@@ -58,9 +64,7 @@ Returned Device::Call(Instance& instance, const v1::Arguments& arguments,
     for (const at::Tensor& array : arrays) moved.push_back(array.to(device_));
     Returned returned;
     {
-      current = device_;
-      const absl::Cleanup back = [] { current.reset(); };
-      const Gathering gathering(device_);
+      const Stay stay(*this);
       returned = instance.Call(arguments, moved, "");
     }
     for (size_t i = 0; i < arrays.size(); ++i) arrays[i].set_data(moved[i].detach().cpu());

@@ -3,21 +3,36 @@
 
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "server/worker/formats/subject.h"
+#include "server/worker/tensors/interceptor.h"
 
 namespace census {
 
 class Device {
  public:
+  // While one lives, a GPU is the current device, computes exactly, and gathers operands.
+  class Stay {
+   public:
+    explicit Stay(const Device& gpu);
+    Stay(const Stay&) = delete;
+    Stay& operator=(const Stay&) = delete;
+    ~Stay();
+
+   private:
+    std::optional<at::Device> outer_;
+    Gathering gathering_;
+  };
+
   // The CPU.
   Device() = default;
   // The one that this process has started.
   static Device Gpu();
   static void SetGpu(int index);
 
-  // The device of the call that is running, or else the CPU.
+  // That of the innermost Stay, as during a call, or else the CPU.
   static at::Device Current();
 
   // As Instance::Call, but on this device. It moves the instance's parameters there. What the call

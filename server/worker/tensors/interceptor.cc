@@ -269,18 +269,17 @@ Promotion::Promotion(Observer* observer, bool with_gradients)
 }
 
 Promotion::~Promotion() {
-  c10::impl::tls_set_dispatch_key_included(kKey, false);
+  c10::impl::tls_set_dispatch_key_included(kKey, gathering.has_value());
   active = nullptr;
 }
 
-Gathering::Gathering(at::Device gpu) {
-  gathering = gpu;
+Gathering::Gathering(at::Device gpu) : outer_(std::exchange(gathering, gpu)) {
   c10::impl::tls_set_dispatch_key_included(kKey, true);
 }
 
 Gathering::~Gathering() {
-  c10::impl::tls_set_dispatch_key_included(kKey, active != nullptr);
-  gathering.reset();
+  gathering = outer_;
+  c10::impl::tls_set_dispatch_key_included(kKey, active != nullptr || gathering);
 }
 
 }  // namespace census

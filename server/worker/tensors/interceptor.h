@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include <ATen/core/function_schema.h>
@@ -58,6 +59,9 @@ class Gathering {
   Gathering(const Gathering&) = delete;
   Gathering& operator=(const Gathering&) = delete;
   ~Gathering();
+
+ private:
+  std::optional<at::Device> outer_;
 };
 
 }  // namespace census

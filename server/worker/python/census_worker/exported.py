@@ -25,7 +25,7 @@ from census_worker.arguments import (
     arrays_in,
     describe,
 )
-from census_worker.exported_records import programs_in, with_plain_records
+from census_worker.exported_records import on_the_cpu, programs_in, with_plain_records
 from census_worker.failures import Refusal, answer_for, message_of, refusing
 from census_worker.fit.layouts import STANDARD_SHAPES
 from census_worker.host import Host, Json
@@ -82,7 +82,7 @@ class ExportedSubject:
         self._data = host.read_file(implementation["files"][0]["sha256"])
         # What is wrong with a damaged archive is for the loader to say.
         with contextlib.suppress(*_DAMAGED):
-            self._data = with_plain_records(self._data)
+            self._data = with_plain_records(on_the_cpu(self._data))
         self._declared = implementation.get("declaration", {}).get("arguments", {})
         self._program = _load(self._data)
 

@@ -1,4 +1,4 @@
-"""Lets a torch.export archive load without the classes that it returns its arrays in.
+"""Lets a torch.export archive load without its GPU, or the classes that it returns its arrays in.
 
 Such a *record*, as a ModelOutput, a dataclass or a named tuple, is in the archive only by its name,
 and torch refuses a name that nobody has registered. A dict or a tuple of that name takes its place.
@@ -28,9 +28,31 @@ def with_plain_records(data: bytes) -> bytes:
             return data
         if _RECORD not in _pytree.SERIALIZED_TYPE_TO_PYTHON_TYPE:
             _pytree.register_pytree_node(_Record, _flatten, _build, serialized_type_name=_RECORD)
-        with zipfile.ZipFile(buffer := io.BytesIO(), "w") as copy:
-            for name in archive.namelist():
-                copy.writestr(name, changed.get(name) or archive.read(name))
+        return _copy_of(archive, changed)
+
+
+def on_the_cpu(data: bytes) -> bytes:
+    """The same bytes if it names no GPU. Its example inputs are left out, since Census has its own."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        texts = {name: archive.read(name) for name in archive.namelist() if name.endswith(".json")}
+        changed = {
+            name: json.dumps(json.loads(text, object_hook=_without_gpu))
+            for name, text in texts.items()
+            if b'"cuda"' in text
+        }
+        examples = {name: "" for name in archive.namelist() if "/sample_inputs/" in name}
+        return _copy_of(archive, changed | examples) if changed else data
+
+
+def _without_gpu(item: Json) -> Json:
+    is_gpu = item.keys() == {"type", "index"} and item["type"] == "cuda"
+    return {"type": "cpu", "index": None} if is_gpu else item
+
+
+def _copy_of(archive: zipfile.ZipFile, changed: dict[str, str]) -> bytes:
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as copy:
+        for name in archive.namelist():
+            copy.writestr(name, changed[name] if name in changed else archive.read(name))
     return buffer.getvalue()
 
 

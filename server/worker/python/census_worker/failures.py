@@ -1,22 +1,33 @@
 """Turns an exception from submitted code into an outcome."""
 
 import contextlib
-import linecache
 import re
 import traceback
 from collections.abc import Iterator
 from types import FrameType
 
+import torch
+
 from census_worker.host import Json
-from census_worker.load.program import ROOT
+from census_worker.kernels.log import NeedsGpu
 from census_worker.load.unavailable import Unavailable
 from census_worker.packages.finder import explain_link_error
+from census_worker.submitted import ROOT, location
 
 _MAX_MESSAGE = 1000
 # To explain that a GPU is out of memory, torch asks NVML for its processes. The sandbox denies that.
 _NO_PROCESS_LIST = "NVML_SUCCESS =="
 _OUT_OF_MEMORY = re.compile(
     r"can't allocate memory|not enough memory|out of memory|std::bad_alloc|Cannot allocate memory"
+)
+# What torch and Triton say, with and without CUDA in the build.
+_NO_GPU = re.compile(
+    r"not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|0 active drivers|requires CUDA|"
+    r"dummy base class (Stream|Event|CUDAGraph)|from the 'CPU' backend|cudaGetDeviceCount"
+)
+_INSISTS_ON_A_GPU = re.compile(
+    r"(?i)is_cuda|cuda\.is_available|device.*cuda|(on|only|requires?|needs?) (an? |the )?(cuda|gpu)|"
+    r"(cuda|gpu) (tensor|device|only|is (not available|required))"
 )
 
 
@@ -58,6 +69,8 @@ def answer_for(error: BaseException, stage: str) -> Json:
     elif package := _missing_package(cause):
         outcome = "OUTCOME_MISSING_DEPENDENCY"
         failure["missing_package"] = package
+    elif _needs_a_gpu(cause, failure):
+        outcome = "OUTCOME_NEEDS_GPU"
     return {"outcome": outcome, "failure": failure}
 
 
@@ -75,9 +88,14 @@ def submitted_frames(error: BaseException) -> list[tuple[FrameType, int]]:
     return [(frame, line) for frame, line in frames if frame.f_code.co_filename.startswith(ROOT)]
 
 
-def location(filename: str, line: int) -> Json:
-    text = linecache.getline(filename, line).strip()[:200]
-    return {"path": filename.removeprefix(ROOT), "line": line, "text": text}
+def _needs_a_gpu(error: BaseException, failure: Json) -> bool:
+    if torch.cuda.is_initialized():
+        return False
+    line = failure.get("location", {}).get("text", "")
+    insists = line.startswith(("assert", "raise")) and _INSISTS_ON_A_GPU.search(
+        line + failure["message"]
+    )
+    return bool(isinstance(error, NeedsGpu) or insists or _NO_GPU.search(failure["message"]))
 
 
 def _root_cause(error: BaseException, frames: list[tuple[FrameType, int]]) -> BaseException:

@@ -1,4 +1,6 @@
-"""Finds GPUs, and starts CUDA in a reused child."""
+"""Finds GPUs, and starts CUDA in a child."""
+
+import os
 
 import torch
 
@@ -10,7 +12,11 @@ def survey() -> Json:
     if torch.version.cuda is None:
         return {"no_gpu_reason": f"this torch ({torch.__version__}) was built without CUDA"}
     # The public count falls back on starting CUDA if the driver's management library fails.
-    if (count := torch.cuda._device_count_nvml()) <= 0:
+    count = torch.cuda._device_count_nvml()
+    if os.environ.get("CUDA_VISIBLE_DEVICES", "").startswith("MIG-"):
+        # Torch doesn't count these, and a process can use only one.
+        count = 1
+    if count <= 0:
         return {"no_gpu_reason": "no NVIDIA driver reports a GPU"}
     return {"gpu_count": count}
 
@@ -27,10 +33,7 @@ def start(index: int, memory_share: float) -> str:
     return torch.cuda.get_device_name(index)
 
 
-def release() -> int:
-    """Returns the most memory that the last request held."""
-    if not torch.cuda.is_initialized():
-        return 0
+def take_peak_memory() -> int:
     peak = torch.cuda.max_memory_reserved()
     torch.cuda.reset_peak_memory_stats()
     return peak

@@ -15,7 +15,7 @@ class Host:
     read_file: Callable[[str], bytes]
     send: Callable[[Json], None]
     shared_input: Callable[[Sequence[int], str], torch.Tensor]
-    # Of the call that is running. At other times it is the CPU.
+    # As Device::Current.
     device: Callable[[], str]
 
     def silent(self) -> "Host":

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import itertools
 import linecache
 import os
 import shutil
@@ -22,13 +23,25 @@ from torch.nn.modules import module as torch_module
 undo = contextlib.ExitStack()
 
 _C: Any = torch._C
-# Each is a getter and its setter.
-_SETTINGS: list[tuple[Callable[[], Any], Callable[[Any], object]]] = [
+# A getter and its setter.
+type _Setting = tuple[Callable[[], Any], Callable[[Any], object]]
+# One that is not set follows those before it.
+_FLOAT32_PRECISIONS: list[_Setting] = [
+    (partial(_C._get_fp32_precision_getter, *key), partial(_C._set_fp32_precision_setter, *key))
+    for key in [
+        ("generic", "all"),
+        *itertools.product(("cuda", "mkldnn"), ("all", "matmul", "conv", "rnn")),
+    ]
+]
+_SETTINGS: list[_Setting] = [
     (torch.get_default_dtype, torch.set_default_dtype),
     (torch.is_grad_enabled, _C._set_grad_enabled),
     (torch.get_num_threads, torch.set_num_threads),
     (torch.is_anomaly_enabled, torch.set_anomaly_enabled),
+    # The older switch can be read only while these agree with it, and to set it changes them.
+    *_FLOAT32_PRECISIONS,
     (torch.get_float32_matmul_precision, torch.set_float32_matmul_precision),
+    *_FLOAT32_PRECISIONS,
     (_C._get_deterministic_algorithms, _C._set_deterministic_algorithms),
     (_C._get_mkldnn_enabled, _C._set_mkldnn_enabled),
     (_C._get_cudnn_enabled, _C._set_cudnn_enabled),
@@ -52,6 +65,7 @@ _SIGNS: list[Callable[[], object]] = [
     lambda: (sys.gettrace(), sys.getprofile(), signal.getitimer(signal.ITIMER_REAL)),
     lambda: (_C._len_torch_function_stack(), _C._len_torch_dispatch_stack()),
     lambda: (torch.is_inference_mode_enabled(), _C._is_any_autocast_enabled()),
+    _C._get_cudnn_allow_tf32,
     lambda: [len(getattr(torch_module, name)) for name in _GLOBAL_HOOKS],
 ]
 

@@ -15,6 +15,7 @@ import torch
 
 from census_worker import gpu, reuse
 from census_worker.host import Json
+from census_worker.kernels.adapting import take_over_launches
 from census_worker.packages.finder import Finder
 from census_worker.packages.inventory import take_inventory
 
@@ -60,6 +61,7 @@ def preload(modules: list[str]) -> bool:
         except (Exception, SystemExit):
             _failed.add(module)
     if missing:
+        take_over_launches()
         _freeze()
     return bool(missing)
 

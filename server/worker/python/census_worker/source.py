@@ -1,8 +1,6 @@
 """Python source as a Subject. See subject.h."""
 
 import json
-import sys
-import traceback
 from functools import partial
 from typing import Any
 
@@ -14,15 +12,18 @@ from census_worker.comparison.planner import Planner
 from census_worker.comparison.statements import statements_of
 from census_worker.comparison.survey import NO_EVIDENCE, Survey
 from census_worker.comparison.trials import Trials
-from census_worker.failures import location, refusing
+from census_worker.failures import refusing
 from census_worker.findings.examination import check_itself
 from census_worker.fit.attempt import attempt
 from census_worker.fit.fitter import Fitter, Loader
 from census_worker.fit.search import MAX_PARAMETERS
 from census_worker.host import Host, Json
-from census_worker.load.program import ROOT, Program
+from census_worker.kernels.adapting import uses_triton
+from census_worker.kernels.log import log
+from census_worker.load.program import Program
 from census_worker.outputs import Returned
 from census_worker.standard import Sizes, probed_arguments
+from census_worker.submitted import here
 from census_worker.target import (
     State,
     Target,
@@ -60,10 +61,7 @@ class SourceInstance:
                 self._instance.eval()
 
     def here(self) -> Json:
-        for frame, line in traceback.walk_stack(sys._getframe()):
-            if frame.f_code.co_filename.startswith(ROOT):
-                return location(frame.f_code.co_filename, line)
-        return {}
+        return here()
 
     def call(self, arguments: Arguments, arrays: list[torch.Tensor], method: str = "") -> Returned:
         with refusing("STAGE_CALL"):
@@ -79,7 +77,8 @@ class SourceSubject:
     def __init__(self, implementation: Json, host: Host) -> None:
         self._implementation, self._host = implementation, host
         hashes = {file["path"]: file["sha256"] for file in implementation["files"]}
-        self._program = Program(json.loads(implementation["plan"]), hashes, host)
+        has_triton = uses_triton(implementation["imports"])
+        self._program = Program(json.loads(implementation["plan"]), hashes, host, has_triton)
         with refusing("STAGE_LOAD"):
             seed_generators(0)
             self._target = Target(*self._program.load(), host)
@@ -90,12 +89,14 @@ class SourceSubject:
         self._program.place(json.dumps([declared, evidence | {"company": None}]))
 
         def load_company() -> Loader:
-            company = Program(evidence["company"]["plan"], evidence["company"]["files"], self._host)
+            plan, files = evidence["company"]["plan"], evidence["company"]["files"]
+            company = Program(plan, files, self._host, self._program.uses_triton)
             company.load()
             return company.globals_of
 
         with refusing("STAGE_CONSTRUCT"):
-            fit = partial(Fitter(self._host, load_company).fit, self._target, evidence=evidence)
+            fitter = Fitter(self._host, load_company, self._implementation["has_examples"])
+            fit = partial(fitter.fit, self._target, evidence=evidence)
             given = Arguments.from_json(declared)
             if may_shrink(declared):
                 return Shrinker(self._target, given, self._host).fit(fit).to_json()
@@ -117,7 +118,7 @@ class SourceSubject:
                 # Only a run shows whether it masks with them, and a description has had none.
                 attempt(self._target, given, self._host.silent(), MAX_PARAMETERS)
             repairs = {f"repaired.{kind}": how for kind, how in self._program.repairs.items()}
-            return plan | {"defaults": plan["defaults"] | repairs}
+            return plan | {"defaults": plan["defaults"] | repairs, "kernels": self.kernels()}
 
     def arguments_to_probe(
         self, arguments: Json, as_given: bool, length: int, width: int, heads: int
@@ -155,4 +156,9 @@ class SourceSubject:
             return SourceInstance(self._target, arguments, training, gradients)
 
     def adaptations(self) -> list[str]:
-        return list(self._program.adaptations)
+        is_interpreted = log.names and not torch.cuda.is_initialized()
+        interpreted = ["ran its kernels in Triton's interpreter"] if is_interpreted else []
+        return [*self._program.adaptations, *interpreted]
+
+    def kernels(self) -> list[str]:
+        return list(log.names)

@@ -34,6 +34,8 @@ _MODULE_DTYPES = {"float16": torch.float16, "bfloat16": torch.bfloat16, "float64
 
 def seed_generators(seed: int) -> None:
     torch.default_generator.manual_seed(seed)
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed(seed)
     np.random.seed(seed)  # noqa: NPY002
     random.seed(seed)
 
@@ -148,7 +150,8 @@ class Target:
         supply = iter(arrays or [])
 
         def make_array(array: Array) -> torch.Tensor:
-            return next(supply) if arrays else self._host.shared_input(array.shape, array.dtype)
+            values = next(supply) if arrays else self._host.shared_input(array.shape, array.dtype)
+            return values.to(self._host.device()) if torch.cuda.is_initialized() else values
 
         scope = {} if scope is None else scope
         return {
@@ -177,6 +180,8 @@ class Target:
             is_promoted = torch.get_default_dtype() == torch.float64
             if floats and floats[0] in _MODULE_DTYPES and not is_promoted:
                 instance.to(_MODULE_DTYPES[floats[0]])
+            if torch.cuda.is_initialized():
+                instance.to(self._host.device())
             (instance.train if training else instance.eval)()
         return instance
 

@@ -12,7 +12,7 @@ from census_worker.comparison.options import departures_of, together
 from census_worker.comparison.probes import Probe, sum_of
 from census_worker.comparison.statements import Statement
 from census_worker.comparison.survey import is_rate, setting, value_of
-from census_worker.load.program import ROOT
+from census_worker.submitted import ROOT
 
 _MAX_TRIALS = 120
 _MAX_TRIALS_FOR_CHANGES = 500

@@ -21,6 +21,8 @@ class Draft:
         self._trials, self.usual, self.focus = trials, usual, focus
         self.plain = trials.begin(self._as_usual(Probe()), base, is_focused=bool(focus.known))
         self.kept: list[tuple[Probe, Trial]] = []
+        # The places in `kept` of those that are taken whatever they cost.
+        self.required: set[int] = set()
         self.lines: set[Line] = set()
         self._unreached = [statement for statement in survey.statements if not statement.is_inert]
         # Departures that raised or did nothing on their own, and may need another one.
@@ -38,8 +40,8 @@ class Draft:
         """To the changed statements, in case the budget ends."""
         return sorted(slots, key=lambda slot: self.focus.distance(slot.names))
 
-    def trial(self, probe: Probe) -> Trial:
-        return self._trials.run(self._as_usual(probe), self.base)
+    def trial(self, probe: Probe, most_work: int = 0) -> Trial:
+        return self._trials.run(self._as_usual(probe), self.base, most_work)
 
     def works(self, probe: Probe) -> bool:
         """Whether it runs as well as the base does."""

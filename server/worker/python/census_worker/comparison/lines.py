@@ -13,7 +13,8 @@ from types import CodeType
 
 from census_worker import reuse
 from census_worker.comparison.arms import arms_of, header_of, walk
-from census_worker.load.program import ROOT, compiled_text
+from census_worker.load.program import compiled_text
+from census_worker.submitted import ROOT
 
 type _Place = tuple[int, int]
 # The start and end of an arm, and its number.

@@ -22,6 +22,7 @@ from census_worker.comparison.base import (
     with_new_fields,
     with_rules,
 )
+from census_worker.comparison.blocks import plan_blocks
 from census_worker.comparison.caches import plan_caches
 from census_worker.comparison.combining import (
     plan_combinations,
@@ -43,6 +44,7 @@ from census_worker.comparison.trials import Trials
 from census_worker.failures import Refusal, message_of
 from census_worker.fit.search import Search
 from census_worker.host import Host, Json
+from census_worker.kernels.log import log
 from census_worker.target import Target
 
 # In the units of Watch. A fit that costs more takes seconds for a step of training.
@@ -128,6 +130,8 @@ class Planner:
         return draft, way_back
 
     def _fill(self, draft: Draft, request: Json, way_back: Probe) -> None:
+        if log.names:
+            plan_blocks(draft)
         if request.get("unrelated"):
             _plan_for_strangers(draft)
         else:

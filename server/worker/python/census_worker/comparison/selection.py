@@ -22,7 +22,12 @@ def select(draft: Draft, is_second: bool) -> list[Probe]:
     """In their order. The first side's plan has the general ones, so the second can spare them."""
     room = max(_MIN_PROBES, min(_MAX_PROBES, _PLAN_WORK // max(1, draft.plain.work)))
     numbers = range(len(draft.kept))
-    needed = {0, *(i for i in numbers if draft.kept[i][0].declared), *_for_changes(draft)}
+    needed = {
+        0,
+        *draft.required,
+        *(i for i in numbers if draft.kept[i][0].declared),
+        *_for_changes(draft),
+    }
     others = [i for i in numbers if i not in needed and _is_affordable(draft, i)]
     near = [i for i in others if draft.focus.is_near(draft.kept[i][0])]
     near.sort(key=lambda i: draft.focus.distance_of(draft.kept[i][0]))

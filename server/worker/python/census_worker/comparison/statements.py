@@ -15,11 +15,11 @@ from functools import cached_property
 
 from census_worker import reuse
 from census_worker.comparison.arms import UNCOUNTED, arms_of, header_of, walk
-from census_worker.failures import location
 from census_worker.host import Json
-from census_worker.load.program import ROOT, Program
+from census_worker.load.program import Program
 from census_worker.scan.inert import BLOCKS, computes_nothing, only_raises
 from census_worker.scan.uses import is_inert as is_inert_decorator
+from census_worker.submitted import ROOT, location
 
 # A path, and a line of that file.
 type Line = tuple[str, int]

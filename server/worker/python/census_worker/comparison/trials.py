@@ -107,9 +107,9 @@ class Trials:
     def allow(self, share: float) -> None:
         self._allowed = max(self._allowed, self._spent) + int(share * self._budget)
 
-    def run(self, probe: Probe, base: Arguments) -> Trial:
+    def run(self, probe: Probe, base: Arguments, most_work: int = 0) -> Trial:
         """Once its allowance is spent, no new probe runs."""
-        trial = Trial(Watch(self._limit_for(probe)))
+        trial = Trial(Watch(most_work or self._limit_for(probe)))
         try:
             calls = invocations(probe, base)
         except (NameError, ArithmeticError, SyntaxError, LookupError):

@@ -9,9 +9,12 @@ from typing import Any
 import torch
 
 from census_worker.fit.draws import FewDraws
+from census_worker.kernels.log import log
 
 # Work is in units of about a nanosecond, but is the same on every machine.
 _PER_OPERATION = 10_000
+# Inside a kernel, with the interpreter's work on pointers and types.
+_PER_KERNEL_OPERATION = 40_000
 _PER_JUMP = 300
 _PRODUCTS_PER_UNIT = 16
 # Reading more weights than this would take longer than the call.
@@ -93,7 +96,7 @@ class Watch(FewDraws):
             self.operations.add(name)
             with unwatched():
                 self._count(name, args, first)
-                if args and isinstance(args[0], torch.Tensor):
+                if args and isinstance(args[0], torch.Tensor) and not log.is_running:
                     self._notice(name, args, kwargs)
         return result
 
@@ -112,7 +115,8 @@ class Watch(FewDraws):
             size, products = size // max(1, result.shape[-1]) * keys, 2 * size * keys
             self.keys = self.keys or args[1].shape[-2 if is_per_head else 0]
         self.largest = max(self.largest, size)
-        self._spend(_PER_OPERATION + size + products // _PRODUCTS_PER_UNIT)
+        fixed = _PER_KERNEL_OPERATION if log.is_running else _PER_OPERATION
+        self._spend(fixed + size + products // _PRODUCTS_PER_UNIT)
 
     def _notice(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         first, second = args[0], args[1] if len(args) > 1 else None

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 
 from census_worker.arguments import Arguments, arrays_in
-from census_worker.failures import location
 from census_worker.findings.batches import mixing_along
 from census_worker.findings.case import (
     Case,
@@ -23,6 +22,7 @@ from census_worker.findings.demonstrations import battery
 from census_worker.findings.demonstrations.layer import arrays_of, gap_between
 from census_worker.findings.tracing import TracedLayer, first_line, is_finite, reaching
 from census_worker.host import Json
+from census_worker.submitted import location
 from census_worker.variations import with_masks, with_raised_rates
 
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)

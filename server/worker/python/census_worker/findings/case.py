@@ -28,7 +28,7 @@ from census_worker.comparison.draft import Draft
 from census_worker.comparison.probes import Inputs, Probe
 from census_worker.comparison.realisation import invocations
 from census_worker.comparison.survey import setting, value_of
-from census_worker.failures import location, message_of, submitted_frames
+from census_worker.failures import message_of, submitted_frames
 from census_worker.findings.demonstrations import layer as plain
 from census_worker.findings.demonstrations.batches import depends_on_batch_size
 from census_worker.findings.demonstrations.battery import stochastic
@@ -44,6 +44,7 @@ from census_worker.findings.tracing import TracedLayer
 from census_worker.fit.roles import ArrayRole, array_role_of
 from census_worker.host import Json
 from census_worker.signatures import Parameters
+from census_worker.submitted import location
 from census_worker.variations import axes_of, main_of
 
 # Nobody wants the gradient of these, and they never hold outliers.

@@ -27,6 +27,7 @@ from census_worker.findings.gradients import (
     check_registration,
 )
 from census_worker.findings.half import check_half
+from census_worker.findings.kernels import check_bounds, check_unwritten
 from census_worker.findings.padding import check_padding
 from census_worker.findings.script import Source
 from census_worker.host import Host, Json
@@ -44,6 +45,8 @@ _CHECKS: dict[str, Callable[[Case], Result]] = {
     "NON_FINITE_GRADIENT": check_finite_gradients,
     "BREAKS_IN_HALF": check_half,
     "UNREGISTERED_WEIGHT": check_registration,
+    "LEAVES_UNWRITTEN": check_unwritten,
+    "WRITES_OUT_OF_BOUNDS": check_bounds,
 }
 # In the units of Watch, for one construction and call. The checks make some dozens.
 _MAX_WORK = 200_000_000
@@ -73,10 +76,10 @@ def check_itself(
     obstacle = _obstacle(case)
     for name, check in _CHECKS.items():
         kind, result = f"FINDING_KIND_{name}", obstacle or _guarded(check, case)
-        reason = "" if result.attempt else result.text
+        reason = "" if result.state == State.FOUND else result.text
         report["self_checks"].append({"kind": kind, "state": result.state.value, "reason": reason})
-        if result.attempt:
-            argument = result.attempt.keywords.get("hider", "")
+        if result.state == State.FOUND:
+            argument = result.attempt.keywords.get("hider", "") if result.attempt else ""
             add({"kind": kind, "argument": argument, "evidence": result.text}, result)
     # The server keeps the first of each kind and argument.
     firsts = {(finding["kind"], finding["argument"]): finding for finding in reversed(earlier)}
@@ -151,7 +154,9 @@ def _source_of(program: Program, implementation: Json) -> Source:
     others = (node for node in nodes if not isinstance(node, ast.ClassDef | ast.FunctionDef))
     needed = sorted(set(map(label_of, others)))
     names_a_gpu = MOVED in program.adaptations
-    return Source(path, implementation["symbol"], names_a_gpu, needed, program.entry)
+    return Source(
+        path, implementation["symbol"], names_a_gpu, needed, program.entry, program.uses_triton
+    )
 
 
 def _swapped(base: Arguments, is_batch_first: bool) -> Arguments:

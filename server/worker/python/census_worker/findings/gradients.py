@@ -10,7 +10,6 @@ import torch
 
 from census_worker.arguments import Arguments
 from census_worker.comparison.probes import Inputs
-from census_worker.failures import location
 from census_worker.findings.case import (
     Attempt,
     Case,
@@ -27,7 +26,7 @@ from census_worker.findings.demonstrations import gradients
 from census_worker.findings.padding import padded
 from census_worker.findings.tracing import TracedLayer
 from census_worker.fit.roles import snake
-from census_worker.load.program import ROOT
+from census_worker.submitted import ROOT, location
 
 _CHANGES_ON_PURPOSE = re.compile(r"straight|(^|_)ste($|_)|revers(e|al)(_|$)|surrogate|guided")
 _NO_BACKWARD = "its call uses no hand-written backward pass"

@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any
 
 from census_worker.arguments import Config, with_dropout
+from census_worker.findings.demonstrations.interpreting import interpret_kernels
 from census_worker.findings.demonstrations.layer import Layer, OnCpu
 from census_worker.findings.demonstrations.loading import Importer
 from census_worker.text import is_notebook, read_cells
@@ -32,6 +33,7 @@ class Source:
     needed: list[str]
     # The method that stands in for a missing `forward`.
     entry: str = ""
+    uses_triton: bool = False
 
 
 def script_of(
@@ -54,8 +56,9 @@ def script_of(
     imports: dict[str, None] = {}
     definitions: dict[str, None] = {}
     placement = [OnCpu] if source.names_a_gpu else []
+    kernels = [interpret_kernels] if source.uses_triton else []
     reading = [read_cells] if is_notebook(source.path) else []
-    for root in (*placement, *reading, Importer, Layer, *helpers, demonstration):
+    for root in (*placement, *kernels, *reading, Importer, Layer, *helpers, demonstration):
         _collect(root.__module__, root.__name__, imports, definitions, set())
     return "".join(
         (
@@ -65,6 +68,7 @@ def script_of(
             f'SOURCE = {{\n    "root": ".",\n    "path": {json.dumps(source.path, ensure_ascii=False)},\n}}\n',
             *(f"\n\n{text}" for text in definitions),
             "\n\nOnCpu().__enter__()\n" if source.names_a_gpu else "\n\n",
+            "interpret_kernels()\n" if source.uses_triton else "",
             'root = Path(__file__).parent / SOURCE["root"]\n',
             f'names = Importer(root, SOURCE["path"], needed={source.needed!r})',
             ".names(read_cells)" if reading else ".names()",

@@ -11,10 +11,9 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from census_worker.failures import location
 from census_worker.findings.demonstrations.layer import TOLERANCE, Layer, arrays_of, gap_between
 from census_worker.host import Json
-from census_worker.load.program import ROOT
+from census_worker.submitted import ROOT, location
 
 # Of all the results that one call's trace keeps. Later operations go unrecorded.
 _MAX_ELEMENTS = 30_000_000

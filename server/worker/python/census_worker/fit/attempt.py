@@ -21,8 +21,9 @@ from census_worker.fit.draws import FewDraws
 from census_worker.fit.meaning import IdleLoopError, Line, looks_broadcast, require_its_loop
 from census_worker.fit.usage import Path
 from census_worker.host import Host, Json
-from census_worker.load.program import ROOT
+from census_worker.kernels.log import log
 from census_worker.outputs import Returned
+from census_worker.submitted import ROOT
 from census_worker.target import Target, seed_generators
 
 _MAX_HINT = 8192  # A larger number in an error is a count of elements rather than an axis.
@@ -30,6 +31,7 @@ _MAX_INPUT_ELEMENTS = 1 << 20  # Holds two images of 3 x 224 x 224 with room to 
 _MAX_FRAMES = 40  # Endless recursion has a thousand, with no new suspect among them.
 # Work stands in for time: a line or a parameter costs a fixed part, and 1 for so many elements.
 _LINE_WORK, _INPUT_ELEMENTS_PER_WORK = 4, 2000
+_KERNEL_LINE_WORK = 40
 _PARAMETER_WORK, _WEIGHTS_PER_WORK = 20, 200
 
 
@@ -198,7 +200,7 @@ class Meter:
             # Hashing the code itself would read all of it, for each line.
             code = frame.f_code
             self._lines.add((code.co_filename, code.co_qualname, frame.f_lineno))
-            self._result.work += self._line_cost
+            self._result.work += _KERNEL_LINE_WORK if log.is_running else self._line_cost
         return self._on_line
 
     def _on_parameter(self, layer: torch.nn.Module, name: str, value: torch.Tensor | None) -> None:

@@ -1,4 +1,4 @@
-"""Fits a definition by itself first, and asks its owners where that fails or had to make things up."""
+"""Fits a definition by its examples or by itself, and asks its owners where that fails or had to make things up."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -28,8 +28,8 @@ type Loader = Callable[[str], dict[str, Any]]
 
 
 class Fitter:
-    def __init__(self, host: Host, load_company: Callable[[], Loader]) -> None:
-        self._host, self._load_company = host, load_company
+    def __init__(self, host: Host, load_company: Callable[[], Loader], has_examples: bool) -> None:
+        self._host, self._load_company, self._has_examples = host, load_company, has_examples
         self._silent = host.silent()
         self._work = 0
 
@@ -39,6 +39,9 @@ class Fitter:
             return self._search(target, declared, evidence, self._host)[0]
         plan = company["plan"]
         own = Owner(path=plan["path"], symbol=plan["symbol"], evidence=evidence, owners=[])
+        for seen in self._sightings(target, own) if self._has_examples else ():
+            if found := self._from_sighting(target, seen, declared, evidence):
+                return found
         return self._fit(target, declared, own | {"owners": company["owners"]}, self._host)
 
     def _fit(self, target: Target, declared: Arguments, own: Owner, host: Host) -> Arguments:

@@ -13,9 +13,9 @@ from typing import Any
 import torch
 
 from census_worker.fit.roles import Role, role_of
-from census_worker.load.program import ROOT
 from census_worker.scan.uses import dotted
 from census_worker.signatures import parse
+from census_worker.submitted import ROOT
 from census_worker.target import Target
 
 # ("init", "dim"), ("call", "x"), or for a field of a config, ("init", "config", "hidden_size").

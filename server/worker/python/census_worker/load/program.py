@@ -16,6 +16,7 @@ from typing import Any
 
 from census_worker import reuse, text
 from census_worker.host import Host
+from census_worker.kernels import adapting, log
 from census_worker.load import removed_apis
 from census_worker.load.byte_masks import MAKES_BYTES, ByteMasks
 from census_worker.load.entry import other_entry
@@ -25,9 +26,8 @@ from census_worker.load.placement import NAMES_A_GPU, Placement
 from census_worker.load.pretrained import Pretrained
 from census_worker.load.unavailable import Unavailable, fail
 from census_worker.plan import ModulePlan, Plan, PlannedStatement, Span, child_paths
+from census_worker.submitted import ROOT
 
-# Submitted code is compiled under this folder, which tells it from libraries in tracebacks.
-ROOT = "/submitted/"
 # Casts are promoted as they are dispatched. This is for literals, which are rounded before that,
 # and for code that tests its dtype.
 _FLOAT32 = re.compile(r"(?<!finfo\()\b(torch|np|numpy)\.float(32)?\b")
@@ -41,7 +41,7 @@ def compiled_text(filename: str, line: int) -> str:
 
 
 class Program:
-    def __init__(self, plan: Plan, files: Mapping[str, str], host: Host) -> None:
+    def __init__(self, plan: Plan, files: Mapping[str, str], host: Host, uses_triton: bool) -> None:
         """`files` has the hash of each, by its path."""
         self.adaptations: dict[str, None] = {}
         # By kind, those of them without which the code would raise in today's torch.
@@ -68,6 +68,11 @@ class Program:
         _let_loggers_have_more_methods()
         Unavailable.last_error = None
         reuse.undo.callback(_compiled.clear)
+        reuse.undo.callback(log.reset)
+        self.uses_triton = uses_triton
+        if uses_triton:
+            adapting.stand_in_for_a_gpu()
+            adapting.show_unwritten_memory()
 
     def report(self, adaptation: str) -> None:
         self.adaptations[adaptation] = None
@@ -202,9 +207,14 @@ class Program:
             self._pretrained.adapt_libraries()
         if self._promoted:
             code = _FLOAT32.sub(r"\1.float64", code).replace("FloatTensor", "DoubleTensor")
+            # Many kernels insist on half precision.
+            code = adapting.HALF.sub("torch.float64", code) if self.uses_triton else code
+        source: Any = code
+        if self.uses_triton:
+            source = adapting.AsIfOnGpu(self.report).visit(ast.parse(code, ROOT + path, mode))
         # Annotations stay unevaluated, since they may name packages that aren't installed.
         flags = __future__.annotations.compiler_flag
-        compiled: CodeType = compile(code, ROOT + path, mode, flags, True)
+        compiled: CodeType = compile(source, ROOT + path, mode, flags, True)
         if mode == "exec":
             _compiled.setdefault(ROOT + path, {})[range(span[0], span[2] + 1)] = code
         return compiled
@@ -302,6 +312,7 @@ class Program:
         if len(sys.modules) != loaded:
             reuse.watch_libraries()
         self._pretrained.adapt_libraries()
+        adapting.take_over_launches()
         if guarded or all(wanted == "*" or hasattr(module, wanted) for wanted in names):
             return module
         values = {}

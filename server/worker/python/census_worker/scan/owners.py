@@ -72,6 +72,12 @@ class Owners:
         return owner, [Use(symbol, (), deferred=True), *uses]
 
 
+def has_examples(definition: Statement, company: Company) -> bool:
+    """Those of a file are not for the classes that another of its classes is made of."""
+    is_a_part = any(owner["path"] == definition.module.path for owner in company["owners"])
+    return bool(definition_of(definition.module, EXAMPLES[-1])) and not is_a_part
+
+
 def _is_factory(node: ast.stmt) -> bool:
     """It needs no arguments, and only makes something. A script's `main` would go on to train it."""
     if not isinstance(node, ast.FunctionDef) or len(node.args.args) > len(node.args.defaults):

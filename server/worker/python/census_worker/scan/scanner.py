@@ -26,7 +26,7 @@ from census_worker.scan.inert import essence_sha
 from census_worker.scan.module import Module, Statement
 from census_worker.scan.names import Names
 from census_worker.scan.outline import symbols_in, why_unreadable
-from census_worker.scan.owners import Owners
+from census_worker.scan.owners import Owners, has_examples
 from census_worker.scan.parts import Parts
 from census_worker.scan.repository import Repository
 from census_worker.scan.uses import Import, Use, uses_of
@@ -227,6 +227,7 @@ class _Scanner:
             "evidence": json.dumps(evidence if fitted else {}, separators=(",", ":")),
             "witnesses": [file["sha256"] for file in self._files(sorted(witnesses))],
             "imports": closure.imports,
+            "has_examples": bool(company) and has_examples(statement, evidence["company"]),
             "is_sequence_first": is_sequence_first(
                 "".join(lines), [caller.text for caller in callers], helpers
             ),

@@ -1,0 +1,257 @@
+"""Triton's interpreter, with its floats in torch and its pointers in a Memory."""
+
+import re
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+import torch
+import triton.language as tl
+from triton._C.libtriton import ir
+from triton.language.semantic import TritonSemantic
+from triton.runtime.interpreter import InterpreterBuilder, InterpreterOptions, TensorHandle
+
+from census_worker.kernels.floats import (
+    Floats,
+    Handle,
+    handle_of,
+    held_as,
+    is_wide,
+    reinterpreted,
+    tensor_of,
+)
+from census_worker.kernels.log import NeedsGpu, log
+from census_worker.kernels.memory import Memory
+
+type _Function = Callable[..., torch.Tensor]
+
+_NAMED_ALIKE = ("cos", "sin", "exp", "exp2", "log", "log2", "sqrt", "rsqrt", "erf", "floor", "ceil")
+# By the builder's name for it, what an operation does where its first operand is a float.
+_ON_FLOATS: dict[str, _Function] = {
+    **{name: getattr(torch, name) for name in _NAMED_ALIKE},
+    "fadd": torch.add,
+    "fsub": torch.sub,
+    "fmul": torch.mul,
+    "fdiv": torch.div,
+    "precise_divf": torch.div,
+    "precise_sqrt": torch.sqrt,
+    "frem": torch.fmod,
+    "fabs": torch.abs,
+    "fma": lambda x, y, z: x * y + z,
+    "minimumf": torch.minimum,
+    "maximumf": torch.maximum,
+    "minnumf": torch.fmin,
+    "maxnumf": torch.fmax,
+    "clampf": lambda x, low, high, _: x.clamp(low, high),
+    "reshape": lambda x, shape, _: x.reshape(tuple(map(int, shape))),
+    "trans": torch.permute,
+    "expand_dims": torch.unsqueeze,
+    "broadcast": lambda x, shape: x.expand(tuple(map(int, shape))),
+    "cat": lambda x, y: torch.cat([x, y]),
+    "join": lambda x, y: torch.stack([x, y], -1),
+    "unsplat": lambda x: x.flatten()[:1],
+    "gather": lambda x, indices, axis: x.gather(axis, indices.long()),
+}
+_COMPARISONS = {"OLT": "lt", "OLE": "le", "OGT": "gt", "OGE": "ge", "OEQ": "eq", "UNE": "ne"}
+_ATOMICS: dict[Any, _Function] = {
+    ir.ATOMIC_OP.ADD: torch.add,
+    ir.ATOMIC_OP.FADD: torch.add,
+    ir.ATOMIC_OP.MAX: torch.maximum,
+    ir.ATOMIC_OP.UMAX: torch.maximum,
+    ir.ATOMIC_OP.MIN: torch.minimum,
+    ir.ATOMIC_OP.UMIN: torch.minimum,
+    ir.ATOMIC_OP.AND: torch.bitwise_and,
+    ir.ATOMIC_OP.OR: torch.bitwise_or,
+    ir.ATOMIC_OP.XOR: torch.bitwise_xor,
+    ir.ATOMIC_OP.XCHG: lambda old, new: new,
+}
+# The functions of libdevice, where torch doesn't have the same under the same name.
+_LIBDEVICE: dict[str, _Function] = {
+    "fabs": torch.abs,
+    "rint": torch.round,
+    "nearbyint": torch.round,
+    "llrint": torch.round,
+    "round": lambda x: (x.abs() + 0.5).floor().copysign(x),
+    "llround": lambda x: (x.abs() + 0.5).floor().copysign(x),
+    "fdivide": torch.div,
+    "fdiv": torch.div,
+    "ddiv": torch.div,
+    "frcp": torch.reciprocal,
+    "fsqrt": torch.sqrt,
+    "frsqrt": torch.rsqrt,
+    "powi": torch.pow,
+    "exp10": lambda x: 10**x,
+    "fma": lambda x, y, z: x * y + z,
+    "saturate": lambda x: x.clamp(0, 1),
+    "normcdf": torch.special.ndtr,
+    "erfcx": torch.special.erfcx,
+    "finite": torch.isfinite,
+    "isfinite": torch.isfinite,
+}
+_IN_LIBDEVICE_TOO = (
+    "acos acosh asin asinh atan atan2 atanh copysign cosh erfc erfinv expm1 fmod hypot isinf isnan "
+    "lgamma log10 log1p pow signbit sinh tan tanh trunc"
+)
+_LIBDEVICE |= {name: getattr(torch, name) for name in (*_NAMED_ALIKE, *_IN_LIBDEVICE_TOO.split())}
+
+
+class Builder(InterpreterBuilder):  # type: ignore[misc]
+    memory: Memory
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.options = InterpreterOptions(sanitize_overflow=False)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise NeedsGpu(f"the interpreter has no `{name.removeprefix('create_')}`")
+
+    def constant(self, value: float, dtype: tl.dtype) -> Floats:
+        return Floats(torch.tensor([value], dtype=torch.float64).to(held_as(dtype)), dtype)
+
+    def get_null_value(self, dtype: tl.dtype) -> Handle:
+        return handle_of(np.zeros(1), dtype.scalar)
+
+    def cast_impl(self, source: Handle, dtype: tl.dtype) -> Handle:
+        return handle_of(source.data, dtype.scalar)
+
+    def create_fp_to_fp(self, source: Handle, dtype: tl.dtype, rounding: object) -> Handle:
+        return self.cast_impl(source, dtype)
+
+    def create_bitcast(self, source: Handle, dtype: tl.dtype) -> Handle:
+        if isinstance(source, Floats) or dtype.scalar.is_floating():
+            return reinterpreted(source, dtype.scalar)
+        return super().create_bitcast(source, dtype)
+
+    def create_make_range(self, dtype: tl.dtype, start: int, stop: int) -> Handle:
+        log.blocks.add(stop - start)
+        return super().create_make_range(dtype, start, stop)
+
+    def create_splat(self, dtype: tl.block_type, value: Handle) -> Handle:
+        if isinstance(value, Floats):
+            return Floats(value.data.expand(tuple(map(int, dtype.shape))), value.dtype)
+        return super().create_splat(dtype, value)
+
+    def create_split(self, value: Handle) -> tuple[Handle, ...]:
+        return tuple(type(value)(value.data[..., half], value.dtype) for half in (0, 1))
+
+    def create_select(self, condition: TensorHandle, yes: Handle, no: Handle) -> Handle:
+        if isinstance(yes, Floats):
+            return Floats(torch.where(tensor_of(condition), yes.data, no.data), no.dtype)
+        return super().create_select(condition, yes, no)
+
+    def create_dot(self, a: Handle, b: Handle, total: Handle, *precision: object) -> Handle:
+        if not isinstance(total, Floats):
+            return super().create_dot(a, b, total, *precision)
+        wide = torch.promote_types(total.data.dtype, torch.float32)
+        return handle_of(a.data.to(wide) @ b.data.to(wide) + total.data, total.dtype)
+
+    def create_masked_load(
+        self, pointers: TensorHandle, mask: Any, other: Handle | None, *_: object, **__: object
+    ) -> Handle:
+        return self.memory.load(pointers, _lanes(mask), other)
+
+    def create_masked_store(
+        self, pointers: TensorHandle, value: Handle, mask: Any, *_: object
+    ) -> None:
+        self.memory.store(pointers, value, _lanes(mask))
+
+    def create_atomic_rmw(
+        self, operation: Any, pointers: TensorHandle, value: Handle, mask: Any, *_: object
+    ) -> Handle:
+        waiting = np.broadcast_to(_lanes(mask), pointers.data.shape).copy()
+        before = self.get_null_value(value.dtype)
+        # Lanes that share an address take turns.
+        while waiting.any():
+            lanes = np.flatnonzero(waiting)
+            turn = np.zeros(waiting.shape, bool)
+            turn.flat[lanes[np.unique(pointers.data.flat[lanes], return_index=True)[1]]] = True
+            before = self.memory.load(pointers, turn, before)
+            after = _ATOMICS[operation](tensor_of(before), tensor_of(value))
+            self.memory.store(pointers, handle_of(after, value.dtype), turn)
+            waiting &= ~turn
+        return self.memory.load(pointers, waiting, before)
+
+    def create_atomic_cas(
+        self, pointers: TensorHandle, expected: Handle, value: Handle, *_: object
+    ) -> Handle:
+        before = self.memory.load(pointers, np.ones(1, bool), None)
+        self.memory.store(pointers, value, (tensor_of(before) == tensor_of(expected)).numpy())
+        return before
+
+    def create_extern_elementwise(
+        self, library: str, path: str, symbol: str, operands: list[Handle], dtype: tl.dtype, *_: Any
+    ) -> Handle:
+        # As in __nv_tanhf, __nv_fast_expf, __nv_isnand and __nv_fdiv_rn.
+        name = re.sub(r"^__nv_(fast_)?|_rn$", "", symbol)
+        function = _LIBDEVICE.get(name) or (name[-1] in "fd" and _LIBDEVICE.get(name[:-1]))
+        if not function:
+            raise NeedsGpu(f"the interpreter has no `{symbol}`")
+        return handle_of(function(*map(tensor_of, operands)), dtype.scalar)
+
+    def create_inline_asm(self, *_: object) -> NoReturn:
+        raise NeedsGpu("the interpreter can't run inline assembly")
+
+    def create_print(self, *_: object) -> None:
+        """Nobody would read it."""
+
+
+def _lanes(mask: TensorHandle | np.ndarray) -> np.ndarray:
+    """Block pointers and descriptors bring a bare array."""
+    return np.asarray(mask.data)
+
+
+def _on_floats(name: str, function: _Function, gives: tl.dtype | None = None) -> None:
+    inherited = getattr(InterpreterBuilder, name)
+
+    def operation(builder: Builder, first: Handle, *others: Any) -> Any:
+        if not isinstance(first, Floats):
+            return inherited(builder, first, *others)
+        given = (tensor_of(x) if isinstance(x, Floats | TensorHandle) else x for x in others)
+        return handle_of(function(first.data, *given), gives or first.dtype)
+
+    setattr(Builder, name, operation)
+
+
+for _name, _function in _ON_FLOATS.items():
+    _on_floats(f"create_{_name}", _function)
+for _name, _in_torch in _COMPARISONS.items():
+    _on_floats(f"create_fcmp{_name}", getattr(torch, _in_torch), tl.int1)
+
+
+class Semantic(TritonSemantic):  # type: ignore[misc]
+    """Triton's rules for types, but for wide floats, which all pass for float32."""
+
+    def scalar_constant(self, value: Any, dtype: tl.dtype) -> tl.tensor:
+        if dtype.is_floating():
+            return tl.tensor(self.builder.constant(value, dtype), dtype)
+        return super().scalar_constant(value, dtype)
+
+    def cast(self, value: tl.tensor, dtype: tl.dtype, rounding: str | None = None) -> tl.tensor:
+        if is_wide() and dtype.scalar.is_floating():
+            dtype, rounding = tl.float32, None
+        return super().cast(value, dtype, rounding)
+
+    def dot(
+        self, a: tl.tensor, b: tl.tensor, total: tl.tensor | None, *rest: Any, **named: Any
+    ) -> tl.tensor:
+        if is_wide() and a.dtype.is_floating():
+            a, b = self.cast(a, tl.float32), self.cast(b, tl.float32)
+            total = None if total is None else self.cast(total, tl.float32)
+            return super().dot(a, b, total, None, None, tl.float32)
+        return super().dot(a, b, total, *rest, **named)
+
+    def atomic_max(self, pointers: tl.tensor, value: tl.tensor, mask: Any, *_: str) -> tl.tensor:
+        return self._atomic(ir.ATOMIC_OP.MAX, pointers, value, mask)
+
+    def atomic_min(self, pointers: tl.tensor, value: tl.tensor, mask: Any, *_: str) -> tl.tensor:
+        return self._atomic(ir.ATOMIC_OP.MIN, pointers, value, mask)
+
+    def _atomic(self, operation: Any, *operands: Any) -> tl.tensor:
+        """Triton would take floats apart into bits."""
+        pointers, value, mask = self.atom_red_typechecking_impl(*operands, "max")
+        handles = (x.handle for x in (pointers, value, mask))
+        return tl.tensor(self.builder.create_atomic_rmw(operation, *handles), value.type)
+
+
+builder = Builder()
+semantic = Semantic(builder)

@@ -1,0 +1,35 @@
+"""What the job's kernels have done."""
+
+from dataclasses import dataclass, field
+
+from census_worker.host import Json
+
+
+class NeedsGpu(NotImplementedError):
+    """A kernel does what the interpreter can't."""
+
+
+@dataclass
+class Log:
+    # In the order of their first launch.
+    names: dict[str, None] = field(default_factory=dict)
+    # Whether the interpreter is in a kernel right now.
+    is_running: bool = False
+    # The lengths of `tl.arange`, and the numbers that an autotuner might have chosen.
+    blocks: set[int] = field(default_factory=set)
+    # By the address of a storage, the line that last wrote to it, while someone wants to know.
+    stores: dict[int, Json] | None = None
+    # As in Showing, since they were last taken.
+    events: Json = field(default_factory=dict)
+
+
+log = Log()
+
+
+def reset() -> None:
+    vars(log).update(vars(Log()))
+
+
+def take_events() -> Json:
+    events, log.events = log.events, {}
+    return events
