@@ -287,7 +287,7 @@ class Differ {
     ASSIGN_OR_RETURN(const wire::Job job, JobOf(given, !awaited_.versions() || has_settings));
     if (awaited_.versions()) {
       ASSIGN_OR_RETURN(Side b, Examine(Examination(job, Passed(model.arguments()))));
-      if (!b.examined.member.has_failure()) return b;
+      if (!b.examined.member.has_failure() || !has_settings) return b;
     }
     ASSIGN_OR_RETURN(Side own, Examine(Examination(job)));
     if (awaited_.versions() || (HasExamples(own) && !HasExamples(a))) return own;

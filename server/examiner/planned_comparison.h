@@ -22,7 +22,7 @@ struct Side {
 
 inline bool HasKernels(const Side& side) { return !side.examined.member.kernels().empty(); }
 
-// A kernel computes block by block, so none of its values is one that plain torch computes.
+// A kernel pads its blocks, so none of its values is one that plain torch computes.
 inline bool CanBeAligned(const Side& a, const Side& b) { return HasKernels(a) == HasKernels(b); }
 
 // Plans and observes both sides, and returns the discrepancies and notes, with no verdict yet.

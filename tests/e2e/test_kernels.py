@@ -11,7 +11,7 @@ import pytest
 
 from archives import build, exported
 from attention import changed
-from harness import code, fit_of, kinds, layer, write
+from harness import census, code, fit_of, kinds, layer, write
 from kernels import (
     ASSEMBLY,
     GELU,
@@ -68,7 +68,7 @@ FAULTS = {
     "a second block of a product": (
         PLAIN_LINEAR,
         changed(LINEAR, "ws, (BLOCK, 0)", "ws, (0, 0)"),
-        "width",
+        "dim=40",
     ),
 }
 
@@ -133,7 +133,7 @@ def test_weights_that_only_a_kernel_reads_give_it_its_references_family(server):
 
 def test_lint_names_the_line_of_a_stray_write_and_of_one_that_falls_short(server, tmp_path):
     write(tmp_path, {"a.py": UNMASKED, "b.py": UNWRITTEN, "c.py": WRONG_SLOPE, "d.py": GELU})
-    printed = server.client("lint", ".", "--name=Layer", status=1).stdout
+    printed = census("lint", ".", status=1).stdout
     stores = [n for n, line in enumerate(GELU.splitlines(), 1) if "tl.store" in line]
     assert f"a.py:{stores[0]}: writes_out_of_bounds: on [3, 11, 40], the kernel `gelu`" in printed
     assert f"b.py:{stores[1]}: leaves_unwritten: on [3, 11, 40], 1 of the 1320 values" in printed
@@ -234,6 +234,6 @@ def test_an_archive_from_a_gpu_runs_on_a_cpu(server, tmp_path):
                 data = data.replace(old, new)
             copy.writestr(name, data)
     assert buffer.getvalue().count(b"cuda") > 5
-    members = server.examine({"a/Layer.pt2": on_cpu, "b/Layer.pt2": buffer.getvalue()})
+    members = server.examine({"a.pt2": on_cpu, "b.pt2": buffer.getvalue()}, "Layer")
     a, b = members.values()
     assert a["output"] == b["output"] and a["family"] == b["family"] != ""

@@ -55,7 +55,7 @@ def _axes(draft: Draft) -> list[str]:
 
 
 def _along(draft: Draft, axis: str, size: int) -> Sizes:
-    """With the other sizes small, since each program takes a millisecond."""
+    """With the other sizes small, which leaves more for this one."""
     base = draft.base
     if axis.startswith(AXIS):
         return {axis: size}

@@ -12,6 +12,7 @@ from census_worker.arguments import DECLARED, DEFAULT, FITTED, Argument, Argumen
 from census_worker.captured.shrinker import Shrinker
 from census_worker.failures import Refusal
 from census_worker.fit.attempt import Reached, attempt
+from census_worker.fit.examples import at_standard_sizes
 from census_worker.fit.parts import Assembly
 from census_worker.fit.search import MAX_PARAMETERS, WORK
 from census_worker.fit.sighting import Sighting
@@ -40,6 +41,9 @@ class Fitter:
         plan = company["plan"]
         own = Owner(path=plan["path"], symbol=plan["symbol"], evidence=evidence, owners=[])
         for seen in self._sightings(target, own) if self._has_examples else ():
+            standard = at_standard_sizes(seen)
+            if not (declared.init or declared.call) and self._runs(target, standard):
+                return target.complete(standard)
             if found := self._from_sighting(target, seen, declared, evidence):
                 return found
         return self._fit(target, declared, own | {"owners": company["owners"]}, self._host)

@@ -1,7 +1,8 @@
 """Triton's interpreter, with its floats in torch and its pointers in a Memory."""
 
+import copy
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -9,8 +10,14 @@ import torch
 import triton.language as tl
 from triton._C.libtriton import ir
 from triton.language.semantic import TritonSemantic
-from triton.runtime.interpreter import InterpreterBuilder, InterpreterOptions, TensorHandle
+from triton.runtime.interpreter import (
+    InterpreterBuilder,
+    InterpreterOptions,
+    TensorDescHandle,
+    TensorHandle,
+)
 
+from census_worker.kernels import blocks
 from census_worker.kernels.floats import (
     Floats,
     Handle,
@@ -20,6 +27,7 @@ from census_worker.kernels.floats import (
     reinterpreted,
     tensor_of,
 )
+from census_worker.kernels.lockstep import agreed
 from census_worker.kernels.log import NeedsGpu, log
 from census_worker.kernels.memory import Memory
 
@@ -43,15 +51,8 @@ _ON_FLOATS: dict[str, _Function] = {
     "minnumf": torch.fmin,
     "maxnumf": torch.fmax,
     "clampf": lambda x, low, high, _: x.clamp(low, high),
-    "reshape": lambda x, shape, _: x.reshape(tuple(map(int, shape))),
-    "trans": torch.permute,
-    "expand_dims": torch.unsqueeze,
-    "broadcast": lambda x, shape: x.expand(tuple(map(int, shape))),
-    "cat": lambda x, y: torch.cat([x, y]),
-    "join": lambda x, y: torch.stack([x, y], -1),
-    "unsplat": lambda x: x.flatten()[:1],
-    "gather": lambda x, indices, axis: x.gather(axis, indices.long()),
 }
+_REARRANGEMENTS = "reshape broadcast splat unsplat expand_dims trans cat join split gather"
 _COMPARISONS = {"OLT": "lt", "OLE": "le", "OGT": "gt", "OGE": "ge", "OEQ": "eq", "UNE": "ne"}
 _ATOMICS: dict[Any, _Function] = {
     ir.ATOMIC_OP.ADD: torch.add,
@@ -97,6 +98,8 @@ _LIBDEVICE |= {name: getattr(torch, name) for name in (*_NAMED_ALIKE, *_IN_LIBDE
 
 class Builder(InterpreterBuilder):  # type: ignore[misc]
     memory: Memory
+    # The numbers of those that are running.
+    programs: np.ndarray
 
     def __init__(self) -> None:
         super().__init__()
@@ -124,15 +127,16 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
 
     def create_make_range(self, dtype: tl.dtype, start: int, stop: int) -> Handle:
         log.blocks.add(stop - start)
-        return super().create_make_range(dtype, start, stop)
+        return TensorHandle(np.arange(start, stop, dtype=np.int32)[None], tl.int32)
 
-    def create_splat(self, dtype: tl.block_type, value: Handle) -> Handle:
-        if isinstance(value, Floats):
-            return Floats(value.data.expand(tuple(map(int, dtype.shape))), value.dtype)
-        return super().create_splat(dtype, value)
+    def create_get_program_id(self, axis: int) -> Handle:
+        return handle_of(np.unravel_index(self.programs, self.grid_dim, "F")[axis], tl.int32)
 
-    def create_split(self, value: Handle) -> tuple[Handle, ...]:
-        return tuple(type(value)(value.data[..., half], value.dtype) for half in (0, 1))
+    def create_histogram(self, values: Handle, bins: int, mask: Handle | None) -> Handle:
+        counted = values.data[..., None] == np.arange(bins)
+        return handle_of(
+            (counted & (True if mask is None else mask.data[..., None])).sum(1), tl.int32
+        )
 
     def create_select(self, condition: TensorHandle, yes: Handle, no: Handle) -> Handle:
         if isinstance(yes, Floats):
@@ -146,34 +150,94 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
         return handle_of(a.data.to(wide) @ b.data.to(wide) + total.data, total.dtype)
 
     def create_masked_load(
-        self, pointers: TensorHandle, mask: Any, other: Handle | None, *_: object, **__: object
+        self, pointers: TensorHandle, mask: TensorHandle, other: Handle | None, *_: object
     ) -> Handle:
-        return self.memory.load(pointers, _lanes(mask), other)
+        return self.memory.load(pointers, mask.data, other)
 
     def create_masked_store(
-        self, pointers: TensorHandle, value: Handle, mask: Any, *_: object
+        self, pointers: TensorHandle, value: Handle, mask: TensorHandle, *_: object
     ) -> None:
-        self.memory.store(pointers, value, _lanes(mask))
+        self.memory.store(pointers, value, mask.data)
+
+    def create_advance(self, pointer: Any, steps: list[TensorHandle]) -> Any:
+        moved = copy.copy(pointer)
+        moved.offsets = list(map(self.create_add, pointer.offsets, steps))
+        return moved
+
+    def create_tensor_pointer_load(
+        self, pointer: Any, checked: Sequence[int], padding: object, *_: object
+    ) -> Handle:
+        return self._load_tile(pointer, pointer.offsets, checked, padding)
+
+    def create_tensor_pointer_store(
+        self, pointer: Any, value: Handle, checked: Sequence[int], *_: object
+    ) -> None:
+        pointers, mask = self._tile(pointer, pointer.offsets, checked)
+        self.memory.store(pointers, value, mask)
+
+    def create_make_tensor_descriptor(
+        self, base: Any, shape: Any, strides: Any, block: Any, is_signed: bool, padding: object
+    ) -> Any:
+        return TensorDescHandle(base, shape, strides, block, padding)
+
+    def create_descriptor_load(self, tiled: Any, offsets: list[TensorHandle], *_: object) -> Handle:
+        return self._load_tile(tiled, offsets, range(tiled.ndim), tiled.padding)
+
+    def create_descriptor_store(
+        self, tiled: Any, value: Handle, offsets: list[TensorHandle]
+    ) -> None:
+        pointers, mask = self._tile(tiled, offsets, range(tiled.ndim))
+        self.memory.store(pointers, value, mask)
+
+    def _load_tile(
+        self, tiled: Any, offsets: list[TensorHandle], checked: Sequence[int], padding: object
+    ) -> Handle:
+        pointers, mask = self._tile(tiled, offsets, checked)
+        nan = (
+            handle_of(np.array(np.nan), tl.float32)
+            if padding == ir.PADDING_OPTION.PAD_NAN
+            else None
+        )
+        return self.memory.load(pointers, mask, nan)
+
+    def _tile(
+        self, tiled: Any, offsets: list[TensorHandle], checked: Sequence[int]
+    ) -> tuple[TensorHandle, np.ndarray]:
+        """The pointers of a block pointer or a descriptor, and which of them are within its shape."""
+
+        def spread(scalar: TensorHandle) -> Any:
+            return blocks.reshape(scalar, [1] * len(offsets)).data
+
+        steps, mask = np.zeros(1, np.int64), np.ones(1, bool)
+        for axis, lanes in enumerate(np.indices(tuple(map(int, tiled.block_shape)), sparse=True)):
+            places = spread(offsets[axis]) + lanes
+            steps = steps + places * spread(tiled.strides[axis])
+            if axis in checked:
+                mask = mask & (places >= 0) & (places < spread(tiled.shape[axis]))
+        base = blocks.like(tiled.base, spread(tiled.base))
+        return self.create_addptr(base, TensorHandle(steps, tl.int64)), mask
 
     def create_atomic_rmw(
-        self, operation: Any, pointers: TensorHandle, value: Handle, mask: Any, *_: object
+        self, operation: Any, pointers: TensorHandle, value: Handle, mask: TensorHandle, *_: object
     ) -> Handle:
-        waiting = np.broadcast_to(_lanes(mask), pointers.data.shape).copy()
-        before = self.get_null_value(value.dtype)
+        shape = (len(self.programs), *pointers.data.shape[1:])
+        addresses, waiting = (np.broadcast_to(x.data, shape).copy() for x in (pointers, mask))
+        before = handle_of(np.zeros(shape), value.dtype)
         # Lanes that share an address take turns.
         while waiting.any():
-            lanes = np.flatnonzero(waiting)
-            turn = np.zeros(waiting.shape, bool)
-            turn.flat[lanes[np.unique(pointers.data.flat[lanes], return_index=True)[1]]] = True
+            lanes, turn = np.flatnonzero(waiting), np.zeros(shape, bool)
+            turn.flat[lanes[np.unique(addresses.flat[lanes], return_index=True)[1]]] = True
             before = self.memory.load(pointers, turn, before)
             after = _ATOMICS[operation](tensor_of(before), tensor_of(value))
             self.memory.store(pointers, handle_of(after, value.dtype), turn)
             waiting &= ~turn
-        return self.memory.load(pointers, waiting, before)
+        return before
 
     def create_atomic_cas(
         self, pointers: TensorHandle, expected: Handle, value: Handle, *_: object
     ) -> Handle:
+        # It may be a lock, which one program must hold at a time.
+        agreed(self.programs)
         before = self.memory.load(pointers, np.ones(1, bool), None)
         self.memory.store(pointers, value, (tensor_of(before) == tensor_of(expected)).numpy())
         return before
@@ -195,11 +259,6 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
         """Nobody would read it."""
 
 
-def _lanes(mask: TensorHandle | np.ndarray) -> np.ndarray:
-    """Block pointers and descriptors bring a bare array."""
-    return np.asarray(mask.data)
-
-
 def _on_floats(name: str, function: _Function, gives: tl.dtype | None = None) -> None:
     inherited = getattr(InterpreterBuilder, name)
 
@@ -212,6 +271,8 @@ def _on_floats(name: str, function: _Function, gives: tl.dtype | None = None) ->
     setattr(Builder, name, operation)
 
 
+for _name in _REARRANGEMENTS.split():
+    setattr(Builder, f"create_{_name}", staticmethod(getattr(blocks, _name)))
 for _name, _function in _ON_FLOATS.items():
     _on_floats(f"create_{_name}", _function)
 for _name, _in_torch in _COMPARISONS.items():

@@ -26,7 +26,7 @@ _TORCH_TYPES = {
 
 @dataclass
 class Floats:
-    """The counterpart of Triton's TensorHandle. There too, a scalar has the shape (1,)."""
+    """The counterpart of Triton's TensorHandle."""
 
     data: torch.Tensor
     dtype: tl.dtype

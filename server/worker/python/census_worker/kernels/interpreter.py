@@ -1,7 +1,7 @@
-"""Runs a kernel's programs one after another, on the CPU."""
+"""Runs a kernel on the CPU."""
 
 import functools
-import itertools
+import math
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,13 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 
 from census_worker.kernels import language
 from census_worker.kernels.builder import builder, semantic
+from census_worker.kernels.lockstep import run_programs
 from census_worker.kernels.log import log
 from census_worker.kernels.memory import Memory, tensors_in, visiting
 from census_worker.kernels.rewriting import function_of
+
+# A kernel's text may name a larger block than its constant parameters do.
+_LEAST_BLOCK = 1024
 
 
 def run(kernel: JITFunction, grid: tuple[int, int, int], arguments: dict[str, Any]) -> None:
@@ -25,9 +29,14 @@ def run(kernel: JITFunction, grid: tuple[int, int, int], arguments: dict[str, An
         log.is_running = True
         try:
             values = [_as_parameter(param, arguments[param.name]) for param in kernel.params]
-            for z, y, x in itertools.product(*map(range, reversed(grid))):
-                builder.set_grid_idx(x, y, z)
+
+            def run_some(programs: np.ndarray) -> None:
+                builder.programs = programs
                 function(*values)
+
+            sides = sorted(value for value in values if type(value) is int and value > 1)
+            block = max(_LEAST_BLOCK, math.prod(sides[-2:]))
+            run_programs(math.prod(grid), block, builder.memory, run_some)
         finally:
             log.is_running = False
             del builder.memory

@@ -9,6 +9,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 import triton.language as tl
 from triton.language.extra import libdevice
 from triton.language.extra.cuda import libdevice as cuda_libdevice
@@ -16,7 +17,8 @@ from triton.runtime.interpreter import TensorHandle
 
 from census_worker.kernels import reductions
 from census_worker.kernels.builder import builder, semantic
-from census_worker.kernels.floats import Floats, handle_of
+from census_worker.kernels.floats import Floats, handle_of, tensor_of
+from census_worker.kernels.lockstep import agreed
 
 
 def _static_assert(cond: object, msg: str = "") -> None:
@@ -54,9 +56,12 @@ def callable_from_python(builtin: Callable[..., Any]) -> Callable[..., Any]:
 
 def loop(*bounds: Any) -> Iterator[tl.tensor]:
     """Unlike Python's `range`, a kernel's gives tensors."""
-    is_long = any(getattr(bound, "dtype", None) == tl.int64 for bound in bounds)
-    dtype = tl.int64 if is_long else tl.int32
-    return (tl.tensor(handle_of([n], dtype), dtype) for n in range(*bounds))
+    start, end, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+    start, end, step = (semantic.to_tensor(bound).handle for bound in (start, end, step))
+    dtype = tl.int64 if tl.int64 in (start.dtype, end.dtype, step.dtype) else tl.int32
+    first, last, stride = (bound.data.astype(np.int64) for bound in (start, end, step))
+    turns = agreed(np.maximum(-((first - last) // stride), 0))
+    return (tl.tensor(handle_of(first + turn * stride, dtype), dtype) for turn in range(turns))
 
 
 @functools.cache
@@ -68,7 +73,7 @@ def install() -> None:
         for name, builtin in inspect.getmembers(home, tl.core.is_builtin):
             setattr(home, name, callable_from_python(builtin))
 
-    tl.tensor.__index__ = lambda x: int(x.handle.data.item())
+    tl.tensor.__index__ = lambda x: agreed(tensor_of(x.handle).numpy())
     tl.tensor.__bool__ = _truth
     tl.tensor.T = property(lambda x: tl.trans(x))
     tl.range.__iter__ = lambda r: loop(r.start, r.end, r.step)
@@ -84,7 +89,11 @@ def is_interpreted(value: object) -> bool:
 
 def _truth(x: tl.tensor) -> bool:
     """Triton itself tests a block only to see that there is one."""
-    return bool(x.handle.data.item()) if is_interpreted(x) and not x.type.is_block() else True
+    return (
+        not is_interpreted(x)
+        or x.type.is_block()
+        or bool(agreed(tensor_of(x.handle).bool().numpy()))
+    )
 
 
 def _with_constants(function: Callable[..., None]) -> Callable[..., None]:

@@ -73,6 +73,16 @@ class Memory:
     def __init__(self, kernel: str, storages: dict[int, torch.Tensor]) -> None:
         self._kernel, self._storages = kernel, storages
         self._buffers: list[_Buffer] = []
+        # Cells, places in them, and what those held.
+        self._overwritten: list[tuple[torch.Tensor, torch.Tensor, torch.Tensor]] = []
+
+    def begin(self) -> None:
+        self._overwritten.clear()
+
+    def undo(self) -> None:
+        """Takes back the writes since `begin`."""
+        for cells, places, values in reversed(self._overwritten):
+            cells.index_put_((places,), values)
 
     def pointer_to(self, name: str, argument: Any) -> tl.tensor:
         tensor = next(tensors_in([argument]))
@@ -86,7 +96,7 @@ class Memory:
     def load(self, pointers: TensorHandle, mask: np.ndarray, other: Handle | None) -> Handle:
         """What lies outside a tensor reads as NaN, or as 0 in integers."""
         dtype = pointers.get_element_ty()
-        mask = np.broadcast_to(mask, pointers.data.shape)
+        mask = np.broadcast_arrays(mask, pointers.data)[0]
         unread = np.where(mask, np.nan, 0) if dtype.is_floating() else np.zeros(mask.shape)
         values = tensor_of(handle_of(unread, dtype))
         if other is not None:
@@ -99,25 +109,28 @@ class Memory:
 
     def store(self, pointers: TensorHandle, value: Handle, mask: np.ndarray) -> None:
         """What would land outside a tensor is noted, and not written."""
-        values = tensor_of(value).expand(pointers.data.shape)
+        shape = np.broadcast_shapes(pointers.data.shape, mask.shape, value.data.shape)
+        values, mask = tensor_of(value).expand(shape), np.broadcast_to(mask, shape)
         for buffer, cells, places, is_inside, is_outside in self._reach(pointers, mask, True):
             if is_outside.any() and "stray_write" not in log.events:
                 self._note_stray_write(buffer, len(cells), int(places[is_outside][0]))
             if log.stores is not None:
                 log.stores[cells.data_ptr()] = here()
-            written = values[torch.from_numpy(is_inside)].to(cells.dtype)
-            cells.index_put_((torch.from_numpy(places[is_inside]),), written)
+            written = torch.from_numpy(places[is_inside])
+            self._overwritten.append((cells, written, cells[written]))
+            cells.index_put_((written,), values[torch.from_numpy(is_inside)].to(cells.dtype))
 
     def _reach(
         self, pointers: TensorHandle, mask: np.ndarray, writes: bool = False
     ) -> Iterator[tuple[_Buffer, torch.Tensor, np.ndarray, np.ndarray, np.ndarray]]:
         """For each buffer: its cells, the lanes' places there, and those inside and outside it."""
         dtype = pointers.get_element_ty()
-        addresses = pointers.data.astype(np.int64)
+        addresses = np.broadcast_to(pointers.data.astype(np.int64), mask.shape)
         # To the nearest, so that a place before a tensor's start still belongs to it.
         numbers = (addresses + (1 << (_SHIFT - 1))) >> _SHIFT
-        mask = np.broadcast_to(mask, addresses.shape)
-        for number in sorted(set(numbers[mask].tolist())):
+        used = numbers[mask]
+        is_one = used.size and used.min() == used.max()
+        for number in used[:1].tolist() if is_one else np.unique(used).tolist():
             if not 0 < number <= len(self._buffers):
                 raise NeedsGpu("the interpreter can't follow a pointer that is no argument")
             buffer = self._buffers[number - 1]

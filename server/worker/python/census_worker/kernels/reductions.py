@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-import torch
 import triton.language as tl
 
+from census_worker.kernels import blocks
 from census_worker.kernels.builder import semantic
-from census_worker.kernels.floats import Floats, handle_of
+from census_worker.kernels.floats import Floats, Handle
 
 type _Blocks = tuple[tl.tensor, ...]
 type _Operand = tl.tensor | _Blocks
@@ -19,22 +18,21 @@ def reduce(
 ) -> _Operand:
     if not isinstance(input, tuple):
         return reduce((input,), axis, combine_fn, keep_dims)[0]
-    axis, keep_dims = _plain(axis), _plain(keep_dims)
-    rank = len(input[0].shape)
-    blocks = tuple(_like(x, x.handle.data.reshape(-1)) for x in input) if axis is None else input
-    along = 0 if axis is None else _checked(axis, rank)
-    if isinstance(blocks[0].handle, Floats) and combine_fn is tl.standard._sum_combine:
-        blocks = (_like(blocks[0], blocks[0].handle.data.sum(along, keepdim=True)),)
+    rank, is_whole = len(input[0].shape), _plain(axis) is None
+    values = tuple(_like(x, blocks.reshape(x.handle, [-1])) for x in input) if is_whole else input
+    along = 0 if is_whole else _checked(_plain(axis), rank)
+    if isinstance(first := values[0].handle, Floats) and combine_fn is tl.standard._sum_combine:
+        values = (_like(values[0], blocks.like(first, first.data.sum(along + 1, keepdim=True))),)
     # Every size of a block is a power of two.
-    while blocks[0].handle.data.shape[along] > 1:
-        even, odd = (_slices(blocks, along, slice(start, None, 2)) for start in (0, 1))
-        blocks = _combined(combine_fn, even, odd)
-    shape = list(blocks[0].handle.data.shape)
-    if not keep_dims:
+    while values[0].shape[along] > 1:
+        even, odd = (_slices(values, along, slice(start, None, 2)) for start in (0, 1))
+        values = _combined(combine_fn, even, odd)
+    shape = list(values[0].shape)
+    if not _plain(keep_dims):
         del shape[along]
-    elif axis is None:
+    elif is_whole:
         shape = [1] * rank
-    return tuple(_like(x, x.handle.data.reshape(shape)) for x in blocks)
+    return tuple(_like(x, blocks.reshape(x.handle, shape)) for x in values)
 
 
 def associative_scan(
@@ -43,15 +41,16 @@ def associative_scan(
     if not isinstance(input, tuple):
         return associative_scan((input,), axis, combine_fn, reverse)[0]
     along = _checked(_plain(axis), len(input[0].shape))
-    length = input[0].handle.data.shape[along]
+    length = int(input[0].shape[along])
     order = list(range(length))[:: -1 if _plain(reverse) else 1]
-    blocks, step = _slices(input, along, order), 1
+    values, step = _slices(input, along, order), 1
     while step < length:
-        earlier = _slices(blocks, along, [max(0, place - step) for place in range(length)])
-        rest = _slices(_combined(combine_fn, earlier, blocks), along, slice(step, None))
-        blocks = _joined(_slices(blocks, along, slice(step)), rest, along)
+        earlier = _slices(values, along, [max(0, place - step) for place in range(length)])
+        pairs = zip(values, _combined(combine_fn, earlier, values), strict=True)
+        both = tuple(_like(old, blocks.cat(old.handle, new.handle, along)) for old, new in pairs)
+        values = _slices(both, along, [*range(step), *range(length + step, 2 * length)])
         step *= 2
-    return _slices(blocks, along, order)
+    return _slices(values, along, order)
 
 
 def _plain(value: Any) -> Any:
@@ -64,23 +63,14 @@ def _checked(axis: int, rank: int) -> int:
     return axis % rank
 
 
-def _like(block: tl.tensor, data: Any) -> tl.tensor:
-    """Triton takes only sizes that are powers of two, so the type may claim more than there is."""
-    shape = [1 << (size - 1).bit_length() for size in data.shape]
-    handle = handle_of(data if shape else data.reshape(1), block.dtype)
-    return tl.tensor(handle, tl.block_type(block.dtype, shape) if shape else block.dtype)
+def _like(value: tl.tensor, handle: Handle) -> tl.tensor:
+    shape = list(handle.data.shape[1:])
+    return tl.tensor(handle, tl.block_type(value.dtype, shape) if shape else value.dtype)
 
 
-def _slices(blocks: _Blocks, axis: int, part: slice | list[int]) -> _Blocks:
-    return tuple(_like(x, x.handle.data[(*[slice(None)] * axis, part)]) for x in blocks)
-
-
-def _joined(firsts: _Blocks, seconds: _Blocks, axis: int) -> _Blocks:
-    def join(a: tl.tensor, b: tl.tensor) -> tl.tensor:
-        concatenate: Any = torch.cat if isinstance(a.handle, Floats) else np.concatenate
-        return _like(a, concatenate([a.handle.data, b.handle.data], axis))
-
-    return tuple(map(join, firsts, seconds))
+def _slices(values: _Blocks, axis: int, part: slice | list[int]) -> _Blocks:
+    index = (*[slice(None)] * (axis + 1), part)
+    return tuple(_like(x, blocks.like(x.handle, x.handle.data[index])) for x in values)
 
 
 def _combined(combine: Callable[..., Any], firsts: _Blocks, seconds: _Blocks) -> _Blocks:

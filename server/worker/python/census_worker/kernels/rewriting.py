@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import triton.language as tl
+from triton.language.extra import libdevice
 from triton.runtime.jit import JITFunction
 
 from census_worker.kernels.builder import semantic
@@ -32,6 +33,9 @@ def function_of(kernel: JITFunction) -> Callable[..., Any]:
 
 
 def _as_global(value: Any) -> Any:
+    """It may have been imported before the language was patched."""
+    if type(value) is types.FunctionType and value.__module__ == libdevice.__name__:
+        return getattr(libdevice, value.__name__)
     if type(value) is types.FunctionType and tl.core.is_builtin(value):
         return callable_from_python(value)
     return value.value if type(value) is tl.constexpr else value
