@@ -56,7 +56,7 @@ class Client:
 
     def check(self, case: str, repository: Path, *flags: str) -> Answer:
         start = time.monotonic()
-        done = self._run(repository, "check", *flags)
+        done = self.run(repository, "check", *flags)
         seconds = time.monotonic() - start
         if self.keep:
             (self.keep / f"{case}.json").write_text(done.stdout)
@@ -72,14 +72,14 @@ class Client:
         """Whether a census enters the class and can't compare it. The gate has no say in this."""
         # The census has every class of this name so far, so the source gets a name of its own.
         source = repository.name
-        done = self._run(repository, "submit", path, "--name", symbol, "--repository", source)
+        done = self.run(repository, "submit", path, "--name", symbol, "--repository", source)
         return done.returncode == 0 and any(
             (found["repository"], found["path"]) == (source, path)
             for member in json.loads(done.stdout).get("not_compared", [])
             for found in member["sources"]
         )
 
-    def _run(self, repository: Path, *words: str) -> subprocess.CompletedProcess[str]:
+    def run(self, repository: Path, *words: str) -> subprocess.CompletedProcess[str]:
         shared = ["--format=json", f"--server={self.address}", f"--deadline={self.deadline}"]
         return subprocess.run(
             [self.program, *words, *shared],

@@ -13,7 +13,7 @@ from census_worker.variations import AXIS, main_of
 
 _LARGEST_BLOCK = 4096
 # In the units of Watch, with training. A comparison makes each call several times.
-_MAX_WORK = 300_000_000
+_MAX_WORK = 150_000_000
 
 
 def plan_blocks(draft: Draft) -> None:

@@ -17,6 +17,7 @@ from census_worker.comparison.statements import Line
 from census_worker.comparison.watch import FEW_WEIGHTS, TooCostly, Watch, unwatched
 from census_worker.failures import answer_for
 from census_worker.host import Host, Json
+from census_worker.kernels.log import log
 from census_worker.outputs import Returned
 from census_worker.target import Target, seed_generators, state_of
 
@@ -123,11 +124,13 @@ class Trials:
             return trial
         self._known[key] = trial
         lines.start()
+        log.on_step = trial.watch.count_a_kernel_step
         try:
             with lines.on_jumps(trial.watch.count_a_jump):
                 self._run(probe, calls, trial)
         except BaseException as error:
             trial.answer = answer_for(error, "STAGE_CONSTRUCT")
+        log.on_step = None
         trial.lines = frozenset((path, n) for path, ran in lines.take().items() for n in ran)
         self._spent += max(trial.cost, self._least_cost)
         if self._usual_work is None:

@@ -13,8 +13,7 @@ from census_worker.kernels.log import log
 
 # Work is in units of about a nanosecond, but is the same on every machine.
 _PER_OPERATION = 10_000
-# Inside a kernel, with the interpreter's work on pointers and types.
-_PER_KERNEL_OPERATION = 40_000
+_PER_KERNEL_STEP = 50_000
 _PER_JUMP = 300
 _PRODUCTS_PER_UNIT = 16
 # Reading more weights than this would take longer than the call.
@@ -73,6 +72,9 @@ class Watch(FewDraws):
         """With a value that it wasn't written for, a loop of plain Python may never end."""
         self._spend(_PER_JUMP)
 
+    def count_a_kernel_step(self) -> None:
+        self._spend(_PER_KERNEL_STEP)
+
     @property
     def is_spent(self) -> bool:
         return self.work > self._max_work
@@ -115,8 +117,7 @@ class Watch(FewDraws):
             size, products = size // max(1, result.shape[-1]) * keys, 2 * size * keys
             self.keys = self.keys or args[1].shape[-2 if is_per_head else 0]
         self.largest = max(self.largest, size)
-        fixed = _PER_KERNEL_OPERATION if log.is_running else _PER_OPERATION
-        self._spend(fixed + size + products // _PRODUCTS_PER_UNIT)
+        self._spend(_PER_OPERATION + size + products // _PRODUCTS_PER_UNIT)
 
     def _notice(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         first, second = args[0], args[1] if len(args) > 1 else None

@@ -31,6 +31,7 @@ from census_worker.findings.kernels import check_bounds, check_unwritten
 from census_worker.findings.padding import check_padding
 from census_worker.findings.script import Source
 from census_worker.host import Host, Json
+from census_worker.kernels.log import log
 from census_worker.load.placement import MOVED
 from census_worker.load.program import Program
 from census_worker.target import Target, seed_generators
@@ -116,7 +117,8 @@ def _case_for(
     statements = statements_of(program, source.symbol, source.path if is_in_a_library else "")
     # A run is cached by its code and its arguments, so the repository's evidence must play no part.
     survey = Survey(target, statements, NO_EVIDENCE, fit)
-    trials = Trials(target, host, runs_backward=False)
+    # The checks of kernels choose their sizes by what a backward pass costs.
+    trials = Trials(target, host, runs_backward=bool(log.names))
     usual = usual_inputs(trials, fit)
     base = target.complete(Spreading(survey, trials, with_rules(survey, fit), usual).base)
 

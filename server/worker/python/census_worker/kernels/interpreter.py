@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 import numpy as np
+import torch
 import triton.language as tl
 from triton.runtime.jit import JITFunction, KernelParam
 from triton.tools.tensor_descriptor import TensorDescriptor
@@ -23,7 +24,12 @@ _LEAST_BLOCK = 1024
 def run(kernel: JITFunction, grid: tuple[int, int, int], arguments: dict[str, Any]) -> None:
     _install()
     function = function_of(kernel)
-    with visiting(tensors_in(arguments.values()), "cpu") as storages, np.errstate(all="ignore"):
+    with (
+        # A dispatch mode sees nothing of a kernel on a GPU either.
+        torch._C._DisableTorchDispatch(),
+        visiting(tensors_in(arguments.values()), "cpu") as storages,
+        np.errstate(all="ignore"),
+    ):
         builder.memory = Memory(kernel.__name__, storages)
         builder.set_grid_dim(*grid)
         log.is_running = True

@@ -19,6 +19,7 @@ from census_worker.kernels import reductions
 from census_worker.kernels.builder import builder, semantic
 from census_worker.kernels.floats import Floats, handle_of, tensor_of
 from census_worker.kernels.lockstep import agreed
+from census_worker.kernels.log import log
 
 
 def _static_assert(cond: object, msg: str = "") -> None:
@@ -46,6 +47,8 @@ def callable_from_python(builtin: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(builtin)
     def call(*args: Any, _semantic: Any = None, **kwargs: Any) -> Any:
+        if log.on_step and _semantic is None:
+            log.on_step()
         if replacement and _semantic in (None, semantic):
             kwargs.pop("_generator", None)
             return replacement(*args, **kwargs)

@@ -1,5 +1,6 @@
 """What the job's kernels have done."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from census_worker.host import Json
@@ -15,6 +16,8 @@ class Log:
     names: dict[str, None] = field(default_factory=dict)
     # Whether the interpreter is in a kernel right now.
     is_running: bool = False
+    # Is called for each operation of the language, and may end the kernel by raising.
+    on_step: Callable[[], None] | None = None
     # The lengths of `tl.arange`, and the numbers that an autotuner might have chosen.
     blocks: set[int] = field(default_factory=set)
     # By the address of a storage, the line that last wrote to it, while someone wants to know.
