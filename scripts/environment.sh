@@ -126,7 +126,8 @@ ensure_built() {
 
 # Prints the conda packages that the built client or server needs to run, as a JSON list.
 requirements_of() {
-  "$prefix/bin/python" -I "$checkout/deploy/packaging/requirements.py" "$1" "$build/bin" "$environment_file"
+  "$prefix/bin/python" -I "$checkout/deploy/packaging/requirements.py" "$1" "$build/bin" \
+    "$environment_file" "${@:2}"
 }
 
 copy_component() {

@@ -64,6 +64,9 @@ foreach(file ${files})
   string(REGEX REPLACE "test_(.*)\\.py" "\\1" name ${file})
   add_pytest(e2e.${name} FILES ${file})
 endforeach()
+# The same comparisons, with compiled kernels.
+add_pytest(gpu.kernels UNDER ${CMAKE_COMMAND} -E env CENSUS_TEST_GPU=1 FILES test_kernels.py -rs -k its_reference)
+set_tests_properties(gpu.kernels PROPERTIES LABELS gpu SKIP_REGULAR_EXPRESSION "no usable GPU")
 # Under postgres.py, each server that these start has its store there.
 add_pytest(postgres.api UNDER ${under_postgres} FILES test_api.py test_corrections.py test_questions.py)
 add_pytest(postgres.repositories UNDER ${under_postgres} FILES test_repositories.py test_submissions.py)

@@ -64,11 +64,11 @@ def main() -> None:
     parser.add_argument("component", choices=PROGRAMS)
     parser.add_argument("programs", type=Path, help="the build's bin folder")
     parser.add_argument("environment_file", type=Path)
+    parser.add_argument("--with", dest="further", nargs="+", default=[], metavar="PACKAGE")
     given = parser.parse_args()
-    needed = linked_packages(
-        [given.programs / name for name in PROGRAMS[given.component]],
-        pins(given.environment_file.read_text().splitlines()),
-    )
+    pinned = pins(given.environment_file.read_text().splitlines())
+    needed = linked_packages([given.programs / name for name in PROGRAMS[given.component]], pinned)
+    needed |= {name: pinned.get(name, "") for name in given.further}
     # The client reads checkouts with it.
     needed["git"] = ">=2.31"
     if given.component == "server":

@@ -74,7 +74,9 @@ std::string DeclarationText(const v1::Member& member, const v1::Source& source) 
 
 NextStep NextStepFor(const v1::Member& member) {
   NextStep step;
-  if (member.outcome() == v1::OUTCOME_MISSING_DEPENDENCY) {
+  if (member.failure().missing_package() == "triton") {
+    step.advice = "install the server with scripts/install --triton, or give --python-path";
+  } else if (member.outcome() == v1::OUTCOME_MISSING_DEPENDENCY) {
     step.advice = absl::StrCat("submit or install ", member.failure().missing_package(),
                                " (activate an environment that has it, or give --python-path)");
   } else if (member.outcome() == v1::OUTCOME_NEEDS_GPU) {

@@ -62,6 +62,15 @@ bool HaveOneInput(const wire::Observed& a, const wire::Observed& b) {
                             });
 }
 
+// Torch refuses arrays whose shapes don't fit, where a kernel just reads on.
+bool IsUncheckedByAKernel(const Hearing& hearing, const v1::Showing& a, const v1::Showing& b) {
+  const auto is_refused_by_torch = [](const Testimony& side, const v1::Showing& showing) {
+    return side.plan.kernels().empty() && showing.refusal().exception() == "RuntimeError";
+  };
+  return hearing.HasKernels() && (is_refused_by_torch(hearing.a, a) ||
+                                  (!hearing.versions && is_refused_by_torch(hearing.b, b)));
+}
+
 void NoteKernels(const Hearing& hearing, v1::Diff& diff) {
   for (const auto& [label, side] : {std::pair("A", &hearing.a), std::pair("B", &hearing.b)}) {
     const auto& kernels = side->plan.kernels();
@@ -290,6 +299,7 @@ Contrast ContrastOn(const Hearing& hearing, const v1::PlannedProbe& probe, v1::A
   const bool may_refuse =
       !hearing.versions && (hearing.with_archive || (!hearing.related && !KeepsTheSizes(probe)));
   if (may_refuse && (a->has_refusal() || b->has_refusal())) return {.kind = kSilent};
+  if (IsUncheckedByAKernel(hearing, *a, *b)) return {.kind = kSilent};
   if (!hearing.related && !HaveOneInput(*of_a, *of_b)) return {.kind = kSilent};
   const bool same_names = !hearing.IsByName()
                               ? aspect != v1::ASPECT_GRADIENT

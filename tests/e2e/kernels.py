@@ -123,6 +123,21 @@ LINEAR = kernel(
     """
 )
 
+PLAIN_PRODUCT = code("def Layer(a, b):\n    return a * b")
+PRODUCT = kernel(
+    """
+    @triton.jit
+    def times(a_at, b_at, y_at, count):
+        at = tl.program_id(0) * 64 + tl.arange(0, 64)
+        tl.store(y_at + at, tl.load(a_at + at, at < count) * tl.load(b_at + at, at < count), at < count)
+
+    def Layer(a, b):
+        y = a.new_empty(a.shape)
+        times[(triton.cdiv(a.numel(), 64),)](a.contiguous(), b.contiguous(), y, a.numel())
+        return y
+    """
+)
+
 
 def on_rows(body, plain):
     """A kernel that has each row's 8 values in `x`, and the function that it should equal."""

@@ -192,6 +192,8 @@ def test_requirements_follow_the_environment_file(tmp_path):
         BIN,
     ]
     assert {"einops 0.1.*", "pandas >=2"} <= set(json.loads(run(*script, "changed.yml").stdout))
+    assert "triton" not in run(*script, "changed.yml").stdout
+    assert "triton 3.6.*" in json.loads(run(*script, "changed.yml", "--with", "triton").stdout)
     assert "The worker's runtime" in run(*script, "bare.yml", status=1).stderr
 
 

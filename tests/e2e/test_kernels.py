@@ -1,6 +1,7 @@
-"""Triton kernels against their references, in the interpreter. tests/worker has those on a GPU."""
+"""Triton kernels against their references, in the interpreter or, under CENSUS_TEST_GPU, compiled."""
 
 import json
+import os
 import subprocess
 import sys
 import zipfile
@@ -8,10 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 from io import BytesIO
 
 import pytest
+import torch
 
 from archives import build, exported
 from attention import changed
-from harness import census, code, fit_of, kinds, layer, write
+from harness import Server, census, code, fit_of, kinds, layer, write
 from kernels import (
     ASSEMBLY,
     GELU,
@@ -21,6 +23,8 @@ from kernels import (
     PLAIN_GELU,
     PLAIN_LINEAR,
     PLAIN_NORM,
+    PLAIN_PRODUCT,
+    PRODUCT,
 )
 from project import aspects, check, commit
 
@@ -35,6 +39,12 @@ WRONG_SLOPE = changed(GELU, "3 * 0.044715", "2 * 0.044715")
 PAIRS = {
     "a norm": (PLAIN_NORM, NORM, "only the forward pass was compared"),
     "constants of float32": (PLAIN_GELU, GELU, "times the error that float32 itself gives"),
+    "shapes that torch refuses": (PLAIN_PRODUCT, PRODUCT, "suit only one side: unequal lengths"),
+    "a stray read": (
+        PLAIN_GELU,
+        changed(GELU, "tl.load(x_at + at, mask=at < count)", "tl.load(x_at + at)"),
+        "reads outside `x_at`",
+    ),
     "other weights": (PLAIN_LINEAR, LINEAR, "These weights correspond"),
 }
 FAULTS = {
@@ -73,6 +83,18 @@ FAULTS = {
 }
 
 
+ON_A_GPU = "CENSUS_TEST_GPU" in os.environ
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    if ON_A_GPU and not torch.cuda.is_available():
+        pytest.skip("no usable GPU")
+    device = {"CENSUS_DEVICE": "auto" if ON_A_GPU else "cpu"}
+    with Server(tmp_path_factory.mktemp("server"), "--workers", 2, environment=device) as running:
+        yield running
+
+
 @pytest.fixture(scope="module")
 def diffs(server):
     """Two at a time, which keeps both workers busy."""
@@ -91,7 +113,7 @@ def diffs(server):
 def test_a_kernel_is_the_same_as_its_reference_unless_it_has_a_fault(diffs, name):
     report = diffs[name].result()[1]
     assert (PAIRS | FAULTS)[name][2] in report, report
-    assert "ran its kernels in Triton's interpreter" in report
+    assert ("ran its kernels in Triton's interpreter" in report) != ON_A_GPU
 
 
 def fails_in_an_assertion(script):

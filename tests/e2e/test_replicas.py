@@ -14,7 +14,18 @@ import grpc
 import pytest
 from census.v1 import service_pb2 as api
 
-from harness import Server, census, children_of, eventually, members_of, refusal, write
+from harness import (
+    Server,
+    census,
+    children_of,
+    eventually,
+    layer,
+    members_of,
+    refusal,
+    start,
+    write,
+)
+from kernels import NORM
 from load import Load, kill
 from postgres import PROGRAMS, Postgres, database, query
 
@@ -322,3 +333,23 @@ def test_a_copy_keeps_results_tokens_cursors_and_unfinished_work(url, replica, t
 def test_a_store_that_cannot_be_used_is_named_without_its_password(flags, status, cause, tmp_path):
     done = census("serve", *(flag.format(folder=tmp_path) for flag in flags), status=status)
     assert cause in done.stderr and "hunter2" not in done.stderr
+
+
+def test_kernels_and_code_that_needs_a_gpu_wait_for_a_replica_that_has_one(replica, url, tmp_path):
+    server = replica()
+    info = api.GetServerInfoResponse(worker_count=1, device="DEVICE_CUDA").SerializeToString()
+    state = (bytes([10, len(info)]) + info).hex()
+    query(url, f"INSERT INTO replicas (id, lease_end, state) VALUES (7, 'infinity', '\\x{state}')")
+    files = {"a.py": layer("return x"), "b.py": NORM, "c.py": layer("assert x.is_cuda\nreturn x")}
+
+    def waiting():
+        return int(query(url, "SELECT count(*) FROM tasks WHERE needs_gpu = 1 AND holder IS NULL"))
+
+    assert len(server.examine(files, "Layer", "--device=cpu")) == 3
+    server.submit(files)
+    eventually(lambda: waiting() == 2 and query(url, "SELECT count(*) FROM tasks").strip() == "2")
+    write(tmp_path, files)
+    diff = start("diff", "a.py:Layer", "c.py:Layer", "--server", server.address)
+    eventually(lambda: waiting() == 3)
+    diff.terminate()
+    diff.communicate()

@@ -60,6 +60,44 @@ TEST(Examination, WhatTheScanRefusedTakesNoStep) {
   EXPECT_EQ(std::move(examination).Finish({}).member().outcome(), v1::OUTCOME_INVALID_ARTIFACT);
 }
 
+TEST(Examination, KernelsGoOnToAGpuWithTheirFit) {
+  const auto fit = Parse<wire::Result>(R"pb(member {
+                                              kernels: "k"
+                                              arguments { call { name: "x" } }
+                                            })pb");
+  Examination examination({});
+  examination.Record(fit);
+  Examination moved = examination.OnGpu().value_or(examination);
+  EXPECT_EQ(moved.job().gpu_use(), wire::GPU_USE_CALLS);
+  EXPECT_EQ(NameOfFirstArgument(moved), "x");
+  EXPECT_FALSE(moved.OnGpu());
+  moved.Record(fit);
+  EXPECT_FALSE(moved.OnGpu());
+}
+
+TEST(Examination, WhatNeedsAGpuStartsAgainThereOnce) {
+  const auto refused = Parse<wire::Result>(R"pb(member {
+                                                  outcome: OUTCOME_NEEDS_GPU
+                                                  failure {}
+                                                })pb");
+  Examination examination({});
+  examination.Record(refused);
+  Examination moved = examination.OnGpu().value_or(examination);
+  EXPECT_EQ(moved.job().gpu_use(), wire::GPU_USE_EVERYTHING);
+  EXPECT_TRUE(std::holds_alternative<Examination::NeedFit>(moved.Next()));
+  moved.Record(refused);
+  EXPECT_FALSE(moved.OnGpu());
+}
+
+TEST(Examination, PlainCodeAndJobsForTheCpuStayThere) {
+  Examination plain({});
+  plain.Record({});
+  EXPECT_FALSE(plain.OnGpu());
+  Examination for_cpu(Parse<wire::Job>("device: DEVICE_CPU"));
+  for_cpu.Record(Parse<wire::Result>(R"pb(member { kernels: "k" })pb"));
+  EXPECT_FALSE(for_cpu.OnGpu());
+}
+
 std::vector<Recovery> Decisions(const std::vector<Ending>& endings) {
   std::vector<Recovery> decisions(endings.size());
   Attempts attempts;

@@ -63,6 +63,14 @@ TEST_P(ReplicasTest, OnlyAGpuReplicaGetsGpuJobsAndItGetsThemFirst) {
   EXPECT_THAT(Claim(*store_, 4), ElementsAre(any[0], any[1]));
 }
 
+TEST_P(ReplicasTest, AJobThatIsHandedToAGpuWaitsForOne) {
+  const int64_t job = Submit("a");
+  ASSERT_THAT(Claim(*store_, 1), ElementsAre(job));
+  ASSERT_EQ(store_->tasks().HandToGpu(job), absl::OkStatus());
+  EXPECT_THAT(Claim(*store_, 1), ElementsAre());
+  EXPECT_THAT(Claim(*OpenStore().value(), 1, kLong, /*has_gpu=*/true), ElementsAre(job));
+}
+
 TEST_P(ReplicasTest, AnEndedLeaseIsTakenOverAndTheLateAnswerLeavesNoTrace) {
   const int64_t job = Submit("a");
   const auto late = OpenStore().value();

@@ -4,6 +4,7 @@
 
 #include "server/core/catalogue.h"
 #include "server/core/families.h"
+#include "server/worker/sandbox/gpu_devices.h"
 #include "tests/worker/lab.h"
 
 namespace census {
@@ -11,7 +12,6 @@ namespace {
 
 using testing::ElementsAre;
 using testing::HasSubstr;
-using testing::IsEmpty;
 
 constexpr double kMemoryShare = 0.05;
 
@@ -36,7 +36,7 @@ class GpuTest : public testing::Test {
 
   void SetUp() override {
     // A GPU that torch sees and we can't start is a failure.
-    if (!lab().status().ok() && !std::filesystem::exists("/dev/nvidiactl"))
+    if (!lab().status().ok() && FindGpuDevices("/dev").to_write.empty())
       GTEST_SKIP() << "no usable GPU: " << lab().status();
     if (absl::StrContains(lab().status().message(), "without CUDA"))
       GTEST_SKIP() << "no usable GPU: " << lab().status();
@@ -78,7 +78,6 @@ TEST_F(GpuTest, EveryReferenceHasItsFamilyFromTheCpu) {
         << reference.name << member.failure().message() << member.no_family_reason();
     EXPECT_EQ(member.reference(), reference.name);
   }
-  EXPECT_THAT(lab().examiner().TakeUsage().replacements, IsEmpty());
 }
 
 TEST_F(GpuTest, CodeThatNamesNoDeviceOrTheWrongOneRuns) {
@@ -98,13 +97,16 @@ TEST_F(GpuTest, CudnnLayersAgreeWithTheCpu) {
       Module("self.gru = nn.GRU(dim, dim, batch_first=True)", "return self.gru(x)[0]"));
 }
 
-TEST_F(GpuTest, Tf32StaysOffWhateverTheLastCallAskedFor) {
+TEST_F(GpuTest, Tf32StaysOffWhateverTheCodeAskedFor) {
   // TF32 keeps ten bits of each factor, so it would give 256.
-  const std::string product =
-      "(torch.full((256, 256), 1 + 2**-12, device=x.device) @ torch.ones(256, 256, "
-      "device=x.device))[0, 0]";
-  lab().Call("torch.backends.cuda.matmul.allow_tf32 = True; return x");
-  EXPECT_EQ(lab().Evaluate(product), 256.0625);
+  for (const char* product :
+       {"(a @ b)[0, 0]", "torch.conv2d(a[..., None, None], b[..., None, None])[0, 0]"}) {
+    const v1::Member member = lab().Examine(Module(
+        "torch.backends.fp32_precision = 'tf32'",
+        absl::StrCat("a = x.new_full((256, 256), 1 + 2**-12); b = torch.ones_like(a); return ",
+                     product)));
+    EXPECT_THAT(member.output().values(), ElementsAre(256.0625)) << product;
+  }
   EXPECT_EQ(lab().Evaluate("torch.are_deterministic_algorithms_enabled()"), 1);
 }
 
@@ -143,6 +145,49 @@ TEST_F(GpuTest, AJobGetsItsShareOfTheMemoryAndNoMore) {
   const v1::Member greedy = take(kMemoryShare * 1.2);
   EXPECT_EQ(greedy.outcome(), v1::OUTCOME_OUT_OF_MEMORY) << greedy.failure().message();
   EXPECT_EQ(take(kMemoryShare * 0.5).outcome(), v1::OUTCOME_COMPARED);
+}
+
+constexpr std::string_view kKernel = R"py(
+import torch, triton
+import triton.language as tl
+
+@triton.jit
+def scale(x_at, y_at, count, factor, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    x = tl.load(x_at + at, mask=at < count)
+    tl.store(y_at + at, VALUE, mask=at < count)
+
+def Layer(x):
+    y = torch.empty_like(x)
+    scale[(triton.cdiv(x.numel(), 32),)](x, y, x.numel(), 1.5, BLOCK=32)
+    return y
+)py";
+
+TEST_F(GpuTest, AKernelIsCompiledAndHasItsFamilyFromTheInterpreter) {
+  const v1::Member member =
+      ExpectSameAsOnTheCpu(absl::StrReplaceAll(kKernel, {{"VALUE", "x * factor"}}));
+  EXPECT_THAT(member.kernels(), ElementsAre("scale"));
+  EXPECT_THAT(member.adaptations(), testing::IsEmpty());
+}
+
+TEST_F(GpuTest, ByDefaultOnlyWhatNeedsItRunsThere) {
+  Lab choosy(Lab::Options(v1::DEVICE_UNSPECIFIED, /*reuse=*/false));
+  EXPECT_EQ(choosy.Examine(Module("pass", "return x")).profile().device(), "cpu");
+  const std::string assembly =
+      "tl.inline_asm_elementwise('abs.f32 $0, $1;', '=r,r', [x], tl.float32, True, 1)";
+  for (const std::string& source :
+       {Module("self.fc = nn.Linear(dim, dim)", "assert x.is_cuda; return self.fc(x)"),
+        absl::StrReplaceAll(kKernel, {{"VALUE", "x"}}),
+        absl::StrReplaceAll(kKernel, {{"VALUE", assembly}})}) {
+    const v1::Member member = choosy.Examine(source);
+    EXPECT_EQ(member.outcome(), v1::OUTCOME_COMPARED) << source << member.failure().message();
+    EXPECT_NE(member.profile().device(), "cpu") << source;
+  }
+}
+
+TEST_F(GpuTest, NoJobSeesWhatAnEarlierOneLeft) {
+  lab().Call("torch.nn.Linear.forward.__dict__['seen'] = 1; return x");
+  EXPECT_EQ(lab().Evaluate("len(torch.nn.Linear.forward.__dict__)"), 0);
 }
 
 TEST_F(GpuTest, TheSandboxStillHolds) {

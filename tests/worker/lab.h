@@ -9,6 +9,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "proto/support/sha256.h"
+#include "server/core/examination.h"
 #include "server/core/result.h"
 #include "server/examiner/pool.h"
 
@@ -22,6 +23,7 @@ class Lab {
     runner.worker.program =
         std::filesystem::read_symlink("/proc/self/exe").replace_filename("census-worker");
     runner.reuse = reuse;
+    options.examiner.prefers_gpu = device == v1::DEVICE_CUDA;
     runner.job_memory_bytes = 512 * limits::kMiB;
     return options;
   }
@@ -39,8 +41,18 @@ class Lab {
                      v1::Device device = v1::DEVICE_UNSPECIFIED) {
     wire::Job job = Find(content, path);
     job.set_device(device);
-    const wire::Result fit = examiner().Fit(job, {}).value();
-    return fit.member().has_failure() ? fit.member() : Run(job, fit.member().arguments());
+    Examination examination(job);
+    while (!examination.IsDone()) {
+      const auto next = examination.Next();
+      const auto* run = std::get_if<Examination::NeedRun>(&next);
+      examination.Record(
+          run == nullptr ? examiner().Fit(examination.job(), {}).value()
+                         : examiner().Run(examination.job(), run->arguments, {}).value().result);
+      if (auto moved = examination.OnGpu(); moved && examiner().gpu())
+        examination = *std::move(moved);
+    }
+    const v1::Profile profile = examiner().HelloFor(examination.job()).profile();
+    return std::move(examination).Finish(profile).member();
   }
 
   // Runs a function of one array `x`, with this body and no fit.
@@ -80,7 +92,7 @@ class Lab {
 
   v1::Member Run(const wire::Job& job, const v1::Arguments& arguments) {
     v1::Member member = examiner().Run(job, arguments, {}).value().result.member();
-    EnterInCensus(job.implementation(), examiner().HelloFor(job.device()).profile(), member);
+    EnterInCensus(job.implementation(), examiner().HelloFor(job).profile(), member);
     return member;
   }
 

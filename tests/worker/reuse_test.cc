@@ -62,6 +62,18 @@ TEST_F(ReuseTest, SettingsAndScratchFilesAreRestored) {
   EXPECT_THAT(Replacements(), IsEmpty());
 }
 
+TEST_F(ReuseTest, ThePrecisionOfFloat32IsRestored) {
+  const std::string lowered =
+      "sum(part.fp32_precision == 'tf32' for part in (torch.backends, torch.backends.cudnn, "
+      "torch.backends.cuda.matmul, torch.backends.mkldnn.conv))";
+  for (const char* change :
+       {"torch.backends.fp32_precision = 'tf32'", "torch.set_float32_matmul_precision('high')"}) {
+    lab().Call(absl::StrCat(change, "; return x"));
+    EXPECT_EQ(lab().Evaluate(lowered), 0) << change;
+  }
+  EXPECT_THAT(Replacements(), IsEmpty());
+}
+
 TEST_F(ReuseTest, WhatCannotBeRestoredEndsTheChild) {
   for (const char* change :
        {"torch.tanh = torch.sin", "torch.nn.Linear.forward = print",

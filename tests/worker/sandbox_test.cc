@@ -17,6 +17,7 @@
 #include <gmock/gmock.h>
 
 #include "server/core/limits.h"
+#include "server/worker/sandbox/gpu_devices.h"
 #include "server/worker/sandbox/sandbox_trial.h"
 #include "tests/unit/scratch_test.h"
 
@@ -125,6 +126,18 @@ TEST_F(SandboxTest, MapsJustUnderItsMemoryLimitAndCannotRaiseIt) {
     const rlimit unlimited{.rlim_cur = RLIM_INFINITY, .rlim_max = RLIM_INFINITY};
     return setrlimit(RLIMIT_AS, &unlimited) == 0;
   }));
+}
+
+TEST_F(SandboxTest, AGpuJobGetsTheDevicesThatComputeAndNoOthers) {
+  const std::filesystem::path dev = folder_ / "dev";
+  for (const char* name :
+       {"nvidia0", "nvidiactl", "nvidia-uvm", "nvidia-uvm-tools", "nvidia-modeset", "dxg", "sda",
+        "nvidia-caps/nvidia-cap1", "nvidia-caps/nvidia-cap2", "nvidia-caps/nvidia-cap12"})
+    Write(dev / name);
+  const GpuDevices found = FindGpuDevices(dev);
+  EXPECT_THAT(found.to_write, testing::UnorderedElementsAre(dev / "nvidia0", dev / "nvidiactl",
+                                                            dev / "nvidia-uvm", dev / "dxg"));
+  EXPECT_THAT(found.to_read, testing::ElementsAre(dev / "nvidia-caps/nvidia-cap12"));
 }
 
 }  // namespace

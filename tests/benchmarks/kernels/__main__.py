@@ -157,7 +157,7 @@ def main() -> None:
                 raise SystemExit(f"Clone {case.repository} from GitHub into {args.clones}")
             work.append((source, case))
     with serve(2, 600, None) as client, ThreadPoolExecutor(2) as pool:
-        report(list(pool.map(lambda item: run(client, *item, args), work)))
+        report(list(pool.map(lambda item: run(client, item[0], item[1], args), work)))
 
 
 main()

@@ -16,9 +16,10 @@ _LARGEST_BLOCK = 4096
 _MAX_WORK = 150_000_000
 
 
-def plan_blocks(draft: Draft) -> None:
-    """Unlike others, these are kept where they give NaN, as unwritten memory does."""
+def plan_blocks(draft: Draft) -> list[str]:
+    """Returns notes. Unlike other probes, these are kept where they give NaN, as unwritten memory does."""
     draft.allow(4)
+    log.stray_read = ""
     found = list(past_blocks(draft))
     exact = replace(by_shape.in_precision(Precision.FLOAT32), evaluation_only=False)
     # On a GPU, only probes of precision run what the compiler makes.
@@ -29,6 +30,7 @@ def plan_blocks(draft: Draft) -> None:
     if by_shape.has_floats(draft.base):
         draft.required.add(len(draft.kept))
         draft.keep(Probe("strided inputs, with gradients", inputs=Inputs.STRIDED), draft.plain)
+    return [log.stray_read] if log.stray_read else []
 
 
 def past_blocks(draft: Draft) -> Iterator[Probe]:

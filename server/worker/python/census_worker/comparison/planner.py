@@ -82,6 +82,8 @@ class Planner:
         if not request.get("describe_only"):
             draft, way_back = self._begin(request, survey, given, fit)
             try:
+                if log.names:
+                    notes += plan_blocks(draft)
                 self._fill(draft, request, way_back)
             except Exception as error:
                 # The code's own objects are inspected, and may raise anything.
@@ -130,8 +132,6 @@ class Planner:
         return draft, way_back
 
     def _fill(self, draft: Draft, request: Json, way_back: Probe) -> None:
-        if log.names:
-            plan_blocks(draft)
         if request.get("unrelated"):
             _plan_for_strangers(draft)
         else:

@@ -7,6 +7,7 @@ from census_worker.comparison.blocks import past_blocks
 from census_worker.comparison.probes import Probe
 from census_worker.findings.case import Case, Result, State, located, not_applicable, worst_of
 from census_worker.findings.demonstrations import kernels
+from census_worker.findings.demonstrations.layer import Layer
 from census_worker.host import Json
 from census_worker.kernels.log import log, take_events
 
@@ -40,7 +41,7 @@ def check_bounds(case: Case) -> Result:
     return worst_of(map(check, case.once(_calls)))
 
 
-def _forward_and_backward(layer: kernels.Layer, arguments: Json) -> None:
+def _forward_and_backward(layer: Layer, arguments: Json) -> None:
     kernels.results_of(layer, arguments, kernels.Allocations(kernels.FILLERS[0]))
 
 
@@ -59,7 +60,7 @@ def _last_store(case: Case, result: Result) -> Json | None:
     filler = kernels.FILLERS[0]
     mode = kernels.Allocations(filler)
 
-    def run(layer: kernels.Layer, arguments: Json, sizes: str) -> None:
+    def run(layer: Layer, arguments: Json, sizes: str) -> None:
         kernels.results_of(layer, arguments, mode)
 
     stores = log.stores = {}

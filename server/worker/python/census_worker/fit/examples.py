@@ -27,4 +27,5 @@ def at_standard_sizes(examples: Arguments) -> Arguments:
 
     result = changed(examples, shrunk, lambda length: length)
     parts = (result.init, result.call)
-    return Arguments(*({n: replace(a, origin=FITTED) for n, a in part.items()} for part in parts))
+    init, call = ({n: replace(a, origin=FITTED) for n, a in part.items()} for part in parts)
+    return Arguments(init, call)

@@ -133,9 +133,9 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
         return handle_of(np.unravel_index(self.programs, self.grid_dim, "F")[axis], tl.int32)
 
     def create_histogram(self, values: Handle, bins: int, mask: Handle | None) -> Handle:
-        counted = values.data[..., None] == np.arange(bins)
+        counted = np.equal(values.data[..., None], np.arange(bins))
         return handle_of(
-            (counted & (True if mask is None else mask.data[..., None])).sum(1), tl.int32
+            (counted if mask is None else counted & mask.data[..., None]).sum(1), tl.int32
         )
 
     def create_select(self, condition: TensorHandle, yes: Handle, no: Handle) -> Handle:

@@ -41,7 +41,7 @@ def run(
     arguments: dict[str, Any],
     options: dict[str, Any],
 ) -> None:
-    launcher: Any = torch._C._StaticCudaLauncher  # type: ignore[attr-defined]
+    launcher: Any = torch._C._StaticCudaLauncher
     device = torch._C._cuda_getDevice()
     properties = torch.cuda._get_device_properties(device)  # type: ignore[attr-defined]
     with visiting(tensors_in(arguments.values()), "cuda") as storages:
@@ -120,7 +120,7 @@ def _moved(value: Any, storages: dict[int, torch.Tensor]) -> Any:
 
 @cache
 def _load(ptx: str, name: str, shared_bytes: int, device: int) -> int:
-    launcher: Any = torch._C._StaticCudaLauncher  # type: ignore[attr-defined]
+    launcher: Any = torch._C._StaticCudaLauncher
     with tempfile.NamedTemporaryFile("w", suffix=".ptx") as file:
         file.write(ptx + "\0")
         file.flush()

@@ -22,6 +22,8 @@ class Log:
     blocks: set[int] = field(default_factory=set)
     # By the address of a storage, the line that last wrote to it, while someone wants to know.
     stores: dict[int, Json] | None = None
+    # A sentence about the first read outside a tensor.
+    stray_read: str = ""
     # As in Showing, since they were last taken.
     events: Json = field(default_factory=dict)
 

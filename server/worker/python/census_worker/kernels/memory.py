@@ -102,7 +102,11 @@ class Memory:
         if other is not None:
             given = tensor_of(handle_of(other.data, dtype))
             values = torch.where(torch.from_numpy(mask.copy()), values, given)
-        for _, cells, places, is_inside, _ in self._reach(pointers, mask):
+        for buffer, cells, places, is_inside, is_outside in self._reach(pointers, mask):
+            if is_outside.any() and not log.stray_read:
+                self._note_stray_read(buffer)
+            if not is_inside.any():
+                continue
             read = cells[torch.from_numpy(np.where(is_inside, places, 0))].to(values.dtype)
             values = read if is_inside.all() else read.where(torch.from_numpy(is_inside), values)
         return handle_of(values, dtype)
@@ -111,7 +115,7 @@ class Memory:
         """What would land outside a tensor is noted, and not written."""
         shape = np.broadcast_shapes(pointers.data.shape, mask.shape, value.data.shape)
         values, mask = tensor_of(value).expand(shape), np.broadcast_to(mask, shape)
-        for buffer, cells, places, is_inside, is_outside in self._reach(pointers, mask, True):
+        for buffer, cells, places, is_inside, is_outside in self._reach(pointers, mask):
             if is_outside.any() and "stray_write" not in log.events:
                 self._note_stray_write(buffer, len(cells), int(places[is_outside][0]))
             if log.stores is not None:
@@ -121,7 +125,7 @@ class Memory:
             cells.index_put_((written,), values[torch.from_numpy(is_inside)].to(cells.dtype))
 
     def _reach(
-        self, pointers: TensorHandle, mask: np.ndarray, writes: bool = False
+        self, pointers: TensorHandle, mask: np.ndarray
     ) -> Iterator[tuple[_Buffer, torch.Tensor, np.ndarray, np.ndarray, np.ndarray]]:
         """For each buffer: its cells, the lanes' places there, and those inside and outside it."""
         dtype = pointers.get_element_ty()
@@ -138,8 +142,14 @@ class Memory:
             places = (addresses - (number << _SHIFT)) // _bytes_of(dtype)
             is_own = mask & (numbers == number)
             is_inside = is_own & (places >= 0) & (places < len(cells))
-            if writes or is_inside.any():
-                yield buffer, cells, places, is_inside, is_own & ~is_inside
+            yield buffer, cells, places, is_inside, is_own & ~is_inside
+
+    def _note_stray_read(self, buffer: _Buffer) -> None:
+        place = here()
+        log.stray_read = (
+            f"The kernel `{self._kernel}` reads outside `{buffer.name}`, which may crash on a GPU "
+            f"({place.get('path')}:{place.get('line')})."
+        )
 
     def _note_stray_write(self, buffer: _Buffer, count: int, place: int) -> None:
         message = (

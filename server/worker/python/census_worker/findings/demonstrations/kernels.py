@@ -16,7 +16,7 @@ class Allocations(TorchDispatchMode):
     """Puts a filler into each empty tensor, and with `margin` also around each new one."""
 
     def __init__(self, filler: int, margin: int = 0) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.filler, self.margin = filler, margin
         self.made: list[torch.Tensor] = []
 
