@@ -54,7 +54,7 @@ bool KeepsTheSizes(const v1::PlannedProbe& probe) {
 
 // Code with arguments of its own may also read a size as another axis.
 bool HaveOneInput(const wire::Observed& a, const wire::Observed& b) {
-  if (a.calls().empty() || b.calls().empty() || !a.observation().probe().sizes().contains("batch"))
+  if (a.calls().empty() || b.calls().empty() || a.observation().probe().sizes().empty())
     return true;
   return std::ranges::equal(CallArrays(a.calls(0).arguments()), CallArrays(b.calls(0).arguments()),
                             [](const v1::Array& x, const v1::Array& y) {

@@ -165,10 +165,14 @@ Contrast OfRefusals(const v1::Showing& a, const v1::Showing& b, const ContrastOp
   if (a.has_refusal() == b.has_refusal() ||
       (is_of_precision && absl::StrContains(failure.message(), "not implemented for")))
     return {.kind = kSilent};
+  // Few kernels are meant for every dtype.
+  const bool is_a_guard = options.with_kernels && !options.versions &&
+                          failure.location().text().starts_with(
+                              failure.exception() == "AssertionError" ? "assert" : "raise");
   Contrast contrast =
       Differing(absl::StrCat("only ", a.has_refusal() ? "A" : "B", " raises ", Cause(failure)),
-                is_of_precision &&
-                        ((options.versions && a.has_refusal()) || std::isinf(a.error() + b.error()))
+                is_of_precision && (is_a_guard || (options.versions && a.has_refusal()) ||
+                                    std::isinf(a.error() + b.error()))
                     ? kNote
                     : kDiffer);
   *(a.has_refusal() ? contrast.difference.mutable_a() : contrast.difference.mutable_b())
@@ -214,6 +218,10 @@ Contrast OfValues(const v1::Showing& a, const v1::Showing& b, ContrastOptions op
 // The label of one that the other side lacks.
 std::optional<std::string> Unpaired(const v1::Showing& some, const v1::Showing& others) {
   for (const v1::Reading& reading : some.readings()) {
+    // Code may draw a number and ignore it, as at a rate of 0.
+    if (reading.label() == kUnderFurtherSeeds &&
+        std::ranges::adjacent_find(reading.values(), std::not_equal_to()) == reading.values().end())
+      continue;
     if (std::ranges::count(others.readings(), reading.label(), &v1::Reading::label) == 0)
       return reading.label();
   }

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "server/core/messages.h"
 
@@ -13,6 +14,9 @@ namespace census {
 // float32, but never past this share of its magnitude.
 inline constexpr int kFloat32Margin = 16;
 inline constexpr double kMostFloat32Error = 1e-4;
+
+// The label of a reading that has a sum of the output for each of some seeds.
+inline constexpr std::string_view kUnderFurtherSeeds = "the output under further seeds";
 
 struct Contrast {
   enum class Kind : uint8_t {

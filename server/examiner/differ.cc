@@ -76,7 +76,9 @@ class Differ {
     ASSIGN_OR_RETURN(Side a, Take(awaited_.a()));
     if (awaited_.has_b()) {
       ASSIGN_OR_RETURN(Side b, TakeBeside(a));
-      if (!awaited_.versions() && HasExamples(b) && !HasExamples(a) && !awaited_.a().has_job()) {
+      // A kernel often takes only some sizes and dtypes, where plain code takes any.
+      const bool b_leads = HasKernels(b) || (HasExamples(b) && !HasExamples(a));
+      if (b_leads && !awaited_.versions() && !awaited_.a().has_job()) {
         ASSIGN_OR_RETURN(a, WithArgumentsOf(b, std::move(a)));
       }
       ASSIGN_OR_RETURN(*answer.mutable_diff(),

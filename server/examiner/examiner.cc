@@ -80,9 +80,11 @@ absl::Status Examiner::EnsureReady() {
   return CheckRoomForScratch();
 }
 
-absl::Status Examiner::UseGpu(const std::optional<wire::Gpu>& gpu) {
+absl::Status Examiner::UseGpu(const std::optional<wire::Gpu>& gpu, const Examiner* model) {
   gpu_ = gpu;
-  ASSIGN_OR_RETURN(gpu_name_, runner_.UseGpu(gpu));
+  runner_.UseGpu(gpu);
+  if (!gpu) return absl::OkStatus();
+  ASSIGN_OR_RETURN(gpu_name_, model != nullptr ? model->gpu_name_ : runner_.TryGpu());
   return absl::OkStatus();
 }
 

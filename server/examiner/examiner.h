@@ -51,8 +51,8 @@ class Examiner {
   absl::Status EnsureWorker() { return runner_.EnsureWorker(); }
   // The same, and checks that a job would have room for its files.
   absl::Status EnsureReady();
-  // As in Runner. Requires a worker.
-  absl::Status UseGpu(const std::optional<wire::Gpu>& gpu);
+  // As in Runner. Requires a worker. With `model`, which has tried that GPU, it starts no child.
+  absl::Status UseGpu(const std::optional<wire::Gpu>& gpu, const Examiner* model = nullptr);
 
   // Lets jobs read these as if they were stored, until the next call.
   void SetAttachedFiles(Contents contents) { attached_ = std::move(contents); }

@@ -187,8 +187,11 @@ class Comparer {
 
   // The side that has arguments leads, and the other gets its base.
   absl::StatusOr<bool> PlanBoth() {
-    const bool a_leads =
-        HasArguments(a_) && (!a_.examined.member.has_failure() || b_.examined.member.has_failure());
+    // Kernels refuse more sizes than plain code does.
+    const bool b_is_choosier = !hearing_.versions && HasKernels(b_) && !HasKernels(a_) &&
+                               !b_.examined.member.has_failure();
+    const bool a_leads = !b_is_choosier && HasArguments(a_) &&
+                         (!a_.examined.member.has_failure() || b_.examined.member.has_failure());
     const Witness leader = Of(a_leads ? a_ : b_, hearing_);
     const Witness follower = Of(a_leads ? b_ : a_, hearing_);
     const v1::Member& first = leader.side.examined.member;

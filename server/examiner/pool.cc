@@ -19,26 +19,17 @@ using Examiners = std::vector<std::unique_ptr<Examiner>>;
 // The rest is for the CUDA contexts, which no share covers.
 constexpr double kSharedMemory = 0.9;
 
-// Takes the step for all at once, and returns the first error.
-absl::Status ForEach(Examiners& examiners,
-                     const std::function<absl::Status(Examiner&, size_t)>& step) {
-  std::vector<std::future<absl::Status>> steps;
-  steps.reserve(examiners.size());
-  for (size_t i = 0; i < examiners.size(); ++i) {
-    steps.push_back(std::async(std::launch::async, step, std::ref(*examiners[i]), i));
-  }
-  absl::Status status;
-  for (auto& done : steps) status.Update(done.get());
-  return status;
-}
-
 absl::Status Resize(size_t size, const PoolOptions& options, const FileSource& files,
                     Examiners& examiners) {
   while (examiners.size() < size)
     examiners.push_back(std::make_unique<Examiner>(options.examiner, files));
   examiners.resize(size);
-  return ForEach(examiners,
-                 [](Examiner& examiner, size_t /*index*/) { return examiner.EnsureWorker(); });
+  std::vector<std::future<absl::Status>> starts;
+  for (const auto& examiner : examiners)
+    starts.push_back(std::async(std::launch::async, &Examiner::EnsureWorker, examiner.get()));
+  absl::Status status;
+  for (auto& started : starts) status.Update(started.get());
+  return status;
 }
 
 absl::Status MoveToGpus(const PoolOptions& options, const FileSource& files, Examiners& examiners) {
@@ -56,13 +47,15 @@ absl::Status MoveToGpus(const PoolOptions& options, const FileSource& files, Exa
   RETURN_IF_ERROR(Resize(std::max(examiners.size(), gpus.size() * options.workers_per_gpu), options,
                          files, examiners));
   const size_t sharers = (examiners.size() + gpus.size() - 1) / gpus.size();
-  return ForEach(examiners, [&](Examiner& examiner, size_t index) {
+  for (size_t index = 0; index < examiners.size(); ++index) {
     wire::Gpu gpu;
     gpu.set_index(gpus[index % gpus.size()]);
     gpu.set_memory_share(
         options.gpu_memory_share.value_or(kSharedMemory / static_cast<double>(sharers)));
-    return examiner.UseGpu(gpu);
-  });
+    const Examiner* model = index < gpus.size() ? nullptr : examiners[index % gpus.size()].get();
+    RETURN_IF_ERROR(examiners[index]->UseGpu(gpu, model));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace

@@ -25,10 +25,7 @@ void Runner::DropWorker() {
   worker_.reset();
 }
 
-absl::StatusOr<std::string> Runner::UseGpu(std::optional<wire::Gpu> gpu) {
-  reused_.reset();
-  gpu_ = std::move(gpu);
-  if (!gpu_) return "";
+absl::StatusOr<std::string> Runner::TryGpu() {
   Request trial;
   trial.spec.request.set_gpu_use(wire::GPU_USE_CALLS);
   ASSIGN_OR_RETURN(const std::unique_ptr<Child> child, Child::Start(*worker_, StartFor(trial)));

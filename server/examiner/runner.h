@@ -53,9 +53,11 @@ class Runner {
   // For when it has failed.
   void DropWorker();
 
-  // Gives that GPU, or none, to the steps that ask for one. Returns the GPU's name, or
-  // FAILED_PRECONDITION with the reason why it can't be used. Requires a worker.
-  absl::StatusOr<std::string> UseGpu(std::optional<wire::Gpu> gpu);
+  // Gives that GPU, or none, to the steps that ask for one.
+  void UseGpu(std::optional<wire::Gpu> gpu) { gpu_ = std::move(gpu); }
+  // Starts a child on it. Returns its name, or FAILED_PRECONDITION with the reason why it can't be
+  // used. Requires a worker.
+  absl::StatusOr<std::string> TryGpu();
 
   // Requires a worker.
   absl::StatusOr<ChildEnd> Serve(const Request& request, const FileSource& files,

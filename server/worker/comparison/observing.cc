@@ -11,6 +11,7 @@
 
 #include "server/core/arguments.h"
 #include "server/core/result.h"
+#include "server/core/showings.h"
 #include "server/worker/comparison/passes.h"
 #include "server/worker/comparison/rounding.h"
 #include "server/worker/formats/python_subject.h"

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include <ATen/ops/stack.h>
+#include <absl/strings/match.h>
 
+#include "server/core/showings.h"
 #include "server/worker/formats/python_subject.h"
 #include "server/worker/tensors/tensors.h"
 
@@ -13,6 +15,15 @@ namespace {
 constexpr uint64_t kFurtherSeeds = 6;
 // Training takes two steps, and then makes one call in evaluation mode.
 constexpr uint64_t kSeedsPerPass = 3;
+
+// Requires that the forward pass has launched a kernel, and the backward pass none.
+bool HasNoBackward(const Shown& forward, const Shown& backward) {
+  const v1::Failure& refusal = backward.showing.refusal();
+  return forward.showing.lacks_backward() || refusal.exception() == "NotImplementedError" ||
+         absl::StrContains(refusal.message(), "no autograd formula") ||
+         std::ranges::none_of(
+             forward.arrays, [](const NamedTensor& array) { return array.tensor.requires_grad(); });
+}
 
 }  // namespace
 
@@ -24,7 +35,7 @@ void Shown::Append(Specimen::Round round) {
 
 bool Shown::Watch(absl::FunctionRef<void()> body) {
   WatchLines();
-  TakeKernelEvents();
+  WatchKernels();
   try {
     body();
   } catch (const Refusal& refusal) {
@@ -76,6 +87,7 @@ void Passes::Train(Disturbance disturbance, uint64_t seed, Pass& pass) const {
   std::optional<Specimen> specimen;
   Shown training;
   const Mode mode = {.training = trains_, .gradients = true};
+  const int launches_before = KernelLaunchCount();
   bool ran = training.Watch([&] {
     specimen.emplace(subject_, recipe_, Specimen::Options{.mode = mode, .disturbance = disturbance})
         .Load();
@@ -84,8 +96,11 @@ void Passes::Train(Disturbance disturbance, uint64_t seed, Pass& pass) const {
   if (ran && specimen) {
     Shown& gradient = pass[v1::ASPECT_GRADIENT];
     gradient.showing.set_drew_random_numbers(training.showing.drew_random_numbers());
+    const int launches = KernelLaunchCount();
     gradient.Watch([&] { gradient.arrays = specimen->Gradients(training.arrays); });
-    gradient.showing.set_lacks_backward(training.showing.lacks_backward());
+    gradient.showing.set_lacks_backward(launches > launches_before &&
+                                        KernelLaunchCount() == launches &&
+                                        HasNoBackward(training, gradient));
     gradient.lines.insert(gradient.lines.end(), training.lines.begin(), training.lines.end());
     ran = trains_ && training.Watch([&] {
       training.Append(specimen->Call(1, seed + 1));

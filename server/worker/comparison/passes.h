@@ -5,16 +5,12 @@
 
 #include <map>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "server/worker/comparison/measures.h"
 #include "server/worker/comparison/specimen.h"
 
 namespace census {
-
-// The label of the array that AddFurtherSeeds adds.
-inline constexpr std::string_view kUnderFurtherSeeds = "the output under further seeds";
 
 // What one instance showed of one aspect.
 struct Shown {

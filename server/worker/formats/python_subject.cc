@@ -14,6 +14,8 @@ namespace {
 
 namespace py = pybind11;
 
+constexpr const char* kKernelLog = "census_worker.kernels.log";
+
 // The loader's way back into C++. See host.py.
 py::object MakeHost(ServerLink& server) {
   const py::cpp_function read_file(
@@ -242,9 +244,14 @@ std::vector<wire::Observed::Lines> TakeLines() {
   return files;
 }
 
+void WatchKernels() { py::module_::import(kKernelLog).attr("watch")(); }
+
 v1::Showing TakeKernelEvents() {
-  return FromPython<v1::Showing>(
-      py::module_::import("census_worker.kernels.log").attr("take_events")());
+  return FromPython<v1::Showing>(py::module_::import(kKernelLog).attr("take_events")());
+}
+
+int KernelLaunchCount() {
+  return py::module_::import(kKernelLog).attr("count_launches")().cast<int>();
 }
 
 void Backward(const at::Tensor& loss) {

@@ -30,8 +30,12 @@ std::vector<v1::Invocation> Realise(const v1::PlannedProbe& probe, const v1::Arg
 void WatchLines();
 std::vector<wire::Observed::Lines> TakeLines();
 
-// Returns `stray_write` and `lacks_backward`, for the launches since the last call.
+// The second returns `stray_write` for the launches since the first, and `lacks_backward` if one
+// has cut autograd's graph. From the first on, a kernel in its own precision must compile.
+void WatchKernels();
 v1::Showing TakeKernelEvents();
+// In this job so far.
+int KernelLaunchCount();
 
 // Runs autograd, which may call back into submitted code. Throws Refusal.
 void Backward(const at::Tensor& loss);

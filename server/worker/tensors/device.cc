@@ -3,6 +3,7 @@
 #include <ATen/Context.h>
 #include <ATen/ops/zeros.h>
 #include <absl/strings/match.h>
+#include <c10/core/AutogradState.h>
 
 namespace census {
 namespace {
@@ -22,7 +23,8 @@ void MakeGpuExact() {
   context.setDeterministicCuDNN(true);
   // An operation that has no deterministic kernel still runs.
   context.setDeterministicAlgorithms(true, /*warn_only=*/true);
-  context.setDeterministicFillUninitializedMemory(false);
+  // Its thread for a GPU would neither promote nor gather.
+  c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
 }
 
 }  // namespace
@@ -43,6 +45,8 @@ Device::Stay::~Stay() { current = outer_; }
 
 void Device::SetGpu(int index) {
   started_gpu = at::Device(at::kCUDA, static_cast<at::DeviceIndex>(index));
+  // Before a reused child remembers its settings.
+  MakeGpuExact();
 }
 
 Device Device::Gpu() {

@@ -9,7 +9,7 @@ from types import FrameType
 import torch
 
 from census_worker.host import Json
-from census_worker.kernels.log import NeedsGpu
+from census_worker.kernels.log import NeedsGpu, log
 from census_worker.load.unavailable import Unavailable
 from census_worker.packages.finder import explain_link_error
 from census_worker.submitted import ROOT, location
@@ -95,6 +95,7 @@ def _needs_a_gpu(error: BaseException, failure: Json) -> bool:
     insists = line.startswith(("assert", "raise")) and _INSISTS_ON_A_GPU.search(
         line + failure["message"]
     )
+    insists = insists and not log.has_stand_in
     return bool(isinstance(error, NeedsGpu) or insists or _NO_GPU.search(failure["message"]))
 
 

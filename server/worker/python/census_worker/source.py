@@ -12,13 +12,14 @@ from census_worker.comparison.planner import Planner
 from census_worker.comparison.statements import statements_of
 from census_worker.comparison.survey import NO_EVIDENCE, Survey
 from census_worker.comparison.trials import Trials
-from census_worker.failures import refusing
+from census_worker.failures import Refusal, refusing
 from census_worker.findings.examination import check_itself
 from census_worker.fit.attempt import attempt
 from census_worker.fit.fitter import Fitter, Loader
+from census_worker.fit.half import in_half
 from census_worker.fit.search import MAX_PARAMETERS
 from census_worker.host import Host, Json
-from census_worker.kernels.adapting import uses_triton
+from census_worker.kernels.adapting import HALF, uses_triton
 from census_worker.kernels.log import log
 from census_worker.load.program import Program
 from census_worker.outputs import Returned
@@ -100,7 +101,12 @@ class SourceSubject:
             given = Arguments.from_json(declared)
             if may_shrink(declared):
                 return Shrinker(self._target, given, self._host).fit(fit).to_json()
-            return fit(given).to_json()
+            try:
+                return fit(given).to_json()
+            except Refusal as refusal:
+                if not (self._program.uses_triton and HALF.search(str(refusal.answer["failure"]))):
+                    raise
+                return in_half(self._target, self._host, given, evidence, refusal).to_json()
 
     def complete(self, arguments: Json) -> Json:
         self._program.place(json.dumps(arguments))

@@ -119,6 +119,11 @@ class Target:
             # The constructor may still assign `self.forward`.
             self.call = {"*": ANY_ARGUMENTS}
 
+    def on(self, host: Host) -> "Target":
+        other = copy.copy(self)
+        other._host = host
+        return other
+
     def for_method(self, name: str) -> "Target":
         """The same class, called through another of its methods. A property takes no arguments."""
         if not name:

@@ -49,7 +49,7 @@ def changed(arguments: Arguments, change: Change, cut: Cut) -> Arguments:
     def of_part(part: dict[str, Argument]) -> dict[str, Argument]:
         passed = {}
         for name, item in part.items():
-            value = _changed(item.value, name, change, cut)
+            value = changed_value(item.value, name, change, cut)
             if value != item.value:
                 # A config has options too, and those are still the user's.
                 is_size = not isinstance(value, Python) or value.text.isdigit()
@@ -61,12 +61,12 @@ def changed(arguments: Arguments, change: Change, cut: Cut) -> Arguments:
     return Arguments(of_part(arguments.init), of_part(arguments.call))
 
 
-def _changed(value: Value, name: str, change: Change, cut: Cut) -> Value:
+def changed_value(value: Value, name: str, change: Change, cut: Cut) -> Value:
     match value:
         case Array(shape=shape):
             return replace(value, shape=_changed_shape(shape, name, change))
         case Tuple():
-            return Tuple(tuple(_changed(item, name, change, cut) for item in value.items))
+            return Tuple(tuple(changed_value(item, name, change, cut) for item in value.items))
         case Python():
             try:
                 tree = ast.parse(value.text.strip(), mode="eval").body

@@ -1,6 +1,5 @@
-"""The probes of code that launches kernels: each size past several blocks, and on a block's edge."""
+"""The probes of code that has kernels: each size past several blocks, and on a block's edge."""
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -8,59 +7,85 @@ from census_worker.arguments import Sizes, arrays_in
 from census_worker.comparison import by_shape, sizes
 from census_worker.comparison.draft import Draft
 from census_worker.comparison.probes import Inputs, Precision, Probe
+from census_worker.comparison.realisation import EVERY
 from census_worker.kernels.log import log
-from census_worker.variations import AXIS, main_of
 
-_LARGEST_BLOCK = 4096
+_LEAST_BLOCK, _LARGEST_BLOCK = 16, 4096
+# For one more probe of each width, without gradients. A kernel may take a whole row as one block.
+_LONGEST_ROW = 65536
 # In the units of Watch, with training. A comparison makes each call several times.
 _MAX_WORK = 150_000_000
+_HALVES = {"float16": Precision.FLOAT16, "bfloat16": Precision.BFLOAT16}
+
+
+def has_kernels(draft: Draft) -> bool:
+    """Some launch theirs only at certain sizes."""
+    return bool(log.names) or any("program_id" in s.words for s in draft.survey.statements)
 
 
 def plan_blocks(draft: Draft) -> list[str]:
     """Returns notes. Unlike other probes, these are kept where they give NaN, as unwritten memory does."""
-    draft.allow(4)
     log.stray_read = ""
     found = list(past_blocks(draft))
-    exact = replace(by_shape.in_precision(Precision.FLOAT32), evaluation_only=False)
     # On a GPU, only probes of precision run what the compiler makes.
-    rounded = [replace(exact, name=f"float32, {probe.name}", sizes=probe.sizes) for probe in found]
+    half = next((_HALVES[a.dtype] for a in arrays_in(draft.base.call) if a.dtype in _HALVES), None)
+    own = replace(by_shape.in_precision(half or Precision.FLOAT32), evaluation_only=bool(half))
+    rounded = [own | probe for probe in found if not probe.evaluation_only]
     for probe in (*found, *rounded):
         draft.required.add(len(draft.kept))
         draft.keep(probe, draft.trial(replace(probe, precision=Precision.FLOAT64)))
     if by_shape.has_floats(draft.base):
         draft.required.add(len(draft.kept))
         draft.keep(Probe("strided inputs, with gradients", inputs=Inputs.STRIDED), draft.plain)
-    return [log.stray_read] if log.stray_read else []
+    largest = {probe.name.rpartition(" ")[0]: probe.name for probe in found}
+    reach = (
+        ", ".join(largest.values())
+        or "no size past a block, since it refuses them or takes too long"
+    )
+    return [f"The probes for kernels went up to {reach}.", *filter(None, [log.stray_read])]
 
 
 def past_blocks(draft: Draft) -> Iterator[Probe]:
-    """For each axis, the largest ragged size and the largest even one that run and are affordable."""
-    named = (size for size in sizes.named_sizes(draft) if size.bit_count() == 1)
-    blocks = sorted({min(size, _LARGEST_BLOCK) for size in (*log.blocks, *named, 16) if size >= 16})
-    for axis in _axes(draft):
-        for choices in ([2 * block + 3 for block in blocks], [2 * block for block in blocks]):
-            probes = (Probe(f"{axis} {n}", _along(draft, axis, n)) for n in reversed(choices))
-            yield from itertools.islice((p for p in probes if _is_worth_taking(draft, p)), 1)
+    """For each axis, those that run and are affordable, in ascending order."""
+    draft.allow(8)
+    named = (n for n in sizes.named_sizes(draft, _LONGEST_ROW) if n.bit_count() == 1)
+    every = sorted({size for size in (*log.blocks, *named, _LEAST_BLOCK) if size >= _LEAST_BLOCK})
+    blocks = sorted({min(size, _LARGEST_BLOCK) for size in every})
+    even, ragged = [2 * block for block in blocks], [2 * block + 3 for block in blocks]
+    rows = [size + 3 for size in every if _LARGEST_BLOCK < size <= _LONGEST_ROW]
+    shapes = [array.shape for array in arrays_in(draft.base.call)]
+    widths = {shape[-1] for shape in shapes if shape}
+    # An axis that has no name, or that doesn't grow under its name, is known by its size.
+    axes = [(name, draft.base.sizes[name]) for name in _named_axes(draft)]
+    axes += [(f"{EVERY}{size}", size) for size in sorted({n for s in shapes for n in s if n > 1})]
+    grown = set()
+    for axis, size in axes:
+        if axis.startswith(EVERY) and size in grown:
+            continue
+        for choices in (even, ragged, rows if size in widths else []):
+            probes = (_along(draft, axis, n, choices is rows) for n in reversed(choices))
+            if probe := next((p for p in probes if _is_worth_taking(draft, p)), None):
+                grown.add(size)
+                yield probe
 
 
 def _is_worth_taking(draft: Draft, probe: Probe) -> bool:
     trial = draft.trial(probe, most_work=_MAX_WORK)
-    return trial.evaluates and not trial.watch.is_spent
+    return trial.evaluates and trial.cost <= _MAX_WORK
 
 
-def _axes(draft: Draft) -> list[str]:
+def _named_axes(draft: Draft) -> list[str]:
     used = sizes.used_by(draft.base)
-    if named := [name for name in ("width", "length", "rows", "columns", "batch") if name in used]:
-        return named
-    rank = len(main_of(draft.base).shape) if any(arrays_in(draft.base.call)) else 0
-    return [f"{AXIS}{axis}" for axis in reversed(range(rank))]
+    return [name for name in ("width", "length", "rows", "columns", "batch") if name in used]
 
 
-def _along(draft: Draft, axis: str, size: int) -> Sizes:
+def _along(draft: Draft, axis: str, size: int, evaluation_only: bool) -> Probe:
     """With the other sizes small, which leaves more for this one."""
-    base = draft.base
-    if axis.startswith(AXIS):
-        return {axis: size}
+    sized: Sizes = {axis: size}
+    if axis.startswith(EVERY):
+        name = f"axes of {axis.removeprefix(EVERY)} at {size}"
+        return Probe(name, sized, evaluation_only=evaluation_only)
     extent = {"length": (size, 3, 3), "rows": (3, size, 3), "columns": (3, 3, size)}
-    own = {"width": {"width": size, "heads": 1}, "batch": {"batch": size}}.get(axis, {})
-    return {"batch": 2, **sizes.of_extent(base, *extent.get(axis, (3, 3, 3))), **own}
+    own = {"width": {"width": size, "heads": 1}, "batch": sized}.get(axis, {})
+    sized = {"batch": 2, **sizes.of_extent(draft.base, *extent.get(axis, (3, 3, 3))), **own}
+    return Probe(f"{axis} {size}", sized, evaluation_only=evaluation_only)

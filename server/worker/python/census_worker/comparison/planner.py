@@ -22,7 +22,7 @@ from census_worker.comparison.base import (
     with_new_fields,
     with_rules,
 )
-from census_worker.comparison.blocks import plan_blocks
+from census_worker.comparison.blocks import has_kernels, plan_blocks
 from census_worker.comparison.caches import plan_caches
 from census_worker.comparison.combining import (
     plan_combinations,
@@ -44,7 +44,6 @@ from census_worker.comparison.trials import Trials
 from census_worker.failures import Refusal, message_of
 from census_worker.fit.search import Search
 from census_worker.host import Host, Json
-from census_worker.kernels.log import log
 from census_worker.target import Target
 
 # In the units of Watch. A fit that costs more takes seconds for a step of training.
@@ -82,7 +81,7 @@ class Planner:
         if not request.get("describe_only"):
             draft, way_back = self._begin(request, survey, given, fit)
             try:
-                if log.names:
+                if has_kernels(draft):
                     notes += plan_blocks(draft)
                 self._fill(draft, request, way_back)
             except Exception as error:

@@ -13,11 +13,15 @@ from census_worker.arguments import (
     arrays_in,
     at,
 )
+from census_worker.captured.numbers import Number, changed_value
 from census_worker.comparison import rates
 from census_worker.comparison.configs import with_field
 from census_worker.comparison.probes import Call, Probe
 from census_worker.host import Json
 from census_worker.variations import AXIS, at_sizes, stretch
+
+# A size named "every8" is each axis and passed number that is 8 in the base.
+EVERY = "every"
 
 
 def realise(probe: Json, base: Json, renamed: Mapping[str, str]) -> list[Json]:
@@ -63,13 +67,27 @@ def invocations(
 
 
 def _resized(arguments: Arguments, sizes: Sizes) -> Arguments:
-    if named := {name: size for name, size in sizes.items() if not name.startswith(AXIS)}:
+    if named := {name: size for name, size in sizes.items() if not name.startswith((AXIS, EVERY))}:
         arguments = at_sizes(arguments, named)
     for name, size in sorted(sizes.items()):
         if name.startswith(AXIS) and any(arrays_in(arguments.call)):
             stretched = stretch(arguments, int(name.removeprefix(AXIS)), size)
             arguments = replace(stretched, init=arguments.resized(stretched.sizes).init)
+        elif name.startswith(EVERY):
+            arguments = _with_every(arguments, int(name.removeprefix(EVERY)), size)
     return arguments
+
+
+def _with_every(arguments: Arguments, old: int, new: int) -> Arguments:
+    def change(number: Number) -> int:
+        return new if number.value == old else number.value
+
+    def of_part(part: dict[str, Argument]) -> dict[str, Argument]:
+        passed = {name: item for name, item in part.items() if item.origin != DEFAULT}
+        values = {name: changed_value(a.value, name, change, int) for name, a in passed.items()}
+        return part | {name: replace(part[name], value=value) for name, value in values.items()}
+
+    return replace(arguments, init=of_part(arguments.init), call=of_part(arguments.call))
 
 
 def _override(values: dict[str, Argument], name: str, item: Argument, sizes: Sizes) -> None:

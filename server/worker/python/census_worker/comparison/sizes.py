@@ -201,7 +201,7 @@ def is_affordable(draft: Draft, long: Probe, length: int, share: float = 1) -> b
     return trial.watch.largest * growth <= _MAX_ELEMENTS * share and work <= MAX_TRIAL_WORK * share
 
 
-def named_sizes(draft: Draft) -> list[int]:
+def named_sizes(draft: Draft, most: int = _MAX_NAMED) -> list[int]:
     """The numbers in the code that may be a window, a block or a tile, in ascending order."""
     survey = draft.survey
     nodes = [node for s in survey.statements if not s.is_inert for node in s.nodes]
@@ -212,4 +212,4 @@ def named_sizes(draft: Draft) -> list[int]:
     # A width is no length, though a table of positions has one as its size.
     sizes = {n for n in found if type(n) is int} - draft.plain.weight_sizes
     sizes |= {value for name, value in draft.plain.attributes if role_of(name) in _LENGTHS}
-    return sorted(size for size in sizes if 16 <= size <= _MAX_NAMED)
+    return sorted(size for size in sizes if 16 <= size <= most)

@@ -46,8 +46,7 @@ def _forward_and_backward(layer: Layer, arguments: Json) -> None:
 
 
 def _calls(case: Case) -> list[Arguments]:
-    case.draft.allow(4)
-    return [case.at(probe) for probe in (Probe(), *past_blocks(case.draft))]
+    return [case.at(p) for p in (Probe(), *past_blocks(case.draft)) if not p.evaluation_only]
 
 
 def _spoken(arguments: Arguments) -> str:

@@ -16,12 +16,13 @@ from types import SimpleNamespace
 import torch
 
 from census_worker import reuse
+from census_worker.kernels.log import log
 
 # The GPU that code is told of, whichever there is. With few multiprocessors, a kernel that shares out
 # its rows among them has to loop.
 CAPABILITY = (8, 0)
 MULTIPROCESSORS = 4
-HALF = re.compile(r"(?<!finfo\()\btorch\.(b?float16|half)\b")
+HALF = re.compile(r"torch\.(b?float16|half)")
 _TOLD = "told code that asks for a GPU that it has one"
 _DEVICE = re.compile(r"(?i)device(\(.*\))?$")
 
@@ -53,10 +54,17 @@ def stand_in_for_a_gpu() -> None:
         "get_device_capability": CAPABILITY,
         "get_device_name": properties.name,
         "is_bf16_supported": True,
-        "device": contextlib.nullcontext(),
     }
     for name, answer in answers.items():
         reuse.patch(vars(torch.cuda), name, lambda *_, answer=answer, **__: answer)
+    reuse.patch(vars(torch.cuda), "device", _AnyDevice)
+    log.has_stand_in = True
+
+
+class _AnyDevice(contextlib.nullcontext[None]):
+    """A class, since torch tests for its instances."""
+
+    idx = 0
 
 
 def show_unwritten_memory() -> None:
@@ -67,8 +75,23 @@ def show_unwritten_memory() -> None:
 class AsIfOnGpu(ast.NodeTransformer):
     """Answers the submitted code's questions, and leaves those of libraries alone."""
 
-    def __init__(self, report: Callable[[str], None]) -> None:
-        self._report = report
+    def __init__(self, report: Callable[[str], None], is_promoted: bool) -> None:
+        self._report, self._is_promoted = report, is_promoted
+
+    def visit_Assert(self, node: ast.Assert) -> ast.AST:
+        self._let_float64_pass(node.test)
+        return self.generic_visit(node)
+
+    def visit_If(self, node: ast.If) -> ast.AST:
+        if isinstance(node.body[0], ast.Raise):
+            self._let_float64_pass(node.test)
+        return self.generic_visit(node)
+
+    def _let_float64_pass(self, guard: ast.expr) -> None:
+        """Many kernels insist on half precision."""
+        for node in ast.walk(guard) if self._is_promoted else ():
+            if isinstance(node, ast.Attribute) and HALF.fullmatch(ast.unparse(node)):
+                node.attr = "float64"
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         if isinstance(node.ctx, ast.Load):

@@ -1,8 +1,10 @@
 """Triton's interpreter, with its floats in torch and its pointers in a Memory."""
 
 import copy
+import itertools
 import re
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -110,6 +112,15 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
 
     def constant(self, value: float, dtype: tl.dtype) -> Floats:
         return Floats(torch.tensor([value], dtype=torch.float64).to(held_as(dtype)), dtype)
+
+    def get_fp16(self, value: float) -> Floats:
+        return self.constant(value, tl.float16)
+
+    def get_fp32(self, value: float) -> Floats:
+        return self.constant(value, tl.float32)
+
+    def get_fp64(self, value: float) -> Floats:
+        return self.constant(value, tl.float64)
 
     def get_null_value(self, dtype: tl.dtype) -> Handle:
         return handle_of(np.zeros(1), dtype.scalar)
@@ -227,7 +238,7 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
         while waiting.any():
             lanes, turn = np.flatnonzero(waiting), np.zeros(shape, bool)
             turn.flat[lanes[np.unique(addresses.flat[lanes], return_index=True)[1]]] = True
-            before = self.memory.load(pointers, turn, before)
+            before = self.memory.load(pointers, turn, before, is_atomic=True)
             after = _ATOMICS[operation](tensor_of(before), tensor_of(value))
             self.memory.store(pointers, handle_of(after, value.dtype), turn)
             waiting &= ~turn
@@ -236,8 +247,12 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
     def create_atomic_cas(
         self, pointers: TensorHandle, expected: Handle, value: Handle, *_: object
     ) -> Handle:
-        # It may be a lock, which one program must hold at a time.
-        agreed(self.programs)
+        # It may be a lock, so programs that share it take turns.
+        addresses = np.broadcast_to(
+            pointers.data.reshape(len(pointers.data), -1)[:, 0], self.programs.shape
+        )
+        turns: defaultdict[int, Iterator[int]] = defaultdict(itertools.count)
+        agreed(np.array([next(turns[address]) for address in addresses]))
         before = self.memory.load(pointers, np.ones(1, bool), None)
         self.memory.store(pointers, value, (tensor_of(before) == tensor_of(expected)).numpy())
         return before

@@ -14,12 +14,16 @@ from triton._C.libtriton import ir
 from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia.compiler import CUDABackend
 from triton.compiler import ASTSource
+from triton.compiler.errors import CompilationError, CompileTimeAssertionFailure
+from triton.runtime.errors import OutOfResources
 from triton.runtime.jit import JITFunction, TensorWrapper, create_function_from_signature
 
 from census_worker.kernels.memory import tensors_in, visiting
 
 # By the least capability that needs it, the oldest PTX that will do. A driver refuses newer PTX than its own.
-_PTX_VERSIONS = {0: 84, 100: 87, 103: 88}
+_PTX_VERSIONS = {0: 84, 100: 87, 103: 88, 120: 87, 121: 88}
+# It has every type that older ones have.
+_CHECKED_CAPABILITY = 90
 # How torch's launcher names the types of scalars.
 _CODES = {"i8": "b", "i16": "h", "i32": "i", "i64": "l", "u8": "B", "u16": "H", "u32": "I"}
 _CODES |= {"u1": "B", "i1": "B", "u64": "K", "fp32": "f", "fp64": "d"}
@@ -47,6 +51,8 @@ def run(
     with visiting(tensors_in(arguments.values()), "cuda") as storages:
         moved = {name: _moved(value, storages) for name, value in arguments.items()}
         assembly = assemble(kernel, moved, options, 10 * properties.major + properties.minor)
+        if assembly.shared_bytes >= (most := properties.shared_memory_per_block_optin):
+            raise OutOfResources(assembly.shared_bytes, most, "shared memory")
         passed = [value for value, code in zip(moved.values(), assembly.codes, strict=True) if code]
         launcher._launch_kernel(
             _load(assembly.ptx, assembly.name, assembly.shared_bytes, device),
@@ -60,48 +66,72 @@ def run(
         )
 
 
+def check(kernel: JITFunction, arguments: dict[str, Any], options: dict[str, Any]) -> None:
+    """Raises unless the compiler's front end takes it. Plain Python allows much that it doesn't."""
+    compilation = _Compilation(kernel, arguments, options, _CHECKED_CAPABILITY)
+    if compilation.key not in (checked := vars(kernel).setdefault("_checked", set())):
+        compilation.front_end()
+        checked.add(compilation.key)
+
+
 def assemble(
     kernel: JITFunction, arguments: dict[str, Any], options: dict[str, Any], capability: int
 ) -> Assembly:
     """Needs no GPU."""
-    target = GPUTarget("cuda", capability, 32)
-    backend = CUDABackend(target)
-    bind = create_function_from_signature(kernel.signature, kernel.params, backend)
-    bound, specialization, _ = bind(**arguments)
-    known = vars(kernel).setdefault("_assemblies", {})
-    if (key := repr((specialization, sorted(options.items()), capability))) not in known:
-        version = max(ptx for least, ptx in _PTX_VERSIONS.items() if capability >= least)
+    compilation = _Compilation(kernel, arguments, options, capability)
+    known: dict[str, Assembly] = vars(kernel).setdefault("_assemblies", {})
+    if compilation.key not in known:
+        known[compilation.key] = compilation.assembly()
+    return known[compilation.key]
+
+
+class _Compilation:
+    def __init__(
+        self, kernel: JITFunction, arguments: dict[str, Any], given: dict[str, Any], capability: int
+    ) -> None:
+        self._target = GPUTarget("cuda", capability, 32)
+        self._backend = CUDABackend(self._target)
+        bind = create_function_from_signature(kernel.signature, kernel.params, self._backend)
+        bound, specialization, _ = bind(**arguments)
+        self.key = repr((specialization, sorted(given.items()), capability))
+        version = _PTX_VERSIONS[max(least for least in _PTX_VERSIONS if least <= capability)]
         # As for torch, TF32 is off unless the kernel asks for it by name.
-        options = {"ptx_version": version, "default_dot_input_precision": "ieee", **options}
-        parsed, signature, constants, hints = kernel._pack_args(
-            backend, options, bound, specialization, options
+        options = {"ptx_version": version, "default_dot_input_precision": "ieee", **given}
+        self._options, self._signature, constants, hints = kernel._pack_args(
+            self._backend, options, bound, specialization, options
         )
-        source = ASTSource(kernel, signature, constants, hints)
-        ptx, metadata = _lowered(source, backend, target, parsed)
-        codes = list(map(_code_for, signature.values()))
-        known[key] = Assembly(
-            ptx, metadata["name"], metadata["num_warps"], metadata["shared"], codes
-        )
-    return known[key]  # type: ignore[no-any-return]
+        self._source = ASTSource(kernel, self._signature, constants, hints)
+        self._context = ir.context()
 
+    def front_end(self) -> Any:
+        backend, options, context = self._backend, self._options, self._context
+        ir.load_dialects(context)
+        backend.load_dialects(context)
+        helpers, modules = backend.get_codegen_implementation(options), backend.get_module_map()
+        try:
+            return self._source.make_ir(self._target, options, helpers, modules, context)
+        except CompileTimeAssertionFailure:
+            raise
+        except CompilationError as error:
+            cause: BaseException = error
+            while cause.__cause__:
+                cause = cause.__cause__
+            reason = getattr(cause, "error_message", None) or cause
+            raise RuntimeError(f"Triton can't compile `{self._source.name}`: {reason}") from None
 
-def _lowered(
-    source: ASTSource, backend: CUDABackend, target: GPUTarget, options: Any
-) -> tuple[str, dict[str, Any]]:
-    context = ir.context()
-    ir.load_dialects(context)
-    backend.load_dialects(context)
-    helpers = backend.get_codegen_implementation(options)
-    module = source.make_ir(target, options, helpers, backend.get_module_map(), context)
-    stages: dict[str, Any] = {}
-    backend.add_stages(stages, options, source.language)
-    del stages["cubin"]
-    metadata = {"target": target, **vars(options)}
-    for stage in stages.values():
-        module = stage(module, metadata)
-    if metadata["global_scratch_size"] > 0 or metadata["num_ctas"] > 1:
-        raise NotImplementedError("Census can't launch a kernel with scratch memory or clusters")
-    return module, metadata
+    def assembly(self) -> Assembly:
+        stages: dict[str, Any] = {}
+        self._backend.add_stages(stages, self._options, self._source.language)
+        del stages["cubin"]
+        module, facts = self.front_end(), {"target": self._target, **vars(self._options)}
+        for stage in stages.values():
+            module = stage(module, facts)
+        if facts["global_scratch_size"] > 0 or facts["num_ctas"] > 1:
+            raise NotImplementedError(
+                "Census can't launch a kernel with scratch memory or clusters"
+            )
+        codes = list(map(_code_for, self._signature.values()))
+        return Assembly(module, facts["name"], facts["num_warps"], facts["shared"], codes)
 
 
 def _code_for(kind: object) -> str:

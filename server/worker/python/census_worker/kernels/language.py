@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import triton.language as tl
+from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.language.extra import libdevice
 from triton.language.extra.cuda import libdevice as cuda_libdevice
 from triton.runtime.interpreter import TensorHandle
@@ -24,7 +25,7 @@ from census_worker.kernels.log import log
 
 def _static_assert(cond: object, msg: str = "") -> None:
     if not cond:
-        raise AssertionError(msg)
+        raise CompileTimeAssertionFailure(None, None, msg)
 
 
 def _hint(input: Any, values: object) -> Any:

@@ -1,7 +1,5 @@
-"""Takes the place of Triton's launcher, autotuner and driver."""
+"""Takes the place of Triton's launcher and driver."""
 
-import sys
-import traceback
 from functools import cache
 from types import SimpleNamespace
 from typing import Any
@@ -9,11 +7,9 @@ from typing import Any
 import torch
 from triton.backends.compiler import GPUTarget
 from triton.runtime import driver
-from triton.runtime.autotuner import Autotuner, Config
 from triton.runtime.jit import JITFunction
 
-from census_worker.findings.demonstrations.interpreting import rank_of_config
-from census_worker.kernels import compiled, interpreter
+from census_worker.kernels import compiled, interpreter, tuning
 from census_worker.kernels.adapting import CAPABILITY, MULTIPROCESSORS
 from census_worker.kernels.floats import is_wide
 from census_worker.kernels.log import NeedsGpu, log
@@ -30,8 +26,7 @@ _PROPERTIES = {
 @cache
 def install() -> None:
     JITFunction.run = _launch
-    Autotuner._bench = _rank
-    Autotuner.check_disk_cache = lambda _tuner, _key, _configs, tune: tune()
+    tuning.install()
     # The real one would start a C compiler.
     driver.set_active(
         SimpleNamespace(
@@ -59,13 +54,16 @@ def _launch(kernel: JITFunction, *args: Any, grid: Any, warmup: bool, **kwargs: 
     arguments = dict(bound.arguments)
     x, y, z = (*map(int, grid(arguments) if callable(grid) else grid), 1, 1)[:3]
     log.names[kernel.__name__] = None
-    if _cuts_the_graph(arguments):
+    log.launches += 1
+    if torch.is_grad_enabled() and any(x.requires_grad for x in tensors_in(arguments.values())):
         log.events["lacks_backward"] = True
 
     has_gpu = torch.cuda.is_initialized()
     if has_gpu and not is_wide():
         compiled.run(kernel, (x, y, z), arguments, options)
         return usage
+    if log.is_compared and not is_wide():
+        compiled.check(kernel, arguments, options)
     try:
         interpreter.run(kernel, (x, y, z), arguments)
     except NeedsGpu as lack:
@@ -73,24 +71,3 @@ def _launch(kernel: JITFunction, *args: Any, grid: Any, warmup: bool, **kwargs: 
             raise NotImplementedError(f"{lack}, so it can't run in float64") from lack
         raise
     return usage
-
-
-def _cuts_the_graph(arguments: dict[str, Any]) -> bool:
-    """Whether it turns floats into floats outside any autograd.Function with a backward pass."""
-    if not any(tensor.is_floating_point() for tensor in tensors_in(arguments.values())):
-        return False
-    for frame, _ in traceback.walk_stack(sys._getframe()):
-        if frame.f_code is torch.autograd.Function.apply.__code__:
-            return not _has_backward(frame.f_locals["cls"])
-    return True
-
-
-def _has_backward(function: Any) -> bool:
-    """One that is inherited only raises, and so may the code's own."""
-    names = getattr(function.backward, "__code__", _has_backward.__code__).co_names
-    return function.vjp is not torch.autograd.Function.vjp or "NotImplementedError" not in names
-
-
-def _rank(tuner: Autotuner, *args: Any, config: Config, **kwargs: Any) -> list[int]:
-    log.blocks.update(value for value in config.kwargs.values() if type(value) is int)
-    return rank_of_config(tuner, *args, config=config, **kwargs)

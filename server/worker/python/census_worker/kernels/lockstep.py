@@ -34,9 +34,12 @@ def run_programs(count: int, block: int, memory: Memory, run: Callable[[np.ndarr
     waiting = [np.arange(start, min(start + most, count)) for start in range(0, count, most)][::-1]
     while waiting:
         programs = waiting.pop()
-        memory.begin()
+        memory.begin(len(programs))
         try:
             run(programs)
+            # Lockstep would be a barrier between programs, which a GPU doesn't have.
+            if memory.races.found():
+                raise Divergence(programs)
         except Divergence as divergence:
             memory.undo()
             groups = (programs[divergence.choices == c] for c in np.unique(divergence.choices))

@@ -14,6 +14,11 @@ class NeedsGpu(NotImplementedError):
 class Log:
     # In the order of their first launch.
     names: dict[str, None] = field(default_factory=dict)
+    launches: int = 0
+    # The job takes the probes of a comparison.
+    is_compared: bool = False
+    # The code has been told that it has a GPU.
+    has_stand_in: bool = False
     # Whether the interpreter is in a kernel right now.
     is_running: bool = False
     # Is called for each operation of the language, and may end the kernel by raising.
@@ -33,6 +38,14 @@ log = Log()
 
 def reset() -> None:
     vars(log).update(vars(Log()))
+
+
+def watch() -> None:
+    log.is_compared, log.events = True, {}
+
+
+def count_launches() -> int:
+    return log.launches
 
 
 def take_events() -> Json:

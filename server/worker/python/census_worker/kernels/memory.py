@@ -17,6 +17,7 @@ from triton.runtime.jit import mangle_type
 
 from census_worker.kernels.floats import Handle, handle_of, is_wide, storage_type, tensor_of
 from census_worker.kernels.log import NeedsGpu, log
+from census_worker.kernels.races import Races
 from census_worker.submitted import here
 
 _SHIFT = 48
@@ -75,9 +76,11 @@ class Memory:
         self._buffers: list[_Buffer] = []
         # Cells, places in them, and what those held.
         self._overwritten: list[tuple[torch.Tensor, torch.Tensor, torch.Tensor]] = []
+        self.races = Races(1)
 
-    def begin(self) -> None:
+    def begin(self, programs: int) -> None:
         self._overwritten.clear()
+        self.races = Races(programs)
 
     def undo(self) -> None:
         """Takes back the writes since `begin`."""
@@ -93,7 +96,13 @@ class Memory:
         kind = tl.pointer_type(dtype)
         return tl.tensor(TensorHandle(np.array([address], np.uint64), kind), kind)
 
-    def load(self, pointers: TensorHandle, mask: np.ndarray, other: Handle | None) -> Handle:
+    def load(
+        self,
+        pointers: TensorHandle,
+        mask: np.ndarray,
+        other: Handle | None,
+        is_atomic: bool = False,
+    ) -> Handle:
         """What lies outside a tensor reads as NaN, or as 0 in integers."""
         dtype = pointers.get_element_ty()
         mask = np.broadcast_arrays(mask, pointers.data)[0]
@@ -107,6 +116,8 @@ class Memory:
                 self._note_stray_read(buffer)
             if not is_inside.any():
                 continue
+            if not is_atomic:
+                self.races.note("read", cells, places, is_inside)
             read = cells[torch.from_numpy(np.where(is_inside, places, 0))].to(values.dtype)
             values = read if is_inside.all() else read.where(torch.from_numpy(is_inside), values)
         return handle_of(values, dtype)
@@ -120,6 +131,7 @@ class Memory:
                 self._note_stray_write(buffer, len(cells), int(places[is_outside][0]))
             if log.stores is not None:
                 log.stores[cells.data_ptr()] = here()
+            self.races.note("write", cells, places, is_inside)
             written = torch.from_numpy(places[is_inside])
             self._overwritten.append((cells, written, cells[written]))
             cells.index_put_((written,), values[torch.from_numpy(is_inside)].to(cells.dtype))

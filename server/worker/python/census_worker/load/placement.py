@@ -28,7 +28,7 @@ class Placement(TorchFunctionMode):
         if not torch.cuda.is_initialized():
             replacements |= {
                 "current_device": lambda: 0,
-                "device": lambda _: contextlib.nullcontext(),
+                "device": contextlib.nullcontext,
                 "synchronize": lambda *_, **__: None,
             }
         for name, value in (replacements | {"set_device": lambda *_, **__: None}).items():

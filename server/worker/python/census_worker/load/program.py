@@ -207,11 +207,11 @@ class Program:
             self._pretrained.adapt_libraries()
         if self._promoted:
             code = _FLOAT32.sub(r"\1.float64", code).replace("FloatTensor", "DoubleTensor")
-            # Many kernels insist on half precision.
-            code = adapting.HALF.sub("torch.float64", code) if self.uses_triton else code
         source: Any = code
         if self.uses_triton:
-            source = adapting.AsIfOnGpu(self.report).visit(ast.parse(code, ROOT + path, mode))
+            source = adapting.AsIfOnGpu(self.report, self._promoted).visit(
+                ast.parse(code, ROOT + path, mode)
+            )
         # Annotations stay unevaluated, since they may name packages that aren't installed.
         flags = __future__.annotations.compiler_flag
         compiled: CodeType = compile(source, ROOT + path, mode, flags, True)
