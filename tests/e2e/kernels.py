@@ -132,9 +132,77 @@ PRODUCT = kernel(
         tl.store(y_at + at, tl.load(a_at + at, at < count) * tl.load(b_at + at, at < count), at < count)
 
     def Layer(a, b):
+        if b.numel() > a.numel():
+            b = b.flatten()[: a.numel()]
         y = a.new_empty(a.shape)
         times[(triton.cdiv(a.numel(), 64),)](a.contiguous(), b.contiguous(), y, a.numel())
         return y
+    """
+)
+
+PLAIN_MATMUL = code("def Layer(a, b):\n    return a @ b")
+# Its arguments have other names, so the two sides have a fit each.
+MATMUL = kernel(
+    """
+    @triton.jit
+    def matmul(a_at, b_at, y_at, M, N, K):
+        m, n = tl.program_id(0) * 32 + tl.arange(0, 32), tl.program_id(1) * 32 + tl.arange(0, 32)
+        total = tl.zeros((32, 32), tl.float32)
+        for start in range(0, K, 32):
+            k = start + tl.arange(0, 32)
+            a = tl.load(a_at + m[:, None] * K + k, (m[:, None] < M) & (k < K), 0.0)
+            total += tl.dot(a, tl.load(b_at + k[:, None] * N + n, (k[:, None] < K) & (n < N), 0.0))
+        tl.store(y_at + m[:, None] * N + n, total, (m[:, None] < M) & (n < N))
+
+    def Layer(lhs, rhs):
+        (M, K), (rows, N) = lhs.shape, rhs.shape
+        assert K == rows
+        y = lhs.new_empty(M, N)
+        matmul[triton.cdiv(M, 32), triton.cdiv(N, 32)](lhs.contiguous(), rhs.contiguous(), y, M, N, K)
+        return y
+    """
+)
+
+PLAIN_SHARES = code("def Layer(x):\n    return x.square() / x.square().sum(-1, keepdim=True)")
+# Each block of a row reads the row's total while others still add to it.
+RACING_SHARES = kernel(
+    """
+    @triton.jit
+    def shares(x_at, totals_at, y_at, width):
+        row, column = tl.program_id(0), tl.program_id(1) * 64 + tl.arange(0, 64)
+        x = tl.load(x_at + row * width + column, column < width, 0.0).to(tl.float32)
+        tl.atomic_add(totals_at + row, tl.sum(x * x))
+        tl.store(y_at + row * width + column, x * x / tl.load(totals_at + row), column < width)
+
+    def Layer(x):
+        totals, y = torch.zeros(x.numel() // x.size(-1)), x.new_empty(x.shape)
+        shares[len(totals), triton.cdiv(x.size(-1), 64)](x.contiguous(), totals, y, x.size(-1))
+        return y
+    """
+)
+
+PLAIN_DROPOUT = layer(
+    "return F.dropout(x, self.p, self.training)", "self.p = p", parameters="p=0.25"
+)
+DROPOUT = kernel(
+    """
+    @triton.jit
+    def drop(x_at, y_at, count, p, seed):
+        at = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+        x = tl.load(x_at + at, at < count)
+        tl.store(y_at + at, tl.where(tl.rand(seed, at) > p, x / (1 - p), 0.0), at < count)
+
+    class Layer(nn.Module):
+        def __init__(self, p=0.25):
+            super().__init__()
+            self.p = p
+
+        def forward(self, x):
+            if not self.training:
+                return x
+            y, seed = x.new_empty(x.shape), int(torch.randint(2**30, ()))
+            drop[(triton.cdiv(x.numel(), 1024),)](x.contiguous(), y, x.numel(), self.p, seed)
+            return y
     """
 )
 

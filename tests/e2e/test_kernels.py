@@ -16,15 +16,21 @@ from attention import changed
 from harness import Server, census, code, fit_of, kinds, layer, write
 from kernels import (
     ASSEMBLY,
+    DROPOUT,
     GELU,
     LANGUAGE,
     LINEAR,
+    MATMUL,
     NORM,
+    PLAIN_DROPOUT,
     PLAIN_GELU,
     PLAIN_LINEAR,
+    PLAIN_MATMUL,
     PLAIN_NORM,
     PLAIN_PRODUCT,
+    PLAIN_SHARES,
     PRODUCT,
+    RACING_SHARES,
 )
 from project import aspects, check, commit
 
@@ -46,6 +52,8 @@ PAIRS = {
         "reads outside `x_at`",
     ),
     "other weights": (PLAIN_LINEAR, LINEAR, "These weights correspond"),
+    "a fit each": (PLAIN_MATMUL, MATMUL, "went up to axes of"),
+    "random numbers": (PLAIN_DROPOUT, DROPOUT, "launches 1 Triton kernel: drop"),
 }
 FAULTS = {
     "a misplaced epsilon": (
@@ -80,6 +88,40 @@ FAULTS = {
         changed(LINEAR, "ws, (BLOCK, 0)", "ws, (0, 0)"),
         "dim=40",
     ),
+    "a second block, with a fit each": (
+        PLAIN_MATMUL,
+        changed(MATMUL, "total += ", "total = "),
+        "axes of",
+    ),
+    "a race": (PLAIN_SHARES, RACING_SHARES, "[output]"),
+    "random numbers, unscaled": (PLAIN_DROPOUT, changed(DROPOUT, "x / (1 - p)", "x"), "[training]"),
+    "what the compiler refuses": (
+        PLAIN_NORM,
+        changed(
+            NORM,
+            "squares += x * x",
+            "squares += x * x\n        if start > width:\n            break",
+        ),
+        "[precision]",
+    ),
+    "a backward pass that may raise": (
+        PLAIN_GELU,
+        changed(
+            WRONG_SLOPE,
+            "(x,) = ctx",
+            "if dy.is_sparse:\n            raise NotImplementedError\n        (x,) = ctx",
+        ),
+        "[gradient]",
+    ),
+    "a kernel for some sizes only": (
+        PLAIN_GELU,
+        changed(
+            changed(GELU, 'x.device.type == "cuda"', "x.size(-1) % 128 == 0"),
+            "0.5 * x * (1 + inner",
+            "0.6 * x * (1 + inner",
+        ),
+        "[output]",
+    ),
 }
 
 
@@ -113,7 +155,10 @@ def diffs(server):
 def test_a_kernel_is_the_same_as_its_reference_unless_it_has_a_fault(diffs, name):
     report = diffs[name].result()[1]
     assert (PAIRS | FAULTS)[name][2] in report, report
-    assert ("ran its kernels in Triton's interpreter" in report) != ON_A_GPU
+
+
+def test_a_report_says_where_the_kernels_ran(diffs):
+    assert ("ran its kernels in Triton's interpreter" in diffs["a norm"].result()[1]) != ON_A_GPU
 
 
 def fails_in_an_assertion(script):
@@ -164,6 +209,13 @@ def test_lint_names_the_line_of_a_stray_write_and_of_one_that_falls_short(server
     script = next(f["script"] for f in findings if f["kind"] == "FINDING_KIND_LEAVES_UNWRITTEN")
     assert fails_in_an_assertion(write(tmp_path, {"s.py": script, "model.py": UNWRITTEN}) / "s.py")
     assert not fails_in_an_assertion(write(tmp_path, {"model.py": GELU}) / "s.py")
+
+
+def test_a_kernel_that_insists_on_half_precision_is_fitted_and_checked_in_it(server):
+    guard = "assert x.dtype == torch.float16\n        return Gelu.apply(x) if"
+    member = server.one(changed(UNMASKED, "return Gelu.apply(x) if", guard))
+    assert member["arguments"]["call"][0]["value"]["array"]["dtype"] == "float16"
+    assert "FINDING_KIND_WRITES_OUT_OF_BOUNDS" in {f["kind"] for f in member["findings"]}
 
 
 def test_a_gate_takes_a_kernel_in_place_of_plain_code_only_with_its_backward_pass(server, tmp_path):

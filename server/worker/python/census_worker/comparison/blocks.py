@@ -23,10 +23,10 @@ def has_kernels(draft: Draft) -> bool:
     return bool(log.names) or any("program_id" in s.words for s in draft.survey.statements)
 
 
-def plan_blocks(draft: Draft) -> list[str]:
+def plan_blocks(draft: Draft, for_strangers: bool) -> list[str]:
     """Returns notes. Unlike other probes, these are kept where they give NaN, as unwritten memory does."""
     log.stray_read = ""
-    found = list(past_blocks(draft))
+    found = list(past_blocks(draft, by_name=not for_strangers))
     # On a GPU, only probes of precision run what the compiler makes.
     half = next((_HALVES[a.dtype] for a in arrays_in(draft.base.call) if a.dtype in _HALVES), None)
     own = replace(by_shape.in_precision(half or Precision.FLOAT32), evaluation_only=bool(half))
@@ -45,8 +45,11 @@ def plan_blocks(draft: Draft) -> list[str]:
     return [f"The probes for kernels went up to {reach}.", *filter(None, [log.stray_read])]
 
 
-def past_blocks(draft: Draft) -> Iterator[Probe]:
-    """For each axis, those that run and are affordable, in ascending order."""
+def past_blocks(draft: Draft, by_name: bool = True) -> Iterator[Probe]:
+    """For each axis, those that run and are affordable, in ascending order.
+
+    A name such as "width" means other axes to code with another fit, which would leave the probe out.
+    """
     draft.allow(8)
     named = (n for n in sizes.named_sizes(draft, _LONGEST_ROW) if n.bit_count() == 1)
     every = sorted({size for size in (*log.blocks, *named, _LEAST_BLOCK) if size >= _LEAST_BLOCK})
@@ -56,7 +59,7 @@ def past_blocks(draft: Draft) -> Iterator[Probe]:
     shapes = [array.shape for array in arrays_in(draft.base.call)]
     widths = {shape[-1] for shape in shapes if shape}
     # An axis that has no name, or that doesn't grow under its name, is known by its size.
-    axes = [(name, draft.base.sizes[name]) for name in _named_axes(draft)]
+    axes = [(name, draft.base.sizes[name]) for name in _named_axes(draft) if by_name]
     axes += [(f"{EVERY}{size}", size) for size in sorted({n for s in shapes for n in s if n > 1})]
     grown = set()
     for axis, size in axes:

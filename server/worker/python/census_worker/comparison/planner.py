@@ -82,7 +82,7 @@ class Planner:
             draft, way_back = self._begin(request, survey, given, fit)
             try:
                 if has_kernels(draft):
-                    notes += plan_blocks(draft)
+                    notes += plan_blocks(draft, for_strangers=bool(is_unrelated))
                 self._fill(draft, request, way_back)
             except Exception as error:
                 # The code's own objects are inspected, and may raise anything.

@@ -1,26 +1,36 @@
 """The checks for LEAVES_UNWRITTEN and WRITES_OUT_OF_BOUNDS."""
 
+from collections.abc import Callable
 from dataclasses import replace
+
+import torch
 
 from census_worker.arguments import Arguments, arrays_in
 from census_worker.comparison.blocks import past_blocks
 from census_worker.comparison.probes import Probe
-from census_worker.findings.case import Case, Result, State, located, not_applicable, worst_of
+from census_worker.findings.case import (
+    Attempt,
+    Case,
+    Result,
+    State,
+    located,
+    not_applicable,
+    worst_of,
+    written,
+)
 from census_worker.findings.demonstrations import kernels
 from census_worker.findings.demonstrations.layer import Layer
 from census_worker.host import Json
 from census_worker.kernels.log import log, take_events
 
 _NO_KERNEL = "it launches no Triton kernel"
+_HALVES = {"float16": torch.float16, "bfloat16": torch.bfloat16}
 
 
 def check_unwritten(case: Case) -> Result:
     if not log.names:
         return not_applicable(_NO_KERNEL)
-    result = worst_of(
-        case.attempt(kernels.leaves_unwritten, arguments, sizes=_spoken(arguments))
-        for arguments in case.once(_calls)
-    )
+    result = worst_of(_attempt(case, kernels.leaves_unwritten, a) for a in case.once(_calls))
     return located(result, _last_store(case, result)) if result.attempt else result
 
 
@@ -31,17 +41,24 @@ def check_bounds(case: Case) -> Result:
 
     def check(arguments: Arguments) -> Result:
         take_events()
-        ran = case.attempt(_forward_and_backward, arguments)
+        ran = _attempt(case, _forward_and_backward, arguments)
         if not (write := take_events().get("stray_write")):
             return ran
-        shown = case.attempt(kernels.writes_out_of_bounds, arguments, sizes=_spoken(arguments))
+        shown = _attempt(case, kernels.writes_out_of_bounds, arguments)
         evidence = f"{_spoken(arguments)}, {write['message']}"
         return Result(State.FOUND, evidence, shown.attempt, location=write["location"])
 
     return worst_of(map(check, case.once(_calls)))
 
 
-def _forward_and_backward(layer: Layer, arguments: Json) -> None:
+def _attempt(case: Case, demonstration: Callable[..., None], arguments: Arguments) -> Result:
+    """In half precision if the fit is, since such a kernel may take nothing else."""
+    halves = (_HALVES[a.dtype] for a in arrays_in(arguments.call) if a.dtype in _HALVES)
+    keywords = {"arguments": written(arguments.call), "sizes": _spoken(arguments)}
+    return case.run(Attempt(demonstration, arguments, keywords, next(halves, torch.float32)))
+
+
+def _forward_and_backward(layer: Layer, arguments: Json, sizes: str) -> None:
     kernels.results_of(layer, arguments, kernels.Allocations(kernels.FILLERS[0]))
 
 
