@@ -1,5 +1,7 @@
 """Triton kernels, each beside the plain layer that it replaces."""
 
+import textwrap
+
 from harness import code, layer
 
 TRITON = "import triton\nimport triton.language as tl\n"
@@ -42,6 +44,25 @@ NORM = kernel(
             x = x.contiguous()
             y = torch.empty_like(x)
             norm[(x.numel() // x.size(-1),)](x, self.weight, y, x.size(-1), self.eps, BLOCK=256)
+            return y
+    """
+)
+# As torch.compile wants it, and with a limit that a row of float64 would exceed.
+NORM_AS_OPERATOR = NORM[: NORM.index("class Layer")] + textwrap.dedent(
+    """
+    @torch.library.custom_op("fused::norm", mutates_args=["y"], device_types="cuda")
+    def fused(x: torch.Tensor, gain: torch.Tensor, y: torch.Tensor, eps: float) -> None:
+        assert x.size(-1) * x.element_size() <= 36000
+        norm[(x.numel() // x.size(-1),)](x, gain, y, x.size(-1), eps, BLOCK=4096)
+
+    class Layer(nn.Module):
+        def __init__(self, dim, eps=1e-6):
+            super().__init__()
+            self.weight, self.eps = nn.Parameter(torch.ones(dim)), eps
+
+        def forward(self, x):
+            y = x.new_empty(x.shape)
+            torch.ops.fused.norm(x.contiguous(), self.weight, y, self.eps)
             return y
     """
 )

@@ -22,6 +22,7 @@ from kernels import (
     LINEAR,
     MATMUL,
     NORM,
+    NORM_AS_OPERATOR,
     PLAIN_DROPOUT,
     PLAIN_GELU,
     PLAIN_LINEAR,
@@ -52,6 +53,7 @@ PAIRS = {
         "reads outside `x_at`",
     ),
     "other weights": (PLAIN_LINEAR, LINEAR, "These weights correspond"),
+    "a custom operator": (PLAIN_NORM, NORM_AS_OPERATOR, "went up to width 8195"),
     "a fit each": (PLAIN_MATMUL, MATMUL, "went up to axes of"),
     "random numbers": (PLAIN_DROPOUT, DROPOUT, "launches 1 Triton kernel: drop"),
 }
@@ -190,9 +192,15 @@ def test_the_language_means_what_it_does_on_a_gpu(server):
 
 def test_weights_that_only_a_kernel_reads_give_it_its_references_family(server):
     members = server.examine(
-        {"a.py": PLAIN_NORM, "b.py": NORM, "c.py": PLAIN_LINEAR, "d.py": LINEAR}
+        {
+            "a.py": PLAIN_NORM,
+            "b.py": NORM,
+            "c.py": PLAIN_LINEAR,
+            "d.py": LINEAR,
+            "e.py": NORM_AS_OPERATOR,
+        }
     )
-    assert members["a.py"]["family"] == members["b.py"]["family"] != ""
+    assert members["a.py"]["family"] == members["b.py"]["family"] == members["e.py"]["family"] != ""
     assert members["c.py"]["family"] == members["d.py"]["family"] != ""
     assert members["b.py"]["reference"] == members["a.py"]["reference"] != ""
     assert not kinds(members["b.py"]) | kinds(members["d.py"])

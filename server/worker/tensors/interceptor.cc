@@ -156,6 +156,11 @@ at::Tensor LaidOut(const at::Tensor& tensor, const std::vector<int64_t>& axes) {
   return tensor.permute(axes).contiguous().permute(back);
 }
 
+// `torch.library.custom_op` gives this tag to a function of the submitted code.
+bool IsCustom(const c10::OperatorHandle& op) {
+  return op.hasTag(at::Tag::pt2_compliant_tag) && !op.operator_name().name.starts_with("aten::");
+}
+
 void CallOutsideInferenceMode(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
   const c10::InferenceMode off(false);
   // Python has wrapped its numbers in tensors that autograd refuses.
@@ -198,7 +203,12 @@ class Interceptor {
       if (!axes.empty()) stack->back() = LaidOut(stack->back().toTensor(), axes);
       return;
     }
-    if ((active == nullptr && !gathering) ||
+    if (with_gradients && IsCustom(op)) {
+      // Past its own formula, which it may lack, so that autograd follows what it is made of.
+      op.redispatchBoxed(keys & c10::after_ADInplaceOrView_keyset, stack);
+      return;
+    }
+    if ((active == nullptr && !gathering) || IsCustom(op) ||
         op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd)) {
       op.redispatchBoxed(below, stack);
       return;

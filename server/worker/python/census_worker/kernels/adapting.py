@@ -24,6 +24,8 @@ CAPABILITY = (8, 0)
 MULTIPROCESSORS = 4
 HALF = re.compile(r"torch\.(b?float16|half)")
 _TOLD = "told code that asks for a GPU that it has one"
+# Code limits its blocks by the bytes of an element.
+_SIZE_BEFORE_PROMOTION = "lambda x: 4 if x.is_floating_point() else x.element_size()"
 _DEVICE = re.compile(r"(?i)device(\(.*\))?$")
 
 
@@ -104,8 +106,20 @@ class AsIfOnGpu(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.AST:
         if ast.unparse(node.func).endswith("cuda.is_available"):
             return self._answer(node, True)
+        self.generic_visit(node)
+        match node.func:
+            case ast.Attribute(value=tensor, attr="element_size") if self._is_promoted:
+                node.func, node.args = ast.parse(_SIZE_BEFORE_PROMOTION, mode="eval").body, [tensor]
+                for part in ast.walk(node.func):
+                    ast.copy_location(part, node)
+        return node
+
+    def visit_keyword(self, node: ast.keyword) -> ast.AST:
+        """A custom operator that is registered for GPUs alone."""
+        if node.arg == "device_types" and "cuda" in ast.unparse(node.value):
+            node.value = self._answer(node.value, None)
         return self.generic_visit(node)
 
-    def _answer(self, question: ast.expr, answer: bool | str) -> ast.AST:
+    def _answer(self, question: ast.expr, answer: bool | str | None) -> ast.expr:
         self._report(_TOLD)
         return ast.copy_location(ast.Constant(answer), question)

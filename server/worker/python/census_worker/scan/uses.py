@@ -168,7 +168,11 @@ class _Visitor(ast.NodeVisitor):
                 break
         if root and name not in self._class_names:
             self.uses.reads[Use(root, attributes, self._deferred, self._registers)] = None
-            self.uses.dynamic |= root in ("globals", "eval")
+            # An operator is registered under a string, as in `custom_op("fused::norm")`.
+            is_operator = (
+                name == "torch" and attributes[:1] == ("ops",) and "aten" not in attributes
+            )
+            self.uses.dynamic |= is_operator or root in ("globals", "eval")
 
     def generic_visit(self, node: ast.AST) -> None:
         self._visit_all(children_of(node))
