@@ -177,8 +177,10 @@ def test_old_results_stand_in_until_they_have_been_run_again(tmp_path):
         assert members["new.py"]["battery"] != members["double.py"]["battery"]
         assert "double.py" in owner.get("/census/Layer").text
         write(tmp_path, {"own.py": released.LAB["triple.py"]})
-        [match] = answer(owner, "match", "own.py:Layer")["matches"]
-        assert match["id"] == members["triple.py"]["id"]
+        matches = [match["id"] for match in answer(owner, "match", "own.py:Layer")["matches"]]
+        # An old result matches only by its digest, and so only on the dump's CPU kernels.
+        old, new = (members[name]["profile"]["cpu_kernels"] for name in ("triple.py", "new.py"))
+        assert matches == ([members["triple.py"]["id"]] if old == new else [])
 
         owner.stub.CancelSubmission(api.CancelSubmissionRequest(id=slow))
         eventually(lambda: len({member["battery"] for member in shown(owner).values()}) == 1)

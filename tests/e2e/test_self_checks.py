@@ -92,7 +92,7 @@ def test_a_name_or_a_cache_claims_causality(server):
 def test_the_record_says_what_does_not_apply_and_what_could_not_run(server):
     member = server.one(layer("return torch.fft.rfft(self.fc(x)).abs()", LINEAR))
     assert states(member) == {
-        **dict.fromkeys(KINDS, "NOT_APPLICABLE"),
+        **dict.fromkeys([*KINDS, "LEAVES_UNWRITTEN", "WRITES_OUT_OF_BOUNDS"], "NOT_APPLICABLE"),
         **dict.fromkeys(
             ["DEPENDS_ON_BATCH_SIZE", "NON_FINITE_GRADIENT", "UNREGISTERED_WEIGHT"], "PASSED"
         ),

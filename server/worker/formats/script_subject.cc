@@ -214,7 +214,11 @@ class ScriptSubject final : public Subject {
   std::unique_ptr<Instance> Construct(const v1::Arguments& /*arguments*/, Mode mode) override {
     // So that the copy's weights are leaves, which get gradients of their own.
     const at::NoGradGuard no_grad;
-    return std::make_unique<ScriptInstance>(module_.deepcopy(), mode);
+    const torch::jit::Module copy = module_.deepcopy();
+    const torch::jit::parameter_list originals = module_.parameters();
+    for (auto original = originals.begin(); const at::Tensor& weight : copy.parameters())
+      weight.set_requires_grad((*original++).requires_grad());
+    return std::make_unique<ScriptInstance>(copy, mode);
   }
 
   // A scripted layer of torch's reads its mode. A traced one has the answer baked in.
