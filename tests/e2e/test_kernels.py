@@ -70,7 +70,7 @@ FAULTS = {
     "a second block": (
         PLAIN_NORM,
         changed(NORM, "squares += x * x", "squares = x * x"),
-        "width 515",
+        "init(dim=512)",
     ),
     "strides": (PLAIN_NORM, changed(NORM, "x = x.contiguous()", "pass"), "strided inputs"),
     "half precision": (
