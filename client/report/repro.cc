@@ -172,6 +172,15 @@ std::string Assemble(const Labels& labels, const std::string& case_text) {
   return script;
 }
 
+// Null unless a finding's script shows the discrepancy best.
+const v1::Finding* FindingToShow(const v1::Diff& diff, const v1::Discrepancy& discrepancy) {
+  if (!discrepancy.finding().script().empty()) return &discrepancy.finding();
+  // Only a script that leaves room around each tensor shows this.
+  const auto stray = std::ranges::find(diff.b().findings(), v1::FINDING_KIND_WRITES_OUT_OF_BOUNDS,
+                                       &v1::Finding::kind);
+  return stray == diff.b().findings().end() || stray->script().empty() ? nullptr : &*stray;
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> ReproScript(const v1::Diff& diff, const v1::Discrepancy& discrepancy,
@@ -180,13 +189,9 @@ absl::StatusOr<std::string> ReproScript(const v1::Diff& diff, const v1::Discrepa
   constexpr double kRounding = 1e-9;
   // Triton's own interpreter casts to float32 where a kernel says so.
   constexpr double kRoundingInKernels = 1e-5;
-  if (!discrepancy.finding().script().empty() && RequirePythonFile(b).ok())
-    return FindingScript(discrepancy.finding(), b.bundle.roots.front());
-  // Only a script that leaves room around each tensor shows this.
-  const auto stray = std::ranges::find(diff.b().findings(), v1::FINDING_KIND_WRITES_OUT_OF_BOUNDS,
-                                       &v1::Finding::kind);
-  if (stray != diff.b().findings().end() && !stray->script().empty() && RequirePythonFile(b).ok())
-    return FindingScript(*stray, b.bundle.roots.front());
+  if (const v1::Finding* finding = FindingToShow(diff, discrepancy);
+      finding != nullptr && RequirePythonFile(b).ok())
+    return FindingScript(*finding, b.bundle.roots.front());
   const bool has_kernels = diff.a().kernels_size() + diff.b().kernels_size() > 0;
   const std::string aspect = AspectShown(discrepancy);
   if (aspect.empty() || (diff.a().has_failure() && discrepancy.calls_a().empty()) ||

@@ -63,6 +63,11 @@ void SetFloatDtype(const std::string& dtype, v1::Value& value) {
   for (v1::Value& item : *value.mutable_tuple()->mutable_items()) SetFloatDtype(dtype, item);
 }
 
+void RequireValues(const at::Tensor& output) {
+  if (output.is_meta() || output.is_nested())
+    throw Refusal(v1::OUTCOME_UNDIGESTED, v1::STAGE_CALL, "it returned a meta or nested tensor");
+}
+
 at::Tensor GradientOf(const at::Tensor& tensor) {
   return tensor.grad().defined() ? tensor.grad() : at::zeros_like(tensor);
 }
@@ -223,9 +228,7 @@ Specimen::Round Specimen::Call(int round, uint64_t seed, std::optional<Observe> 
     absl::StrAppend(&result.form, index > 0 ? ", then " : "", returned.container, " ",
                     returned.structure, returned.others);
     for (int position = 0; const at::Tensor& array : returned.arrays) {
-      if (array.is_meta() || array.is_nested())
-        throw Refusal(v1::OUTCOME_UNDIGESTED, v1::STAGE_CALL,
-                      "it returned a meta or nested tensor");
+      RequireValues(array);
       absl::StrAppend(&result.form, " ", DtypeName(array));
       ++position;
       result.outputs.push_back(
