@@ -41,7 +41,7 @@ bool DeclaresNames(const wire::Implementation& implementation) {
 
 WorkKey::WorkKey(const wire::Job& job, const wire::Hello& worker, std::string_view inputs)
     : work_(HashOf({battery::Id(), ProfileKey(worker.profile()), worker.runtime(),
-                    CodeOf(job.implementation()), inputs, wire::GpuUse_Name(job.gpu_use()),
+                    CodeOf(job.implementation()), inputs, absl::StrCat(job.gpu_use()),
                     DeclaresNames(job.implementation()) || job.implementation().has_parts()
                         ? HashOfFiles(job.implementation())
                         : ""})),
