@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
 
 #include "proto/support/sha256.h"
 #include "server/core/arguments.h"
