@@ -50,7 +50,9 @@ bool HaveOneFit(const Side& a, const Side& b) {
          identity(a) == identity(b);
 }
 
-bool HasExamples(const Side& side) { return side.job.implementation().has_examples(); }
+bool AloneHasExamples(const Side& side, const Side& other) {
+  return side.job.implementation().has_examples() && !other.job.implementation().has_examples();
+}
 
 bool BothRun(const Side& a, const Side& b) {
   return !a.examined.member.bucket().empty() && !b.examined.member.bucket().empty();
@@ -77,7 +79,7 @@ class Differ {
     if (awaited_.has_b()) {
       ASSIGN_OR_RETURN(Side b, TakeBeside(a));
       // A kernel often takes only some sizes and dtypes, where plain code takes any.
-      const bool b_leads = HasKernels(b) || (HasExamples(b) && !HasExamples(a));
+      const bool b_leads = HasKernels(b) || AloneHasExamples(b, a);
       if (b_leads && !awaited_.versions() && !awaited_.a().has_job()) {
         ASSIGN_OR_RETURN(a, WithArgumentsOf(b, std::move(a)));
       }
@@ -121,8 +123,7 @@ class Differ {
   }
 
   absl::Status MakeComparable(Side& a, Side& b) {
-    if (!awaited_.b().has_job() && (HasExamples(a) || !HasExamples(b)))
-      RETURN_IF_ERROR(RefitLike(a, b));
+    if (!awaited_.b().has_job() && !AloneHasExamples(b, a)) RETURN_IF_ERROR(RefitLike(a, b));
     if (!awaited_.a().has_job()) RETURN_IF_ERROR(RefitLike(b, a));
     if (IsReference(awaited_.a())) RETURN_IF_ERROR(MaskLike(b, a));
     if (IsReference(awaited_.b())) RETURN_IF_ERROR(MaskLike(a, b));
@@ -292,7 +293,7 @@ class Differ {
       if (!b.examined.member.has_failure() || !has_settings) return b;
     }
     ASSIGN_OR_RETURN(Side own, Examine(Examination(job)));
-    if (awaited_.versions() || (HasExamples(own) && !HasExamples(a))) return own;
+    if (awaited_.versions() || AloneHasExamples(own, a)) return own;
     return WithArgumentsOf(a, std::move(own));
   }
 

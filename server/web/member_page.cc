@@ -55,8 +55,9 @@ absl::StatusOr<Json> FamilyOf(v1::Member& member, Censuses& store) {
 
 absl::StatusOr<Json> MemberPage(const std::string& id, const std::string& copy_id,
                                 Censuses& store) {
-  ASSIGN_OR_RETURN(const v1::GetMemberResponse usual, store.Describe(id, ""));
   ASSIGN_OR_RETURN(const v1::GetMemberResponse shown, store.Describe(id, copy_id));
+  ASSIGN_OR_RETURN(const v1::GetMemberResponse usual,
+                   copy_id.empty() ? shown : store.Describe(id, ""));
   v1::Member member = shown.member();
   ASSIGN_OR_RETURN(const Json family, FamilyOf(member, store));
   const v1::Source& copy = shown.definition_source();

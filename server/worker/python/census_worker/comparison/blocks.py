@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from census_worker.arguments import Sizes, arrays_in
+from census_worker.arguments import Arguments, Sizes, arrays_in
 from census_worker.comparison import by_shape, sizes
 from census_worker.comparison.draft import Draft
 from census_worker.comparison.probes import Inputs, Precision, Probe
@@ -23,12 +23,17 @@ def has_kernels(draft: Draft) -> bool:
     return bool(log.names) or any("program_id" in s.words for s in draft.survey.statements)
 
 
+def half_dtype_of(arguments: Arguments) -> str:
+    """Empty unless the call has an array in half precision. Such a kernel may take nothing else."""
+    return next((a.dtype for a in arrays_in(arguments.call) if a.dtype in _HALVES), "")
+
+
 def plan_blocks(draft: Draft, for_strangers: bool) -> list[str]:
     """Returns notes. Unlike other probes, these are kept where they give NaN, as unwritten memory does."""
     log.stray_read = ""
     found = list(past_blocks(draft, by_name=not for_strangers))
     # On a GPU, only probes of precision run what the compiler makes.
-    half = next((_HALVES[a.dtype] for a in arrays_in(draft.base.call) if a.dtype in _HALVES), None)
+    half = _HALVES.get(half_dtype_of(draft.base))
     own = replace(by_shape.in_precision(half or Precision.FLOAT32), evaluation_only=bool(half))
     rounded = [own | probe for probe in found if not probe.evaluation_only]
     for probe in (*found, *rounded):

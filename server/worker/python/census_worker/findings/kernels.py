@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 
 from census_worker.arguments import Arguments, arrays_in
-from census_worker.comparison.blocks import past_blocks
+from census_worker.comparison.blocks import half_dtype_of, past_blocks
 from census_worker.comparison.probes import Probe
 from census_worker.findings.case import (
     Attempt,
@@ -24,7 +24,6 @@ from census_worker.host import Json
 from census_worker.kernels.log import log, take_events
 
 _NO_KERNEL = "it launches no Triton kernel"
-_HALVES = {"float16": torch.float16, "bfloat16": torch.bfloat16}
 
 
 def check_unwritten(case: Case) -> Result:
@@ -52,10 +51,9 @@ def check_bounds(case: Case) -> Result:
 
 
 def _attempt(case: Case, demonstration: Callable[..., None], arguments: Arguments) -> Result:
-    """In half precision if the fit is, since such a kernel may take nothing else."""
-    halves = (_HALVES[a.dtype] for a in arrays_in(arguments.call) if a.dtype in _HALVES)
+    dtype = getattr(torch, half_dtype_of(arguments) or "float32")
     keywords = {"arguments": written(arguments.call), "sizes": _spoken(arguments)}
-    return case.run(Attempt(demonstration, arguments, keywords, next(halves, torch.float32)))
+    return case.run(Attempt(demonstration, arguments, keywords, dtype))
 
 
 def _forward_and_backward(layer: Layer, arguments: Json, sizes: str) -> None:
