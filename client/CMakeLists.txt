@@ -36,4 +36,3 @@ target_link_libraries(census_client
 add_executable(census cli/command_line.cc cli/main.cc)
 target_link_libraries(census PRIVATE census_client CLI11::CLI11)
 target_compile_definitions(census PRIVATE CENSUS_VERSION="${PROJECT_VERSION}")
-optimise_lightly(cli/command_line.cc)

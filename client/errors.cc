@@ -7,6 +7,7 @@
 
 #include <absl/strings/ascii.h>
 
+#include "client/report/progress.h"
 #include "proto/support/words.h"
 
 namespace census::client {
@@ -34,6 +35,8 @@ std::string_view Nearest(std::string_view word, std::span<const std::string_view
                           [&](std::string_view other) { return EditDistance(lower, other); });
 }
 
-void Warn(std::string_view message) { std::cerr << "census: " << Printable(message) << '\n'; }
+void Warn(std::string_view message) {
+  PrintAboveProgress(std::cerr, "census: " + Printable(message) + "\n");
+}
 
 }  // namespace census::client

@@ -21,13 +21,12 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
     CONTENT "${first_header} ${header_list}")
 endif()
 
-# Gives those headers to each target under `folder` that precompiles none of its own.
+# Gives those headers to each target under `folder`.
 function(share_precompiled_headers folder)
   get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
   foreach(target ${targets})
     get_target_property(type ${target} TYPE)
-    get_target_property(own ${target} PRECOMPILE_HEADERS)
-    if(type MATCHES "STATIC_LIBRARY|EXECUTABLE" AND NOT own)
+    if(type MATCHES "STATIC_LIBRARY|EXECUTABLE")
       target_precompile_headers(${target} REUSE_FROM census_headers)
     endif()
   endforeach()
@@ -35,9 +34,4 @@ function(share_precompiled_headers folder)
   foreach(subfolder ${subfolders})
     share_precompiled_headers(${subfolder})
   endforeach()
-endfunction()
-
-# For files that are mostly a header-only library: slow to optimise, and off the path of any job.
-function(optimise_lightly)
-  set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
 endfunction()

@@ -12,7 +12,8 @@ target_link_libraries(census_ipc PUBLIC census_core)
 
 add_library(census_examiner STATIC
   examiner/child.cc examiner/differ.cc examiner/examiner.cc examiner/planned_comparison.cc
-  examiner/archive_sizes.cc examiner/pool.cc examiner/runner.cc examiner/worker_process.cc)
+  examiner/archive_sizes.cc examiner/pool.cc examiner/runner.cc examiner/stage_clock.cc
+  examiner/worker_process.cc)
 target_link_libraries(census_examiner PUBLIC census_ipc)
 
 if(NOT CENSUS_SANITIZER)
@@ -48,7 +49,7 @@ target_link_libraries(census_store
   PUBLIC census_replica_state census_sql PRIVATE OpenSSL::Crypto absl::random_random)
 
 add_library(census_metrics STATIC metrics/metrics.cc)
-target_link_libraries(census_metrics PUBLIC census_support PRIVATE prometheus-cpp::core)
+target_link_libraries(census_metrics PUBLIC census_core PRIVATE prometheus-cpp::core)
 
 add_library(census_scheduler STATIC
   scheduler/backlog.cc scheduler/claimer.cc scheduler/lone_task_feed.cc scheduler/pipeline.cc
@@ -77,4 +78,3 @@ add_executable(censusd
   daemon/stop_signals.cc daemon/sweeper.cc daemon/upgrader.cc)
 target_link_libraries(censusd
   PRIVATE census_web CLI11::CLI11 tomlplusplus::tomlplusplus)
-optimise_lightly(daemon/flags.cc daemon/settings.cc)

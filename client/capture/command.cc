@@ -51,7 +51,7 @@ std::map<std::pair<std::string, std::string>, Variants> OwnClasses(const std::ve
   return classes;
 }
 
-std::string EntryText(const Use& use, const std::string& path) {
+std::string CapturedEntryText(const Use& use, const std::string& path) {
   v1::Member member;
   *member.mutable_arguments() = use.arguments;
   v1::Source source;
@@ -78,7 +78,7 @@ std::string EntriesText(Variants variants, const std::string& path) {
     variants.resize(kMostVariants);
   }
   std::string text;
-  for (const Use* use : variants) text += EntryText(*use, path);
+  for (const Use* use : variants) text += CapturedEntryText(*use, path);
   return text;
 }
 

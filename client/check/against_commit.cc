@@ -71,9 +71,10 @@ struct Span {
   const SourceTree& after;
 };
 
-class Checker {
+class CommitChecker {
  public:
-  Checker(const Options& options, const CheckOptions& check, const Span& span, TreeChanges& trees)
+  CommitChecker(const Options& options, const CheckOptions& check, const Span& span,
+                TreeChanges& trees)
       : options_(options), check_(check), span_(span), trees_(trees) {}
 
   Checked Run(const Accepted& accepted) {
@@ -236,7 +237,7 @@ Checked CheckAgainstCommit(const Options& options, const CheckOptions& check) {
     const Config old_config = OldConfig(old_text, file);
     const Span span = {
         .config = config, .old_config = old_config, .before = before, .after = after};
-    checked = Checker(options, check, span, trees).Run(accepted);
+    checked = CommitChecker(options, check, span, trees).Run(accepted);
   }
   if (checked.all.empty()) {
     const bool is_narrowed = !options.selection.names.empty() || !options.selection.paths.empty();

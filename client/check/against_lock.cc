@@ -87,10 +87,10 @@ bool IsFor(const Config::Entry& entry, const v1::Declaration& identity) {
          (declared.path().empty() || declared.path() == identity.path());
 }
 
-class Checker {
+class LockChecker {
  public:
-  Checker(const Options& options, const CheckOptions& check, const Config& config,
-          const fs::path& lock_file)
+  LockChecker(const Options& options, const CheckOptions& check, const Config& config,
+              const fs::path& lock_file)
       : options_(options),
         check_(check),
         config_(config),
@@ -386,7 +386,7 @@ Checked CheckAgainstLock(const Options& options, const CheckOptions& check) {
   if (config.implementations.empty())
     throw BadInput(absl::StrCat(config_file.string(), " names no implementation", kWays));
   const fs::path lock_file = fs::path(config_file).replace_extension(".lock");
-  Checked checked{.all = Checker(options, check, config, lock_file).Run()};
+  Checked checked{.all = LockChecker(options, check, config, lock_file).Run()};
   if (check.update) {
     Warn(lock_file.string() +
          (std::ranges::none_of(checked.all, &Judged::Fails)

@@ -22,18 +22,18 @@ bool Defines(const Change& change, const Edit& edit) {
          edit.path == change.subject.location.path();
 }
 
-bool Names(const Accepted& accepted, const std::string& path, const std::string& symbol) {
+bool IsNamedIn(const Accepted& accepted, const std::string& path, const std::string& symbol) {
   return accepted.contains(symbol) || accepted.contains(path) ||
          accepted.contains(absl::StrCat(path, ":", symbol));
 }
 
 bool IsNamed(const Change& change, const Accepted& accepted) {
   const v1::Declaration& now = change.subject.entry.declaration;
-  return Names(accepted, now.path(), now.symbol()) ||
+  return IsNamedIn(accepted, now.path(), now.symbol()) ||
          accepted.contains(change.judged.result.name()) ||
-         Names(accepted, change.subject.location.path(), now.symbol()) ||
-         (change.before && Names(accepted, change.before->declaration().path(),
-                                 change.before->declaration().symbol()));
+         IsNamedIn(accepted, change.subject.location.path(), now.symbol()) ||
+         (change.before && IsNamedIn(accepted, change.before->declaration().path(),
+                                     change.before->declaration().symbol()));
 }
 
 // What the comparisons have run, taken together.
@@ -171,7 +171,7 @@ void ReadTrailers(std::string_view message, Accepted& accepted) {
 
 bool IsAcceptedByHelpers(const Change& change, const Accepted& accepted) {
   return !change.IsEdited() && std::ranges::all_of(change.edits, [&](const Edit& edit) {
-    return Names(accepted, edit.path, edit.name);
+    return IsNamedIn(accepted, edit.path, edit.name);
   });
 }
 

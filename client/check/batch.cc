@@ -18,8 +18,8 @@ namespace census::client {
 void RunBatch(size_t count, int workers, absl::FunctionRef<std::string(size_t)> work) {
   // A large server has other callers too.
   constexpr int kMostAtOnce = 8;
-  Progress progress;
-  progress.Start(static_cast<int>(count));
+  Progress progress("examining");
+  progress.Count(static_cast<int>(count));
   std::atomic<size_t> next = 0;
   std::mutex printing;
   size_t done = 0;
@@ -29,9 +29,10 @@ void RunBatch(size_t count, int workers, absl::FunctionRef<std::string(size_t)> 
       const std::string line = work(index);
       const std::scoped_lock lock(printing);
       ++done;
-      progress.Hide();
-      if (!line.empty())
-        std::cerr << absl::StrCat("[", done, "/", count, "] ", Printable(line), "\n");
+      if (!line.empty()) {
+        PrintAboveProgress(std::cerr,
+                           absl::StrCat("[", done, "/", count, "] ", Printable(line), "\n"));
+      }
       progress.Tick();
     }
   };

@@ -21,7 +21,7 @@ using Field = google::protobuf::FieldDescriptor;
 using Entries = std::vector<std::string>;
 
 // An observation's table has a key for each aspect, so these two need other names.
-std::string_view KeyOf(const Field& field) {
+std::string_view TomlKeyOf(const Field& field) {
   if (field.name() == "precision") return "dtype";
   return field.name() == "checkpoint" ? "state_dict" : field.name();
 }
@@ -116,7 +116,7 @@ void AppendFields(const Message& message, Entries& entries) {
     if (field == MergedField(*message.GetDescriptor()) && !field->is_repeated()) {
       AppendFields(message.GetReflection()->GetMessage(message, field), entries);
     } else if (field->message_type() != v1::Showing::descriptor()) {
-      entries.push_back(absl::StrCat(KeyOf(*field), " = ", FieldText(message, *field)));
+      entries.push_back(absl::StrCat(TomlKeyOf(*field), " = ", FieldText(message, *field)));
     }
   }
 }
@@ -145,7 +145,7 @@ std::string ShowingText(v1::Showing showing) {
 template <typename Value>
 Value ValueOf(const toml::node& node, const Field& field) {
   const std::optional<Value> value = node.value<Value>();
-  if (!value) Reject(node.source(), absl::StrCat("'", KeyOf(field), "' has the wrong type"));
+  if (!value) Reject(node.source(), absl::StrCat("'", TomlKeyOf(field), "' has the wrong type"));
   return *value;
 }
 
@@ -180,7 +180,8 @@ void ReadItem(const toml::node& node, const Field& field, Message& message) {
     case Field::CPPTYPE_ENUM: {
       const auto name = ValueOf<std::string>(node, field);
       const std::optional<int> number = NumberNamed(name, *field.enum_type());
-      if (!number) Reject(node.source(), absl::StrCat("unknown ", KeyOf(field), " '", name, "'"));
+      if (!number)
+        Reject(node.source(), absl::StrCat("unknown ", TomlKeyOf(field), " '", name, "'"));
       set.SetEnumValue(&message, &field, *number);
       break;
     }
@@ -192,13 +193,13 @@ void ReadItem(const toml::node& node, const Field& field, Message& message) {
 
 void ReadField(const toml::node& node, const Field& field, Message& message) {
   if (field.is_map()) {
-    for (const auto& [key, value] : Table(node, KeyOf(field))) {
+    for (const auto& [key, value] : Table(node, TomlKeyOf(field))) {
       Message& entry = *message.GetReflection()->AddMessage(&message, &field);
       entry.GetReflection()->SetString(&entry, field.message_type()->map_key(), std::string(key));
       ReadItem(value, *field.message_type()->map_value(), entry);
     }
   } else if (field.is_repeated()) {
-    for (const toml::node& item : List(node, KeyOf(field))) ReadItem(item, field, message);
+    for (const toml::node& item : List(node, TomlKeyOf(field))) ReadItem(item, field, message);
   } else {
     ReadItem(node, field, message);
   }
@@ -208,13 +209,13 @@ const Field* FieldFor(std::string_view key, const Descriptor& type) {
   // The key of a showing says its aspect.
   if (key == "showings" || key == "aspect") return nullptr;
   for (int i = 0; i < type.field_count(); ++i) {
-    if (KeyOf(*type.field(i)) == key) return type.field(i);
+    if (TomlKeyOf(*type.field(i)) == key) return type.field(i);
   }
   return nullptr;
 }
 
 // Returns false if the key means nothing there.
-bool ReadEntry(std::string_view key, const toml::node& node, Message& message) {
+bool ReadField(std::string_view key, const toml::node& node, Message& message) {
   if (const Field* field = FieldFor(key, *message.GetDescriptor())) {
     ReadField(node, *field, message);
     return true;
@@ -223,9 +224,9 @@ bool ReadEntry(std::string_view key, const toml::node& node, Message& message) {
   if (merged != nullptr && FieldFor(key, *merged->message_type()) != nullptr) {
     auto* showing = DynamicCastMessage<v1::Showing>(&message);
     if (showing == nullptr)
-      return ReadEntry(key, node, *message.GetReflection()->MutableMessage(&message, merged));
+      return ReadField(key, node, *message.GetReflection()->MutableMessage(&message, merged));
     if (showing->readings().empty()) *showing->add_readings() = UsualReading(showing->aspect());
-    return ReadEntry(key, node, *showing->mutable_readings(0));
+    return ReadField(key, node, *showing->mutable_readings(0));
   }
   auto* observation = DynamicCastMessage<v1::Observation>(&message);
   const std::optional<int> aspect = NumberNamed(key, *v1::Aspect_descriptor());
@@ -252,7 +253,7 @@ std::string InlineTable(const Message& message) {
 void ReadInlineTable(const toml::node& node, Message& message) {
   if (!node.is_table()) Reject(node.source(), "this must be a table, in { }");
   for (const auto& [key, value] : InWrittenOrder(*node.as_table())) {
-    if (!ReadEntry(key, *value, message))
+    if (!ReadField(key, *value, message))
       Reject(value->source(), absl::StrCat("unknown key '", key, "'"));
   }
 }

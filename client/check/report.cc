@@ -100,7 +100,7 @@ pugi::xml_node AddCase(pugi::xml_node suite, std::string_view name) {
   return test;
 }
 
-std::string TextOf(const pugi::xml_document& xml) {
+std::string XmlText(const pugi::xml_document& xml) {
   std::ostringstream text;
   xml.save(text, "  ");
   // XML has no way to write these two characters.
@@ -140,7 +140,7 @@ std::string JunitXml(const v1::CheckReport& report) {
     for (const v1::Problem& problem : result.problems())
       failure.append_child(pugi::node_pcdata).set_value(ProblemText(problem));
   }
-  return TextOf(xml);
+  return XmlText(xml);
 }
 
 std::string JunitXmlOfError(std::string_view message) {
@@ -148,7 +148,7 @@ std::string JunitXmlOfError(std::string_view message) {
   AddCase(StartSuite(xml, 1, 0, 1), "census check")
       .append_child("error")
       .append_attribute("message") = Printable(message);
-  return TextOf(xml);
+  return XmlText(xml);
 }
 
 std::string GithubAnnotations(const v1::CheckReport& report) {

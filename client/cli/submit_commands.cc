@@ -17,6 +17,7 @@
 #include "client/report/census_report.h"
 #include "client/report/csv_report.h"
 #include "client/report/member_report.h"
+#include "client/report/progress.h"
 #include "client/rpc/session.h"
 #include "proto/support/declaration_text.h"
 #include "proto/support/phrases.h"
@@ -45,7 +46,7 @@ void Follow(Session& session, const std::string& submission_id, const Options& o
   const bool streams = !options.server.empty();
   std::ostream& stream = options.format == Format::kText ? std::cout : std::cerr;
   const v1::Submission submission = session.Await(submission_id, [&](const v1::Member& member) {
-    if (streams) stream << ResultLine(member) + '\n' << std::flush;
+    if (streams) PrintAboveProgress(stream, ResultLine(member) + '\n');
   });
   if (streams && submission.job_count() > 0) stream << '\n';
 

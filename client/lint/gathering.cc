@@ -100,7 +100,7 @@ class Linted {
 using Witnesses = std::map<std::pair<int, std::string>, v1::LintFinding>;
 
 // To accept the implementation that has the line covers those that use it. An excuse covers none.
-v1::LintFinding Fold(const Witnesses& witnesses) {
+v1::LintFinding OneFindingOf(const Witnesses& witnesses) {
   const auto& [place, nearest] = *witnesses.begin();
   const bool covers_all = place.first != kElsewhere && !nearest.accepted().empty();
   const auto findings = std::views::values(witnesses);
@@ -130,7 +130,7 @@ v1::LintReport Gather(const std::vector<v1::Member>& members, const Bundle& bund
           .emplace(std::pair(linted.DistanceTo(line), found.name()), found);
     }
   }
-  for (const auto& [_, witnesses] : faults) *report.add_findings() = Fold(witnesses);
+  for (const auto& [_, witnesses] : faults) *report.add_findings() = OneFindingOf(witnesses);
   std::ranges::sort(*report.mutable_gaps(), {}, [](const v1::LintGap& gap) {
     return std::tuple(gap.location().path(), gap.location().line(), gap.reason());
   });

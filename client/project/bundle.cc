@@ -13,6 +13,7 @@
 #include "client/project/licence.h"
 #include "client/project/settings_files.h"
 #include "client/project/source_files.h"
+#include "client/report/progress.h"
 #include "proto/support/words.h"
 
 namespace census::client {
@@ -126,6 +127,7 @@ void SetCoverage(const Tree& tree, const std::set<fs::path>& unseen, v1::Reposit
 
 // Returns where it could not look.
 std::set<fs::path> AddFiles(const Tree& tree, v1::Repository& repository, Bundle& bundle) {
+  const Progress progress("reading files");
   WorkTree git(tree.root);
   const Walked walked = tree.whole ? WalkSources(tree.root, git)
                                    : Walked{.files = ImportedSources(tree.files, tree.root, git)};

@@ -7,6 +7,7 @@
 #include <absl/strings/strip.h>
 
 #include "client/errors.h"
+#include "client/report/progress.h"
 
 namespace census::client {
 namespace {
@@ -99,6 +100,7 @@ v1::Diff RunDiff(Session& session, const Options& options, const Candidate& a, c
                  const Terms& terms) {
   session.connection().Upload(a.bundle);
   session.connection().Upload(b.bundle);
+  const Progress progress("comparing");
   v1::DiffRequest request;
   *request.mutable_a() = a.message;
   *request.mutable_b() = b.message;

@@ -218,7 +218,7 @@ Config::Entry ReadImplementation(const toml::table& table) {
   for (const toml::table* probe : Tables(table, "probe", "implementation.probe"))
     ReadProbe(*probe, declaration);
   Config::Entry entry{.declaration = std::move(declaration),
-                      .place = PlaceOf(table.source()),
+                      .place = PlaceInToml(table.source()),
                       .same_as = Text(table, "same_as")};
   if (const toml::node* tolerance = table.get("tolerance")) {
     entry.tolerance = tolerance->value_or(0.0);

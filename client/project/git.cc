@@ -17,11 +17,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-using Words = std::vector<std::string>;
+using Strings = std::vector<std::string>;
 
 constexpr std::string_view kLinkMode = "120000";
 
-Words PartsOf(const std::optional<std::string>& text, char end) {
+Strings PartsOf(const std::optional<std::string>& text, char end) {
   return absl::StrSplit(text.value_or(""), end, absl::SkipEmpty());
 }
 
@@ -29,7 +29,7 @@ std::string ReadBlob(GitCommand& objects, const std::string& id, const fs::path&
   try {
     objects.Write(id + "\n");
     // ID blob SIZE, or ID missing.
-    if (const Words header = PartsOf(objects.ReadUntil('\n'), ' '); header.size() == 3) {
+    if (const Strings header = PartsOf(objects.ReadUntil('\n'), ' '); header.size() == 3) {
       std::string content = objects.Read(std::stoull(header[2]));
       objects.Read(1);
       return content;
@@ -44,7 +44,7 @@ std::string ReadBlob(GitCommand& objects, const std::string& id, const fs::path&
 
 Git::Git(const fs::path& folder) : top_(CheckoutOf(folder)) {}
 
-std::optional<std::string> Git::Ask(Words words) const {
+std::optional<std::string> Git::Ask(Strings words) const {
   if (!top_) return std::nullopt;
   std::optional<std::string> text = GitCommand(*top_, std::move(words)).TryFinish();
   if (text && text->ends_with('\n')) text->pop_back();
@@ -54,10 +54,11 @@ std::optional<std::string> Git::Ask(Words words) const {
 std::string Git::Ref() const {
   if (const auto branch = Ask({"symbolic-ref", "--quiet", "HEAD"}))
     return std::string(absl::StripPrefix(*branch, "refs/heads/"));
-  const Words here = PartsOf(Ask({"for-each-ref", "--points-at=HEAD",
-                                  "--format=%(if)%(symref)%(then)%(symref)%(else)%(refname)%(end)",
-                                  "--sort=-symref", "refs/remotes", "refs/tags"}),
-                             '\n');
+  const Strings here =
+      PartsOf(Ask({"for-each-ref", "--points-at=HEAD",
+                   "--format=%(if)%(symref)%(then)%(symref)%(else)%(refname)%(end)",
+                   "--sort=-symref", "refs/remotes", "refs/tags"}),
+              '\n');
   if (here.empty()) return Commit();
   std::string_view name = here.front();
   for (const char* prefix : {"refs/tags/", "refs/remotes/origin/", "refs/remotes/"}) {
@@ -81,12 +82,12 @@ std::string Git::MergeBase(const std::string& commit) const {
   return Ask({"merge-base", "HEAD", commit}).value_or("");
 }
 
-Words Git::MessagesSince(const std::string& commit) const {
+Strings Git::MessagesSince(const std::string& commit) const {
   return PartsOf(Ask({"log", "-z", "--no-show-signature", "--format=%B", commit + "..HEAD", "--"}),
                  '\0');
 }
 
-Words Git::CommitsChanging(const fs::path& file, size_t limit) const {
+Strings Git::CommitsChanging(const fs::path& file, size_t limit) const {
   return PartsOf(Ask({"rev-list", absl::StrCat("--max-count=", limit), "HEAD", "--",
                       ":(literal)" + Inside(file)}),
                  '\n');
@@ -119,7 +120,7 @@ void Git::Export(const std::string& commit, const fs::path& folder, const fs::pa
   for (const std::string& entry :
        PartsOf(GitCommand(*top_, {"ls-tree", "-r", "-z", tree}).Finish(), '\0')) {
     // MODE TYPE ID, a tab, and the path.
-    const Words fields = PartsOf(entry.substr(0, entry.find('\t')), ' ');
+    const Strings fields = PartsOf(entry.substr(0, entry.find('\t')), ' ');
     const fs::path path = entry.substr(entry.find('\t') + 1);
     if (path.is_absolute() || std::ranges::find(path, "..") != path.end()) continue;
     const bool is_file = fields.at(1) == "blob" && fields[0] != kLinkMode;

@@ -22,7 +22,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // By name.
-using Entries = std::map<std::string, v1::RepositoryEntry>;
+using EntriesByName = std::map<std::string, v1::RepositoryEntry>;
 
 std::string IdentityOfPlace(const fs::path& folder) {
   std::array<char, 256> host{};
@@ -72,7 +72,7 @@ struct Folder {
 
   // Its own entry: by its identity, by its place before it had an origin, or one from before there
   // were identities. Null if there is none.
-  const v1::RepositoryEntry* FindIn(const Entries& entries) const {
+  const v1::RepositoryEntry* FindIn(const EntriesByName& entries) const {
     for (const auto& [_, entry] : entries) {
       if (entry.identity() == identity) return &entry;
     }
@@ -104,14 +104,14 @@ struct Folder {
   std::vector<std::string> names;
 };
 
-Entries Ask(Connection& server, const v1::ListRepositoriesRequest& query) {
-  Entries entries;
+EntriesByName Ask(Connection& server, const v1::ListRepositoriesRequest& query) {
+  EntriesByName entries;
   const auto list = server.CallForAll<v1::ListRepositoriesResponse>(query);
   for (const v1::RepositoryEntry& entry : list.repositories()) entries[entry.name()] = entry;
   return entries;
 }
 
-void Name(const Folder& folder, const Bundle::Given& given, const Entries& entries,
+void Name(const Folder& folder, const Bundle::Given& given, const EntriesByName& entries,
           v1::Repository& repository) {
   repository.set_identity(folder.identity);
   if (given.name) {
@@ -167,7 +167,7 @@ void NameRepositories(Connection& server, Bundle& bundle) {
     for (const std::string& name : folders[i].NewNames(bundle.repositories[i].name()))
       query.add_names(name);
   }
-  Entries entries = Ask(server, query);
+  EntriesByName entries = Ask(server, query);
   // By name and ref.
   std::map<std::pair<std::string, std::string>, fs::path> seen;
   for (size_t i = 0; i < folders.size(); ++i) {

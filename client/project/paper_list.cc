@@ -36,7 +36,7 @@ std::string ColumnName(std::string_view written) {
   return name;
 }
 
-std::string Field(const Record& record, Columns columns) {
+std::string CellOf(const Record& record, Columns columns) {
   for (const char* column : columns) {
     if (const auto found = record.find(column);
         found != record.end() && !OneLine(found->second).empty())
@@ -50,9 +50,9 @@ std::string IdOf(Record record) {
   const bool has_better = std::ranges::any_of(kIdColumns, [&](std::string_view column) {
     return column != "id" && column != "paper" && record.contains(std::string(column));
   });
-  if (has_better && std::ranges::all_of(Field(record, {"id"}), absl::ascii_isdigit))
+  if (has_better && std::ranges::all_of(CellOf(record, {"id"}), absl::ascii_isdigit))
     record.erase("id");
-  return Field(record, kIdColumns);
+  return CellOf(record, kIdColumns);
 }
 
 // A spreadsheet takes an arXiv id for a number, and drops its outer zeros or changes its point.
@@ -72,8 +72,8 @@ bool IsDamagedArxivId(const std::string& id) {
 v1::Paper PaperOf(const Record& record, const std::string& place) {
   v1::Paper paper;
   paper.set_id(IdOf(record));
-  paper.set_title(Field(record, kTitleColumns));
-  paper.set_origin(Field(record, kOriginColumns));
+  paper.set_title(CellOf(record, kTitleColumns));
+  paper.set_origin(CellOf(record, kOriginColumns));
   // It will be left out.
   if (paper.title().empty()) return paper;
   if (paper.id().empty()) throw BadInput(place + ": this paper has no id");

@@ -5,6 +5,7 @@
 #include "client/errors.h"
 #include "client/project/settings_files.h"
 #include "client/project/source_files.h"
+#include "client/report/progress.h"
 
 namespace census::client {
 
@@ -35,6 +36,7 @@ std::set<fs::path> SettingsNamedUnder(const fs::path& folder) {
 SourceTree::SourceTree(const Config& config) { Collect(config, config.root, ""); }
 
 SourceTree::SourceTree(const Config& config, const Git& git, const std::string& commit) {
+  const Progress progress("reading the earlier commit");
   copy_ = std::make_shared<TemporaryFolder>("census-base");
   const fs::path& copy = copy_->path();
   git.Export(commit, config.root, copy, [&](const fs::path& path) {
@@ -82,6 +84,7 @@ v1::FindImplementationsResponse SourceTree::Find(Session& session, const Search&
     return {};
   }
   session.connection().Upload(bundle_);
+  const Progress progress("looking for implementations");
   auto response = session.connection().Call<v1::FindImplementationsResponse>(request);
   if (bundle_.copy_of.empty()) WarnOf(response.omissions());
   return response;

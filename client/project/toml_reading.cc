@@ -26,16 +26,16 @@ int VersionOf(const toml::table& document, int newest) {
   if (given == nullptr) return 1;
   const int64_t version = given->value_exact<int64_t>().value_or(0);
   if (version >= 1 && version <= newest) return static_cast<int>(version);
-  throw UnknownVersion(absl::StrCat(PlaceOf(given->source()), ": this census reads version = ",
+  throw UnknownVersion(absl::StrCat(PlaceInToml(given->source()), ": this census reads version = ",
                                     newest, newest == 1 ? " only" : " and earlier ones"));
 }
 
-std::string PlaceOf(const toml::source_region& source) {
+std::string PlaceInToml(const toml::source_region& source) {
   return Place(source.path ? *source.path : "", static_cast<int>(source.begin.line));
 }
 
 void Reject(const toml::source_region& source, std::string_view problem) {
-  throw BadInput(absl::StrCat(PlaceOf(source), ": ", problem));
+  throw BadInput(absl::StrCat(PlaceInToml(source), ": ", problem));
 }
 
 void CheckAmong(std::string_view what, std::string_view word, Names valid,

@@ -19,7 +19,7 @@ toml::table ParseToml(std::string_view text, const std::string& name);
 // 1 if it gives none. Throws UnknownVersion for one above `newest`.
 int VersionOf(const toml::table& document, int newest);
 
-std::string PlaceOf(const toml::source_region& source);
+std::string PlaceInToml(const toml::source_region& source);
 [[noreturn]] void Reject(const toml::source_region& source, std::string_view problem);
 
 // Each suggests the nearest valid word.

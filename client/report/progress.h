@@ -1,30 +1,32 @@
 #pragma once
 
+#include <iosfwd>
 #include <memory>
-
-namespace indicators {
-class ProgressBar;
-}
+#include <string>
+#include <string_view>
 
 namespace census::client {
 
-// A bar on stderr while jobs finish. It does nothing unless stderr is a terminal.
+// While it lives, stderr says what the command is busy with, once that has been silent for two
+// seconds. A terminal gets one line that changes, and a log a new line at growing intervals.
+// One that begins while another lives shows nothing. Thread-safe.
 class Progress {
  public:
-  Progress();
+  // `activity` is such as "comparing".
+  explicit Progress(std::string activity);
   ~Progress();
 
-  void Start(int total);
+  // From now on it counts implementations, and a terminal gets a bar at once.
+  void Count(int total);
   void Tick();
-  // Makes room for a line of output. The next tick draws the bar again.
-  void Hide() const;
 
  private:
-  void Draw();
+  class Display;
 
-  std::unique_ptr<indicators::ProgressBar> bar_;
-  int total_ = 0;
-  int done_ = 0;
+  std::unique_ptr<Display> display_;
 };
+
+// Writes whole lines, clear of any progress on the terminal. Thread-safe.
+void PrintAboveProgress(std::ostream& stream, std::string_view lines);
 
 }  // namespace census::client

@@ -42,13 +42,13 @@ std::string Quoted(std::string_view text) {
   return absl::StrCat("\"", absl::StrReplaceAll(absl::Utf8SafeCEscape(text), {{"\\'", "'"}}), "\"");
 }
 
-std::string ValueText(const v1::Value& value) {
+std::string ValueInPython(const v1::Value& value) {
   if (value.has_array()) {
     return absl::StrCat("Array(", ShapeText(value.array().shape()), ", ",
                         Quoted(value.array().dtype()), ")");
   }
   if (!value.has_tuple()) return Quoted(value.python());
-  const auto append = [](std::string* out, const v1::Value& item) { *out += ValueText(item); };
+  const auto append = [](std::string* out, const v1::Value& item) { *out += ValueInPython(item); };
   return absl::StrCat("[", absl::StrJoin(value.tuple().items(), ", ", append), "]");
 }
 
@@ -56,7 +56,8 @@ std::string ArgumentsText(const google::protobuf::RepeatedPtrField<v1::Argument>
   std::vector<std::string> passed;
   for (const v1::Argument& argument : arguments) {
     if (argument.origin() != v1::ORIGIN_DEFAULT)
-      passed.push_back(absl::StrCat(Quoted(argument.name()), ": ", ValueText(argument.value())));
+      passed.push_back(
+          absl::StrCat(Quoted(argument.name()), ": ", ValueInPython(argument.value())));
   }
   return absl::StrCat("{", absl::StrJoin(passed, ", "), "}");
 }

@@ -16,6 +16,7 @@
 #include "census/v1/admin.grpc.pb.h"
 #include "census/v1/service.grpc.pb.h"
 #include "client/errors.h"
+#include "client/report/progress.h"
 #include "proto/support/metadata.h"
 
 namespace census::client {
@@ -240,11 +241,15 @@ Connection::Connection(Options options) : stub_(std::make_unique<Stub>(std::move
 
 Connection::~Connection() = default;
 
-void Connection::Call(const Message& request, Message& response) { stub_->Call(request, response); }
+void Connection::Call(const Message& request, Message& response) {
+  const Progress progress("waiting for the server");
+  stub_->Call(request, response);
+}
 
 bool Connection::Upload(const Bundle& bundle) {
   // A reader may not even ask.
   if (bundle.files.empty()) return false;
+  const Progress progress("uploading");
   // Or two threads would send the same files.
   const std::scoped_lock lock(uploading_);
   v1::FindMissingFilesRequest request;
@@ -266,6 +271,7 @@ void Connection::Watch(v1::WatchCensusRequest request,
 
 void Connection::Backup(absl::FunctionRef<void()> begin,
                         absl::FunctionRef<void(std::string_view)> on_data) {
+  const Progress progress("copying the store");
   stub_->Backup(begin, on_data);
 }
 

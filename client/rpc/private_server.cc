@@ -11,6 +11,7 @@
 #include <absl/strings/str_split.h>
 
 #include "client/errors.h"
+#include "client/report/progress.h"
 #include "proto/support/process.h"
 
 namespace census::client {
@@ -49,6 +50,7 @@ std::string ReadLine(int fd) {
 }  // namespace
 
 PrivateServer::PrivateServer(std::vector<std::string> flags) {
+  const Progress progress("starting a server");
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
     throw CannotStart(absl::ErrnoToStatus(errno, "cannot make a socket for the server"));

@@ -103,7 +103,7 @@ v1::Submission Session::Await(const std::string& submission_id, const ResultSink
   v1::WatchSubmissionRequest request;
   request.set_id(submission_id);
   v1::Submission submission;
-  Progress progress;
+  Progress progress("looking for implementations");
   const InterruptNote note(private_server_
                                ? ""
                                : absl::StrCat("the work goes on. Follow it with `census wait ",
@@ -113,9 +113,8 @@ v1::Submission Session::Await(const std::string& submission_id, const ResultSink
     connection_.Watch(request, [&](const v1::WatchSubmissionResponse& event) {
       if (event.has_submission()) submission = event.submission();
       if (event.submission().state() == v1::SUBMISSION_STATE_RUNNING) {
-        progress.Start(submission.job_count());
+        progress.Count(submission.job_count());
       } else if (event.has_member()) {
-        progress.Hide();
         on_result(event.member());
         progress.Tick();
       }
@@ -125,7 +124,6 @@ v1::Submission Session::Await(const std::string& submission_id, const ResultSink
     throw DeadlinePassed(
         absl::StrCat(error.what(), ". The work goes on: census wait ", submission_id));
   }
-  progress.Hide();
   WarnOf(submission.omissions());
   if (submission.retired_count() > 0) {
     Warn(absl::StrCat("retired ", Count(submission.retired_count(), "earlier source"),

@@ -23,13 +23,13 @@ std::string Literal(const std::string& python) {
   return absl::StrCat("{ python = ", TomlString(python), " }");
 }
 
-std::string ValueText(const v1::Value& value) {
+std::string ValueInToml(const v1::Value& value) {
   if (value.has_array()) {
     return absl::StrCat("{ shape = ", ShapeText(value.array().shape()),
                         ", dtype = ", TomlString(value.array().dtype()), " }");
   }
   if (!value.has_tuple()) return Literal(value.python());
-  const auto append = [](std::string* out, const v1::Value& item) { *out += ValueText(item); };
+  const auto append = [](std::string* out, const v1::Value& item) { *out += ValueInToml(item); };
   return absl::StrCat("[", absl::StrJoin(value.tuple().items(), ", ", append), "]");
 }
 
@@ -65,7 +65,7 @@ std::string DeclarationText(const v1::Member& member, const v1::Source& source) 
         text += "# Left to the fit, which reads the repository's settings:\n# ";
       }
       absl::StrAppend(&text, part, ".", TomlKey(argument.name()), " = ",
-                      ValueText(argument.value()),
+                      ValueInToml(argument.value()),
                       suspect ? "  # the failing line depends on this\n" : "\n");
     }
   }

@@ -21,7 +21,7 @@ namespace census {
 namespace {
 
 // The structure is left out: it makes no other computation to wrap an array in a tuple.
-v1::Probe Summarize(const wire::ProbeResult& result) {
+v1::Probe SummaryOfProbe(const wire::ProbeResult& result) {
   v1::Probe probe;
   probe.set_name(result.name());
   if (!result.has_output()) return probe;
@@ -104,7 +104,8 @@ std::vector<std::string> Disagreements(const std::vector<const v1::Member*>& mem
 
 void RecordProbing(const wire::Probing& probing, wire::Result& result) {
   v1::Member& member = *result.mutable_member();
-  for (const wire::ProbeResult& probe : probing.probes()) *member.add_probes() = Summarize(probe);
+  for (const wire::ProbeResult& probe : probing.probes())
+    *member.add_probes() = SummaryOfProbe(probe);
   // The store keeps it in a row of its own, whose id tells one run from another.
   result.mutable_probe_values();
   for (const std::string& note : probing.notes()) {

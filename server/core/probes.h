@@ -17,6 +17,8 @@ namespace census {
 struct Mode {
   bool training = false;
   bool gradients = false;
+  // Its weights will be replaced, so a large one may repeat a few random values.
+  bool draws_few = false;
 };
 
 // One call of an implementation, in terms of how it departs from the fitted one.

@@ -50,7 +50,7 @@ void AddReplicaFlags(CLI::App& app, Flags& flags) {
   app.add_option_function<std::string>(
          "--mode",
          [&flags](const std::string& name) {
-           if (name != "all") flags.mode = name == "api" ? Mode::kApi : Mode::kWorker;
+           if (name != "all") flags.mode = name == "api" ? Duty::kApi : Duty::kWorker;
          },
          "Only answer callers, or only run jobs")
       ->check(CLI::IsMember({"all", "api", "worker"}))
@@ -114,7 +114,7 @@ void CheckTogether(const Flags& flags) {
   require(tls.certificate.empty() || !tls.key.empty(), "--tls-cert requires --tls-key");
   require(tls.key.empty() || !tls.certificate.empty(), "--tls-key requires --tls-cert");
   require(tls.client_ca.empty() || !tls.key.empty(), "--tls-client-ca requires --tls-cert");
-  require(flags.mode == Mode::kAll || !flags.store.url.empty() || flags.is_private,
+  require(flags.mode == Duty::kAll || !flags.store.url.empty() || flags.is_private,
           "--mode api and --mode worker require --store, which other replicas share");
   require(!flags.is_copy || !flags.store.url.empty(), "a copy requires --store");
 }

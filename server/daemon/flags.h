@@ -11,11 +11,11 @@
 namespace census {
 
 // Which half of the work a server does.
-enum class Mode : uint8_t { kAll, kApi, kWorker };
+enum class Duty : uint8_t { kAll, kApi, kWorker };
 
 struct Flags {
   std::filesystem::path config;
-  Mode mode = Mode::kAll;
+  Duty mode = Duty::kAll;
   std::string listen = "127.0.0.1:7410";
   // Empty for no HTTP server.
   std::string http = "127.0.0.1:7411";

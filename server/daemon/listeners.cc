@@ -16,7 +16,7 @@ absl::StatusOr<std::unique_ptr<Listeners>> Listeners::Open(const Flags& flags, c
                                                            Store& store, Scheduler& scheduler,
                                                            Metrics& metrics) {
   auto all = std::make_unique<Listeners>(flags, store, scheduler, metrics);
-  if (flags.mode != Mode::kWorker) {
+  if (flags.mode != Duty::kWorker) {
     const GrpcServer::Options options = {
         .address = flags.listen, .tls = tls, .stall_timeout = flags.stall_timeout};
     ASSIGN_OR_RETURN(all->grpc_, GrpcServer::Start(options, all->admission_, all->handlers_,

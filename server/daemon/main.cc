@@ -101,7 +101,7 @@ std::vector<std::filesystem::path> SecretsOf(const Flags& flags) {
 absl::StatusOr<std::unique_ptr<Scheduler>> StartScheduler(const Flags& flags, Store& store,
                                                           Metrics& metrics) {
   Scheduler::Options options = flags.scheduler;
-  options.has_workers = flags.mode != Mode::kApi;
+  options.has_workers = flags.mode != Duty::kApi;
   options.lease = flags.store.lease;
   options.serves_metrics = !flags.http.empty() || !flags.metrics.empty();
   options.pool.examiner.runner.worker.secrets = SecretsOf(flags);
@@ -169,7 +169,7 @@ absl::Status ServePrivately(Flags flags, const StopSignals& signals) {
     flags.data = folder;
     flags.store.url.clear();
   }
-  flags.mode = flags.is_visit ? Mode::kApi : Mode::kAll;
+  flags.mode = flags.is_visit ? Duty::kApi : Duty::kAll;
   // A socket's path must be short, and fit into a URL. TMPDIR may be neither.
   const Descriptor place(open(folder.c_str(), O_PATH | O_CLOEXEC));
   flags.listen = absl::StrCat("unix:", std::filesystem::canonical("/proc/self").string(), "/fd/",
@@ -204,7 +204,7 @@ absl::Status Run(Flags flags) {
     }
     return absl::OkStatus();
   }
-  if (flags.mode == Mode::kWorker) flags.listen = flags.http = "";
+  if (flags.mode == Duty::kWorker) flags.listen = flags.http = "";
   const StopSignals signals(/*or_end_of_input=*/flags.is_private,
                             flags.drain_timeout + kExitTimeout);
   return flags.is_private ? ServePrivately(flags, signals) : Serve(flags, signals);

@@ -168,15 +168,20 @@ absl::StatusOr<wire::Scanned> Examiner::Scan(const wire::ScanRequest& scan,
   return scanned;
 }
 
+void Examiner::AddPreloads(const google::protobuf::RepeatedPtrField<std::string>& modules,
+                           std::vector<std::string>& preloads) const {
+  std::ranges::copy_if(modules, std::back_inserter(preloads), [&](const std::string& module) {
+    return std::ranges::any_of(options_.preload, std::bind_front(IsWithin, module)) &&
+           !IsForTestsOrCommands(module);
+  });
+}
+
 Runner::Request Examiner::RequestFor(const wire::Job& job) const {
   Runner::Request request{.spec = {.timeout = absl::Seconds(job.timeout().seconds()) +
                                               absl::Nanoseconds(job.timeout().nanos())},
                           .submitter = job.source().submitter()};
-  for (const std::string& module : job.implementation().imports()) {
-    if (std::ranges::any_of(options_.preload, std::bind_front(IsWithin, module)) &&
-        !IsForTestsOrCommands(module))
-      request.preload.push_back(module);
-  }
+  AddPreloads(job.implementation().imports(), request.preload);
+  request.preload.insert(request.preload.end(), imported_late_.begin(), imported_late_.end());
   for (const v1::File& file : job.implementation().files())
     request.spec.readable.insert(file.sha256());
   // The fit may run the code that constructs it.
@@ -202,6 +207,8 @@ absl::StatusOr<Ending> Examiner::Listen(const Runner::Request& request, const st
   said = {};
   const auto consume = [&](wire::ChildMessage& message) { return said.Add(message); };
   ASSIGN_OR_RETURN(ChildEnd end, runner_.Serve(request, files_, stop, consume));
+  imported_late_.clear();
+  AddPreloads(end.finished.imported(), imported_late_);
   if (!said.is_answered) {
     if (end.outcome == v1::OUTCOME_UNSPECIFIED)
       end = {.outcome = v1::OUTCOME_CRASHED, .cause = "finished without an answer"};

@@ -31,8 +31,8 @@ class Examiner {
     // A job that names no device runs on the GPU, whether it needs one or not.
     bool prefers_gpu = false;
     // A worker imports one of these for good when a job first needs it. Jobs import the rest.
-    std::vector<std::string> preload = {"einops",      "scipy",        "timm",  "torch",
-                                        "torchvision", "transformers", "triton"};
+    std::vector<std::string> preload = {"einops", "huggingface_hub", "scipy",        "timm",
+                                        "torch",  "torchvision",     "transformers", "triton"};
   };
 
   struct Ran {
@@ -79,6 +79,9 @@ class Examiner {
 
  private:
   wire::GpuUse GpuUseOf(const wire::Job& job) const;
+  // Adds those of the modules that a worker may import for good.
+  void AddPreloads(const google::protobuf::RepeatedPtrField<std::string>& modules,
+                   std::vector<std::string>& preloads) const;
   Runner::Request RequestFor(const wire::Job& job) const;
   Runner::Request RunRequestFor(const wire::Job& job, const wire::RunRequest& run) const;
   // Calls `attempt`, with the recovery that led to it, until Attempts::Decide asks for none. An
@@ -98,6 +101,8 @@ class Examiner {
   Runner runner_;
   std::optional<wire::Gpu> gpu_;
   std::string gpu_name_;
+  // What the last child had to import itself, since libraries put off much until it is used.
+  std::vector<std::string> imported_late_;
 };
 
 }  // namespace census

@@ -5,6 +5,7 @@
 #include <absl/time/clock.h>
 
 #include "server/core/status_macros.h"
+#include "server/examiner/stage_clock.h"
 
 namespace census {
 
@@ -70,6 +71,7 @@ bool Runner::ReportFailure() {
 absl::StatusOr<ChildEnd> Runner::Serve(const Request& request, const FileSource& files,
                                        const std::stop_token& stop, MessageSink consume) {
   const absl::Time start = absl::Now();
+  StageClock clock(request.spec.request, usage_.stages);
   std::unique_ptr<Child> fresh;
   if (reuses() && request.spec.request.has_run()) {
     RETURN_IF_ERROR(EnsureReusedChild(request));
@@ -77,27 +79,18 @@ absl::StatusOr<ChildEnd> Runner::Serve(const Request& request, const FileSource&
   } else {
     ASSIGN_OR_RETURN(fresh, Child::Start(*worker_, StartFor(request)));
   }
-  ASSIGN_OR_RETURN(ChildEnd end,
-                   (fresh ? fresh : reused_)->Serve(request.spec, files, stop, consume));
-  if (request.spec.request.has_run()) Account(request, end.finished, absl::Now() - start);
+  clock.Begin();
+  const auto hear = [&](wire::ChildMessage& message) {
+    clock.Hear(message);
+    return consume(message);
+  };
+  ASSIGN_OR_RETURN(ChildEnd end, (fresh ? fresh : reused_)->Serve(request.spec, files, stop, hear));
+  if (request.spec.request.has_run() &&
+      request.spec.request.gpu_use() != wire::GPU_USE_UNSPECIFIED) {
+    usage_.gpu_seconds += absl::ToDoubleSeconds(absl::Now() - start);
+    usage_.gpu_memory_bytes = std::max<int64_t>(end.finished.gpu_memory_bytes(), 0);
+  }
   return end;
-}
-
-void Runner::Account(const Request& request, const wire::Finished& finished, absl::Duration time) {
-  double rest = absl::ToDoubleSeconds(time);
-  if (request.spec.request.gpu_use() != wire::GPU_USE_UNSPECIFIED) {
-    usage_.gpu_seconds += rest;
-    usage_.gpu_memory_bytes = std::max<int64_t>(finished.gpu_memory_bytes(), 0);
-  }
-  for (const auto& [stage, said] :
-       {std::pair("load", finished.load_seconds()), std::pair("call", finished.call_seconds()),
-        std::pair("probes", finished.probe_seconds())}) {
-    // The job may say anything, NaN too.
-    const double seconds = said > 0 ? std::min(said, rest) : 0;
-    usage_.stage_seconds[stage] += seconds;
-    rest -= seconds;
-  }
-  usage_.stage_seconds["isolation"] += rest;
 }
 
 }  // namespace census

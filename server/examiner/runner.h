@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "server/core/limits.h"
+#include "server/core/stages.h"
 #include "server/examiner/child.h"
 #include "server/examiner/worker_process.h"
 
@@ -23,8 +24,8 @@ struct Usage {
   int worker_restarts = 0;
   // Reused children that were ended, by the reason.
   std::map<std::string, int> replacements;
+  std::map<Stage, absl::Duration> stages;
   // Of runs.
-  std::map<std::string, double> stage_seconds;
   double gpu_seconds = 0;
   std::optional<int64_t> gpu_memory_bytes;
 };
@@ -76,7 +77,6 @@ class Runner {
   wire::StartChild StartFor(const Request& request) const;
   absl::Status EnsureReusedChild(const Request& request);
   void Replace(const std::string& reason);
-  void Account(const Request& request, const wire::Finished& finished, absl::Duration time);
 
   const Options options_;
   std::optional<wire::Gpu> gpu_;

@@ -77,7 +77,7 @@ struct Metrics::Series {
   Gauges& clusters = Gauge("clusters", "Current clusters of all censuses.");
   Gauges& families = Gauge("families", "Current families of all censuses.");
 
-  Counters& stages = Counter("stage_seconds_total", "Time that runs spent in each stage.");
+  Counters& stages = Counter("stage_seconds_total", "Time that workers spent in each stage.");
   Counters& replacements = Counter("child_replacements_total", "Reused children ended, by reason.");
   Counters& gpu_busy = Counter("gpu_busy_seconds_total", "Time in runs, over a GPU's workers.");
   Gauges& gpu_memory =
@@ -110,7 +110,7 @@ Metrics::Metrics() : series_(std::make_unique<Series>()) {
   for (int outcome = v1::OUTCOME_COMPARED; outcome <= v1::Outcome_MAX; ++outcome) {
     series_->jobs.Add({{"outcome", LabelOf(static_cast<v1::Outcome>(outcome))}});
   }
-  for (const char* stage : {"isolation", "load", "call", "probes", "commit"}) CountStage(stage, {});
+  for (const Stage& stage : stages::All()) CountStage(stage, {});
   for (const char* reason : {"failure", "jobs", "state", "submitter"}) CountReplacements(reason, 0);
   for (const char* cause : {"full_disk", "store", "other"}) series_->faults.Add({{"cause", cause}});
   for (const char* step : {"scan", "fit", "run"}) {
@@ -140,8 +140,10 @@ int Metrics::JobsInLastMinute() {
   return jobs;
 }
 
-void Metrics::CountStage(const std::string& stage, absl::Duration time) {
-  series_->stages.Add({{"stage", stage}}).Increment(absl::ToDoubleSeconds(time));
+void Metrics::CountStage(const Stage& stage, absl::Duration time) {
+  prometheus::Labels labels = {{"stage", std::string(stage.name)}};
+  if (!stage.group.empty()) labels["group"] = stage.group;
+  series_->stages.Add(labels).Increment(absl::ToDoubleSeconds(time));
 }
 
 void Metrics::CountReplacements(const std::string& reason, int count) {

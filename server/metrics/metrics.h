@@ -8,6 +8,7 @@
 #include <absl/time/time.h>
 
 #include "census/v1/census.pb.h"
+#include "server/core/stages.h"
 
 namespace census {
 
@@ -58,8 +59,7 @@ class Metrics {
   void ObserveWait(const std::string& step, absl::Duration time);
   void ObserveRun(const std::string& step, absl::Duration time);
 
-  // A stage of a run: "isolation", "load", "call", "probes" or "commit".
-  void CountStage(const std::string& stage, absl::Duration time);
+  void CountStage(const Stage& stage, absl::Duration time);
   // Of reused children.
   void CountReplacements(const std::string& reason, int count);
   void AddGpu(int index);

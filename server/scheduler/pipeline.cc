@@ -246,7 +246,7 @@ absl::Status Pipeline::Finish(const Task& task, Examination examination,
   const absl::Time start = absl::Now();
   ASSIGN_OR_RETURN(const bool finished,
                    store_.submissions().FinishJob(job_id, std::move(result), cache_key));
-  metrics_.CountStage("commit", absl::Now() - start);
+  metrics_.CountStage(stages::kCommit, absl::Now() - start);
   if (finished) {
     Count(task.submission_id, member);
   } else {

@@ -225,8 +225,7 @@ void Scheduler::Report(Examiner& examiner) {
     metrics_.CountWorkerRestart();
   }
   for (const auto& [reason, count] : usage.replacements) metrics_.CountReplacements(reason, count);
-  for (const auto& [stage, seconds] : usage.stage_seconds)
-    metrics_.CountStage(stage, absl::Seconds(seconds));
+  for (const auto& [stage, time] : usage.stages) metrics_.CountStage(stage, time);
   if (const auto& gpu = examiner.gpu(); gpu && usage.gpu_memory_bytes) {
     metrics_.ObserveGpu(gpu->index(), &examiner, usage.gpu_seconds, *usage.gpu_memory_bytes);
   }

@@ -20,7 +20,7 @@ int64_t NumberOf(const std::string& id) {
   return absl::SimpleAtoi(id, &number) ? number : 0;
 }
 
-void Save(Transaction& sql, const v1::Correction& correction) {
+void SaveCorrection(Transaction& sql, const v1::Correction& correction) {
   sql.Execute("UPDATE corrections SET member = ?, state = ?, correction = ? WHERE id = ?",
               correction.member_id(), correction.state(), correction, NumberOf(correction.id()));
 }
@@ -72,7 +72,7 @@ void Apply(Transaction& sql, const std::string& member_id, v1::Decision& decisio
     decision.add_submission_ids(Submissions::Create(sql, submitter, rerun).id());
 }
 
-v1::Correction Require(Transaction& sql, const std::string& id) {
+v1::Correction RequireCorrection(Transaction& sql, const std::string& id) {
   auto found =
       sql.Find<v1::Correction>("SELECT correction FROM corrections WHERE id = ?", NumberOf(id));
   if (!found) Abort(absl::NotFoundError(absl::StrCat("there is no correction '", id, "'")));
@@ -116,7 +116,7 @@ absl::StatusOr<v1::Correction> Corrections::Create(const std::string& submitter,
         sql.Integer("INSERT INTO corrections (request_id, submitter, member, state, correction) "
                     "VALUES (?, ?, '', 0, '') RETURNING id",
                     request.request_id(), submitter)));
-    Save(sql, correction);
+    SaveCorrection(sql, correction);
     return correction;
   });
 }
@@ -124,7 +124,7 @@ absl::StatusOr<v1::Correction> Corrections::Create(const std::string& submitter,
 absl::StatusOr<Corrections::Reruns> Corrections::RerunsFor(
     const v1::DecideCorrectionRequest& request) {
   return database_.Read([&](Transaction& sql) {
-    const v1::Correction correction = Require(sql, request.id());
+    const v1::Correction correction = RequireCorrection(sql, request.id());
     const v1::Remedy remedy = RemedyOf(request, correction);
     const std::string& member_id =
         correction.member_id().empty() ? request.member_id() : correction.member_id();
@@ -137,7 +137,7 @@ absl::StatusOr<Corrections::Reruns> Corrections::RerunsFor(
 absl::StatusOr<v1::Correction> Corrections::Decide(const std::string& administrator,
                                                    const v1::DecideCorrectionRequest& request) {
   return database_.Write([&](Transaction& sql) {
-    v1::Correction correction = Require(sql, request.id());
+    v1::Correction correction = RequireCorrection(sql, request.id());
     v1::Decision decision;
     decision.set_administrator(administrator);
     decision.set_reason(request.reason());
@@ -165,7 +165,7 @@ absl::StatusOr<v1::Correction> Corrections::Decide(const std::string& administra
     *decision.mutable_time() = Now();
     correction.set_state(request.state());
     *correction.mutable_decision() = std::move(decision);
-    Save(sql, correction);
+    SaveCorrection(sql, correction);
     return correction;
   });
 }

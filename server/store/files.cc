@@ -13,7 +13,7 @@ namespace census {
 namespace {
 
 constexpr size_t kChunkBytes = limits::kMiB;
-constexpr size_t kBatchBytes = 2 * limits::kMiB;
+constexpr size_t kBytesPerCommit = 2 * limits::kMiB;
 constexpr size_t kHashDigits = 64;
 
 absl::StatusOr<std::string> Lookup(Database& database, std::string_view query,
@@ -79,7 +79,7 @@ void Files::Upload::CutChunk(OpenFile& file) {
 }
 
 absl::Status Files::Upload::CommitIfDue() {
-  return pending_bytes_ < kBatchBytes ? absl::OkStatus() : Commit();
+  return pending_bytes_ < kBytesPerCommit ? absl::OkStatus() : Commit();
 }
 
 absl::StatusOr<int> Files::Upload::Finish() {

@@ -31,7 +31,7 @@ bool RefreshPresence(Transaction& sql, const v1::Member& member) {
                      held, member.id());
 }
 
-void Save(Transaction& sql, const wire::Result& result) {
+void SaveResult(Transaction& sql, const wire::Result& result) {
   const v1::Member& member = result.member();
   sql.Execute(
       "INSERT INTO members VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, 0, ?9, ?10) "
@@ -67,7 +67,7 @@ void EraseIfUnused(Transaction& sql, const v1::Member& member) {
   left.set_withdrawn(member.withdrawn());
   *left.mutable_profile() = member.profile();
   *left.mutable_arguments() = member.arguments();
-  Save(sql, erased);
+  SaveResult(sql, erased);
 }
 
 void EraseIfEmpty(Transaction& sql, const std::string& census, const std::string& battery) {
@@ -132,7 +132,7 @@ void Withdraw(Transaction& sql, wire::Result result) {
     Announce(sql, v1::CHANGE_KIND_LEFT, leaving, source, --left == 0);
   }
   result.mutable_member()->set_withdrawn(true);
-  Save(sql, result);
+  SaveResult(sql, result);
   RefreshPresence(sql, result.member());
   Touch(sql, result.member());
 }
@@ -180,7 +180,7 @@ std::string EnterMember(Transaction& sql, int64_t submission, const wire::Job& j
   if (!known && std::ranges::any_of(kin, &v1::Member::withdrawn))
     result.mutable_member()->set_withdrawn(true);
   const bool is_same_run = known && IsSameRun(*known, result);
-  if (!is_same_run) Save(sql, result);
+  if (!is_same_run) SaveResult(sql, result);
   if (known && (known->member().cluster_id() != member.cluster_id() ||
                 known->member().family() != member.family())) {
     const wire::Result moved = WithSources(sql, *known);

@@ -26,7 +26,7 @@ struct Stored {
   v1::Submission submission;
 };
 
-Stored Require(Transaction& sql, const std::string& id) {
+Stored RequireSubmission(Transaction& sql, const std::string& id) {
   Rows rows = sql.Query("SELECT number, submission FROM submissions WHERE id = ?", id);
   if (!rows.Next()) Abort(absl::NotFoundError(absl::StrCat("there is no submission '", id, "'")));
   return {.number = rows.Integer(0), .submission = rows.Parse<v1::Submission>(1)};
@@ -38,7 +38,7 @@ v1::SubmitRequest LoadRequest(Transaction& sql, int64_t number) {
   return rows.Parse<v1::SubmitRequest>(0);
 }
 
-void Save(Transaction& sql, const v1::Submission& submission) {
+void SaveSubmission(Transaction& sql, const v1::Submission& submission) {
   sql.Execute("UPDATE submissions SET ended = ?, submission = ? WHERE id = ?", HasEnded(submission),
               submission, submission.id());
 }
@@ -51,7 +51,7 @@ std::string NewId() {
 // Saves a submission whose state has changed.
 void Publish(Transaction& sql, v1::Submission& submission) {
   if (HasEnded(submission)) *submission.mutable_end_time() = Now();
-  Save(sql, submission);
+  SaveSubmission(sql, submission);
   v1::WatchSubmissionResponse event;
   *event.mutable_submission() = submission;
   Events::Append(sql, Events::SubmissionTopic(submission.id()), event);
@@ -69,7 +69,7 @@ void Record(Transaction& sql, int64_t number, const wire::Job& job, const wire::
 void Advance(Transaction& sql, v1::Submission& submission, int count) {
   submission.set_finished_job_count(submission.finished_job_count() + count);
   if (submission.finished_job_count() < submission.job_count()) {
-    Save(sql, submission);
+    SaveSubmission(sql, submission);
   } else {
     submission.set_state(v1::SUBMISSION_STATE_DONE);
     Publish(sql, submission);
@@ -220,7 +220,7 @@ absl::StatusOr<std::vector<std::string>> Submissions::CreateReruns(const std::st
 
 absl::StatusOr<std::vector<std::string>> Submissions::WithItsReruns(const std::string& id) {
   return database_.Read([&](Transaction& sql) {
-    const std::string submitter = Require(sql, id).submission.submitter();
+    const std::string submitter = RequireSubmission(sql, id).submission.submitter();
     std::vector<std::string> ids = {id};
     for (size_t i = 0; i < ids.size(); ++i) {
       const std::string prefix = RerunPrefix(ids[i]);
@@ -242,7 +242,7 @@ absl::StatusOr<bool> Submissions::AnyIsUnfinished() {
 
 absl::Status Submissions::Delete(const std::string& id) {
   RETURN_IF_ERROR(database_.Write([&](Transaction& sql) {
-    const auto [number, submission] = Require(sql, id);
+    const auto [number, submission] = RequireSubmission(sql, id);
     EraseSubmission(sql, number, submission, LoadRequest(sql, number));
   }));
   absl::Status compacted = database_.Compact(/*rewrites=*/true);
@@ -268,7 +268,7 @@ absl::StatusOr<Submissions::Load> Submissions::LoadOf(const std::string& submitt
 }
 
 absl::StatusOr<v1::Submission> Submissions::Get(const std::string& id) {
-  return database_.Read([&](Transaction& sql) { return Require(sql, id).submission; });
+  return database_.Read([&](Transaction& sql) { return RequireSubmission(sql, id).submission; });
 }
 
 absl::StatusOr<std::vector<v1::Submission>> Submissions::List(const std::string& submitter,
@@ -276,7 +276,7 @@ absl::StatusOr<std::vector<v1::Submission>> Submissions::List(const std::string&
                                                               const std::string& before_id,
                                                               int limit) {
   return database_.Read([&](Transaction& sql) {
-    const int64_t before = before_id.empty() ? INT64_MAX : Require(sql, before_id).number;
+    const int64_t before = before_id.empty() ? INT64_MAX : RequireSubmission(sql, before_id).number;
     std::vector<v1::Submission> own;
     for (Rows rows = sql.Query("SELECT submission FROM submissions WHERE submitter = ? "
                                "AND number < ? AND ended <= ? ORDER BY number DESC LIMIT ?",
@@ -292,7 +292,7 @@ absl::StatusOr<std::vector<v1::Submission>> Submissions::List(const std::string&
 
 absl::StatusOr<v1::SubmitRequest> Submissions::GetRequest(const std::string& id) {
   return database_.Read(
-      [&](Transaction& sql) { return LoadRequest(sql, Require(sql, id).number); });
+      [&](Transaction& sql) { return LoadRequest(sql, RequireSubmission(sql, id).number); });
 }
 
 absl::StatusOr<std::vector<Submissions::Unfinished>> Submissions::ListUnfinished() {
@@ -331,13 +331,13 @@ absl::StatusOr<std::optional<std::vector<int64_t>>> Submissions::Start(
   }
 
   const auto start = [&](Transaction& sql) -> std::optional<std::vector<int64_t>> {
-    const auto [number, queued] = Require(sql, id);
+    const auto [number, queued] = RequireSubmission(sql, id);
     const std::string& submitter = queued.submitter();
     const auto surveys =
         SurveysOf(submitter, LoadRequest(sql, number).repositories(), summary, all);
     locks.push_back(Files::LockOf(submitter));
     const std::vector<Entry> gone = LockAndFindGone(sql, number, surveys, locks);
-    v1::Submission submission = Require(sql, id).submission;
+    v1::Submission submission = RequireSubmission(sql, id).submission;
     if (submission.state() != v1::SUBMISSION_STATE_QUEUED) return std::nullopt;
 
     std::vector<int64_t> ids = InsertJobs(sql, number, jobs);
@@ -388,7 +388,7 @@ absl::StatusOr<bool> Submissions::FinishJob(int64_t job_id, wire::Result result,
     sql.Execute("DELETE FROM jobs WHERE id = ?", job_id);
     if (!cache_key.empty())
       ResultCache::Put(sql, {.key = cache_key, .code_sha = result.member().code_sha()}, result);
-    auto [number, submission] = Require(sql, id);
+    auto [number, submission] = RequireSubmission(sql, id);
     Record(sql, number, *job, result);
     Advance(sql, submission, 1);
   });
@@ -399,9 +399,9 @@ absl::StatusOr<bool> Submissions::FinishJob(int64_t job_id, wire::Result result,
 absl::StatusOr<v1::Submission> Submissions::End(const std::string& id, v1::SubmissionState state,
                                                 std::string_view error) {
   return database_.WriteAlongside([&](Transaction& sql) {
-    const std::string submitter = Require(sql, id).submission.submitter();
+    const std::string submitter = RequireSubmission(sql, id).submission.submitter();
     sql.Lock({Events::SubmissionTopic(id), Files::LockOf(submitter)});
-    Stored stored = Require(sql, id);
+    Stored stored = RequireSubmission(sql, id);
     if (!HasEnded(stored.submission)) {
       UnusedFiles::Keep(sql, submitter, stored.number, FilesOfSources(sql, stored.number));
       Tasks::Drop(sql, id);

@@ -23,14 +23,14 @@ std::string NewSecret() {
          absl::BytesToHexString({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
 }
 
-void Save(Transaction& sql, const v1::Token& token, std::string_view secret) {
+void SaveToken(Transaction& sql, const v1::Token& token, std::string_view secret) {
   sql.Execute(
       "INSERT INTO tokens VALUES (?1, ?2, ?3) ON CONFLICT (name) DO UPDATE SET sha256 = ?2, token "
       "= ?3",
       token.name(), Sha256().Add(secret).Finish(), token);
 }
 
-v1::Token Require(Transaction& sql, const std::string& name) {
+v1::Token RequireToken(Transaction& sql, const std::string& name) {
   auto token = sql.Find<v1::Token>("SELECT token FROM tokens WHERE name = ?", name);
   // The name stays out of the message, since it may be a secret that was given by mistake.
   if (!token) Abort(absl::NotFoundError("no token has that name"));
@@ -64,7 +64,7 @@ absl::StatusOr<v1::CreateTokenResponse> Tokens::Create(v1::Token token) {
     v1::CreateTokenResponse created;
     *created.mutable_token() = token;
     created.set_secret(NewSecret());
-    Save(sql, token, created.secret());
+    SaveToken(sql, token, created.secret());
     return created;
   });
 }
@@ -75,7 +75,8 @@ absl::Status Tokens::SetAdmin(std::string_view secret) {
   admin.set_role(v1::ROLE_ADMIN);
   *admin.mutable_create_time() = Now();
   ASSIGN_OR_RETURN(const Lookup found, Find(secret));
-  if (!found.token) return database_.Write([&](Transaction& sql) { Save(sql, admin, secret); });
+  if (!found.token)
+    return database_.Write([&](Transaction& sql) { SaveToken(sql, admin, secret); });
   if (found.token->role() == v1::ROLE_ADMIN) {
     if (!found.token->unconfirmed()) return absl::OkStatus();
     // Whoever starts the server vouches for it.
@@ -90,7 +91,7 @@ absl::Status Tokens::SetAdmin(std::string_view secret) {
 
 absl::StatusOr<v1::Token> Tokens::Revoke(const std::string& name) {
   return database_.Write([&](Transaction& sql) {
-    v1::Token token = Require(sql, name);
+    v1::Token token = RequireToken(sql, name);
     if (!token.has_revoke_time()) *token.mutable_revoke_time() = Now();
     token.clear_unconfirmed();
     sql.Execute("UPDATE tokens SET sha256 = NULL, token = ? WHERE name = ?", token, name);
@@ -108,7 +109,7 @@ absl::StatusOr<int> Tokens::Suspend() {
 
 absl::StatusOr<v1::ConfirmTokensResponse> Tokens::Confirm(const v1::ConfirmTokensRequest& request) {
   return database_.Write([&](Transaction& sql) {
-    for (const std::string& name : request.names()) Require(sql, name);
+    for (const std::string& name : request.names()) RequireToken(sql, name);
     v1::ConfirmTokensResponse confirmed;
     for (v1::Token& token : Unrevoked(sql)) {
       const bool is_meant = request.all() || std::ranges::count(request.names(), token.name()) > 0;

@@ -13,7 +13,3 @@ embed_text(census_web
   templates/listing.html templates/member.html templates/member_card.html templates/members.html
   templates/next_step.html templates/overview.html templates/pager.html templates/floating.html
   templates/picture.html templates/progress.html templates/report.html templates/sources.html)
-if(NOT CENSUS_SANITIZER)
-  target_precompile_headers(census_web PRIVATE ${common_headers} <nlohmann/json.hpp>)
-endif()
-optimise_lightly(http_server.cc templates.cc)

@@ -41,7 +41,6 @@ add_executable(census-worker
   weights/weight_order.cc weights/weights.cc)
 target_link_libraries(census-worker PRIVATE census_sandbox census_torch Python::Python)
 target_compile_definitions(census-worker PRIVATE CENSUS_PYTHON="${Python_EXECUTABLE}")
-target_precompile_headers(census-worker PRIVATE ${common_headers} <ATen/core/Tensor.h> <ATen/core/ivalue.h>)
 set_target_properties(census-worker PROPERTIES CXX_VISIBILITY_PRESET hidden)
 
 # The worker looks for its Python package in ../lib/census.

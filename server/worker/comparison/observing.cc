@@ -52,8 +52,8 @@ double DriftIn(const Shown& disturbed, const NamedTensor& array) {
   return twin == disturbed.arrays.end() ? 0 : Drift(array.tensor, twin->tensor);
 }
 
-void Read(const Shown& shown, const Shown& nudged, const Shown& rounded, v1::Inputs inputs,
-          v1::Showing& showing) {
+void AddReadings(const Shown& shown, const Shown& nudged, const Shown& rounded, v1::Inputs inputs,
+                 v1::Showing& showing) {
   const bool is_gradient = showing.aspect() == v1::ASPECT_GRADIENT;
   for (const NamedTensor& array : shown.arrays) {
     v1::Reading& reading = *showing.add_readings() = ReadingOf(array, /*with_values=*/!is_gradient);
@@ -249,7 +249,7 @@ class Observing {
         *observed.add_lines() = std::move(lines);
       }
       if (showing.has_refusal() || aspect == v1::ASPECT_PRECISION) continue;
-      Read(shown, nudged[aspect], rounded[aspect], wanted.probe().inputs(), showing);
+      AddReadings(shown, nudged[aspect], rounded[aspect], wanted.probe().inputs(), showing);
       if (!is_wide || !WantsDistribution(showing, observation.layout())) continue;
       if (!distributions.contains(aspect)) Measure(passes, recipe, aspect, distributions);
       for (v1::Reading& reading : *showing.mutable_readings()) {

@@ -18,7 +18,7 @@
 namespace census {
 namespace {
 
-constexpr double kNudge = 1 + 0x1.8p-49;
+constexpr double kLeastNudge = 1 + 0x1.8p-49;
 // Its square overflows float16.
 constexpr double kOutlier = 300;
 constexpr int64_t kOutlierSpacing = 37;
@@ -112,7 +112,7 @@ at::Tensor Specimen::Adjusted(const at::Tensor& values) const {
       precision != v1::PRECISION_UNSPECIFIED)
     return values.to(kTypes.at(precision)).to(at::kDouble);
   if (options_.disturbance == Disturbance::kFloat32) return values.to(at::kFloat).to(at::kDouble);
-  return options_.disturbance == Disturbance::kNudge ? values.mul(kNudge) : values;
+  return options_.disturbance == Disturbance::kNudge ? values.mul(kLeastNudge) : values;
 }
 
 Observer* Specimen::Rounder() const {

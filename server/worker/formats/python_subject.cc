@@ -164,9 +164,9 @@ class PythonSubject final : public Subject {
   void Promote() override { Invoke(subject_.attr("promote")); }
 
   std::unique_ptr<Instance> Construct(const v1::Arguments& arguments, Mode mode) override {
-    return std::make_unique<PythonInstance>(
-        Invoke(subject_.attr("construct"), cache_[arguments], mode.training, mode.gradients),
-        cache_);
+    return std::make_unique<PythonInstance>(Invoke(subject_.attr("construct"), cache_[arguments],
+                                                   mode.training, mode.gradients, mode.draws_few),
+                                            cache_);
   }
 
   wire::Probing CheckItself(const v1::Arguments& arguments, const wire::Probing& so_far) override {

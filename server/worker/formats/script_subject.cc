@@ -247,7 +247,7 @@ class ScriptSubject final : public Subject {
   v1::Arguments declared_;
 };
 
-torch::jit::Module Load(std::string archive) {
+torch::jit::Module ModuleIn(std::string archive) {
   std::istringstream stream(std::move(archive));
   try {
     return torch::jit::load(stream, at::kCPU);
@@ -263,7 +263,7 @@ torch::jit::Module Load(std::string archive) {
 std::unique_ptr<Subject> LoadTorchScript(std::string archive, v1::Arguments declared) {
   // Fusing operators would give other roundings than the class that the archive was made from.
   torch::jit::setGraphExecutorOptimize(false);
-  torch::jit::Module module = Load(std::move(archive));
+  torch::jit::Module module = ModuleIn(std::move(archive));
   if (!module.find_method("forward")) {
     throw Refusal(v1::OUTCOME_INVALID_ARTIFACT, v1::STAGE_LOAD,
                   "this TorchScript archive has no forward method. Submit one that does.");

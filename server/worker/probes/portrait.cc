@@ -20,7 +20,7 @@ constexpr int kSums = 12;
 constexpr int kKeptBits = 12;
 
 // No other axis has the long probe's length, so this needs no knowledge of the layout.
-std::optional<int64_t> SequenceAxis(const at::Tensor& array) {
+std::optional<int64_t> LongAxis(const at::Tensor& array) {
   const at::IntArrayRef sizes = array.sizes();
   const auto* axis = std::ranges::find(sizes, kLongLength);
   return axis == sizes.end() ? std::nullopt : std::optional(axis - sizes.begin());
@@ -51,7 +51,7 @@ class Positions {
   at::Tensor OutputAfter(absl::FunctionRef<void(const at::Tensor&, int64_t)> change) {
     Setup setup = setup_;
     for (at::Tensor& input : setup.inputs) {
-      const std::optional<int64_t> axis = SequenceAxis(input);
+      const std::optional<int64_t> axis = LongAxis(input);
       // An array with two such axes is a mask or a graph.
       if (!axis || input.scalar_type() == at::kBool ||
           std::ranges::count(input.sizes(), kLongLength) > 1)
@@ -64,7 +64,7 @@ class Positions {
 
   // The positions of the output that one of the input changes.
   std::vector<int> ReachOf(int position) {
-    const std::optional<int64_t> axis = SequenceAxis(output_);
+    const std::optional<int64_t> axis = LongAxis(output_);
     if (!axis) return {};
     const at::Tensor changed = OutputAfter([&](const at::Tensor& input, int64_t along) {
       const at::Tensor there = input.select(along, position);
@@ -88,7 +88,7 @@ class Positions {
       pair.copy_(pair.flip(axis));
     };
     const at::Tensor swapped = OutputAfter(swap);
-    const std::optional<int64_t> axis = SequenceAxis(output_);
+    const std::optional<int64_t> axis = LongAxis(output_);
     if (!axis || swapped.sizes() != output_.sizes()) return Gap(output_, swapped) == 0;
     if (sees_some)
       return Gap(output_.select(*axis, kFirst + 2), swapped.select(*axis, kFirst + 2)) == 0;

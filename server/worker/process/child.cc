@@ -76,13 +76,14 @@ void BeChild(Channel channel, const wire::StartChild& start, const Sandbox& sand
     wire::ChildMessage message;
     wire::Finished& finished = *message.mutable_finished();
     try {
-      DoStep(server.ReceiveRequest(), server, finished);
+      DoStep(server.ReceiveRequest(), server);
     } catch (const std::exception& error) {
       server.SendError(error.what());
       return;
     }
     if (start.has_gpu()) finished.set_gpu_memory_bytes(TakePeakGpuMemory());
     if (start.reuse()) RestoreState(finished);
+    for (const std::string& module : TakeImported()) finished.add_imported(module);
     more = finished.reusable();
     server.Send(message);
   }

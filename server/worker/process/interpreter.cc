@@ -70,6 +70,8 @@ absl::StatusOr<Runtime> StartInterpreter(const Packages& packages, const fs::pat
     const py::object path = py::module_::import("sys").attr("path");
     path.attr("append")((Prefix() / "lib/census").string());
 
+    // Importing makes a million objects and no garbage.
+    PyGC_Disable();
     const py::module_ module = py::module_::import("census_worker.runtime");
     module.attr("warm_up")();
     module.attr("add_packages")(packages.python_path, packages.environment, packages.project);
@@ -87,6 +89,16 @@ absl::StatusOr<Runtime> StartInterpreter(const Packages& packages, const fs::pat
 bool Preload(const std::vector<std::string>& modules) {
   return !modules.empty() &&
          py::module_::import("census_worker.runtime").attr("preload")(modules).cast<bool>();
+}
+
+std::vector<std::string> TakeImported() {
+  try {
+    return py::module_::import("census_worker.runtime")
+        .attr("take_imported")()
+        .cast<std::vector<std::string>>();
+  } catch (const std::exception&) {
+    return {};
+  }
 }
 
 void KeepingState(const std::function<void()>& work) {

@@ -41,6 +41,9 @@ absl::StatusOr<Runtime> StartInterpreter(const Packages& packages,
 // Returns whether any was new.
 bool Preload(const std::vector<std::string>& modules);
 
+// In a child: the modules that it has imported itself, last first, since the last call.
+std::vector<std::string> TakeImported();
+
 // Runs `work` on trusted code, and then restores the settings that it changed.
 void KeepingState(const std::function<void()>& work);
 

@@ -49,16 +49,15 @@ absl::Status Rehearse() {
   StandInServer server;
   try {
     KeepingState([&] {
-      wire::Finished ignored;
       wire::StepRequest request;
       request.mutable_scan()->add_names("Block");
       request.mutable_scan()->add_repositories()->add_files()->set_path("rehearsal.py");
-      DoStep(request, server, ignored);
+      DoStep(request, server);
       *request.mutable_fit()->mutable_implementation() = server.implementation;
-      DoStep(request, server, ignored);
+      DoStep(request, server);
       *request.mutable_run()->mutable_implementation() = server.implementation;
       *request.mutable_run()->mutable_arguments() = server.answer.arguments();
-      DoStep(request, server, ignored);
+      DoStep(request, server);
     });
   } catch (const std::exception& error) {
     return absl::InternalError(error.what());

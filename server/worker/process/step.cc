@@ -1,7 +1,6 @@
 #include "server/worker/process/step.h"
 
 #include <absl/strings/str_cat.h>
-#include <absl/time/clock.h>
 
 #include "server/core/battery.h"
 #include "server/worker/comparison/observing.h"
@@ -49,27 +48,23 @@ std::unique_ptr<Subject> Answer(const wire::Implementation& implementation,
 
 void Fit(const wire::FitRequest& request, ServerLink& server) {
   const wire::Implementation& implementation = request.implementation();
-  Answer(
-      implementation, implementation.declaration().arguments(), server,
-      [](Subject& subject, wire::Answer& answer) { *answer.mutable_arguments() = subject.Fit(); });
+  const v1::Arguments& declared = implementation.declaration().arguments();
+  Answer(implementation, declared, server, [&](Subject& subject, wire::Answer& answer) {
+    server.ReportProgress(v1::STAGE_CONSTRUCT, declared);
+    *answer.mutable_arguments() = subject.Fit();
+  });
 }
 
-void Run(const wire::RunRequest& request, const Device& device, ServerLink& server,
-         wire::Finished& finished) {
-  absl::Time mark = absl::Now();
-  const auto lap = [&] {
-    const absl::Time before = std::exchange(mark, absl::Now());
-    return absl::ToDoubleSeconds(mark - before);
-  };
+void Run(const wire::RunRequest& request, const Device& device, ServerLink& server) {
   v1::Arguments arguments;
   wire::Plan plan;
   const auto run = [&](Subject& subject, wire::Answer& answer) {
     if (request.purpose() == wire::PURPOSE_PLAN) {
+      server.ReportProgress(v1::STAGE_CONSTRUCT, request.arguments());
       plan = subject.Plan(request.plan(), request.arguments());
       return;
     }
     arguments = *answer.mutable_arguments() = subject.Complete(request.arguments());
-    finished.set_load_seconds(lap());
     if (request.purpose() != wire::PURPOSE_UNSPECIFIED || !request.skip().empty()) return;
     server.ReportProgress(v1::STAGE_CONSTRUCT, arguments);
     subject.Seed(battery::kSeed);
@@ -79,7 +74,6 @@ void Run(const wire::RunRequest& request, const Device& device, ServerLink& serv
     *answer.mutable_output() = ToRaw(device.Call(*instance, arguments, SharedInputs(arguments)));
   };
   if (const auto subject = Answer(request.implementation(), request.arguments(), server, run)) {
-    finished.set_call_seconds(lap());
     Groups groups(request, device, server);
     if (request.purpose() == wire::PURPOSE_PLAN) {
       groups.Take("plan", wire::ProbeGroup::NEED_LATER_GROUPS,
@@ -90,18 +84,17 @@ void Run(const wire::RunRequest& request, const Device& device, ServerLink& serv
     } else {
       RunProbes(*subject, device, arguments, request, groups);
     }
-    finished.set_probe_seconds(lap());
   }
 }
 
 }  // namespace
 
-void DoStep(const wire::StepRequest& request, ServerLink& server, wire::Finished& finished) {
+void DoStep(const wire::StepRequest& request, ServerLink& server) {
   const Device device = request.gpu_use() == wire::GPU_USE_UNSPECIFIED ? Device() : Device::Gpu();
   std::optional<Device::Stay> stay;
   if (request.gpu_use() == wire::GPU_USE_EVERYTHING) stay.emplace(device);
   if (request.has_fit()) Fit(request.fit(), server);
-  if (request.has_run()) Run(request.run(), device, server, finished);
+  if (request.has_run()) Run(request.run(), device, server);
   if (request.has_scan()) {
     wire::ChildMessage message;
     *message.mutable_scanned() = Scan(request.scan(), server);

@@ -6,6 +6,6 @@
 namespace census {
 
 // Does one scan, fit or run. Throws if the worker's own code fails, or a probe hits a limit.
-void DoStep(const wire::StepRequest& request, ServerLink& server, wire::Finished& finished);
+void DoStep(const wire::StepRequest& request, ServerLink& server);
 
 }  // namespace census

@@ -23,7 +23,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t kMemory = 64 * limits::kMiB;
+constexpr size_t kTrialBytes = 64 * limits::kMiB;
 
 enum Ending : uint8_t { kHeld, kBreached, kUnusable };
 
@@ -53,7 +53,7 @@ std::string BreachSyscalls() {
 }
 
 std::string BreachLimits() {
-  if (mmap(nullptr, 2 * kMemory, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED)
+  if (mmap(nullptr, 2 * kTrialBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED)
     return "a job can exceed its memory limit";
   const rlimit none{.rlim_cur = RLIM_INFINITY, .rlim_max = RLIM_INFINITY};
   return setrlimit(RLIMIT_AS, &none) == 0 ? "a job can raise its limits" : "";
@@ -67,7 +67,7 @@ std::pair<Ending, std::string> Try(const Sandbox& sandbox, const fs::path& scrat
   // Without the handlers of fork(), one of which would leave a file of OpenMP's behind.
   const pid_t child = _Fork();
   if (child == 0) {
-    const absl::Status entered = sandbox.Enter({.scratch = scratch, .mapped_bytes = kMemory});
+    const absl::Status entered = sandbox.Enter({.scratch = scratch, .mapped_bytes = kTrialBytes});
     const std::string said = entered.ok() ? breach() : std::string(entered.message());
     std::ignore = write(ends->second.get(), said.data(), said.size());
     if (!entered.ok()) _exit(kUnusable);

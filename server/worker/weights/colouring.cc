@@ -13,7 +13,7 @@ namespace census {
 namespace {
 
 // Relative to the largest gradient. Rounding stays far below this.
-constexpr double kNoise = 1e-9;
+constexpr double kGradientNoise = 1e-9;
 // A tie among gradients smaller than this may only be too faint to split.
 constexpr double kClear = 1e-4;
 // Rounds in a row that may bring nothing while seen weights are still tied.
@@ -89,7 +89,7 @@ void Colouring::Recolour(std::span<const size_t> weights, uint64_t parent, uint6
 }
 
 bool Colouring::Split(std::span<const double> gradient, double largest) {
-  const double noise = kNoise * largest;
+  const double noise = kGradientNoise * largest;
   const auto slope = [&](size_t weight) { return gradient[weight]; };
   const auto is_flat = [&](size_t weight) { return std::abs(gradient[weight]) <= noise; };
   bool has_split = false;
@@ -175,7 +175,7 @@ bool Colouring::ChooseScale(GradientAt gradient_at) {
     for (size_t weight = 0; weight < gradient.size(); ++weight) {
       if (!IsSeen(weight)) continue;
       const double share = std::abs(gradient[weight]) / largest;
-      dimness += share == 0 ? kDimnessWhenOff : -std::log10(std::max(share, kNoise));
+      dimness += share == 0 ? kDimnessWhenOff : -std::log10(std::max(share, kGradientNoise));
       ++count;
     }
     dimness /= count;

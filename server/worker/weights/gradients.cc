@@ -12,7 +12,7 @@
 namespace census {
 namespace {
 
-constexpr int kFirstCotangent = 2000;
+constexpr int kFirstCotangentOfRoles = 2000;
 constexpr uint64_t kCotangents = 7;
 
 }  // namespace
@@ -64,7 +64,8 @@ at::Tensor Gradients::WeightedSum(std::span<const double> values, uint64_t round
   v1::Array array;
   array.set_dtype("float64");
   array.add_shape(static_cast<int>(output.numel()));
-  return output.dot(MakeInput(array, kFirstCotangent + static_cast<int>(round % kCotangents)));
+  return output.dot(
+      MakeInput(array, kFirstCotangentOfRoles + static_cast<int>(round % kCotangents)));
 }
 
 std::vector<double> Gradients::operator()(std::span<const double> values, uint64_t round) {

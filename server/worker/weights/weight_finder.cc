@@ -57,6 +57,7 @@ std::unique_ptr<Instance> WeightFinder::Construct(const v1::Arguments& arguments
   std::optional<Promotion> promotion;
   if (!options_.is_archive) promotion.emplace();
   subject_.Seed(seed);
+  mode.draws_few = true;
   return subject_.Construct(arguments, mode);
 }
 

@@ -23,7 +23,7 @@ class WeightFinder {
   // Promotes the subject, which must outlive it.
   WeightFinder(Subject& subject, Options options);
 
-  // In float64, with its own weights.
+  // In float64, with weights that are there to be replaced.
   std::unique_ptr<Instance> Construct(const v1::Arguments& arguments, Mode mode, uint64_t seed);
 
   // These require complete arguments, and what they return lives as long as the finder.

@@ -1,6 +1,7 @@
 """A torch.export archive as a Subject. See subject.h."""
 
 import contextlib
+import copy
 import io
 import linecache
 import logging
@@ -8,7 +9,9 @@ import re
 import sys
 import traceback
 import zipfile
+from collections import OrderedDict
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -36,9 +39,9 @@ _DAMAGED = (zipfile.BadZipFile, ValueError, LookupError, TypeError, AttributeErr
 
 
 class ExportedInstance:
-    def __init__(self, program: torch.export.ExportedProgram, gradients: bool = False) -> None:
-        self._program, self._gradients = program, gradients
-        self._module = program.module()
+    def __init__(self, subject: "ExportedSubject", gradients: bool = False) -> None:
+        self._subject, self._gradients = subject, gradients
+        self._module = _with_own_arrays(subject.module, {})
 
     def state(self) -> State:
         return state_of(self._module)
@@ -57,8 +60,7 @@ class ExportedInstance:
         for frame, line in traceback.walk_stack(sys._getframe()):
             if "eval_with_key" in frame.f_code.co_filename:
                 name = linecache.getline(frame.f_code.co_filename, line).partition("=")[0].strip()
-                nodes = (node for node in self._module.graph.nodes if node.name == name)
-                origin = next((node.meta.get("stack_trace") or "" for node in nodes), "")
+                origin = self._subject.origins.get(name, "")
                 places = re.findall(r'File "([^"]+)", line (\d+).*\n\s*(.*)', origin)
                 for path, number, text in reversed(places):
                     if "/torch/" not in path:
@@ -70,21 +72,32 @@ class ExportedInstance:
         with refusing("STAGE_CALL"), torch.set_grad_enabled(self._gradients):
             flat = [
                 next(supply) if isinstance(example, torch.Tensor) else example
-                for example in _examples(self._program).values()
+                for example in self._subject.examples.values()
             ]
-            args, kwargs = _pytree.tree_unflatten(flat, self._program.call_spec.in_spec)
+            args, kwargs = _pytree.tree_unflatten(flat, self._subject.in_spec)
             return Returned(self._module(*args, **kwargs))
 
 
 class ExportedSubject:
     def __init__(self, implementation: Json, host: Host) -> None:
         self._host = host
-        self._data = host.read_file(implementation["files"][0]["sha256"])
+        data = host.read_file(implementation["files"][0]["sha256"])
         # What is wrong with a damaged archive is for the loader to say.
         with contextlib.suppress(*_DAMAGED):
-            self._data = with_plain_records(on_the_cpu(self._data))
+            data = with_plain_records(on_the_cpu(data))
         self._declared = implementation.get("declaration", {}).get("arguments", {})
-        self._program = _load(self._data)
+        self._program = _load(data)
+        self.examples, self.in_spec = _examples(self._program), self._program.call_spec.in_spec
+
+    @cached_property
+    def module(self) -> torch.fx.GraphModule:
+        """Only copies of it are called."""
+        return self._program.module()
+
+    @cached_property
+    def origins(self) -> dict[str, str]:
+        """By the name of each node, its stack trace."""
+        return {node.name: node.meta.get("stack_trace") or "" for node in self.module.graph.nodes}
 
     def fit(self) -> Json:
         """The standard shapes if its dynamic axes allow them, and else its examples' shapes."""
@@ -95,7 +108,7 @@ class ExportedSubject:
             arrays = arrays_in(Arguments.from_json(arguments).call)
             try:
                 inputs = [self._host.shared_input(array.shape, array.dtype) for array in arrays]
-                ExportedInstance(self._program).call(Arguments.from_json(arguments), inputs)
+                ExportedInstance(self).call(Arguments.from_json(arguments), inputs)
                 break
             except Refusal as refusal:
                 if not standard:
@@ -103,7 +116,7 @@ class ExportedSubject:
         return arguments
 
     def complete(self, arguments: Json) -> Json:
-        given, examples = Arguments.from_json(arguments), _examples(self._program)
+        given, examples = Arguments.from_json(arguments), self.examples
         complete = {}
         with refusing("STAGE_CALL"):
             if unknown := [*given.init, *(name for name in given.call if name not in examples)]:
@@ -126,14 +139,15 @@ class ExportedSubject:
     def promote(self) -> None:
         """Its casts are operations, and are promoted as they are dispatched."""
 
-    def construct(self, arguments: Arguments, training: bool, gradients: bool) -> ExportedInstance:
+    def construct(
+        self, arguments: Arguments, training: bool, gradients: bool, draws_few: bool
+    ) -> ExportedInstance:
         with refusing("STAGE_CONSTRUCT"):
             if training:
                 raise NotImplementedError(
                     "an exported program keeps the mode that it was exported in"
                 )
-        # Instances of one program would share their weights.
-        return ExportedInstance(_load(self._data), gradients)
+        return ExportedInstance(self, gradients)
 
     def is_fixed_in_training(self) -> bool:
         """The archive doesn't record its mode, but some operations follow from it."""
@@ -143,7 +157,7 @@ class ExportedSubject:
         return []
 
     def _guess(self, standard: bool) -> Iterator[tuple[str, Argument]]:
-        for name, example in _examples(self._program).items():
+        for name, example in self.examples.items():
             if isinstance(example, torch.Tensor):
                 shape = [_example_size(size) for size in example.shape]
                 if standard:
@@ -152,6 +166,23 @@ class ExportedSubject:
                     shape = [own if isinstance(own, int) else size for own, size in sizes]
                 dtype = str(example.dtype).removeprefix("torch.")
                 yield name, Argument(Array(tuple(shape), dtype), FITTED)
+
+
+def _with_own_arrays(value: Any, copies: dict[Any, Any]) -> Any:
+    """A module's deep copy would also copy its graph, and generate its code again."""
+    if isinstance(value, torch.nn.Module):
+        module = object.__new__(type(value))
+        vars(module).update(_with_own_arrays(vars(value), copies))
+        return module
+    if type(value) in (dict, OrderedDict):
+        return type(value)((key, _with_own_arrays(item, copies)) for key, item in value.items())
+    if type(value) is torch.nn.Parameter:
+        # Its own deep copy would part those that share their memory.
+        if id(value) not in copies:
+            values = copy.deepcopy(value.detach(), copies)
+            copies[id(value)] = torch.nn.Parameter(values, value.requires_grad)
+        return copies[id(value)]
+    return copy.deepcopy(value, copies) if isinstance(value, torch.Tensor) else value
 
 
 def _shows_training(node: torch.fx.Node) -> bool:

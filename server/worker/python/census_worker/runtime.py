@@ -4,6 +4,7 @@ import contextlib
 import gc
 import hashlib
 import importlib
+import itertools
 import os
 import sys
 import tempfile
@@ -13,7 +14,7 @@ from pathlib import Path
 
 import torch
 
-from census_worker import gpu, reuse
+from census_worker import draws, gpu, reuse
 from census_worker.host import Json
 from census_worker.kernels.adapting import take_over_launches
 from census_worker.packages.finder import Finder
@@ -21,12 +22,15 @@ from census_worker.packages.inventory import take_inventory
 
 # What jobs read of further packages.
 _further: list[Path] = []
+_failed: set[str] = set()
+_module_count = 0
+# Constructors make many objects and little garbage.
+_OBJECTS_PER_COLLECTION = 20_000
 
 
 def warm_up() -> None:
     """Imports what every job needs."""
     warnings.simplefilter("ignore")
-    sys.dont_write_bytecode = True
     sys.argv = ["census"]
     for module in (
         "numpy.random",
@@ -35,6 +39,8 @@ def warm_up() -> None:
         "census_worker.variations",
     ):
         importlib.import_module(module)
+    sys.dont_write_bytecode = True
+    draws.install()
 
 
 def add_packages(python_path: list[str], environment: str, project: str) -> None:
@@ -55,26 +61,36 @@ def keeping_state(work: Callable[[], None]) -> None:
 
 def preload(modules: list[str]) -> bool:
     missing = [module for module in modules if module not in sys.modules and module not in _failed]
+    if not missing:
+        return False
+    gc.disable()
     for module in missing:
         try:
             importlib.import_module(module)
         except (Exception, SystemExit):
             _failed.add(module)
-    if missing:
-        take_over_launches()
-        _freeze()
-    return bool(missing)
+    take_over_launches()
+    _freeze()
+    return True
 
 
-_failed: set[str] = set()
+def take_imported() -> list[str]:
+    global _module_count
+    count, _module_count = len(sys.modules) - _module_count, len(sys.modules)
+    # To touch the older names would copy their pages.
+    return list(itertools.islice(reversed(sys.modules), max(count, 0)))
 
 
 def _freeze() -> None:
     """Readies the process for forking, after it has imported something."""
+    global _module_count
+    _module_count = len(sys.modules)
     # An import may have settled on a temporary folder, before any job had its own.
     tempfile.tempdir = None
     # A collection in a job would otherwise write to, and so copy, every page of this heap.
     gc.freeze()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    gc.enable()
 
 
 def hello() -> Json:

@@ -1,7 +1,7 @@
 """Python source as a Subject. See subject.h."""
 
 import json
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -9,9 +9,10 @@ import torch
 from census_worker.arguments import Arguments
 from census_worker.captured.shrinker import Shrinker, may_shrink
 from census_worker.comparison.planner import Planner
-from census_worker.comparison.statements import statements_of
+from census_worker.comparison.statements import Statement, statements_of
 from census_worker.comparison.survey import NO_EVIDENCE, Survey
 from census_worker.comparison.trials import Trials
+from census_worker.draws import few_draws
 from census_worker.failures import Refusal, refusing
 from census_worker.findings.examination import check_itself
 from census_worker.fit.attempt import attempt
@@ -84,6 +85,10 @@ class SourceSubject:
             seed_generators(0)
             self._target = Target(*self._program.load(), host)
 
+    @cached_property
+    def _statements(self) -> list[Statement]:
+        return statements_of(self._program, self._implementation["symbol"], with_keys=False)
+
     def fit(self) -> Json:
         declared = self._implementation.get("declaration", {}).get("arguments", {})
         evidence = json.loads(self._implementation["evidence"])
@@ -116,7 +121,9 @@ class SourceSubject:
     def plan(self, request: Json, arguments: Json) -> Json:
         self._program.place(json.dumps(arguments))
         with refusing("STAGE_CONSTRUCT"):
-            statements = statements_of(self._program, self._implementation["symbol"])
+            statements = statements_of(
+                self._program, self._implementation["symbol"], with_keys=True
+            )
             planner = Planner(self._target, statements, self._implementation, self._host)
             given = Arguments.from_json(arguments)
             plan = planner.plan(request, given, lambda: Arguments.from_json(self.fit()))
@@ -131,8 +138,7 @@ class SourceSubject:
     ) -> Json:
         with refusing("STAGE_CONSTRUCT"):
             given = Arguments.from_json(arguments)
-            statements = statements_of(self._program, self._implementation["symbol"])
-            survey = Survey(self._target, statements, NO_EVIDENCE, given)
+            survey = Survey(self._target, self._statements, NO_EVIDENCE, given)
             trials = Trials(self._target, self._host, runs_backward=False)
             return probed_arguments(survey, trials, given, as_given, Sizes(length, width, heads))
 
@@ -142,7 +148,9 @@ class SourceSubject:
         torch.backends.cuda.enable_flash_sdp(True)
         with refusing("STAGE_LOAD"):
             fit, earlier = Arguments.from_json(arguments), so_far["findings"]
-            return check_itself(self._program, self._implementation, fit, earlier, self._host)
+            return check_itself(
+                self._program, self._statements, self._implementation, fit, earlier, self._host
+            )
 
     def seed(self, seed: int) -> None:
         seed_generators(seed)
@@ -157,8 +165,10 @@ class SourceSubject:
             seed_generators(0)
             self._target = Target(*self._program.reload(promoted=True), self._host)
 
-    def construct(self, arguments: Arguments, training: bool, gradients: bool) -> SourceInstance:
-        with refusing("STAGE_CONSTRUCT"):
+    def construct(
+        self, arguments: Arguments, training: bool, gradients: bool, draws_few: bool
+    ) -> SourceInstance:
+        with refusing("STAGE_CONSTRUCT"), few_draws(draws_few):
             return SourceInstance(self._target, arguments, training, gradients)
 
     def adaptations(self) -> list[str]:

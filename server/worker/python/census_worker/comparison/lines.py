@@ -29,6 +29,7 @@ _jump_callbacks: list[Callable[[], None]] = []
 _ran: defaultdict[str, set[int]] = defaultdict(set)
 # By its id, each code that has run, and the arms that the instruction at each offset is in.
 _codes: dict[int, tuple[CodeType, dict[int, list[int]]]] = {}
+_silenced: dict[int, CodeType] = {}
 
 
 def start() -> None:
@@ -46,7 +47,12 @@ def take() -> dict[str, list[int]]:
     """By path, the lines and arms that ran since `start` or the last `take`."""
     ran = {name.removeprefix(ROOT): sorted(lines) for name, lines in sorted(_ran.items())}
     _ran.clear()
-    sys.monitoring.restart_events()
+    # To restart all events would have Python prepare every function of torch's anew.
+    while _silenced:
+        code = _silenced.popitem()[1]
+        events = sys.monitoring.get_local_events(_TOOL, code)
+        sys.monitoring.set_local_events(_TOOL, code, 0)
+        sys.monitoring.set_local_events(_TOOL, code, events)
     return ran
 
 
@@ -62,14 +68,14 @@ def on_jumps(callback: Callable[[], None]) -> Iterator[None]:
 
 def _on_jump(code: CodeType, source: int, destination: int) -> object:
     if not _jump_callbacks:
-        return sys.monitoring.DISABLE
+        return _silence(code)
     _jump_callbacks[-1]()
     return None
 
 
 def _on_line(code: CodeType, line: int) -> object:
     _ran[code.co_filename].add(line)
-    return sys.monitoring.DISABLE
+    return _silence(code)
 
 
 def _on_start(code: CodeType, offset: int) -> object:
@@ -84,6 +90,12 @@ def _on_start(code: CodeType, offset: int) -> object:
 def _on_instruction(code: CodeType, offset: int) -> object:
     if id(code) in _codes and (arms := _codes[id(code)][1].get(offset)):
         _ran[code.co_filename].update(arms)
+    return _silence(code)
+
+
+def _silence(code: CodeType) -> object:
+    """Until the next `take`."""
+    _silenced[id(code)] = code
     return sys.monitoring.DISABLE
 
 
@@ -150,4 +162,5 @@ def _stop() -> None:
     sys.monitoring.free_tool_id(_TOOL)
     _ran.clear()
     _codes.clear()
+    _silenced.clear()
     _arms_in.cache_clear()

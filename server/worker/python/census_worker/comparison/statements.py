@@ -88,27 +88,28 @@ def word_of(node: ast.AST) -> str:
     return node.value if type(node) is ast.Constant and type(node.value) is str else ""
 
 
-def statements_of(program: Program, symbol: str, only: str = "") -> list[Statement]:
-    """Of all its files, or only of the one at this path."""
+def statements_of(program: Program, symbol: str, with_keys: bool) -> list[Statement]:
+    """Keys take most of the time, and only a comparison needs them."""
     # A library's syntax trees are a million objects and no garbage, and they last for the job.
     thresholds = gc.get_threshold()
     reuse.undo.callback(gc.set_threshold, *thresholds)
     gc.set_threshold(0)
     try:
-        return _read(list(program.trees(only)), symbol)
+        return _read(list(program.trees()), symbol, with_keys)
     finally:
         gc.set_threshold(*thresholds[:2], _SELDOM)
 
 
-def _read(trees: list[tuple[str, ast.Module]], symbol: str) -> list[Statement]:
+def _read(trees: list[tuple[str, ast.Module]], symbol: str, with_keys: bool) -> list[Statement]:
     constants: Definitions = {}
-    for name, value in (item for _, tree in trees for item in _assignments(tree)):
+    for name, value in (item for _, tree in trees for item in _assignments(tree) if with_keys):
         constants.setdefault(name, []).append(_Definition.of(value))
+    reader = _Reader if with_keys else _KeylessReader
     return [
         statement
         for path, tree in trees
         for function, owners in _functions(tree, (symbol,))
-        for statement in _Reader(path, function, owners, constants).read(
+        for statement in reader(path, function, owners, constants).read(
             function.body, (), None, function.name in _ONLY_DESCRIBES
         )
     ]
@@ -161,13 +162,6 @@ class _Reader:
         self, path: str, function: ast.FunctionDef, owners: tuple[str, ...], constants: Definitions
     ) -> None:
         self._path, self._function, self._owners = path, function, owners
-        given = function.args
-        names = [*given.posonlyargs, *given.args][::-1]
-        pairs = [
-            *zip(names, given.defaults[::-1], strict=False),
-            *zip(given.kwonlyargs, given.kw_defaults, strict=True),
-        ]
-        self._defaults = {arg.arg: [_Definition.of(value)] for arg, value in pairs if value}
         self._constants = constants
         # A decorator bears on every statement.
         self._decorators = self._text(
@@ -203,24 +197,15 @@ class _Reader:
     def _statement(
         self, node: ast.AST, text: str, parent: Statement | None, is_inert: bool, opener: ast.AST
     ) -> Statement:
-        self._seen[text] += 1
         header = (node,) if isinstance(node, ast.expr) else tuple(header_of(node))
         nodes = walk(header)
-        facts = (
-            self._function.name,
-            self._decorators,
-            self._seen[text],
-            text,
-            self._meanings(nodes),
-        )
-        key = hashlib.sha256(repr(facts).encode()).hexdigest()
         first: int = getattr(node, "lineno", 0) or getattr(header[0], "lineno", 0)
         ends = (getattr(part, "end_lineno", 0) for part in nodes)
         is_compound = header != (node,) and any(part in node._fields for part in BLOCKS)
         last: int = max([first, *ends]) if is_compound else getattr(node, "end_lineno", first)
         is_inert = is_inert or computes_nothing(node)
         return Statement(
-            key[:16],
+            self._key(text, nodes),
             self._path,
             first,
             last,
@@ -235,6 +220,21 @@ class _Reader:
             self._arms.get(node, 0),
             self._owners[-1] if self._owners[1:] else "",
         )
+
+    def _key(self, text: str, nodes: list[ast.AST]) -> str:
+        self._seen[text] += 1
+        facts = self._function.name, self._decorators, self._seen[text], text, self._meanings(nodes)
+        return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+
+    @cached_property
+    def _defaults(self) -> Definitions:
+        given = self._function.args
+        names = [*given.posonlyargs, *given.args][::-1]
+        pairs = [
+            *zip(names, given.defaults[::-1], strict=False),
+            *zip(given.kwonlyargs, given.kw_defaults, strict=True),
+        ]
+        return {arg.arg: [_Definition.of(value)] for arg, value in pairs if value}
 
     def _meanings(self, nodes: list[ast.AST]) -> list[str]:
         """What the constants and defaults that it names stand for, and those that they name."""
@@ -271,6 +271,14 @@ class _Reader:
                 parts = ",".join([self._text(getattr(node, name, None)) for name in names])
                 return f"{type(node).__name__}({parts})"
         return repr(node)
+
+
+class _KeylessReader(_Reader):
+    def _key(self, text: str, nodes: list[ast.AST]) -> str:
+        return ""
+
+    def _text(self, node: object) -> str:
+        return ""
 
 
 def _with_loops(arm: ast.expr, statement: Statement) -> ast.AST:

@@ -15,6 +15,7 @@ from census_worker.comparison.probes import Inputs, Probe
 from census_worker.comparison.realisation import invocations
 from census_worker.comparison.statements import Line
 from census_worker.comparison.watch import FEW_WEIGHTS, TooCostly, Watch, unwatched
+from census_worker.draws import few_draws
 from census_worker.failures import answer_for
 from census_worker.host import Host, Json
 from census_worker.kernels.log import log
@@ -126,7 +127,7 @@ class Trials:
         lines.start()
         log.on_step = trial.watch.count_a_kernel_step
         try:
-            with lines.on_jumps(trial.watch.count_a_jump):
+            with lines.on_jumps(trial.watch.count_a_jump), few_draws():
                 self._run(probe, calls, trial)
         except BaseException as error:
             trial.answer = answer_for(error, "STAGE_CONSTRUCT")

@@ -7,8 +7,8 @@ from enum import Enum, auto
 from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 
-from census_worker.fit.draws import FewDraws
 from census_worker.kernels.log import log
 
 # Work is in units of about a nanosecond, but is the same on every machine.
@@ -49,7 +49,7 @@ class TooCostly(BaseException):
     """No Exception, so that submitted code doesn't catch it."""
 
 
-class Watch(FewDraws):
+class Watch(TorchFunctionMode):
     def __init__(self, max_work: int) -> None:
         super().__init__()
         self.work = 0
@@ -92,7 +92,7 @@ class Watch(FewDraws):
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
-        result = super().__torch_function__(func, types, args, kwargs)
+        result = func(*args, **kwargs)
         first = result[0] if type(result) is tuple and result else result
         if isinstance(first, torch.Tensor) and not torch.nn.parameter.is_lazy(first):
             self.operations.add(name)

@@ -10,7 +10,7 @@ from census_worker.arguments import Arguments
 from census_worker.comparison.base import Spreading, usual_inputs, with_rules
 from census_worker.comparison.draft import Draft
 from census_worker.comparison.focus import Focus
-from census_worker.comparison.statements import statements_of
+from census_worker.comparison.statements import Statement
 from census_worker.comparison.survey import NO_EVIDENCE, Survey
 from census_worker.comparison.trials import Trials
 from census_worker.failures import message_of
@@ -51,16 +51,21 @@ _CHECKS: dict[str, Callable[[Case], Result]] = {
 }
 # In the units of Watch, for one construction and call. The checks make some dozens.
 _MAX_WORK = 200_000_000
-# Reading more would take longer than the checks, and little of it would run.
+# More are a library, of which little will run.
 _MANY_FILES = 30
 
 
 def check_itself(
-    program: Program, implementation: Json, fit: Arguments, earlier: list[Json], host: Host
+    program: Program,
+    statements: list[Statement],
+    implementation: Json,
+    fit: Arguments,
+    earlier: list[Json],
+    host: Host,
 ) -> Json:
     """Returns a Probing. `earlier` are the findings of the battery's probes."""
     kinds = {f["kind"].removeprefix("FINDING_KIND_") for f in earlier if f["probe"] != "dropout"}
-    case = _case_for(program, implementation, fit, kinds, host)
+    case = _case_for(program, statements, implementation, fit, kinds, host)
     report: Json = {"findings": [], "self_checks": []}
 
     def add(finding: Json, result: Result) -> None:
@@ -108,13 +113,18 @@ def _obstacle(case: Case) -> Result | None:
 
 
 def _case_for(
-    program: Program, implementation: Json, fit: Arguments, earlier: set[str], host: Host
+    program: Program,
+    statements: list[Statement],
+    implementation: Json,
+    fit: Arguments,
+    earlier: set[str],
+    host: Host,
 ) -> Case:
     seed_generators(0)
     target = Target(*program.reload(promoted=False), host)
     source = _source_of(program, implementation)
-    is_in_a_library = len(implementation["files"]) > _MANY_FILES
-    statements = statements_of(program, source.symbol, source.path if is_in_a_library else "")
+    if len(implementation["files"]) > _MANY_FILES:
+        statements = [statement for statement in statements if statement.path == source.path]
     # A run is cached by its code and its arguments, so the repository's evidence must play no part.
     survey = Survey(target, statements, NO_EVIDENCE, fit)
     # The checks of kernels choose their sizes by what a backward pass costs.

@@ -1,38 +1,31 @@
 """Tries one set of arguments, and measures how far it gets."""
 
-import contextlib
 import linecache
 import math
 import re
-import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from types import FrameType
 from typing import Any
 
 import torch
-from torch.nn.modules import module as hooks
-from torch.nn.modules.lazy import LazyModuleMixin
 
-from census_worker.arguments import Arguments, Config, arrays_in
+from census_worker.arguments import DEFAULT, Arguments, Config, arrays_in
+from census_worker.draws import few_draws
 from census_worker.failures import answer_for, submitted_frames
-from census_worker.fit.draws import FewDraws
 from census_worker.fit.meaning import IdleLoopError, Line, looks_broadcast, require_its_loop
+from census_worker.fit.meter import Measures, Meter
+from census_worker.fit.snapshot import Snapshot
 from census_worker.fit.usage import Path
 from census_worker.host import Host, Json
-from census_worker.kernels.log import log
 from census_worker.outputs import Returned
-from census_worker.submitted import ROOT
 from census_worker.target import Target, seed_generators
 
 _MAX_HINT = 8192  # A larger number in an error is a count of elements rather than an axis.
 _MAX_INPUT_ELEMENTS = 1 << 20  # Holds two images of 3 x 224 x 224 with room to spare.
 _MAX_FRAMES = 40  # Endless recursion has a thousand, with no new suspect among them.
-# Work stands in for time: a line or a parameter costs a fixed part, and 1 for so many elements.
-_LINE_WORK, _INPUT_ELEMENTS_PER_WORK = 4, 2000
-_KERNEL_LINE_WORK = 40
-_PARAMETER_WORK, _WEIGHTS_PER_WORK = 20, 200
+_MAX_KEPT, _MAX_KEPT_PARAMETERS = 8, 20_000_000
 
 
 class Reached(IntEnum):
@@ -41,19 +34,12 @@ class Reached(IntEnum):
     END = 2
 
 
-@dataclass
-class Attempt:
+@dataclass(kw_only=True)
+class Attempt(Measures):
     arguments: Arguments
     reached: Reached = Reached.CONSTRUCT
-    # Distinct lines run in the last stage, and the place within the last one.
-    lines: int = 0
+    # The place within the last line that ran.
     offset: int = 0
-    # A measure of its cost that is the same on every machine.
-    work: int = 0
-    # Of all the layers that it has made.
-    parameters: int = 0
-    # It ran, but in a way that its author won't have meant.
-    accidental: bool = False
     answer: Json = field(default_factory=dict)
     # Files and lines, innermost first.
     trace: list[Line] = field(default_factory=list)
@@ -77,36 +63,108 @@ class Attempt:
         return str(self.answer.get("failure", {}).get("message", ""))
 
 
-class UnfitSizeError(ValueError):
-    """Sizes that would run, but to no purpose."""
+@dataclass
+class Construction:
+    # How far it got, which holds for any call.
+    run: Attempt
+    values: dict[str, Any]
+    instance: Any = None
+    # From before its first call.
+    snapshot: Snapshot | None = None
+    calls: int = 0
 
 
-def attempt(target: Target, arguments: Arguments, host: Host, max_parameters: int) -> Attempt:
-    result = Attempt(arguments)
-    meter = Meter(result, max_parameters)
-    values: dict[str, dict[str, Any]] = {}
+class Constructions:
+    """Most attempts differ only in the call, and constructing takes longer than calling."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        # The one that was used last comes last.
+        self._kept: dict[str, Construction] = {}
+
+    def get(self, arguments: Arguments, max_parameters: int) -> Construction:
+        """An instance is used again only if its calls have left it as it was."""
+        given = (item for item in arguments.init.items() if item[1].origin != DEFAULT)
+        dtypes = [array.dtype for array in arrays_in(arguments.call) if "float" in array.dtype]
+        texts = [(name, getattr(item.value, "text", item.value)) for name, item in given]
+        key = repr((texts, dtypes[:1], max_parameters))
+        kept = self._kept.pop(key, None)
+        if kept is None or (kept.snapshot and not kept.snapshot.still_holds()):
+            del kept
+            self._make_room()
+            kept = self._construct(arguments, max_parameters)
+        self._kept[key] = kept
+        return kept
+
+    def forget(self, used: Construction) -> None:
+        self._kept = {key: kept for key, kept in self._kept.items() if kept is not used}
+
+    def _make_room(self) -> None:
+        held = [kept for kept in self._kept.values() if kept.run.reached]
+        while len(held) > _MAX_KEPT or sum(k.run.parameters for k in held) > _MAX_KEPT_PARAMETERS:
+            self.forget(held.pop(0))
+
+    def _construct(self, arguments: Arguments, max_parameters: int) -> Construction:
+        built = Construction(Attempt(arguments=arguments), {})
+        try:
+            torch.set_default_dtype(torch.float32)
+            seed_generators(0)
+            with Meter(built.run, max_parameters).measuring(), few_draws():
+                built.values = self._target.evaluate(arguments.init)
+                built.instance = self._target.construct(built.values, arguments)
+            built.run.reached, built.snapshot = Reached.CALL, Snapshot(built.instance)
+        except BaseException as error:
+            _record(error, {"init": built.values}, built.run)
+            built.values = {}
+        return built
+
+
+def attempt(
+    target: Target,
+    arguments: Arguments,
+    host: Host,
+    max_parameters: int,
+    constructions: Constructions | None = None,
+) -> Attempt:
+    """With `constructions`, its work is that of a new instance, whether it needed one or not."""
+    # An owner may have passed one, and no shared input is empty.
+    if any(0 in array.shape for array in arrays_in(arguments.call)):
+        empty = ValueError("an array of the call is empty")
+        return Attempt(arguments=arguments, answer=answer_for(empty, "STAGE_CONSTRUCT"))
+    constructions, reported = constructions or Constructions(target), arguments.to_json()
+    _announce(host, reported, "STAGE_CONSTRUCT")
+    built = constructions.get(arguments, max_parameters)
+    result = replace(built.run, arguments=arguments)
+    if result.reached == Reached.CONSTRUCT:
+        return result
+    _announce(host, reported, "STAGE_CALL")
+    _call(target, built, Meter(result, max_parameters), result)
+    if result.reached == Reached.END and built.calls > 1:
+        # A snapshot doesn't see everything, and a fit must hold for a new instance.
+        constructions.forget(built)
+        del built
+        return attempt(target, arguments, host, max_parameters, constructions)
+    return result
+
+
+def _call(target: Target, built: Construction, meter: Meter, result: Attempt) -> None:
+    arguments, values = result.arguments, {"init": built.values}
+    built.calls += 1
     try:
-        # An owner may have passed one, and no shared input is empty.
-        if any(0 in array.shape for array in arrays_in(arguments.call)):
-            raise ValueError("an array of the call is empty")
-        torch.set_default_dtype(torch.float32)
         seed_generators(0)
-        _announce(host, arguments, "STAGE_CONSTRUCT")
-        with meter.measuring(Reached.CONSTRUCT), FewDraws():
-            values["init"] = target.evaluate(arguments.init)
-            instance = target.construct(values["init"], arguments)
-        result.reached = Reached.CALL
-        _announce(host, arguments, "STAGE_CALL")
-        with meter.measuring(Reached.CALL):
+        with meter.measuring(largest_input(arguments)):
             values["call"] = target.evaluate(arguments.call)
-            returned = Returned(target.invoke(instance, values["call"]))
+            returned = Returned(target.invoke(built.instance, values["call"]))
         require_its_loop(target, arguments, meter.lines_run)
         result.reached, result.lines = Reached.END, 0
         result.shapes = [array.shape for array in returned.arrays]
         result.accidental |= looks_broadcast(arguments, returned)
     except BaseException as error:
         _record(error, values, result)
-    return result
+
+
+def largest_input(arguments: Arguments) -> int:
+    return max((math.prod(array.shape) for array in arrays_in(arguments.call)), default=0)
 
 
 def is_feasible(arguments: Arguments) -> bool:
@@ -116,8 +174,8 @@ def is_feasible(arguments: Arguments) -> bool:
     )
 
 
-def _announce(host: Host, arguments: Arguments, stage: str) -> None:
-    host.send({"progress": {"arguments": arguments.to_json(), "failure": {"stage": stage}}})
+def _announce(host: Host, arguments: Json, stage: str) -> None:
+    host.send({"progress": {"arguments": arguments, "failure": {"stage": stage}}})
 
 
 def _record(error: BaseException, values: dict[str, dict[str, Any]], result: Attempt) -> None:
@@ -160,71 +218,3 @@ def _integers_on_line(frame: FrameType, line: int) -> Iterator[int]:
             items = value if type(value) in (tuple, list) else [value]
             # A shape has few items, unlike a table. A number up to 3 is an axis or a factor.
             yield from (item for item in items[:4] if type(item) is int and item > 3)  # type: ignore[index]
-
-
-class Meter:
-    """Fills in an attempt's lines, work and parameters."""
-
-    def __init__(self, result: Attempt, max_parameters: int) -> None:
-        self._result, self._max_parameters = result, max_parameters
-        self._lines: set[tuple[str, str, int]] = set()
-        self._line_cost = _LINE_WORK
-
-    @property
-    def lines_run(self) -> set[Line]:
-        return {(path, line) for path, _, line in self._lines}
-
-    @contextlib.contextmanager
-    def measuring(self, stage: Reached) -> Iterator[None]:
-        self._lines.clear()
-        # A large input makes every line of the call cost more.
-        inputs = arrays_in(self._result.arguments.call) if stage == Reached.CALL else ()
-        largest = max((math.prod(array.shape) for array in inputs), default=0)
-        self._line_cost = _LINE_WORK + largest // _INPUT_ELEMENTS_PER_WORK
-        with (
-            hooks.register_module_parameter_registration_hook(self._on_parameter),
-            hooks.register_module_forward_pre_hook(self._on_layer),
-        ):
-            sys.settrace(self._on_call)
-            try:
-                yield
-            finally:
-                sys.settrace(None)
-                self._result.lines = len(self._lines)
-
-    def _on_call(self, frame: FrameType, event: str, arg: object) -> Any:
-        return self._on_line if frame.f_code.co_filename.startswith(ROOT) else None
-
-    def _on_line(self, frame: FrameType, event: str, arg: object) -> Any:
-        if event == "line":
-            # Hashing the code itself would read all of it, for each line.
-            code = frame.f_code
-            self._lines.add((code.co_filename, code.co_qualname, frame.f_lineno))
-            self._result.work += _KERNEL_LINE_WORK if log.is_running else self._line_cost
-        return self._on_line
-
-    def _on_parameter(self, layer: torch.nn.Module, name: str, value: torch.Tensor | None) -> None:
-        if value is None or isinstance(layer, LazyModuleMixin) or torch.nn.parameter.is_lazy(value):
-            return
-        # A view may take much less memory than it has elements. See load/pretrained.py.
-        stored = value.untyped_storage().nbytes() if value.layout == torch.strided else math.inf
-        count = int(min(value.numel(), stored))
-        self._result.parameters += count
-        self._result.work += _PARAMETER_WORK + count // _WEIGHTS_PER_WORK
-        if self._result.parameters > self._max_parameters:
-            raise UnfitSizeError(
-                f"these arguments give it over {self._max_parameters:,} parameters"
-            )
-        if value.numel() == 0 and type(layer).__module__.startswith("torch.nn"):
-            raise UnfitSizeError(f"these sizes leave a {type(layer).__name__} with no {name}")
-
-    def _on_layer(self, layer: torch.nn.Module, inputs: tuple[object, ...]) -> None:
-        if not (inputs and isinstance(inputs[0], torch.Tensor)):
-            return
-        # A decoder may make a small image huge, and then take minutes.
-        if not inputs[0].is_nested and inputs[0].numel() > self._max_parameters:
-            raise UnfitSizeError(f"these sizes give a layer over {self._max_parameters:,} values")
-        # Such layers also take an input without a batch axis, which no model passes them.
-        axes = re.search(r"(?:Conv|Pool|InstanceNorm)\w*?([123])d$", type(layer).__name__)
-        if axes:
-            self._result.accidental |= inputs[0].dim() == int(axes[1]) + 1

@@ -10,24 +10,29 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 from census_worker.arguments import Arguments
-from census_worker.fit.attempt import Attempt, Meter, Reached, attempt, is_feasible
+from census_worker.fit.attempt import (
+    Attempt,
+    Constructions,
+    Reached,
+    attempt,
+    is_feasible,
+    largest_input,
+)
 from census_worker.fit.demands import unmet, wants_room
-from census_worker.fit.draws import FewDraws
+from census_worker.fit.meter import Measures, Meter
 from census_worker.fit.provenance import Clash, Provenance
 from census_worker.fit.repairs import Defaults, repairs
 from census_worker.fit.sketch import Sketch
 from census_worker.host import Host
-from census_worker.target import Target, seed_generators
+from census_worker.target import Target
 
 _MAX_CALLS, _CALLS_PER_TURN = 300, 10
 _PRODUCTS_PER_WORK = 60_000
 _CALL_WORK = 300
 # One operation may want a rank, a width and room, and get no further until it has all three.
 _MAX_STALLS = 2
-_KEPT_INSTANCES = 2
 
 
 @dataclass(frozen=True)
@@ -39,11 +44,18 @@ class _Outcome:
 
 
 class Mending:
-    def __init__(self, target: Target, host: Host, max_parameters: int, work: int) -> None:
+    def __init__(
+        self,
+        target: Target,
+        host: Host,
+        constructions: Constructions,
+        max_parameters: int,
+        work: int,
+    ) -> None:
         self._target, self._host, self._max_parameters = target, host, max_parameters
         self._allowed = work
         self._tried: set[str] = set()
-        self._instances: dict[str, Any] = {}
+        self._constructions = constructions
         # In the units of Attempt.work.
         self.work = 0
 
@@ -96,40 +108,29 @@ class Mending:
         if key in self._tried or not is_feasible(arguments):
             return None
         self._tried.add(key)
-        run = Attempt(arguments)
-        meter = Meter(run, self._max_parameters)
+        built = self._constructions.get(arguments, self._max_parameters)
+        run = Measures(work=0 if built.calls else built.run.work)
+        built.calls += 1
         try:
-            with meter.measuring(Reached.CONSTRUCT), FewDraws():
-                instance = self._instance(arguments)
-            values = self._target.evaluate(arguments.call)
+            values = self._target.evaluate(arguments.call) if built.run.reached else None
         except Exception:
-            self.work += _CALL_WORK + run.work
+            values = None
+        if values is None:
+            self.work += _CALL_WORK + built.run.work
             return None
         provenance, clash = Provenance(values), None
         try:
-            with meter.measuring(Reached.CALL), provenance:
-                self._target.invoke(instance, values)
+            with Meter(run, self._max_parameters).measuring(largest_input(arguments)), provenance:
+                self._target.invoke(built.instance, values)
         except (Exception, SystemExit) as error:
             clash = provenance.clash(error)
         self.work += _CALL_WORK + run.work + provenance.products // _PRODUCTS_PER_WORK
         return _Outcome((run.lines, provenance.operations, -unmet(clash) if clash else 0), clash)
 
-    def _instance(self, arguments: Arguments) -> Any:
-        """Most changes are to the call, and constructing takes longer than calling."""
-        key = repr({name: getattr(a.value, "text", a) for name, a in arguments.init.items()})
-        if key not in self._instances:
-            if len(self._instances) == _KEPT_INSTANCES:
-                del self._instances[next(iter(self._instances))]
-            seed_generators(0)
-            values = self._target.evaluate(arguments.init)
-            self._instances[key] = self._target.construct(values, arguments)
-        self._instances[key] = self._instances.pop(key)
-        return self._instances[key]
-
     def _confirmed(self, sketch: Sketch) -> Attempt | None:
-        """On a new instance, since earlier calls may have left something in the one that ran."""
-        self._instances.clear()
-        run = attempt(self._target, sketch.arguments, self._host, self._max_parameters)
+        run = attempt(
+            self._target, sketch.arguments, self._host, self._max_parameters, self._constructions
+        )
         self.work += run.work
         return run if run.reached == Reached.END and not run.accidental else None
 

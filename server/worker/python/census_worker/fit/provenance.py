@@ -11,7 +11,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from census_worker.failures import message_of, submitted_frames
-from census_worker.fit.attempt import UnfitSizeError
+from census_worker.fit.meter import UnfitSizeError
 from census_worker.fit.sketch import Place
 
 _SOURCES = "_census_sources"

@@ -15,7 +15,7 @@ from functools import cached_property
 from census_worker.arguments import DECLARED, Arguments, Array, Python, arrays_in
 from census_worker.failures import Refusal
 from census_worker.fit import invention, layouts, miniature
-from census_worker.fit.attempt import Attempt, Reached, attempt, is_feasible
+from census_worker.fit.attempt import Attempt, Constructions, Reached, attempt, is_feasible
 from census_worker.fit.layouts import Layout
 from census_worker.fit.mending import Mending
 from census_worker.fit.options import main_array
@@ -93,6 +93,7 @@ class Search:
         self._lacks_parts = not parts and any(want["is_certain"] for want in wanted)
         self._space = Space(self._slots, self._analysis)
         self._trials: dict[str, Trial] = {}
+        self._constructions = Constructions(target)
         self._work_left = WORK
         self._max_parameters = MAX_PARAMETERS
         self._may_shrink = False
@@ -164,7 +165,9 @@ class Search:
             self._work_left = WORK
 
     def _mended(self) -> Trial | None:
-        mending = Mending(self._target, self._host, self._max_parameters, 2 * WORK)
+        mending = Mending(
+            self._target, self._host, self._constructions, self._max_parameters, 2 * WORK
+        )
         points = self._worth_mending()
         mended = mending.run(Sketch.of(self._space.arguments(p), p.layout) for p in points)
         self.work += mending.work
@@ -392,7 +395,7 @@ class Search:
         return is_guess and not self._best_fit()
 
     def _attempt(self, arguments: Arguments, max_parameters: int) -> Attempt:
-        result = attempt(self._target, arguments, self._host, max_parameters)
+        result = attempt(self._target, arguments, self._host, max_parameters, self._constructions)
         self._work_left -= _ATTEMPT_WORK + result.work
         self.work += _ATTEMPT_WORK + result.work
         return result

@@ -1,5 +1,6 @@
 """Sends what code places on a GPU by name to the worker's device instead."""
 
+import ast
 import contextlib
 import re
 from collections.abc import Callable
@@ -12,7 +13,17 @@ from census_worker import reuse
 
 NAMES_A_GPU = re.compile(r"cuda|get_device|\bgpu|device\w*\s*=\s*\d|\.to\(\d", re.IGNORECASE)
 MOVED = "moved hard-coded CUDA placement to the worker's device"
+_PLACING = frozenset({"cuda", "to", "_parse_to", "type"})
 _TENSOR_TYPES = ("Float", "Double", "Half", "Long", "Int", "Byte", "Bool")
+
+
+def without_prose(code: str) -> str:
+    """Comments and docstrings mention GPUs far more often than code does."""
+    tree = ast.parse(code)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            node.value.value = None
+    return ast.unparse(tree)
 
 
 class Placement(TorchFunctionMode):
@@ -41,12 +52,13 @@ class Placement(TorchFunctionMode):
         args: tuple[Any, ...] = (),
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
-        kwargs = dict(kwargs or {})
-        name = getattr(func, "__name__", "")
+        name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+        if name not in _PLACING and kwargs.get("device") is None:
+            return func(*args, **kwargs)
         if name == "cuda":
             return args[0].to(self._moved())
         if self._is_elsewhere(kwargs.get("device")):
-            kwargs["device"] = self._moved()
+            kwargs = kwargs | {"device": self._moved()}
         position = {"to": 1, "_parse_to": 0}.get(name)
         if position is not None and any(map(self._is_elsewhere, args[position : position + 1])):
             args = (*args[:position], self._moved(), *args[position + 1 :])

@@ -67,9 +67,10 @@ class Pretrained:
         # Its classes take seconds to import, which it does only when they are asked for.
         if self.is_hub_named:
             adapters["transformers"] = Hub(self._load, self._report).adapt
-        for name in adapters.keys() & sys.modules.keys() - self._adapted:
-            self._adapted.add(name)
-            adapters[name](sys.modules[name])
+        for name, adapt in adapters.items():
+            if name in sys.modules and name not in self._adapted:
+                self._adapted.add(name)
+                adapt(sys.modules[name])
 
     def _adapt_timm(self, builder: Any) -> None:
         def load(model: torch.nn.Module, pretrained_cfg: Any = None, **_: Any) -> None:

@@ -22,7 +22,7 @@ from census_worker.load.byte_masks import MAKES_BYTES, ByteMasks
 from census_worker.load.entry import other_entry
 from census_worker.load.files import let_code_read
 from census_worker.load.native import installed_twin
-from census_worker.load.placement import NAMES_A_GPU, Placement
+from census_worker.load.placement import NAMES_A_GPU, Placement, without_prose
 from census_worker.load.pretrained import Pretrained
 from census_worker.load.unavailable import Unavailable, fail
 from census_worker.plan import ModulePlan, Plan, PlannedStatement, Span, child_paths
@@ -51,6 +51,8 @@ class Program:
         self._read: Callable[[str], bytes] = lambda path: host.read_file(files[path])
         self._device = host.device
         self._lines: dict[str, list[str]] = {}
+        self._adapted: dict[object, str] = {}
+        self._codes: dict[tuple[str, str], CodeType] = {}
         self._modules: dict[str, ModuleType] = {}
         # The imports on demand that nothing has asked for yet.
         self._waiting: dict[ModuleType, list[PlannedStatement]] = {}
@@ -196,28 +198,34 @@ class Program:
                 namespace.setdefault(name, Unavailable(name, error))
 
     def _compile(self, path: str, span: Span, mode: str, code: str | None = None) -> CodeType:
-        code = self._text(path, span, mode) if code is None else "\n" * (span[0] - 1) + code
-        self.place(code)
+        key = path, tuple(span), code
+        if key not in self._adapted:
+            given = self._text(path, span, mode) if code is None else "\n" * (span[0] - 1) + code
+            self._adapted[key] = self._adapt(given)
+        code = self._adapted[key]
+        if self._promoted and "loat" in code:
+            code = _FLOAT32.sub(r"\1.float64", code).replace("FloatTensor", "DoubleTensor")
+        if mode == "exec":
+            _compiled.setdefault(ROOT + path, {})[range(span[0], span[2] + 1)] = code
+        if self.uses_triton:
+            tree = ast.parse(code, ROOT + path, mode)
+            return _code_of(adapting.AsIfOnGpu(self.report, self._promoted).visit(tree), path, mode)
+        # A job loads its program three times, and promotion changes few statements.
+        if (path, code) not in self._codes:
+            self._codes[path, code] = _code_of(code, path, mode)
+        return self._codes[path, code]
+
+    def _adapt(self, code: str) -> str:
+        """Makes the adaptations that a statement's text calls for."""
+        if not self._placed and NAMES_A_GPU.search(code):
+            self.place(without_prose(code))
         if not self.makes_bytes and MAKES_BYTES.search(code):
             self.makes_bytes = True
             reuse.enter_mode(ByteMasks(partial(self._report_repair, "byte_masks")))
-        code = removed_apis.without_dotted_layers(code, partial(self._report_repair, "dots"))
         if "from_pretrained" in code:
             self._pretrained.is_hub_named = True
             self._pretrained.adapt_libraries()
-        if self._promoted:
-            code = _FLOAT32.sub(r"\1.float64", code).replace("FloatTensor", "DoubleTensor")
-        source: Any = code
-        if self.uses_triton:
-            source = adapting.AsIfOnGpu(self.report, self._promoted).visit(
-                ast.parse(code, ROOT + path, mode)
-            )
-        # Annotations stay unevaluated, since they may name packages that aren't installed.
-        flags = __future__.annotations.compiler_flag
-        compiled: CodeType = compile(source, ROOT + path, mode, flags, True)
-        if mode == "exec":
-            _compiled.setdefault(ROOT + path, {})[range(span[0], span[2] + 1)] = code
-        return compiled
+        return removed_apis.without_dotted_layers(code, partial(self._report_repair, "dots"))
 
     def _text(self, path: str, span: Span, mode: str) -> str:
         """The code at `span`, after as many blank lines as keep its numbers."""
@@ -338,6 +346,12 @@ class Program:
         if not names and top != written and top in sys.modules:
             return sys.modules[top]
         return Unavailable(written if names else top, error)
+
+
+def _code_of(source: Any, path: str, mode: str) -> CodeType:
+    # Annotations stay unevaluated, since they may name packages that aren't installed.
+    code: CodeType = compile(source, ROOT + path, mode, __future__.annotations.compiler_flag, True)
+    return code
 
 
 def _open(*args: Any, **kwargs: Any) -> Any:
