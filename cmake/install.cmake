@@ -36,4 +36,8 @@ install_program(census-worker server)
 install_completions(censusd server)
 install(DIRECTORY server/worker/python/census_worker DESTINATION lib/census COMPONENT server
   PATTERN __pycache__ EXCLUDE)
+# A worker may not be able to write there. Packages change the files' times, so it goes by hashes.
+install(CODE "execute_process(COMMAND ${Python_EXECUTABLE} -m compileall -q
+  --invalidation-mode checked-hash \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/lib/census\")"
+  COMPONENT server)
 install(FILES LICENSE DESTINATION share/licenses/census-server COMPONENT server)

@@ -52,7 +52,7 @@ void WriteProblem(const v1::Problem& problem, int depth, Document& document) {
 }
 
 // Those that fail only by another's change count too, though they have no result of their own.
-std::string Headline(const v1::CheckReport& report) {
+std::string CheckHeadline(const v1::CheckReport& report) {
   std::set<std::string_view> reached;
   for (const v1::CheckResult& result : report.results()) {
     for (const v1::Problem& problem : result.problems())
@@ -112,7 +112,7 @@ std::string XmlText(const pugi::xml_document& xml) {
 std::string CheckReportText(const v1::CheckReport& report, std::string_view advice, Format format) {
   if (format == Format::kJson) return JsonText(report);
   Document document(format);
-  document.Heading(1, Headline(report));
+  document.Heading(1, CheckHeadline(report));
   for (const v1::CheckResult& result : report.results()) {
     document.Item(0, absl::StrCat(Fails(result) ? "FAILED " : "ok ", document.Code(result.name())));
     for (const v1::Problem& problem : result.problems()) WriteProblem(problem, 1, document);

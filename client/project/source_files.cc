@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <map>
 #include <set>
 #include <string>
 
@@ -77,19 +78,49 @@ std::set<std::string> WordsInImports(const fs::path& file) {
   return words;
 }
 
-// The modules under `folder` whose dotted names consist of `words`.
-void AddModules(const fs::path& folder, const std::set<std::string>& words, int depth,
-                std::set<fs::path>& modules) {
-  std::error_code ignored;
-  modules.insert(folder / "__init__.py");
-  for (const std::string& word : words) {
-    if (absl::StrContains(word, '/')) continue;
-    modules.insert(folder / (word + ".py"));
-    if (depth > 0 && fs::is_directory(folder / word, ignored) && !HoldsNoOwnCode(folder / word)) {
-      AddModules(folder / word, words, depth - 1, modules);
+// Finds modules by the words of their names. It lists each folder once, since a library's thousands
+// of files all ask about the same few.
+class ModuleFinder {
+ public:
+  // Adds those under `folder` whose dotted names consist of `words`, unless it has before.
+  void Add(const fs::path& folder, const std::set<std::string>& words, int depth,
+           std::set<fs::path>& modules) {
+    Listing& listing = ListingOf(folder);
+    const auto take = [&](const std::string& name) {
+      if (listing.untaken.erase(name) > 0) modules.insert(folder / (name + ".py"));
+    };
+    take("__init__");
+    for (const std::string& word : words) {
+      take(word);
+      if (depth > 0 && listing.folders.contains(word))
+        Add(folder / word, words, depth - 1, modules);
     }
   }
-}
+
+ private:
+  struct Listing {
+    // Of modules, without ".py".
+    std::set<std::string> untaken;
+    std::set<std::string> folders;
+  };
+
+  Listing& ListingOf(const fs::path& folder) {
+    const auto [known, is_new] = listings_.try_emplace(folder.native());
+    Listing& listing = known->second;
+    if (!is_new) return listing;
+    std::error_code ignored;
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+      const fs::path& path = entry.path();
+      if (entry.is_directory(ignored) && !HoldsNoOwnCode(path))
+        listing.folders.insert(path.filename());
+      if (path.extension() == ".py" && entry.is_regular_file(ignored))
+        listing.untaken.insert(path.stem());
+    }
+    return listing;
+  }
+
+  std::map<std::string, Listing> listings_;
+};
 
 }  // namespace
 
@@ -118,21 +149,18 @@ std::vector<SourceFile> ImportedSources(const std::set<fs::path>& files, const f
     if (IsSource(file)) found.push_back({.path = file});
   }
   const auto given = std::ssize(found);
-  std::set<fs::path> seen = files;
+  ModuleFinder finder;
   for (size_t next = 0; next < found.size(); ++next) {
     const std::set<std::string> words = WordsInImports(found[next].path);
     std::set<fs::path> modules;
     for (fs::path folder = found[next].path; folder != root;) {
       folder = folder.parent_path();
-      AddModules(folder, words, kMaxPackageDepth, modules);
+      finder.Add(folder, words, kMaxPackageDepth, modules);
     }
-    AddModules(root / "src", words, kMaxPackageDepth, modules);
+    finder.Add(root / "src", words, kMaxPackageDepth, modules);
     for (const fs::path& module : modules) {
-      std::error_code ignored;
-      if (seen.insert(module).second && fs::is_regular_file(module, ignored) &&
-          StaysWithin(module, root) && !git.Ignores(module)) {
+      if (!files.contains(module) && StaysWithin(module, root) && !git.Ignores(module))
         found.push_back({.path = module, .import_only = true});
-      }
     }
   }
   found.erase(found.begin(), found.begin() + given);

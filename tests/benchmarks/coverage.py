@@ -30,7 +30,12 @@ def folder_of(package: str) -> Path:
 def take_census(paths: list[Path], selection: list[str]) -> list[Member]:
     census = Path(os.environ["CENSUS_BIN"], "census") if "CENSUS_BIN" in os.environ else CENSUS
     command = [str(census), "run", *map(str, paths), *selection, "--format", "json"]
-    report = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    return members_in(
+        json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    )
+
+
+def members_in(report: dict[str, Any]) -> list[Member]:
     members = []
     for census in report.get("censuses", [report]):
         members += census["not_compared"]

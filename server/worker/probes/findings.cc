@@ -213,6 +213,17 @@ void CheckInitialisation(ProbeRunner& runner, Setup& unit, wire::Probing& report
   }
 }
 
+// Random gains and biases can drown the input of a deep stack, which its own weights would not.
+bool MattersWithPlainWeights(ProbeRunner& runner, Setup setup, const std::vector<size_t>& changed) {
+  setup.weights.rule = WeightChoice::Rule::kPlain;
+  try {
+    Rerunner rerunner(runner, setup);
+    return EffectOf(rerunner, setup, changed, 1).on_any;
+  } catch (const Refusal&) {
+    return false;
+  }
+}
+
 void CheckArguments(ProbeRunner& runner, Setup& unit, wire::Probing& report) {
   const v1::Arguments& arguments = unit.arguments;
   std::map<std::string, std::vector<size_t>> arrays;
@@ -239,7 +250,8 @@ void CheckArguments(ProbeRunner& runner, Setup& unit, wire::Probing& report) {
     }
   }
   if (effects.empty()) return;
-  for (const auto& [name, effect] : effects) {
+  for (auto& [name, effect] : effects) {
+    effect.on_any = effect.on_any || MattersWithPlainWeights(runner, unit, arrays[name]);
     if (effect.on_any) continue;
     AddFinding(report, v1::FINDING_KIND_IGNORES_ARGUMENT, probes::kUnit,
                absl::StrCat("other values for `", name, "` changed nothing, at any scale"), name);

@@ -9,13 +9,20 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from speed import growth, sizes, store, throughput
+from speed import growth, library, sizes, store, throughput, waits
 from speed.cores import busy_seconds, stolen_seconds
+from speed.server import CLIENT
 
-PARTS = ["throughput", "growth", "sizes", "soak", "store"]
+PARTS = ["timm", "tenfold", "waits", "throughput", "growth", "sizes", "soak", "store"]
 
 
 def measure(args: argparse.Namespace, folder: Path) -> Iterator[dict[str, float]]:
+    if "timm" in args.parts:
+        yield library.against_baselines(folder, args.release)
+    if "tenfold" in args.parts:
+        yield library.at_ten_times(folder)
+    if "waits" in args.parts:
+        yield from waits.rounds(folder, args.rounds)
     if "throughput" in args.parts:
         yield from throughput.rounds(folder, args.rounds, args.implementations)
     if "growth" in args.parts:
@@ -44,8 +51,16 @@ def main() -> None:
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS, help="what to measure")
-    parser.add_argument("--rounds", type=int, default=3, help="each measures every side once")
-    parser.add_argument("--implementations", type=int, default=500, help="in each round")
+    parser.add_argument(
+        "--rounds", type=int, default=3, help="each measures every side once; timm takes one"
+    )
+    parser.add_argument(
+        "--release",
+        type=Path,
+        default=CLIENT.parents[2] / "release",
+        help=f"where commit {library.RELEASE} is installed, or is to be",
+    )
+    parser.add_argument("--implementations", type=int, default=200, help="in each round")
     parser.add_argument("--members", type=int, default=100_000, help="in the large store")
     parser.add_argument("--soak-jobs", type=int, default=20_000, help="a multiple of 500")
     parser.add_argument(

@@ -6,7 +6,6 @@ import os
 import re
 import subprocess
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ import grpc
 from census.v1 import service_pb2 as api
 from census.v1.service_pb2_grpc import CensusServiceStub
 
+from speed.commands import cost_of
 from speed.workload import Repository
 
 CLIENT = Path(os.environ["CENSUS_BIN"]) / "census"
@@ -31,16 +31,14 @@ class Server:
 
     def submit(self, repository: Repository) -> tuple[float, list[dict[str, Any]]]:
         """Returns the seconds from the client's start to its report, and the members."""
-        seconds, report = timed_client(
-            "submit", str(repository.root), "--server", self.address, "--format=json"
-        )
-        censuses = json.loads(report)["censuses"]
+        cost = cost_of(CLIENT, "submit", repository.root, "--server", self.address, "--format=json")
+        censuses = json.loads(cost.output)["censuses"]
         if failed := [member for census in censuses for member in census["not_compared"]]:
             raise RuntimeError(f"an implementation was not compared: {failed[0]}")
         clusters = (
             c for census in censuses for bucket in census["buckets"] for c in bucket["clusters"]
         )
-        return seconds, [member for cluster in clusters for member in cluster["members"]]
+        return cost.seconds, [member for cluster in clusters for member in cluster["members"]]
 
     def throughput(self, repository: Repository) -> float:
         seconds, members = self.submit(repository)
@@ -50,13 +48,15 @@ class Server:
 
     def fill(self, repository: Repository) -> None:
         """As submit, but without fetching the censuses."""
-        _, submission = timed_client(
-            "submit", str(repository.root), "--server", self.address, "--detach"
-        )
+        for _ in self.events_of(repository.root):
+            pass
+
+    def events_of(self, root: Path, *flags: str) -> Iterator[Any]:
+        """Submits the folder."""
+        cost = cost_of(CLIENT, "submit", root, *flags, "--server", self.address, "--detach")
         with grpc.insecure_channel(self.address, LOCAL) as channel:
-            request = api.WatchSubmissionRequest(id=submission.strip())
-            for _ in CensusServiceStub(channel).WatchSubmission(request):
-                pass
+            request = api.WatchSubmissionRequest(id=cost.output.strip())
+            yield from CensusServiceStub(channel).WatchSubmission(request)
 
     def get(self, path: str) -> str:
         connection = http.client.HTTPConnection(self.http)
@@ -90,18 +90,3 @@ def serve(parent: Path, *flags: str) -> Iterator[Server]:
                 yield Server(process.pid, address, web)
             finally:
                 process.terminate()
-
-
-def timed_client(*words: str) -> tuple[float, str]:
-    # Through a pipe, our reading would take a core from what is measured.
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        start = time.perf_counter()
-        status = subprocess.run(
-            [CLIENT, *words], stdout=output, stderr=errors, check=False
-        ).returncode
-        seconds = time.perf_counter() - start
-        for file in (output, errors):
-            file.seek(0)
-        if status != 0:
-            raise RuntimeError(errors.read()[-2000:])
-        return seconds, output.read()

@@ -6,7 +6,8 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from speed.server import serve, timed_client
+from speed.commands import cost_of
+from speed.server import CLIENT, serve
 
 _LAYER = """import torch
 class Layer(torch.nn.Module):
@@ -50,10 +51,10 @@ def rounds(folder: Path, count: int) -> Iterator[dict[str, float]]:
                 for name, text in files.items():
                     Path(root, name).write_text(text)
                 flags = ["--name=Layer", "--format=json", "--server", server.address]
-                taken, report = timed_client("submit", root, *flags)
-            if json.loads(report)["not_compared"]:
-                raise RuntimeError(f"a layer was not compared: {report[-2000:]}")
-            return taken
+                cost = cost_of(CLIENT, "submit", root, *flags)
+            if json.loads(cost.output)["not_compared"]:
+                raise RuntimeError(f"a layer was not compared: {cost.output[-2000:]}")
+            return cost.seconds
 
         seconds(_layer())
         for _ in range(count):

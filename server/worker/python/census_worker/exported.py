@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import importlib
 import io
 import linecache
 import logging
@@ -10,7 +11,7 @@ import sys
 import traceback
 import zipfile
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -228,11 +229,39 @@ class _Causes(logging.Handler):
             self.errors.append(record.exc_info[1])
 
 
+@contextlib.contextmanager
+def _parsing_once() -> Iterator[None]:
+    """Torch's loader parses the same few annotations and sizes again for each node of a graph."""
+    with contextlib.ExitStack() as patches:
+        for module, name in (("typing", "get_type_hints"), ("sympy", "sympify")):
+            home = importlib.import_module(module)
+            patches.callback(setattr, home, name, getattr(home, name))
+            setattr(home, name, _remembering(getattr(home, name)))
+        yield
+
+
+def _remembering(parse: Callable[..., Any]) -> Callable[..., Any]:
+    known: dict[object, Any] = {}
+
+    def remembering(text: object, *args: Any, **names: Any) -> Any:
+        is_plain = not args and all(type(scope) is dict for scope in names.values())
+        if not (is_plain and names and isinstance(text, str | type)):
+            return parse(text, *args, **names)
+        # The loader only ever adds names.
+        key = text, *map(len, names.values())
+        if key not in known:
+            known[key] = parse(text, **names)
+        return known[key]
+
+    return remembering
+
+
 def _load(data: bytes) -> torch.export.ExportedProgram:
     causes, logger = _Causes(), logging.getLogger("torch.export")
     logger.addHandler(causes)
     try:
-        return torch.export.load(io.BytesIO(data))
+        with _parsing_once():
+            return torch.export.load(io.BytesIO(data))
     except Exception as error:
         cause = causes.errors[0] if causes.errors else error
         answer = answer_for(cause, "STAGE_LOAD")

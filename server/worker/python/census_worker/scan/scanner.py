@@ -228,9 +228,8 @@ class _Scanner:
             "witnesses": [file["sha256"] for file in self._files(sorted(witnesses))],
             "imports": closure.imports,
             "has_examples": bool(company) and has_examples(statement, evidence["company"]),
-            "is_sequence_first": is_sequence_first(
-                "".join(lines), [caller.text for caller in callers], helpers
-            ),
+            "is_sequence_first": may_run
+            and is_sequence_first("".join(lines), [caller.text for caller in callers], helpers),
         }
 
     def _files(self, paths: list[str]) -> list[Json]:

@@ -13,6 +13,11 @@ def cotangent(x: torch.Tensor) -> torch.Tensor:
     return torch.arange(1, x.numel() + 1, dtype=torch.float64).square().sin().view(x.shape).to(x)
 
 
+def backward(outputs: list[torch.Tensor]) -> None:
+    """Through sums, since torch imports SymPy to check gradients that it is handed."""
+    torch.autograd.backward([(x * cotangent(x)).sum() for x in outputs])
+
+
 def differentiable(returned: Any) -> list[torch.Tensor]:
     return [x for x in arrays_of(returned) if x.requires_grad and x.is_floating_point()]
 
@@ -48,7 +53,7 @@ def non_finite_gradient(
     leaves = {**dict(weights), **{name: values[name] for name in inputs}}
     for leaf in leaves.values():
         leaf.grad = None
-    torch.autograd.backward(outputs, [cotangent(x) for x in outputs])
+    backward(outputs)
     for name, leaf in reversed(leaves.items()):
         if leaf.grad is not None and (count := int((~leaf.grad.to_dense().isfinite()).sum())):
             raise Finding(
@@ -134,7 +139,7 @@ def wrong_gradient(
     if any(x.shape == outputs[0].shape and x.allclose(outputs[0]) for x in leaves.values()):
         raise NotShown(f"{name} passes its input on, and exists to change the gradient")
     outputs = [y for y in outputs if y.requires_grad]
-    torch.autograd.backward(outputs, [cotangent(y) for y in outputs])
+    backward(outputs)
     wrong, compared = [], 0
     for index, x in leaves.items():
         if x.grad is None and not isinstance(x, torch.nn.Parameter):
