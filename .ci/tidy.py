@@ -1,4 +1,4 @@
-"""Runs clang-tidy on every source file of a finished build, but not again on what has passed.
+"""Runs clang-tidy on every batch of source files in a finished build, but not again on what has passed.
 
 Usage: tidy.py BUILD CACHE JOBS
 """
@@ -46,7 +46,7 @@ def key_of(entry: Entry, build: Path) -> str:
 def main(build: Path, cache: Path, jobs: int, scratch: Path) -> int:
     cache.mkdir(parents=True, exist_ok=True)
     entries = json.loads((build / "compile_commands.json").read_text())
-    own = [entry for entry in entries if not Path(entry["file"]).is_relative_to(build)]
+    own = [entry for entry in entries if Path(entry["file"]).parent.name == "Unity"]
     stamps = ((entry, cache / key_of(entry, build)) for entry in own)
     pending = [(entry, stamp) for entry, stamp in stamps if not stamp.exists()]
 
@@ -85,7 +85,7 @@ def main(build: Path, cache: Path, jobs: int, scratch: Path) -> int:
         headers = list({header for entry, _ in pending if (header := split(entry)[1])})
         precompiled = dict(zip(headers, pool.map(precompile, headers), strict=True))
         failed = list(pool.map(lambda item: passes(*item), pending)).count(False)
-    print(f"clang-tidy: {len(own) - failed} of {len(own)} files are clean")
+    print(f"clang-tidy: {len(own) - failed} of {len(own)} batches are clean")
     return 0 if own and not failed else 1
 
 

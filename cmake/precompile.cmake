@@ -8,6 +8,7 @@ set(common_headers
 
 file(CONFIGURE OUTPUT empty.cc CONTENT "")
 add_library(census_headers OBJECT ${PROJECT_BINARY_DIR}/empty.cc)
+set_target_properties(census_headers PROPERTIES UNITY_BUILD OFF)
 target_link_libraries(census_headers PRIVATE protobuf::libprotobuf)
 target_precompile_headers(census_headers PRIVATE ${common_headers})
 

@@ -23,6 +23,7 @@ import postgres
 BIN = Path(os.environ["CENSUS_BIN"])
 CHECKOUT = Path(__file__).resolve().parents[2]
 HEADER = "import math\nimport torch\nimport torch.nn.functional as F\nfrom torch import nn\n"
+PROGRESS = re.compile(r"^census: [\w ]+ \(\d+ s\)\n", re.MULTILINE)
 _numbers = itertools.count()
 
 
@@ -30,7 +31,14 @@ def census(*words, status=0, **options):
     command = [BIN / "census", *map(str, words)]
     done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
     assert done.returncode == status, done.stdout + done.stderr
+    # Whether there are any depends on the machine's speed.
+    done.stderr = PROGRESS.sub("", done.stderr)
     return done
+
+
+def next_message(client):
+    """The next line of a started client's stderr that isn't progress."""
+    return next(line for line in client.stderr if not PROGRESS.match(line))
 
 
 def start(*words, **options):

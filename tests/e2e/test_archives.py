@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from archives import build, exported, saved, scripted, traced
-from harness import layer, passed, write
+from harness import kinds, layer, passed, write
 
 ATTENTION = layer(
     """
@@ -205,3 +205,29 @@ def test_a_static_archive_is_compared_at_its_own_shapes_and_sizes(server, tmp_pa
 
     write(tmp_path, {"census.toml": DECLARES_HEADS})
     assert "Verdict: different" in server.client("diff", "m.py:Layer", "m.pt2", status=1).stdout
+
+
+def test_a_deep_archive_is_compared_and_is_not_called_constant(server, tmp_path):
+    source = layer(
+        "return self.stack(x)",
+        "self.stack = nn.Sequential(*(nn.TransformerEncoderLayer(dim, 2, 16, batch_first=True) for _ in range(24)))",
+    )
+    made = build(write(tmp_path, {"made.py": source}) / "made.py", 8)
+    member = server.examine({"deep.pt2": exported(made, 2, 4, 8)})["deep.pt2"]
+    assert member["outcome"] == "OUTCOME_COMPARED"
+    assert not kinds(member)
+
+
+def test_each_instance_of_an_archive_has_state_of_its_own(server, tmp_path):
+    source = layer(
+        "self.calls.add_(1)\nreturn x * self.calls", "self.register_buffer('calls', torch.ones(()))"
+    )
+    made = build(write(tmp_path, {"made.py": source}) / "made.py", 8)
+    archive = exported(made, 2, 4, 8)
+    assert made.calls == torch.ones(())
+    found = server.examine({"m.py": source, "m.pt2": archive})
+    first, second = (
+        [probe.get("digest") for probe in member["probes"][:3]] for member in found.values()
+    )
+    assert all(first)
+    assert first == second

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import layer, passed
+from harness import fit_of, layer, passed
 
 TOKENS, IMAGE = [2, 4, 8], [2, 3, 4, 4]
 HEADS = "x.unflatten(-1, (self.h, -1))"
@@ -206,3 +206,36 @@ def test_a_failure_says_what_was_tried(server):
         "STAGE_CALL",
         "raise ValueError(x.dim())",
     )
+
+
+def test_the_fit_constructs_once_for_calls_that_leave_nothing_behind(server):
+    source = layer(
+        "raise ValueError(f'{max(map(made.count, made))} times')",
+        "made.append(repr(dim))",
+        call="x, y",
+    )
+    failure = server.one(source + "made = []\n")["failure"]
+    assert failure["attempts"] > 20
+    assert failure["message"] == "1 times"
+
+
+def test_what_a_failed_call_leaves_behind_does_not_spoil_the_fit(server):
+    source = layer(
+        """
+        self.ranks.append(x.dim())
+        assert set(self.ranks) == {4}
+        return x * 2
+        """,
+        "self.ranks = []",
+        parameters="scale=1",
+    )
+    assert len(fit_of(server.one(source))[1]["x"]) == 4
+
+
+def test_a_fit_does_not_rest_on_what_an_earlier_call_hid_in_a_closure(server):
+    source = layer(
+        "assert x.dim() == 5 or self.count() > 0\nreturn x * 2",
+        "self.count = itertools.count().__next__",
+        parameters="scale=1",
+    )
+    assert len(fit_of(server.one(source + "import itertools\n"))[1]["x"]) == 5

@@ -232,3 +232,20 @@ def test_a_shared_queue_counts_once_and_a_lost_store_shows_on_every_replica(tmp_
         eventually(lambda: prometheus.alerts() == ["CensusStoreDown"] * 2)
         prometheus.pin()
         assert prometheus.panel("Replicas without the store") == {"replicas": 2}
+
+
+def test_the_time_of_the_fit_and_of_each_group_of_probes_is_counted(server):
+    def grown(**labels):
+        pairs = ",".join(f'{key}="{value}"' for key, value in sorted(labels.items()))
+        series = f"census_stage_seconds_total{{{pairs}}}"
+        return server.metrics()[series] - before[series]
+
+    before = server.metrics()
+    server.one(layer("time.sleep(0.5 * (x.shape[1] == 288))\nreturn x * 1.7") + "import time\n")
+    eventually(lambda: grown(stage="probes", group="far") >= 0.5)
+    for stage in ("scan", "isolation", "load", "fit", "call", "commit"):
+        assert grown(stage=stage) > 0
+    for group in ("weights", "unit", "state", "batch", "portrait", "self-checks"):
+        assert grown(stage="probes", group=group) > 0
+    # The checks of the battery are named in two places, and a new one must not pass for this.
+    assert grown(stage="probes", group="comparison") == 0

@@ -10,7 +10,7 @@ import pytest
 from census.v1 import census_pb2
 from census.v1 import service_pb2 as api
 
-from harness import BIN, Server, census, children_of, eventually, layer, members_of
+from harness import BIN, Server, census, children_of, eventually, layer, members_of, next_message
 
 ASLEEP = layer("import time\ntime.sleep(3600)")
 
@@ -33,7 +33,7 @@ def test_an_acknowledged_submission_survives_kill_9_and_the_client_resumes(tmp_p
         ]
         with (tmp_path / "report").open("w") as report:
             client = subprocess.Popen(command, stdout=report, stderr=subprocess.PIPE, text=True)
-        streamed = client.stderr.readline()
+        streamed = next_message(client)
         queued = first.submit({"m.py": layer("return x.exp()")})
         workers = children_of(first.process.pid)
         first.process.kill()

@@ -93,7 +93,9 @@ def test_the_json_routes(server, run):
 def test_metric(server, name, labels):
     series = [text for text in server.metrics() if text.partition("{")[0] == name]
     found = [dict(re.findall(r'(\w+)="([^"]*)"', text)) for text in series]
-    assert {frozenset(one) for one in found} == {frozenset(labels)}
+    # The changelog names the one label that has been added since.
+    added = {"group"} if name == "census_stage_seconds_total" else set()
+    assert {frozenset(one.keys() - added) for one in found} == {frozenset(labels)}
     for label, values in labels.items():
         assert set(values) <= {one[label] for one in found}
 

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from census.v1 import service_pb2 as api
 
-from harness import CHECKOUT, Server, census, eventually, layer, start, write
+from harness import CHECKOUT, Server, census, eventually, layer, next_message, start, write
 from postgres import PROGRAMS
 
 MAIN = """
@@ -111,7 +111,7 @@ def test_a_stopped_server_does_not_hang_its_client(tmp_path):
             client.stdout.readline()
             server.process.send_signal(signal.SIGSTOP)
             try:
-                assert "is not answering" in client.stderr.readline()
+                assert "is not answering" in next_message(client)
             finally:
                 client.kill()
                 server.process.send_signal(signal.SIGCONT)

@@ -11,7 +11,7 @@ import pytest
 from census.v1 import service_pb2 as api
 
 from attention import FUSED, PACKED, changed
-from harness import BIN, layer, write
+from harness import BIN, layer, next_message, write
 from project import WRONG_SCALE
 
 TITLE = 'Größe, “quoted” and "plain"'
@@ -106,7 +106,7 @@ def test_watch_prints_changes_from_now_on(server):
         command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     ) as watcher:
         try:
-            assert "watching Watched" in watcher.stderr.readline()
+            assert "watching Watched" in next_message(watcher)
             server.client("submit", write(root, {"m.py": source.format(2)}), "--name=Watched")
             events = [json.loads(watcher.stdout.readline()) for _ in range(2)]
         finally:

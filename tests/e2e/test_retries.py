@@ -11,7 +11,7 @@ import pytest
 from census.v1 import service_pb2 as api
 from census.v1 import service_pb2_grpc
 
-from harness import Server, census, eventually, layer, members_of, start, write
+from harness import Server, census, eventually, layer, members_of, next_message, start, write
 
 
 class Busy(service_pb2_grpc.CensusServiceServicer):
@@ -56,9 +56,9 @@ def test_a_client_waits_for_its_server_and_resumes_after_a_restart(tmp_path):
     client = start(
         "submit", root, "--name=Layer", "--server", address, "--deadline=300", "--format=json"
     )
-    assert "Trying again" in client.stderr.readline()
+    assert "Trying again" in next_message(client)
     with Server(tmp_path / "server", "--workers=1", listen=address) as server:
-        first = client.stderr.readline()
+        first = next_message(client)
         server.process.kill()
     with Server(tmp_path / "server", "--workers=1", listen=address):
         lines = [first, *client.stderr]

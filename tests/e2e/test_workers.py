@@ -70,3 +70,15 @@ def test_the_cuda_environment_differs_only_where_it_must():
         for name in ("environment.yml", "environment-cuda.yml")
     )
     assert {package.split("=")[0] for package in cpu ^ cuda} == {"pytorch", "timm", "torchvision"}
+
+
+def test_a_worker_imports_what_a_job_had_to_import_late(tmp_path):
+    module = "torch.utils.benchmark"
+    late = layer(f"importlib.import_module('{module}')\nreturn x") + "import importlib\n"
+    asks = layer(f"assert '{module}' in sys.modules\nreturn x") + "import sys\n"
+    other = late.replace(module, "wave"), asks.replace(module, "wave")
+    with Server(tmp_path, "--workers=1") as server:
+        assert server.one(asks + "Layer.first = 1\n")["outcome"] == "OUTCOME_RAISED"
+        outcomes = [server.one(source)["outcome"] for source in (late, asks, *other)]
+    # Only within the packages of --preload.
+    assert outcomes == ["OUTCOME_COMPARED"] * 3 + ["OUTCOME_RAISED"]

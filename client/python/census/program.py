@@ -1,6 +1,7 @@
 """Runs the client that the wheel holds."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,8 @@ from .errors import CensusError
 _CLIENT = Path(__file__).with_name("client") / "bin" / "census"
 # The exit statuses of a command that came to a verdict: no difference, and a difference.
 _VERDICTS = (0, 1)
+
+_PROGRESS = re.compile(r"^census: [\w ]+ \(\d+ s\)\n", re.MULTILINE)
 
 
 def run_client(*words: str | Path, folder: Path | None = None) -> subprocess.CompletedProcess[str]:
@@ -27,7 +30,7 @@ def run_client(*words: str | Path, folder: Path | None = None) -> subprocess.Com
         check=False,
     )
     if done.returncode not in _VERDICTS:
-        message = done.stderr.strip().removeprefix("census: ")
+        message = _PROGRESS.sub("", done.stderr).strip().removeprefix("census: ")
         raise CensusError(message or f"the client ended with status {done.returncode}")
     return done
 

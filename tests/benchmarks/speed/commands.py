@@ -12,8 +12,6 @@ from pathlib import Path
 class Cost:
     seconds: float
     cpu_seconds: float
-    # Of its largest process.
-    peak_mb: float
     output: str
 
 
@@ -30,5 +28,4 @@ def cost_of(*words: str | Path, status: int = 0, folder: Path | None = None) -> 
             file.seek(0)
         if process.returncode != status:
             raise RuntimeError(f"{words} ended with {process.returncode}: {errors.read()[-2000:]}")
-        cpu_seconds = usage.ru_utime + usage.ru_stime
-        return Cost(seconds, cpu_seconds, usage.ru_maxrss * 1024 / 1e6, output.read())
+        return Cost(seconds, usage.ru_utime + usage.ru_stime, output.read())

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from census.v1 import submission_pb2
 
-from coverage import folder_of, members_in
-from speed.commands import Cost, cost_of
+from coverage import Member, folder_of, members_in
+from speed.commands import cost_of
 from speed.server import CLIENT, serve
 
 RELEASE = "4d5f27d"
@@ -22,20 +22,19 @@ def against_baselines(folder: Path, release: Path) -> dict[str, float]:
     """`release` is the prefix of the release, which is installed there if it isn't yet."""
     if not (release / "bin/census").exists():
         cost_of(_CHECKOUT / "scripts/install", "--git", _CHECKOUT, "--ref", RELEASE, release)
-    selection = ("run", folder_of("timm"), "--all", "--format=json")
     with tempfile.TemporaryDirectory(dir=folder) as copy:
         notes = Path(copy, "notes")
-        ours = cost_of(_recording_client(Path(copy), notes), *selection)
+        ours = _examine_timm(folder, _recording_client(Path(copy), notes))
         floor = cost_of(sys.executable, "-m", "speed.floor", "timm", notes)
-    theirs = cost_of(release / "bin/census", *selection)
-    figures = _figures("timm", ours) | _figures("release", theirs)
+    theirs = _examine_timm(folder, release / "bin/census")
     repeated: dict[str, float] = json.loads(floor.output.splitlines()[-1])
     return {
-        "timm_vs_release": figures["timm_per_second"] / figures["release_per_second"],
-        "timm_vs_floor": ours.cpu_seconds / floor.cpu_seconds,
+        "timm_vs_release": ours["per_second"] / theirs["per_second"],
+        "timm_vs_floor": ours["cpu_seconds"] / floor.cpu_seconds,
         "floor_cpu_seconds": floor.cpu_seconds,
         **repeated,
-        **figures,
+        **{f"timm_{key}": value for key, value in ours.items()},
+        **{f"release_{key}": value for key, value in theirs.items() if "share" not in key},
     }
 
 
@@ -63,17 +62,32 @@ def _recording_client(prefix: Path, notes: Path) -> Path:
     return prefix / "bin/census"
 
 
-def _figures(name: str, cost: Cost) -> dict[str, float]:
+def _examine_timm(folder: Path, client: Path) -> dict[str, float]:
+    with serve(folder, client=client) as server:
+        flags = ("--all", "--format=json", "--server", server.address)
+        cost = cost_of(client, "submit", folder_of("timm"), *flags)
+        metrics, server_peak_mb = server.metrics(), server.megabytes("VmHWM")
+        usage = server.stop()
     members = members_in(json.loads(cost.output))
-    compared = (member for member in members if member["outcome"] == "OUTCOME_COMPARED")
-    examined = sum(len(member["sources"]) for member in members)
-    return {
-        f"{name}_per_second": examined / cost.seconds,
-        f"{name}_examined": examined,
-        f"{name}_compared": sum(len(member["sources"]) for member in compared),
-        f"{name}_cpu_seconds": cost.cpu_seconds,
-        f"{name}_peak_mb": cost.peak_mb,
+    compared = [member for member in members if member["outcome"] == "OUTCOME_COMPARED"]
+    stages = {
+        re.findall(r'"(.+?)"', series)[0].replace("-", "_"): seconds
+        for series, seconds in metrics.items()
+        if series.startswith("stage_seconds_total") and seconds
     }
+    return {
+        "per_second": _count(members) / cost.seconds,
+        "examined": _count(members),
+        "compared": _count(compared),
+        "with_a_family": _count([member for member in compared if member["family"]]),
+        "cpu_seconds": cost.cpu_seconds + usage.ru_utime + usage.ru_stime,
+        "server_peak_mb": server_peak_mb,
+        "job_peak_mb": usage.ru_maxrss * 1024 / 1e6,
+    } | {f"share_{stage}": seconds / sum(stages.values()) for stage, seconds in stages.items()}
+
+
+def _count(members: list[Member]) -> int:
+    return sum(len(member["sources"]) for member in members)
 
 
 def _until_queued(folder: Path, copies: int) -> tuple[float, float]:

@@ -4,6 +4,8 @@ import http.client
 import json
 import os
 import re
+import resource
+import signal
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -58,6 +60,11 @@ class Server:
             request = api.WatchSubmissionRequest(id=cost.output.strip())
             yield from CensusServiceStub(channel).WatchSubmission(request)
 
+    def stop(self) -> resource.struct_rusage:
+        """Returns what it and all its workers have used."""
+        os.kill(self.pid, signal.SIGTERM)
+        return os.wait4(self.pid, 0)[2]
+
     def get(self, path: str) -> str:
         connection = http.client.HTTPConnection(self.http)
         connection.request("GET", path)
@@ -78,11 +85,11 @@ class Server:
 
 
 @contextmanager
-def serve(parent: Path, *flags: str) -> Iterator[Server]:
+def serve(parent: Path, *flags: str, client: Path = CLIENT) -> Iterator[Server]:
     with tempfile.TemporaryDirectory(dir=parent) as data, open(f"{data}/log", "w") as log:
         addresses = ["--listen=127.0.0.1:0", "--http=127.0.0.1:0", f"--data={data}", "--device=cpu"]
         with subprocess.Popen(
-            [CLIENT, "serve", *addresses, *flags], stdout=subprocess.PIPE, stderr=log, text=True
+            [client, "serve", *addresses, *flags], stdout=subprocess.PIPE, stderr=log, text=True
         ) as process:
             try:
                 assert process.stdout
