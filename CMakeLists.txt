@@ -12,7 +12,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
 # Files are compiled in batches, which share their headers' cost. So within one target, no two
 # files may give the same name to private things.
-set(CMAKE_UNITY_BUILD ON)
+option(CMAKE_UNITY_BUILD "Compile each target's files in batches" ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 40)
 # With no absolute paths in the batches, all checkouts share one ccache.
 set(CMAKE_UNITY_BUILD_RELOCATABLE ON)

@@ -73,7 +73,8 @@ def main(build: Path, cache: Path, jobs: int, scratch: Path) -> int:
     def passes(entry: Entry, stamp: Path) -> bool:
         flags, header = split(entry)
         flags += ["-include-pch", str(precompiled[header])] if header else []
-        command = ["clang-tidy", "--quiet", entry["file"], "--", *flags]
+        config = f"--config-file={build.parent}/source/.clang-tidy"
+        command = ["clang-tidy", "--quiet", config, entry["file"], "--", *flags]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         if done.returncode == 0:
             stamp.touch()

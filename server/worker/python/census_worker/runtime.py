@@ -24,8 +24,6 @@ from census_worker.packages.inventory import take_inventory
 _further: list[Path] = []
 _failed: set[str] = set()
 _module_count = 0
-# Constructors make many objects and little garbage.
-_OBJECTS_PER_COLLECTION = 20_000
 
 
 def warm_up() -> None:
@@ -63,6 +61,7 @@ def preload(modules: list[str]) -> bool:
     missing = [module for module in modules if module not in sys.modules and module not in _failed]
     if not missing:
         return False
+    # An import makes many objects and no garbage.
     gc.disable()
     for module in missing:
         try:
@@ -89,7 +88,6 @@ def _freeze() -> None:
     tempfile.tempdir = None
     # A collection in a job would otherwise write to, and so copy, every page of this heap.
     gc.freeze()
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     gc.enable()
 
 
