@@ -108,14 +108,17 @@ class ModuleFinder {
     const auto [known, is_new] = listings_.try_emplace(folder.native());
     Listing& listing = known->second;
     if (!is_new) return listing;
-    std::error_code ignored;
-    for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    std::error_code error;
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
+      std::error_code ignored;
       const fs::path& path = entry.path();
       if (entry.is_directory(ignored) && !HoldsNoOwnCode(path))
         listing.folders.insert(path.filename());
       if (path.extension() == ".py" && entry.is_regular_file(ignored))
         listing.untaken.insert(path.stem());
     }
+    if (error == std::errc::permission_denied)
+      Warn(folder.string() + " is not searched for imports: " + error.message());
     return listing;
   }
 

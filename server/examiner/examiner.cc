@@ -15,6 +15,8 @@ namespace {
 
 // Planning and observing each build and call an implementation far more often than a run does.
 constexpr int kRunsPerComparisonStep = 5;
+// The last to be imported are the outermost, and bring the others along.
+constexpr size_t kMostLateImports = 200;
 
 bool IsWithin(std::string_view module, const std::string& package) {
   return module == package || module.starts_with(package + ".");
@@ -171,7 +173,8 @@ absl::StatusOr<wire::Scanned> Examiner::Scan(const wire::ScanRequest& scan,
 void Examiner::AddPreloads(const google::protobuf::RepeatedPtrField<std::string>& modules,
                            std::vector<std::string>& preloads) const {
   std::ranges::copy_if(modules, std::back_inserter(preloads), [&](const std::string& module) {
-    return std::ranges::any_of(options_.preload, std::bind_front(IsWithin, module)) &&
+    return module.size() <= limits::kNameBytes &&
+           std::ranges::any_of(options_.preload, std::bind_front(IsWithin, module)) &&
            !IsForTestsOrCommands(module);
   });
 }
@@ -181,7 +184,6 @@ Runner::Request Examiner::RequestFor(const wire::Job& job) const {
                                               absl::Nanoseconds(job.timeout().nanos())},
                           .submitter = job.source().submitter()};
   AddPreloads(job.implementation().imports(), request.preload);
-  request.preload.insert(request.preload.end(), imported_late_.begin(), imported_late_.end());
   for (const v1::File& file : job.implementation().files())
     request.spec.readable.insert(file.sha256());
   // The fit may run the code that constructs it.
@@ -202,13 +204,15 @@ Runner::Request Examiner::RunRequestFor(const wire::Job& job, const wire::RunReq
   return request;
 }
 
-absl::StatusOr<Ending> Examiner::Listen(const Runner::Request& request, const std::stop_token& stop,
+absl::StatusOr<Ending> Examiner::Listen(Runner::Request request, const std::stop_token& stop,
                                         Transcript& said) {
   said = {};
+  // Only once, in case one of them ends the worker.
+  std::ranges::move(std::exchange(imported_late_, {}), std::back_inserter(request.preload));
   const auto consume = [&](wire::ChildMessage& message) { return said.Add(message); };
   ASSIGN_OR_RETURN(ChildEnd end, runner_.Serve(request, files_, stop, consume));
-  imported_late_.clear();
   AddPreloads(end.finished.imported(), imported_late_);
+  imported_late_.resize(std::min(imported_late_.size(), kMostLateImports));
   if (!said.is_answered) {
     if (end.outcome == v1::OUTCOME_UNSPECIFIED)
       end = {.outcome = v1::OUTCOME_CRASHED, .cause = "finished without an answer"};

@@ -90,7 +90,7 @@ class Examiner {
   // Returns what the children of a fit or a run said. A failure that names none gets `arguments`.
   absl::StatusOr<Transcript> Transcribe(Runner::Request request, const v1::Arguments& arguments,
                                         const std::stop_token& stop);
-  absl::StatusOr<Ending> Listen(const Runner::Request& request, const std::stop_token& stop,
+  absl::StatusOr<Ending> Listen(Runner::Request request, const std::stop_token& stop,
                                 Transcript& said);
   absl::Status ReadFile(const std::string& sha256, ChunkSink sink) const;
 

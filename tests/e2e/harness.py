@@ -29,6 +29,8 @@ _numbers = itertools.count()
 
 def census(*words, status=0, **options):
     command = [BIN / "census", *map(str, words)]
+    # A copy, since an import on another thread may change the real one while this starts.
+    options.setdefault("env", dict(os.environ))
     done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
     assert done.returncode == status, done.stdout + done.stderr
     # Whether there are any depends on the machine's speed.

@@ -10,13 +10,15 @@ from pathlib import Path
 import torch
 
 sys.path.append(str(Path(__file__).parents[2] / "server/worker/python"))
-from census_worker import reuse
+from census_worker import draws, reuse
 from census_worker.arguments import Arguments, arrays_in
 from census_worker.comparison import lines, plan_archive, realise
 from census_worker.failures import Refusal
 from census_worker.host import Host
 from census_worker.scan.scanner import scan
 from census_worker.source import SourceSubject
+
+draws.install()
 
 __all__ = ["Arguments", "Refusal", "Side", "lines", "plan_archive", "realise", "reuse"]
 
@@ -75,7 +77,7 @@ class Side:
         calls = realise(probe, plan["base"], plan.get("renamed", {}))
         arguments = [Arguments.from_json(call["arguments"]) for call in calls]
         self.subject.seed(0)
-        instance = self.subject.construct(arguments[0], False, False)
+        instance = self.subject.construct(arguments[0], False, False, False)
         returned = []
         for call, own in zip(calls, arguments, strict=True):
             arrays = [array(a.shape, a.dtype) for a in arrays_in(own.call)]

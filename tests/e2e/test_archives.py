@@ -216,6 +216,7 @@ def test_a_deep_archive_is_compared_and_is_not_called_constant(server, tmp_path)
     member = server.examine({"deep.pt2": exported(made, 2, 4, 8)})["deep.pt2"]
     assert member["outcome"] == "OUTCOME_COMPARED"
     assert not kinds(member)
+    assert not member["family"]
 
 
 def test_each_instance_of_an_archive_has_state_of_its_own(server, tmp_path):

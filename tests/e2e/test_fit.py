@@ -219,17 +219,29 @@ def test_the_fit_constructs_once_for_calls_that_leave_nothing_behind(server):
     assert failure["message"] == "1 times"
 
 
-def test_what_a_failed_call_leaves_behind_does_not_spoil_the_fit(server):
+@pytest.mark.parametrize(
+    "holder", ["self", "types.SimpleNamespace()", "type('Slim', (), {'__slots__': ['ranks']})()"]
+)
+def test_what_a_failed_call_leaves_behind_does_not_spoil_the_fit(server, holder):
     source = layer(
         """
-        self.ranks.append(x.dim())
-        assert set(self.ranks) == {4}
+        self.held[0].ranks.append(x.dim())
+        assert set(self.held[0].ranks) == {4}
         return x * 2
         """,
-        "self.ranks = []",
+        f"self.held = [{holder}]\nself.held[0].ranks = []",
         parameters="scale=1",
     )
-    assert len(fit_of(server.one(source))[1]["x"]) == 4
+    assert len(fit_of(server.one(source + "import types\n"))[1]["x"]) == 4
+
+
+def test_the_fit_does_not_hoard_instances_with_large_buffers(server):
+    source = layer(
+        "assert x.dim() == 5\nreturn x * self.table[0]",
+        "self.register_buffer('table', torch.empty(150_000_000))\nself.table[0] = dim * depth",
+        parameters="dim, depth",
+    )
+    assert len(passed(server.one(source), "call")["x"]) == 5
 
 
 def test_a_fit_does_not_rest_on_what_an_earlier_call_hid_in_a_closure(server):

@@ -116,7 +116,10 @@ class Prometheus:
             samples = self.query(text, self.moment)
             assert samples, f"{title}: no data from {text}"
             legend = target["legendFormat"].replace("{{", "{").replace("}}", "}")
-            lines |= {legend.format_map(labels): value for labels, value in samples}
+            # Only the stage of probes has a group.
+            lines |= {
+                legend.format_map({"group": ""} | own).strip(): value for own, value in samples
+            }
         return lines
 
 

@@ -631,7 +631,7 @@ def test_a_state_dict_loads_strictly_through_hooks():
     side = Side(
         layer("return x * self.weight", "self.weight = nn.Parameter(torch.ones(dim))", more=hook)
     )
-    instance = side.subject.construct(Arguments.from_json(side.fit()), False, False)
+    instance = side.subject.construct(Arguments.from_json(side.fit()), False, False, False)
     assert instance.load([("gamma", torch.full((8,), 3.0))]) == ""
     assert [(name, tensor.tolist()) for name, tensor in instance.saved()] == [("weight", [3.0] * 8)]
     reason = instance.load([("scale", torch.ones(8))])

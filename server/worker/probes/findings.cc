@@ -251,8 +251,13 @@ void CheckArguments(ProbeRunner& runner, Setup& unit, wire::Probing& report) {
   }
   if (effects.empty()) return;
   for (auto& [name, effect] : effects) {
-    effect.on_any = effect.on_any || MattersWithPlainWeights(runner, unit, arrays[name]);
     if (effect.on_any) continue;
+    effect.on_any = MattersWithPlainWeights(runner, unit, arrays[name]);
+    if (effect.on_any) {
+      report.add_no_family_reasons(
+          absl::StrCat("the probes' weights drown what `", name, "` does"));
+      continue;
+    }
     AddFinding(report, v1::FINDING_KIND_IGNORES_ARGUMENT, probes::kUnit,
                absl::StrCat("other values for `", name, "` changed nothing, at any scale"), name);
   }

@@ -1,4 +1,4 @@
-"""Repeats in plain PyTorch the calls that recorder.py noted, and prints the share that ran.
+"""Repeats in plain PyTorch the calls that recorder.py noted, and prints what that took.
 
 It constructs once for each set of arguments and dtype. A call that fails here costs next to nothing,
 which only lowers the floor.
@@ -10,6 +10,7 @@ import importlib
 import json
 import re
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -69,6 +70,8 @@ class Implementation:
 
 def main(package: str, folder: Path) -> None:
     notes, calls, ran = list(notes_in(folder)), 0, 0
+    importlib.import_module(package)
+    start = time.process_time()
     for (kind, detail), (following, _) in zip(notes, [*notes[1:], ("", None)], strict=True):
         if kind == "implementation":
             implementation = Implementation(package, *detail)
@@ -79,7 +82,8 @@ def main(package: str, folder: Path) -> None:
             with contextlib.suppress(Exception):
                 implementation.call(detail[0], detail[1], has_backward=following == "backward")
                 ran += 1
-    print(json.dumps({"floor_calls": calls, "floor_share_repeated": ran / calls}))
+    seconds = time.process_time() - start
+    print(json.dumps({"cpu_seconds": seconds, "calls": calls, "share_repeated": ran / calls}))
 
 
 if __name__ == "__main__":

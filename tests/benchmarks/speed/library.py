@@ -30,9 +30,8 @@ def against_baselines(folder: Path, release: Path) -> dict[str, float]:
     repeated: dict[str, float] = json.loads(floor.output.splitlines()[-1])
     return {
         "timm_vs_release": ours["per_second"] / theirs["per_second"],
-        "timm_vs_floor": ours["cpu_seconds"] / floor.cpu_seconds,
-        "floor_cpu_seconds": floor.cpu_seconds,
-        **repeated,
+        "timm_vs_floor": ours["cpu_seconds"] / repeated["cpu_seconds"],
+        **{f"floor_{key}": value for key, value in repeated.items()},
         **{f"timm_{key}": value for key, value in ours.items()},
         **{f"release_{key}": value for key, value in theirs.items() if "share" not in key},
     }

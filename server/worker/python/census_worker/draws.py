@@ -39,6 +39,9 @@ def _sparing(name: str) -> Callable[..., Any]:
         detached = weight.detach()
         with torch._C.DisableTorchFunction():
             flat = detached.view(-1)
+            if name == "erfinv_" and not flat[:_PERIOD].equal(flat[_PERIOD : 2 * _PERIOD]):
+                # It draws nothing, and can be spared only after a draw that was.
+                return fill(weight)
             sample, rest = fill(flat[:_PERIOD], *args, **kwargs), len(flat) % _PERIOD
             flat[_PERIOD : len(flat) - rest].view(-1, _PERIOD).copy_(sample)
             flat[len(flat) - rest :].copy_(sample[:rest])

@@ -25,7 +25,7 @@ from census_worker.target import Target, seed_generators
 _MAX_HINT = 8192  # A larger number in an error is a count of elements rather than an axis.
 _MAX_INPUT_ELEMENTS = 1 << 20  # Holds two images of 3 x 224 x 224 with room to spare.
 _MAX_FRAMES = 40  # Endless recursion has a thousand, with no new suspect among them.
-_MAX_KEPT, _MAX_KEPT_PARAMETERS = 8, 20_000_000
+_MAX_KEPT, _MAX_KEPT_BYTES = 8, 80_000_000
 
 
 class Reached(IntEnum):
@@ -73,6 +73,9 @@ class Construction:
     snapshot: Snapshot | None = None
     calls: int = 0
 
+    def is_spoiled(self) -> bool:
+        return bool(self.calls and self.snapshot and not self.snapshot.still_holds())
+
 
 class Constructions:
     """Most attempts differ only in the call, and constructing takes longer than calling."""
@@ -89,7 +92,7 @@ class Constructions:
         texts = [(name, getattr(item.value, "text", item.value)) for name, item in given]
         key = repr((texts, dtypes[:1], max_parameters))
         kept = self._kept.pop(key, None)
-        if kept is None or (kept.snapshot and not kept.snapshot.still_holds()):
+        if kept is None or kept.is_spoiled():
             del kept
             self._make_room()
             kept = self._construct(arguments, max_parameters)
@@ -100,9 +103,13 @@ class Constructions:
         self._kept = {key: kept for key, kept in self._kept.items() if kept is not used}
 
     def _make_room(self) -> None:
-        held = [kept for kept in self._kept.values() if kept.run.reached]
-        while len(held) > _MAX_KEPT or sum(k.run.parameters for k in held) > _MAX_KEPT_PARAMETERS:
-            self.forget(held.pop(0))
+        last = next(reversed(self._kept.values()), None)
+        # Its calls may have made it larger. Each of the others was the last at some time.
+        if last and last.is_spoiled():
+            self.forget(last)
+        held = [(kept, kept.snapshot.bytes) for kept in self._kept.values() if kept.snapshot]
+        while len(held) > _MAX_KEPT or sum(size for _, size in held) > _MAX_KEPT_BYTES:
+            self.forget(held.pop(0)[0])
 
     def _construct(self, arguments: Arguments, max_parameters: int) -> Construction:
         built = Construction(Attempt(arguments=arguments), {})

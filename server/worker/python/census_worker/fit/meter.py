@@ -26,6 +26,8 @@ _MAY_LACK_A_BATCH = re.compile(r"(?:Conv|Pool|InstanceNorm)\w*?([123])d$")
 _TOOL = 3
 _EVENTS = sys.monitoring.events
 _running: list["Meter"] = []
+# By the id of the code, which is kept alive here, and the offset of a jump back within one line.
+_loops: dict[tuple[int, int], tuple[CodeType, int]] = {}
 
 
 class UnfitSizeError(ValueError):
@@ -108,15 +110,28 @@ def _monitor_submitted_lines() -> None:
         sys.monitoring.use_tool_id(_TOOL, "census meter")
         sys.monitoring.register_callback(_TOOL, _EVENTS.PY_START, _on_start)
         sys.monitoring.register_callback(_TOOL, _EVENTS.LINE, _on_line)
+        sys.monitoring.register_callback(_TOOL, _EVENTS.JUMP, _on_jump)
         sys.monitoring.set_events(_TOOL, _EVENTS.PY_START)
+        reuse.undo.callback(_loops.clear)
         reuse.undo.callback(sys.monitoring.free_tool_id, _TOOL)
         reuse.undo.callback(sys.monitoring.set_events, _TOOL, 0)
 
 
 def _on_start(code: CodeType, offset: int) -> object:
     if code.co_filename.startswith(ROOT):
-        sys.monitoring.set_local_events(_TOOL, code, _EVENTS.LINE)
+        sys.monitoring.set_local_events(_TOOL, code, _EVENTS.LINE | _EVENTS.JUMP)
     return sys.monitoring.DISABLE
+
+
+def _on_jump(code: CodeType, source: int, destination: int) -> object:
+    """A comprehension's turns stay on one line, and so bring no event for that."""
+    if (id(code), source) not in _loops:
+        lines = {n for a, b, n in code.co_lines() if a <= source < b or a <= destination < b}
+        if destination > source or len(lines) > 1:
+            return sys.monitoring.DISABLE
+        _loops[id(code), source] = code, lines.pop() or 0
+    _on_line(*_loops[id(code), source])
+    return None
 
 
 def _on_line(code: CodeType, line: int) -> None:
