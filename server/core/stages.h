@@ -36,7 +36,9 @@ inline constexpr Stage kComparison = {.name = "probes", .group = "comparison"};
 inline const std::vector<Stage>& All() {
   static const std::vector<Stage> kAll = [] {
     std::vector<Stage> all = {kIsolation, kScan, kLoad, kFit, kCall, kPlan, kCommit, kComparison};
-    const auto add = [&](std::string_view group) { all.push_back({kComparison.name, group}); };
+    const auto add = [&](std::string_view group) {
+      all.push_back({.name = kComparison.name, .group = group});
+    };
     for (const Probe& probe : probes::kTaken) {
       if (probe.mask == Probe::Mask::kNone || probe.mask == Probe::Mask::kOneHidden)
         add(probe.name);

@@ -213,7 +213,7 @@ absl::Status Run(Flags flags) {
 }  // namespace
 }  // namespace census
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   const auto parsed = census::ParseFlags(argc, argv);
   const auto* flags = std::get_if<census::Flags>(&parsed);
   if (flags == nullptr) return *std::get_if<int>(&parsed);
@@ -224,4 +224,7 @@ int main(int argc, char** argv) {
   if (status.ok()) return 0;
   spdlog::error("{}", status.message());
   return absl::IsInvalidArgument(status) ? 2 : 3;
+} catch (const std::exception& error) {
+  std::cerr << "censusd: " << error.what() << '\n';
+  return 3;
 }

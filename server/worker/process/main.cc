@@ -62,7 +62,7 @@ absl::Status Work(const Flags& flags) {
 }  // namespace
 }  // namespace census
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   const census::Flags flags = census::ParseFlags({argv, static_cast<size_t>(argc)});
   if (flags.scratch.empty()) {
     std::cerr << "census-worker is started by censusd. Try: census serve\n";
@@ -72,4 +72,7 @@ int main(int argc, char** argv) {
   if (!status.ok()) std::cerr << "census-worker: " << status.message() << '\n';
   census::RemoveScratchFolder(flags.scratch);
   _exit(status.ok() ? 0 : 1);
+} catch (const std::exception& error) {
+  std::cerr << "census-worker: " << error.what() << '\n';
+  _exit(1);
 }
