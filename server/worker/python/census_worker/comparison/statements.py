@@ -102,8 +102,9 @@ def statements_of(program: Program, symbol: str, with_keys: bool) -> list[Statem
 
 def _read(trees: list[tuple[str, ast.Module]], symbol: str, with_keys: bool) -> list[Statement]:
     constants: Definitions = {}
-    for name, value in (item for _, tree in trees for item in _assignments(tree) if with_keys):
-        constants.setdefault(name, []).append(_Definition.of(value))
+    if with_keys:
+        for name, value in (item for _, tree in trees for item in _assignments(tree)):
+            constants.setdefault(name, []).append(_Definition.of(value))
     reader = _Reader if with_keys else _KeylessReader
     return [
         statement

@@ -145,7 +145,7 @@ def attempt(
     if result.reached == Reached.CONSTRUCT:
         return result
     _announce(host, reported, "STAGE_CALL")
-    _call(target, built, Meter(result, max_parameters), result)
+    _call(target, built, max_parameters, result)
     if result.reached == Reached.END and built.calls > 1:
         # A snapshot doesn't see everything, and a fit must hold for a new instance.
         constructions.forget(built)
@@ -154,12 +154,13 @@ def attempt(
     return result
 
 
-def _call(target: Target, built: Construction, meter: Meter, result: Attempt) -> None:
+def _call(target: Target, built: Construction, max_parameters: int, result: Attempt) -> None:
     arguments, values = result.arguments, {"init": built.values}
+    meter = Meter(result, max_parameters, largest_input(arguments))
     built.calls += 1
     try:
         seed_generators(0)
-        with meter.measuring(largest_input(arguments)):
+        with meter.measuring():
             values["call"] = target.evaluate(arguments.call)
             returned = Returned(target.invoke(built.instance, values["call"]))
         require_its_loop(target, arguments, meter.lines_run)

@@ -120,7 +120,7 @@ class Mending:
             return None
         provenance, clash = Provenance(values), None
         try:
-            with Meter(run, self._max_parameters).measuring(largest_input(arguments)), provenance:
+            with Meter(run, self._max_parameters, largest_input(arguments)).measuring(), provenance:
                 self._target.invoke(built.instance, values)
         except (Exception, SystemExit) as error:
             clash = provenance.clash(error)

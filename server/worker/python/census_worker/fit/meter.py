@@ -46,21 +46,20 @@ class Measures:
 
 
 class Meter:
-    def __init__(self, result: Measures, max_parameters: int) -> None:
+    """For one constructor or one call. An input of many elements makes every line cost more."""
+
+    def __init__(self, result: Measures, max_parameters: int, largest_input: int = 0) -> None:
         self._result, self._max_parameters = result, max_parameters
         self._lines: set[tuple[str, str, int]] = set()
-        self._line_cost = _LINE_WORK
+        self._line_cost = _LINE_WORK + largest_input // _INPUT_ELEMENTS_PER_WORK
 
     @property
     def lines_run(self) -> set[Line]:
         return {(path, line) for path, _, line in self._lines}
 
     @contextlib.contextmanager
-    def measuring(self, largest_input: int = 0) -> Iterator[None]:
-        """An input of many elements makes every line cost more."""
+    def measuring(self) -> Iterator[None]:
         _monitor_submitted_lines()
-        self._lines.clear()
-        self._line_cost = _LINE_WORK + largest_input // _INPUT_ELEMENTS_PER_WORK
         with (
             hooks.register_module_parameter_registration_hook(self._on_parameter),
             hooks.register_module_forward_pre_hook(self._on_layer),

@@ -203,6 +203,7 @@ class Program:
             given = self._text(path, span, mode) if code is None else "\n" * (span[0] - 1) + code
             self._adapted[key] = self._adapt(given)
         code = self._adapted[key]
+        # Both spellings have these letters, and most statements can skip the pattern.
         if self._promoted and "loat" in code:
             code = _FLOAT32.sub(r"\1.float64", code).replace("FloatTensor", "DoubleTensor")
         if mode == "exec":
