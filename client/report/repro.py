@@ -211,6 +211,9 @@ def flatten(value, label):
         return {label: torch.as_tensor(value).clone()}
     if hasattr(value, "__dataclass_fields__") and not isinstance(value, dict):
         value = vars(value)
+    elif not isinstance(value, dict | torch.nn.Module) and "Cache" not in type(value).__name__:
+        public = {k: v for k, v in getattr(value, "__dict__", {}).items() if k[0] != "_"}
+        value = public or value
     if not isinstance(value, dict | list | tuple):
         return {label: value if isinstance(value, str | None) else type(value).__name__}
     items = value.items() if isinstance(value, dict) else enumerate(value)

@@ -197,6 +197,7 @@ class Comparer {
     const v1::Member& first = leader.side.examined.member;
     wire::PlanRequest request;
     request.set_unrelated(!hearing_.related);
+    request.set_computation_only(!hearing_.versions);
     std::optional<wire::Answer> refused;
     if (leader.side.record != nullptr) {
       leader.testimony = TestimonyOf(*leader.side.record);

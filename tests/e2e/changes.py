@@ -75,7 +75,31 @@ CENTRED = with_method(
     super()._load_from_state_dict(state, prefix, *rest)""",
 )
 
+BOXED = code("""
+    class Box:
+        def __init__(self, values):
+            self.values = values
+""") + layer("return x, Box(self.fc(x).tanh())", LINEAR)
+RENAMING = with_method(
+    TWO_LINEARS,
+    """def _load_from_state_dict(self, state, prefix, metadata, *rest):
+    if metadata.get("version") is None:
+        for old, new in (("first", "up"), ("second", "down")):
+            if f"{prefix}{old}.weight" in state:
+                state[f"{prefix}{new}.weight"] = state.pop(f"{prefix}{old}.weight")
+    super()._load_from_state_dict(state, prefix, metadata, *rest)""",
+)
+
 KINDS = {
+    "array_in_an_object": kind(
+        "output", BOXED, ("tanh", "sin"), ("self.fc(x).tanh()", "torch.tanh(self.fc(x))")
+    ),
+    "hook_for_older_checkpoints": kind(
+        "output",
+        RENAMING,
+        ('"up"), ("second", "down"', '"down"), ("second", "up"'),
+        ('metadata.get("version") is None', '"version" not in metadata'),
+    ),
     "tiny_values": kind(
         "output", layer("return x.tanh() * 1e-9"), ("tanh", "sin"), ("* 1e-9", "/ 1e9")
     ),

@@ -44,6 +44,24 @@ CASES = {
         {},
         {"x": TOKENS},
     ),
+    "a flag is turned over if nothing runs at its default": (
+        layer(
+            "return self.fc(x)",
+            "self.fc = nn.Linear(dim, dim, colour=1) if coloured else nn.Linear(dim, dim)",
+            parameters="dim, coloured=True",
+        ),
+        {"dim": "8", "coloured": "False"},
+        {"x": TOKENS},
+    ),
+    "a layer that has a fallback keeps it": (
+        layer(
+            "return self.norm(x)",
+            "self.norm = (norm_layer or nn.BatchNorm3d)(dim)",
+            parameters="dim, norm_layer=None",
+        ),
+        {"dim": "3"},
+        {"x": [2, 3, 2, 4, 4]},
+    ),
     "nested config": (
         layer(
             f"return self.fc({HEADS})",

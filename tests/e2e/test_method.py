@@ -95,3 +95,11 @@ def test_the_code_sha_covers_what_is_needed_and_nothing_else(server):
     assert len({found[path]["id"] for path in same}) == 1
     assert len(found["base.py"]["sources"]) == len(same)
     assert len({member["code_sha"] for member in found.values()}) == 3
+
+
+def test_an_object_beside_an_array_counts_in_the_probes_and_not_in_the_digest(server):
+    box = "from types import SimpleNamespace as Box\n"
+    files = {f"{f}.py": box + layer(f"return x, Box(y=x.{f}())") for f in ("sin", "cos")}
+    a, b = server.examine(files).values()
+    assert a["output"]["digest"] == b["output"]["digest"]
+    assert a["probes"][0]["full_digest"] != b["probes"][0]["full_digest"]

@@ -1,5 +1,7 @@
 """Probes are aimed at changed lines, and a real model is planned small. These need no server."""
 
+from ast import literal_eval
+
 import pytest
 
 from planning import Side, keys, layer, names, passed, telling_probes, unrun_changes
@@ -63,6 +65,35 @@ HIDDEN = {
         parameters="gain=0.5",
     ),
     "an input of another rank": layer("if x.dim() == 4:\n  x = x * N\nreturn x"),
+    "the fallback of a size that the fit gives": layer(
+        "return self.fc(x)",
+        "self.fc = nn.Linear(dim, hidden_dim or dim * N)",
+        "x",
+        "dim, hidden_dim=None",
+    ),
+    "a text that is empty by default": layer(
+        "return x * N if self.kind else x", "self.kind = kind", parameters="kind=''"
+    ),
+    "an optional layer that is only stored": layer(
+        "return self.layers(x)",
+        "extra = [] if after is None else [after] * N\nself.layers = nn.Sequential(nn.Tanh(), *extra)",
+        parameters="after: nn.Module | None = None",
+    ),
+    "a flag that takes an input of another rank": layer(
+        "if self.is_image:\n  return self.conv(x).flatten(2) * N\nreturn self.fc(x.bmm(x.mT) @ x)",
+        "self.is_image, self.conv, self.fc = is_image, nn.Conv3d(7, 7, 3), nn.Linear(dim, dim)",
+        parameters="dim, is_image=False",
+    ),
+    "a flag that needs a size in place of a 0": layer(
+        "if self.windowed:\n  x = x / (x.shape[1] // self.window_size) * N\nreturn x",
+        "self.windowed, self.window_size = windowed, window_size",
+        parameters="window_size=0, windowed=False",
+    ),
+    "a method whose arguments are like no call's": layer(
+        "return x.tanh()",
+        "self.conv = nn.Conv2d(13, 13, 3)",
+        more="def loss(self, outputs):\n  return self.conv(outputs['maps']).sum() * N",
+    ),
     "the last two of many flags": layer(
         "\n".join(f"if self.{flag}:\n  x = x + {n}" for n, flag in enumerate(FLAGS[:-2]))
         + "\nif self.both:\n  x = x * N\nreturn x",
@@ -80,6 +111,33 @@ def test_a_changed_line_is_reached(kind):
         for n in "23"
     )
     assert old != new and unrun_changes(old, new) == 0
+
+
+def test_a_rate_is_given_a_block_size_with_which_it_trains():
+    forward = """
+    if not self.training or self.p == 0:
+        return x
+    if min(self.block_size, 6) % 2 == 0:
+        raise ValueError("block size should be odd")
+    return F.dropout(x, self.p)
+    """
+    side = Side(layer(forward, "self.p, self.block_size = p, block_size", "x", "p, block_size"))
+    [rates] = (probe for probe in side.plan()["probes"] if probe["name"] == "rates above 0")
+    assert passed(rates)["block_size"] == "3"
+
+
+def test_the_items_of_invented_lists_differ():
+    init, parameters = "self.mean, self.std = mean, std", "mean: list[float], std: list[float]"
+    side = Side(layer("return (x - self.mean[0]) / self.std[1]", init, parameters=parameters))
+    items = [item for text in passed(side.plan()["base"]).values() for item in literal_eval(text)]
+    assert len(set(items)) == len(items) > 2
+
+
+def test_what_only_a_registering_decorator_needs_is_no_change():
+    registry = "def helper(x):\n  return x * 2\nKNOWN = {helper}\n"
+    registry += "def register_leaf(cls):\n  KNOWN.add(cls)\n  return cls\n"
+    plain = layer("return x.tanh()")
+    assert unrun_changes(plain, f"{registry}@register_leaf\n{plain}") == 0
 
 
 STAGES = """

@@ -114,7 +114,8 @@ class PythonInstance final : public Instance {
     return {.structure = returned.attr("structure").cast<std::string>(),
             .container = returned.attr("container").cast<std::string>(),
             .others = returned.attr("others").cast<std::string>(),
-            .arrays = returned.attr("arrays").cast<std::vector<at::Tensor>>()};
+            .arrays = returned.attr("arrays").cast<std::vector<at::Tensor>>(),
+            .digested_structure = returned.attr("digested_structure").cast<std::string>()};
   }
 
  private:

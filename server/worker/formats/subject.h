@@ -37,6 +37,8 @@ struct Returned {
   // The leaves that are no arrays.
   std::string others;
   std::vector<at::Tensor> arrays;
+  // The start of `structure`, without the attributes of objects. Empty for an archive.
+  std::string digested_structure;
 };
 
 // A parameter or a buffer. It may be changed in place.

@@ -71,7 +71,8 @@ void Run(const wire::RunRequest& request, const Device& device, ServerLink& serv
     device.Seed(battery::kSeed);
     const std::unique_ptr<Instance> instance = subject.Construct(arguments, {});
     server.ReportProgress(v1::STAGE_CALL, arguments);
-    *answer.mutable_output() = ToRaw(device.Call(*instance, arguments, SharedInputs(arguments)));
+    *answer.mutable_output() =
+        ToRaw(AsDigested(device.Call(*instance, arguments, SharedInputs(arguments))));
   };
   if (const auto subject = Answer(request.implementation(), request.arguments(), server, run)) {
     Groups groups(request, device, server);

@@ -114,4 +114,12 @@ wire::RawOutput ToRaw(const Returned& returned) {
   return output;
 }
 
+Returned AsDigested(Returned returned) {
+  if (const auto count = std::ranges::count(returned.digested_structure, '*'); count > 0) {
+    returned.arrays.resize(count);
+    returned.structure = returned.digested_structure;
+  }
+  return returned;
+}
+
 }  // namespace census

@@ -35,4 +35,7 @@ std::string DtypeName(const at::Tensor& tensor);
 // Throws Refusal if there is too much of it.
 wire::RawOutput ToRaw(const Returned& returned);
 
+// A cluster's digest leaves out the arrays that objects hold, unless there are no others.
+Returned AsDigested(Returned returned);
+
 }  // namespace census

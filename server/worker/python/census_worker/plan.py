@@ -24,8 +24,9 @@ class PlannedStatement(TypedDict):
     undecorated: NotRequired[int]
     # An import that its package makes only once the name is asked for.
     on_demand: NotRequired[bool]
-    # Only a part needs it, so it is not the definition's code. See scan/parts.py.
-    for_a_part: NotRequired[bool]
+    # Only a part (see scan/parts.py) or a decorator that registers needs it, so it computes nothing
+    # of the definition's.
+    is_aside: NotRequired[bool]
     # Why a statement is run that an import would not have run.
     note: NotRequired[str]
 

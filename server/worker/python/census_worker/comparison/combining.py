@@ -9,7 +9,8 @@ from dataclasses import replace
 from census_worker.comparison.draft import Draft
 from census_worker.comparison.focus import Focus
 from census_worker.comparison.options import departures_of, together
-from census_worker.comparison.probes import Probe, sum_of
+from census_worker.comparison.probes import Probe, fitted, sum_of
+from census_worker.comparison.refitting import Refitting
 from census_worker.comparison.statements import Statement
 from census_worker.comparison.survey import is_rate, setting, value_of
 from census_worker.submitted import ROOT
@@ -26,7 +27,7 @@ _FEW_STEPS = 4
 _MAX_OPERAND_TRIALS = 8
 
 
-def plan_combinations(draft: Draft, may_invent: bool) -> None:
+def plan_combinations(draft: Draft, refitting: Refitting, may_invent: bool) -> None:
     """Works inwards, from the branches whose tests have run."""
     given_up: set[Statement] = set()
     left = _MAX_TRIALS_FOR_CHANGES if draft.focus.changed else _MAX_TRIALS
@@ -39,12 +40,14 @@ def plan_combinations(draft: Draft, may_invent: bool) -> None:
         left -= 1
         close: list[Probe] = []
         attempts = itertools.islice(_attempts(draft, branch, may_invent), per_branch)
-        for probe in itertools.chain(attempts, _with_company(draft, close)):
+        refitted = refitting.of_departures(close)
+        for probe in itertools.chain(attempts, _with_company(draft, close), refitted):
             left -= 1
-            if branch.is_among(draft.trial(probe).lines):
-                if draft.works(probe):
-                    draft.keep(probe)
-                    break
+            trial = draft.trial(probe)
+            if branch.is_among(trial.lines) and draft.works(probe):
+                draft.keep(probe)
+                break
+            if branch.is_among(trial.touched):
                 close.append(probe)
 
 
@@ -228,3 +231,10 @@ def _other_strings(draft: Draft) -> Iterator[Probe]:
     for slot in draft.survey.settings():
         if isinstance(value_of(slot, draft.base), str):
             yield replace(setting(slot, "'other'"), needs=(".".join(slot.path),))
+    for probe in [probe for probe, _ in draft.kept if len(probe.settings) == 1]:
+        for call in (call for call in probe.calls if call.method):
+            for name, item in call.arguments.items():
+                if getattr(item.value, "text", "").startswith("'"):
+                    other = replace(call, arguments={name: fitted("'other'")})
+                    needs = (*probe.needs, f"{call.method}.{name}")
+                    yield Probe(f"{call.method}({name}='other')", calls=(other,), needs=needs)

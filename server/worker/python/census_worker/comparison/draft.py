@@ -49,6 +49,10 @@ class Draft:
         runs = trial.evaluates if self.plain.evaluates else trial.runs
         return runs and (trial.is_finite or not self.plain.is_finite)
 
+    def trains(self, probe: Probe) -> bool:
+        """Whether it works, also in training mode if the base does."""
+        return self.works(probe) and self.trial(probe).trains >= self.plain.trains
+
     def evaluates(self, rule: str) -> bool:
         """Whether the expression gives a value, which is quicker to learn than by a trial."""
         try:

@@ -43,8 +43,13 @@ def start() -> None:
     take()
 
 
+def so_far() -> frozenset[tuple[str, int]]:
+    """Each with its path, the lines and arms that ran since `start` or the last `take`."""
+    return frozenset((name.removeprefix(ROOT), n) for name, lines in _ran.items() for n in lines)
+
+
 def take() -> dict[str, list[int]]:
-    """By path, the lines and arms that ran since `start` or the last `take`."""
+    """The same by path, and forgets them."""
     ran = {name.removeprefix(ROOT): sorted(lines) for name, lines in sorted(_ran.items())}
     _ran.clear()
     # To restart all events would have Python prepare every function of torch's anew.

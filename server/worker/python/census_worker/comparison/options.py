@@ -111,13 +111,19 @@ def plan_rates(draft: Draft) -> Probe | None:
 
 
 def _mended(draft: Draft, probe: Probe) -> Probe | None:
-    """Itself if it runs, or else with another value for an option that its error names."""
-    if draft.works(probe):
+    """Itself if it trains, or else with another value for an option that its error names."""
+    if draft.trains(probe):
         return probe
     error = draft.trial(probe).complaint.replace(" ", "_")
     named = (slot for slot in draft.survey.settings() if len(slot.name) > 2 and slot.name in error)
-    others = (other for slot in named for some in departures_of(draft, slot) for other in some)
-    return next(filter(draft.works, (probe | other for other in others)), None)
+    others = (other for slot in named for other in _any_other_values(draft, slot))
+    return next(filter(draft.trains, (probe | other for other in others)), None)
+
+
+def _any_other_values(draft: Draft, slot: Slot) -> Iterator[Probe]:
+    yield from itertools.chain.from_iterable(departures_of(draft, slot))
+    if type(value_of(slot, draft.base)) is int:
+        yield from (setting(slot, repr(number)) for number in (3, 2, 1))
 
 
 def plan_dependent_options(draft: Draft, hosts: list[Probe]) -> list[Probe]:
@@ -193,7 +199,8 @@ def departures_of(draft: Draft, slot: Slot) -> Iterator[list[Probe]]:
     singles = [*draft.survey.choices(slot), *draft.survey.across_thresholds(slot, value)]
     if rule is not None and type(slot.default) is int and 0 < slot.default <= _SMALL_DEFAULT:
         singles.append(repr(slot.default))
-    if value is not None and slot.has(Sign.NONE_CHECKED) and slot.default is not REQUIRED:
+    is_optional = slot.has(Sign.NONE_CHECKED) and slot.default is not REQUIRED
+    if value is not None and (is_optional or slot.default is None):
         singles.append("None")
     # The base already gives an invented number a value of its own.
     is_invented = type(value) is float and slot.default is REQUIRED and value < 1

@@ -24,6 +24,7 @@ from census_worker.comparison.base import (
 )
 from census_worker.comparison.blocks import has_kernels, plan_blocks
 from census_worker.comparison.caches import plan_caches
+from census_worker.comparison.checkpoints import plan_older_checkpoint
 from census_worker.comparison.combining import (
     plan_combinations,
     plan_operands,
@@ -37,6 +38,7 @@ from census_worker.comparison.labels import plan_labels
 from census_worker.comparison.limits import plan_limits
 from census_worker.comparison.placements import plan_placements
 from census_worker.comparison.probes import Call, Inputs, Precision, Probe
+from census_worker.comparison.refitting import Refitting
 from census_worker.comparison.selection import select
 from census_worker.comparison.statements import Line, Statement
 from census_worker.comparison.survey import NO_EVIDENCE, Survey
@@ -135,7 +137,11 @@ class Planner:
             _plan_for_strangers(draft)
         else:
             self._plan_declared(draft, way_back)
-            _plan_for_versions(draft, is_second=bool(request.get("keep_base")))
+            if not request.get("computation_only"):
+                draft.allow(0.02)
+                plan_older_checkpoint(draft)
+            refitting = Refitting(draft, self._evidence, self._host)
+            _plan_for_versions(draft, refitting, is_second=bool(request.get("keep_base")))
 
     def _choose_base(
         self, survey: Survey, trials: Trials, fit: Arguments, usual: Inputs
@@ -200,7 +206,7 @@ def _way_to(fit: Callable[[], Arguments]) -> Probe:
     return Probe(sizes=own.sizes, init=own.init, calls=(Call(arguments=own.call),))
 
 
-def _plan_for_versions(draft: Draft, is_second: bool) -> None:
+def _plan_for_versions(draft: Draft, refitting: Refitting, is_second: bool) -> None:
     """Each group has a share of the budget, so that none is left out for a class of many options."""
     _plan_inputs(draft)
     sizes.plan_sizes(draft)
@@ -225,7 +231,7 @@ def _plan_for_versions(draft: Draft, is_second: bool) -> None:
     sizes.plan_calls_in_turn(draft)
     draft.allow(0.1)
     paths = sequences.plan_other_paths(draft)
-    sequences.plan_methods(draft)
+    sequences.plan_methods(draft, refitting)
     draft.allow(0.08)
     changed += options.plan_dependent_options(draft, [*extras, *changed])
     draft.allow(0.1)
@@ -241,7 +247,7 @@ def _plan_for_versions(draft: Draft, is_second: bool) -> None:
     plan_limits(draft)
     # A changed statement that no probe runs fails the check, which is worth more trials.
     draft.allow(1.5 if draft.focus.changed else 0.15)
-    plan_combinations(draft, may_invent=is_second)
+    plan_combinations(draft, refitting, may_invent=is_second)
     # Few trials, but each may cost as much as a hundred others.
     draft.allow(4)
     _plan_precisions(draft, given, sizes.plan_lengths(draft))

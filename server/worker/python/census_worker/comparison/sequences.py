@@ -13,6 +13,7 @@ from census_worker.arguments import DEFAULT, Argument, Arguments, Array, Python,
 from census_worker.comparison.arrays import values_for
 from census_worker.comparison.draft import Draft
 from census_worker.comparison.probes import Call, Probe, fitted
+from census_worker.comparison.refitting import Refitting
 from census_worker.comparison.survey import NO_EVIDENCE
 from census_worker.comparison.values import alternatives, fraction, may_be_a_fraction
 from census_worker.fit.options import options_for
@@ -28,7 +29,7 @@ _STAGE = re.compile(r"forward_(features|head|intermediates)|(en|de)code(_\w+)?|\
 _NO_METHOD = re.compile(r"pretrained|download|^(save|load|export|push|plot|print|log_|from_)")
 
 
-def plan_methods(draft: Draft) -> None:
+def plan_methods(draft: Draft, refitting: Refitting) -> None:
     """The stages, and those that no probe has run in full. Code may move between the others."""
     names = [name for name in draft.survey.methods if not _NO_METHOD.search(name)]
     # A later stage may take what an earlier one returns, so the stages keep their order.
@@ -38,11 +39,24 @@ def plan_methods(draft: Draft) -> None:
         if not (_STAGE.fullmatch(name) or any(s.function == name for s in draft.unreached())):
             continue
         count = sum(any(call.method for call in probe.calls) for probe, _ in draft.kept)
-        if count < _MAX_METHODS or any(s.function == name for s in draft.focus.changed):
-            _plan_method(draft, name)
+        has_changed = any(s.function == name for s in draft.focus.changed)
+        if count >= _MAX_METHODS and not has_changed:
+            continue
+        slots = slots_of(draft, name)
+        call = fill(draft, Call(name), slots)
+        if call is None and has_changed and not _has_run(draft, name):
+            call = refitting.of_method(name)
+        if call:
+            _plan_method(draft, call, slots)
 
 
-def _plan_method(draft: Draft, name: str) -> None:
+def _has_run(draft: Draft, method: str) -> bool:
+    return any(s.function == method and s.is_among(draft.lines) for s in draft.focus.changed)
+
+
+def _plan_method(draft: Draft, call: Call, slots: Slots) -> None:
+    name = call.method
+
     def around(call: Call, title: str) -> Iterator[Probe]:
         needs = (f"method.{name}", *(f"{name}.{a}" for a in call.arguments if a in optional))
         # The call after it shows what it changed, and the one before gives it something to change.
@@ -50,11 +64,7 @@ def _plan_method(draft: Draft, name: str) -> None:
             if draft.plain.evaluates or len(calls) == 1:
                 yield Probe(title, calls=calls, needs=needs)
 
-    slots = slots_of(draft, name)
     optional = {slot.name: slot for slot in slots.call.values() if slot.default is not REQUIRED}
-    call = fill(draft, Call(name), slots)
-    if call is None:
-        return
     alone = Probe(f"{name}()", calls=(call,), needs=(f"method.{name}",))
     is_pure = draft.works(alone) and draft.trial(alone).outputs
     draft.keep_first([alone] if is_pure else around(call, f"{name}()"))

@@ -1,6 +1,5 @@
 """Tries probes cheaply, in float32 and within a budget, so that only those that run are planned."""
 
-import contextlib
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -44,8 +43,10 @@ class Trial:
     # Every call returned, in evaluation mode and in training mode.
     evaluates: bool = False
     trains: bool = False
-    # Why it didn't construct or evaluate.
+    # Why it didn't construct, evaluate or train.
     answer: Json = field(default_factory=dict)
+    # All that ran, and the same without those of a training step that raised.
+    touched: frozenset[Line] = frozenset()
     lines: frozenset[Line] = frozenset()
     # Of the last call in evaluation mode.
     returned: object = None
@@ -132,7 +133,8 @@ class Trials:
         except BaseException as error:
             trial.answer = answer_for(error, "STAGE_CONSTRUCT")
         log.on_step = None
-        trial.lines = frozenset((path, n) for path, ran in lines.take().items() for n in ran)
+        trial.touched = lines.so_far()
+        trial.lines = trial.lines or trial.touched
         self._spent += max(trial.cost, self._least_cost)
         if self._usual_work is None:
             self._usual_work = trial.work
@@ -173,12 +175,15 @@ class Trials:
             instance.train()
         elif not self._runs_backward or probe.evaluation_only:
             return
-        with contextlib.suppress(Exception, TooCostly):
+        evaluated = lines.so_far() if trial.evaluates else frozenset()
+        try:
             # Twice over, since a first step often only sets things up.
             for _ in range(2 if len(state) > len(weights) else 1):
                 self._call(instance, calls, probe.inputs, trial, self._runs_backward)
             trial.trains = True
             trial.results.append([_summary(t) for _, t, weight in state_of(instance) if not weight])
+        except (Exception, TooCostly) as error:
+            trial.lines, trial.answer = evaluated, trial.answer or answer_for(error, "STAGE_CALL")
 
     def _call(
         self,

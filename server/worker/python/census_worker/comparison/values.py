@@ -7,7 +7,7 @@ from collections.abc import Container, Iterator
 import torch
 
 from census_worker.comparison.survey import OPAQUE
-from census_worker.fit.options import HEAD
+from census_worker.fit.options import HEAD, SOME_TEXT
 from census_worker.fit.roles import Role
 from census_worker.fit.slots import Slot
 from census_worker.fit.usage import Sign
@@ -39,6 +39,7 @@ _WHOLE_NUMBERS: dict[Role | None, list[list[str]]] = {
 }
 _NORMS = ["nn.LayerNorm", "nn.BatchNorm2d", "nn.BatchNorm1d", "nn.RMSNorm", "nn.InstanceNorm2d"]
 _NEEDS_A_WHOLE_NUMBER = (Sign.SIZE, Sign.COUNT, Sign.INDEX, Sign.AXIS, Sign.TIMES_HEADS)
+_MODULE = re.compile(r"([\w.]*Optional\[)?[\w.]*\bModule\]?( \| None)?")
 _COUNTS = re.compile(r"(^|_)(n|num|k|topk|rank|order|degree|steps?|bins|bands|bits)($|_)|size|dim")
 
 
@@ -80,7 +81,9 @@ def alternatives(slot: Slot, value: object, rule: str | None) -> Iterator[list[s
                 yield [repr(type(value)(max(1, item // 2) for item in value))]
         case tuple() | list() if not value:
             # Its items may be indices, or sizes.
-            yield [repr(type(value)(items)) for items in ([0, 1], [1], [2, 4])]
+            yield [repr(type(value)(items)) for items in ([0, 1], [1], [2, 4], [3, 3, 3])]
+        case "" if slot.has(Sign.TESTED):
+            yield [SOME_TEXT]
         case str() if slot.role == Role.ACTIVATION:
             yield ["'silu'", "'relu'"]
         case _ if value is OPAQUE or callable(value):
@@ -135,8 +138,9 @@ def _for_sequence(value: tuple[float, ...] | list[float]) -> list[str]:
 
 def _for_unset(slot: Slot) -> Iterator[list[str]]:
     is_flag = slot.role == Role.FLAG or "bool" in slot.annotation
-    if slot.role in (Role.NORM, Role.ACTIVATION) or slot.has(Sign.FACTORY, Sign.APPLIED):
-        is_instance = slot.has(Sign.APPLIED) and not slot.has(Sign.FACTORY)
+    is_called, is_module = slot.has(Sign.FACTORY, Sign.APPLIED), _MODULE.fullmatch(slot.annotation)
+    if slot.role in (Role.NORM, Role.ACTIVATION) or is_called or is_module:
+        is_instance = bool(is_module or slot.has(Sign.APPLIED)) and not slot.has(Sign.FACTORY)
         yield _layers(slot, is_instance)
         if is_instance and re.search("down|short|skip|res", slot.name):
             # What goes round a strided layer must shrink as it does.
@@ -150,7 +154,10 @@ def _for_unset(slot: Slot) -> Iterator[list[str]]:
     elif "Tensor" in slot.annotation or (slot.name.endswith("weight") and not slot.annotation):
         yield ["torch.linspace(0.5, 1.5, width)", "torch.linspace(0.5, 1.5, length)"]
     elif slot.has(Sign.SEQUENCE) or re.search(r"(?i)tuple|list|sequence", slot.annotation):
-        yield ["(rows, columns)", "(3, 5)", "(1, 2)"]
+        # It may need an item for each of something else.
+        is_real = "float" in slot.annotation
+        longer = (repr([n / 10 if is_real else n for n in (3, 5, 7, 9)[:i]]) for i in (3, 4, 1))
+        yield [*(["[0.3, 0.5]"] if is_real else []), "(rows, columns)", "(3, 5)", "(1, 2)", *longer]
     elif "str" not in slot.annotation and not slot.has(Sign.STRING):
         is_real = may_be_a_fraction(slot) or slot.role in (Role.RATE, Role.EPSILON)
         yield [*([repr(fraction(slot.name))] if is_real else []), "3", "width"]

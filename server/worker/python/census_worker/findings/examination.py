@@ -160,7 +160,7 @@ def _suits_better(swapped: Case, original: Callable[[], Case]) -> bool:
 
 def _source_of(program: Program, implementation: Json) -> Source:
     path = implementation["path"]
-    tops = (node for _, tree in program.trees(path, with_parts=True) for node in tree.body)
+    tops = (node for _, tree in program.trees(path, with_asides=True) for node in tree.body)
     # One that is indented comes under `if True`.
     nodes = (top.body[0] if isinstance(top, ast.If) else top for top in tops)
     others = (node for node in nodes if not isinstance(node, ast.ClassDef | ast.FunctionDef))

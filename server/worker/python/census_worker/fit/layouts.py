@@ -118,6 +118,11 @@ def miniatures(rank: int, width: int) -> Iterator[Layout]:
             yield replace(first, batch=2, **small).with_length(16)
 
 
+def at_real_width(layout: Layout) -> Layout:
+    """For code that takes a small fraction of its width, and divides that into groups."""
+    return layout.with_width(64).with_grid(8, 8)
+
+
 def is_standard(array: Array) -> bool:
     return STANDARD_SHAPES.get(len(array.shape)) == array.shape
 

@@ -215,14 +215,18 @@ def _with_default(slot: Slot, options: list[Option], layout: Layout) -> list[Opt
         return options
     if slot.fields and not isinstance(default, bool | int | float | str | None):
         return [options[0], None]
+    if default is None and slot.has(Sign.FACTORY) and slot.has(Sign.HAS_FALLBACK):
+        # One of our layers might run at sizes where the code's own choice doesn't.
+        return [None]
     if default is None:
         # Some are really required, and only fail later on.
         return [options[0], None, *options[1:]] if slot.role == Role.INNER else [None, *options]
     if isinstance(default, int | float) and slot.has(Sign.SEQUENCE) and slot.role not in _SHARED:
         # More than a model has stages, or one for each axis.
         repeated = (f"[{default}] * 8", f"({default},) * 2", f"({default},) * 3")
-        return [None, *map(_python, repeated)]
-    if type(default) is int and default == 0 and slot.role == Role.DEPTH:
+        smaller = options if slot.role in (Role.WINDOW, Role.PATCH) else []
+        return [None, *map(_python, repeated), *smaller]
+    if type(default) is int and default == 0 and slot.role in (Role.DEPTH, Role.WINDOW):
         # As `num_experts=0`, which may be a placeholder that every caller overrides.
         return [None, *options[:1]]
     if not _is_size(default):

@@ -14,8 +14,6 @@ from census_worker.host import Host
 from census_worker.scan.evidence import Evidence, Part
 from census_worker.target import Target
 
-# No further search starts once all of them together have done this much.
-_TOTAL_WORK = 2 * WORK
 _HOLDS_SEVERAL = re.compile(r"(Union\[)?([Ll]ist|[Tt]uple|Sequence)\[")
 
 
@@ -27,8 +25,9 @@ class _Fitted:
 
 
 class Assembly:
-    def __init__(self, host: Host) -> None:
-        self._host = host
+    def __init__(self, host: Host, allowance: int = WORK) -> None:
+        """`allowance` is as for Search. No further one starts once they have done twice that."""
+        self._host, self._allowance = host, allowance
         # In the units of Attempt.work.
         self.work = 0
         # As Search has it, for the last fit.
@@ -44,7 +43,7 @@ class Assembly:
         refusals: list[Refusal] = []
         for parts in self._choices(target, declared, evidence):
             rules = {name: part.rule for name, part in parts.items()}
-            search = Search(target, declared, evidence, host, rules)
+            search = Search(target, declared, evidence, host, rules, self._allowance)
             try:
                 fit = search.run([p.layout for p in parts.values() if p.layout])
                 self.invented = search.invented
@@ -54,6 +53,9 @@ class Assembly:
             finally:
                 self.work += search.work
         raise refusals[0]
+
+    def _is_spent(self) -> bool:
+        return self.work > 2 * self._allowance
 
     def _choices(
         self, target: Target, declared: Arguments, evidence: Evidence
@@ -78,7 +80,7 @@ class Assembly:
         )
         chosen: dict[str, _Fitted] = {}
         for turn in itertools.zip_longest(*candidates):
-            if chosen and self.work > _TOTAL_WORK:
+            if chosen and self._is_spent():
                 break
             chosen = chosen | {name: part for name, part in zip(wanted, turn, strict=True) if part}
             yield chosen
@@ -87,7 +89,7 @@ class Assembly:
 
     def _instances(self, parts: list[Part], owner: Target, name: str) -> Iterator[_Fitted]:
         host = self._host.silent()
-        for part in itertools.takewhile(lambda _: self.work <= _TOTAL_WORK, parts):
+        for part in itertools.takewhile(lambda _: not self._is_spent(), parts):
             evidence = Evidence(sites=[], instance_sites=[], settings={}, wanted=part["wanted"])
             try:
                 cls = evaluate_text(part["expression"], owner.namespace, {})

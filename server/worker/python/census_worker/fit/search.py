@@ -47,6 +47,7 @@ _POLISH_ATTEMPTS = 16
 _SIZED_ROUNDS, _ROOMIER_ROUNDS = 3, 2
 # A round tries several layouts for each hint of each leader, and these keep that product small.
 _LEADERS, _HINTS, _HINTS_KEEPING_CHANGES = 3, 5, 8
+_LAST_FLAGS = 4
 # Smaller ones run by broadcasting, or by being mistaken for the batch.
 _LEAST_OWN_SIZE = 3
 # A smaller number in an error is more often a rank or an axis than a size, so it is tried last.
@@ -82,9 +83,13 @@ class Search:
         evidence: Evidence,
         host: Host,
         parts: Mapping[str, str] | None = None,
+        allowance: int = WORK,
     ) -> None:
-        """`parts` has the rules for those of the constructor's arguments that are modules."""
-        self._target, self._host = target, host
+        """`parts` has the rules for those of the constructor's arguments that are modules.
+
+        `allowance` is the work for one stage of the search.
+        """
+        self._target, self._host, self._allowance = target, host, allowance
         self._analysis = Analysis(target)
         self._slots = Slots(target, self._analysis, declared, evidence)
         for name, rule in (parts or {}).items():
@@ -94,7 +99,7 @@ class Search:
         self._space = Space(self._slots, self._analysis)
         self._trials: dict[str, Trial] = {}
         self._constructions = Constructions(target)
-        self._work_left = WORK
+        self._work_left = self._allowance
         self._max_parameters = MAX_PARAMETERS
         self._may_shrink = False
         self._costly_failures = 0
@@ -107,19 +112,11 @@ class Search:
 
     def run(self, of_parts: Sequence[Layout] = ()) -> Arguments:
         """Starts with the layouts of the parts. Raises Refusal with the furthest attempt."""
-        try:
-            self._explore_small_first(of_parts)
-            fit = self._best_fit()
-            fit = fit and self._plausible(self._simplest(fit))
-            if not (self._has_good_fit() or self._lacks_a_package()):
-                mended = self._mended()
-                is_better = mended and (not fit or fit.run.accidental or mended.is_meant)
-                fit = mended if is_better else fit
-        except _MemoryLimitError as limit:
-            fit = self._best_fit()
-            # A size that we only guessed at says nothing about the code's needs.
-            if not fit and limit.trial.is_standard:
-                raise self._refusal(limit.trial) from None
+        fit = self._within_memory(lambda: self._guessed(of_parts))
+        if not (self._has_good_fit() or self._lacks_a_package()):
+            mended = self._mended()
+            is_better = mended and (not fit or fit.run.accidental or mended.is_meant)
+            fit = mended if is_better else fit or self._within_memory(self._last_resort)
         if not fit:
             raise self._refusal(self._furthest())
         self.layout = fit.point.layout
@@ -134,7 +131,18 @@ class Search:
         fit = self._best_fit()
         return self._target.complete(fit.run.arguments) if fit and fit.is_sound else None
 
-    def _explore_small_first(self, of_parts: Sequence[Layout]) -> None:
+    def _within_memory(self, find: Callable[[], Trial | None]) -> Trial | None:
+        """What it finds, made simple and plausible."""
+        try:
+            fit = find()
+            return fit and self._plausible(self._simplest(fit))
+        except _MemoryLimitError as limit:
+            # A size that we only guessed at says nothing about the code's needs.
+            if not self._best_fit() and limit.trial.is_standard:
+                raise self._refusal(limit.trial) from None
+            return self._best_fit()
+
+    def _guessed(self, of_parts: Sequence[Layout]) -> Trial | None:
         """A miniature comes before a real model, and otherwise after all else."""
         main = main_array(self._slots)
         self._may_shrink = bool(main and not main.declared)
@@ -145,15 +153,36 @@ class Search:
             self._explore_miniatures()
             self._max_parameters = MAX_PARAMETERS
             if not self._has_good_fit():
-                self._work_left = WORK
+                self._work_left = self._allowance
                 self._trials = {k: t for k, t in self._trials.items() if t.run.reached}
                 self._explore_all(of_parts)
         if self._may_shrink and not (self._best_fit() or self._lacks_a_package()):
-            self._slots.add_keywords_in_use()
-            self._explore_miniatures()
+            if self._slots.add_keywords_in_use():
+                self._work_left = self._allowance // 2
+                self._explore(list(map(Point, next(self._standard_groups()))), _FIRST_ATTEMPTS)
+            if not self._best_fit():
+                self._explore_miniatures()
+        return self._best_fit()
+
+    def _last_resort(self) -> Trial | None:
+        """At a real width, and then with a flag turned over that leads to the failing line."""
+        if not self._trials:
+            return None
+        self._work_left, likeliest = self._allowance // 2, next(self._standard_groups())
+        main, furthest = main_array(self._slots), self._furthest()
+        if main and not main.declared:
+            wide = (layouts.at_real_width(layout) for layout in likeliest)
+            self._explore([Point(replace(w, own=own)) for w in wide for own in (False, True)], 0)
+        flags = (s for s in self._space.suspects(furthest.run) if type(s.default) is bool)
+        for slot in itertools.islice(flags, _LAST_FLAGS):
+            if not self._best_fit():
+                starts = (furthest.point, *map(Point, likeliest))
+                turned = Python("", repr(not slot.default))
+                self._explore([self._space.with_value(p, slot, turned) for p in starts], _PATIENCE)
+        return self._best_fit()
 
     def _explore_miniatures(self) -> None:
-        self._may_shrink, self._work_left = False, WORK
+        self._may_shrink, self._work_left = False, self._allowance
         ranks = dict.fromkeys(len(group[0].axes) for group in self._standard_groups())
         # The usual norm has 32 groups, which a model may not let us change.
         for width in (16, 32):
@@ -162,11 +191,11 @@ class Search:
             messages = (t.run.message for t in self._trials.values() if t.point.layout.stages)
             if self._has_good_fit() or not any("divisible" in message for message in messages):
                 return
-            self._work_left = WORK
+            self._work_left = self._allowance
 
     def _mended(self) -> Trial | None:
         mending = Mending(
-            self._target, self._host, self._constructions, self._max_parameters, 2 * WORK
+            self._target, self._host, self._constructions, self._max_parameters, 2 * self._allowance
         )
         points = self._worth_mending()
         mended = mending.run(Sketch.of(self._space.arguments(p), p.layout) for p in points)
@@ -203,10 +232,10 @@ class Search:
             self._explore(list(map(Point, group)), attempts, later)
             if self._has_good_fit() or self._lacks_a_package():
                 return
-        self._explore_own_sizes(self._leaders, WORK)
+        self._explore_own_sizes(self._leaders, self._allowance)
         if not self._best_fit() and any(t.run.accidental for t in self._leaders()):
             # An input that passed for one without a batch may have led the search astray.
-            self._explore_own_sizes(self._batched_leaders, WORK // 2)
+            self._explore_own_sizes(self._batched_leaders, self._allowance // 2)
         if not self._best_fit():
             self._explore_with_known_constructor([group[0] for group in groups])
 
@@ -214,7 +243,7 @@ class Search:
         """What one layout's attempts went to finding, the others may have had too few for."""
         constructed = (trial.point.changes for trial in self._trials.values() if trial.run.reached)
         if changes := min(constructed, key=len, default=None):
-            self._work_left = WORK // 4
+            self._work_left = self._allowance // 4
             self._explore([Point(start, changes) for start in starts], _LATER_ATTEMPTS)
 
     def _standard_groups(self) -> Iterator[list[Layout]]:
@@ -406,7 +435,7 @@ class Search:
 
     def _simplest(self, fit: Trial) -> Trial:
         """Undoes the changes that turn out not to matter."""
-        self._work_left = WORK // 4  # There is a fit already, so this may not cost much.
+        self._work_left = self._allowance // 4  # There is a fit already, so this may not cost much.
         for path, _ in sorted(fit.point.changes):
             simpler = self._try(fit.point.choosing(path, 0))
             if simpler and simpler.runs and simpler.merit >= fit.merit:
@@ -419,7 +448,7 @@ class Search:
         return fit
 
     def _plausible(self, fit: Trial) -> Trial:
-        self._work_left = WORK // 4
+        self._work_left = self._allowance // 4
         for slot, fraction in list(invention.with_fractions(self._slots, self._space, fit.point)):
             other = self._try(self._space.with_value(fit.point, slot, fraction))
             if other and other.is_sound >= fit.is_sound and other.run.sizes == fit.run.sizes:

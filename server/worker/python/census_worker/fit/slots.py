@@ -120,12 +120,10 @@ class Slots:
         self.init[name] = Slot(("init", name), Usage(), role=role_of(name))
         return True
 
-    def add_keywords_in_use(self) -> None:
+    def add_keywords_in_use(self) -> bool:
         """Those that the constructor looks up with no fallback, and may take for granted."""
-        if catch_all := self._catch_all():
-            looked_up = rf"\b{catch_all}(?:\.get\(|\.pop\(|\[)['\"](\w+)['\"][])]"
-            for name in re.findall(looked_up, self._analysis.source):
-                self.add_keyword(name)
+        looked_up = rf"\b{self._catch_all()}(?:\.get\(|\.pop\(|\[)['\"](\w+)['\"][])]"
+        return sum(map(self.add_keyword, re.findall(looked_up, self._analysis.source))) > 0
 
     def _catch_all(self) -> str:
         """The name of the constructor's `**kwargs`, if it has any."""
@@ -196,6 +194,7 @@ class Slots:
             for item in fields.values() if _OF_INTEGERS.match(slot.annotation) else ():
                 # Its key may sound like a flag's name, as "training" does.
                 item.role = None if item.role == Role.FLAG else item.role
+                item.annotation = "int"
 
     def _fields_of(self, cls: Any, expression: str, path: Path) -> dict[str, Slot]:
         fields = {

@@ -54,6 +54,8 @@ class Sign(Enum):
     COUNT = auto()
     TESTED = auto()
     NONE_CHECKED = auto()
+    # As in `norm or nn.LayerNorm`.
+    HAS_FALLBACK = auto()
     # Called by the constructor, or by the forward pass.
     FACTORY = auto()
     APPLIED = auto()
@@ -312,6 +314,8 @@ class _Reader:
             case ast.BoolOp(op=ast.And(), values=values):
                 for value in values:
                     self._mark(value, Sign.TESTED)
+            case ast.BoolOp(op=ast.Or(), values=[first, *_]):
+                self._mark(first, Sign.HAS_FALLBACK)
             case ast.Starred(value=value):
                 self._mark(value, Sign.SEQUENCE)
             case ast.ListComp(generators=loops) | ast.GeneratorExp(generators=loops):

@@ -111,11 +111,11 @@ class Program:
         self._modules, self._failed, self._promoted = {}, [], promoted
         return self.load()
 
-    def trees(self, only: str = "", with_parts: bool = False) -> Iterator[tuple[str, ast.Module]]:
+    def trees(self, only: str = "", with_asides: bool = False) -> Iterator[tuple[str, ast.Module]]:
         """The definition's statements but the imports, with their paths, at their files' lines."""
         for path, plan in self._plan["modules"].items():
             for planned in plan["steps"] if only in ("", path) else ():
-                if "code" not in planned and (with_parts or "for_a_part" not in planned):
+                if "code" not in planned and (with_asides or "is_aside" not in planned):
                     yield path, ast.parse(self._text(path, planned["span"], "exec"))
 
     def place(self, code: str) -> None:

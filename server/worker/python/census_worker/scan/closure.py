@@ -2,7 +2,8 @@
 
 import ast
 import hashlib
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -45,13 +46,15 @@ class Closures:
         uses = [Use(symbol, (), deferred=True)]
         found, modules = self._needed(definition, uses)
         hashed = found
+        only_registering = self._only_registering(definition, found)
         if declared:
             found, modules = self._needed(definition, [*uses, *declared])
         own = set(found)
         if parts:
             found, modules = self._needed(definition, [*uses, *declared, *parts])
         reads = {definition: [*declared, *parts]}
-        plan, imports = self._plan(definition, symbol, found, modules, reads, own)
+        compared = own - only_registering
+        plan, imports = self._plan(definition, symbol, found, modules, reads, compared)
         documents = self._documents.read_by(hashed)
         code_sha = self._hash(hashed, documents)
         return Closure(plan, code_sha, imports, hashed, documents, len(found) > len(own))
@@ -73,15 +76,15 @@ class Closures:
         found: list[Statement],
         modules: set[str],
         reads: Reads,
-        own: set[Statement],
+        compared: set[Statement],
     ) -> tuple[Plan, list[str]]:
         """With the installed modules that it imports."""
         plans: dict[str, ModulePlan] = {}
         imports: set[str] = set()
         for statement in sorted(found, key=lambda statement: statement.index):
             self._add_to_plan(statement, plans, imports)
-            if statement not in own:
-                plans[statement.module.path]["steps"][-1]["for_a_part"] = True
+            if statement not in compared:
+                plans[statement.module.path]["steps"][-1]["is_aside"] = True
         for reader, uses in reads.items():
             for module in (use.root.module for use in uses if isinstance(use.root, Import)):
                 self._add_links(reader.module, _with_packages(module), plans, imports)
@@ -109,6 +112,17 @@ class Closures:
                 found += self._fills_from_other_files(found, known)
                 known.update(found)
         return found, modules
+
+    def _only_registering(self, definition: Statement, found: list[Statement]) -> set[Statement]:
+        """Those that are needed for nothing but decorators which register or document."""
+        by_decorators, plain = {}, {}
+        for statement in found:
+            registers = [use.registers for use in statement.uses.reads]
+            pairs = list(itertools.zip_longest(registers, self._needs_of(statement)))
+            by_decorators[statement] = [s for is_one, n in pairs if is_one for s in n.statements]
+            plain[statement] = [s for is_one, n in pairs if not is_one for s in n.statements]
+        behind = _reached(itertools.chain(*by_decorators.values()), plain)
+        return behind - _reached([definition, *(s for s in found if s not in behind)], plain)
 
     def _needs_of(self, statement: Statement) -> list[Needs]:
         if statement not in self._needs:
@@ -215,6 +229,18 @@ class Closures:
                 plans[importer.path]["links"][module] = path
             elif not module.startswith("."):
                 imports.add(module)
+
+
+def _reached(
+    starts: Iterable[Statement], needs: Mapping[Statement, list[Statement]]
+) -> set[Statement]:
+    waiting = list(starts)
+    reached = set(waiting)
+    while waiting:
+        fresh = set(needs.get(waiting.pop(), ())) - reached
+        reached |= fresh
+        waiting += fresh
+    return reached
 
 
 def _identity(statement: Statement) -> Statement | str:

@@ -1,7 +1,6 @@
 """Code that is no part of the computation: annotations, logging, messages and lines that only raise."""
 
 import ast
-import copy
 import hashlib
 import re
 
@@ -44,18 +43,17 @@ def computes_nothing(node: ast.AST) -> bool:
 
 def essence_sha(statements: list[Statement]) -> str:
     """The same for two versions that differ in inert code alone."""
-    stripped = {s: _Stripper().visit(copy.deepcopy(s.node)) for s in statements}
-    trees = {s: tree for s, tree in stripped.items() if tree and not _is_logger(s)}
-    tests = [test for statement in trees for test, _ in statement.guards]
-    nodes = [node for tree in (*tests, *trees.values()) for node in ast.walk(tree)]
-    # An import may be there for another file, which names it as an attribute or imports it.
-    read = {getattr(node, "id", None) or getattr(node, "attr", None) for node in nodes}
-    read.update(node.name for node in nodes if isinstance(node, ast.alias) and node.asname)
+    stripper = _Stripper()
+    stripped = {
+        s: ([(stripper.strip(test), truth) for test, truth in s.guards], stripper.strip(s.node))
+        for s in statements
+        if not (_is_logger(s) or _is_dropped(s.node))
+    }
     is_dynamic = any(statement.uses.dynamic for statement in statements)
     parts = [
-        ([(ast.dump(test), truth) for test, truth in s.guards], ast.dump(tree))
-        for s, tree in trees.items()
-        if is_dynamic or not s.is_import or s.stars or not read.isdisjoint(s.binds)
+        part
+        for s, part in stripped.items()
+        if is_dynamic or not s.is_import or s.stars or not stripper.read.isdisjoint(s.binds)
     ]
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
@@ -67,29 +65,42 @@ def _is_logger(statement: Statement) -> bool:
     return False
 
 
-class _Stripper(ast.NodeTransformer):
-    def visit(self, node: ast.AST) -> ast.AST | None:
+def _is_dropped(node: object) -> bool:
+    if not (isinstance(node, ast.Pass | ast.Assert | ast.Expr | ast.If) and computes_nothing(node)):
+        return False
+    binds = (ast.Import, ast.ImportFrom, ast.NamedExpr)
+    return not any(isinstance(inner, binds) for inner in ast.walk(node))
+
+
+class _Stripper:
+    """Turns a tree into nested lists, without what is inert."""
+
+    def __init__(self) -> None:
+        # An import may be there for another file, which names it as an attribute or imports it.
+        self.read: set[str] = set()
+
+    def strip(self, node: object, is_local: bool = False, keeps_all: bool = False) -> object:
+        if type(node) is list:
+            kept = (item for item in node if keeps_all or not _is_void(item, is_local))
+            return [self.strip(item, is_local, keeps_all) for item in kept]
+        if not isinstance(node, ast.AST):
+            return repr(node)
         match node:
+            case ast.Name(id=name) | ast.Attribute(attr=name) | ast.alias(name, asname=str()):
+                self.read.add(name)
             case ast.Try():
-                return node  # What raises in there decides what is computed.
-            case ast.Raise():
-                return ast.Raise()
-            case ast.Pass() | ast.Assert() | ast.Expr() | ast.If() if computes_nothing(node):
-                binds = (ast.Import, ast.ImportFrom, ast.NamedExpr)
-                if not any(isinstance(inner, binds) for inner in ast.walk(node)):
-                    return None
-            case ast.arg():
-                node.annotation = None
-            case ast.FunctionDef():
-                node.returns = None
-                _Unannotator().generic_visit(node)
-        return self.generic_visit(node)
+                keeps_all = True  # What raises in there decides what is computed.
+            case ast.Raise() if not keeps_all:
+                return "raise"
+            # In a class, an annotation may declare a field.
+            case ast.AnnAssign(target=target, value=ast.expr() as value) if is_local:
+                node = ast.Assign([target], value)
+            case ast.FunctionDef() | ast.ClassDef():
+                is_local = isinstance(node, ast.FunctionDef)
+        skipped = "annotation" if type(node) is ast.arg else "returns"
+        fields = (getattr(node, name, None) for name in node._fields if name != skipped)
+        return [type(node).__name__, *[self.strip(item, is_local, keeps_all) for item in fields]]
 
 
-class _Unannotator(ast.NodeTransformer):
-    """For a function's body. In a class, an annotation may declare a field."""
-
-    def visit(self, node: ast.AST) -> ast.AST:
-        if isinstance(node, ast.AnnAssign):
-            return ast.Assign([node.target], node.value) if node.value else ast.Pass()
-        return node if isinstance(node, ast.ClassDef) else self.generic_visit(node)
+def _is_void(node: object, is_local: bool) -> bool:
+    return _is_dropped(node) or (is_local and type(node) is ast.AnnAssign and node.value is None)
