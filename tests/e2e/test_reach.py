@@ -94,6 +94,19 @@ HIDDEN = {
         "self.conv = nn.Conv2d(13, 13, 3)",
         more="def loss(self, outputs):\n  return self.conv(outputs['maps']).sum() * N",
     ),
+    "a class that a block is tested to be": "class Mixer(nn.Tanh):\n  pass\n"
+    + layer(
+        "return self.block(x) * N if self.mixes else x",
+        "self.block, self.mixes = block(), issubclass(block, Mixer)",
+        parameters="block=nn.Identity",
+    ),
+    "a setter that is given something new": layer(
+        "return x * self.size[0]",
+        "self.size = size",
+        parameters="size: tuple[int, int]",
+        more="def resize(self, size: tuple[int, int]):\n"
+        "  if size[0] > self.size[0]:\n    self.size = size * N",
+    ),
     "the last two of many flags": layer(
         "\n".join(f"if self.{flag}:\n  x = x + {n}" for n, flag in enumerate(FLAGS[:-2]))
         + "\nif self.both:\n  x = x * N\nreturn x",
@@ -111,6 +124,33 @@ def test_a_changed_line_is_reached(kind):
         for n in "23"
     )
     assert old != new and unrun_changes(old, new) == 0
+
+
+@pytest.mark.parametrize(
+    ("init", "parameters", "fault"),
+    [
+        (
+            "bias = _pair(bias)\nself.fc = nn.Linear(dim, dim, bias[0])",
+            "dim, bias=True",
+            ("bias[0]", "bias[1]"),
+        ),
+        (
+            "self.fc = nn.Softplus(min(resolution, window_resolution))",
+            "resolution, window_resolution",
+            ("min(", "max("),
+        ),
+        (
+            "assert 'BatchNorm1d' in repr(norm_layer)\nself.fc = norm_layer(dim)",
+            "dim, norm_layer=nn.BatchNorm1d",
+            ("= norm_layer(", "= nn.BatchNorm1d("),
+        ),
+    ],
+    ids=["a flag for each of two layers", "two sizes of one axis", "the only norm that it takes"],
+)
+def test_values_that_are_alike_by_default_are_told_apart(init, parameters, fault):
+    old = "from torch.nn.modules.utils import _pair\n"
+    old += layer("return self.fc(x)", init, parameters=parameters)
+    assert telling_probes(old, old.replace(*fault)) != []
 
 
 def test_a_rate_is_given_a_block_size_with_which_it_trains():

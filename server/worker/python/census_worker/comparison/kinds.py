@@ -28,7 +28,7 @@ _OF_TYPE = {
 }
 
 
-def plan_kinds(draft: Draft) -> None:
+def plan_kinds(draft: Draft, is_second: bool) -> None:
     """Only those that reach more, since code may take another kind by accident."""
     slots = {name: slot for slot in draft.survey.slots.walk() for name in slot.names}
     # The parameter of that name goes before one that is only passed as it.
@@ -43,6 +43,21 @@ def plan_kinds(draft: Draft) -> None:
                     if draft.reaches_more(probe := setting(slot, fitted(value), title)):
                         draft.keep(probe)
     _plan_single_numbers(draft)
+    if is_second:
+        _plan_classes(draft)
+
+
+def _plan_classes(draft: Draft) -> None:
+    """Only the second side may name one, since the first can't know which the other has."""
+    options = draft.survey.slots.init.values()
+    slots = {name: s for s in options if callable(value_of(s, draft.base)) for name in s.names}
+    nodes = (node for s in draft.survey.statements if s.words & slots.keys() for node in s.nodes)
+    for name, other in dict.fromkeys(pair for node in nodes for pair in _classes_tested(node)):
+        if name in slots and callable(draft.survey.target.namespace.get(other)):
+            probe = setting(slots[name], other)
+            probe = replace(probe, needs=(*probe.needs, f"name.{other}"))
+            if not draft.keep_first([probe]):
+                draft.spare.append(probe)
 
 
 def _plan_single_numbers(draft: Draft) -> None:
@@ -70,6 +85,17 @@ def _tested(node: ast.AST) -> Iterator[tuple[str, str]]:
         case ast.Compare(left=ast.Call(args=[], func=left) | ast.Call(args=[left]) | left):
             if isinstance(left, ast.Attribute) and left.attr in _ASKS_FOR_RANK:
                 yield word_of(left.value), "rank"
+
+
+def _classes_tested(node: ast.AST) -> Iterator[tuple[str, str]]:
+    """The name that it tests, and each class or function that it asks whether that is."""
+    match node:
+        case (
+            ast.Call(func=ast.Name(id="issubclass"), args=[subject, others])
+            | ast.Compare(left=subject, comparators=[others])
+        ):
+            names = (n for n in getattr(others, "elts", [others]) if isinstance(n, ast.Name))
+            yield from ((word_of(subject), name.id) for name in names)
 
 
 def _values(draft: Draft, slot: Slot, kind: str) -> Iterator[Value | str]:

@@ -190,11 +190,30 @@ def _adds_to(draft: Draft, total: Probe, probe: Probe) -> bool:
     return draft.works(total | probe) and both not in alone
 
 
+def _apart_from_the_input(draft: Draft, slot: Slot, rule: str) -> Iterator[list[Probe]]:
+    """Two sizes that follow one axis are equal wherever that goes, and a change may compare them."""
+    twins = [other for other in draft.survey.settings() if rule_of(other, draft.base) == rule]
+    if (
+        len(twins) > 1
+        and type(value_of(slot, draft.base)) is int
+        and draft.focus.is_named(slot.names)
+    ):
+        for rules in ((f"{rule} + 2", f"2 * ({rule})"), (f"{rule} - 2", f"({rule}) // 2")):
+            yield [setting(slot, other) for other in rules]
+
+
 def departures_of(draft: Draft, slot: Slot) -> Iterator[list[Probe]]:
     """Of each list, the first that runs is worth a probe."""
     rule, value = rule_of(slot, draft.base), value_of(slot, draft.base)
     follows = slot.role in _FOLLOW_THE_INPUT and slot not in draft.survey.further_widths()
-    if is_rate(slot, value) or (follows and is_named_in(rule or "")):
+    if slot.has(Sign.SEQUENCE) and (type(value) is bool or is_rate(slot, value)):
+        # One value stands for a pair, whose items may be mixed up.
+        pair = (value, not value) if type(value) is bool else (0.1, 0.45)
+        yield from ([setting(slot, repr(items))] for items in (pair, pair[::-1]))
+    if follows and is_named_in(rule or ""):
+        yield from _apart_from_the_input(draft, slot, rule or "")
+        return
+    if is_rate(slot, value):
         return
     singles = [*draft.survey.choices(slot), *draft.survey.across_thresholds(slot, value)]
     if rule is not None and type(slot.default) is int and 0 < slot.default <= _SMALL_DEFAULT:

@@ -227,7 +227,7 @@ def _plan_for_versions(draft: Draft, refitting: Refitting, is_second: bool) -> N
     cached = plan_caches(draft)
     draft.allow(0.06)
     plan_placements(draft)
-    plan_kinds(draft)
+    plan_kinds(draft, is_second)
     sizes.plan_calls_in_turn(draft)
     draft.allow(0.1)
     paths = sequences.plan_other_paths(draft)

@@ -14,7 +14,7 @@ from census_worker.comparison.arrays import values_for
 from census_worker.comparison.draft import Draft
 from census_worker.comparison.probes import Call, Probe, fitted
 from census_worker.comparison.refitting import Refitting
-from census_worker.comparison.survey import NO_EVIDENCE
+from census_worker.comparison.survey import NO_EVIDENCE, value_of
 from census_worker.comparison.values import alternatives, fraction, may_be_a_fraction
 from census_worker.fit.options import options_for
 from census_worker.fit.slots import REQUIRED, Slot, Slots
@@ -82,7 +82,7 @@ def _plan_method(draft: Draft, call: Call, slots: Slots) -> None:
         return probes[-1:] if is_pure else probes
 
     for slot in draft.nearest_first(slots.call.values()):
-        for values in _departures(draft, slot):
+        for values in _departures(draft, slot, call):
             probes = [probe for value in values for probe in varied(slot, value)]
             if probes and not draft.keep_first(probes):
                 draft.spare.append(next(filter(draft.works, probes), probes[0]))
@@ -96,7 +96,7 @@ def _plan_returned_layer(draft: Draft, making: Probe) -> None:
     draft.keep_first([replace(making, name=name, calls=calls, evaluation_only=True)])
 
 
-def _departures(draft: Draft, slot: Slot) -> Iterator[Sequence[Value | str]]:
+def _departures(draft: Draft, slot: Slot, call: Call) -> Iterator[Sequence[Value | str]]:
     """For a method's argument. Of each list, the first that runs is worth a probe."""
     if slot.is_array:
         yield values_for(draft, slot)[:4] if slot.default is None else []
@@ -105,6 +105,13 @@ def _departures(draft: Draft, slot: Slot) -> Iterator[Sequence[Value | str]]:
     if slot.default is not REQUIRED:
         yield from ([rule] for rule in draft.survey.across_thresholds(slot, slot.default))
         yield from (rules[:3] for rules in alternatives(slot, slot.default, None))
+    elif draft.focus.is_named(slot.names):
+        # The guess may be the very value that the instance has already.
+        value = value_of(slot, Arguments(call=call.arguments, sizes=draft.layout.sizes))
+        if isinstance(value, tuple | list) and {*map(type, value)} == {int}:
+            yield from ([repr(type(value)(max(1, n + step) for n in value))] for step in (2, -2))
+        elif type(value) is int:
+            yield from ([repr(max(1, value + step))] for step in (2, -2))
 
 
 def _depends_on_order(draft: Draft, call: Call, between: Probe) -> bool:

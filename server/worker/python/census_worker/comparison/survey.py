@@ -152,6 +152,7 @@ class Survey:
         found = [f"{part}.{name}" for part, names in self._signatures() for name in names]
         found += (f"method.{name}" for name in self.methods)
         found += (".".join(slot.path) for slot in self._keywords)
+        found += (f"name.{w}" for w in sorted(self.words) if callable(self.target.namespace.get(w)))
         found += rates.features(self._given)
         for slot in self.settings():
             values = [*self.choices(slot), describe(slot.default)]

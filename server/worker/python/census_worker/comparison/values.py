@@ -88,7 +88,7 @@ def alternatives(slot: Slot, value: object, rule: str | None) -> Iterator[list[s
             yield ["'silu'", "'relu'"]
         case _ if value is OPAQUE or callable(value):
             is_layer = isinstance(value, torch.nn.Module) or (rule or "").endswith(")")
-            yield _layers(slot, is_layer)
+            yield [*_layers(slot, is_layer), *_with_other_epsilon(value)]
 
 
 def _for_whole_number(slot: Slot, value: int) -> Iterator[list[str]]:
@@ -161,6 +161,13 @@ def _for_unset(slot: Slot) -> Iterator[list[str]]:
     elif "str" not in slot.annotation and not slot.has(Sign.STRING):
         is_real = may_be_a_fraction(slot) or slot.role in (Role.RATE, Role.EPSILON)
         yield [*([repr(fraction(slot.name))] if is_real else []), "3", "width"]
+
+
+def _with_other_epsilon(norm: object) -> Iterator[str]:
+    """For code that takes no other kind of norm than its own."""
+    name = getattr(norm, "__name__", "")
+    if "Norm" in name and getattr(torch.nn, name, None) is norm:
+        yield f"__import__('functools').partial(nn.{name}, eps=0.3)"
 
 
 def _layers(slot: Slot, is_instance: bool) -> list[str]:

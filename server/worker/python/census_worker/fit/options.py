@@ -329,7 +329,9 @@ def _by_annotation(slot: Slot) -> Iterator[str]:
     elif re.match(r"[Dd]ict\[str, str\]", slot.annotation):
         yield "{'0': '0', '1': '1'}"
     elif re.match(r"[Ll]ist\[[Tt]uple\[int, int\]", slot.annotation) and slot.path[0] == "call":
-        yield f"[{_GRID}] * batch"
+        yield f"[{_GRID}] * {slot.usage.items or 'batch'}"
+    elif re.match(r"[Ll]ist\[([Tt]uple|[Ll]ist)\[(int|float)", slot.annotation):
+        yield from ("[(2, 2)]", "[(1, 1)] * 2", "[(2, 2)] * 4")
 
 
 def _as_sequences(slot: Slot, rules: list[str], layout: Layout) -> list[str]:
