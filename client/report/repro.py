@@ -162,7 +162,8 @@ class Instance:
                 function = lambda **given: self.names["previous"](*given.values())  # noqa: E731
             else:
                 function = getattr(self.code, method) if method else self.code
-            self.names["previous"] = self.invoke(function, arguments)
+            result = self.invoke(function, arguments) if callable(function) else function
+            self.names["previous"] = result
             outputs |= flatten(self.names["previous"], f"the output of call {number}")
         return outputs
 
@@ -206,18 +207,31 @@ class Instance:
 
 
 # only: calls
-def flatten(value, label):
-    if isinstance(value, torch.Tensor | int | float):
+def opened(value):
+    """What a caller can get from an object."""
+    if isinstance(value, torch.distributions.Distribution):
+        torch.manual_seed(0)
+        sample = value.rsample() if value.has_rsample else value.sample()
+        return {"log_prob": value.log_prob(sample.detach()), "sample": sample}
+    held, read = {}, set()
+    for name in [] if callable(value) else [name for name in dir(value) if name[0] != "_"]:
+        with contextlib.suppress(Exception):
+            item = getattr(value, name)
+            read.update(item.__code__.co_names) if callable(item) else held.update({name: item})
+    private = [x for name, x in getattr(value, "__dict__", {}).items() if name in read - {*held}]
+    return held | dict(enumerate(filter(torch.is_tensor, private)))
+
+
+# only: calls
+def flatten(value, label, around=()):
+    if isinstance(value, torch.Tensor | int | float) or hasattr(value, "__array__"):
         return {label: torch.as_tensor(value).clone()}
-    if hasattr(value, "__dataclass_fields__") and not isinstance(value, dict):
-        value = vars(value)
-    elif not isinstance(value, dict | torch.nn.Module) and "Cache" not in type(value).__name__:
-        public = {k: v for k, v in getattr(value, "__dict__", {}).items() if k[0] != "_"}
-        value = public or value
-    if not isinstance(value, dict | list | tuple):
-        return {label: value if isinstance(value, str | None) else type(value).__name__}
-    items = value.items() if isinstance(value, dict) else enumerate(value)
-    return {k: v for key, item in items for k, v in flatten(item, f"{label}[{key}]").items()}
+    if isinstance(value, str | None) or id(value) in around:
+        return {label: value if isinstance(value, str | None) else None}
+    held = value if isinstance(value, dict | list | tuple) else opened(value)
+    items = held.items() if isinstance(held, dict) else enumerate(held)
+    parts = (flatten(item, f"{label}[{key}]", (*around, id(value))) for key, item in items)
+    return {key: item for part in parts for key, item in part.items()}
 
 
 # only: output training gradient

@@ -192,6 +192,20 @@ void Merge(Contrast more, Contrast& all) {
   all.is_doubtful = is_doubtful;
 }
 
+// Whether the first results go up and down together over the seeds, as they do under the same
+// draws. A small fault then shows in their gap, where statistics would drown it.
+bool DrawAlike(const v1::Showing& a, const v1::Showing& b) {
+  constexpr double kShareOfTheRange = 1e-2;
+  constexpr double kLeastGap = 1e-9;
+  const auto x = std::ranges::find(a.readings(), kUnderFurtherSeeds, &v1::Reading::label);
+  const auto y = std::ranges::find(b.readings(), kUnderFurtherSeeds, &v1::Reading::label);
+  if (x == a.readings().end() || y == b.readings().end() || x->values().empty()) return false;
+  const auto [least, greatest] = std::ranges::minmax(x->values());
+  const double gap = GapOf(*x, *y);
+  // A gap of mere rounding says nothing of draws that don't change the sum, as a shuffle's.
+  return gap > kLeastGap * greatest && gap < kShareOfTheRange * (greatest - least);
+}
+
 Contrast OfValues(const v1::Showing& a, const v1::Showing& b, ContrastOptions options) {
   const bool is_initial = a.aspect() == v1::ASPECT_INITIALISATION;
   if (is_initial) options.tolerance = std::max(options.tolerance, kInitialTolerance);
@@ -207,7 +221,8 @@ Contrast OfValues(const v1::Showing& a, const v1::Showing& b, ContrastOptions op
     if (y == b.readings().end()) continue;
     tells |= x.non_finite() < std::max<int64_t>(SizeOf(x), 1) || a.condensed();
     Contrast own = OfReadings(x, *y, std::max({x.scale(), y->scale(), largest}), options);
-    if (own.gap > 0 && drew) ConsiderSeeds(x, *y, own);
+    if (own.gap > 0 && drew && !(&x == &a.readings(0) && DrawAlike(a, b)))
+      ConsiderSeeds(x, *y, own);
     own.label = x.label();
     Merge(std::move(own), all);
   }

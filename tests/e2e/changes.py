@@ -94,6 +94,24 @@ KINDS = {
     "array_in_an_object": kind(
         "output", BOXED, ("tanh", "sin"), ("self.fc(x).tanh()", "torch.tanh(self.fc(x))")
     ),
+    "loss_in_an_attribute": kind(
+        "output",
+        layer("self.aux_loss = self.fc(x).square().mean()\nreturn x", LINEAR),
+        ("mean()", "sum()"),
+        ("square()", "pow(2)"),
+    ),
+    "hook_that_loses_its_prefix": kind(
+        "output",
+        with_method(
+            TWO_LINEARS,
+            """def _load_from_state_dict(self, state, prefix, *rest):
+    for key in [key for key in state if key.startswith(prefix + "first.")]:
+        state[key.replace("first.", "up.")] = state.pop(key)
+    super()._load_from_state_dict(state, prefix, *rest)""",
+        ),
+        ('prefix + "first."', '"first."'),
+        ("    super()._load", '    state.pop(prefix + "mask", None)\n        super()._load'),
+    ),
     "hook_for_older_checkpoints": kind(
         "output",
         RENAMING,

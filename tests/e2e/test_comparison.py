@@ -138,3 +138,9 @@ def test_a_damaged_record_fails_nothing_but_its_own_request(server):
     old.record.observations[0].probe.precision = 99
     request = api.DiffRequest(a=old, b=side(server, source))
     assert refusal(server.stub.Diff, request).code() == grpc.StatusCode.INVALID_ARGUMENT
+
+
+def test_a_small_fault_shows_under_the_same_draws(server):
+    old = dropping("return F.dropout(x, self.drop, self.training)")
+    new = old.replace("training)", "training) / (1 + 1e-5 * self.drop * self.training)")
+    assert aspects(server, side(server, old), new) == {"TRAINING"}

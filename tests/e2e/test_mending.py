@@ -124,3 +124,12 @@ def test_cameras_are_matrices_whatever_their_names(server):
 def test_what_has_its_values_listed_is_a_dict(server):
     member = server.one(layer("return sum(part.mean() for part in parts.values())", call="parts"))
     assert member["family"] and passed(member, "call")["parts"][0].endswith("}")
+
+
+def test_targets_are_a_list_of_dicts(server):
+    forward = (
+        "pairs = zip(scores.unbind(), targets)\n"
+        "return sum(F.cross_entropy(own, target['labels']) * target['weights'].mean() for own, target in pairs)"
+    )
+    member = server.one(layer(forward, call="scores, targets", parameters=""))
+    assert "[{'labels': arrays[0], 'weights': arrays[1]}, {" in passed(member, "call")["targets"][0]

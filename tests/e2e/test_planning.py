@@ -638,21 +638,6 @@ def test_a_state_dict_loads_strictly_through_hooks():
     assert "weight" in reason and "scale" in reason and "\n" not in reason
 
 
-@pytest.mark.parametrize(
-    ("returned", "structure"),
-    [
-        ("x, Box(a=x, _b=x, c=Box(d=[x]))", "(*,_){a:*,c:_}{d:(*)}"),
-        ("x, Box(a=1), self", "(*,_,_)"),
-        ("torch.distributions.Categorical(logits=x)", "_{logits:*,probs:*}"),
-        ("torch.distributions.Categorical(x.softmax(-1))", "_{logits:*,probs:*}"),
-    ],
-)
-def test_the_arrays_that_an_object_holds_are_returned(returned, structure):
-    side = Side("from types import SimpleNamespace as Box\n" + layer(f"return {returned}"))
-    [result] = side.run({"inputs": "INPUTS_UNSPECIFIED"}, side.plan(describe_only=True))
-    assert (result.structure, len(result.arrays)) == (structure, structure.count("*"))
-
-
 def test_leaves_that_are_no_arrays_are_described():
     side = Side(layer("return x, None, 'mean', {'b', 'a'}, object()"))
     [returned] = side.run({"inputs": "INPUTS_UNSPECIFIED"}, side.plan(describe_only=True))

@@ -71,9 +71,6 @@ HIDDEN = {
         "x",
         "dim, hidden_dim=None",
     ),
-    "a text that is empty by default": layer(
-        "return x * N if self.kind else x", "self.kind = kind", parameters="kind=''"
-    ),
     "an optional layer that is only stored": layer(
         "return self.layers(x)",
         "extra = [] if after is None else [after] * N\nself.layers = nn.Sequential(nn.Tanh(), *extra)",
@@ -140,12 +137,22 @@ def test_a_changed_line_is_reached(kind):
             ("min(", "max("),
         ),
         (
+            "self.fc = nn.LeakyReLU(0.5 if slope is None else slope)",
+            "slope: float | None = None",
+            ("0.5 if slope is None else slope", "slope or 0.5"),
+        ),
+        (
             "assert 'BatchNorm1d' in repr(norm_layer)\nself.fc = norm_layer(dim)",
             "dim, norm_layer=nn.BatchNorm1d",
             ("= norm_layer(", "= nn.BatchNorm1d("),
         ),
     ],
-    ids=["a flag for each of two layers", "two sizes of one axis", "the only norm that it takes"],
+    ids=[
+        "a flag for each of two layers",
+        "two sizes of one axis",
+        "zero and none",
+        "the only norm that it takes",
+    ],
 )
 def test_values_that_are_alike_by_default_are_told_apart(init, parameters, fault):
     old = "from torch.nn.modules.utils import _pair\n"
@@ -178,6 +185,21 @@ def test_what_only_a_registering_decorator_needs_is_no_change():
     registry += "def register_leaf(cls):\n  KNOWN.add(cls)\n  return cls\n"
     plain = layer("return x.tanh()")
     assert unrun_changes(plain, f"{registry}@register_leaf\n{plain}") == 0
+
+
+def test_a_decorator_that_wraps_counts_whatever_its_name():
+    wrapping = "def register(cls):\n  own = cls.forward\n"
+    wrapping += (
+        "  cls.forward = lambda self, x: x * 2 if x.is_cuda else own(self, x)\n  return cls\n"
+    )
+    old = f"{wrapping}@register\n{layer('return x.tanh()')}"
+    assert unrun_changes(old, old.replace("* 2", "* 3")) > 0
+
+
+def test_an_option_may_begin_to_take_a_pair():
+    old = "from torch.nn.modules.utils import _pair\n"
+    old += layer("return self.drop(x)", "self.drop = nn.Dropout(drop)", parameters="drop=0.0")
+    assert telling_probes(old, old.replace("(drop)", "(_pair(drop)[0])")) == []
 
 
 STAGES = """

@@ -225,8 +225,9 @@ Specimen::Round Specimen::Call(int round, uint64_t seed, std::optional<Observe> 
       promotion.emplace(observer != nullptr ? observer : Rounder());
     const Returned returned = instance_->Call(call.arguments(), arrays, call.method());
     promotion.reset();
-    absl::StrAppend(&result.form, index > 0 ? ", then " : "", returned.container, " ",
-                    returned.structure, returned.others);
+    absl::StrAppend(&result.form, index > 0 ? ", then " : "",
+                    returned.is_object ? "object" : returned.container, " ", returned.structure,
+                    returned.others);
     for (int position = 0; const at::Tensor& array : returned.arrays) {
       RequireValues(array);
       absl::StrAppend(&result.form, " ", DtypeName(array));

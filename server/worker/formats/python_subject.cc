@@ -109,16 +109,22 @@ class PythonInstance final : public Instance {
 
   Returned Call(const v1::Arguments& arguments, std::span<const at::Tensor> arrays,
                 const std::string& method) override {
-    const py::object returned = Invoke(instance_.attr("call"), cache_[arguments],
-                                       std::vector(arrays.begin(), arrays.end()), method);
+    return ReturnedFrom(Invoke(instance_.attr("call"), cache_[arguments],
+                               std::vector(arrays.begin(), arrays.end()), method));
+  }
+
+ private:
+  static Returned ReturnedFrom(const py::object& returned) {
+    const py::object plain = returned.attr("without_objects");
     return {.structure = returned.attr("structure").cast<std::string>(),
             .container = returned.attr("container").cast<std::string>(),
             .others = returned.attr("others").cast<std::string>(),
             .arrays = returned.attr("arrays").cast<std::vector<at::Tensor>>(),
-            .digested_structure = returned.attr("digested_structure").cast<std::string>()};
+            .is_object = returned.attr("is_object").cast<bool>(),
+            .without_objects =
+                plain.is_none() ? nullptr : std::make_shared<Returned>(ReturnedFrom(plain))};
   }
 
- private:
   std::vector<NamedTensor> ListState() override {
     std::vector<NamedTensor> state;
     for (const py::handle entry : Invoke(instance_.attr("state"))) {

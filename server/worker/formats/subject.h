@@ -37,8 +37,10 @@ struct Returned {
   // The leaves that are no arrays.
   std::string others;
   std::vector<at::Tensor> arrays;
-  // The start of `structure`, without the attributes of objects. Empty for an archive.
-  std::string digested_structure;
+  // It is of a class whose name doesn't matter, as a dataclass is.
+  bool is_object = false;
+  // With each object as a leaf, as a cluster's digest has it. Null if there is no object.
+  std::shared_ptr<const Returned> without_objects;
 };
 
 // A parameter or a buffer. It may be changed in place.

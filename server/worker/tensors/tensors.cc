@@ -114,12 +114,9 @@ wire::RawOutput ToRaw(const Returned& returned) {
   return output;
 }
 
-Returned AsDigested(Returned returned) {
-  if (const auto count = std::ranges::count(returned.digested_structure, '*'); count > 0) {
-    returned.arrays.resize(count);
-    returned.structure = returned.digested_structure;
-  }
-  return returned;
+Returned AsDigested(const Returned& returned) {
+  const Returned* plain = returned.without_objects.get();
+  return plain != nullptr && !plain->arrays.empty() ? *plain : returned;
 }
 
 }  // namespace census

@@ -36,6 +36,6 @@ std::string DtypeName(const at::Tensor& tensor);
 wire::RawOutput ToRaw(const Returned& returned);
 
 // A cluster's digest leaves out the arrays that objects hold, unless there are no others.
-Returned AsDigested(Returned returned);
+Returned AsDigested(const Returned& returned);
 
 }  // namespace census

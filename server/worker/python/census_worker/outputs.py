@@ -1,74 +1,88 @@
 """Flattens what a call returned. docs/reference/method.md gives the form of `structure`."""
 
+import contextlib
 import dataclasses
 import inspect
 from collections.abc import Mapping, Set
+from enum import Enum
+from types import SimpleNamespace
 
 import numpy as np
 import torch
 
-# An object may hold others, and those may hold it.
-_MAX_NESTED_OBJECTS = 3
+# A container or an object may hold itself.
+_MAX_DEPTH = 12
 
 
 class Returned:
-    """As in subject.h. The arrays that objects hold come last."""
+    """As in subject.h."""
 
-    def __init__(self, value: object) -> None:
+    def __init__(self, value: object, opens_objects: bool = True) -> None:
         self.container = type(value).__name__ if value is not None else "None"
         self.arrays: list[torch.Tensor] = []
         self._others: list[str] = []
-        self._objects: list[object] = []
-        self.digested_structure = self.structure = self._flatten(value)
-        for room in range(_MAX_NESTED_OBJECTS, 0, -1):
-            holders = [item for item in self._objects if _holds_a_tensor(item, room)]
-            self._objects = []
-            self.structure += "".join(self._flatten(_attributes_of(item)) for item in holders)
+        self._opens_objects = opens_objects
+        # By id, so that each is opened once.
+        self._objects: dict[int, object] = {}
+        self.structure = self._flatten(value, _MAX_DEPTH)
         # The leaves that aren't arrays, in order.
         self.others = ", ".join(self._others)
+        self.is_object = id(value) in self._objects or dataclasses.is_dataclass(value)
+        self.without_objects = Returned(value, opens_objects=False) if self._objects else None
 
-    def _flatten(self, value: object) -> str:
+    def _flatten(self, value: object, room: int) -> str:
         if (array := _as_tensor(value)) is not None:
             self.arrays.append(array)
             return "*"
         if dataclasses.is_dataclass(value) and not isinstance(value, Mapping | type):
             value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        if isinstance(value, Mapping):
+        elif self._opens_objects and id(value) not in self._objects and (held := _held_by(value)):
+            self._objects[id(value)], value = value, held
+        if room and isinstance(value, Mapping):
             items = {str(key).replace("*", "_"): item for key, item in value.items()}
-            return "{" + ",".join(f"{k}:{self._flatten(items[k])}" for k in sorted(items)) + "}"
-        if isinstance(value, list | tuple):
-            return "(" + ",".join(map(self._flatten, value)) + ")"
+            flat = (f"{key}:{self._flatten(items[key], room - 1)}" for key in sorted(items))
+            return "{" + ",".join(flat) + "}"
+        if room and isinstance(value, list | tuple):
+            return "(" + ",".join(self._flatten(item, room - 1) for item in value) + ")"
         self._others.append(_describe_leaf(value))
-        self._objects.append(value)
         return "_"
 
 
-def _attributes_of(value: object) -> dict[str, object]:
-    """What a caller reads from it. A cache's layout is its own affair, and shows once it is fed back."""
-    is_code = isinstance(value, torch.nn.Module | type) or inspect.ismodule(value)
-    if is_code or "Cache" in type(value).__name__:
-        return {}
-    public = {name: item for name, item in getattr(value, "__dict__", {}).items() if name[0] != "_"}
+def _held_by(value: object) -> dict[str, object]:
+    """What a caller can get from an object. client/report/repro.py has the same rule."""
     if isinstance(value, torch.distributions.Distribution):
-        # It holds either probabilities or logits, and computes the others when asked.
-        names = [name for name in ("probs", "logits") if hasattr(type(value), name)]
-        return public | {name: getattr(value, name) for name in names}
-    return public
+        # Its parameters have several forms, and some are private.
+        with contextlib.suppress(Exception), torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(0)
+            sample = value.rsample() if value.has_rsample else value.sample()
+            return {"log_prob": value.log_prob(sample.detach()), "sample": sample}
+    is_submitted = type(value).__module__.startswith("submitted_")
+    is_data = is_submitted or type(value) is SimpleNamespace or _has_a_tensor(value)
+    if not is_data or isinstance(value, Mapping | list | tuple | Enum | torch.nn.Module | type):
+        return {}
+    held: dict[str, object] = {}
+    read: set[str] = set()
+    for name in (name for name in dir(value) if name[0] != "_"):
+        with contextlib.suppress(Exception):
+            if inspect.ismethod(item := getattr(value, name)):
+                read.update(item.__code__.co_names)
+            else:
+                held[name] = item
+    # Those that only its methods give access to. Their names are its own affair.
+    private = (x for name, x in getattr(value, "__dict__", {}).items() if name in read - {*held})
+    return held | {f"_{i}": x for i, x in enumerate(filter(torch.is_tensor, private))}
 
 
-def _holds_a_tensor(value: object, room: int) -> bool:
-    if isinstance(value, torch.Tensor):
-        return True
-    if isinstance(value, Mapping | list | tuple):
-        items = value.values() if isinstance(value, Mapping) else value
-        return any(_holds_a_tensor(item, room) for item in items)
-    return room > 0 and _holds_a_tensor(_attributes_of(value), room - 1)
+def _has_a_tensor(value: object) -> bool:
+    return any(map(torch.is_tensor, getattr(value, "__dict__", {}).values()))
 
 
 def _describe_leaf(value: object) -> str:
     """The same in every process, and whatever a class is called."""
     if value is None or type(value) in (str, bytes):
         return repr(value)
+    if isinstance(value, Enum):
+        return value.name
     if isinstance(value, Set) and all(type(item) in (str, int) for item in value):
         return "{" + ", ".join(sorted(map(repr, value))) + "}"
     return "an object"

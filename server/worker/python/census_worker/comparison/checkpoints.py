@@ -1,7 +1,9 @@
 """The probe that loads a checkpoint in the older layout which the code's load hooks convert."""
 
+import ast
 import contextlib
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -24,6 +26,9 @@ class _Asked(dict[str, object]):
             self.missing[key] = None
         return is_there
 
+    def get(self, key: str, default: Any = None) -> Any:
+        return super().get(key) if key in self else default
+
     def pop(self, key: str, *default: Any) -> Any:
         return super().pop(key, *default) if key in self or not default else default[0]
 
@@ -35,19 +40,51 @@ def plan_older_checkpoint(draft: Draft) -> None:
         return
     target = draft.survey.target
     instance = target.construct(target.evaluate(draft.base.init), draft.base)
-    if not (isinstance(instance, torch.nn.Module) and (keys := instance.state_dict())):
+    if not isinstance(instance, torch.nn.Module):
         return
     renamed, dropped = _older_layout(instance)
-    # Only the outermost module has the longest key.
-    is_outermost = f"{max(keys, key=len)!r} in m.state_dict()"
-    entries = "{older.get(k, k): v.clone() for k, v in m.state_dict().items()}"
-    extra = f"dict.fromkeys({dropped}, torch.tensor(0))"
-    load = f"lambda m, older={renamed}: {is_outermost} and m.load_state_dict({entries} | {extra})"
-    calls = (Call("apply", {"fn": fitted(load)}), Call())
-    probe = Probe("an older checkpoint", calls=calls, evaluation_only=True)
-    if draft.works(probe):
+    replaced = _before_replacing(draft, instance.state_dict())
+    # A hook must also work inside a model, where its entries have a prefix.
+    candidates = (
+        _loading(older, dropped, is_nested)
+        for older in (replaced | renamed, renamed)
+        for is_nested in (True, False)
+        if older or dropped
+    )
+    if probe := next(filter(draft.works, candidates), None):
         draft.required.add(len(draft.kept))
         draft.keep(probe)
+
+
+def _loading(older: dict[str, str], dropped: list[str], is_nested: bool) -> Probe:
+    entries = f"{{{older}.get(k, k): v.clone() for k, v in m.state_dict().items()}}"
+    entries += f" | dict.fromkeys({dropped}, torch.tensor(0))" if dropped else ""
+    owner = "nn.ModuleList([m])" if is_nested else "m"
+    if is_nested:
+        entries = f"{{'0.' + k: v for k, v in ({entries}).items()}}"
+    load = f"lambda m, outermost=previous: m is outermost and {owner}.load_state_dict({entries})"
+    return Probe(
+        "an older checkpoint",
+        calls=(Call("eval"), Call("apply", {"fn": fitted(load)}), Call()),
+        evaluation_only=True,
+        # No version has this feature. So a later one must load what an earlier one did, and not
+        # the other way round.
+        needs=("older checkpoints",),
+    )
+
+
+def _before_replacing(draft: Draft, keys: Iterable[str]) -> dict[str, str]:
+    """For a hook that goes through the keys, as with `key.replace("linear.", "fc.")`."""
+    older: dict[str, str] = {}
+    hooks = (s for s in draft.survey.statements if re.search("load|hook|remap", s.function))
+    for node in (node for statement in hooks for node in statement.nodes):
+        match node:
+            case ast.Call(
+                func=ast.Attribute(attr="replace"),
+                args=[ast.Constant(value=str(old)), ast.Constant(value=str(new)), *_],
+            ) if new:
+                older |= {key: key.replace(new, old, 1) for key in keys if new in key}
+    return older
 
 
 def _older_layout(instance: torch.nn.Module) -> tuple[dict[str, str], list[str]]:

@@ -10,7 +10,7 @@ from census_worker.comparison.draft import Draft
 from census_worker.comparison.probes import Probe, sum_of
 from census_worker.comparison.rates import drops_items
 from census_worker.comparison.sizes import is_named_in
-from census_worker.comparison.survey import is_rate, rule_of, setting, value_of
+from census_worker.comparison.survey import is_rate, rule_of, setting, takes_several, value_of
 from census_worker.comparison.values import alternatives, fraction
 from census_worker.fit.roles import Role
 from census_worker.fit.slots import REQUIRED, Slot
@@ -190,6 +190,19 @@ def _adds_to(draft: Draft, total: Probe, probe: Probe) -> bool:
     return draft.works(total | probe) and both not in alone
 
 
+def plan_zeros(draft: Draft) -> None:
+    """`or` takes a zero for a missing value, so that it shows nothing new on this side."""
+    for slot in draft.survey.settings():
+        is_tested = slot.has(Sign.HAS_FALLBACK) and slot.default is None
+        # Nobody means a size or a scale of 0.
+        is_real = slot.role in (None, Role.SCALE) and "float" in slot.annotation
+        is_meant = slot.role in (Role.RATE, Role.ZERO) or (is_real and "scale" not in slot.name)
+        if is_tested and is_meant and draft.focus.is_named(slot.names):
+            zero = setting(slot, "0" if slot.role == Role.ZERO else "0.0")
+            if draft.works(zero):
+                draft.keep(zero)
+
+
 def _apart_from_the_input(draft: Draft, slot: Slot, rule: str) -> Iterator[list[Probe]]:
     """Two sizes that follow one axis are equal wherever that goes, and a change may compare them."""
     twins = [other for other in draft.survey.settings() if rule_of(other, draft.base) == rule]
@@ -209,7 +222,8 @@ def departures_of(draft: Draft, slot: Slot) -> Iterator[list[Probe]]:
     if slot.has(Sign.SEQUENCE) and (type(value) is bool or is_rate(slot, value)):
         # One value stands for a pair, whose items may be mixed up.
         pair = (value, not value) if type(value) is bool else (0.1, 0.45)
-        yield from ([setting(slot, repr(items))] for items in (pair, pair[::-1]))
+        for probe in (setting(slot, repr(items)) for items in (pair, pair[::-1])):
+            yield [replace(probe, needs=(*probe.needs, takes_several(slot)))]
     if follows and is_named_in(rule or ""):
         yield from _apart_from_the_input(draft, slot, rule or "")
         return

@@ -137,11 +137,13 @@ class Planner:
             _plan_for_strangers(draft)
         else:
             self._plan_declared(draft, way_back)
+            is_second = bool(request.get("keep_base"))
             if not request.get("computation_only"):
                 draft.allow(0.02)
                 plan_older_checkpoint(draft)
+                sequences.plan_side_results(draft, is_second)
             refitting = Refitting(draft, self._evidence, self._host)
-            _plan_for_versions(draft, refitting, is_second=bool(request.get("keep_base")))
+            _plan_for_versions(draft, refitting, is_second)
 
     def _choose_base(
         self, survey: Survey, trials: Trials, fit: Arguments, usual: Inputs
@@ -226,6 +228,7 @@ def _plan_for_versions(draft: Draft, refitting: Refitting, is_second: bool) -> N
     draft.allow(0.08)
     cached = plan_caches(draft)
     draft.allow(0.06)
+    options.plan_zeros(draft)
     plan_placements(draft)
     plan_kinds(draft, is_second)
     sizes.plan_calls_in_turn(draft)

@@ -98,6 +98,16 @@ class Survey:
         """The names and strings in the functions' bodies."""
         return {word for statement in self.statements for word in statement.words}
 
+    @cached_property
+    def side_results(self) -> list[str]:
+        """The public attributes that a call sets and only its callers read, such as a further loss."""
+        own = (s for s in self.statements if s.path == self.path and s.function == "forward")
+        stored = (n for s in own for n in s.nodes if type(n) is ast.Attribute and _is_own(n))
+        names = dict.fromkeys(n.attr for n in stored if type(n.ctx) is ast.Store)
+        nodes = (node for s in self.statements if names.keys() & s.words for node in s.nodes)
+        read = {n.attr for n in nodes if type(n) is ast.Attribute and type(n.ctx) is ast.Load}
+        return [name for name in names if name[0] != "_" and name not in read]
+
     def constants(self) -> Iterator[object]:
         """What the names in the code stand for in its files and classes, and its helpers' defaults."""
         paths = {statement.path for statement in self.statements}
@@ -153,10 +163,12 @@ class Survey:
         found += (f"method.{name}" for name in self.methods)
         found += (".".join(slot.path) for slot in self._keywords)
         found += (f"name.{w}" for w in sorted(self.words) if callable(self.target.namespace.get(w)))
+        found += (f"attribute.{name}" for name in self.side_results)
         found += rates.features(self._given)
         for slot in self.settings():
             values = [*self.choices(slot), describe(slot.default)]
             found += (need for text in values for need in needs_of(slot, text))
+            found += [takes_several(slot)] if slot.has(Sign.SEQUENCE) else []
         return list(dict.fromkeys(found))
 
     def defaults(self) -> dict[str, str]:
@@ -299,6 +311,10 @@ class Survey:
         return []
 
 
+def _is_own(attribute: ast.Attribute) -> bool:
+    return isinstance(attribute.value, ast.Name) and attribute.value.id == "self"
+
+
 def _keys_read(function: ast.FunctionDef, table: str) -> Iterator[tuple[str, object]]:
     """Each with its default, or None where that is no literal."""
     for node in ast.walk(function):
@@ -362,6 +378,11 @@ def value_of(slot: Slot, arguments: Arguments) -> object:
 def needs_of(slot: Slot, text: str) -> tuple[str, ...]:
     feature = ".".join(slot.path)
     return (feature, f"{feature}={text}") if text[:1] in ("'", '"') else (feature,)
+
+
+def takes_several(slot: Slot) -> str:
+    """The feature of an option whose items the code reads."""
+    return f"{'.'.join(slot.path)}=(…)"
 
 
 def setting(slot: Slot, value: str | Argument, name: str = "") -> Probe:

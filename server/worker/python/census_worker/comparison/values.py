@@ -7,7 +7,7 @@ from collections.abc import Container, Iterator
 import torch
 
 from census_worker.comparison.survey import OPAQUE
-from census_worker.fit.options import HEAD, SOME_TEXT
+from census_worker.fit.options import HEAD
 from census_worker.fit.roles import Role
 from census_worker.fit.slots import Slot
 from census_worker.fit.usage import Sign
@@ -82,8 +82,6 @@ def alternatives(slot: Slot, value: object, rule: str | None) -> Iterator[list[s
         case tuple() | list() if not value:
             # Its items may be indices, or sizes.
             yield [repr(type(value)(items)) for items in ([0, 1], [1], [2, 4], [3, 3, 3])]
-        case "" if slot.has(Sign.TESTED):
-            yield [SOME_TEXT]
         case str() if slot.role == Role.ACTIVATION:
             yield ["'silu'", "'relu'"]
         case _ if value is OPAQUE or callable(value):
@@ -123,7 +121,7 @@ def _for_real_number(slot: Slot, value: float) -> list[str]:
             f"{value * part:.3g}" if value > 100 else f"{value * (1 + part):.3g}",
             repr(2 * value),
         ]
-    return [repr(part), repr(round(1 + part, 2)), "0.5", "2.0"]
+    return [repr(part), repr(round(1 + part, 2)), "0.5", "2.0", *["3"] * (type(value) is int)]
 
 
 def _for_sequence(value: tuple[float, ...] | list[float]) -> list[str]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from census_worker.arguments import FITTED, Argument, Python, at
 from census_worker.fit.demands import Demand, Kind, Rank, Room, Shape, Size, demands_of
 from census_worker.fit.provenance import Clash
+from census_worker.fit.roles import ArrayRole, array_role_of
 from census_worker.fit.sketch import Input, Leaf, Place, Sketch
 
 _AXES_BY_RANK = {
@@ -223,13 +224,21 @@ def _of_containers(sketch: Sketch, clash: Clash) -> Iterator[Sketch]:
     message, lists = clash.message, sketch.containers(int)
     named = {p: leaf for o in clash.operands for p in o.sources if (leaf := sketch.inputs.get(p))}
     if issubclass(clash.error, KeyError):
-        for place, items in sketch.containers(str).items():
-            yield sketch.changing({(*place, message.strip("'")): sketch.leaves[items[0]]})
+        key, dicts = message.strip("'"), sketch.containers(str)
+        added = {(*p, key): _under(key, sketch.leaves[items[0]]) for p, items in dicts.items()}
+        # The dicts of one list have the same keys.
+        for name in dict.fromkeys(place[0] for place in added):
+            yield sketch.changing({p: leaf for p, leaf in added.items() if p[0] == name})
     if any(isinstance(option, str) for option in clash.options) or "not str" in message:
         for key in re.findall(r"\[['\"](\w+)['\"]\]", clash.line)[:1]:
             holders = {p[:-1] if p[:-1] in lists else p: leaf for p, leaf in named.items()}
             for place, leaf in holders.items():
                 yield sketch.changing({place: leaf}).changing({(*place, key): leaf})
+                if len(leaf.axes) == len(clash.operands[0].shape) + 1:
+                    # The code went through a list of dicts, and got the rows of an array.
+                    item, count = _under(key, _without_axis(leaf, 0)), sketch.size_of(leaf.axes[0])
+                    items = {(*place, index, key): item for index in range(min(count, _MAX_ITEMS))}
+                    yield sketch.changing({place: leaf}).changing(items)
     if found := re.search(r"index (-?\d) is out of bounds for dimension 0", message):
         # The code took an item of a list, and got a row of an array.
         count = max(int(found[1]) + 1, -int(found[1]))
@@ -249,6 +258,16 @@ def _of_containers(sketch: Sketch, clash: Clash) -> Iterator[Sketch]:
             yield _as_list(sketch, holder, leaf, int(found[1] or 2))
     if re.search(r"'(list|tuple)' (object|and)|not (list|tuple)|got \(?(list|tuple)", message):
         yield from _each(sketch, {place: sketch.leaves[items[0]] for place, items in lists.items()})
+
+
+def _under(key: str, like: Leaf) -> Leaf:
+    """Labels have one integer where their neighbours have a row."""
+    if not isinstance(like, Input):
+        return like
+    is_label = array_role_of(key) == ArrayRole.TOKEN_IDS
+    if is_label == (like.dtype == "int64"):
+        return like
+    return Input(like.axes[:-1] or like.axes, "int64") if is_label else Input((*like.axes, "width"))
 
 
 def _numbered_dicts(sketch: Sketch) -> dict[Place, list[Place]]:

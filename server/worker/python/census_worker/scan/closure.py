@@ -16,6 +16,8 @@ from census_worker.scan.uses import Import, Use, dotted, imported_names, is_iner
 # By statement, what is read there.
 type Reads = dict[Statement, list[Use]]
 
+_DESCRIBING = {"__doc__", "__module__", "__name__", "__qualname__"}
+
 
 @dataclass(frozen=True)
 class Closure:
@@ -122,7 +124,8 @@ class Closures:
             by_decorators[statement] = [s for is_one, n in pairs if is_one for s in n.statements]
             plain[statement] = [s for is_one, n in pairs if not is_one for s in n.statements]
         behind = _reached(itertools.chain(*by_decorators.values()), plain)
-        return behind - _reached([definition, *(s for s in found if s not in behind)], plain)
+        others = (s for s in found if s not in behind or _may_wrap(s.node))
+        return behind - _reached([definition, *others], plain)
 
     def _needs_of(self, statement: Statement) -> list[Needs]:
         if statement not in self._needs:
@@ -229,6 +232,21 @@ class Closures:
                 plans[importer.path]["links"][module] = path
             elif not module.startswith("."):
                 imports.add(module)
+
+
+def _may_wrap(function: ast.stmt) -> bool:
+    """Whatever its name says, it may put other code in place of what it is given."""
+    for node in ast.walk(function) if isinstance(function, ast.FunctionDef) else ():
+        match node:
+            case ast.Attribute(attr=name, ctx=ast.Store()) if name not in _DESCRIBING:
+                return True
+            case ast.Name(id="setattr" | "wraps") | ast.Attribute(attr="wraps") | ast.ClassDef():
+                return True
+            case ast.FunctionDef(args=given) | ast.Lambda(args=given) if node is not function:
+                # A decorator that takes options makes one that takes the definition.
+                if given.vararg or len(given.args) != 1:
+                    return True
+    return False
 
 
 def _reached(

@@ -144,8 +144,7 @@ def arrays_of(value: Any) -> list[torch.Tensor]:
         value = list((value if isinstance(value, dict) else vars(value)).values())
     if isinstance(value, (list, tuple)):
         return [array for item in value for array in arrays_of(item)]
-    held = [value] if torch.is_tensor(value) else getattr(value, "__dict__", {}).values()
-    return list(filter(torch.is_tensor, held))
+    return [value] if torch.is_tensor(value) else []
 
 
 def part_of(value: Any, axis: int, start: int, length: int) -> Any:
