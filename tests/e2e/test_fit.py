@@ -62,6 +62,15 @@ CASES = {
         {"dim": "3"},
         {"x": [2, 3, 2, 4, 4]},
     ),
+    "a config with a private name": (
+        layer(
+            "return self.fc(x)",
+            "self.fc = nn.Linear(__C.HIDDEN_SIZE, __C.HIDDEN_SIZE)",
+            parameters="__C",
+        ),
+        {"_Layer__C": "Config(HIDDEN_SIZE=8)"},
+        {"x": TOKENS},
+    ),
     "nested config": (
         layer(
             f"return self.fc({HEADS})",

@@ -104,6 +104,18 @@ HIDDEN = {
         more="def resize(self, size: tuple[int, int]):\n"
         "  if size[0] > self.size[0]:\n    self.size = size * N",
     ),
+    "a smaller image in a list": layer(
+        "size = maps[0].shape[2:]\n"
+        "return sum(self.conv(m) if m.shape[2:] == size else F.interpolate(m, size) * N for m in maps)",
+        "self.conv = nn.Conv2d(dim, dim, 1)",
+        "maps: list[torch.Tensor]",
+    ),
+    "a part that must be of one class": "class Encoder(nn.Tanh):\n  pass\n"
+    + layer(
+        "return self.inner(x) * N",
+        "assert isinstance(inner, Encoder)\nself.inner = inner",
+        parameters="inner",
+    ),
     "the last two of many flags": layer(
         "\n".join(f"if self.{flag}:\n  x = x + {n}" for n, flag in enumerate(FLAGS[:-2]))
         + "\nif self.both:\n  x = x * N\nreturn x",
@@ -141,6 +153,7 @@ def test_a_changed_line_is_reached(kind):
             "slope: float | None = None",
             ("0.5 if slope is None else slope", "slope or 0.5"),
         ),
+        ("self.fc, self.out_features = nn.Tanh(), 2 * dim", "dim", ("2 * dim", "3 * dim")),
         (
             "assert 'BatchNorm1d' in repr(norm_layer)\nself.fc = norm_layer(dim)",
             "dim, norm_layer=nn.BatchNorm1d",
@@ -151,6 +164,7 @@ def test_a_changed_line_is_reached(kind):
         "a flag for each of two layers",
         "two sizes of one axis",
         "zero and none",
+        "a width that only callers read",
         "the only norm that it takes",
     ],
 )
@@ -194,6 +208,16 @@ def test_a_decorator_that_wraps_counts_whatever_its_name():
     )
     old = f"{wrapping}@register\n{layer('return x.tanh()')}"
     assert unrun_changes(old, old.replace("* 2", "* 3")) > 0
+
+
+def test_an_attribute_that_nothing_reads_may_go():
+    old = layer("self.last = x\nreturn x.tanh()", "self.out_features = dim")
+    assert telling_probes(old, layer("return x.tanh()")) == []
+
+
+def test_a_rate_is_tried_at_its_threshold():
+    init = "self.drop = nn.Dropout(drop) if drop > 0.125 else nn.Identity()"
+    assert "drop=0.125" in names(Side(layer("return self.drop(x)", init, "x", "drop=0.0")).plan())
 
 
 def test_an_option_may_begin_to_take_a_pair():

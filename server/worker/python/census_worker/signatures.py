@@ -23,7 +23,17 @@ def parse(function: Callable[..., Any]) -> tuple[ast.FunctionDef, str] | None:
         tree = next(n for n in ast.walk(ast.parse(text)) if isinstance(n, ast.FunctionDef))
     except (OSError, TypeError, SyntaxError, StopIteration):
         return None
+    if owners := getattr(function, "__qualname__", "").split(".")[-2:-1]:
+        _mangle(tree, owners[0])
     return ast.increment_lineno(tree, first - 2), source
+
+
+def _mangle(method: ast.FunctionDef, owner: str) -> None:
+    """A parameter `__C` is `_Owner__C` in the signature."""
+    private = {a.arg for a in method.args.args if a.arg[:2] == "__" != a.arg[-2:]}
+    for node in ast.walk(method) if private else ():
+        if isinstance(node, ast.Name) and node.id in private:
+            node.id = f"_{owner.lstrip('_')}{node.id}"
 
 
 def parameters_of(overrides: list[Callable[..., Any]], skipped: int) -> Parameters:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from census_worker.arguments import Array, Tuple, Value, arrays_in
 from census_worker.comparison.arrays import rules_of_axes, shape_of
 from census_worker.comparison.draft import Draft
-from census_worker.comparison.probes import fitted
+from census_worker.comparison.probes import Call, Probe, fitted
 from census_worker.comparison.sizes import with_grid
 from census_worker.comparison.statements import word_of
 from census_worker.comparison.survey import rule_of, setting, value_of
@@ -43,8 +43,22 @@ def plan_kinds(draft: Draft, is_second: bool) -> None:
                     if draft.reaches_more(probe := setting(slot, fitted(value), title)):
                         draft.keep(probe)
     _plan_single_numbers(draft)
+    _plan_pyramids(draft)
     if is_second:
         _plan_classes(draft)
+
+
+def _plan_pyramids(draft: Draft) -> None:
+    """The images of a list may each be smaller than the one before."""
+    for name, item in draft.base.call.items():
+        first, *later = item.value.items if isinstance(item.value, Tuple) else [None]
+        if isinstance(first, Array) and "rows" in first.rule and later == [first] * len(later):
+            levels = (
+                replace(first, rule=re.sub(r"\b(rows|columns)\b", rf"(\1 // {2**n})", first.rule))
+                for n in range(len(later) + 1)
+            )
+            call = Call(arguments={name: fitted(Tuple(tuple(levels)))})
+            draft.keep_first([Probe(f"{name} at falling sizes", calls=(call,))])
 
 
 def _plan_classes(draft: Draft) -> None:

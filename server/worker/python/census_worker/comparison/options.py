@@ -98,16 +98,23 @@ def plan_rates(draft: Draft) -> Probe | None:
     # The noise of one rate can drown what has happened to another, and a half shows the most.
     near = (s for s in draft.nearest_first(rates) if draft.focus.may_bear_on(s.names))
     for slot in itertools.islice(near, _LONE_RATES):
-        lone = setting(slot, "0.5")
-        # A rate that drops whole items draws only once for each.
-        many = [replace(lone, sizes={"batch": _MANY_ITEMS})] if drops_items(slot.name) else []
-        draft.keep_first([*many, lone])
+        draft.keep_first(_alone(slot, "0.5"))
+        # At a threshold up to which it counts as none, it shows nothing new on this side.
+        for rate in (r for r in draft.survey.across_thresholds(slot, 0.5) if 0 < float(r) < 0.5):
+            if lone := next(filter(draft.works, _alone(slot, rate)), None):
+                draft.keep(lone)
     # Code may treat a rate as none below some threshold, where it should only at 0.
     small = probe | sum_of(
         setting(s, repr(round(t / 10, 3))) for s, t in zip(rates, taken, strict=True)
     )
     draft.keep_first([replace(small, name="small rates")])
     return probe
+
+
+def _alone(slot: Slot, rate: str) -> list[Probe]:
+    """A rate that drops whole items draws only once for each, so it gets many if it can."""
+    lone = setting(slot, rate)
+    return [replace(lone, sizes={"batch": _MANY_ITEMS}), lone] if drops_items(slot.name) else [lone]
 
 
 def _mended(draft: Draft, probe: Probe) -> Probe | None:

@@ -12,6 +12,7 @@ from dataclasses import replace
 
 from census_worker.arguments import DECLARED, Argument, Arguments, Tuple, Value, at
 from census_worker.comparison import arrays, by_shape, options, rates, sequences, sizes
+from census_worker.comparison.attributes import plan_attributes
 from census_worker.comparison.base import (
     THE_FIT,
     Spreading,
@@ -138,12 +139,11 @@ class Planner:
         else:
             self._plan_declared(draft, way_back)
             is_second = bool(request.get("keep_base"))
+            _plan_for_versions(draft, Refitting(draft, self._evidence, self._host), is_second)
             if not request.get("computation_only"):
-                draft.allow(0.02)
+                draft.allow(0.1)
                 plan_older_checkpoint(draft)
-                sequences.plan_side_results(draft, is_second)
-            refitting = Refitting(draft, self._evidence, self._host)
-            _plan_for_versions(draft, refitting, is_second)
+                plan_attributes(draft, is_second)
 
     def _choose_base(
         self, survey: Survey, trials: Trials, fit: Arguments, usual: Inputs

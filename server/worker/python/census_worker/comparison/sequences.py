@@ -173,15 +173,6 @@ def _guesses(draft: Draft, slot: Slot, slots: Slots) -> Iterator[Argument]:
     yield from guesses
 
 
-def plan_side_results(draft: Draft, is_second: bool) -> None:
-    """One that isn't a loss may only be there to look at, so a later version needn't keep it."""
-    for name in draft.survey.side_results:
-        if is_second or "loss" in name:
-            reading = Probe(f".{name} after a call", calls=(Call(), Call(name)))
-            if (trial := draft.trial(reading)).runs:
-                draft.keep(replace(reading, needs=(f"attribute.{name}",)), trial)
-
-
 def plan_other_paths(draft: Draft) -> list[Probe]:
     """Turns over each flag that no argument sets, and that only picks a way to the same result.
 

@@ -99,14 +99,17 @@ class Survey:
         return {word for statement in self.statements for word in statement.words}
 
     @cached_property
-    def side_results(self) -> list[str]:
-        """The public attributes that a call sets and only its callers read, such as a further loss."""
-        own = (s for s in self.statements if s.path == self.path and s.function == "forward")
-        stored = (n for s in own for n in s.nodes if type(n) is ast.Attribute and _is_own(n))
-        names = dict.fromkeys(n.attr for n in stored if type(n.ctx) is ast.Store)
-        nodes = (node for s in self.statements if names.keys() & s.words for node in s.nodes)
-        read = {n.attr for n in nodes if type(n) is ast.Attribute and type(n.ctx) is ast.Load}
-        return [name for name in names if name[0] != "_" and name not in read]
+    def side_results(self) -> dict[str, list[Statement]]:
+        """The public attributes that only its callers read, with the statements that set each."""
+        classes = {cls.__name__ for cls in getattr(self.target.definition, "__mro__", ())}
+        stored, read = defaultdict(list), set()
+        for statement in (s for s in self.statements if not s.is_inert):
+            for node in (node for node in statement.nodes if type(node) is ast.Attribute):
+                if type(node.ctx) is not ast.Store:
+                    read.add(node.attr)
+                elif statement.owner in classes and word_of(node.value) == "self":
+                    stored[node.attr].append(statement)
+        return {name: own for name, own in stored.items() if name[0] != "_" and name not in read}
 
     def constants(self) -> Iterator[object]:
         """What the names in the code stand for in its files and classes, and its helpers' defaults."""
@@ -309,10 +312,6 @@ class Survey:
             ):
                 return sorted(key for key in table or () if isinstance(key, str))
         return []
-
-
-def _is_own(attribute: ast.Attribute) -> bool:
-    return isinstance(attribute.value, ast.Name) and attribute.value.id == "self"
 
 
 def _keys_read(function: ast.FunctionDef, table: str) -> Iterator[tuple[str, object]]:

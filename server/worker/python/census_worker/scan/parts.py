@@ -42,6 +42,8 @@ class _Need:
     attributes: set[str] = field(default_factory=set)
     # Those that it is called with.
     keywords: set[str] = field(default_factory=set)
+    # The classes that it is asserted to be an instance of.
+    asserted: list[ast.expr] = field(default_factory=list)
     is_called: bool = False
     has_a_method_called: bool = False
 
@@ -108,7 +110,8 @@ class Parts:
         return found
 
     def _annotated(self, need: _Need, owner: Statement) -> Iterator[Statement]:
-        for name in re.findall(r"[A-Z]\w*", ast.unparse(need.annotation or ast.Constant(0))):
+        stated = [need.annotation] if need.annotation else need.asserted
+        for name in re.findall(r"[A-Z]\w*", " ".join(map(ast.unparse, stated))):
             if role_of(name) != Role.CONFIG and name != "Tensor":
                 yield from self._classes_named([name], owner)
 
@@ -285,6 +288,8 @@ def _observe(node: ast.AST, holders: dict[tuple[str, ...], _Need], is_constructo
     match node:
         case ast.Attribute(value=owner, attr=name, ctx=ast.Load()) if need := held_by(owner):
             need.attributes |= {name} - _OF_EVERY_MODULE
+        case ast.Assert(ast.Call(ast.Name("isinstance"), [value, cls])) if need := held_by(value):
+            need.asserted.append(cls)
         case ast.Call(func=callee) if need := held_by(callee):
             need.is_called = True
             need.keywords |= {keyword.arg for keyword in node.keywords if keyword.arg}
