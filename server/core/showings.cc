@@ -169,12 +169,13 @@ Contrast OfRefusals(const v1::Showing& a, const v1::Showing& b, const ContrastOp
   const bool is_a_guard = options.with_kernels && !options.versions &&
                           failure.location().text().starts_with(
                               failure.exception() == "AssertionError" ? "assert" : "raise");
+  // It has gained a dtype, or an option: no program has an instance that the old code refused.
+  const bool is_new = options.versions && a.has_refusal() &&
+                      (is_of_precision || failure.stage() == v1::STAGE_CONSTRUCT);
+  const bool is_excused = is_of_precision && (is_a_guard || std::isinf(a.error() + b.error()));
   Contrast contrast =
       Differing(absl::StrCat("only ", a.has_refusal() ? "A" : "B", " raises ", Cause(failure)),
-                is_of_precision && (is_a_guard || (options.versions && a.has_refusal()) ||
-                                    std::isinf(a.error() + b.error()))
-                    ? kNote
-                    : kDiffer);
+                is_new || is_excused ? kNote : kDiffer);
   *(a.has_refusal() ? contrast.difference.mutable_a() : contrast.difference.mutable_b())
        ->mutable_location() = failure.location();
   return contrast;

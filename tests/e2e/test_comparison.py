@@ -44,6 +44,20 @@ PAIRS = {
         layer("return (x.double() * 3 / 3 - x).to(x.dtype)"),
         set(),
     ),
+    "the constructor takes what it refused": (
+        layer(
+            "return x * self.wide", "assert not wide\nself.wide = 1 + wide", parameters="wide=False"
+        ),
+        layer("return x * self.wide", "self.wide = 1 + wide", parameters="wide=False"),
+        set(),
+    ),
+    "the constructor refuses what it took": (
+        layer("return x * self.wide", "self.wide = 1 + wide", parameters="wide=False"),
+        layer(
+            "return x * self.wide", "assert not wide\nself.wide = 1 + wide", parameters="wide=False"
+        ),
+        {"OUTPUT"},
+    ),
     "infinities move": (
         layer(SCORES.format(1, "-math.inf")),
         layer(SCORES.format(2, "-math.inf")),

@@ -71,6 +71,14 @@ CASES = {
         {"_Layer__C": "Config(HIDDEN_SIZE=8)"},
         {"x": TOKENS},
     ),
+    "one item, if it takes no more": (
+        layer(
+            "return torch.cat([self.token, x.mT.mT], 1) @ self.token[0, 0]",
+            "self.token = nn.Parameter(torch.ones(1, 1, dim))",
+        ),
+        {"dim": "8"},
+        {"x": [1, 4, 8]},
+    ),
     "nested config": (
         layer(
             f"return self.fc({HEADS})",

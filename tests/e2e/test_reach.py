@@ -285,3 +285,12 @@ def test_the_second_side_of_a_model_leaves_general_probes_to_the_first():
     request = {"keep_base": True, "known_statements": keys(first)}
     second = Side(deep.replace("* 2", "* 3")).plan(first["base"], **request)
     assert "batch 1" in names(first) and "batch 1" not in names(second)
+
+
+@pytest.mark.parametrize("defines", [False, True])
+def test_an_operator_brings_its_files_imports_only_if_the_repository_defines_one(defines):
+    other = "import torch\ndef mix(x):\n  return x\n"
+    other += "LIBRARY = torch.library.Library('lab', 'FRAGMENT')\n# LIBRARY.define(NAME)" * defines
+    source = "import other\n" + layer("return torch.ops.lab.mix(x)")
+    files = Side(source, files={"other.py": other}).implementation["files"]
+    assert ("other.py" in [file["path"] for file in files]) == defines

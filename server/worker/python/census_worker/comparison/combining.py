@@ -23,6 +23,7 @@ _TRIALS_PER_CHANGED_BRANCH = 44
 _FURTHER_VALUES = 12
 _COMPANIONS = 14
 _MAX_HOSTS = 3
+_MAX_PAIRS = 6
 _FEW_STEPS = 4
 _MAX_OPERAND_TRIALS = 8
 
@@ -75,6 +76,24 @@ def plan_ways_with_options(draft: Draft, options: list[Probe]) -> None:
     for way in list(ways.values())[:_MAX_HOSTS]:
         probe = together(draft, [way, *nearest])
         draft.keep_first([replace(probe, name=f"{way.name}, many options")])
+
+
+def plan_pairs(draft: Draft, options: list[Probe]) -> None:
+    """The way to a changed line, with each option that the line depends on.
+
+    Many options at once may undo each other, or leave no room for the one that tells.
+    """
+    aside = [s for s in draft.focus.changed if not s.is_among(draft.plain.lines)]
+    plain = [(p, trial) for p, trial in draft.kept if p.inputs == draft.usual and not p.declared]
+    ways = ((s, next((p for p, t in plain if s.is_among(t.lines)), None)) for s in aside)
+    for statement, way in list({way.name: (s, way) for s, way in ways if way}.values())[
+        :_MAX_HOSTS
+    ]:
+        focus = draft.focus.on(statement)
+        near = (p for p in options if focus.is_near(p) and p.settings.isdisjoint(way.settings))
+        for option in sorted(near, key=focus.distance_of)[:_MAX_PAIRS]:
+            if statement.is_among(draft.trial(way | option).lines):
+                draft.keep_first([way | option])
 
 
 def plan_operands(draft: Draft, singles: list[Probe]) -> None:

@@ -165,12 +165,16 @@ class Search:
         return self._best_fit()
 
     def _last_resort(self) -> Trial | None:
-        """At a real width, and then with a flag turned over that leads to the failing line."""
+        """With one item, at a real width, and then with a flag that leads to the error turned over."""
         if not self._trials:
             return None
         self._work_left, likeliest = self._allowance // 2, next(self._standard_groups())
         main, furthest = main_array(self._slots), self._furthest()
         if main and not main.declared:
+            leaders = heapq.nlargest(_LEADERS, self._leaders(), key=lambda t: t.run.progress)
+            alone = [replace(t.point, layout=replace(t.point.layout, batch=1)) for t in leaders]
+            self._explore(alone, 0)
+        if main and not (main.declared or self._best_fit()):
             wide = (layouts.at_real_width(layout) for layout in likeliest)
             self._explore([Point(replace(w, own=own)) for w in wide for own in (False, True)], 0)
         flags = (s for s in self._space.suspects(furthest.run) if type(s.default) is bool)

@@ -135,7 +135,8 @@ class Closures:
     def _resolve(self, statement: Statement) -> Iterator[Needs]:
         for use in statement.uses.reads:
             yield self._names.resolve(use, statement)
-        if statement.uses.dynamic:
+        may_be_own = statement.uses.calls_an_operator and self._names.repository.defines_operators
+        if statement.uses.dynamic or may_be_own:
             yield self._names.definitions(statement.module)
         if not statement.is_import:
             for node, _ in statement.uses.imports:

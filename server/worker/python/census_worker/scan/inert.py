@@ -49,7 +49,7 @@ def essence_sha(statements: list[Statement]) -> str:
         for s in statements
         if not (_is_logger(s) or _is_dropped(s.node))
     }
-    is_dynamic = any(statement.uses.dynamic for statement in statements)
+    is_dynamic = any(s.uses.dynamic or s.uses.calls_an_operator for s in statements)
     parts = [
         part
         for s, part in stripped.items()

@@ -1,10 +1,11 @@
 """A repository's files, and which of them an import means."""
 
 import importlib.util
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, cached_property
 from pathlib import PurePosixPath
 
 from census_worker.plan import child_paths
@@ -13,6 +14,7 @@ from census_worker.scan.module import Module
 _INIT = "__init__.py"
 # A copy of one of these in a repository is never what the worker should compute with.
 _ALWAYS_INSTALLED = {"torch", "numpy"}
+_DEFINES_AN_OPERATOR = re.compile(rb"(custom_op|triton_op|\.define)\(\s*[^\s)]")
 
 
 @cache
@@ -46,6 +48,11 @@ class Repository:
         if path not in self._data:
             self._data[path] = self._read(self.hashes[path]) if path in self.hashes else b""
         return self._data[path]
+
+    @cached_property
+    def defines_operators(self) -> bool:
+        sources = (self.data(path) for path in self.hashes if path.endswith((".py", ".ipynb")))
+        return any(map(_DEFINES_AN_OPERATOR.search, sources))
 
     def is_parsed(self, path: str) -> bool:
         return path in self._modules

@@ -48,6 +48,8 @@ class Uses:
     imports: list[tuple[ast.Import | ast.ImportFrom, bool]] = field(default_factory=list)
     # It looks names up by string, so any definition of its file may be meant.
     dynamic: bool = False
+    # As `torch.ops.fused.norm`, which something registers under the string "fused::norm".
+    calls_an_operator: bool = False
 
 
 def imported_names(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, Import]]:
@@ -168,11 +170,10 @@ class _Visitor(ast.NodeVisitor):
                 break
         if root and name not in self._class_names:
             self.uses.reads[Use(root, attributes, self._deferred, self._registers)] = None
-            # An operator is registered under a string, as in `custom_op("fused::norm")`.
-            is_operator = (
+            self.uses.calls_an_operator |= (
                 name == "torch" and attributes[:1] == ("ops",) and "aten" not in attributes
             )
-            self.uses.dynamic |= is_operator or root in ("globals", "eval")
+            self.uses.dynamic |= root in ("globals", "eval")
 
     def generic_visit(self, node: ast.AST) -> None:
         self._visit_all(children_of(node))
