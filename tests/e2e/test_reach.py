@@ -210,6 +210,16 @@ def test_a_decorator_that_wraps_counts_whatever_its_name():
     assert unrun_changes(old, old.replace("* 2", "* 3")) > 0
 
 
+def test_the_way_to_a_change_meets_its_options_one_at_a_time():
+    old = layer(
+        "x = x * self.a + self.b - int(self.muted)\nif self.on and not self.muted:\n  x = x + self.a\nreturn x",
+        "self.a, self.b, self.on, self.muted = a, b, on, muted",
+        parameters="a=1.0, b=1.0, on=False, muted=False",
+    )
+    telling = telling_probes(old, old.replace("x + self.a", "x + self.b"))
+    assert any(name.startswith("on=True, b=") for name in telling)
+
+
 def test_an_attribute_that_nothing_reads_may_go():
     old = layer("self.last = x\nreturn x.tanh()", "self.out_features = dim")
     assert telling_probes(old, layer("return x.tanh()")) == []
