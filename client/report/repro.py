@@ -214,19 +214,22 @@ def opened(value):
         sample = value.rsample() if value.has_rsample else value.sample()
         return {"log_prob": value.log_prob(sample.detach()), "sample": sample}
     held, read = {}, set()
-    for name in [] if callable(value) else [name for name in dir(value) if name[0] != "_"]:
+    for name in [] if isinstance(value, torch.nn.Module | type) else dir(value):
         with contextlib.suppress(Exception):
-            item = getattr(value, name)
-            read.update(item.__code__.co_names) if callable(item) else held.update({name: item})
-    private = [x for name, x in getattr(value, "__dict__", {}).items() if name in read - {*held}]
-    return held | dict(enumerate(filter(torch.is_tensor, private)))
+            if callable(item := getattr(value, name)):
+                read.update(item.__code__.co_names if name != "__init__" else ())
+            elif name[0] != "_":
+                held[name] = item
+    own = getattr(value, "__dict__", {})
+    private = (own[name] for name in sorted(own.keys() & read - held.keys()))
+    return held | dict(enumerate(x for x in private if isinstance(x, torch.Tensor | list | tuple)))
 
 
 # only: calls
 def flatten(value, label, around=()):
     if isinstance(value, torch.Tensor | int | float) or hasattr(value, "__array__"):
         return {label: torch.as_tensor(value).clone()}
-    if isinstance(value, str | None) or id(value) in around:
+    if isinstance(value, str | None) or id(value) in around or len(around) > 6:
         return {label: value if isinstance(value, str | None) else None}
     held = value if isinstance(value, dict | list | tuple) else opened(value)
     items = held.items() if isinstance(held, dict) else enumerate(held)

@@ -30,6 +30,8 @@ constexpr double kStatisticDigits = 1e-3;
 // Constants may have been computed in float32.
 constexpr double kInitialTolerance = 1e-6;
 constexpr double kFloat32Tolerance = 1e-4;
+// A larger gap may be some faint noise that is drawn otherwise, beside draws that are alike.
+constexpr double kSlightGap = 1e-3;
 
 double Allowance(double noise, double scale) {
   return std::min(kNoiseMargin * noise, kMostNoise * std::max(1.0, scale));
@@ -169,6 +171,8 @@ Contrast OfRefusals(const v1::Showing& a, const v1::Showing& b, const ContrastOp
   const bool is_a_guard = options.with_kernels && !options.versions &&
                           failure.location().text().starts_with(
                               failure.exception() == "AssertionError" ? "assert" : "raise");
+  if (options.versions && a.has_refusal() && !failure.missing_package().empty())
+    return {.kind = kSilent};
   // It has gained a dtype, or an option: no program has an instance that the old code refused.
   const bool is_new = options.versions && a.has_refusal() &&
                       (is_of_precision || failure.stage() == v1::STAGE_CONSTRUCT);
@@ -222,8 +226,8 @@ Contrast OfValues(const v1::Showing& a, const v1::Showing& b, ContrastOptions op
     if (y == b.readings().end()) continue;
     tells |= x.non_finite() < std::max<int64_t>(SizeOf(x), 1) || a.condensed();
     Contrast own = OfReadings(x, *y, std::max({x.scale(), y->scale(), largest}), options);
-    if (own.gap > 0 && drew && !(&x == &a.readings(0) && DrawAlike(a, b)))
-      ConsiderSeeds(x, *y, own);
+    const bool is_slight = own.gap < kSlightGap && x.label() == a.readings(0).label();
+    if (own.gap > 0 && drew && !(is_slight && DrawAlike(a, b))) ConsiderSeeds(x, *y, own);
     own.label = x.label();
     Merge(std::move(own), all);
   }

@@ -95,9 +95,20 @@ KINDS = {
         "output", BOXED, ("tanh", "sin"), ("self.fc(x).tanh()", "torch.tanh(self.fc(x))")
     ),
     "loss_in_an_attribute": kind(
-        "output",
-        layer("self.aux_loss = self.fc(x).square().mean()\nreturn x", LINEAR),
-        ("mean()", "sum()"),
+        "training",
+        layer(
+            """
+            if self.training:
+                loss = x.square().mean()
+                if self.with_z:
+                    loss = loss + self.fc(x).logsumexp(-1).sum()
+                self.aux_loss = loss
+            return x
+            """,
+            f"{LINEAR}\nself.aux_loss, self.with_z = None, with_z",
+            parameters="dim, with_z=False",
+        ),
+        ("sum()", "mean()"),
         ("square()", "pow(2)"),
     ),
     "hook_that_loses_its_prefix": kind(

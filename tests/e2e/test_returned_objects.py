@@ -23,6 +23,13 @@ class Posterior:
         self._std = std
     def sample(self):
         return self._std * torch.randn_like(self._std)
+class Items:
+    def __init__(self, item):
+        self._items = [item]
+    def __getitem__(self, index):
+        return self._items[index]
+class Pose(Plain):
+    inverse = turned = halved = property(lambda self: Pose(-self.mean))
 @dataclasses.dataclass
 class Fields:
     mean: object
@@ -41,7 +48,10 @@ def returned_by(expression):
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        *((f"{cls}(a)", f"{cls}(b)") for cls in ("Plain", "Slotted", "Behind", "Posterior")),
+        *(
+            (f"{cls}(a)", f"{cls}(b)")
+            for cls in ("Plain", "Slotted", "Behind", "Posterior", "Items", "Pose")
+        ),
         ("Plain([Plain(a.numpy())])", "Plain([Plain(b.numpy())])"),
         ("SimpleNamespace(h=3, w=4)", "SimpleNamespace(h=4, w=3)"),
         ("D.Beta(a, b)", "D.Beta(b, a)"),

@@ -10,8 +10,8 @@ from types import SimpleNamespace
 import numpy as np
 import torch
 
-# A container or an object may hold itself.
-_MAX_DEPTH = 12
+# A container may hold itself, and a property may make a new object each time.
+_MAX_DEPTH, _MAX_OBJECTS = 12, 32
 
 
 class Returned:
@@ -27,8 +27,13 @@ class Returned:
         self.structure = self._flatten(value, _MAX_DEPTH)
         # The leaves that aren't arrays, in order.
         self.others = ", ".join(self._others)
-        self.is_object = id(value) in self._objects or dataclasses.is_dataclass(value)
+        is_of_its_own_class = dataclasses.is_dataclass(value) or isinstance(value, torch.nn.Module)
+        self.is_object = is_of_its_own_class or id(value) in self._objects
         self.without_objects = Returned(value, opens_objects=False) if self._objects else None
+
+    def _may_open(self, value: object) -> bool:
+        has_room = self._opens_objects and len(self._objects) < _MAX_OBJECTS
+        return has_room and id(value) not in self._objects
 
     def _flatten(self, value: object, room: int) -> str:
         if (array := _as_tensor(value)) is not None:
@@ -36,7 +41,7 @@ class Returned:
             return "*"
         if dataclasses.is_dataclass(value) and not isinstance(value, Mapping | type):
             value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        elif self._opens_objects and id(value) not in self._objects and (held := _held_by(value)):
+        elif self._may_open(value) and (held := _held_by(value)):
             self._objects[id(value)], value = value, held
         if room and isinstance(value, Mapping):
             items = {str(key).replace("*", "_"): item for key, item in value.items()}
@@ -49,7 +54,7 @@ class Returned:
 
 
 def _held_by(value: object) -> dict[str, object]:
-    """What a caller can get from an object. client/report/repro.py has the same rule."""
+    """What a caller can get from an object. client/report/repro.py has a plainer form of this."""
     if isinstance(value, torch.distributions.Distribution):
         # Its parameters have several forms, and some are private.
         with contextlib.suppress(Exception), torch.random.fork_rng([]):
@@ -61,16 +66,22 @@ def _held_by(value: object) -> dict[str, object]:
     if not is_data or isinstance(value, Mapping | list | tuple | Enum | torch.nn.Module | type):
         return {}
     held: dict[str, object] = {}
+    # Those that only its methods give access to.
     read: set[str] = set()
-    for name in (name for name in dir(value) if name[0] != "_"):
+    for name in dir(value):
         with contextlib.suppress(Exception):
             if inspect.ismethod(item := getattr(value, name)):
-                read.update(item.__code__.co_names)
-            else:
+                read.update(item.__code__.co_names if name != "__init__" else ())
+            elif name[0] != "_":
                 held[name] = item
-    # Those that only its methods give access to. Their names are its own affair.
-    private = (x for name, x in getattr(value, "__dict__", {}).items() if name in read - {*held})
-    return held | {f"_{i}": x for i, x in enumerate(filter(torch.is_tensor, private))}
+    own = getattr(value, "__dict__", {})
+    private = (own[name] for name in sorted(own.keys() & read - held.keys()))
+    # Their names are its own affair.
+    return held | {f"_{i}": x for i, x in enumerate(filter(_is_of_tensors, private))}
+
+
+def _is_of_tensors(value: object) -> bool:
+    return any(map(torch.is_tensor, value if isinstance(value, list | tuple) else [value]))
 
 
 def _has_a_tensor(value: object) -> bool:

@@ -30,7 +30,8 @@ def parse(function: Callable[..., Any]) -> tuple[ast.FunctionDef, str] | None:
 
 def _mangle(method: ast.FunctionDef, owner: str) -> None:
     """A parameter `__C` is `_Owner__C` in the signature."""
-    private = {a.arg for a in method.args.args if a.arg[:2] == "__" != a.arg[-2:]}
+    names = (argument.arg for argument in method.args.args)
+    private = {name for name in names if name.startswith("__") and not name.endswith("__")}
     for node in ast.walk(method) if private else ():
         if isinstance(node, ast.Name) and node.id in private:
             node.id = f"_{owner.lstrip('_')}{node.id}"

@@ -37,11 +37,9 @@ def plan_blocks(draft: Draft, for_strangers: bool) -> list[str]:
     own = replace(by_shape.in_precision(half or Precision.FLOAT32), evaluation_only=bool(half))
     rounded = [own | probe for probe in found if not probe.evaluation_only]
     for probe in (*found, *rounded):
-        draft.required.add(len(draft.kept))
-        draft.keep(probe, draft.trial(replace(probe, precision=Precision.FLOAT64)))
+        draft.require(probe, draft.trial(replace(probe, precision=Precision.FLOAT64)))
     if by_shape.has_floats(draft.base):
-        draft.required.add(len(draft.kept))
-        draft.keep(Probe("strided inputs, with gradients", inputs=Inputs.STRIDED), draft.plain)
+        draft.require(Probe("strided inputs, with gradients", inputs=Inputs.STRIDED), draft.plain)
     largest = {probe.name.rpartition(" ")[0]: probe.name for probe in found}
     reach = (
         ", ".join(largest.values())

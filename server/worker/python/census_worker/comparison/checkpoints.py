@@ -52,8 +52,7 @@ def plan_older_checkpoint(draft: Draft) -> None:
         if older or dropped
     )
     if probe := next(filter(draft.works, candidates), None):
-        draft.required.add(len(draft.kept))
-        draft.keep(probe)
+        draft.require(probe)
 
 
 def _loading(older: dict[str, str], dropped: list[str], is_nested: bool) -> Probe:

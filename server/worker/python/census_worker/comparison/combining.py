@@ -85,10 +85,11 @@ def plan_pairs(draft: Draft, options: list[Probe]) -> None:
     """
     aside = [s for s in draft.focus.changed if not s.is_among(draft.plain.lines)]
     plain = [(p, trial) for p, trial in draft.kept if p.inputs == draft.usual and not p.declared]
-    ways = ((s, next((p for p, t in plain if s.is_among(t.lines)), None)) for s in aside)
-    for statement, way in list({way.name: (s, way) for s, way in ways if way}.values())[
-        :_MAX_HOSTS
-    ]:
+    ways: dict[str, tuple[Statement, Probe]] = {}
+    for statement in aside:
+        if way := next((probe for probe, trial in plain if statement.is_among(trial.lines)), None):
+            ways.setdefault(way.name, (statement, way))
+    for statement, way in list(ways.values())[:_MAX_HOSTS]:
         focus = draft.focus.on(statement)
         near = (p for p in options if focus.is_near(p) and p.settings.isdisjoint(way.settings))
         for option in sorted(near, key=focus.distance_of)[:_MAX_PAIRS]:

@@ -85,6 +85,11 @@ class Draft:
             self._unreached = [s for s in self._unreached if not s.is_among(fresh)]
         self.lines |= trial.lines
 
+    def require(self, probe: Probe, trial: Trial | None = None) -> None:
+        """Keeps it, to be taken whatever it costs."""
+        self.required.add(len(self.kept))
+        self.keep(probe, trial)
+
     def keep_first(self, candidates: Iterable[Probe]) -> Probe | None:
         """Keeps the first that works, if that is news, and returns it."""
         probe = next(filter(self.works, candidates), None)

@@ -65,11 +65,12 @@ def _plan_classes(draft: Draft) -> None:
     """Only the second side may name one, since the first can't know which the other has."""
     options = draft.survey.slots.init.values()
     slots = {name: s for s in options if callable(value_of(s, draft.base)) for name in s.names}
-    nodes = (node for s in draft.survey.statements if s.words & slots.keys() for node in s.nodes)
+    # The other version may not have loaded a class that only a new test names.
+    kept = (s for s in draft.survey.statements if s.key in draft.focus.known)
+    nodes = (node for s in kept if s.words & slots.keys() for node in s.nodes)
     for name, other in dict.fromkeys(pair for node in nodes for pair in _classes_tested(node)):
         if name in slots and callable(draft.survey.target.namespace.get(other)):
             probe = setting(slots[name], other)
-            probe = replace(probe, needs=(*probe.needs, f"name.{other}"))
             if not draft.keep_first([probe]):
                 draft.spare.append(probe)
 

@@ -111,6 +111,11 @@ class Survey:
                     stored[node.attr].append(statement)
         return {name: own for name, own in stored.items() if name[0] != "_" and name not in read}
 
+    def feature_of_attribute(self, name: str) -> str:
+        """To read one that the constructor doesn't set may raise."""
+        is_there = any(s.function == "__init__" for s in self.side_results[name])
+        return f"{'attribute' if is_there else 'later attribute'}.{name}"
+
     def constants(self) -> Iterator[object]:
         """What the names in the code stand for in its files and classes, and its helpers' defaults."""
         paths = {statement.path for statement in self.statements}
@@ -165,8 +170,7 @@ class Survey:
         found = [f"{part}.{name}" for part, names in self._signatures() for name in names]
         found += (f"method.{name}" for name in self.methods)
         found += (".".join(slot.path) for slot in self._keywords)
-        found += (f"name.{w}" for w in sorted(self.words) if callable(self.target.namespace.get(w)))
-        found += (f"attribute.{name}" for name in self.side_results)
+        found += map(self.feature_of_attribute, self.side_results)
         found += rates.features(self._given)
         for slot in self.settings():
             values = [*self.choices(slot), describe(slot.default)]

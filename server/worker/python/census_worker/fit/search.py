@@ -157,18 +157,19 @@ class Search:
                 self._trials = {k: t for k, t in self._trials.items() if t.run.reached}
                 self._explore_all(of_parts)
         if self._may_shrink and not (self._best_fit() or self._lacks_a_package()):
-            if self._slots.add_keywords_in_use():
+            has_more = self._slots.add_keywords_in_use()
+            self._explore_miniatures()
+            if has_more and not self._best_fit():
                 self._work_left = self._allowance // 2
                 self._explore(list(map(Point, next(self._standard_groups()))), _FIRST_ATTEMPTS)
-            if not self._best_fit():
-                self._explore_miniatures()
         return self._best_fit()
 
     def _last_resort(self) -> Trial | None:
         """With one item, at a real width, and then with a flag that leads to the error turned over."""
         if not self._trials:
             return None
-        self._work_left, likeliest = self._allowance // 2, next(self._standard_groups())
+        self._may_shrink, self._work_left = False, self._allowance // 2
+        likeliest = next(self._standard_groups())
         main, furthest = main_array(self._slots), self._furthest()
         if main and not main.declared:
             leaders = heapq.nlargest(_LEADERS, self._leaders(), key=lambda t: t.run.progress)

@@ -16,8 +16,6 @@ from census_worker.scan.uses import Import, Use, dotted, imported_names, is_iner
 # By statement, what is read there.
 type Reads = dict[Statement, list[Use]]
 
-_DESCRIBING = {"__doc__", "__module__", "__name__", "__qualname__"}
-
 
 @dataclass(frozen=True)
 class Closure:
@@ -116,16 +114,18 @@ class Closures:
         return found, modules
 
     def _only_registering(self, definition: Statement, found: list[Statement]) -> set[Statement]:
-        """Those that are needed for nothing but decorators which register or document."""
-        by_decorators, plain = {}, {}
+        """Those that are needed for nothing but decorators which only register."""
+        decorators: list[Statement] = []
+        plain: dict[Statement, list[Statement]] = {statement: [] for statement in found}
         for statement in found:
             registers = [use.registers for use in statement.uses.reads]
-            pairs = list(itertools.zip_longest(registers, self._needs_of(statement)))
-            by_decorators[statement] = [s for is_one, n in pairs if is_one for s in n.statements]
-            plain[statement] = [s for is_one, n in pairs if not is_one for s in n.statements]
-        behind = _reached(itertools.chain(*by_decorators.values()), plain)
-        others = (s for s in found if s not in behind or _may_wrap(s.node))
-        return behind - _reached([definition, *others], plain)
+            for is_one, needs in itertools.zip_longest(registers, self._needs_of(statement)):
+                is_one = is_one and all(
+                    s.is_import or _hands_back(s.node) for s in needs.statements
+                )
+                (decorators if is_one else plain[statement]).extend(needs.statements)
+        behind = _reached(decorators, plain)
+        return behind - _reached([definition, *(s for s in found if s not in behind)], plain)
 
     def _needs_of(self, statement: Statement) -> list[Needs]:
         if statement not in self._needs:
@@ -235,19 +235,19 @@ class Closures:
                 imports.add(module)
 
 
-def _may_wrap(function: ast.stmt) -> bool:
-    """Whatever its name says, it may put other code in place of what it is given."""
-    for node in ast.walk(function) if isinstance(function, ast.FunctionDef) else ():
+def _hands_back(function: ast.stmt) -> bool:
+    """Whether it returns what it is given as it was, or a decorator that does."""
+    functions = [node for node in ast.walk(function) if isinstance(node, ast.FunctionDef)]
+    given = {name for f in functions for name in (f.name, *(a.arg for a in f.args.args))}
+    for node in ast.walk(function):
         match node:
-            case ast.Attribute(attr=name, ctx=ast.Store()) if name not in _DESCRIBING:
-                return True
-            case ast.Name(id="setattr" | "wraps") | ast.Attribute(attr="wraps") | ast.ClassDef():
-                return True
-            case ast.FunctionDef(args=given) | ast.Lambda(args=given) if node is not function:
-                # A decorator that takes options makes one that takes the definition.
-                if given.vararg or len(given.args) != 1:
-                    return True
-    return False
+            case ast.Return(value=value) if getattr(value, "id", None) not in given:
+                return False
+            case ast.Name(id=name, ctx=ast.Store()) if name in given:
+                return False
+            case ast.Attribute(ctx=ast.Store()) | ast.Name(id="setattr"):
+                return False
+    return isinstance(function, ast.FunctionDef)
 
 
 def _reached(

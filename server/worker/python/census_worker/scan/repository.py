@@ -14,7 +14,9 @@ from census_worker.scan.module import Module
 _INIT = "__init__.py"
 # A copy of one of these in a repository is never what the worker should compute with.
 _ALWAYS_INSTALLED = {"torch", "numpy"}
-_DEFINES_AN_OPERATOR = re.compile(rb"(custom_op|triton_op|\.define)\(\s*[^\s)]")
+_DEFINES_AN_OPERATOR = re.compile(
+    rb"(custom_op|triton_op|\bdefine|register_kernel|@[\w.]*\bimpl)\(\s*[^\s)]"
+)
 
 
 @cache
