@@ -116,6 +116,10 @@ HIDDEN = {
         "assert isinstance(inner, Encoder)\nself.inner = inner",
         parameters="inner",
     ),
+    "what a method does for any other text": layer(
+        "return x.tanh()",
+        more="def gain(self, place: str):\n  if place == 'first':\n    return 1\n  else:\n    return 2 * N",
+    ),
     "the last two of many flags": layer(
         "\n".join(f"if self.{flag}:\n  x = x + {n}" for n, flag in enumerate(FLAGS[:-2]))
         + "\nif self.both:\n  x = x * N\nreturn x",

@@ -23,7 +23,7 @@ _TRIALS_PER_CHANGED_BRANCH = 44
 _FURTHER_VALUES = 12
 _COMPANIONS = 14
 _MAX_HOSTS = 3
-_MAX_PAIRS = 6
+_OPTIONS_PER_WAY = 6
 _FEW_STEPS = 4
 _MAX_OPERAND_TRIALS = 8
 
@@ -78,7 +78,7 @@ def plan_ways_with_options(draft: Draft, options: list[Probe]) -> None:
         draft.keep_first([replace(probe, name=f"{way.name}, many options")])
 
 
-def plan_pairs(draft: Draft, options: list[Probe]) -> None:
+def plan_ways_with_each_option(draft: Draft, options: list[Probe]) -> None:
     """The way to a changed line, with each option that the line depends on.
 
     Many options at once may undo each other, or leave no room for the one that tells.
@@ -92,7 +92,7 @@ def plan_pairs(draft: Draft, options: list[Probe]) -> None:
     for statement, way in list(ways.values())[:_MAX_HOSTS]:
         focus = draft.focus.on(statement)
         near = (p for p in options if focus.is_near(p) and p.settings.isdisjoint(way.settings))
-        for option in sorted(near, key=focus.distance_of)[:_MAX_PAIRS]:
+        for option in sorted(near, key=focus.distance_of)[:_OPTIONS_PER_WAY]:
             if statement.is_among(draft.trial(way | option).lines):
                 draft.keep_first([way | option])
 

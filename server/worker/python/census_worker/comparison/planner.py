@@ -29,7 +29,7 @@ from census_worker.comparison.checkpoints import plan_older_checkpoint
 from census_worker.comparison.combining import (
     plan_combinations,
     plan_operands,
-    plan_pairs,
+    plan_ways_with_each_option,
     plan_ways_with_options,
 )
 from census_worker.comparison.containers import plan_layers
@@ -253,7 +253,7 @@ def _plan_for_versions(draft: Draft, refitting: Refitting, is_second: bool) -> N
     draft.allow(1.5 if draft.focus.changed else 0.15)
     plan_combinations(draft, refitting, may_invent=is_second)
     draft.allow(0.1)
-    plan_pairs(draft, changed)
+    plan_ways_with_each_option(draft, changed)
     # Few trials, but each may cost as much as a hundred others.
     draft.allow(4)
     _plan_precisions(draft, given, sizes.plan_lengths(draft))
