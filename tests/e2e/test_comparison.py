@@ -158,3 +158,19 @@ def test_a_small_fault_shows_under_the_same_draws(server):
     old = dropping("return F.dropout(x, self.drop, self.training)")
     new = old.replace("training)", "training) / (1 + 1e-5 * self.drop * self.training)")
     assert aspects(server, side(server, old), new) == {"TRAINING"}
+
+
+def test_a_config_class_that_no_annotation_names_keeps_its_defaults(server):
+    config = "class LayerConfig:\n  def __init__(self, hidden_size=64, gain=0.5):\n"
+    config += "    self.hidden_size, self.gain = hidden_size, gain\n"
+    init = "self.fc, self.gain = nn.Linear(config.hidden_size, 4), config.gain"
+    old = config + layer("return self.fc(x) * self.gain", init, parameters="config")
+    assert (
+        aspects(
+            server,
+            side(server, old),
+            old.replace("self.fc(x) * self.gain", "self.gain * self.fc(x)"),
+        )
+        == set()
+    )
+    assert "DEFAULTS" in aspects(server, side(server, old), old.replace("gain=0.5", "gain=0.25"))

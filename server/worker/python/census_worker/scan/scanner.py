@@ -209,6 +209,8 @@ class _Scanner:
         if company := fitted and self._owners.of(statement):
             evidence["company"] = company
             witnesses.update(company["files"])
+        # It also has to know the same config classes, or their defaults would seem to be gone.
+        has_evidence = fitted or "config_classes" in evidence
         may_run = self._is_lone or not self._without_evidence
         callers = self._witnesses.callers(statement, symbol) if may_run else []
         helpers = [other.text for other in closure.statements if other.is_definition]
@@ -224,7 +226,7 @@ class _Scanner:
             "files": self._files([*closure.plan["modules"], *closure.documents]),
             "plan": json.dumps(closure.plan, separators=(",", ":")),
             "has_parts": closure.has_parts,
-            "evidence": json.dumps(evidence if fitted else {}, separators=(",", ":")),
+            "evidence": json.dumps(evidence if has_evidence else {}, separators=(",", ":")),
             "witnesses": [file["sha256"] for file in self._files(sorted(witnesses))],
             "imports": closure.imports,
             "has_examples": bool(company) and has_examples(statement, evidence["company"]),
