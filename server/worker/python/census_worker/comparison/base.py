@@ -118,10 +118,9 @@ class Spreading(Changes):
             if slot.role in (None, Role.SCALE) and may_be_a_fraction(slot) and value > 0:
                 taken.append(fraction(slot.name, taken))
                 self._accept([setting(slot, repr(taken[-1]))], slot)
-        for slot in self._survey.settings():
+        for slot in filter(self._is_guess, self._survey.settings()):
             items = value_of(slot, self.base)
-            is_guess = is_fitted(slot, self._fit) and rule_of(slot, self.base) not in slot.literals
-            if is_guess and isinstance(items, list | tuple) and {*map(type, items)} == {float}:
+            if isinstance(items, list | tuple) and {*map(type, items)} == {float}:
                 for _ in items:
                     taken.append(fraction(slot.name, taken))
                 self._accept([setting(slot, repr(type(items)(taken[-len(items) :])))], slot)

@@ -42,12 +42,15 @@ class Changes:
                 break
         return False
 
+    def _is_guess(self, slot: Slot) -> bool:
+        """Whether the fit chose its value, and the repository itself doesn't pass that."""
+        return is_fitted(slot, self._fit) and rule_of(slot, self.base) not in slot.literals
+
     def _guessed(self) -> Iterator[tuple[Slot, float]]:
-        """The numbers that the fit chose, unless the repository itself passes them."""
-        for slot in self._survey.settings():
-            rule, value = rule_of(slot, self.base), value_of(slot, self.base)
-            is_guess = is_fitted(slot, self._fit) and rule not in slot.literals
-            if is_guess and isinstance(value, int | float) and not isinstance(value, bool):
+        """The numbers among the guesses."""
+        for slot in filter(self._is_guess, self._survey.settings()):
+            value = value_of(slot, self.base)
+            if isinstance(value, int | float) and not isinstance(value, bool):
                 yield slot, value
 
     def _shrink_a_model(self, may_lose_lines: bool) -> None:

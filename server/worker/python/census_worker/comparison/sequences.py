@@ -39,19 +39,15 @@ def plan_methods(draft: Draft, refitting: Refitting) -> None:
         if not (_STAGE.fullmatch(name) or any(s.function == name for s in draft.unreached())):
             continue
         count = sum(any(call.method for call in probe.calls) for probe, _ in draft.kept)
-        has_changed = any(s.function == name for s in draft.focus.changed)
-        if count >= _MAX_METHODS and not has_changed:
+        changed = [s for s in draft.focus.changed if s.function == name]
+        if count >= _MAX_METHODS and not changed:
             continue
         slots = slots_of(draft, name)
         call = fill(draft, Call(name), slots)
-        if call is None and has_changed and not _has_run(draft, name):
+        if call is None and changed and not any(s.is_among(draft.lines) for s in changed):
             call = refitting.of_method(name)
         if call:
             _plan_method(draft, call, slots)
-
-
-def _has_run(draft: Draft, method: str) -> bool:
-    return any(s.function == method and s.is_among(draft.lines) for s in draft.focus.changed)
 
 
 def _plan_method(draft: Draft, call: Call, slots: Slots) -> None:

@@ -122,7 +122,9 @@ class Slots:
 
     def add_keywords_in_use(self) -> bool:
         """Those that the constructor looks up with no fallback, and may take for granted."""
-        looked_up = rf"\b{self._catch_all()}(?:\.get\(|\.pop\(|\[)['\"](\w+)['\"][])]"
+        if not (catch_all := self._catch_all()):
+            return False
+        looked_up = rf"\b{catch_all}(?:\.get\(|\.pop\(|\[)['\"](\w+)['\"][])]"
         return sum(map(self.add_keyword, re.findall(looked_up, self._analysis.source))) > 0
 
     def _catch_all(self) -> str:

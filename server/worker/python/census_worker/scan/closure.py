@@ -115,6 +115,8 @@ class Closures:
 
     def _only_registering(self, definition: Statement, found: list[Statement]) -> set[Statement]:
         """Those that are needed for nothing but decorators which only register."""
+        if not any(use.registers for statement in found for use in statement.uses.reads):
+            return set()
         decorators: list[Statement] = []
         plain: dict[Statement, list[Statement]] = {statement: [] for statement in found}
         for statement in found:
