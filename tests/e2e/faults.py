@@ -373,6 +373,13 @@ INNOCENT = {
     "a state that it takes for an interface's sake": layer(
         "return x.cumsum(1), x[:, -1]", call="x, state=None"
     ),
+    "a decoder's cache, beside the ids for its encoder": layer(
+        "own, other = self.table(decoder_input_ids), self.table(input_ids).mean(1, keepdim=True)\n"
+        "total = own.cumsum(1) + (0 if past_key_values is None else past_key_values)\n"
+        "return total + other, total[:, -1:]",
+        "self.table = nn.Embedding(99, dim)",
+        "input_ids, decoder_input_ids, past_key_values=None",
+    ),
     "a loss over the batch": layer("return (x - target).abs().mean()", call="x, target"),
     "a contrastive loss": layer(
         "return F.cross_entropy(a.flatten(1) @ b.flatten(1).T / 99, torch.arange(len(a)))",

@@ -182,6 +182,20 @@ def test_what_is_probably_no_fault_does_not_count(tmp_path):
             "class Layer",
             "class CausalLayer",
         ),
+        "unknown_range": layer("return (x * odds.exp()).sum(-1).log1p()", call="x, odds"),
+        "graph": layer(
+            "return x.index_add(0, edge_index[0], x[edge_index[1]])", call="x, edge_index"
+        ),
+        "matrix": layer("return self.fc(x).T.softmax(-1).T", LINEAR),
+        "resettable": layer("self.total += 1\nreturn x + self.total", "self.total = 0")
+        + "\n    def reset(self):\n        self.total = 0\n",
+        "balanced": layer("return self.sinkhorn(self.fc(x)).argmax(-1)", LINEAR)
+        + "\n    def sinkhorn(self, x):\n        return x.softmax(0)\n",
+        "imputer": changed(
+            layer("return F.scaled_dot_product_attention(x, x, x)", call="x, mask=None"),
+            "class Layer",
+            "class Imputer",
+        ),
         "helper": code("def centred(x: torch.Tensor):\n    return x - x.mean(0)"),
     }
     counted = {

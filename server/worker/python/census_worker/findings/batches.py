@@ -70,6 +70,11 @@ def may_be_time(case: Case, result: Result) -> bool:
     return False
 
 
+def may_be_rounding(case: Case, result: Result) -> bool:
+    assert result.attempt
+    return case.run(replace(result.attempt, dtype=torch.float64)).state != State.FOUND
+
+
 def ran_without_a_batch(case: Case, result: Result) -> bool:
     assert result.attempt
     ranks = {f"conv{axes}d": axes + 1 for axes in (1, 2, 3)}

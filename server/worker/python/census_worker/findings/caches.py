@@ -14,6 +14,7 @@ from census_worker.comparison.sizes import used_by
 from census_worker.comparison.survey import setting, value_of
 from census_worker.findings.batches import mixes_along
 from census_worker.findings.case import (
+    OF_THE_DECODER,
     Case,
     Result,
     State,
@@ -142,7 +143,7 @@ def _attempt(
     whole = replace(case.at(way.host), call=call_at(0, sum(lengths)))
     sequences = axes_for("length", whole)
     # Each piece attends to all of the encoder's sequence.
-    is_cross = "cross" in snake(case.symbol)
+    is_cross = "cross" in snake(case.symbol) or lead_name(case.base).startswith(OF_THE_DECODER)
     axes = {
         name: axis
         for name, axis in sequences.items()

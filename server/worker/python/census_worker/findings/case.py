@@ -51,6 +51,7 @@ from census_worker.variations import axes_of, main_of
 _NO_ACTIVATION = re.compile(
     r"target|label|(^|_)(gt|true|truth|weights?|pos|t|time\w*|sigmas?)($|_)"
 )
+OF_THE_DECODER = "decoder_"
 # The fit's standard sizes are at most this.
 SMALL = 8
 _WINDOW = 5
@@ -289,8 +290,9 @@ def arrays_by_name(arguments: Arguments) -> dict[str, Array]:
 def lead_name(arguments: Arguments) -> str:
     """Of the array that the output follows. A decoder's tokens come before what its encoder gave."""
     arrays, main = arrays_by_name(arguments), main_of(arguments)
+    first = [name for name in arrays if name.startswith(OF_THE_DECODER)] or list(arrays)
     tokens = (
-        n for n, a in list(arrays.items())[:1] if a.rule == "(batch, length)" and "int" in a.dtype
+        n for n in first[:1] if arrays[n].rule == "(batch, length)" and "int" in arrays[n].dtype
     )
     return next(tokens, "") or next((name for name, array in arrays.items() if array is main), "")
 

@@ -6,6 +6,7 @@ from census_worker.arguments import DECLARED, FITTED, Python
 from census_worker.comparison.survey import value_of
 from census_worker.comparison.watch import ATTENDING
 from census_worker.findings.batches import (
+    may_be_rounding,
     may_be_time,
     mixes_only_unknown_arrays,
     ran_without_a_batch,
@@ -13,7 +14,7 @@ from census_worker.findings.batches import (
 from census_worker.findings.battery import draws_from_its_own
 from census_worker.findings.case import SMALL, Case, Result, State, arrays_by_name, lead_name
 from census_worker.findings.demonstrations.layer import arrays_of
-from census_worker.findings.guesses import invented_cause
+from census_worker.findings.guesses import invented_cause, may_have_swapped_axes, unknown_array
 from census_worker.findings.half import amplifies
 from census_worker.findings.masks import (
     KEYS_AND_VALUES,
@@ -34,12 +35,15 @@ _WRITES_BY_NAME = re.compile(r"_$|in_?place|init|update|fill|reset|^set_|^zero|^
 _KEEPS_STATE_BY_NAME = re.compile(
     r"cache|stream|memory|queue|bank|buffer|meter|metric|running|moving|(^|_)(ema|lif)($|_)|spik|neuron"
 )
+_MANAGES_STATE = re.compile(r"reset|states|(reset|detach|clear)_(state|hidden|cache|memory)s?")
 _MEANS_TO_LOOK_AHEAD = re.compile(r"look_?ahead(?!_mask)|^right(_context|_frames)?$")
+_HOLDS_ATTENTION = re.compile(r"att(n|en)|mh?s?a\b|former|encoder|decoder|layer|block|pad")
 _MIXES = re.compile(r"mixup|cutmix|sinkhorn")
 _HOLDS_STATE = re.compile(r"state|cache|^out$|buffer")
 _TAKES_ONLY_THE_FORM = re.compile(r".*_like|new(_.*)?")
 # Where values go depends on every layer on their way.
 _OF_DATAFLOW = {"CONSTANT", "IGNORES_ARGUMENT", "LEAKS_PADDING", "LOOKS_AHEAD", "MIXES_BATCH"}
+_OF_POSITIONS = {"CACHE_DISAGREES", "LEAKS_PADDING", "LOOKS_AHEAD"}
 # These depend on what the arrays stand for, which only a caller knows of a plain function.
 _OF_ACTIVATIONS = {
     *("IGNORES_ARGUMENT", "MIXES_BATCH", "MUTATES_INPUT", "NON_FINITE"),
@@ -56,18 +60,13 @@ def excuse_for(case: Case, finding: Json, result: Result, earlier: list[Json]) -
         return "it doesn't show with the code's own weights, at sizes that all differ"
     if not case.survey.target.is_class and (excuse := _for_a_function(case.symbol, kind)):
         return excuse
-    is_of_range = kind == "BREAKS_IN_HALF" and "raises" not in result.text
-    if (kind in _OF_DATAFLOW or is_of_range) and _has_a_stand_in(case):
-        return "a stand-in took the place of one of its layers"
-    if kind in {"CACHE_DISAGREES", *_OF_DATAFLOW} and _is_cramped(case):
-        return "it ran only at sizes so small that its axes may broadcast"
-    if kind in ("CACHE_DISAGREES", "LOOKS_AHEAD") and (guess := invented_cause(case, result)):
-        return f"it doesn't show with `{guess}` at 0, whose value was a guess"
+    if excuse := _for_a_guess(case, kind, result):
+        return excuse
     has_weights = bool(case.draft.plain.weight_sizes)
     match kind:
         case "STOCHASTIC":
             return _for_drawing(case, result)
-        case "STATEFUL" if _KEEPS_STATE_BY_NAME.search(snake(case.symbol)) or _takes_a_place(case):
+        case "STATEFUL" if _says_stateful(case):
             return "it is made to keep state"
         case "STATEFUL" if draws_from_its_own(case, result):
             return "it draws samples on purpose, from a generator of its own"
@@ -76,10 +75,10 @@ def excuse_for(case: Case, finding: Json, result: Result, earlier: list[Json]) -
         case "NON_FINITE" if finding["probe"] == "unit" or has_weights or not result.location:
             return "its inputs may have a range that Census doesn't know"
         case "MIXES_BATCH" | "DEPENDS_ON_BATCH_SIZE":
-            return _for_mixing(case, kind) or _for_a_guessed_batch(case, result)
+            return _for_mixing(case, kind, result) or _for_a_guessed_batch(case, result)
         case "LOOKS_AHEAD" if any(map(_MEANS_TO_LOOK_AHEAD.search, _own_words(case))):
             return "its code speaks of positions that it may look ahead to"
-        case "BREAKS_IN_HALF" if _is_a_loss(case) and is_of_range:
+        case "BREAKS_IN_HALF" if _is_a_loss(case) and _is_of_range(kind, result):
             return "a loss is computed in float32, also under autocast"
         case "BREAKS_IN_HALF" if amplifies(case, result):
             return (
@@ -102,6 +101,30 @@ def _for_a_function(symbol: str, kind: str) -> str:
     return "nothing shows that a batch of activations reaches this function" if is_helper else ""
 
 
+def _for_a_guess(case: Case, kind: str, result: Result) -> str:
+    is_of_range = _is_of_range(kind, result)
+    if (kind in _OF_DATAFLOW or is_of_range) and _has_a_stand_in(case):
+        return "a stand-in took the place of one of its layers"
+    if kind in {"CACHE_DISAGREES", *_OF_DATAFLOW} and _is_cramped(case):
+        return "it ran only at sizes so small that its axes may broadcast"
+    if kind in _OF_POSITIONS and may_have_swapped_axes(case):
+        return "it ran only with as many positions as channels, so these may be swapped"
+    if is_of_range and (name := unknown_array(case)):
+        return f"`{name}` may have a range that Census doesn't know"
+    if kind == "CACHE_DISAGREES" and (name := unknown_array(case, but=lead_name(case.base))):
+        return f"`{name}` may have to be split in another way"
+    if kind in ("CACHE_DISAGREES", "LOOKS_AHEAD") and (name := invented_cause(case, result)):
+        return f"it doesn't show with `{name}` at 0, whose value was a guess"
+    return ""
+
+
+def _is_of_range(kind: str, result: Result) -> bool:
+    """Whether it might go away if the inputs had other magnitudes or signs."""
+    if kind == "NON_FINITE_GRADIENT":
+        return "normal inputs" in result.text
+    return kind == "NON_FINITE" or (kind == "BREAKS_IN_HALF" and "raises" not in result.text)
+
+
 def _guessed(case: Case) -> list[str]:
     values = (a.value for a in case.base.init.values() if a.origin == FITTED)
     return [value.text for value in values if isinstance(value, Python)]
@@ -121,8 +144,16 @@ def _is_cramped(case: Case) -> bool:
     return is_narrow and bool(_guessed(case))
 
 
-def _takes_a_place(case: Case) -> bool:
-    return any(re.search("cache|past|start|offset", name) for name in case.survey.slots.call)
+def _says_stateful(case: Case) -> bool:
+    return bool(
+        _KEEPS_STATE_BY_NAME.search(snake(case.symbol))
+        or any(re.search("cache|past|start|offset", name) for name in case.survey.slots.call)
+        or any(map(_MANAGES_STATE.fullmatch, _own_words(case) | _methods(case)))
+    )
+
+
+def _methods(case: Case) -> set[str]:
+    return {s.function for s in case.survey.statements if s.owner == case.symbol}
 
 
 def _for_drawing(case: Case, result: Result) -> str:
@@ -140,11 +171,16 @@ def _says_in_place(case: Case, name: str) -> bool:
     )
 
 
-def _for_mixing(case: Case, kind: str) -> str:
-    if "MIXES_BATCH" not in case.earlier:
+def _is_about_values(result: Result) -> bool:
+    return "shape" not in result.text and "raises" not in result.text
+
+
+def _for_mixing(case: Case, kind: str, result: Result) -> str:
+    if "MIXES_BATCH" not in case.earlier and not _is_about_values(result):
         return ""
-    ran = (s.function for s in case.survey.statements if s.is_among(case.draft.plain.lines))
-    is_meant = "batch" in snake(case.symbol) or any(map(_MIXES.search, (snake(case.symbol), *ran)))
+    ran = [s for s in case.survey.statements if s.is_among(case.draft.plain.lines)]
+    names = (snake(case.symbol), *(statement.function for statement in ran))
+    is_meant = "batch" in snake(case.symbol) or any(map(_MIXES.search, names))
     if _is_a_loss(case) or is_meant:
         return "it is made to work on a batch as a whole"
     axes = (slot for slot in case.survey.settings() if slot.name in ("dim", "axis"))
@@ -153,6 +189,8 @@ def _for_mixing(case: Case, kind: str) -> str:
     main = main_of(case.base)
     if len(main.shape) < 3:
         return "the rows of its input may be nodes or positions"
+    if any("T" in statement.words for statement in ran):
+        return "it transposes with `.T`, and so may take a matrix"
     if "STOCHASTIC" in case.earlier or not main.rule.startswith("(batch"):
         return "which axis is the batch was a guess"
     if mixes_only_unknown_arrays(case):
@@ -163,14 +201,25 @@ def _for_mixing(case: Case, kind: str) -> str:
 
 
 def _for_a_guessed_batch(case: Case, result: Result) -> str:
-    if not result.location and len(arrays_by_name(case.base)) > 1:
+    arrays = arrays_by_name(case.base)
+    if ArrayRole.EDGES in map(array_role_of, arrays):
+        return "the rows of its input are the nodes of a graph"
+    is_squeezed = "squeeze()" in (result.location or {}).get("text", "")
+    is_unknown = unknown_array(case, but=lead_name(case.base)) and not is_squeezed
+    if is_unknown or (not result.location and len(arrays) > 1):
         return "an array may need another shape than was guessed"
+    if (
+        _is_about_values(result)
+        and "MIXES_BATCH" not in case.earlier
+        and may_be_rounding(case, result)
+    ):
+        return "it doesn't run in float64, so rounding may be the cause"
     if ran_without_a_batch(case, result):
         return "a convolution took its input for one item"
     sources = (parse(function) for function in case.survey.target.call_functions[:1])
     is_shown = any(parsed and is_batch_first(parsed[1]) for parsed in sources)
-    is_about_values = "shape" not in result.text and "raises" not in result.text
-    is_in_doubt = (case.reads_sequence_first and is_about_values) or may_be_time(case, result)
+    is_read_so = case.reads_sequence_first and _is_about_values(result)
+    is_in_doubt = is_read_so or may_be_time(case, result)
     return "it may put the sequence first" if is_in_doubt and not is_shown else ""
 
 
@@ -203,7 +252,8 @@ def _for_ignoring(case: Case, name: str, result: Result, earlier: list[Json]) ->
         if _has_a_reader_that_did_not_run(case, name):
             return f"another branch reads `{name}`"
         # Attention that drops its mask is a trap, whatever interface it has to fit.
-        is_trap = is_mask and ignored <= {name} and attends and len(mask_slots(case)) < 2
+        is_attention = attends and _HOLDS_ATTENTION.search(f"{snake(case.symbol)} {name}")
+        is_trap = is_mask and ignored <= {name} and is_attention and len(mask_slots(case)) < 2
         return (
             "" if is_trap else f"it never reads `{name}`, and may take it only to fit an interface"
         )

@@ -1,11 +1,14 @@
-"""Tells whether a finding rests on a value that the fit made up."""
+"""Tells whether a finding rests on a value or a shape that the fit made up."""
 
 from dataclasses import replace
 
+from census_worker.arguments import DECLARED
 from census_worker.comparison.changes import is_fitted
 from census_worker.comparison.realisation import invocations
 from census_worker.comparison.survey import setting, value_of
-from census_worker.findings.case import Case, Result, State
+from census_worker.findings.case import Case, Result, State, arrays_by_name, lead_name
+from census_worker.fit.roles import array_role_of
+from census_worker.variations import axes_of
 
 _MAX_TRIED = 12
 
@@ -27,3 +30,17 @@ def invented_cause(case: Case, result: Result) -> str:
         if case.run(replace(result.attempt, arguments=without)).state == State.PASSED:
             return slot.name
     return ""
+
+
+def unknown_array(case: Case, but: str = "") -> str:
+    """Of several arrays, one whose shape and range were guessed with no name to go by."""
+    arrays = arrays_by_name(case.base)
+    guessed = (name for name in arrays if case.base.call[name].origin != DECLARED and name != but)
+    return next((name for name in guessed if len(arrays) > 1 and not array_role_of(name)), "")
+
+
+def may_have_swapped_axes(case: Case) -> bool:
+    """Whether the sequence ran only while it was as long as its input is wide."""
+    lead = arrays_by_name(case.base).get(lead_name(case.base))
+    has_both = lead is not None and {"length", "width"} <= set(axes_of(lead))
+    return has_both and case.base.sizes["length"] == case.base.sizes["width"]
