@@ -33,7 +33,7 @@ inline constexpr int64_t kElements = int64_t{1} << 22U;
 // How many values of an output are stored. Digests cover all of them.
 inline constexpr int kRecordedValues = 4096;
 // Above this, an implementation is not probed.
-inline constexpr int64_t kProbedParameters = int64_t{1} << 24U;
+inline constexpr int64_t kProbedParameters = int64_t{1} << 26U;
 inline constexpr size_t kFrameBytes = 96 * kMiB;
 // Of all the probes of one implementation.
 inline constexpr size_t kProbeBytes = 128 * kMiB;

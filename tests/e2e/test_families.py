@@ -137,3 +137,12 @@ def test_ids_do_not_depend_on_the_order_of_submission_or_the_kernels(server, tmp
         backward = [other.one(source) for source in reversed(sources)]
     assert backward[0]["profile"]["cpu_kernels"] == "DEFAULT"
     assert [member["family"] for member in reversed(backward)] == forward
+
+
+def test_the_weights_before_a_pool_of_one_axis_are_found(server):
+    pooled = (
+        layer(f"return {pool}", "self.conv = nn.Conv1d(dim, dim, 1)")
+        for pool in ("F.max_pool1d(self.conv(x), 2)", "self.conv(x).unfold(2, 2, 2).amax(3)")
+    )
+    a, b = (server.one(source.replace("(x)", "(x.mT)")) for source in pooled)
+    assert a["family"] and a["family"] == b["family"]

@@ -79,6 +79,48 @@ CASES = {
         {"dim": "8"},
         {"x": [1, 4, 8]},
     ),
+    "a name that a library looks up": (
+        layer("return self.f(x)", "self.f = getattr(nn, kind)()", parameters="kind"),
+        {"kind": "'ReLU'"},
+        {"x": TOKENS},
+    ),
+    "a name that must be in a table": (
+        layer("return x * self.k", "assert size in KNOWN\nself.k = len(size)", parameters="size")
+        + "KNOWN = ['tiny', 'huge']\n",
+        {"size": "'tiny'"},
+        {"x": TOKENS},
+    ),
+    "a list of lists, if an error asks for one": (
+        layer("return x * self.k", "self.k = [sum(r[:3]) + r[2] for r in rs][0]", parameters="rs"),
+        {"rs": "[[1, 3, 5]] * 2"},
+        {"x": TOKENS},
+    ),
+    "an option for which it returns something": (
+        layer(
+            "if self.task.startswith('re'):\n    return x * 2\nreturn None",
+            "self.task = task\nassert task in ('none', 'regression')",
+            parameters="task",
+        ),
+        {"task": "'regression'"},
+        {"x": TOKENS},
+    ),
+    "an image by its name": (
+        layer("return images * 2", call="images"),
+        {"dim": "3"},
+        {"images": IMAGE},
+    ),
+    "a list that the call takes items from": (
+        layer("return x + skips.pop()", call="x, skips"),
+        {"dim": "8"},
+        {"x": TOKENS, "skips": (TOKENS,) * 3},
+    ),
+    "integers at the input's shape, where a table is looked up": (
+        layer(
+            "return x + self.t(marks.long()[:, :, 3])", "self.t = nn.Embedding(4, dim)", "x, marks"
+        ),
+        {"dim": "8"},
+        {"x": TOKENS, "marks": TOKENS},
+    ),
     "nested config": (
         layer(
             f"return self.fc({HEADS})",

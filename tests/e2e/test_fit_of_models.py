@@ -55,6 +55,31 @@ def test_a_part_has_parts(server):
     assert fit_of(server.one(source))[0] == {"model": "Classifier(net=Tower(dim=3))"}
 
 
+def test_a_list_of_parts_is_what_a_caller_passes(server):
+    mixer = layer("return q * k.cos(), None", call="q, k").replace("Layer", "Mixer")
+    block = layer("return self.mix(x, x)[0] + x", "self.mix = mix", parameters="mix")
+    stack = layer(
+        "for one in self.all:\n    x = one(x)\nreturn x",
+        "self.all = nn.ModuleList(steps)",
+        parameters="steps",
+    )
+    caller = "def make(n):\n    return Layer([Block(Mixer(64)) for _ in range(n)])\n"
+    init, _ = fit_of(server.one(mixer + block.replace("Layer", "Block") + stack + caller))
+    assert init == {"steps": "[Block(mix=Mixer(dim=8)), Block(mix=Mixer(dim=8))]"}
+
+
+def test_a_constructor_gets_an_array_if_an_error_asks_for_one(server):
+    source = layer("return torch.cat([x, self.rest], -1)", "self.rest = rest", parameters="rest")
+    assert passed(server.one(source))["rest"].endswith(".view(2, 4, 8)")
+
+
+def test_the_arrays_of_a_dict_follow_their_keys(server):
+    source = layer(
+        "x, (a, b) = graph['x'], graph['edge_index']\nreturn x[a] - 2 * x[b]", call="graph"
+    )
+    assert passed(server.one(source), "call")["graph"][1:] == ([4, 8], [2, 4])
+
+
 def test_a_class_is_passed_where_the_constructor_calls_it(server):
     source = TOWER + layer("return self.a(x)", "self.a = block(dim)", parameters="block, dim")
     source += "def small():\n    return Layer(Tower, 64)\n"

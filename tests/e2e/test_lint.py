@@ -196,6 +196,11 @@ def test_what_is_probably_no_fault_does_not_count(tmp_path):
             "class Layer",
             "class Imputer",
         ),
+        "standardised": code("def norm_scale(x: torch.Tensor):\n    return x - x.mean(0)"),
+        "places_on_another_axis": layer(
+            "return x * (offset + torch.arange(x.shape[-3])).cos()[:, None, None]",
+            call="x, offset=0",
+        ),
         "helper": code("def centred(x: torch.Tensor):\n    return x - x.mean(0)"),
     }
     counted = {

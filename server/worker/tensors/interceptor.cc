@@ -161,6 +161,12 @@ bool IsCustom(const c10::OperatorHandle& op) {
   return op.hasTag(at::Tag::pt2_compliant_tag) && !op.operator_name().name.starts_with("aten::");
 }
 
+// Whether it is made of other operations. Without gradients, `max_pool1d` only claims to be.
+bool IsComposite(const c10::OperatorHandle& op) {
+  return op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) &&
+         op.operator_name().name != "aten::max_pool1d";
+}
+
 void CallOutsideInferenceMode(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
   const c10::InferenceMode off(false);
   // Python has wrapped its numbers in tensors that autograd refuses.
@@ -208,8 +214,7 @@ class Interceptor {
       op.redispatchBoxed(keys & c10::after_ADInplaceOrView_keyset, stack);
       return;
     }
-    if ((active == nullptr && !gathering) || IsCustom(op) ||
-        op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd)) {
+    if ((active == nullptr && !gathering) || IsCustom(op) || IsComposite(op)) {
       op.redispatchBoxed(below, stack);
       return;
     }

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from census_worker.arguments import Arguments
+from census_worker.arguments import FITTED, Arguments, arrays_in
 from census_worker.comparison.base import Spreading, usual_inputs, with_rules
 from census_worker.comparison.draft import Draft
 from census_worker.comparison.focus import Focus
@@ -131,6 +131,9 @@ def _case_for(
     trials = Trials(target, host, runs_backward=bool(log.names))
     usual = usual_inputs(trials, fit)
     base = target.complete(Spreading(survey, trials, with_rules(survey, fit), usual).base)
+    # What an owner passed has no rules, and so was read as if it had been declared.
+    guessed = {n for n, a in fit.call.items() if a.origin == FITTED and any(arrays_in(a.value))}
+    base.call.update({n: replace(base.call[n], origin=FITTED) for n in guessed & base.call.keys()})
 
     is_sequence_first = bool(implementation.get("is_sequence_first"))
 

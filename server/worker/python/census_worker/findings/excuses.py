@@ -14,7 +14,13 @@ from census_worker.findings.batches import (
 from census_worker.findings.battery import draws_from_its_own
 from census_worker.findings.case import SMALL, Case, Result, State, arrays_by_name, lead_name
 from census_worker.findings.demonstrations.layer import arrays_of
-from census_worker.findings.guesses import invented_cause, may_have_swapped_axes, unknown_array
+from census_worker.findings.guesses import (
+    invented_cause,
+    may_have_swapped_axes,
+    needs_no_offset,
+    unknown_array,
+    unsplit_array,
+)
 from census_worker.findings.half import amplifies
 from census_worker.findings.masks import (
     KEYS_AND_VALUES,
@@ -46,7 +52,7 @@ _OF_DATAFLOW = {"CONSTANT", "IGNORES_ARGUMENT", "LEAKS_PADDING", "LOOKS_AHEAD", 
 _OF_POSITIONS = {"CACHE_DISAGREES", "LEAKS_PADDING", "LOOKS_AHEAD"}
 # These depend on what the arrays stand for, which only a caller knows of a plain function.
 _OF_ACTIVATIONS = {
-    *("IGNORES_ARGUMENT", "MIXES_BATCH", "MUTATES_INPUT", "NON_FINITE"),
+    *("IGNORES_ARGUMENT", "LEAKS_PADDING", "MIXES_BATCH", "MUTATES_INPUT", "NON_FINITE"),
     *("DEPENDS_ON_BATCH_SIZE", "NON_FINITE_GRADIENT", "BREAKS_IN_HALF"),
 }
 
@@ -111,8 +117,10 @@ def _for_a_guess(case: Case, kind: str, result: Result) -> str:
         return "it ran only with as many positions as channels, so these may be swapped"
     if is_of_range and (name := unknown_array(case)):
         return f"`{name}` may have a range that Census doesn't know"
-    if kind == "CACHE_DISAGREES" and (name := unknown_array(case, but=lead_name(case.base))):
-        return f"`{name}` may have to be split in another way"
+    if kind in _OF_POSITIONS and (name := unknown_array(case, but=lead_name(case.base))):
+        return f"`{name}` may have its positions elsewhere than was guessed"
+    if kind == "CACHE_DISAGREES" and needs_no_offset(case, result):
+        return "its values don't depend on the place along the axis that was taken for positions"
     if kind in ("CACHE_DISAGREES", "LOOKS_AHEAD") and (name := invented_cause(case, result)):
         return f"it doesn't show with `{name}` at 0, whose value was a guess"
     return ""
@@ -180,7 +188,8 @@ def _for_mixing(case: Case, kind: str, result: Result) -> str:
         return ""
     ran = [s for s in case.survey.statements if s.is_among(case.draft.plain.lines)]
     names = (snake(case.symbol), *(statement.function for statement in ran))
-    is_meant = "batch" in snake(case.symbol) or any(map(_MIXES.search, names))
+    owners = {case.symbol, *(statement.owner for statement in ran)}
+    is_meant = any("batch" in snake(owner) for owner in owners) or any(map(_MIXES.search, names))
     if _is_a_loss(case) or is_meant:
         return "it is made to work on a batch as a whole"
     axes = (slot for slot in case.survey.settings() if slot.name in ("dim", "axis"))
@@ -205,8 +214,8 @@ def _for_a_guessed_batch(case: Case, result: Result) -> str:
     if ArrayRole.EDGES in map(array_role_of, arrays):
         return "the rows of its input are the nodes of a graph"
     is_squeezed = "squeeze()" in (result.location or {}).get("text", "")
-    is_unknown = unknown_array(case, but=lead_name(case.base)) and not is_squeezed
-    if is_unknown or (not result.location and len(arrays) > 1):
+    is_unknown = unknown_array(case, but=lead_name(case.base)) or unsplit_array(case)
+    if (is_unknown and not is_squeezed) or (not result.location and len(arrays) > 1):
         return "an array may need another shape than was guessed"
     if (
         _is_about_values(result)
@@ -218,6 +227,8 @@ def _for_a_guessed_batch(case: Case, result: Result) -> str:
         return "a convolution took its input for one item"
     sources = (parse(function) for function in case.survey.target.call_functions[:1])
     is_shown = any(parsed and is_batch_first(parsed[1]) for parsed in sources)
+    if not (case.survey.target.is_class or is_shown or is_squeezed):
+        return "nothing shows that this function's first axis is a batch"
     is_read_so = case.reads_sequence_first and _is_about_values(result)
     is_in_doubt = is_read_so or may_be_time(case, result)
     return "it may put the sequence first" if is_in_doubt and not is_shown else ""
@@ -260,7 +271,7 @@ def _for_ignoring(case: Case, name: str, result: Result, earlier: list[Json]) ->
     if hidden and len(mask_slots(case)) > 1 and not re.search("key|att(n|ention)", name):
         return f"`{name}` may be for its output, and another mask for its attention"
     is_declared = name in case.base.call and case.base.call[name].origin == DECLARED
-    is_sure = hidden or is_declared or (is_mask and attends)
+    is_sure = hidden or is_declared or (is_mask and attends and not unknown_array(case))
     return "" if is_sure else f"`{name}` may need another shape than was guessed"
 
 

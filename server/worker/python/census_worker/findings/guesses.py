@@ -6,7 +6,7 @@ from census_worker.arguments import DECLARED
 from census_worker.comparison.changes import is_fitted
 from census_worker.comparison.realisation import invocations
 from census_worker.comparison.survey import setting, value_of
-from census_worker.findings.case import Case, Result, State, arrays_by_name, lead_name
+from census_worker.findings.case import Case, Result, State, arrays_by_name, axes_for, lead_name
 from census_worker.fit.roles import array_role_of
 from census_worker.variations import axes_of
 
@@ -37,6 +37,22 @@ def unknown_array(case: Case, but: str = "") -> str:
     arrays = arrays_by_name(case.base)
     guessed = (name for name in arrays if case.base.call[name].origin != DECLARED and name != but)
     return next((name for name in guessed if len(arrays) > 1 and not array_role_of(name)), "")
+
+
+def unsplit_array(case: Case) -> str:
+    """One that has as many rows as the batch has items, and no rule that says why."""
+    batch, split = case.base.sizes["batch"], axes_for("batch", case.base)
+    arrays = arrays_by_name(case.base).items()
+    return next((n for n, array in arrays if n not in split and array.shape[:1] == (batch,)), "")
+
+
+def needs_no_offset(case: Case, result: Result) -> bool:
+    """Whether the pieces agree with the whole if each is called as the first one is."""
+    assert result.attempt
+    keywords = result.attempt.keywords
+    pieces = [(length, keywords["pieces"][0][1]) for length, _ in keywords["pieces"]]
+    untold = replace(result.attempt, keywords=keywords | {"pieces": pieces})
+    return case.run(untold).state == State.PASSED
 
 
 def may_have_swapped_axes(case: Case) -> bool:

@@ -14,7 +14,7 @@ import torch
 from census_worker.arguments import DEFAULT, Arguments, Config, arrays_in
 from census_worker.draws import few_draws
 from census_worker.failures import answer_for, submitted_frames
-from census_worker.fit.meaning import IdleLoopError, Line, looks_broadcast, require_its_loop
+from census_worker.fit.meaning import IdleRunError, Line, looks_broadcast, require_its_work
 from census_worker.fit.meter import Measures, Meter
 from census_worker.fit.snapshot import Snapshot
 from census_worker.fit.usage import Path
@@ -163,7 +163,7 @@ def _call(target: Target, built: Construction, max_parameters: int, result: Atte
         with meter.measuring():
             values["call"] = target.evaluate(arguments.call)
             returned = Returned(target.invoke(built.instance, values["call"]))
-        require_its_loop(target, arguments, meter.lines_run)
+        require_its_work(target, arguments, meter.lines_run, returned)
         result.reached, result.lines = Reached.END, 0
         result.shapes = [array.shape for array in returned.arrays]
         result.accidental |= looks_broadcast(arguments, returned)
@@ -189,7 +189,7 @@ def _announce(host: Host, arguments: Json, stage: str) -> None:
 def _record(error: BaseException, values: dict[str, dict[str, Any]], result: Attempt) -> None:
     frames = submitted_frames(error)[::-1]
     result.trace = [(frame.f_code.co_filename, line) for frame, line in frames[:_MAX_FRAMES]]
-    result.trace += [error.line] if isinstance(error, IdleLoopError) else []
+    result.trace += [error.line] if isinstance(error, IdleRunError) else []
     mentioned = list(_integers_on_line(*frames[0])) if frames else []
     traceback = error.__traceback__
     while traceback:

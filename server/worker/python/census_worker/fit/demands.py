@@ -49,7 +49,11 @@ _CRAMPED = re.compile(
 )
 # By what an error says: what it wants, and whether of the operands that are floats.
 _KINDS = [
-    (r"as indices|'indices'|int64|[Ii]nt(eger)?\b.*index|Long|an integer", "int64", True),
+    (
+        r"as indices|'indices'|int64|[Ii]nt(eger)?\b.*index|Long|an integer|range in self",
+        "int64",
+        True,
+    ),
     (r"[Bb]ool|bitwise|operator\.invert", "bool", True),
     (r"Long|long int|floating point|Bool", "float32", False),
     (r"between 0 and 1|[Pp]robabilit|[Cc]onstraint", ".sigmoid()", True),

@@ -15,21 +15,42 @@ from census_worker.target import Target
 type Line = tuple[str, int]
 
 
-class IdleLoopError(ValueError):
-    def __init__(self, line: Line) -> None:
-        super().__init__(f"these arguments skip its loop on line {line[1]}, which is most of it")
+class IdleRunError(ValueError):
+    def __init__(self, message: str, line: Line) -> None:
+        super().__init__(message)
         self.line = line
 
 
-def require_its_loop(target: Target, arguments: Arguments, ran: Collection[Line]) -> None:
-    """Raises IdleLoopError, unless the user has asked for these arguments."""
+def require_its_work(
+    target: Target, arguments: Arguments, ran: Collection[Line], returned: Returned
+) -> None:
+    """Raises IdleRunError, unless the user has asked for these arguments."""
     if any(a.origin == DECLARED for a in (*arguments.init.values(), *arguments.call.values())):
         return
     for function in filter(inspect.isfunction, map(inspect.unwrap, target.call_functions[:1])):
         path = function.__code__.co_filename
         for head, body in _main_loops(function):
             if (path, head) in ran and not any((path, line) in ran for line in body):
-                raise IdleLoopError((path, head))
+                message = f"these arguments skip its loop on line {head}, which is most of it"
+                raise IdleRunError(message, (path, head))
+        for head in _branches_that_return(function) if returned.container == "None" else ():
+            if (path, head) in ran:
+                message = f"these arguments skip its branch on line {head}, and it returns None"
+                raise IdleRunError(message, (path, head))
+
+
+def _branches_that_return(function: Any) -> list[int]:
+    """The first line of each `if` from inside which a computed value is returned."""
+    parsed = parse(function)
+    return [
+        branch.lineno
+        for branch in (parsed[0].body if parsed else [])
+        if isinstance(branch, ast.If)
+        if any(
+            isinstance(node, ast.Return) and not isinstance(node.value, ast.Constant | None)
+            for node in ast.walk(branch)
+        )
+    ]
 
 
 @lru_cache(8)

@@ -1,7 +1,7 @@
 """The values that a slot may take, likeliest first."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import torch
@@ -34,7 +34,9 @@ _TAKES_MORE = "lambda x, *_, **__: x.tanh()"
 STAND_INS = (STAND_IN, _MAKES_ONE, _TAKES_MORE)
 # Not empty, which would skip whatever goes through it.
 SOME_TEXT = "'text'"
-_ONLY_OF_ARRAYS = {"shape", "size", "clone", "detach", "unsqueeze", "view", "reshape", "transpose"}
+_ONLY_OF_ARRAYS = {
+    *("shape", "size", "clone", "detach", "unsqueeze", "view", "reshape", "transpose", "matmul"),
+}
 _SIZES = ["width", HEAD, "4 * width", "length", "2 * width", "2", "1"]
 
 _RULES: dict[Role | None, list[str]] = {
@@ -143,6 +145,8 @@ _COMPANIONS = [
     "(width,)",
     f"(length, {HEAD})",
 ]
+_FULL_LENGTHS = "torch.full((batch,), length)"
+_INTEGERS = {ArrayRole.EDGES: "(2, length)", ArrayRole.TOKEN_IDS: "(batch, length)"}
 BOXES = "torch.tensor([[0.3, 0.6, 2.9, 3.2], [1.2, 0.1, 3.7, 2.4]])"
 _BOXES_BY_IMAGE = f"[{BOXES}] * batch"
 _REGIONS = "torch.tensor([[0, 0.3, 0.6, 2.9, 3.2], [batch - 1, 1.2, 0.1, 3.7, 2.4]])"
@@ -167,9 +171,9 @@ def options_for(slot: Slot, slots: Slots, layout: Layout) -> list[Option]:
         configs = (Configured(name, is_list and name != "Config") for name in slot.fields)
         options = [*configs, *map(_python, (*slot.documents, *_scalar_rules(slot, layout)))]
         if _is_table(slot):
-            options = [*map(_python, _tables()), *options]
+            options = [*map(_python, tables()), *options]
         elif slot.path[0] == "init" and slot.has(Sign.TABLE, Sign.TENSOR) and slot.role is None:
-            options += map(_python, _tables())
+            options += map(_python, tables())
     first: list[Option] = []
     if layout.stages and not slot.declared:
         if slot.is_array and slot is not main_array(slots):
@@ -191,7 +195,7 @@ def _is_table(slot: Slot) -> bool:
     return bool(is_annotated or (is_read_as_one and slot.role != Role.CONFIG))
 
 
-def _tables() -> Iterator[str]:
+def tables() -> Iterator[str]:
     for axes in ("64, width", "length, length", "width", "batch, batch", "batch, length, width"):
         yield from (table_of(axes), f"{table_of(axes)}.numpy()")
 
@@ -229,6 +233,8 @@ def _with_default(slot: Slot, options: list[Option], layout: Layout) -> list[Opt
     if type(default) is int and default == 0 and slot.role in (Role.DEPTH, Role.WINDOW):
         # As `num_experts=0`, which may be a placeholder that every caller overrides.
         return [None, *options[:1]]
+    if isinstance(default, tuple | list) and not default:
+        return [None, _python("[1, 2]")]
     if not _is_size(default):
         return [None]
     if slot.role is None:
@@ -366,6 +372,8 @@ def _array_options(slot: Slot, slots: Slots, layout: Layout) -> Iterator[Option]
         if slot.name == "*":
             yield from (Tuple((main,) * count) for count in (slot.usage.items or 1, 2, 3))
             return
+        if slot.has(Sign.LIST):
+            yield lists[1]
         is_list = re.match(r"([Tt]uple|[Ll]ist|Sequence)", slot.annotation)
         if is_list or (slot.has(Sign.SEQUENCE) and not slot.has(Sign.TENSOR)):
             yield from lists
@@ -391,7 +399,7 @@ def _array_options(slot: Slot, slots: Slots, layout: Layout) -> Iterator[Option]
     if slot.name.endswith("boxes") and re.match(r"[Ll]ist\[", slot.annotation):
         yield _python(_BOXES_BY_IMAGE)
     if slot.has(Sign.SEQUENCE) and not slot.has(Sign.TENSOR):
-        yield Tuple((like_main,) * (slot.usage.items or 2))
+        yield Tuple((like_main,) * (slot.usage.items or 2 + slot.has(Sign.LIST)))
         if re.match(r"[Ll]ist\[", slot.annotation) and not slot.usage.items:
             # Two would be passed as a tuple, to which the code can't append.
             yield Tuple((like_main,) * 3)
@@ -414,6 +422,9 @@ def _array_options(slot: Slot, slots: Slots, layout: Layout) -> Iterator[Option]
 def _feature_maps(slot: Slot, layout: Layout) -> Iterator[Tuple]:
     halved = layout.rule.replace("rows", "rows // 2").replace("columns", "columns // 2")
     keys = list(slot.usage.keys or ("0", "1"))
+    if any(map(_is_no_activation, keys)):
+        rules, arrays = _members(keys, layout)
+        yield packed(f"{{{', '.join(f'{k!r}: {rule}' for k, rule in rules.items())}}}", arrays)
     items = [f"{key!r}: arrays[{index}]" for index, key in enumerate(keys)]
     first = Array((), layout.dtype, layout.rule)
     for later in dict.fromkeys([halved, layout.rule]):
@@ -430,18 +441,34 @@ def _is_record(slot: Slot) -> bool:
 
 
 def _record(slot: Slot, layout: Layout) -> Tuple:
+    rules, arrays = _members(slot.usage.members, layout)
+    return packed(f"Config({', '.join(f'{name}={rule}' for name, rule in rules.items())})", arrays)
+
+
+def _is_no_activation(name: str) -> bool:
+    return array_role_of(name) in (ArrayRole.MASK, ArrayRole.LENGTHS, *_INTEGERS)
+
+
+def _members(names: Iterable[str], layout: Layout) -> tuple[dict[str, str], list[Array]]:
+    """For a batch that holds them under these names: the rule of each, and the arrays in those."""
     arrays: list[Array] = []
 
     def rule_for(name: str) -> str:
+        role = array_role_of(name)
         if name.endswith(("sizes", "shapes")):
             return f"[{_GRID}] * batch"
-        mask = Array((), "bool", "(batch, rows, columns)" if layout.is_grid else "(batch, length)")
-        is_mask = array_role_of(name) == ArrayRole.MASK
-        arrays.append(mask if is_mask else Array((), "float32", layout.rule))
+        if role == ArrayRole.LENGTHS:
+            return _FULL_LENGTHS
+        if role == ArrayRole.MASK:
+            positions = "rows, columns" if layout.is_grid else "length"
+            arrays.append(Array((), "bool", f"(batch, {positions})"))
+        elif role in _INTEGERS:
+            arrays.append(Array((), "int64", _INTEGERS[role]))
+        else:
+            arrays.append(Array((), layout.dtype, layout.rule))
         return f"arrays[{len(arrays) - 1}]"
 
-    members = [f"{name}={rule_for(name)}" for name in slot.usage.members]
-    return packed(f"Config({', '.join(members)})", arrays)
+    return {name: rule_for(name) for name in names}, arrays
 
 
 def _by_array_role(slot: Slot, layout: Layout) -> Iterator[Option]:
@@ -469,14 +496,14 @@ def _by_array_role(slot: Slot, layout: Layout) -> Iterator[Option]:
                 # Where each sequence starts and the last one ends, if all are packed along one axis.
                 total = layout.axes[0] if len(layout.axes) == 2 else "length"
                 yield _python(f"torch.tensor([0, {total} // 2, {total}], dtype=torch.int32)")
-            yield _python("torch.full((batch,), length)")
+            yield _python(_FULL_LENGTHS)
         case ArrayRole.REGIONS:
             # Native code reads outside its input if a region names no image of the batch.
             if re.match(r"[Ll]ist\[", slot.annotation):
                 yield _python(_BOXES_BY_IMAGE)
             yield _python(_REGIONS)
         case ArrayRole.EDGES:
-            yield Array((), "int64", "(2, length)")
+            yield Array((), "int64", _INTEGERS[ArrayRole.EDGES])
         case ArrayRole.TOKEN_IDS:
             yield from (Array((), "int64", r) for r in ("(batch, length)", "(batch,)", "(length,)"))
         case ArrayRole.STEPS if not slot.usage.rank and layout.axes:

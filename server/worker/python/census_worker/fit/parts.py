@@ -11,7 +11,7 @@ from census_worker.fit.layouts import Layout
 from census_worker.fit.search import WORK, Search
 from census_worker.fit.usage import Analysis, Sign
 from census_worker.host import Host
-from census_worker.scan.evidence import Evidence, Part
+from census_worker.scan.evidence import Evidence, Wanted
 from census_worker.target import Target
 
 _HOLDS_SEVERAL = re.compile(r"(Union\[)?([Ll]ist|[Tt]uple|Sequence)\[")
@@ -75,7 +75,7 @@ class Assembly:
         candidates = (
             (_Fitted(part["expression"]) for part in want["parts"])
             if name in classes
-            else self._instances(want["parts"], target, name)
+            else self._instances(want, target, name)
             for name, want in wanted.items()
         )
         chosen: dict[str, _Fitted] = {}
@@ -87,9 +87,9 @@ class Assembly:
         if needs_parts:
             yield {}
 
-    def _instances(self, parts: list[Part], owner: Target, name: str) -> Iterator[_Fitted]:
+    def _instances(self, want: Wanted, owner: Target, name: str) -> Iterator[_Fitted]:
         host = self._host.silent()
-        for part in itertools.takewhile(lambda _: not self._is_spent(), parts):
+        for part in itertools.takewhile(lambda _: not self._is_spent(), want["parts"]):
             evidence = Evidence(sites=[], instance_sites=[], settings={}, wanted=part["wanted"])
             try:
                 cls = evaluate_text(part["expression"], owner.namespace, {})
@@ -99,7 +99,7 @@ class Assembly:
                 # Whatever is wrong with one candidate, the next may do.
                 continue
             rule = f"{part['expression']}({_as_keywords(arguments)})"
-            is_list = _HOLDS_SEVERAL.match(str(owner.init[name].annotation))
+            is_list = want.get("is_list") or _HOLDS_SEVERAL.match(str(owner.init[name].annotation))
             yield _Fitted(f"[{rule}, {rule}]" if is_list else rule, layout)
 
 

@@ -22,6 +22,7 @@ _AXES_BY_RANK = {
 _EXTENT = re.compile(r"frames|rows|columns|length")
 # Of the images that models are written for.
 _USUAL_SIDES = (28, 32, 48, 64, 84, 96, 112, 128, 224, 256)
+_IMAGENET_SIDE = 224
 _MAX_ITEMS = 8
 _WANTS_A_SCALAR = re.compile(r"only (one element|integer) tensors|Boolean value of|not Tensor")
 
@@ -128,7 +129,10 @@ def _keeping_a_width(sketch: Sketch, width: int) -> Iterator[Sketch]:
 def _axes_behind(leaf: Input, demand: Size, may_have_moved: bool) -> list[int]:
     """The one in the demand's own position first."""
     rank, own = len(leaf.axes), demand.axis
-    if rank != len(demand.operand.shape) and own:
+    if rank > 3 and own >= len(demand.operand.shape) - 2 >= 2:
+        # A side of an image stays among the last two axes.
+        own += rank - len(demand.operand.shape)
+    elif rank != len(demand.operand.shape) and own:
         own = 1 if rank > 3 else rank - 1
     others = [axis for axis in reversed(range(1, rank)) if axis != own]
     return [own, *(others if may_have_moved or rank == 3 else [])][:rank]
@@ -183,6 +187,9 @@ def _roomier(sketch: Sketch, inputs: Mapping[Place, Input]) -> Iterator[Sketch]:
     names = {name for leaf in inputs.values() for name in _EXTENT.findall(str(leaf.axes))}
     if "frames" in names and sketch.layout.frames < sketch.layout.rows:
         yield from _everywhere(sketch, "frames", 2 * sketch.layout.frames)
+    if "rows" in names and "frames" not in names and 16 <= sketch.layout.rows < _IMAGENET_SIDE:
+        yield from _everywhere(sketch, "rows", 2 * sketch.layout.rows)
+        yield from _everywhere(sketch, "rows", _IMAGENET_SIDE)
     for factor in (2, 4):
         grown = sketch
         for name in sorted(names - {"columns"}):

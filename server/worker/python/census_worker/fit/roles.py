@@ -49,7 +49,7 @@ class Role(Enum):
     PATCH = r"(.*_)?patch_?(size|sizes|len|h|w)|patch"
     RESOLUTION = (
         r"(.*_)?(resolution|res|reso|t?hw|hw_shape|spatial_shape|spatial_size)|"
-        r"(img|image|feat|fmap|feature_map|map|x|q|im)_?(size|shape)|k_?shape"
+        r"(img|image|feat|fmap|feature_map|map|x|q|im|vol)_?(size|shape)|(k_?|in)shape"
     )
     ROWS = r"(.*_)?(height|rows)|(img|image|feat|grid|[a-z])_h"
     COLUMNS = r"(.*_)?(cols|columns)|(img|image|feat|grid)_width|(img|image|feat|grid|[a-z])_w"

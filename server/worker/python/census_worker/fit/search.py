@@ -61,6 +61,7 @@ _REAL_SIZE = 10_000_000  # With more parameters, a comparison's hundreds of inst
 # A narrow model can still be deep. At this cost, the work runs out long before the attempts do.
 _COSTLY_WORK, _COSTLY_FAILURES = 15_000, 10
 _SHOWN_INPUTS, _SHOWN_CHARACTERS = 8, 160  # Of what was tried, so that a report fits a screen.
+_AN_IMAGE = re.compile(r"(.*_)?(im|imgs?|images?|pixel_values)\d*")
 _MISSING_ARGUMENT = re.compile(
     r"(\w*)\.?__init__\(\) missing \d+ required [\w-]+ arguments?: '(\w+)'"
 )
@@ -264,6 +265,10 @@ class Search:
         ranks = [main.usage.rank] if main.usage.rank in layouts.BY_RANK else []
         if main.array_role == ArrayRole.TOKEN_IDS or main.has(Sign.INDEX):
             yield [as_declared(layouts.TOKEN_IDS, self._slots)]
+        if _AN_IMAGE.fullmatch(main.name):
+            ranks.append(4)
+        if any(slot.array_role == ArrayRole.EDGES for slot in self._slots.arrays):
+            ranks.append(2)  # A row for each node.
         has_grid_scalars = any(slot.role == Role.ROWS for slot in self._slots.call.values())
         if "Linear" not in source and not has_grid_scalars:
             ranks += [

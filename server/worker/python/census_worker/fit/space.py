@@ -18,26 +18,19 @@ from census_worker.arguments import (
 from census_worker.fit.attempt import Attempt
 from census_worker.fit.layouts import Layout
 from census_worker.fit.options import Configured, Option, main_array, options_for
-from census_worker.fit.roles import ArrayRole, Role
+from census_worker.fit.roles import ArrayRole
 from census_worker.fit.slots import REQUIRED, Slot, Slots
+from census_worker.fit.suggestions import of_another_kind, of_another_size
 from census_worker.fit.usage import Analysis, Path
 
 # A slot's first options are likelier than a number from an error, and its later ones are not.
 _BEFORE_SUGGESTIONS = 12
-_SUGGESTED_SIZES = 4  # An error names the sizes that clash first, and then whole shapes.
 _SHORT_NAME = 3  # Names as short as `dim` or `x` turn up in errors that aren't about them.
-# A number from an error would be no reason to depart from these.
-_FIXED_ROLES = (Role.HEADS, Role.KV_HEADS, Role.FLAG, Role.RATIO, Role.STRIDE, Role.DEPTH)
 
 
 def _in_turn[T](sequences: Iterable[Iterable[T]]) -> Iterator[T]:
     for turn in itertools.zip_longest(*sequences):
         yield from filter(None, turn)
-
-
-def _dtypes_named(message: str) -> list[str]:
-    patterns = {"bool": r"[Bb]ool", "int64": r"Long|int64|index|indices", "complex64": r"complex"}
-    return [dtype for dtype, pattern in patterns.items() if re.search(pattern, message)]
 
 
 @dataclass(frozen=True)
@@ -116,40 +109,30 @@ class Space:
         groups.append([slot for slot in others if slot.default is not None or about_none])
         groups.append([slot for slot in unset if not about_none and not slot.is_array])
         listed = [_in_turn(self._alternatives(slot, point) for slot in group) for group in groups]
-        suggested = _in_turn(self._suggestions(slot, point, failed) for slot in is_set)
+        suggested = _in_turn(self._of_another_size(slot, point, failed) for slot in is_set)
+        # The main array's dtype is the layout's to choose, until little else is left.
+        main = main_array(self._slots)
+        kinds = (self._of_another_kind(slot, point, failed) for slot in is_set if slot is not main)
+        converted = _in_turn(kinds)
+        of_main = (self._of_another_kind(slot, point, failed) for slot in is_set if slot is main)
         likely = itertools.chain(*listed[:-2])
         first = _in_turn(self._alternatives(slot, point) for slot in shaped_after)
         yield from itertools.islice(first, _BEFORE_SUGGESTIONS)
-        yield from itertools.islice(likely, _BEFORE_SUGGESTIONS)
-        yield from _in_turn([suggested, likely])
+        yield from itertools.islice(_in_turn([converted, likely]), _BEFORE_SUGGESTIONS)
+        yield from _in_turn([*of_main, suggested, converted, likely])
         yield from itertools.chain(*listed[-2:])
 
-    def _suggestions(self, slot: Slot, point: Point, failed: Attempt) -> Iterator[Point]:
-        """Puts a size that the error names in the place of another that it names."""
+    def _of_another_kind(self, slot: Slot, point: Point, failed: Attempt) -> Iterator[Point]:
         option = self.option(slot, point)
-        if not isinstance(option, Array | Python):
-            return
-        sizes = point.layout.sizes
-        rules = [
-            next((n for n in sizes if sizes[n] == hint > 2), str(hint)) for hint in failed.hints
-        ]
-        values: list[Value] = []
-        if isinstance(option, Array):
-            values += (replace(option, dtype=dtype) for dtype in _dtypes_named(failed.message))
-        if isinstance(option, Array) and slot is not main_array(self._slots):
-            axes = [axis.strip() for axis in option.rule[1:-1].split(",") if axis.strip()]
-            shapes = [
-                [*axes[:i], rule, *axes[i + 1 :]]
-                for i in reversed(range(len(axes)))
-                if eval(axes[i], {}, sizes) in failed.hints
-                for rule in rules[:_SUGGESTED_SIZES]
-            ]
-            shapes += (["batch", rule] for rule in rules[-2:])
-            values += (replace(option, rule=f"({', '.join(shape)},)") for shape in shapes)
-        elif slot.role not in _FIXED_ROLES and getattr(at(option, sizes), "text", "").isdigit():
-            values += (Python("", rule) for rule in rules[:_SUGGESTED_SIZES])
-        for value in values:
+        given = Python("") if isinstance(option, Configured) else option
+        for value in of_another_kind(slot, given, failed) if given else ():
             yield self.with_value(point, slot, value)
+
+    def _of_another_size(self, slot: Slot, point: Point, failed: Attempt) -> Iterator[Point]:
+        option = self.option(slot, point)
+        if isinstance(option, Array | Python) and slot is not main_array(self._slots):
+            for value in of_another_size(slot, option, failed, point.layout.sizes):
+                yield self.with_value(point, slot, value)
 
     def with_value(self, point: Point, slot: Slot, value: Value) -> Point:
         if value not in self._options_of(slot, point.layout):

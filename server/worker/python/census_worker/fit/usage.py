@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from census_worker.fit.roles import Role, role_of
-from census_worker.scan.uses import dotted
+from census_worker.scan.uses import dotted, last_name
 from census_worker.signatures import parse
 from census_worker.submitted import ROOT
 from census_worker.target import Target
@@ -22,6 +22,7 @@ from census_worker.target import Target
 type Path = tuple[str, ...]
 
 _MAX_DEPTH = 3  # Of calls to follow an argument through. Each level multiplies the code to read.
+_MAX_KEYS = 4  # Of a table that an argument is looked up in. Each costs an attempt.
 _KEEPS_VALUE = re.compile(r"int|float|default|to_\dtuple|_?pair|tuple|list|deepcopy|cast_tuple")
 _TAKES_SIZES = {
     "view",
@@ -38,10 +39,26 @@ _TAKES_SIZES = {
 _TAKES_LABELS = {"cross_entropy", "CrossEntropyLoss"}
 _TAKES_A_TABLE = {"from_pretrained", "from_numpy", "Parameter", "register_buffer", "copy_"}
 _TAKES_A_PATH = (["torch", "load"], ["os", "path", "join"], ["open"])
+# By where a library looks a name up, one that it has.
+_KNOWN_NAMES = {
+    **dict.fromkeys(("models", "create_model"), "resnet18"),
+    **dict.fromkeys(("torch", "F", "functional"), "relu"),
+    "nn": "ReLU",
+    "from_pretrained": "bert-base-uncased",
+}
 _TYPE_TESTS = {"callable", "isfunction", "isclass"}
 _LAYER_ROLES = (Role.NORM, Role.ACTIVATION)
 _CONTAINER_METHODS = {"get", "items", "keys", "values", "pop", "copy", "update", "index", "count"}
-_STRING_METHODS = {"lower", "upper", "startswith", "endswith", "split", "strip", "format"}
+_STRING_METHODS = {
+    "lower",
+    "upper",
+    "startswith",
+    "endswith",
+    "split",
+    "strip",
+    "format",
+    "replace",
+}
 
 
 class Sign(Enum):
@@ -60,6 +77,8 @@ class Sign(Enum):
     FACTORY = auto()
     APPLIED = auto()
     SEQUENCE = auto()
+    # A sequence that the code changes, which no tuple would allow.
+    LIST = auto()
     STRING = auto()
     TENSOR = auto()
     # A factor of a matrix product.
@@ -288,6 +307,8 @@ class _Reader:
             case ast.Attribute(value=owner, attr=name):
                 if name in _STRING_METHODS - {"split"}:
                     self._mark(owner, Sign.STRING)
+                elif name in ("append", "extend", "reverse"):
+                    self._observe_list(owner)
                 elif name in ("keys", "items", "values"):
                     self._mark(owner, Sign.MAPPING)
                 elif (path := self._path(owner)) and path[0] == "call":
@@ -327,6 +348,10 @@ class _Reader:
             case ast.Call():
                 self._observe_call(node)
 
+    def _observe_list(self, node: ast.expr) -> None:
+        if path := self._path(node):
+            self._analysis.usage[path].signs |= {Sign.SEQUENCE, Sign.LIST}
+
     def _observe_field(self, node: ast.expr) -> None:
         read = _field_read(node)
         if read and (path := self._path(node)) and path[:-1] == self._path(read[0]):
@@ -351,7 +376,7 @@ class _Reader:
             if isinstance(table, dict) and (path := self._path(key)):
                 keys = sorted(map(repr, table), key=lambda key: key not in ("'gelu'", "'relu'"))
                 keys = [f"[{key}] * 8" for key in keys] if is_item else keys
-                self._analysis.usage[path].choices += keys[:4]  # Each costs an attempt.
+                self._analysis.usage[path].choices += keys[:_MAX_KEYS]
         for index in getattr(node.slice, "elts", [node.slice]):
             self._mark(index, Sign.INDEX)
 
@@ -365,6 +390,9 @@ class _Reader:
             options = getattr(other, "elts", [other])
             constants = (repr(o.value) for o in options if isinstance(o, ast.Constant))
             self._analysis.usage[path].choices += constants
+            if isinstance(known := self._resolve(other), dict | list | tuple):
+                names = (repr(name) for name in known if isinstance(name, str))
+                self._analysis.usage[path].choices += itertools.islice(names, _MAX_KEYS)
         elif isinstance(other, ast.Constant) and type(other.value) is int:
             match node.left:
                 case (
@@ -413,13 +441,24 @@ class _Reader:
             self._mark(first, sign)
         elif name in ("enumerate", "zip", "cat", "stack") or dotted(node.func) == ["sum"]:
             self._mark(first, Sign.SEQUENCE)
+        elif name == "pop" and not isinstance(getattr(first, "value", None), str):
+            self._observe_list(owner)
         elif name in _TAKES_A_TABLE and node.args:
             self._mark(node.args[-1], Sign.TABLE)
         elif dotted(node.func) in _TAKES_A_PATH:
             self._mark(first, Sign.STRING)
+        self._observe_lookup(node)
         self._observe_operands(node)
         self._observe_loss(node)
         self._follow(node)
+
+    def _observe_lookup(self, node: ast.Call) -> None:
+        """As `getattr(models, arch)` or `create_model(name)`."""
+        is_attribute = last_name(node.func) in ("getattr", "hasattr") and len(node.args) > 1
+        place, *keys = node.args if is_attribute else (node.func, *node.args)
+        is_known = last_name(place) in _KNOWN_NAMES and "Embedding" not in dotted(place)
+        if keys and is_known and (path := self._path(keys[0])):
+            self._analysis.usage[path].choices.append(repr(_KNOWN_NAMES[last_name(place)]))
 
     def _observe_operands(self, node: ast.Call) -> None:
         """What goes into one of torch's functions or layers is an array, whatever its name."""
@@ -517,10 +556,6 @@ def is_submitted(function: object) -> bool:
 
 def _is_setting(path: Path) -> bool:
     return bool(re.search(r"config|cfg|args|opt", path[1]))
-
-
-def last_name(node: ast.expr) -> str:
-    return str(getattr(node, "attr", getattr(node, "id", "")))
 
 
 def _subexpressions(node: ast.AST) -> Iterable[ast.expr]:

@@ -49,6 +49,8 @@ class Wanted(TypedDict):
     parts: list[Part]
     # Whether the code asks more of the argument than that it can be called.
     is_certain: bool
+    # Whether it takes a list of them.
+    is_list: NotRequired[bool]
 
 
 class Evidence(TypedDict):

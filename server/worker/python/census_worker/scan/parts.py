@@ -18,14 +18,15 @@ from census_worker.scan.definitions import is_computation
 from census_worker.scan.evidence import Evidence, Part, Wanted, nearest_first
 from census_worker.scan.module import Module, Statement
 from census_worker.scan.names import Names
-from census_worker.scan.uses import Import, Use, bound_names, dotted
+from census_worker.scan.uses import Import, Use, bound_names, dotted, last_name
 
 _MAX_FILES = 100
 _MAX_CANDIDATES = 3  # Each takes a fit of its own.
-_MAX_NESTING = 2  # A wrapper, around a model, around its layers.
+_MAX_NESTING = 3  # A stack, around a block, around a layer, around its attention.
 _WHOLE_MODEL = re.compile(r"(.*_)?(net|network|model|vit|backbone|encoder|decoder|teacher|student)")
 # A function or one of torch's layers does for these.
 _PLAIN_CALLABLE = re.compile(r"f|(.*_)?(fn|func|function)\d?")
+_KEEPS_ITS_MODULES = re.compile(r"ModuleList|deepcopy|c")
 _NO_PARTS = (Role.CONFIG, Role.NORM, Role.ACTIVATION)
 _CONFIG_CLASS = re.compile(r"[A-Z]\w*(Config|Cfg|Args|Params|Settings)|Config")
 _VAGUE_WORDS = {"layer", "layers", "module", "class", "cls", "type"}
@@ -45,16 +46,22 @@ class _Need:
     # The classes that it is asserted to be an instance of.
     asserted: list[ast.expr] = field(default_factory=list)
     is_called: bool = False
+    # It is called with more than one argument, as attention is.
+    takes_several: bool = False
     has_a_method_called: bool = False
+    # It is a list of modules.
+    is_list: bool = False
 
     @property
     def may_be_a_module(self) -> bool:
         is_plain = _PLAIN_CALLABLE.fullmatch(self.name) and not self.attributes
         if role_of(self.name) in _NO_PARTS or is_plain:
             return False
-        if self.annotation and not re.search(r"Module|Callable|Any", ast.unparse(self.annotation)):
+        if self.annotation and not re.search(
+            r"Module|Callable|Any|^[Ll]ist$", ast.unparse(self.annotation)
+        ):
             return False
-        return self.is_called or self.has_a_method_called or self.is_a_model
+        return self.is_called or self.has_a_method_called or self.is_a_model or self.is_list
 
     @property
     def is_a_model(self) -> bool:
@@ -105,8 +112,10 @@ class Parts:
                     inner = self._wanted_by([*owners, cls], uses)
                     parts.append(Part(expression=spelling[0], wanted=inner))
             if parts:
-                is_certain = bool(annotated or need.attributes or need.is_a_model)
-                found[need.name] = Wanted(parts=parts, is_certain=is_certain)
+                is_certain = bool(annotated or need.attributes or need.is_a_model) or (
+                    (need.takes_several or need.is_list) and bool(self._passed(need, owners[-1]))
+                )
+                found[need.name] = Wanted(parts=parts, is_certain=is_certain, is_list=need.is_list)
         return found
 
     def _annotated(self, need: _Need, owner: Statement) -> Iterator[Statement]:
@@ -119,7 +128,6 @@ class Parts:
         """The classes that have what the code reads and some tie to it, the closest tie first."""
         owner, home = owners[-1], owners[-1].module
         files = nearest_first(self._paths, home.path)[:_MAX_FILES]
-        passed = [cls for path in files for cls in self._passed_in(path, need, owner)]
         exported = list(self._exported_beside(home)) if need.is_a_model else []
         words = set(snake(need.name).split("_")) - _VAGUE_WORDS
         named = [cls for cls in self._classes_in(home) if words & _words_of(cls)]
@@ -131,9 +139,13 @@ class Parts:
             for cls in self._classes_in(self._repository.module(path))
         ]
         named.sort(key=lambda cls: -len(words & _words_of(cls)))
-        classes = dict.fromkeys([*passed, *named, *exported, *others])
+        classes = dict.fromkeys([*self._passed(need, owner), *named, *exported, *others])
         suitable = [cls for cls in classes if need.attributes <= self._members(cls)]
         return sorted(suitable, key=lambda cls: len(need.keywords - self._members(cls)))
+
+    def _passed(self, need: _Need, owner: Statement) -> list[Statement]:
+        files = nearest_first(self._paths, owner.module.path)[:_MAX_FILES]
+        return [cls for path in files for cls in self._passed_in(path, need, owner)]
 
     def _passed_in(self, path: str, need: _Need, owner: Statement) -> Iterator[Statement]:
         """The classes that this file passes for the argument, or passes an instance of."""
@@ -148,9 +160,8 @@ class Parts:
                 values = [k.value for k in call.keywords if k.arg == need.name]
                 if owner in self._classes_named(dotted(call.func), caller):
                     for value in values or call.args[need.position : need.position + 1]:
-                        for source in (value, *_assigned_to(dotted(value), module)):
-                            callee = dotted(getattr(source, "func", source))
-                            yield from self._classes_named(callee, caller)
+                        for name in _makers_of(value, module):
+                            yield from self._classes_named(name, caller)
 
     def _exported_beside(self, module: Module) -> Iterator[Statement]:
         package = self._repository.module(str(PurePosixPath(module.path).with_name("__init__.py")))
@@ -249,6 +260,27 @@ def _stated_config(item: ast.stmt) -> str:
     return ""
 
 
+def _makers_of(value: ast.expr, module: Module, hops: int = 2) -> Iterator[list[str]]:
+    """The names of what may have made a value or its items, through so many variables."""
+    inner: list[ast.expr] = []
+    match value:
+        case ast.List(elts=items) | ast.Tuple(elts=items):
+            inner = items
+        case ast.ListComp(elt=item):
+            inner = [item]
+        case ast.IfExp():
+            inner = [value.orelse, value.body]
+        case ast.Call(func=callee, args=[item]) if _KEEPS_ITS_MODULES.fullmatch(last_name(callee)):
+            inner = [item]
+        case ast.Call(func=callee):
+            inner = [callee]
+        case _ if name := dotted(value):
+            yield name
+            inner, hops = list(_assigned_to(name, module)) if hops else [], hops - 1
+    for node in inner:
+        yield from _makers_of(node, module, hops)
+
+
 def _assigned_to(variable: list[str], module: Module) -> Iterator[ast.expr]:
     for node in (node for top in module.body for node in ast.walk(top)) if variable else ():
         if isinstance(node, ast.Assign) and dotted(node.targets[0]) == variable:
@@ -290,8 +322,11 @@ def _observe(node: ast.AST, holders: dict[tuple[str, ...], _Need], is_constructo
             need.attributes |= {name} - _OF_EVERY_MODULE
         case ast.Assert(ast.Call(ast.Name("isinstance"), [value, cls])) if need := held_by(value):
             need.asserted.append(cls)
+        case ast.Call(func=ast.Attribute(attr="ModuleList"), args=[x]) if need := held_by(x):
+            need.is_list = True
         case ast.Call(func=callee) if need := held_by(callee):
             need.is_called = True
+            need.takes_several |= len(node.args) + len(node.keywords) > 1
             need.keywords |= {keyword.arg for keyword in node.keywords if keyword.arg}
         case ast.Call(func=ast.Attribute(value=owner, attr=name)) if need := held_by(owner):
             need.has_a_method_called |= not any(hasattr(t, name) for t in (str, dict, list))

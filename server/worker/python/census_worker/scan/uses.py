@@ -64,6 +64,10 @@ def imported_names(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, Imp
             yield top, Import(top)
 
 
+def last_name(node: ast.expr) -> str:
+    return str(getattr(node, "attr", getattr(node, "id", "")))
+
+
 def dotted(node: ast.AST) -> list[str]:
     """["a", "b"] for `a.b`; empty for anything but a name and its attributes."""
     parts: list[str] = []

@@ -1,0 +1,69 @@
+"""The values that an error suggests for a slot that it may be about."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from census_worker.arguments import Array, Python, Sizes, Value, at
+from census_worker.fit.attempt import Attempt
+from census_worker.fit.options import SOME_TEXT, STAND_INS, tables
+from census_worker.fit.roles import Role
+from census_worker.fit.slots import Slot
+from census_worker.variations import axes_of
+
+_SUGGESTED_SIZES = 4  # An error names the sizes that clash first, and then whole shapes.
+# A number from an error would be no reason to depart from these.
+_FIXED_ROLES = (Role.HEADS, Role.KV_HEADS, Role.FLAG, Role.RATIO, Role.STRIDE, Role.DEPTH)
+_DTYPES = {
+    "bool": r"[Bb]ool",
+    "int64": r"Long|int64|index|indices|integral",
+    "complex64": "complex",
+}
+_INDICES = ["torch.arange(length) % 4", "torch.arange(2 * length).view(2, length) % 3"]
+_A_GUESS = r"'?(?:int|float|Config|list|tuple|NoneType)'?"
+# By what an error says, the values of the kind that it misses.
+_KINDS = {
+    rf"'indices'|{_A_GUESS} object has no attribute 'long'": _INDICES,
+    rf"(?:Tensor|ndarray).*(?:got|not) \(?{_A_GUESS}|got \((?:int|float),|number, not 'Config'|"
+    rf"{_A_GUESS} object has no attribute '(?:shape|size|to|float|cuda|T|astype|sum|dot)'": [
+        *tables(),
+        *_INDICES,
+    ],
+    rf"must be (?:a )?str|concatenate str|{_A_GUESS} object has no attribute '(?:split|lower|replace)'": [
+        *(SOME_TEXT, "'relu'", "'ReLU'", "'2_2'", "'2,2'"),
+        *("['relu', 'relu']", "['a', 'b']"),
+    ],
+    r"'(?:int|float)' (?:object )?(?:is not (?:iterable|subscriptable)|has no len)|non-iterable int|"
+    r"'int' and '(?:list|tuple)'|concatenate (?:list|tuple) \(not .(?:int|NoneType)": [
+        *("[width, width]", "[3, 3]", "[[1, 3, 5]] * 2", "(width, width)", "[width] * 4"),
+        *("[(0, 1), (1, 2)]", "['a', 'b']"),
+    ],
+    rf"{_A_GUESS} object is not callable": list(STAND_INS),
+}
+
+
+def of_another_kind(slot: Slot, option: Value, failed: Attempt) -> Iterator[Value]:
+    """Another dtype, or an array, a string or a list in place of a number."""
+    if isinstance(option, Array):
+        named = (dtype for dtype, pattern in _DTYPES.items() if re.search(pattern, failed.message))
+        yield from (replace(option, dtype=dtype) for dtype in named)
+    elif not (slot.is_array or slot.role in (Role.FLAG, Role.HEADS, Role.DEVICE)):
+        named = (pattern for pattern in _KINDS if re.search(pattern, failed.message))
+        yield from (Python("", rule) for pattern in named for rule in _KINDS[pattern])
+
+
+def of_another_size(slot: Slot, option: Value, failed: Attempt, sizes: Sizes) -> Iterator[Value]:
+    """Puts a size that the error names in the place of another that it names."""
+    rules = [next((n for n in sizes if sizes[n] == hint > 2), str(hint)) for hint in failed.hints]
+    if isinstance(option, Array):
+        axes = axes_of(option)
+        shapes = [
+            [*axes[:i], rule, *axes[i + 1 :]]
+            for i in reversed(range(len(axes)))
+            if eval(axes[i], {}, sizes) in failed.hints
+            for rule in rules[:_SUGGESTED_SIZES]
+        ]
+        shapes += (["batch", rule] for rule in rules[-2:])
+        yield from (replace(option, rule=f"({', '.join(shape)},)") for shape in shapes)
+    elif slot.role not in _FIXED_ROLES and getattr(at(option, sizes), "text", "").isdigit():
+        yield from (Python("", rule) for rule in rules[:_SUGGESTED_SIZES])
