@@ -207,11 +207,17 @@ def test_what_is_probably_no_fault_does_not_count(tmp_path):
         "mutates_input": layer("return self.fc(F.relu(x, inplace=True))", LINEAR),
         "breaks_in_half": layer("return x > 0, 7 * x.exp().log1p().sum(-1)"),
         "stateful": layer(
-            "self.total += 1\nreturn x + self.total",
+            "states = self.total = self.total + 1\nreturn x + states",
             "self.total, self.draws = 0, torch.Generator()",
         ),
         "stochastic": layer("return F.dropout(x)"),
-        "mixes_batch": layer("return self.fc(x).softmax(0)", LINEAR),
+        "mixes_batch": layer(
+            "T = x.shape[1]\nreturn (x @ self.fc.weight.T).softmax(0) / T", LINEAR
+        ),
+        "depends_on_batch_size": layer("B, T, C = x.shape\nreturn self.fc(x.float()) / B", LINEAR),
+        "non_finite_gradient": layer(
+            "gap = pred - target\nreturn torch.where(gap > 0, gap.sqrt(), 0)", call="pred, target"
+        ),
         "non_finite": layer("e = (x.double() ** 3).exp()\nreturn e / (1 + e)"),
         "leaks_padding": layer(
             "return F.scaled_dot_product_attention(x, x, x)", call="x, mask=None"

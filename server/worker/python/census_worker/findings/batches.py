@@ -18,6 +18,9 @@ from census_worker.findings.demonstrations.layer import TOLERANCE, gap_between
 from census_worker.findings.tracing import first_line
 from census_worker.fit.roles import ArrayRole, array_role_of
 
+# Of the largest magnitude, behind the inverse of an ill-conditioned matrix.
+_MOST_FROM_ROUNDING = 0.1
+
 
 def check_batch_size(case: Case) -> Result:
     base, axes = case.base, axes_for("batch", case.base)
@@ -72,7 +75,8 @@ def may_be_time(case: Case, result: Result) -> bool:
 
 def may_be_rounding(case: Case, result: Result) -> bool:
     assert result.attempt
-    return case.run(replace(result.attempt, dtype=torch.float64)).state != State.FOUND
+    wide = replace(result.attempt, dtype=torch.float64)
+    return result.gap < _MOST_FROM_ROUNDING and case.run(wide).state != State.FOUND
 
 
 def ran_without_a_batch(case: Case, result: Result) -> bool:

@@ -290,11 +290,10 @@ def arrays_by_name(arguments: Arguments) -> dict[str, Array]:
 def lead_name(arguments: Arguments) -> str:
     """Of the array that the output follows. A decoder's tokens come before what its encoder gave."""
     arrays, main = arrays_by_name(arguments), main_of(arguments)
-    first = [name for name in arrays if name.startswith(OF_THE_DECODER)] or list(arrays)
-    tokens = (
-        n for n in first[:1] if arrays[n].rule == "(batch, length)" and "int" in arrays[n].dtype
-    )
-    return next(tokens, "") or next((name for name, array in arrays.items() if array is main), "")
+    ids = [n for n, a in arrays.items() if a.rule == "(batch, length)" and "int" in a.dtype]
+    decoded = (name for name in ids if name.startswith(OF_THE_DECODER))
+    first = (name for name in list(arrays)[:1] if name in ids)
+    return next(itertools.chain(decoded, first, (n for n, a in arrays.items() if a is main)), "")
 
 
 def axes_for(size: str, arguments: Arguments) -> dict[str, int]:

@@ -1,5 +1,6 @@
 """Says why a finding is probably no fault: the code means it, or Census guessed its use wrong."""
 
+import ast
 import re
 
 from census_worker.arguments import DECLARED, FITTED, Python
@@ -31,11 +32,12 @@ from census_worker.findings.masks import (
 from census_worker.fit.roles import ArrayRole, array_role_of, snake
 from census_worker.host import Json
 from census_worker.scan.axis_order import is_batch_first
+from census_worker.scan.uses import dotted
 from census_worker.signatures import parse
 from census_worker.variations import main_of
 
 _COMPUTES_A_LAYER = re.compile(
-    r"att(n|en)|norm(?!al)|loss|softmax|layer|rotary|rope|pool|[gs]i?e?lu$"
+    r"att(n|en)|sdpa|dot_product|masked|norm(?!al)|loss|softmax|layer|rotary|rope|pool|[gs]i?e?lu$"
 )
 _WRITES_BY_NAME = re.compile(r"_$|in_?place|init|update|fill|reset|^set_|^zero|^copy")
 _KEEPS_STATE_BY_NAME = re.compile(
@@ -43,7 +45,9 @@ _KEEPS_STATE_BY_NAME = re.compile(
 )
 _MANAGES_STATE = re.compile(r"reset|states|(reset|detach|clear)_(state|hidden|cache|memory)s?")
 _MEANS_TO_LOOK_AHEAD = re.compile(r"look_?ahead(?!_mask)|^right(_context|_frames)?$")
-_HOLDS_ATTENTION = re.compile(r"att(n|en)|mh?s?a\b|former|encoder|decoder|layer|block|pad")
+_HOLDS_ATTENTION = re.compile(
+    r"att(n|en)|(^|_)(mh?s?a|[gm]qa|mla)|sdpa|dot_product|head|former|(en|de)coder|layer|block|pad"
+)
 _MIXES = re.compile(r"mixup|cutmix|sinkhorn")
 _HOLDS_STATE = re.compile(r"state|cache|^out$|buffer")
 _TAKES_ONLY_THE_FORM = re.compile(r".*_like|new(_.*)?")
@@ -117,7 +121,7 @@ def _for_a_guess(case: Case, kind: str, result: Result) -> str:
         return "it ran only with as many positions as channels, so these may be swapped"
     if is_of_range and (name := unknown_array(case)):
         return f"`{name}` may have a range that Census doesn't know"
-    if kind in _OF_POSITIONS and (name := unknown_array(case, but=lead_name(case.base))):
+    if kind in _OF_POSITIONS and (name := unknown_array(case, along="length")):
         return f"`{name}` may have its positions elsewhere than was guessed"
     if kind == "CACHE_DISAGREES" and needs_no_offset(case, result):
         return "its values don't depend on the place along the axis that was taken for positions"
@@ -156,12 +160,14 @@ def _says_stateful(case: Case) -> bool:
     return bool(
         _KEEPS_STATE_BY_NAME.search(snake(case.symbol))
         or any(re.search("cache|past|start|offset", name) for name in case.survey.slots.call)
-        or any(map(_MANAGES_STATE.fullmatch, _own_words(case) | _methods(case)))
+        or any(map(_MANAGES_STATE.fullmatch, _own_members(case)))
     )
 
 
-def _methods(case: Case) -> set[str]:
-    return {s.function for s in case.survey.statements if s.owner == case.symbol}
+def _own_members(case: Case) -> set[str]:
+    own = [s for s in case.survey.statements if s.owner == case.symbol]
+    names = (dotted(node) for s in own for node in s.nodes if isinstance(node, ast.Attribute))
+    return {s.function for s in own} | {name[1] for name in names if name[:1] == ["self"]}
 
 
 def _for_drawing(case: Case, result: Result) -> str:
@@ -184,13 +190,15 @@ def _is_about_values(result: Result) -> bool:
 
 
 def _for_mixing(case: Case, kind: str, result: Result) -> str:
-    if "MIXES_BATCH" not in case.earlier and not _is_about_values(result):
-        return ""
     ran = [s for s in case.survey.statements if s.is_among(case.draft.plain.lines)]
-    names = (snake(case.symbol), *(statement.function for statement in ran))
-    owners = {case.symbol, *(statement.owner for statement in ran)}
-    is_meant = any("batch" in snake(owner) for owner in owners) or any(map(_MIXES.search, names))
-    if _is_a_loss(case) or is_meant:
+    if any(map(_MIXES.search, (snake(case.symbol), *(s.function for s in ran)))):
+        return "it is made to work on a batch as a whole"
+    if "MIXES_BATCH" not in case.earlier:
+        return ""
+    place = result.location or {}
+    blamed = [s for s in ran if s.is_among({(place.get("path", ""), place.get("line", 0))})]
+    owners = (case.symbol, *(statement.owner for statement in blamed))
+    if _is_a_loss(case) or any("batch" in snake(owner) for owner in owners):
         return "it is made to work on a batch as a whole"
     axes = (slot for slot in case.survey.settings() if slot.name in ("dim", "axis"))
     if any(value_of(slot, case.base) == 0 for slot in axes):
@@ -198,7 +206,7 @@ def _for_mixing(case: Case, kind: str, result: Result) -> str:
     main = main_of(case.base)
     if len(main.shape) < 3:
         return "the rows of its input may be nodes or positions"
-    if any("T" in statement.words for statement in ran):
+    if any(_reverses_axes(node) for s in ran for node in s.nodes) and not _shows_its_batch(case):
         return "it transposes with `.T`, and so may take a matrix"
     if "STOCHASTIC" in case.earlier or not main.rule.startswith("(batch"):
         return "which axis is the batch was a guess"
@@ -209,12 +217,22 @@ def _for_mixing(case: Case, kind: str, result: Result) -> str:
     return ""
 
 
+def _reverses_axes(node: ast.AST) -> bool:
+    """Of an activation, since a weight is a matrix anyway."""
+    return isinstance(node, ast.Attribute) and node.attr == "T" and dotted(node)[:1] != ["self"]
+
+
+def _shows_its_batch(case: Case) -> bool:
+    sources = (parse(function) for function in case.survey.target.call_functions[:1])
+    return any(parsed and is_batch_first(parsed[1]) for parsed in sources)
+
+
 def _for_a_guessed_batch(case: Case, result: Result) -> str:
     arrays = arrays_by_name(case.base)
     if ArrayRole.EDGES in map(array_role_of, arrays):
         return "the rows of its input are the nodes of a graph"
     is_squeezed = "squeeze()" in (result.location or {}).get("text", "")
-    is_unknown = unknown_array(case, but=lead_name(case.base)) or unsplit_array(case)
+    is_unknown = unknown_array(case) or unsplit_array(case)
     if (is_unknown and not is_squeezed) or (not result.location and len(arrays) > 1):
         return "an array may need another shape than was guessed"
     if (
@@ -225,9 +243,9 @@ def _for_a_guessed_batch(case: Case, result: Result) -> str:
         return "it doesn't run in float64, so rounding may be the cause"
     if ran_without_a_batch(case, result):
         return "a convolution took its input for one item"
-    sources = (parse(function) for function in case.survey.target.call_functions[:1])
-    is_shown = any(parsed and is_batch_first(parsed[1]) for parsed in sources)
-    if not (case.survey.target.is_class or is_shown or is_squeezed):
+    is_shown = _shows_its_batch(case)
+    is_a_layer = case.survey.target.is_class or re.search("att(n|en)", snake(case.symbol))
+    if not (is_a_layer or is_shown or is_squeezed):
         return "nothing shows that this function's first axis is a batch"
     is_read_so = case.reads_sequence_first and _is_about_values(result)
     is_in_doubt = is_read_so or may_be_time(case, result)

@@ -1,5 +1,6 @@
 """Tells whether a finding rests on a value or a shape that the fit made up."""
 
+import re
 from dataclasses import replace
 
 from census_worker.arguments import DECLARED
@@ -7,10 +8,12 @@ from census_worker.comparison.changes import is_fitted
 from census_worker.comparison.realisation import invocations
 from census_worker.comparison.survey import setting, value_of
 from census_worker.findings.case import Case, Result, State, arrays_by_name, axes_for, lead_name
+from census_worker.findings.masks import OF_ANOTHER_SEQUENCE
 from census_worker.fit.roles import array_role_of
 from census_worker.variations import axes_of
 
 _MAX_TRIED = 12
+_USUAL = re.compile(r"(^|_)(pred\w*|targets?|logits|residual|skip|shortcut|h|temb)$")
 
 
 def invented_cause(case: Case, result: Result) -> str:
@@ -32,11 +35,16 @@ def invented_cause(case: Case, result: Result) -> str:
     return ""
 
 
-def unknown_array(case: Case, but: str = "") -> str:
-    """Of several arrays, one whose shape and range were guessed with no name to go by."""
-    arrays = arrays_by_name(case.base)
-    guessed = (name for name in arrays if case.base.call[name].origin != DECLARED and name != but)
-    return next((name for name in guessed if len(arrays) > 1 and not array_role_of(name)), "")
+def unknown_array(case: Case, along: str = "") -> str:
+    """One beside the lead whose shape and range were guessed with no name to go by."""
+    for name, array in arrays_by_name(case.base).items():
+        is_named = array_role_of(name) or _USUAL.search(name) or OF_ANOTHER_SEQUENCE.search(name)
+        is_known = (
+            is_named or name == lead_name(case.base) or case.base.call[name].origin == DECLARED
+        )
+        if not is_known and (along in array.rule or not array.rule):
+            return name
+    return ""
 
 
 def unsplit_array(case: Case) -> str:

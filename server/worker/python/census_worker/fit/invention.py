@@ -7,6 +7,7 @@ from census_worker.arguments import Python
 from census_worker.fit.options import SOME_TEXT, STAND_INS, is_guessed_size
 from census_worker.fit.slots import Slot, Slots
 from census_worker.fit.space import Point, Space
+from census_worker.fit.usage import KNOWN_NAMES
 
 # They differ, so that two of them can't be swapped unnoticed.
 _FRACTIONS = ("0.3", "0.7", "0.4", "0.6", "0.2", "0.8", "0.35", "0.65")
@@ -24,7 +25,16 @@ def with_fractions(slots: Slots, space: Space, point: Point) -> Iterator[tuple[S
 def invented(slots: Slots, space: Space, point: Point) -> list[str]:
     """The constructor's arguments for which an owner would know better."""
     made_up = {SOME_TEXT, *_FRACTIONS, *STAND_INS}
-    return [name for name, slot in slots.init.items() if _rule(slot, space, point) in made_up]
+
+    def is_invented(slot: Slot) -> bool:
+        rule = getattr(space.option(slot, point), "rule", "")
+        is_suggested = Python("", rule) in slot.learned and not rule.isalnum()
+        is_any_name = rule in map(repr, KNOWN_NAMES.values()) and rule not in slot.literals
+        return (
+            is_suggested or (is_any_name and not slot.role) or _rule(slot, space, point) in made_up
+        )
+
+    return [name for name, slot in slots.init.items() if is_invented(slot)]
 
 
 def _rule(slot: Slot, space: Space, point: Point) -> str:

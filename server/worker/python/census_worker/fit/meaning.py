@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import itertools
 from collections.abc import Collection
 from functools import lru_cache
 from typing import Any
@@ -40,17 +41,16 @@ def require_its_work(
 
 
 def _branches_that_return(function: Any) -> list[int]:
-    """The first line of each `if` from inside which a computed value is returned."""
-    parsed = parse(function)
-    return [
-        branch.lineno
-        for branch in (parsed[0].body if parsed else [])
-        if isinstance(branch, ast.If)
-        if any(
-            isinstance(node, ast.Return) and not isinstance(node.value, ast.Constant | None)
-            for node in ast.walk(branch)
-        )
-    ]
+    """The first lines of the `if`s that end it, and from inside which a computed value is returned."""
+    body = parsed[0].body if (parsed := parse(function)) else []
+    if body and isinstance(body[-1], ast.Return) and not _returns_a_value(body[-1]):
+        body = body[:-1]
+    last = itertools.takewhile(lambda statement: isinstance(statement, ast.If), reversed(body))
+    return sorted(branch.lineno for branch in last if any(map(_returns_a_value, ast.walk(branch))))
+
+
+def _returns_a_value(node: ast.AST) -> bool:
+    return isinstance(node, ast.Return) and not isinstance(node.value, ast.Constant | None)
 
 
 @lru_cache(8)

@@ -363,7 +363,7 @@ def _floats(*rules: str) -> list[Value]:
 def _array_options(slot: Slot, slots: Slots, layout: Layout) -> Iterator[Option]:
     main = Array((), layout.dtype, layout.rule)
     if _is_record(slot):
-        yield _record(slot, layout)
+        yield from (_record(slot, layout, has_integers) for has_integers in (True, False))
     is_mapping = re.match(r"(Ordered)?[Dd]ict\[str, [\w.]*Tensor", slot.annotation)
     if is_mapping or (not slot.has(Sign.TENSOR) and (slot.has(Sign.MAPPING) or slot.usage.keys)):
         yield from _feature_maps(slot, layout) if slot.array_role != ArrayRole.CACHE else ()
@@ -423,7 +423,7 @@ def _feature_maps(slot: Slot, layout: Layout) -> Iterator[Tuple]:
     halved = layout.rule.replace("rows", "rows // 2").replace("columns", "columns // 2")
     keys = list(slot.usage.keys or ("0", "1"))
     if any(map(_is_no_activation, keys)):
-        rules, arrays = _members(keys, layout)
+        rules, arrays = _members(keys, layout, has_integers=True)
         yield packed(f"{{{', '.join(f'{k!r}: {rule}' for k, rule in rules.items())}}}", arrays)
     items = [f"{key!r}: arrays[{index}]" for index, key in enumerate(keys)]
     first = Array((), layout.dtype, layout.rule)
@@ -440,8 +440,8 @@ def _is_record(slot: Slot) -> bool:
     return bool(slot.usage.members) and slot.default is REQUIRED and not is_other
 
 
-def _record(slot: Slot, layout: Layout) -> Tuple:
-    rules, arrays = _members(slot.usage.members, layout)
+def _record(slot: Slot, layout: Layout, has_integers: bool) -> Tuple:
+    rules, arrays = _members(slot.usage.members, layout, has_integers)
     return packed(f"Config({', '.join(f'{name}={rule}' for name, rule in rules.items())})", arrays)
 
 
@@ -449,7 +449,9 @@ def _is_no_activation(name: str) -> bool:
     return array_role_of(name) in (ArrayRole.MASK, ArrayRole.LENGTHS, *_INTEGERS)
 
 
-def _members(names: Iterable[str], layout: Layout) -> tuple[dict[str, str], list[Array]]:
+def _members(
+    names: Iterable[str], layout: Layout, has_integers: bool
+) -> tuple[dict[str, str], list[Array]]:
     """For a batch that holds them under these names: the rule of each, and the arrays in those."""
     arrays: list[Array] = []
 
@@ -462,10 +464,10 @@ def _members(names: Iterable[str], layout: Layout) -> tuple[dict[str, str], list
         if role == ArrayRole.MASK:
             positions = "rows, columns" if layout.is_grid else "length"
             arrays.append(Array((), "bool", f"(batch, {positions})"))
-        elif role in _INTEGERS:
+        elif role in _INTEGERS and has_integers:
             arrays.append(Array((), "int64", _INTEGERS[role]))
         else:
-            arrays.append(Array((), layout.dtype, layout.rule))
+            arrays.append(Array((), "float32", layout.rule))
         return f"arrays[{len(arrays) - 1}]"
 
     return {name: rule_for(name) for name in names}, arrays

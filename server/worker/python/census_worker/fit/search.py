@@ -61,7 +61,7 @@ _REAL_SIZE = 10_000_000  # With more parameters, a comparison's hundreds of inst
 # A narrow model can still be deep. At this cost, the work runs out long before the attempts do.
 _COSTLY_WORK, _COSTLY_FAILURES = 15_000, 10
 _SHOWN_INPUTS, _SHOWN_CHARACTERS = 8, 160  # Of what was tried, so that a report fits a screen.
-_AN_IMAGE = re.compile(r"(.*_)?(im|imgs?|images?|pixel_values)\d*")
+_AN_IMAGE = re.compile(r"(.*_)?(images|pixel_values)")
 _MISSING_ARGUMENT = re.compile(
     r"(\w*)\.?__init__\(\) missing \d+ required [\w-]+ arguments?: '(\w+)'"
 )

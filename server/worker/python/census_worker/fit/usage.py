@@ -40,7 +40,7 @@ _TAKES_LABELS = {"cross_entropy", "CrossEntropyLoss"}
 _TAKES_A_TABLE = {"from_pretrained", "from_numpy", "Parameter", "register_buffer", "copy_"}
 _TAKES_A_PATH = (["torch", "load"], ["os", "path", "join"], ["open"])
 # By where a library looks a name up, one that it has.
-_KNOWN_NAMES = {
+KNOWN_NAMES = {
     **dict.fromkeys(("models", "create_model"), "resnet18"),
     **dict.fromkeys(("torch", "F", "functional"), "relu"),
     "nn": "ReLU",
@@ -456,9 +456,9 @@ class _Reader:
         """As `getattr(models, arch)` or `create_model(name)`."""
         is_attribute = last_name(node.func) in ("getattr", "hasattr") and len(node.args) > 1
         place, *keys = node.args if is_attribute else (node.func, *node.args)
-        is_known = last_name(place) in _KNOWN_NAMES and "Embedding" not in dotted(place)
+        is_known = last_name(place) in KNOWN_NAMES and "Embedding" not in dotted(place)
         if keys and is_known and (path := self._path(keys[0])):
-            self._analysis.usage[path].choices.append(repr(_KNOWN_NAMES[last_name(place)]))
+            self._analysis.usage[path].choices.append(repr(KNOWN_NAMES[last_name(place)]))
 
     def _observe_operands(self, node: ast.Call) -> None:
         """What goes into one of torch's functions or layers is an array, whatever its name."""

@@ -49,7 +49,7 @@ def depends_on_batch_size(
             expected, output = together.flatten().sort().values, torch.cat(outputs).sort().values
         if (gap := gap_between(expected, output)) > 10 * TOLERANCE:
             raise Finding(
-                f"an item's output alone differs from that in a batch of {count} {by(gap)}"
+                f"an item's output alone differs from that in a batch of {count} {by(gap)}", gap
             )
 
 
