@@ -139,6 +139,11 @@ def with_dropout(config: Any, rate: float) -> Any:
     return config
 
 
+def by_rule(rule: str) -> Python:
+    """Its text follows once there are sizes. See `at`."""
+    return Python("", rule)
+
+
 def packed(rule: str, arrays: Sequence[Array]) -> Tuple:
     """A value that holds inputs, such as a dict of them. The rule names them `arrays[0]` and so on."""
     return Tuple((Python("", f"{_PACKING} {rule}"), *arrays))

@@ -15,7 +15,9 @@ from census_worker.comparison.sizes import used_by
 from census_worker.comparison.survey import setting, value_of
 from census_worker.comparison.values import OTHER_WIDTHS
 from census_worker.comparison.watch import Event
-from census_worker.fit.options import BOXES, HEAD, MASKS, options_for
+from census_worker.fit.array_options import BOXES, MASKS
+from census_worker.fit.layouts import HEAD
+from census_worker.fit.options import options_for
 from census_worker.fit.roles import ArrayRole, Role
 from census_worker.fit.slots import Slot
 from census_worker.fit.usage import Sign

@@ -16,7 +16,7 @@ from census_worker.comparison.probes import Call, Probe, fitted, sum_of
 from census_worker.comparison.sizes import used_by, with_length
 from census_worker.comparison.statements import word_of
 from census_worker.comparison.survey import rule_of, setting, value_of
-from census_worker.fit.options import HEAD
+from census_worker.fit.layouts import HEAD
 from census_worker.fit.roles import ArrayRole, Role, role_of
 from census_worker.fit.slots import Slot
 from census_worker.signatures import parse

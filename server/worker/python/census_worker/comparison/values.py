@@ -7,7 +7,7 @@ from collections.abc import Container, Iterator
 import torch
 
 from census_worker.comparison.survey import OPAQUE
-from census_worker.fit.options import HEAD
+from census_worker.fit.layouts import HEAD
 from census_worker.fit.roles import Role
 from census_worker.fit.slots import Slot
 from census_worker.fit.usage import Sign

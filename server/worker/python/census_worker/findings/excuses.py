@@ -3,24 +3,20 @@
 import ast
 import re
 
-from census_worker.arguments import DECLARED, FITTED, Python
-from census_worker.comparison.survey import value_of
+from census_worker.arguments import DECLARED
 from census_worker.comparison.watch import ATTENDING
-from census_worker.findings.batches import (
-    may_be_rounding,
-    may_be_time,
-    mixes_only_unknown_arrays,
-    ran_without_a_batch,
-)
+from census_worker.findings.batch_excuses import batch_excuse, is_a_loss
 from census_worker.findings.battery import draws_from_its_own
-from census_worker.findings.case import SMALL, Case, Result, State, arrays_by_name, lead_name
+from census_worker.findings.case import Case, Result, State, lead_name
 from census_worker.findings.demonstrations.layer import arrays_of
 from census_worker.findings.guesses import (
+    guessed_values,
+    has_a_stand_in,
     invented_cause,
+    is_cramped,
     may_have_swapped_axes,
     needs_no_offset,
     unknown_array,
-    unsplit_array,
 )
 from census_worker.findings.half import amplifies
 from census_worker.findings.masks import (
@@ -31,10 +27,7 @@ from census_worker.findings.masks import (
 )
 from census_worker.fit.roles import ArrayRole, array_role_of, snake
 from census_worker.host import Json
-from census_worker.scan.axis_order import is_batch_first
 from census_worker.scan.uses import dotted
-from census_worker.signatures import parse
-from census_worker.variations import main_of
 
 _COMPUTES_A_LAYER = re.compile(
     r"att(n|en)|sdpa|dot_product|masked|norm(?!al)|loss|softmax|layer|rotary|rope|pool|[gs]i?e?lu$"
@@ -48,7 +41,6 @@ _MEANS_TO_LOOK_AHEAD = re.compile(r"look_?ahead(?!_mask)|^right(_context|_frames
 _HOLDS_ATTENTION = re.compile(
     r"att(n|en)|(^|_)(mh?s?a|[gm]qa|mla)|sdpa|dot_product|head|former|(en|de)coder|layer|block|pad"
 )
-_MIXES = re.compile(r"mixup|cutmix|sinkhorn")
 _HOLDS_STATE = re.compile(r"state|cache|^out$|buffer")
 _TAKES_ONLY_THE_FORM = re.compile(r".*_like|new(_.*)?")
 # Where values go depends on every layer on their way.
@@ -85,10 +77,10 @@ def excuse_for(case: Case, finding: Json, result: Result, earlier: list[Json]) -
         case "NON_FINITE" if finding["probe"] == "unit" or has_weights or not result.location:
             return "its inputs may have a range that Census doesn't know"
         case "MIXES_BATCH" | "DEPENDS_ON_BATCH_SIZE":
-            return _for_mixing(case, kind, result) or _for_a_guessed_batch(case, result)
+            return batch_excuse(case, kind, result)
         case "LOOKS_AHEAD" if any(map(_MEANS_TO_LOOK_AHEAD.search, _own_words(case))):
             return "its code speaks of positions that it may look ahead to"
-        case "BREAKS_IN_HALF" if _is_a_loss(case) and _is_of_range(kind, result):
+        case "BREAKS_IN_HALF" if is_a_loss(case) and _is_of_range(kind, result):
             return "a loss is computed in float32, also under autocast"
         case "BREAKS_IN_HALF" if amplifies(case, result):
             return (
@@ -113,9 +105,9 @@ def _for_a_function(symbol: str, kind: str) -> str:
 
 def _for_a_guess(case: Case, kind: str, result: Result) -> str:
     is_of_range = _is_of_range(kind, result)
-    if (kind in _OF_DATAFLOW or is_of_range) and _has_a_stand_in(case):
+    if (kind in _OF_DATAFLOW or is_of_range) and has_a_stand_in(case):
         return "a stand-in took the place of one of its layers"
-    if kind in {"CACHE_DISAGREES", *_OF_DATAFLOW} and _is_cramped(case):
+    if kind in {"CACHE_DISAGREES", *_OF_DATAFLOW} and is_cramped(case):
         return "it ran only at sizes so small that its axes may broadcast"
     if kind in _OF_POSITIONS and may_have_swapped_axes(case):
         return "it ran only with as many positions as channels, so these may be swapped"
@@ -137,23 +129,8 @@ def _is_of_range(kind: str, result: Result) -> bool:
     return kind == "NON_FINITE" or (kind == "BREAKS_IN_HALF" and "raises" not in result.text)
 
 
-def _guessed(case: Case) -> list[str]:
-    values = (a.value for a in case.base.init.values() if a.origin == FITTED)
-    return [value.text for value in values if isinstance(value, Python)]
-
-
 def _own_words(case: Case) -> set[str]:
     return {word for s in case.survey.statements if s.owner == case.symbol for word in s.words}
-
-
-def _has_a_stand_in(case: Case) -> bool:
-    return any(re.search(r"lambda |nn\.(PReLU|Linear)\(", text) for text in _guessed(case))
-
-
-def _is_cramped(case: Case) -> bool:
-    """Whether it took no other width than the fit's standard one."""
-    is_narrow = case.base.sizes.get("width", 0) == SMALL and "width" in main_of(case.base).rule
-    return is_narrow and bool(_guessed(case))
 
 
 def _says_stateful(case: Case) -> bool:
@@ -185,82 +162,11 @@ def _says_in_place(case: Case, name: str) -> bool:
     )
 
 
-def _is_about_values(result: Result) -> bool:
-    return "shape" not in result.text and "raises" not in result.text
-
-
-def _for_mixing(case: Case, kind: str, result: Result) -> str:
-    ran = [s for s in case.survey.statements if s.is_among(case.draft.plain.lines)]
-    if any(map(_MIXES.search, (snake(case.symbol), *(s.function for s in ran)))):
-        return "it is made to work on a batch as a whole"
-    if "MIXES_BATCH" not in case.earlier:
-        return ""
-    place = result.location or {}
-    blamed = [s for s in ran if s.is_among({(place.get("path", ""), place.get("line", 0))})]
-    owners = (case.symbol, *(statement.owner for statement in blamed))
-    if _is_a_loss(case) or any("batch" in snake(owner) for owner in owners):
-        return "it is made to work on a batch as a whole"
-    axes = (slot for slot in case.survey.settings() if slot.name in ("dim", "axis"))
-    if any(value_of(slot, case.base) == 0 for slot in axes):
-        return "an option tells it to work along the first axis"
-    main = main_of(case.base)
-    if len(main.shape) < 3:
-        return "the rows of its input may be nodes or positions"
-    if any(_reverses_axes(node) for s in ran for node in s.nodes) and not _shows_its_batch(case):
-        return "it transposes with `.T`, and so may take a matrix"
-    if "STOCHASTIC" in case.earlier or not main.rule.startswith("(batch"):
-        return "which axis is the batch was a guess"
-    if mixes_only_unknown_arrays(case):
-        return "a further array may have no batch, though it was given one"
-    if kind != "MIXES_BATCH" and _has_a_stand_in(case):
-        return "a stand-in took the place of one of its layers"
-    return ""
-
-
-def _reverses_axes(node: ast.AST) -> bool:
-    """Of an activation, since a weight is a matrix anyway."""
-    return isinstance(node, ast.Attribute) and node.attr == "T" and dotted(node)[:1] != ["self"]
-
-
-def _shows_its_batch(case: Case) -> bool:
-    sources = (parse(function) for function in case.survey.target.call_functions[:1])
-    return any(parsed and is_batch_first(parsed[1]) for parsed in sources)
-
-
-def _for_a_guessed_batch(case: Case, result: Result) -> str:
-    arrays = arrays_by_name(case.base)
-    if ArrayRole.EDGES in map(array_role_of, arrays):
-        return "the rows of its input are the nodes of a graph"
-    is_squeezed = "squeeze()" in (result.location or {}).get("text", "")
-    is_unknown = unknown_array(case) or unsplit_array(case)
-    if (is_unknown and not is_squeezed) or (not result.location and len(arrays) > 1):
-        return "an array may need another shape than was guessed"
-    if (
-        _is_about_values(result)
-        and "MIXES_BATCH" not in case.earlier
-        and may_be_rounding(case, result)
-    ):
-        return "it doesn't run in float64, so rounding may be the cause"
-    if ran_without_a_batch(case, result):
-        return "a convolution took its input for one item"
-    is_shown = _shows_its_batch(case)
-    is_a_layer = case.survey.target.is_class or re.search("att(n|en)", snake(case.symbol))
-    if not (is_a_layer or is_shown or is_squeezed):
-        return "nothing shows that this function's first axis is a batch"
-    is_read_so = case.reads_sequence_first and _is_about_values(result)
-    is_in_doubt = is_read_so or may_be_time(case, result)
-    return "it may put the sequence first" if is_in_doubt and not is_shown else ""
-
-
-def _is_a_loss(case: Case) -> bool:
-    return bool(re.search("loss|criterion", snake(case.symbol)))
-
-
 def _for_constancy(case: Case) -> str:
     is_blank = all(x.numel() > 1 and x.unique().numel() == 1 for x in case.draft.plain.outputs)
     if not is_blank or "zero" in snake(case.symbol) or "STOCHASTIC" in case.earlier:
         return "it may need only the shape of its input"
-    is_sure = case.draft.plain.weight_sizes and not _guessed(case)
+    is_sure = case.draft.plain.weight_sizes and not guessed_values(case)
     return "" if is_sure else "it may need other sizes or values than those that were guessed"
 
 

@@ -3,14 +3,22 @@
 import re
 from dataclasses import replace
 
-from census_worker.arguments import DECLARED
+from census_worker.arguments import DECLARED, FITTED, Python
 from census_worker.comparison.changes import is_fitted
 from census_worker.comparison.realisation import invocations
 from census_worker.comparison.survey import setting, value_of
-from census_worker.findings.case import Case, Result, State, arrays_by_name, axes_for, lead_name
+from census_worker.findings.case import (
+    SMALL,
+    Case,
+    Result,
+    State,
+    arrays_by_name,
+    axes_for,
+    lead_name,
+)
 from census_worker.findings.masks import OF_ANOTHER_SEQUENCE
 from census_worker.fit.roles import array_role_of
-from census_worker.variations import axes_of
+from census_worker.variations import axes_of, main_of
 
 _MAX_TRIED = 12
 _USUAL = re.compile(r"(^|_)(pred\w*|targets?|logits|residual|skip|shortcut|h|temb)$")
@@ -68,3 +76,18 @@ def may_have_swapped_axes(case: Case) -> bool:
     lead = arrays_by_name(case.base).get(lead_name(case.base))
     has_both = lead is not None and {"length", "width"} <= set(axes_of(lead))
     return has_both and case.base.sizes["length"] == case.base.sizes["width"]
+
+
+def guessed_values(case: Case) -> list[str]:
+    values = (a.value for a in case.base.init.values() if a.origin == FITTED)
+    return [value.text for value in values if isinstance(value, Python)]
+
+
+def has_a_stand_in(case: Case) -> bool:
+    return any(re.search(r"lambda |nn\.(PReLU|Linear)\(", text) for text in guessed_values(case))
+
+
+def is_cramped(case: Case) -> bool:
+    """Whether it took no other width than the fit's standard one."""
+    is_narrow = case.base.sizes.get("width", 0) == SMALL and "width" in main_of(case.base).rule
+    return is_narrow and bool(guessed_values(case))

@@ -8,6 +8,7 @@ from typing import Any
 from census_worker.arguments import Array, Sizes
 
 STANDARD_SHAPES = {0: (), 1: (8,), 2: (4, 8), 3: (2, 4, 8), 4: (2, 3, 4, 4), 5: (2, 3, 2, 4, 4)}
+HEAD, GRID = "width // heads", "(rows, columns)"
 _MAX_WIDTH = 4096  # One square matrix has 17 million weights at this width.
 _MAX_SIDE = 256  # Enough for the usual images. A larger hint is a number of cells.
 

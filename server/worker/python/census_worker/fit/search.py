@@ -15,10 +15,10 @@ from functools import cached_property
 from census_worker.arguments import DECLARED, Arguments, Array, Python, arrays_in
 from census_worker.failures import Refusal
 from census_worker.fit import invention, layouts, miniature
+from census_worker.fit.array_options import main_array
 from census_worker.fit.attempt import Attempt, Constructions, Reached, attempt, is_feasible
 from census_worker.fit.layouts import Layout
 from census_worker.fit.mending import Mending
-from census_worker.fit.options import main_array
 from census_worker.fit.roles import ArrayRole, Role
 from census_worker.fit.sketch import Sketch
 from census_worker.fit.slots import Slots

@@ -15,9 +15,10 @@ from census_worker.arguments import (
     Value,
     at,
 )
+from census_worker.fit.array_options import main_array
 from census_worker.fit.attempt import Attempt
 from census_worker.fit.layouts import Layout
-from census_worker.fit.options import Configured, Option, main_array, options_for
+from census_worker.fit.options import Configured, Option, options_for
 from census_worker.fit.roles import ArrayRole
 from census_worker.fit.slots import REQUIRED, Slot, Slots
 from census_worker.fit.suggestions import of_another_kind, of_another_size

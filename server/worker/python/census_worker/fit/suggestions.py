@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from census_worker.arguments import Array, Python, Sizes, Value, at
+from census_worker.arguments import Array, Sizes, Value, at, by_rule
 from census_worker.fit.attempt import Attempt
 from census_worker.fit.options import SOME_TEXT, STAND_INS, tables
 from census_worker.fit.roles import Role
@@ -19,26 +19,35 @@ _DTYPES = {
     "int64": r"Long|int64|index|indices|integral",
     "complex64": "complex",
 }
-_INDICES = ["torch.arange(length) % 4", "torch.arange(2 * length).view(2, length) % 3"]
 _A_GUESS = r"'?(?:int|float|Config|list|tuple|NoneType)'?"
-# By what an error says, the values of the kind that it misses.
-_KINDS = {
-    rf"'indices'|{_A_GUESS} object has no attribute 'long'": _INDICES,
+_LACKS = f"{_A_GUESS} object has no attribute"
+_WANTS_INDICES = f"'indices'|{_LACKS} 'long'"
+_WANTS_AN_ARRAY = (
     rf"(?:Tensor|ndarray).*(?:got|not) \(?{_A_GUESS}|got \((?:int|float),|number, not 'Config'|"
-    rf"{_A_GUESS} object has no attribute '(?:shape|size|to|float|cuda|T|astype|sum|dot)'": [
-        *tables(),
-        *_INDICES,
-    ],
-    rf"must be (?:a )?str|concatenate str|{_A_GUESS} object has no attribute '(?:split|lower|replace)'": [
-        *(SOME_TEXT, "'relu'", "'ReLU'", "'2_2'", "'2,2'"),
-        *("['relu', 'relu']", "['a', 'b']"),
-    ],
+    f"{_LACKS} '(?:shape|size|to|float|cuda|T|astype|sum|dot)'"
+)
+_WANTS_TEXT = f"must be (?:a )?str|concatenate str|{_LACKS} '(?:split|lower|replace)'"
+_WANTS_A_LIST = (
     r"'(?:int|float)' (?:object )?(?:is not (?:iterable|subscriptable)|has no len)|non-iterable int|"
-    r"'int' and '(?:list|tuple)'|concatenate (?:list|tuple) \(not .(?:int|NoneType)": [
-        *("[width, width]", "[3, 3]", "[[1, 3, 5]] * 2", "(width, width)", "[width] * 4"),
-        *("[(0, 1), (1, 2)]", "['a', 'b']"),
+    r"'int' and '(?:list|tuple)'|concatenate (?:list|tuple) \(not .(?:int|NoneType)"
+)
+_WANTS_A_LAYER = f"{_A_GUESS} object is not callable"
+_INDICES = ["torch.arange(length) % 4", "torch.arange(2 * length).view(2, length) % 3"]
+_NUMBER_LISTS = ["[width, width]", "[3, 3]", "[[1, 3, 5]] * 2", "(width, width)", "[width] * 4"]
+_KINDS = {
+    _WANTS_INDICES: _INDICES,
+    _WANTS_AN_ARRAY: [*tables(), *_INDICES],
+    _WANTS_TEXT: [
+        SOME_TEXT,
+        "'relu'",
+        "'ReLU'",
+        "'2_2'",
+        "'2,2'",
+        "['relu', 'relu']",
+        "['a', 'b']",
     ],
-    rf"{_A_GUESS} object is not callable": list(STAND_INS),
+    _WANTS_A_LIST: [*_NUMBER_LISTS, "[(0, 1), (1, 2)]", "['a', 'b']"],
+    _WANTS_A_LAYER: list(STAND_INS),
 }
 
 
@@ -49,7 +58,7 @@ def of_another_kind(slot: Slot, option: Value, failed: Attempt) -> Iterator[Valu
         yield from (replace(option, dtype=dtype) for dtype in named)
     elif not (slot.is_array or slot.role in (Role.FLAG, Role.HEADS, Role.DEVICE)):
         named = (pattern for pattern in _KINDS if re.search(pattern, failed.message))
-        yield from (Python("", rule) for pattern in named for rule in _KINDS[pattern])
+        yield from (by_rule(rule) for pattern in named for rule in _KINDS[pattern])
 
 
 def of_another_size(slot: Slot, option: Value, failed: Attempt, sizes: Sizes) -> Iterator[Value]:
@@ -66,4 +75,4 @@ def of_another_size(slot: Slot, option: Value, failed: Attempt, sizes: Sizes) ->
         shapes += (["batch", rule] for rule in rules[-2:])
         yield from (replace(option, rule=f"({', '.join(shape)},)") for shape in shapes)
     elif slot.role not in _FIXED_ROLES and getattr(at(option, sizes), "text", "").isdigit():
-        yield from (Python("", rule) for rule in rules[:_SUGGESTED_SIZES])
+        yield from (by_rule(rule) for rule in rules[:_SUGGESTED_SIZES])
