@@ -201,6 +201,11 @@ def test_what_is_probably_no_fault_does_not_count(tmp_path):
             "return x * (offset + torch.arange(x.shape[-3])).cos()[:, None, None]",
             call="x, offset=0",
         ),
+        "unknown_option": layer(
+            "return x.softmax(-1 if self.how.startswith('row') else 0)",
+            "self.how = how",
+            parameters="how: str",
+        ),
         "helper": code("def centred(x: torch.Tensor):\n    return x - x.mean(0)"),
     }
     counted = {

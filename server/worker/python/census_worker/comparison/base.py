@@ -209,13 +209,19 @@ def with_rules(survey: Survey, given: Arguments) -> Arguments:
     return max(readings, key=lambda a: repr(a).count("width"))
 
 
-def invented(survey: Survey, base: Arguments) -> Iterator[str]:
-    """A sentence for each option that has neither a default nor a declared value."""
+def invented_options(survey: Survey, base: Arguments) -> Iterator[Slot]:
+    """Those that have neither a default nor a declared value."""
     for slot in survey.settings():
         rule = rule_of(slot, base)
         is_option = slot.role in _OPTIONS and rule != "None" and not sizes.is_named_in(rule or "")
         if is_option and is_fitted(slot, base) and slot.default is REQUIRED:
-            yield f"`{'.'.join(slot.path[1:])}` has no default, so it was given {rule}."
+            yield slot
+
+
+def invented(survey: Survey, base: Arguments) -> Iterator[str]:
+    """A sentence for each of them."""
+    for slot in invented_options(survey, base):
+        yield f"`{'.'.join(slot.path[1:])}` has no default, so it was given {rule_of(slot, base)}."
 
 
 def under_own_names(target: Target, given: Arguments) -> tuple[Arguments, dict[str, str]]:

@@ -13,6 +13,7 @@ from census_worker.findings.batches import (
 from census_worker.findings.case import Case, Result, arrays_by_name
 from census_worker.findings.guesses import (
     has_a_stand_in,
+    made_up_option,
     unknown_array,
     unsplit_array,
 )
@@ -75,6 +76,8 @@ def _for_a_guessed_batch(case: Case, result: Result) -> str:
     arrays = arrays_by_name(case.base)
     if ArrayRole.EDGES in map(array_role_of, arrays):
         return "the rows of its input are the nodes of a graph"
+    if _is_about_values(result) and (name := made_up_option(case)):
+        return f"`{name}` has no default, and its value was a guess"
     is_squeezed = "squeeze()" in (result.location or {}).get("text", "")
     is_unknown = unknown_array(case) or unsplit_array(case)
     if (is_unknown and not is_squeezed) or (not result.location and len(arrays) > 1):
@@ -97,4 +100,4 @@ def _for_a_guessed_batch(case: Case, result: Result) -> str:
 
 
 def is_a_loss(case: Case) -> bool:
-    return bool(re.search("loss|criterion", snake(case.symbol)))
+    return bool(re.search("loss|criterion|(^|_)(r?mse|mae|mre|mape)$", snake(case.symbol)))

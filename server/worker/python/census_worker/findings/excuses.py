@@ -7,13 +7,14 @@ from census_worker.arguments import DECLARED
 from census_worker.comparison.watch import ATTENDING
 from census_worker.findings.batch_excuses import batch_excuse, is_a_loss
 from census_worker.findings.battery import draws_from_its_own
-from census_worker.findings.case import Case, Result, State, lead_name
+from census_worker.findings.case import Case, Result, State, arrays_by_name, lead_name
 from census_worker.findings.demonstrations.layer import arrays_of
 from census_worker.findings.guesses import (
     guessed_values,
     has_a_stand_in,
     invented_cause,
     is_cramped,
+    made_up_option,
     may_have_swapped_axes,
     needs_no_offset,
     unknown_array,
@@ -109,6 +110,8 @@ def _for_a_guess(case: Case, kind: str, result: Result) -> str:
         return "a stand-in took the place of one of its layers"
     if kind in {"CACHE_DISAGREES", *_OF_DATAFLOW} and is_cramped(case):
         return "it ran only at sizes so small that its axes may broadcast"
+    if kind in {"CACHE_DISAGREES", "STATEFUL", *_OF_DATAFLOW} and (name := made_up_option(case)):
+        return f"`{name}` has no default, and its value was a guess"
     if kind in _OF_POSITIONS and may_have_swapped_axes(case):
         return "it ran only with as many positions as channels, so these may be swapped"
     if is_of_range and (name := unknown_array(case)):
@@ -195,7 +198,9 @@ def _for_ignoring(case: Case, name: str, result: Result, earlier: list[Json]) ->
     if hidden and len(mask_slots(case)) > 1 and not re.search("key|att(n|ention)", name):
         return f"`{name}` may be for its output, and another mask for its attention"
     is_declared = name in case.base.call and case.base.call[name].origin == DECLARED
-    is_sure = hidden or is_declared or (is_mask and attends and not unknown_array(case))
+    # A mask that the fit had to give may be of floats, none of which equals 0.
+    is_varied = is_mask and attends and name not in arrays_by_name(case.base)
+    is_sure = hidden or is_declared or (is_varied and not unknown_array(case))
     return "" if is_sure else f"`{name}` may need another shape than was guessed"
 
 

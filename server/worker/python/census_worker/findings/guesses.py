@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from census_worker.arguments import DECLARED, FITTED, Python
+from census_worker.comparison.base import invented_options
 from census_worker.comparison.changes import is_fitted
 from census_worker.comparison.realisation import invocations
 from census_worker.comparison.survey import setting, value_of
@@ -18,6 +19,7 @@ from census_worker.findings.case import (
 )
 from census_worker.findings.masks import OF_ANOTHER_SEQUENCE
 from census_worker.fit.roles import array_role_of
+from census_worker.fit.usage import Sign
 from census_worker.variations import axes_of, main_of
 
 _MAX_TRIED = 12
@@ -39,6 +41,16 @@ def invented_cause(case: Case, result: Result) -> str:
             continue  # A model of no layers has no fault.
         without = invocations(zero, result.attempt.arguments)[0][1]
         if case.run(replace(result.attempt, arguments=without)).state == State.PASSED:
+            return slot.name
+    return ""
+
+
+def made_up_option(case: Case) -> str:
+    """One that the code requires, and that is no size, so that the fit may have picked a dead end."""
+    for slot in invented_options(case.survey, case.base):
+        value = value_of(slot, case.base)
+        is_a_choice = isinstance(value, str) or (len(slot.path) > 2 and slot.has(Sign.TESTED))
+        if is_a_choice and "causal" not in slot.name and repr(value) not in slot.usage.choices:
             return slot.name
     return ""
 
