@@ -206,6 +206,11 @@ def test_what_is_probably_no_fault_does_not_count(tmp_path):
             "self.how = how",
             parameters="how: str",
         ),
+        "two_sequences": layer(
+            "return F.scaled_dot_product_attention(x, x, x) + memory.mean(1, True) + 0 * mask.sum()",
+            call="x, memory, mask",
+        ),
+        "distance": layer("return (x - target).square().sum().sqrt()", call="x, target"),
         "helper": code("def centred(x: torch.Tensor):\n    return x - x.mean(0)"),
     }
     counted = {
@@ -240,7 +245,7 @@ def test_what_is_probably_no_fault_does_not_count(tmp_path):
 def test_a_leaking_mask_hides_no_finding_about_another_argument(tmp_path):
     body = "return F.scaled_dot_product_attention(x, x, x) + 0 * extra + 0 * mask.sum()"
     write(tmp_path, {"model.py": layer(body, call="x, extra, mask")})
-    report = json.loads(lint(".", "--format=json").stdout)
+    report = json.loads(lint(".", "--format=json", status=0).stdout)
     assert {(f["finding"]["kind"], f["finding"]["argument"]) for f in report["findings"]} >= {
         ("FINDING_KIND_IGNORES_ARGUMENT", "extra"),
         ("FINDING_KIND_LEAKS_PADDING", "mask"),

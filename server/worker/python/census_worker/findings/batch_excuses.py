@@ -14,7 +14,7 @@ from census_worker.findings.case import Case, Result, arrays_by_name
 from census_worker.findings.guesses import (
     has_a_stand_in,
     made_up_option,
-    unknown_array,
+    second_input,
     unsplit_array,
 )
 from census_worker.fit.roles import ArrayRole, array_role_of, snake
@@ -79,7 +79,7 @@ def _for_a_guessed_batch(case: Case, result: Result) -> str:
     if _is_about_values(result) and (name := made_up_option(case)):
         return f"`{name}` has no default, and its value was a guess"
     is_squeezed = "squeeze()" in (result.location or {}).get("text", "")
-    is_unknown = unknown_array(case) or unsplit_array(case)
+    is_unknown = second_input(case) or unsplit_array(case)
     if (is_unknown and not is_squeezed) or (not result.location and len(arrays) > 1):
         return "an array may need another shape than was guessed"
     if (
@@ -100,4 +100,5 @@ def _for_a_guessed_batch(case: Case, result: Result) -> str:
 
 
 def is_a_loss(case: Case) -> bool:
-    return bool(re.search("loss|criterion|(^|_)(r?mse|mae|mre|mape)$", snake(case.symbol)))
+    is_one_number = [x.dim() for x in case.draft.plain.outputs] == [0]
+    return is_one_number or bool(re.search("loss|criterion", snake(case.symbol)))

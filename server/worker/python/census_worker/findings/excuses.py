@@ -17,6 +17,7 @@ from census_worker.findings.guesses import (
     made_up_option,
     may_have_swapped_axes,
     needs_no_offset,
+    second_input,
     unknown_array,
 )
 from census_worker.findings.half import amplifies
@@ -139,7 +140,10 @@ def _own_words(case: Case) -> set[str]:
 def _says_stateful(case: Case) -> bool:
     return bool(
         _KEEPS_STATE_BY_NAME.search(snake(case.symbol))
-        or any(re.search("cache|past|start|offset", name) for name in case.survey.slots.call)
+        or any(
+            re.search("cache|past|start|offset|^(idx|index)$", name)
+            for name in case.survey.slots.call
+        )
         or any(map(_MANAGES_STATE.fullmatch, _own_members(case)))
     )
 
@@ -185,6 +189,9 @@ def _for_ignoring(case: Case, name: str, result: Result, earlier: list[Json]) ->
         for n in hidden
     ):
         return f"`{name}` may be for another of its arrays"
+    is_tied = any(name.startswith(f"{array}_") for array in hidden)
+    if is_mask and not is_tied and (other := second_input(case)):
+        return f"`{name}` may be for another array, since it also takes `{other}`"
     attends = case.draft.plain.watch.operations & ATTENDING
     if not _reads(case, result, name):
         if _has_a_reader_that_did_not_run(case, name):
@@ -200,8 +207,11 @@ def _for_ignoring(case: Case, name: str, result: Result, earlier: list[Json]) ->
     is_declared = name in case.base.call and case.base.call[name].origin == DECLARED
     # A mask that the fit had to give may be of floats, none of which equals 0.
     is_varied = is_mask and attends and name not in arrays_by_name(case.base)
-    is_sure = hidden or is_declared or (is_varied and not unknown_array(case))
-    return "" if is_sure else f"`{name}` may need another shape than was guessed"
+    return (
+        ""
+        if hidden or is_declared or is_varied
+        else f"`{name}` may need another shape than was guessed"
+    )
 
 
 def _has_a_reader_that_did_not_run(case: Case, name: str) -> bool:

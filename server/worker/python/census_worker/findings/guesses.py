@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from census_worker.arguments import DECLARED, FITTED, Python
+from census_worker.arguments import DECLARED, FITTED, Python, arrays_in
 from census_worker.comparison.base import invented_options
 from census_worker.comparison.changes import is_fitted
 from census_worker.comparison.realisation import invocations
@@ -17,12 +17,13 @@ from census_worker.findings.case import (
     axes_for,
     lead_name,
 )
-from census_worker.findings.masks import OF_ANOTHER_SEQUENCE
-from census_worker.fit.roles import array_role_of
+from census_worker.findings.masks import KEYS_AND_VALUES, OF_ANOTHER_SEQUENCE
+from census_worker.fit.roles import ArrayRole, array_role_of
 from census_worker.fit.usage import Sign
 from census_worker.variations import axes_of, main_of
 
 _MAX_TRIED = 12
+_BESIDE_AN_INPUT = {ArrayRole.MASK, ArrayRole.LENGTHS, ArrayRole.CACHE, ArrayRole.ROTARY}
 _USUAL = re.compile(r"(^|_)(pred\w*|targets?|logits|residual|skip|shortcut|h|temb)$")
 
 
@@ -65,6 +66,18 @@ def unknown_array(case: Case, along: str = "") -> str:
         if not is_known and (along in array.rule or not array.rule):
             return name
     return ""
+
+
+def second_input(case: Case) -> str:
+    """Which axes it shares with the first was a guess, unless these are attention's three."""
+    inputs = [
+        name
+        for name, item in case.base.call.items()
+        if any(arrays_in(item.value)) and array_role_of(name) not in _BESIDE_AN_INPUT
+        if item.origin != DECLARED and "pos" not in name
+    ]
+    is_attention = len(inputs) == 3 and len(list(filter(KEYS_AND_VALUES.fullmatch, inputs))) == 2
+    return "" if len(inputs) < 2 or is_attention else inputs[1]
 
 
 def unsplit_array(case: Case) -> str:
