@@ -211,6 +211,8 @@ def test_what_is_probably_no_fault_does_not_count(tmp_path):
             call="x, memory, mask",
         ),
         "distance": layer("return (x - target).square().sum().sqrt()", call="x, target"),
+        "no_axis": layer("return self.soft(self.fc(x))", f"self.soft = nn.Softmax()\n{LINEAR}"),
+        "heads": layer("return F.scaled_dot_product_attention(x, x, x)", call="x, head_mask=None"),
         "helper": code("def centred(x: torch.Tensor):\n    return x - x.mean(0)"),
     }
     counted = {

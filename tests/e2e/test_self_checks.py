@@ -200,6 +200,16 @@ def test_a_script_takes_the_fallback_for_a_file_that_does_not_import(server, tmp
     assert b"AssertionError: in float16" in shown.stderr
 
 
+def test_a_script_does_without_a_class_attribute_that_does_not_import(server, tmp_path):
+    source = "from absent import URLS\n" + changed(
+        layer("return x.relu_()"), "    def forward", "    urls = URLS\n    def forward"
+    )
+    [finding] = server.one(source)["findings"]
+    write(tmp_path, {"show.py": finding["script"], "model.py": source})
+    done = subprocess.run([sys.executable, "show.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert "AssertionError: the call changed `x`" in done.stderr
+
+
 def test_a_history_that_the_fit_took_for_sequence_first_is_checked_batch_first(server):
     body = """
         keys = self.fc(history).view(len(query), -1, query.shape[-1])

@@ -24,6 +24,8 @@ from census_worker.signatures import parse
 from census_worker.variations import main_of
 
 _MIXES = re.compile(r"mixup|cutmix|sinkhorn")
+# With their numbers of arguments.
+_NAME_NO_AXIS = {("nn.Softmax", 0), ("nn.LogSoftmax", 0), ("F.softmax", 1), ("F.log_softmax", 1)}
 
 
 def batch_excuse(case: Case, kind: str, result: Result) -> str:
@@ -51,8 +53,8 @@ def _for_mixing(case: Case, kind: str, result: Result) -> str:
     main = main_of(case.base)
     if len(main.shape) < 3:
         return "the rows of its input may be nodes or positions"
-    if any(_reverses_axes(node) for s in ran for node in s.nodes) and not _shows_its_batch(case):
-        return "it transposes with `.T`, and so may take a matrix"
+    if any(_suits_a_matrix(node) for s in ran for node in s.nodes) and not _shows_its_batch(case):
+        return "it uses `.T` or a softmax with no axis, and so may take a matrix"
     if "STOCHASTIC" in case.earlier or not main.rule.startswith("(batch"):
         return "which axis is the batch was a guess"
     if mixes_only_unknown_arrays(case):
@@ -62,8 +64,10 @@ def _for_mixing(case: Case, kind: str, result: Result) -> str:
     return ""
 
 
-def _reverses_axes(node: ast.AST) -> bool:
-    """Of an activation, since a weight is a matrix anyway."""
+def _suits_a_matrix(node: ast.AST) -> bool:
+    """As an activation's `.T` does, or a softmax that names no axis."""
+    if isinstance(node, ast.Call) and not node.keywords:
+        return (".".join(dotted(node.func)), len(node.args)) in _NAME_NO_AXIS
     return isinstance(node, ast.Attribute) and node.attr == "T" and dotted(node)[:1] != ["self"]
 
 

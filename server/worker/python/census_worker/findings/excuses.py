@@ -23,6 +23,7 @@ from census_worker.findings.guesses import (
 from census_worker.findings.half import amplifies
 from census_worker.findings.masks import (
     KEYS_AND_VALUES,
+    NOT_OF_POSITIONS,
     OF_ANOTHER_SEQUENCE,
     is_for_an_absent_array,
     mask_slots,
@@ -189,6 +190,8 @@ def _for_ignoring(case: Case, name: str, result: Result, earlier: list[Json]) ->
         for n in hidden
     ):
         return f"`{name}` may be for another of its arrays"
+    if is_mask and NOT_OF_POSITIONS.search(name):
+        return f"`{name}` hides no positions, and may be for a library that has dropped it"
     is_tied = any(name.startswith(f"{array}_") for array in hidden)
     if is_mask and not is_tied and (other := second_input(case)):
         return f"`{name}` may be for another array, since it also takes `{other}`"

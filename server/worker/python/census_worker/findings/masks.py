@@ -11,7 +11,7 @@ from census_worker.fit.slots import Slot
 KEYS_AND_VALUES = re.compile(r"[kv]|keys?|values?")
 OF_ANOTHER_SEQUENCE = re.compile(r"context|ctx|mem|enc|cross|cond|text|key_value|(^|_)kv(_|$)")
 # Its positions are heads, or frequencies, or it says which tokens to predict.
-_NOT_OF_POSITIONS = re.compile(r"head|freq|channel|feature|masked|mask_(ratio|prob|token|value)")
+NOT_OF_POSITIONS = re.compile(r"head|freq|channel|feature|masked|mask_(ratio|prob|token|value)")
 _HIDING = (ArrayRole.MASK, ArrayRole.LENGTHS)
 _PADDING_VIEWS = [
     "",
@@ -33,7 +33,7 @@ def mask_slots(case: Case) -> list[Slot]:
         for slot in case.survey.slots.call.values()
         if slot.array_role == ArrayRole.MASK
         and slot.name not in settings
-        and not _NOT_OF_POSITIONS.search(slot.name)
+        and not NOT_OF_POSITIONS.search(slot.name)
     ]
 
 

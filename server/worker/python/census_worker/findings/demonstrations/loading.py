@@ -64,7 +64,10 @@ class Importer:
         except (Exception, SystemExit) as error:
             if self.open_tries:  # The importer has a fallback.
                 raise
-            print(f"Skipped a statement of {where}: {error!r}", file=sys.stderr)
+            if isinstance(error, NameError) and drop_attributes(code, str(error.name)):
+                self.run(code, names, where)
+            else:
+                print(f"Skipped a statement of {where}: {error!r}", file=sys.stderr)
             return
         for part in parts or ():
             self.run(part, names, where)
@@ -92,6 +95,15 @@ class Importer:
             isinstance(node, ast.Assign) and "__file__" in ast.unparse(node)
         )
         return finds_modules or label_of(node) in self.needed
+
+
+def drop_attributes(code: Any, missing: str) -> bool:
+    """Those that a class takes from an import that failed. Returns whether it had any."""
+    body = code.body if isinstance(code, ast.ClassDef) else []
+    taken = [s for s in body if isinstance(s, ast.Assign) and missing in ast.unparse(s.value)]
+    for statement in taken:
+        body[body.index(statement)] = ast.copy_location(ast.Pass(), statement)
+    return bool(taken)
 
 
 def label_of(node: ast.stmt) -> str:
