@@ -210,11 +210,8 @@ def _for_ignoring(case: Case, name: str, result: Result, earlier: list[Json]) ->
     is_declared = name in case.base.call and case.base.call[name].origin == DECLARED
     # A mask that the fit had to give may be of floats, none of which equals 0.
     is_varied = is_mask and attends and name not in arrays_by_name(case.base)
-    return (
-        ""
-        if hidden or is_declared or is_varied
-        else f"`{name}` may need another shape than was guessed"
-    )
+    is_sure = hidden or is_declared or is_varied
+    return "" if is_sure else f"`{name}` may need another shape than was guessed"
 
 
 def _has_a_reader_that_did_not_run(case: Case, name: str) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from census_worker.arguments import Python
+from census_worker.arguments import Python, by_rule
 from census_worker.fit.options import SOME_TEXT, STAND_INS, is_guessed_size
 from census_worker.fit.slots import Slot, Slots
 from census_worker.fit.space import Point, Space
@@ -19,7 +19,7 @@ def with_fractions(slots: Slots, space: Space, point: Point) -> Iterator[tuple[S
     in_use = space.in_use(point, (*slots.init.values(), *slots.call.values()))
     unknown = (s for s in in_use if s.annotation != "int" and not _COUNTS.search(s.name))
     guessed = (slot for slot in unknown if is_guessed_size(_rule(slot, space, point)))
-    return zip(guessed, (Python("", rule) for rule in _FRACTIONS), strict=False)
+    return zip(guessed, map(by_rule, _FRACTIONS), strict=False)
 
 
 def invented(slots: Slots, space: Space, point: Point) -> list[str]:
@@ -28,7 +28,7 @@ def invented(slots: Slots, space: Space, point: Point) -> list[str]:
 
     def is_invented(slot: Slot) -> bool:
         rule = getattr(space.option(slot, point), "rule", "")
-        is_suggested = Python("", rule) in slot.learned and not rule.isalnum()
+        is_suggested = by_rule(rule) in slot.learned and not rule.isalnum()
         is_any_name = rule in map(repr, KNOWN_NAMES.values()) and rule not in slot.literals
         return (
             is_suggested or (is_any_name and not slot.role) or _rule(slot, space, point) in made_up

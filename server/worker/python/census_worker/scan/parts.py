@@ -104,7 +104,9 @@ class Parts:
         found = {}
         for need in _needs_of(self._lineage(owners[-1])) if len(owners) <= _MAX_NESTING else ():
             annotated = list(self._annotated(need, owners[-1]))
-            classes = annotated or (self._likely(need, owners) if need.may_be_a_module else [])
+            is_open = need.may_be_a_module and not annotated
+            passed = self._passed(need, owners[-1]) if is_open else []
+            classes = self._likely(need, owners, passed) if is_open else annotated
             parts = []
             for cls in [cls for cls in classes if cls not in owners][:_MAX_CANDIDATES]:
                 if spelling := self._spelling(cls, owners[0]):
@@ -113,7 +115,7 @@ class Parts:
                     parts.append(Part(expression=spelling[0], wanted=inner))
             if parts:
                 is_certain = bool(annotated or need.attributes or need.is_a_model) or (
-                    (need.takes_several or need.is_list) and bool(self._passed(need, owners[-1]))
+                    (need.takes_several or need.is_list) and bool(passed)
                 )
                 found[need.name] = Wanted(parts=parts, is_certain=is_certain, is_list=need.is_list)
         return found
@@ -124,9 +126,11 @@ class Parts:
             if role_of(name) != Role.CONFIG and name != "Tensor":
                 yield from self._classes_named([name], owner)
 
-    def _likely(self, need: _Need, owners: list[Statement]) -> list[Statement]:
+    def _likely(
+        self, need: _Need, owners: list[Statement], passed: list[Statement]
+    ) -> list[Statement]:
         """The classes that have what the code reads and some tie to it, the closest tie first."""
-        owner, home = owners[-1], owners[-1].module
+        home = owners[-1].module
         files = nearest_first(self._paths, home.path)[:_MAX_FILES]
         exported = list(self._exported_beside(home)) if need.is_a_model else []
         words = set(snake(need.name).split("_")) - _VAGUE_WORDS
@@ -139,7 +143,7 @@ class Parts:
             for cls in self._classes_in(self._repository.module(path))
         ]
         named.sort(key=lambda cls: -len(words & _words_of(cls)))
-        classes = dict.fromkeys([*self._passed(need, owner), *named, *exported, *others])
+        classes = dict.fromkeys([*passed, *named, *exported, *others])
         suitable = [cls for cls in classes if need.attributes <= self._members(cls)]
         return sorted(suitable, key=lambda cls: len(need.keywords - self._members(cls)))
 
