@@ -213,6 +213,19 @@ def test_what_is_probably_no_fault_does_not_count(tmp_path):
         "distance": layer("return (x - target).square().sum().sqrt()", call="x, target"),
         "no_axis": layer("return self.soft(self.fc(x))", f"self.soft = nn.Softmax()\n{LINEAR}"),
         "heads": layer("return F.scaled_dot_product_attention(x, x, x)", call="x, head_mask=None"),
+        "zeros_are_padding": layer(
+            "kept = x.abs().sum(-1) > 0\n"
+            "y = F.scaled_dot_product_attention(x, x, x, kept[:, None])\n"
+            "return y if mask is None else y * mask[..., None]",
+            call="x, mask=None",
+        ),
+        "own_labels": layer(
+            "x = self.table(ids)\n"
+            "x = F.scaled_dot_product_attention(x, x, x, mask if mask is None else mask[:, None])\n"
+            "return F.cross_entropy(x.mT, ids)",
+            table,
+            "ids, mask=None",
+        ),
         "helper": code("def centred(x: torch.Tensor):\n    return x - x.mean(0)"),
     }
     counted = {
@@ -242,6 +255,20 @@ def test_what_is_probably_no_fault_does_not_count(tmp_path):
     assert {(name, f["kind"]) for name, f in found if not f["excuse"]} == {
         (name, f"FINDING_KIND_{name.upper()}") for name in counted
     }
+
+
+def test_what_follows_from_a_caller_or_a_batch_is_no_finding(tmp_path):
+    files = {
+        "longest.py": layer(
+            "return x[:, : (x[..., 0] > 0).sum(1).max() + 1]", call="x", parameters=""
+        ),
+        "given.py": layer("return self.parts.embed(x)", "self.parts = parts", parameters="parts"),
+    }
+    write(tmp_path, files)
+    report = json.loads(lint(".", "--format=json", status=0).stdout)
+    assert not [gap for gap in report["gaps"] if not gap["kinds"]]
+    kinds = {f["finding"]["kind"].removeprefix("FINDING_KIND_") for f in report["findings"]}
+    assert kinds.isdisjoint({"DEPENDS_ON_BATCH_SIZE", "UNREGISTERED_WEIGHT"})
 
 
 def test_a_leaking_mask_hides_no_finding_about_another_argument(tmp_path):

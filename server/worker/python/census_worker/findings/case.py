@@ -226,9 +226,12 @@ class Case:
             return Result(State.COULD_NOT_RUN, f"{type(error).__name__}: {message}")
         return Result(State.PASSED)
 
+    def tracing(self, attempt: Attempt) -> TracedLayer:
+        return self._layer(attempt, TracedLayer)
+
     def traced(self, attempt: Attempt) -> TracedLayer:
         """Makes the attempt again."""
-        layer = self._layer(attempt, TracedLayer)
+        layer = self.tracing(attempt)
         self.run(attempt, layer)
         return layer
 

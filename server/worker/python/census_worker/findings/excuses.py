@@ -7,7 +7,7 @@ from census_worker.arguments import DECLARED
 from census_worker.comparison.watch import ATTENDING
 from census_worker.findings.batch_excuses import batch_excuse, is_a_loss
 from census_worker.findings.battery import draws_from_its_own
-from census_worker.findings.case import Case, Result, State, arrays_by_name, lead_name
+from census_worker.findings.case import Case, Result, State, arrays_by_name, floats, lead_name
 from census_worker.findings.demonstrations.layer import arrays_of
 from census_worker.findings.guesses import (
     guessed_values,
@@ -28,6 +28,7 @@ from census_worker.findings.masks import (
     is_for_an_absent_array,
     mask_slots,
 )
+from census_worker.findings.padding import finds_its_own_padding
 from census_worker.fit.roles import ArrayRole, array_role_of, snake
 from census_worker.host import Json
 from census_worker.scan.uses import dotted
@@ -91,6 +92,12 @@ def excuse_for(case: Case, finding: Json, result: Result, earlier: list[Json]) -
             )
         case "CONSTANT":
             return _for_constancy(case)
+        case "LEAKS_PADDING" if is_a_loss(case) and not floats(case.base):
+            return (
+                "its ids may also be the labels of its loss, which has its own way to ignore them"
+            )
+        case "LEAKS_PADDING" if finds_its_own_padding(case, result):
+            return "it takes zeros for padding, whatever its mask says"
         case "IGNORES_ARGUMENT" | "LEAKS_PADDING":
             return _for_ignoring(case, name, result, earlier)
     return ""

@@ -6,6 +6,7 @@ from dataclasses import replace
 from census_worker.arguments import DECLARED, FITTED, Python, arrays_in
 from census_worker.comparison.base import invented_options
 from census_worker.comparison.changes import is_fitted
+from census_worker.comparison.probes import Probe
 from census_worker.comparison.realisation import invocations
 from census_worker.comparison.survey import setting, value_of
 from census_worker.findings.case import (
@@ -97,10 +98,15 @@ def needs_no_offset(case: Case, result: Result) -> bool:
 
 
 def may_have_swapped_axes(case: Case) -> bool:
-    """Whether the sequence ran only while it was as long as its input is wide."""
+    """Whether the sequence ran only while it was as long as its input, or a convolution, is wide."""
     lead = arrays_by_name(case.base).get(lead_name(case.base))
-    has_both = lead is not None and {"length", "width"} <= set(axes_of(lead))
-    return has_both and case.base.sizes["length"] == case.base.sizes["width"]
+    if lead is None or "length" not in axes_of(lead):
+        return False
+    length, plain = case.base.sizes["length"], case.draft.plain
+    if "width" in axes_of(lead) and length == case.base.sizes["width"]:
+        return True
+    is_convolved = length in plain.weight_sizes and "conv1d" in plain.watch.operations
+    return is_convolved and case.shape_of(Probe(sizes=case.resized("length", 2 * length))) is None
 
 
 def guessed_values(case: Case) -> list[str]:

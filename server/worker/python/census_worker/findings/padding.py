@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+import torch
+
 from census_worker.arguments import Arguments
 from census_worker.comparison.probes import Probe, sum_of
 from census_worker.comparison.survey import setting, value_of
@@ -28,7 +30,7 @@ from census_worker.findings.masks import (
     mask_slots,
     paddings,
 )
-from census_worker.findings.tracing import first_line, reaching
+from census_worker.findings.tracing import first_line, in_step, reaching
 from census_worker.fit.roles import ArrayRole, array_role_of
 from census_worker.fit.slots import Slot
 
@@ -66,6 +68,23 @@ def check_padding(case: Case) -> Result:
     before, after = case.traced(result.attempt).traces[-2:]
     reaches = reaching(case.base.sizes["length"], min(_lengths(case)))
     return located(result, first_line(before, after, reaches))
+
+
+def finds_its_own_padding(case: Case, result: Result) -> bool:
+    """Whether zeros in place of the last positions make a mask, as `ids != 0` does."""
+    assert result.attempt
+    keywords, layer = result.attempt.keywords, case.tracing(result.attempt)
+    with case.layer_for(result.attempt, layer):
+        instance, values = layer.build(), layer.values(keywords["arguments"])
+        for zeroed in (0, 1):
+            for name, (_, axis) in keywords["axes"].items():
+                values[name] = values[name].where(values[name] != 0, 1)
+                values[name].narrow(axis, values[name].shape[axis] - zeroed, zeroed).zero_()
+            layer.call(instance, values)
+    return any(
+        a.result.dtype == torch.bool and a.result.dim() == 2 and not a.result.equal(b.result)
+        for a, b in in_step(*layer.traces)
+    )
 
 
 def conventions(case: Case) -> list[Hiding]:

@@ -168,7 +168,10 @@ def hidden_weights(layer: Layer, arguments: dict[str, Any], training: bool) -> l
     graphs = [graph_of(differentiable(layer.call(instance, values, seed, True))) for seed in (0, 1)]
     first, second = ([n.variable for n in graph if hasattr(n, "variable")] for graph in graphs)
     # What the caller passes in is the caller's to train.
-    passed = [instance, *layer.given.values(), *values.values()]
+    passed = [instance, layer.given, values]
+    for item in passed:
+        if isinstance(item, (dict, list, tuple)):
+            passed += item.values() if isinstance(item, dict) else item
     owners = [m for m in passed if isinstance(m, torch.nn.Module)]
     known = {id(x) for x in [*arrays_of(passed), *(w for m in owners for w in m.parameters())]}
 
