@@ -133,4 +133,10 @@ std::string ArgumentsIdentity(const v1::Arguments& arguments) {
   return text;
 }
 
+std::string ConstructorIdentity(const v1::Arguments& arguments) {
+  v1::Arguments init;
+  *init.mutable_init() = arguments.init();
+  return ArgumentsIdentity(init);
+}
+
 }  // namespace census

@@ -24,5 +24,7 @@ std::string Canonical(const google::protobuf::MessageLite& message);
 
 // Equal for arguments that pass the same values, wherever these came from.
 std::string ArgumentsIdentity(const v1::Arguments& arguments);
+// The same for those of the constructor alone.
+std::string ConstructorIdentity(const v1::Arguments& arguments);
 
 }  // namespace census

@@ -19,6 +19,8 @@ struct Mode {
   bool gradients = false;
   // Its weights will be replaced, so a large one may repeat a few random values.
   bool draws_few = false;
+
+  bool operator==(const Mode&) const = default;
 };
 
 // One call of an implementation, in terms of how it departs from the fitted one.

@@ -19,6 +19,14 @@ uint64_t WordAt(uint64_t stream, uint64_t index) {
   return z ^ (z >> 31U);
 }
 
+// From the sum of its four quarters.
+double FloatOf(uint64_t word) {
+  constexpr uint64_t kEveryOtherQuarter = 0x0000FFFF0000FFFF;
+  const uint64_t pairs = (word & kEveryOtherQuarter) + ((word >> 16U) & kEveryOtherQuarter);
+  const auto sum = static_cast<uint32_t>(pairs + (pairs >> 32U));
+  return (static_cast<double>(sum) - battery::kFloatMean) / battery::kFloatDeviation;
+}
+
 // Each row starts true and ends false, so that under neither polarity a mask hides all of it.
 bool BoolAt(uint64_t stream, uint64_t index, uint64_t row_length) {
   const uint64_t column = index % row_length;
@@ -53,11 +61,10 @@ std::string_view NameOf(Kind kind) {
   return kNames.at(static_cast<size_t>(kind));
 }
 
-double FloatAt(uint64_t stream, uint64_t index) {
-  const uint64_t word = WordAt(stream, index);
-  uint64_t sum = 0;
-  for (const unsigned shift : {0U, 16U, 32U, 48U}) sum += (word >> shift) & 0xFFFFU;
-  return (static_cast<double>(sum) - battery::kFloatMean) / battery::kFloatDeviation;
+double FloatAt(uint64_t stream, uint64_t index) { return FloatOf(WordAt(stream, index)); }
+
+void WriteFloats(uint64_t stream, uint64_t first, double scale, std::span<double> values) {
+  for (double& value : values) value = scale * FloatOf(WordAt(stream, first++));
 }
 
 uint64_t StreamOf(std::string_view name) {

@@ -19,6 +19,8 @@ std::string_view NameOf(Kind kind);
 
 // Value `index` of an endless, about standard normal sequence.
 double FloatAt(uint64_t stream, uint64_t index);
+// Writes the values from `first` on, times `scale`.
+void WriteFloats(uint64_t stream, uint64_t first, double scale, std::span<double> values);
 
 // A stream of its own for each name.
 uint64_t StreamOf(std::string_view name);

@@ -91,6 +91,30 @@ def test_no_family_is_better_than_a_wrong_one(server, source, reason):
     assert reason in member["no_family_reason"]
 
 
+@pytest.mark.parametrize(
+    "remember",
+    ["self.seen.append(n)", "self.most.data.fill_(n)", "self.note(n)", "next(self.counter)"],
+)
+def test_what_one_probe_leaves_in_an_instance_does_not_reach_the_next(server, remember):
+    init = """
+        self.fc, self.seen, self.counter = nn.Linear(dim, dim), [], itertools.count()
+        self.register_buffer("most", torch.zeros(()), persistent=False)
+        noted = []
+        self.note, self.noted = lambda n: noted.append(n), lambda: len(noted)
+        if "next" not in REMEMBER:
+            self.counter = "0"
+        """
+    forward = f"""
+        n, used = x.shape[1], self.seen or self.most or self.noted() or "1" in repr(self.counter)
+        if x.abs().max() > 9 and not used:
+            {remember}
+        return self.fc(x) * (2 if used else 1)
+        """
+    prelude = f"import itertools\nREMEMBER = {remember!r}\n"
+    plain = server.one(layer("return self.fc(x)", "self.fc = nn.Linear(dim, dim)"))
+    assert server.one(prelude + layer(forward, init))["family"] == plain["family"] != ""
+
+
 def test_a_class_of_one_width_is_still_known_as_its_reference(server):
     fixed = server.one(
         changed(PACKED, "self.heads, self.qkv,", "assert dim == 8\n        self.heads, self.qkv,")

@@ -312,6 +312,32 @@ def test_what_a_failed_call_leaves_behind_does_not_spoil_the_fit(server, holder)
     assert len(fit_of(server.one(source + "import types\n"))[1]["x"]) == 4
 
 
+def test_a_value_of_the_wrong_kind_is_not_tried_with_every_other_change(server):
+    source = layer(
+        "return self.fc(x) + torch.ones(-1)",
+        "self.fc = nn.Conv2d(dim, hidden, 1)",
+        parameters="dim, hidden, heads, depth",
+    )
+    assert server.one(source)["failure"]["attempts"] < 350
+
+
+def test_a_tree_of_layers_that_outgrows_every_model_is_given_up(server):
+    source = layer(
+        "return self.right(self.left(x))",
+        "below = (Layer(dim, span - 1) if span > 1 else nn.Linear(dim, dim) for _ in range(2))\n"
+        "self.left, self.right = below",
+        parameters="dim, span=30",
+    )
+    assert server.one(source)["outcome"] in ("OUTCOME_COMPARED", "OUTCOME_RAISED")
+
+
+def test_a_static_forward_gets_all_its_arguments(server):
+    source = layer("return x * y").replace(
+        "def forward(self, x)", "@staticmethod\n    def forward(x, y)"
+    )
+    assert list(fit_of(server.one(source))[1]) == ["x", "y"]
+
+
 def test_the_fit_does_not_hoard_instances_with_large_buffers(server):
     source = layer(
         "assert x.dim() == 5\nreturn x * self.table[0]",

@@ -135,6 +135,9 @@ ADAPTED = {
     "`timm.models.layers.helpers`": model(
         "from timm.models.layers.helpers import to_2tuple\nact = lambda x: to_2tuple(1)[0] * x.tanh()"
     ),
+    "hard-coded CUDA placement": model(
+        "def act(x, on='cuda'):\n    'Doc.'\n    return x.to(on).tanh()"
+    ),
     "CUDA placement": model(
         "ONE = torch.ones(1).cuda()\nact = lambda x: x.to('cuda:1').tanh() * ONE * torch.ones(1, device=0)"
     ),

@@ -43,6 +43,19 @@ def test_a_list_gets_its_length_and_each_item_its_width(server):
     assert [shape[1] for shape in stages] == [5, 7, 11, 13, 17]
 
 
+@pytest.mark.parametrize(
+    ("flattened", "rows", "columns"), [("x.flatten(1)", 7, 11), ("x.view(-1, 4 * 23 * 23)", 23, 23)]
+)
+def test_an_image_gets_the_sides_that_its_flattened_features_need(server, flattened, rows, columns):
+    source = layer(
+        f"x = F.max_pool2d(self.conv(x), 2)\nreturn self.fc({flattened})",
+        f"self.conv, self.fc = nn.Conv2d(3, 4, 5, 3), nn.Linear(4 * {rows * columns}, 2)",
+        parameters="",
+    )
+    [x] = shapes(call_of(server.one(source))["x"])
+    assert [((side - 5) // 3 + 1) // 2 for side in x[2:]] == [rows, columns]
+
+
 def test_an_adjacency_matrix_is_square(server):
     source = layer(
         "return torch.spmm(b, torch.mm(a, self.fc(x))) + self.fc(x)",

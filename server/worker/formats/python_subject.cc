@@ -101,6 +101,9 @@ class PythonInstance final : public Instance {
 
   void LeaveTraining() override { Invoke(instance_.attr("leave_training")); }
 
+  void Remember() override { Invoke(instance_.attr("remember")); }
+  bool IsAsRemembered() override { return Invoke(instance_.attr("is_as_remembered")).cast<bool>(); }
+
   v1::Location Here() override {
     // Torch lets go of the GIL during an operation.
     const py::gil_scoped_acquire gil;

@@ -76,6 +76,11 @@ class Instance {
   virtual std::string Load(std::span<const NamedTensor> state) = 0;
   // Puts it in evaluation mode, with the state that training left.
   virtual void LeaveTraining() = 0;
+  // Notes all that it holds, so that IsAsRemembered can tell whether calls have left anything in
+  // it.
+  virtual void Remember() {}
+  // Requires Remember. False also where it can't tell.
+  virtual bool IsAsRemembered() { return false; }
   // During a call: the innermost line of submitted code that is running.
   virtual v1::Location Here() = 0;
 

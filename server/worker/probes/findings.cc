@@ -60,7 +60,7 @@ double HistoryGap(ProbeRunner& runner, const Setup& setup, const Observation& fi
     if (input.is_floating_point()) input = Unrelated(input, 1, variant++);
   }
   try {
-    runner.Run(other);
+    runner.RunAfresh(other);
   } catch (const Refusal&) {
     return 0;
   }
@@ -161,7 +161,7 @@ std::optional<double> BatchGap(ProbeRunner& runner, const Setup& base, double sc
 }
 
 void CheckState(ProbeRunner& runner, Setup& unit, wire::Probing& report) {
-  const Observation first = runner.Run(unit);
+  const Observation first = runner.RunAfresh(unit);
   std::string evidence;
   try {
     if (const double gap = RepeatGap(runner, unit, first); gap > 0) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "server/core/arguments.h"
 #include "server/worker/tensors/tensors.h"
@@ -41,13 +42,23 @@ const Colouring* ProbeRunner::ColouringFor(const Setup& setup) {
 }
 
 void ProbeRunner::Prepare(const Setup& setup) {
-  instance_.reset();
-  const Colouring* colouring = ColouringFor(setup);
-  const WeightOrder& order = finder_.OrderFor(
-      colouring != nullptr ? setup.roles_from.value_or(setup.arguments) : setup.arguments);
-  // Always a new instance: one that has been called may have cached what its weights gave.
-  instance_ = finder_.Construct(setup.arguments, setup.mode, setup.construction_seed);
-  Fill(WeightsOf(*instance_, order), order, setup.weights, colouring);
+  Origin origin = {.constructor = ConstructorIdentity(setup.arguments),
+                   .mode = setup.mode,
+                   .seed = setup.construction_seed,
+                   .weights = setup.weights};
+  std::optional<Origin> last = std::exchange(origin_, std::nullopt);
+  // Finding the weights makes instances too, and two large ones may not fit in memory.
+  if (!last || last->constructor != origin.constructor) instance_.reset();
+  origin.colouring = ColouringFor(setup);
+  origin.order = &finder_.OrderFor(
+      origin.colouring != nullptr ? setup.roles_from.value_or(setup.arguments) : setup.arguments);
+  if (last != origin || !instance_->IsAsRemembered()) {
+    instance_.reset();
+    instance_ = finder_.Construct(setup.arguments, setup.mode, setup.construction_seed);
+    Fill(WeightsOf(*instance_, *origin.order), *origin.order, setup.weights, origin.colouring);
+    instance_->Remember();
+  }
+  origin_ = std::move(origin);
 }
 
 Returned ProbeRunner::Call(const Setup& setup, const Arrays& inputs, Observer* observer) {
@@ -62,6 +73,11 @@ Returned ProbeRunner::Call(const Setup& setup, const Arrays& inputs, Observer* o
 Observation ProbeRunner::Run(const Setup& setup) {
   Prepare(setup);
   return RunAgain(setup);
+}
+
+Observation ProbeRunner::RunAfresh(const Setup& setup) {
+  origin_.reset();
+  return Run(setup);
 }
 
 Observation ProbeRunner::RunAgain(const Setup& setup) {

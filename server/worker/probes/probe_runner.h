@@ -61,8 +61,11 @@ class ProbeRunner {
   // With an array of its own for each argument, the floats among them scaled.
   static Setup SetupFor(const v1::Arguments& arguments, double scale = 1);
 
-  // Returns what a new instance does. A call that returns no array is refused.
+  // Returns what a new instance does. A call that returns no array is refused. The last instance
+  // counts as new if it has the same weights, and its calls have left it as it was.
   Observation Run(const Setup& setup);
+  // The same on one that is truly new, since state can also hide outside an instance.
+  Observation RunAfresh(const Setup& setup);
   // On the last instance again, whose constructor and weights must be those of `setup`.
   Observation RunAgain(const Setup& setup);
   // Tries each in turn. Throws the first refusal if none runs.
@@ -83,6 +86,18 @@ class ProbeRunner {
   bool met_rounded_values() const { return met_rounded_values_; }
 
  private:
+  // All that an instance with its weights depends on.
+  struct Origin {
+    std::string constructor;
+    Mode mode;
+    uint64_t seed = 0;
+    WeightChoice weights;
+    const WeightOrder* order = nullptr;
+    const Colouring* colouring = nullptr;
+
+    bool operator==(const Origin&) const = default;
+  };
+
   void Prepare(const Setup& setup);
   // A call that is observed stays on the CPU, so that its operations are the same everywhere.
   Returned Call(const Setup& setup, const Arrays& inputs, Observer* observer);
@@ -92,6 +107,7 @@ class ProbeRunner {
   const Nature nature_;
   WeightFinder finder_;
   std::unique_ptr<Instance> instance_;
+  std::optional<Origin> origin_;
   // By seed, the generators' state if nothing is drawn from them.
   std::map<uint64_t, std::string> undrawn_states_;
   bool met_rounded_values_ = false;

@@ -1,9 +1,11 @@
 #include "server/worker/process/child.h"
 
+#include <malloc.h>
 #include <unistd.h>
 
 #include <absl/strings/str_cat.h>
 
+#include "server/core/limits.h"
 #include "server/core/status_macros.h"
 #include "server/worker/process/interpreter.h"
 #include "server/worker/process/step.h"
@@ -49,10 +51,18 @@ class SocketLink final : public ServerLink {
   Channel channel_;
 };
 
+// A job makes and drops one instance after another. If their memory went back to the kernel each
+// time, the faults on it would take longer than the calls.
+void KeepFreedMemory() {
+  mallopt(M_MMAP_THRESHOLD, 32 * limits::kMiB);
+  mallopt(M_TRIM_THRESHOLD, 256 * limits::kMiB);
+}
+
 }  // namespace
 
 void BeChild(Channel channel, const wire::StartChild& start, const Sandbox& sandbox,
              const std::filesystem::path& scratch) {
+  KeepFreedMemory();
   SocketLink server(std::move(channel));
   wire::ChildMessage ready;
   Sandbox::Allowance allowance{.scratch = scratch};

@@ -24,12 +24,6 @@ constexpr int64_t kWeightsPerCost = 10;
 constexpr int64_t kPassesPerMatrix = 6;
 constexpr int64_t kMostPasses = 2000;
 
-std::string ConstructorKey(const v1::Arguments& arguments) {
-  v1::Arguments init;
-  *init.mutable_init() = arguments.init();
-  return ArgumentsIdentity(init);
-}
-
 int64_t CountOf(std::span<const NamedTensor> weights) {
   int64_t count = 0;
   for (const NamedTensor& weight : weights) count += weight.tensor.numel();
@@ -96,7 +90,7 @@ bool WeightFinder::RunsWithState(const v1::Arguments& arguments, bool swaps_axes
 }
 
 const WeightFinder::Known& WeightFinder::Know(const v1::Arguments& arguments, bool swaps_axes) {
-  const std::string key = ConstructorKey(arguments);
+  const std::string key = ConstructorIdentity(arguments);
   if (known_.contains(key)) return known_.at(key);
   Known known;
   {

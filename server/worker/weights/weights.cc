@@ -25,8 +25,8 @@ class Stream {
 
   at::Tensor Take(int64_t count, double scale) {
     at::Tensor values = at::empty({count}, at::kDouble);
-    for (double& value : std::span(values.mutable_data_ptr<double>(), count))
-      value = scale * FloatAt(id_, position_++);
+    WriteFloats(id_, position_, scale, std::span(values.mutable_data_ptr<double>(), count));
+    position_ += count;
     return values;
   }
 

@@ -42,6 +42,8 @@ struct WeightChoice {
   double factor = 1;
   // Added to the parameters that are not in the order, to see whether they matter after all.
   double shift_of_others = 0;
+
+  bool operator==(const WeightChoice&) const = default;
 };
 
 // Its parameters, each once, and then its state.

@@ -56,6 +56,12 @@ class ExportedInstance:
     def leave_training(self) -> None:
         """It is never in training mode."""
 
+    def remember(self) -> None:
+        """A copy is as quick to make as a snapshot."""
+
+    def is_as_remembered(self) -> bool:
+        return False
+
     def here(self) -> Json:
         """Each line of the generated code assigns one node, which remembers its origin."""
         for frame, line in traceback.walk_stack(sys._getframe()):

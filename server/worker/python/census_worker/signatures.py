@@ -4,17 +4,30 @@ import ast
 import contextlib
 import inspect
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
+from census_worker import reuse
+
 type Parameters = dict[str, inspect.Parameter]
+type _Parsed = tuple[ast.FunctionDef, str]
 
 ANY_ARGUMENTS = inspect.Parameter("args", inspect.Parameter.VAR_POSITIONAL)
+# By the id of the code, which is kept alive here.
+_parsed: dict[int, tuple[object, _Parsed | None]] = {}
 
 
-@lru_cache(maxsize=64)
-def parse(function: Callable[..., Any]) -> tuple[ast.FunctionDef, str] | None:
+def parse(function: Callable[..., Any]) -> _Parsed | None:
     """Its syntax tree, with the lines of its file, and its source."""
+    # Each load has functions of its own, but shares their code.
+    code = getattr(inspect.unwrap(function), "__code__", function)
+    if not _parsed:
+        reuse.undo.callback(_parsed.clear)
+    if id(code) not in _parsed:
+        _parsed[id(code)] = code, _parse(function)
+    return _parsed[id(code)][1]
+
+
+def _parse(function: Callable[..., Any]) -> _Parsed | None:
     try:
         lines, first = inspect.getsourcelines(function)
         source = "".join(lines)

@@ -24,6 +24,7 @@ from census_worker.kernels.adapting import HALF, uses_triton
 from census_worker.kernels.log import log
 from census_worker.load.program import Program
 from census_worker.outputs import Returned
+from census_worker.snapshot import Snapshot
 from census_worker.standard import Sizes, probed_arguments
 from census_worker.submitted import here
 from census_worker.target import (
@@ -62,6 +63,12 @@ class SourceInstance:
             if isinstance(self._instance, torch.nn.Module):
                 self._instance.eval()
 
+    def remember(self) -> None:
+        self._snapshot = Snapshot(self._instance, with_values=True)
+
+    def is_as_remembered(self) -> bool:
+        return self._snapshot.still_holds()
+
     def here(self) -> Json:
         return here()
 
@@ -92,7 +99,7 @@ class SourceSubject:
     def fit(self) -> Json:
         declared = self._implementation.get("declaration", {}).get("arguments", {})
         evidence = json.loads(self._implementation["evidence"])
-        self._program.place(json.dumps([declared, evidence | {"company": None}]))
+        self._program.placement.start_for(json.dumps([declared, evidence | {"company": None}]))
 
         def load_company() -> Loader:
             plan, files = evidence["company"]["plan"], evidence["company"]["files"]
@@ -114,12 +121,12 @@ class SourceSubject:
                 return in_half(self._target, self._host, given, evidence, refusal).to_json()
 
     def complete(self, arguments: Json) -> Json:
-        self._program.place(json.dumps(arguments))
+        self._program.placement.start_for(json.dumps(arguments))
         with refusing("STAGE_CONSTRUCT"):
             return self._target.complete(Arguments.from_json(arguments)).to_json()
 
     def plan(self, request: Json, arguments: Json) -> Json:
-        self._program.place(json.dumps(arguments))
+        self._program.placement.start_for(json.dumps(arguments))
         with refusing("STAGE_CONSTRUCT"):
             statements = statements_of(
                 self._program, self._implementation["symbol"], with_keys=True

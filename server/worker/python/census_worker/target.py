@@ -106,10 +106,12 @@ class Target:
             self.init_functions, self.call_functions = [], [definition.forward]
             skipped = 0 if "setup_context" in vars(definition) else 1
         elif self.is_class:
-            self.definition, skipped = definition, 1
+            self.definition = definition
             constructors = _overrides(definition, "__init__")
             self.init_functions = [behind_wrappers(f, "__init__") for f in constructors]
-            self.call_functions = _overrides(definition, _entry_point(definition))
+            entry = _entry_point(definition)
+            self.call_functions = _overrides(definition, entry)
+            skipped = int(not isinstance(inspect.getattr_static(definition, entry), staticmethod))
         else:
             self.definition, skipped = definition, 0
             self.init_functions, self.call_functions = [], [definition]

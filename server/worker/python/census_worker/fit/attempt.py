@@ -16,10 +16,10 @@ from census_worker.draws import few_draws
 from census_worker.failures import answer_for, submitted_frames
 from census_worker.fit.meaning import IdleRunError, Line, looks_broadcast, require_its_work
 from census_worker.fit.meter import Measures, Meter
-from census_worker.fit.snapshot import Snapshot
 from census_worker.fit.usage import Path
 from census_worker.host import Host, Json
 from census_worker.outputs import Returned
+from census_worker.snapshot import Snapshot
 from census_worker.target import Target, seed_generators
 
 _MAX_HINT = 8192  # A larger number in an error is a count of elements rather than an axis.

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from census_worker.fit.layouts import grid_rows
 from census_worker.fit.provenance import Clash, Operand
 
 
@@ -40,7 +41,15 @@ class Room(NamedTuple):
     operand: Operand
 
 
-type Demand = Size | Rank | Shape | Kind | Room
+class Sides(NamedTuple):
+    """Other sides for a feature map that the code flattens to a fixed number of features."""
+
+    operand: Operand
+    got: tuple[int, ...]
+    wanted: tuple[int, ...]
+
+
+type Demand = Size | Rank | Shape | Kind | Room | Sides
 
 _RANK_OF_PRODUCT = {"mm": 2, "spmm": 2, "_sparse_mm": 2, "bmm": 3, "matmul": 0, "__matmul__": 0}
 _CRAMPED = re.compile(
@@ -66,7 +75,8 @@ _WANTS_NUMPY = re.compile(r"expected np.ndarray|'Tensor' object has no attribute
 
 def demands_of(clash: Clash) -> Iterator[Demand]:
     """Likeliest first, and only on operands that come from an input."""
-    for demand in (*_of_operation(clash), *_of_message(clash), *_of_numbers(clash)):
+    kinds = (_of_flattening, _of_operation, _of_message, _of_numbers)
+    for demand in (demand for of_kind in kinds for demand in of_kind(clash)):
         shape = demand.operand.shape
         match demand:
             case Size(axis=axis, wanted=wanted):
@@ -82,6 +92,8 @@ def demands_of(clash: Clash) -> Iterator[Demand]:
 
 def unmet(clash: Clash) -> int:
     """How far its operands are from suiting it. A wrong rank hides what else is wrong."""
+    for sides in _of_flattening(clash):
+        return sum(abs(a - b) for a, b in zip(sides.got, sides.wanted, strict=True))
     ranks = (d for d in _of_operation(clash) if isinstance(d, Rank))
     if any(len(rank.operand.shape) != rank.wanted for rank in ranks):
         return 9
@@ -91,6 +103,24 @@ def unmet(clash: Clash) -> int:
 
 def wants_room(clash: Clash) -> bool:
     return bool(_CRAMPED.search(clash.message))
+
+
+def _of_flattening(clash: Clash) -> Iterator[Sides]:
+    """The squarest sides that give as many features as a layer or a view takes."""
+    if len(clash.feature_map) < 2 or not clash.operands:
+        return
+    (channels, *sides), first = clash.feature_map, clash.operands[0]
+    if clash.operation == "linear" and first.shape[-1:] == (math.prod(clash.feature_map),):
+        features = clash.operands[1].shape[-1]
+    elif clash.operation in ("view", "reshape") and first.shape[1:] == clash.feature_map:
+        sizes = _integers(clash.options)
+        features = sizes[1] if len(sizes) == 2 else 0
+    else:
+        return
+    if features > 0 and features % channels == 0 and len(sides) <= 2:
+        cells = features // channels
+        wanted = (cells,) if len(sides) == 1 else (grid_rows(cells), cells // grid_rows(cells))
+        yield Sides(first, tuple(sides), wanted)
 
 
 def _of_operation(clash: Clash) -> Iterator[Demand]:

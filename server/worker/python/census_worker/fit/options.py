@@ -226,7 +226,8 @@ def _scalar_rules(slot: Slot, layout: Layout) -> list[str]:
         rules = [*single, *_by_annotation(slot), *_as_sequences(slot, rules, layout)]
     else:
         rules = [*_by_annotation(slot), *rules]
-    if re.fullmatch(r"[\w.]*\bModule", slot.annotation) and slot.role is None:
+    is_module = slot.is_read_as_a_module or re.fullmatch(r"[\w.]*\bModule", slot.annotation)
+    if is_module and slot.role is None:
         # One that is never called is taken apart.
         rules.insert(len(rules) if slot.has(Sign.APPLIED) else 0, f"nn.Sequential(*{_TWO_LAYERS})")
     # The repository's own choice of behaviour beats a guess. Its sizes are a last resort.

@@ -46,6 +46,8 @@ class Clash:
     options: list[Any] = field(default_factory=list)
     # Its arrays, or else those that the failing line names.
     operands: list[Operand] = field(default_factory=list)
+    # What the last convolution or pooling gave: channels and sides, without the batch.
+    feature_map: tuple[int, ...] = ()
 
 
 class Provenance(TorchFunctionMode):
@@ -55,6 +57,7 @@ class Provenance(TorchFunctionMode):
         self.operations = 0
         # About as many multiplications as they took.
         self.products = 0
+        self._feature_map: tuple[int, ...] = ()
         self._first_uses: dict[Place, int] = {}
         self._failed: tuple[BaseException, str, list[Any]] | None = None
         for place, tensor in _tensors_in(values, ()):
@@ -76,6 +79,8 @@ class Provenance(TorchFunctionMode):
             self._failed = error, name, given
             raise
         results = [tensor for _, tensor in _tensors_in(result, ())]
+        if results and axes:
+            self._feature_map = tuple(results[0].shape[1:])
         if results and name != "__get__":
             self._pass_on([tensor for _, tensor in _tensors_in(given, ())], results, name)
         return result
@@ -91,7 +96,9 @@ class Provenance(TorchFunctionMode):
             name, given = "", list(_named_on_lines([*frames[-1:], *innermost]))
         operands = [Operand.of(tensor) for _, tensor in _tensors_in(given, ())]
         options = [item for item in given if name and not list(_tensors_in(item, ()))]
-        return Clash(type(error), message_of(error), line, name, options, operands)
+        return Clash(
+            type(error), message_of(error), line, name, options, operands, self._feature_map
+        )
 
     def _pass_on(self, given: list[torch.Tensor], results: list[torch.Tensor], name: str) -> None:
         self.operations += 1

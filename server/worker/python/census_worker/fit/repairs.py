@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from census_worker.arguments import FITTED, Argument, Python, at
-from census_worker.fit.demands import Demand, Kind, Rank, Room, Shape, Size, demands_of
+from census_worker.fit.demands import Demand, Kind, Rank, Room, Shape, Sides, Size, demands_of
 from census_worker.fit.provenance import Clash
 from census_worker.fit.roles import ArrayRole, array_role_of
 from census_worker.fit.sketch import Input, Leaf, Place, Sketch
@@ -40,6 +40,8 @@ def repairs(sketch: Sketch, clash: Clash, defaults: Defaults) -> Iterator[Sketch
     demands = [(demand, _sources(sketch, demand)) for demand in demands_of(clash)]
     for demand, inputs in demands:
         match demand:
+            case Sides():
+                yield from _with_sides(sketch, inputs, demand)
             case Size():
                 yield from _resized(sketch, inputs, demand, _own)
             case Rank():
@@ -136,6 +138,21 @@ def _axes_behind(leaf: Input, demand: Size, may_have_moved: bool) -> list[int]:
         own = 1 if rank > 3 else rank - 1
     others = [axis for axis in reversed(range(1, rank)) if axis != own]
     return [own, *(others if may_have_moved or rank == 3 else [])][:rank]
+
+
+def _with_sides(sketch: Sketch, inputs: dict[Place, Input], demand: Sides) -> Iterator[Sketch]:
+    """The layers before have an unknown stride and margin, so each step only comes nearer."""
+    layout = sketch.layout
+    names = ("rows", "columns") if len(demand.got) == 2 else ("length",)
+    if not any(leaf.axes[-len(names) :] == names for leaf in inputs.values()):
+        return
+    sides = [layout.sizes[name] for name in names]
+    stride = max(1, round(sides[0] / demand.got[0]))
+    for step in (stride >> halvings for halvings in range(stride.bit_length())):
+        changes = zip(sides, demand.got, demand.wanted, strict=True)
+        new = [max(1, side + step * (wanted - got)) for side, got, wanted in changes]
+        resized = layout.with_grid(*new) if len(new) == 2 else layout.with_length(*new)
+        yield replace(sketch, layout=resized)
 
 
 def _with_other_sides(sketch: Sketch, inputs: dict[Place, Input], demand: Size) -> Iterator[Sketch]:

@@ -17,6 +17,7 @@ from census_worker.failures import Refusal
 from census_worker.fit import invention, layouts, miniature
 from census_worker.fit.array_options import main_array
 from census_worker.fit.attempt import Attempt, Constructions, Reached, attempt, is_feasible
+from census_worker.fit.dead_ends import DeadEnds
 from census_worker.fit.layouts import Layout
 from census_worker.fit.mending import Mending
 from census_worker.fit.roles import ArrayRole, Role
@@ -99,6 +100,8 @@ class Search:
         self._lacks_parts = not parts and any(want["is_certain"] for want in wanted)
         self._space = Space(self._slots, self._analysis)
         self._trials: dict[str, Trial] = {}
+        self._dead_ends = DeadEnds(self._space)
+        self._skipped: set[str] = set()
         self._constructions = Constructions(target)
         self._work_left = self._allowance
         self._max_parameters = MAX_PARAMETERS
@@ -346,15 +349,22 @@ class Search:
                 tried = filter(None, map(self._try, rivals if parent is unsound else ()))
                 if any(rival.is_sound for rival in tried):
                     return
-            elif (not unsound or self._is_polish(point, unsound)) and (trial := self._try(point)):
-                if trial.is_sound:
+            elif not unsound or self._is_polish(point, unsound):
+                is_dead_end = self._dead_ends.has(point, parent)
+                trial = None if is_dead_end else self._try(point)
+                if not (trial or (is_dead_end and self._skip(point))):
+                    continue
+                if trial and trial.is_sound:
                     return
+                # A dead end counts too, so that the search ends sooner and takes the same course.
                 attempts -= 1
                 parent.children += 1
                 if parent.children % _PATIENCE == 0:
                     heapq.heapreplace(queue, ((rank[0] + 1, *rank[1:]), neighbours, parent))
-                if is_news(trial, parent):
+                if trial and is_news(trial, parent):
                     push(trial)
+                elif trial:
+                    self._dead_ends.note(trial, parent)
 
     def _has_wrong_rank(self, trial: Trial) -> bool:
         """No other argument can mend that, so the attempts are better spent on another layout."""
@@ -377,11 +387,18 @@ class Search:
         same_arrays = len(list(arrays_in(changed.call))) == len(list(arrays_in(original.call)))
         return texts(changed) == texts(original) and same_arrays
 
+    def _skip(self, point: Point) -> bool:
+        """Returns whether that spares an attempt."""
+        key = _key_of(self._space.arguments(point))
+        is_new = key not in self._trials and key not in self._skipped
+        self._skipped.add(key)
+        return is_new
+
     def _try(self, point: Point) -> Trial | None:
         """Returns nothing for what has been tried, or isn't worth trying."""
         while True:
             arguments = self._space.arguments(point)
-            key = repr((arguments.init, arguments.call))
+            key = _key_of(arguments)
             if key in self._trials or self._work_left <= 0 or not is_feasible(arguments):
                 return None
             if _has_lost_its_input(arguments, point.layout):
@@ -509,6 +526,10 @@ def as_declared(layout: Layout, slots: Slots, keep_width: bool = False) -> Layou
     if layout.width % layout.heads and not (keep_width or Role.WIDTH in sizes):
         layout = replace(layout, width=4 * layout.heads)
     return layout
+
+
+def _key_of(arguments: Arguments) -> str:
+    return repr((arguments.init, arguments.call))
 
 
 def _first_line(failed: Attempt) -> str:

@@ -65,6 +65,11 @@ class Slot:
     def names(self) -> list[str]:
         return [self.name, *self.site_names, *self.usage.aliases]
 
+    @property
+    def is_read_as_a_module(self) -> bool:
+        read = self.usage.fields.keys() - {"type", "float", "double", "half", "to", "cuda", "cpu"}
+        return bool(read) and all(hasattr(torch.nn.Module, name) for name in self.usage.fields)
+
     def has(self, *signs: Sign) -> bool:
         return not self.usage.signs.isdisjoint(signs)
 
@@ -184,6 +189,7 @@ class Slots:
         for expression, cls in self._classes_for(slot):
             slot.fields[expression] = self._fields_of(cls, expression, slot.path)
         is_layer = slot.has(Sign.APPLIED, Sign.FACTORY) or "Tensor" in slot.annotation
+        is_layer |= slot.is_read_as_a_module
         if (slot.usage.fields and not is_layer) or slot.role == Role.CONFIG or overrides:
             names = filter(lambda name: not keyword.iskeyword(name), slot.usage.fields)
             slot.fields["Config"] = {name: self._field(slot.path, name) for name in names}

@@ -72,6 +72,11 @@ class Space:
             if isinstance(option := self.option(slot, point), Configured):
                 yield from self.in_use(point, slot.fields[option.constructor].values())
 
+    def changed(self, point: Point, other: Point) -> Slot | None:
+        """The first slot in which they differ."""
+        paths = {path for path, _ in point.changes ^ other.changes}
+        return next((slot for slot in self._slots.walk() if slot.path in paths), None)
+
     def suspects(self, failed: Attempt) -> list[Slot]:
         """The slots that the failing lines depend on, innermost line first."""
         lines = [self._analysis.suspects.get(place, set()) for place in failed.trace]

@@ -15,6 +15,7 @@ from census_worker.fit.space import Point
 ABOUT_RANK = re.compile(
     r"(?i)expected \dD|values to unpack \(expected [3-6]|ndim|spatial dimensions|expected input\[1, "
 )
+_ABOUT_A_KIND = ("TypeError", "AttributeError")
 
 
 @dataclass
@@ -69,7 +70,17 @@ def is_news(trial: Trial, parent: Trial) -> bool:
     if trial.runs or parent.runs:
         now, before = trial.check, parent.check
         return trial.runs and (not now or not before or now.progress > before.progress)
+    if trial.run.progress != parent.run.progress:
+        return trial.run.progress > parent.run.progress
     kinds = {re.sub(r"\d+", "", failed.run.message) for failed in (trial, parent)}
-    return trial.run.progress > parent.run.progress or (
-        trial.run.progress == parent.run.progress and len(kinds) == 2
+    return len(kinds) == 2 and not is_of_a_wrong_kind(trial, parent)
+
+
+def is_of_a_wrong_kind(trial: Trial, parent: Trial) -> bool:
+    """Whether its change gave the code something that it can't use at any size."""
+    now, before = (
+        t.run.answer["failure"].get("exception") in _ABOUT_A_KIND for t in (trial, parent)
     )
+    if trial.run.progress == parent.run.progress:
+        return now and not before
+    return now and trial.run.progress < parent.run.progress

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -464,7 +465,8 @@ class _Reader:
         """What goes into one of torch's functions or layers is an array, whatever its name."""
         callee = dotted(node.func)
         layer = self._instance.layers.get(callee[-1]) if callee[:-1] == ["self"] else None
-        is_torchs = getattr(layer, "__module__", "").startswith("torch.nn")
+        forward = getattr(layer, "forward", None)
+        is_torchs = getattr(forward, "__module__", "").startswith("torch.nn")
         is_function = callee[:-1] == ["torch"] and hasattr(torch.Tensor, callee[-1])
         operands = node.args[:1] if is_torchs or is_function else []
         if callee in (["torch", "cat"], ["torch", "stack"]) and node.args:
@@ -499,10 +501,7 @@ class _Reader:
     def _follow(self, node: ast.Call) -> None:
         """Learns what a callee calls its arguments, and what it does with them."""
         callee, instance = self._callee(node.func)
-        try:
-            names = dict(inspect.signature(callee).parameters) if callee else {}
-        except (TypeError, ValueError):
-            names = {}
+        names = _parameters_of(callee) if callee else {}
         given = dict(zip((name for name in names if name != "self"), node.args, strict=False))
         given |= {keyword.arg: keyword.value for keyword in node.keywords if keyword.arg}
         passed = {name: path for name, value in given.items() if (path := self._path(value))}
@@ -552,6 +551,14 @@ class _Reader:
 def is_submitted(function: object) -> bool:
     code = getattr(inspect.unwrap(function), "__code__", None) if callable(function) else None
     return code is not None and bool(code.co_filename.startswith(ROOT))
+
+
+@lru_cache(256)
+def _parameters_of(callee: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    try:
+        return dict(inspect.signature(callee).parameters)
+    except (TypeError, ValueError):
+        return {}
 
 
 def _is_setting(path: Path) -> bool:

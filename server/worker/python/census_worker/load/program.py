@@ -22,7 +22,7 @@ from census_worker.load.byte_masks import MAKES_BYTES, ByteMasks
 from census_worker.load.entry import other_entry
 from census_worker.load.files import let_code_read
 from census_worker.load.native import installed_twin
-from census_worker.load.placement import NAMES_A_GPU, Placement, without_prose
+from census_worker.load.placement import START, Placement
 from census_worker.load.pretrained import Pretrained
 from census_worker.load.unavailable import Unavailable, fail
 from census_worker.plan import ModulePlan, Plan, PlannedStatement, Span, child_paths
@@ -49,7 +49,7 @@ class Program:
         self._plan = plan
         self._files = files
         self._read: Callable[[str], bytes] = lambda path: host.read_file(files[path])
-        self._device = host.device
+        self.placement = Placement(host.device, self.report)
         self._lines: dict[str, list[str]] = {}
         self._adapted: dict[object, str] = {}
         self._codes: dict[tuple[str, str], CodeType] = {}
@@ -59,7 +59,7 @@ class Program:
         self._failed: list[tuple[ModuleType, PlannedStatement]] = []
         # By path: the first import that failed there, or in a module that it imports.
         self._import_errors: dict[str, ImportError] = {}
-        self._placed = self.makes_bytes = False
+        self.makes_bytes = False
         # The method that stands in for a missing `forward`.
         self.entry = ""
         self._promoted = False
@@ -118,12 +118,6 @@ class Program:
                 if "code" not in planned and (with_asides or "is_aside" not in planned):
                     yield path, ast.parse(self._text(path, planned["span"], "exec"))
 
-    def place(self, code: str) -> None:
-        """Redirecting placement slows every operation, so it starts only for code that needs it."""
-        if not self._placed and NAMES_A_GPU.search(code):
-            self._placed = True
-            Placement(self._device, self.report).install()
-
     def _module(self, path: str) -> ModuleType:
         if path in self._modules:
             return self._modules[path]
@@ -132,10 +126,11 @@ class Program:
         module = self._modules[path] = ModuleType(name)
         reuse.patch(sys.modules, name, module)
         missing = partial(self._missing_attribute, module, path)
+        own_builtins = {"__import__": self._import, "open": _open, START: self.placement.start}
         vars(module).update(
             __file__=installed_twin(path) or ROOT + path,
             __census_path__=path,
-            __builtins__=vars(builtins) | {"__import__": self._import, "open": _open},
+            __builtins__=vars(builtins) | own_builtins,
             __getattr__=missing,
         )
         # Importing these at once would make cycles that the package doesn't have.
@@ -209,17 +204,16 @@ class Program:
         if mode == "exec":
             _compiled.setdefault(ROOT + path, {})[range(span[0], span[2] + 1)] = code
         if self.uses_triton:
-            tree = ast.parse(code, ROOT + path, mode)
+            tree = self.placement.starting_in_time(code, mode) or ast.parse(code, ROOT + path, mode)
             return _code_of(adapting.AsIfOnGpu(self.report, self._promoted).visit(tree), path, mode)
         # A job loads its program three times, and promotion changes few statements.
         if (path, code) not in self._codes:
-            self._codes[path, code] = _code_of(code, path, mode)
+            source = self.placement.starting_in_time(code, mode) or code
+            self._codes[path, code] = _code_of(source, path, mode)
         return self._codes[path, code]
 
     def _adapt(self, code: str) -> str:
         """Makes the adaptations that a statement's text calls for."""
-        if not self._placed and NAMES_A_GPU.search(code):
-            self.place(without_prose(code))
         if not self.makes_bytes and MAKES_BYTES.search(code):
             self.makes_bytes = True
             reuse.enter_mode(ByteMasks(partial(self._report_repair, "byte_masks")))

@@ -79,10 +79,22 @@ class Parts:
         if wanted := self._wanted_by([definition], uses):
             evidence["wanted"] = wanted
         for name in _configs_of(self._lineage(definition)):
-            if classes := self._config_classes(definition):
-                evidence.setdefault("config_classes", {})[name] = classes
-                uses += (Use(cls, (), deferred=True) for cls in classes)
+            own = [(cls, Use(cls, (), deferred=True)) for cls in self._config_classes(definition)]
+            if classes := dict([*self._required_configs(name, definition), *own]):
+                evidence.setdefault("config_classes", {})[name] = list(classes)
+                uses += classes.values()
         return uses
+
+    def _required_configs(self, name: str, definition: Statement) -> Iterator[tuple[str, Use]]:
+        """Those that it or a base tests the argument for, as `_spelling` gives them."""
+        for owner in self._ancestry(definition):
+            for node in ast.walk(owner.node):
+                match node:
+                    case ast.Call(ast.Name("isinstance"), [ast.Name(tested), cls]) if (
+                        tested == name
+                    ):
+                        for found in self._any_classes_named(dotted(cls), owner):
+                            yield from filter(None, [self._spelling(found, definition)])
 
     def _config_classes(self, definition: Statement) -> list[str]:
         """Those of its file that have most of what it reads, and then the closest name."""
@@ -190,13 +202,16 @@ class Parts:
         node = statement.node
         return isinstance(node, ast.ClassDef) and is_computation(self._names, statement, node)
 
-    def _lineage(self, cls: Statement) -> list[ast.ClassDef]:
+    def _ancestry(self, cls: Statement) -> list[Statement]:
         """The class, and then its bases in the repository."""
         found = [cls]
         for heir in found:
             for base in getattr(heir.node, "bases", []):
                 found += [c for c in self._any_classes_named(dotted(base), heir) if c not in found]
-        return [c.node for c in found if isinstance(c.node, ast.ClassDef)]
+        return found
+
+    def _lineage(self, cls: Statement) -> list[ast.ClassDef]:
+        return [c.node for c in self._ancestry(cls) if isinstance(c.node, ast.ClassDef)]
 
     def _members_of(self, cls: Statement) -> set[str]:
         """Its attributes, its methods and their parameters."""
@@ -216,7 +231,7 @@ class Parts:
     def _spelling(self, cls: Statement, reader: Statement) -> tuple[str, Use] | None:
         """An expression for the class that plain Python can evaluate in the reader's file."""
         name = _name_of(cls)
-        if self._classes_named([name], reader) == [cls]:
+        if self._any_classes_named([name], reader) == [cls]:
             return name, Use(name, (), deferred=True)
         steps = cls.module.path.removesuffix(".py").removesuffix("/__init__").split("/")
         for start in range(len(steps)):
