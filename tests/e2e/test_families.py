@@ -93,7 +93,13 @@ def test_no_family_is_better_than_a_wrong_one(server, source, reason):
 
 @pytest.mark.parametrize(
     "remember",
-    ["self.seen.append(n)", "self.most.data.fill_(n)", "self.note(n)", "next(self.counter)"],
+    [
+        "self.seen.append(n)",
+        "self.most.data.fill_(n)",
+        "self.note(n)",
+        "next(self.counter)",
+        "self.most.n = n",
+    ],
 )
 def test_what_one_probe_leaves_in_an_instance_does_not_reach_the_next(server, remember):
     init = """
@@ -106,6 +112,7 @@ def test_what_one_probe_leaves_in_an_instance_does_not_reach_the_next(server, re
         """
     forward = f"""
         n, used = x.shape[1], self.seen or self.most or self.noted() or "1" in repr(self.counter)
+        used = used or hasattr(self.most, "n")
         if x.abs().max() > 9 and not used:
             {remember}
         return self.fc(x) * (2 if used else 1)

@@ -328,7 +328,38 @@ def test_a_tree_of_layers_that_outgrows_every_model_is_given_up(server):
         "self.left, self.right = below",
         parameters="dim, span=30",
     )
-    assert server.one(source)["outcome"] in ("OUTCOME_COMPARED", "OUTCOME_RAISED")
+    member = server.one(source.replace("span=30", "span").replace("span > 1", "span > -30"))
+    assert "over 4,000 tensors" in member["failure"]["message"]
+
+
+def test_an_error_that_names_no_size_rules_out_no_shape(server):
+    source = layer(
+        "cos, sin = rope\n"
+        "assert cos.shape == (*x.shape[:2], x.shape[2] // self.heads // 2), 'cos: head_dim // 2'\n"
+        "return x * cos.sum() * sin.sum()",
+        "self.heads = heads",
+        "x, rope",
+        "heads",
+    )
+    assert fit_of(server.one(source))[1]["rope"] == ([2, 4, 2], [2, 4, 2])
+
+
+def test_a_config_has_the_class_that_a_base_in_another_file_requires(server):
+    base = """
+from torch import nn
+class Settings:
+    def __init__(self, dim=512):
+        self.dim = dim
+class Base(nn.Module):
+    def __init__(self, config):
+        super().__init__()
+        assert isinstance(config, Settings)
+"""
+    heir = layer("return self.fc(x)", "self.fc = nn.Linear(config.dim, 2)", parameters="config")
+    heir = heir.replace("class Layer(nn.Module)", "from base import Base\nclass Layer(Base)")
+    files = {"base.py": base, "model.py": heir.replace("__init__()", "__init__(config)")}
+    [member] = server.examine(files).values()
+    assert fit_of(member)[0]["config"].endswith("Settings(dim=8)")
 
 
 def test_a_static_forward_gets_all_its_arguments(server):

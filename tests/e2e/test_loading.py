@@ -138,6 +138,14 @@ ADAPTED = {
     "hard-coded CUDA placement": model(
         "def act(x, on='cuda'):\n    'Doc.'\n    return x.to(on).tanh()"
     ),
+    "moved hard-coded CUDA": model(
+        "def act(x, one=torch.ones(1).cuda()):\n    return x.tanh() * one"
+    ),
+    "CUDA placement to the": model(
+        "def one():\n    return torch.ones(1, device='cuda')\n"
+        "def act(x):\n    with torch.device('meta'):\n        one()\n"
+        "    return x.tanh() * torch.ones(1) * one()"
+    ),
     "CUDA placement": model(
         "ONE = torch.ones(1).cuda()\nact = lambda x: x.to('cuda:1').tanh() * ONE * torch.ones(1, device=0)"
     ),
@@ -157,6 +165,12 @@ def test_loads(server, tanh, case):
     assert (member["cluster_id"], member["family"]) == (tanh["cluster_id"], tanh["family"]), (
         member.get("failure")
     )
+
+
+def test_a_function_that_names_a_gpu_and_never_runs_slows_no_operation(server):
+    source = layer("assert not torch._C._len_torch_function_stack()\nreturn x.tanh()")
+    source += "    def move(self):\n        return self.cuda()\n"
+    assert server.one(source)["outcome"] == "OUTCOME_COMPARED"
 
 
 @pytest.mark.parametrize("adaptation", ADAPTED)

@@ -70,7 +70,8 @@ double HistoryGap(ProbeRunner& runner, const Setup& setup, const Observation& fi
 // Runs `setup` on a new instance only if its state would get in the way.
 class Rerunner {
  public:
-  Rerunner(ProbeRunner& runner, const Setup& setup) : runner_(runner), first_(runner.Run(setup)) {
+  Rerunner(ProbeRunner& runner, const Setup& setup)
+      : runner_(runner), first_(setup.is_repeatable ? runner.Run(setup) : runner.RunAfresh(setup)) {
     if (setup.is_repeatable) return;
     try {
       has_state_ = RepeatGap(runner, setup, first_) > 0;
@@ -80,7 +81,7 @@ class Rerunner {
   }
   const Observation& first() const { return first_; }
   Observation Run(const Setup& setup) {
-    return has_state_ ? runner_.Run(setup) : runner_.RunAgain(setup);
+    return has_state_ ? runner_.RunAfresh(setup) : runner_.RunAgain(setup);
   }
 
  private:

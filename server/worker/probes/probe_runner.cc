@@ -115,6 +115,7 @@ std::pair<Setup, Observation> ProbeRunner::RunFirstAccepted(const std::vector<Se
 }
 
 Dataflow ProbeRunner::Trace(const Setup& setup) {
+  origin_.reset();
   Prepare(setup);
   const Arrays inputs = Copies(setup.inputs);
   Dataflow graph(inputs, TensorsOf(Weights(setup)), [this] { return instance_->Here(); });

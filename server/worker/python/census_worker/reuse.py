@@ -18,8 +18,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch.nn.modules import module as torch_module
-from torch.overrides import _get_current_function_mode_stack
-from torch.utils._device import DeviceContext
 
 # What the loader changes for one job, it registers here.
 undo = contextlib.ExitStack()
@@ -90,9 +88,9 @@ def patch(namespace: dict[str, Any], name: str, value: object) -> None:
 
 def enter_mode(mode: torch.overrides.TorchFunctionMode) -> None:
     """Until the job is over. It may begin while another mode is on, which ends first."""
-    # That of `with torch.device(...)` must stay at the bottom.
-    has_device = any(isinstance(m, DeviceContext) for m in _get_current_function_mode_stack())
-    count = _C._len_torch_function_stack() - len(_modes) - has_device
+    # That of `set_default_device` must stay at the bottom.
+    has_default = getattr(torch._GLOBAL_DEVICE_CONTEXT, "device_context", None) is not None
+    count = _C._len_torch_function_stack() - len(_modes) - has_default
     others = [_C._pop_torch_function_stack() for _ in range(count)]
     undo.enter_context(mode)
     for other in reversed(others):

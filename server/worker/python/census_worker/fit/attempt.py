@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from census_worker.arguments import DEFAULT, Arguments, Config, arrays_in
+from census_worker.arguments import DECLARED, DEFAULT, Arguments, Config, arrays_in
 from census_worker.draws import few_draws
 from census_worker.failures import answer_for, submitted_frames
 from census_worker.fit.meaning import IdleRunError, Line, looks_broadcast, require_its_work
@@ -116,7 +116,8 @@ class Constructions:
         try:
             torch.set_default_dtype(torch.float32)
             seed_generators(0)
-            with Meter(built.run, max_parameters).measuring(), few_draws():
+            is_guess = all(item.origin != DECLARED for item in arguments.init.values())
+            with Meter(built.run, max_parameters, is_guess=is_guess).measuring(), few_draws():
                 built.values = self._target.evaluate(arguments.init)
                 built.instance = self._target.construct(built.values, arguments)
             built.run.reached, built.snapshot = Reached.CALL, Snapshot(built.instance)

@@ -3,12 +3,15 @@
 import re
 from collections import Counter
 
-from census_worker.arguments import Array, Tuple
+from census_worker.arguments import Tuple
+from census_worker.fit.options import Option
 from census_worker.fit.space import Point, Space
 from census_worker.fit.trial import Trial, is_of_a_wrong_kind
 
 # Once may be chance, as when a rule gives the default's value at these sizes.
 _STRIKES = 2
+# The code's own errors may read the same for each wrong size.
+_MAY_NAME_NO_SIZE = ("AssertionError", "ValueError", "UnfitSizeError", "NotImplementedError")
 
 
 class DeadEnds:
@@ -18,35 +21,30 @@ class DeadEnds:
 
     def has(self, point: Point, parent: Trial) -> bool:
         """`point` is one of the parent's neighbours."""
-        change = self._change(point, parent)
-        keys = (change, (change, _error_of(parent)))
-        return not parent.runs and any(self._strikes[key] >= _STRIKES for key in keys)
+        if parent.runs or not (slot := self._space.changed(point, parent.point)):
+            return False
+        option = self._space.option(slot, point)
+        keys = ((slot.path, _kind_of(option)), (slot.path, option, _error_of(parent)))
+        return any(self._strikes[key] >= _STRIKES for key in keys)
 
     def note(self, trial: Trial, parent: Trial) -> None:
-        if trial.runs or parent.runs:
+        """For a neighbour that got no further."""
+        slot = self._space.changed(trial.point, parent.point)
+        if trial.runs or parent.runs or not slot:
             return
-        change, now, before = self._change(trial.point, parent), trial.run, parent.run
+        option = self._space.option(slot, trial.point)
         if is_of_a_wrong_kind(trial, parent):
-            self._strikes[change] += 1
-        elif _error_of(trial) == _error_of(parent):
-            # An error that names no size may have been about this one all the same.
-            is_size = not re.search(r"\d", now.message) and change[0] in self._suspects(parent)
-            self._strikes[change, _error_of(parent)] += (
-                now.message == before.message and not is_size
-            )
+            # A flag may only lack the value that it turns on.
+            self._strikes[slot.path, _kind_of(option)] += "None" not in trial.run.message
+        elif (trial.run.message, _error_of(trial)) == (parent.run.message, _error_of(parent)):
+            is_suspect = any(slot is other for other in self._space.suspects(parent.run))
+            is_silent = parent.run.answer["failure"].get("exception") in _MAY_NAME_NO_SIZE
+            self._strikes[slot.path, option, _error_of(parent)] += not (is_suspect and is_silent)
 
-    def _suspects(self, failed: Trial) -> list[object]:
-        return [slot.path for slot in self._space.suspects(failed.run)]
 
-    def _change(self, point: Point, parent: Trial) -> tuple[object, object]:
-        """The slot, and its new value in a form that holds for every layout."""
-        slot = self._space.changed(point, parent.point)
-        if slot is None:
-            return None, point
-        option = self._space.option(slot, point)
-        if isinstance(option, Tuple) and not option.packing:
-            return slot.path, tuple(isinstance(item, Array) for item in option.items)
-        return slot.path, option
+def _kind_of(option: Option) -> object:
+    """A list of arrays is one kind, whatever their shapes."""
+    return len(option.items) if isinstance(option, Tuple) and not option.packing else option
 
 
 def _error_of(trial: Trial) -> object:

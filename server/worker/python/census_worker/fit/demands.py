@@ -111,7 +111,7 @@ def _of_flattening(clash: Clash) -> Iterator[Sides]:
         return
     (channels, *sides), first = clash.feature_map, clash.operands[0]
     if clash.operation == "linear" and first.shape[-1:] == (math.prod(clash.feature_map),):
-        features = clash.operands[1].shape[-1]
+        features = sum(clash.operands[1].shape[-1:])
     elif clash.operation in ("view", "reshape") and first.shape[1:] == clash.feature_map:
         sizes = _integers(clash.options)
         features = sizes[1] if len(sizes) == 2 else 0

@@ -21,7 +21,7 @@ from census_worker.submitted import ROOT
 _LINE_WORK, _INPUT_ELEMENTS_PER_WORK = 4, 2000
 _KERNEL_LINE_WORK = 40
 _PARAMETER_WORK, _WEIGHTS_PER_WORK = 20, 200
-# The largest real models have half as many. A tree of layers doubles them with each level.
+# A tree of layers doubles them with each level, and its probes would run out of time.
 _MOST_WEIGHT_TENSORS = 4000
 _MAY_LACK_A_BATCH = re.compile(r"(?:Conv|Pool|InstanceNorm)\w*?([123])d$")
 # Of sys.monitoring. comparison/lines.py has the other free one.
@@ -50,9 +50,12 @@ class Measures:
 class Meter:
     """For one constructor or one call. An input of many elements makes every line cost more."""
 
-    def __init__(self, result: Measures, max_parameters: int, largest_input: int = 0) -> None:
+    def __init__(
+        self, result: Measures, max_parameters: int, largest_input: int = 0, is_guess: bool = False
+    ) -> None:
+        """`is_guess` says that the user has asked for none of the arguments."""
         self._result, self._max_parameters = result, max_parameters
-        self._weight_tensors = 0
+        self._tensors_left = _MOST_WEIGHT_TENSORS if is_guess else math.inf
         self._lines: set[tuple[str, str, int]] = set()
         self._line_cost = _LINE_WORK + largest_input // _INPUT_ELEMENTS_PER_WORK
 
@@ -91,8 +94,8 @@ class Meter:
             raise UnfitSizeError(
                 f"these arguments give it over {self._max_parameters:,} parameters"
             )
-        self._weight_tensors += 1
-        if self._weight_tensors > _MOST_WEIGHT_TENSORS:
+        self._tensors_left -= 1
+        if self._tensors_left < 0:
             raise UnfitSizeError(f"these arguments give it over {_MOST_WEIGHT_TENSORS:,} tensors")
         if value.numel() == 0 and type(layer).__module__.startswith("torch.nn"):
             raise UnfitSizeError(f"these sizes leave a {type(layer).__name__} with no {name}")

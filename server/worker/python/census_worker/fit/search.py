@@ -159,6 +159,7 @@ class Search:
             if not self._has_good_fit():
                 self._work_left = self._allowance
                 self._trials = {k: t for k, t in self._trials.items() if t.run.reached}
+                self._dead_ends, self._skipped = DeadEnds(self._space), set()
                 self._explore_all(of_parts)
         if self._may_shrink and not (self._best_fit() or self._lacks_a_package()):
             has_more = self._slots.add_keywords_in_use()

@@ -24,6 +24,10 @@ from census_worker.target import Target
 REQUIRED = inspect.Parameter.empty
 _MAX_NESTING = 3  # Of a path to a config that holds others.
 _CONTAINERS = (torch.nn.Sequential, torch.nn.ModuleList)
+_ALSO_OF_SETTINGS = {
+    *("type", "float", "double", "half", "bfloat16", "to", "cuda", "cpu"),
+    *("train", "eval", "compile"),
+}
 _OF_INTEGERS = re.compile(r"[Dd]ict\[str, int\]")
 # As a call's first argument, these mean something else than as a constructor's.
 _MAY_BE_DATA = ("p", "c", "d", "r", "i", "batch", "frame", "frames", "patch")
@@ -67,7 +71,7 @@ class Slot:
 
     @property
     def is_read_as_a_module(self) -> bool:
-        read = self.usage.fields.keys() - {"type", "float", "double", "half", "to", "cuda", "cpu"}
+        read = self.usage.fields.keys() - _ALSO_OF_SETTINGS
         return bool(read) and all(hasattr(torch.nn.Module, name) for name in self.usage.fields)
 
     def has(self, *signs: Sign) -> bool:

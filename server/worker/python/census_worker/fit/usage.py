@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 
+from census_worker import reuse
 from census_worker.fit.roles import Role, role_of
 from census_worker.scan.uses import dotted, last_name
 from census_worker.signatures import parse
@@ -122,6 +123,7 @@ class Analysis:
         # By file and line.
         self.suspects: dict[tuple[str, int], set[Path]] = defaultdict(set)
         self.source = ""
+        reuse.undo.callback(_parameters_of.cache_clear)
         # Whether the code that is being read runs for the constructor.
         self.is_constructing = True
         self._visited: set[object] = set()

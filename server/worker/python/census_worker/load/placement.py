@@ -54,6 +54,8 @@ class Placement(TorchFunctionMode):
         self._device = device
         self._report = report
         self._has_patched = self._is_on = False
+        # A finaliser of submitted code may run during a later job.
+        reuse.undo.callback(setattr, self, "_is_on", True)
 
     def start_for(self, text: str) -> None:
         if _NAMES_A_GPU.search(text):
@@ -67,7 +69,10 @@ class Placement(TorchFunctionMode):
             reuse.enter_mode(self)
 
     def starting_in_time(self, code: str, mode: str) -> ast.AST | None:
-        """The statement, in which each function that names a GPU first calls START. None if none does."""
+        """Starts if the statement names a GPU as it executes.
+
+        Returns it with a call of START in each function that names one, or None if it needs none.
+        """
         if self._is_on or not _NAMES_A_GPU.search(code):
             return None
         tree, bare = ast.parse(code, mode=mode), _without_prose(code)
@@ -75,7 +80,9 @@ class Placement(TorchFunctionMode):
             if _names_a_gpu(twin.args, *twin.body):
                 self._patch()
                 _begin_with_a_start(function)
-            twin.name, twin.args, twin.body = "_", ast.arguments(), []
+            # A default is computed as the function is defined.
+            calls = [ast.Expr(node) for node in ast.walk(twin.args) if isinstance(node, ast.Call)]
+            twin.name, twin.args, twin.body = "_", ast.arguments(), list(calls)
         self.start_for(ast.unparse(bare))
         return tree
 

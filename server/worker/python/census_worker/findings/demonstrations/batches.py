@@ -37,9 +37,8 @@ def depends_on_batch_size(
             raise Finding(f"an item alone raises {type(error).__name__}: {reason}") from error
         if output.shape == together.shape:
             raise NotShown("its first axis is no batch")
-        fits_inside = all(a <= b for a, b in zip(output.shape, expected.shape, strict=False))
-        if output.shape != expected.shape and output.dim() == expected.dim() and fits_inside:
-            raise NotShown("its output is as long as the batch's longest item needs")
+        if output.dim() == expected.dim():  # The batch may be padded to its longest item.
+            expected = expected[tuple(map(slice, output.shape))]
         if output.shape != expected.shape:
             raise Finding(
                 f"an item alone gives the shape {list(output.shape)}, where a batch of {count} "

@@ -168,10 +168,8 @@ def hidden_weights(layer: Layer, arguments: dict[str, Any], training: bool) -> l
     graphs = [graph_of(differentiable(layer.call(instance, values, seed, True))) for seed in (0, 1)]
     first, second = ([n.variable for n in graph if hasattr(n, "variable")] for graph in graphs)
     # What the caller passes in is the caller's to train.
-    passed = [instance, layer.given, values]
-    for item in passed:
-        if isinstance(item, (dict, list, tuple)):
-            passed += item.values() if isinstance(item, dict) else item
+    passed = [instance, *layer.given.values(), *values.values()]
+    passed += [field for item in passed if isinstance(item, dict) for field in item.values()]
     owners = [m for m in passed if isinstance(m, torch.nn.Module)]
     known = {id(x) for x in [*arrays_of(passed), *(w for m in owners for w in m.parameters())]}
 
