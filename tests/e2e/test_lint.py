@@ -226,6 +226,22 @@ def test_what_is_probably_no_fault_does_not_count(tmp_path):
             table,
             "ids, mask=None",
         ),
+        "estimate": layer(
+            "return (x if est_mask is None else x * est_mask[..., None]) + x.mean(1, True)",
+            call="x, est_mask=None",
+        ),
+        "one_step": layer(
+            "at = torch.arange(x.shape[1]) if not step else torch.tensor([step])\n"
+            "return x + self.table(at)",
+            table,
+            "x, step=None",
+        ),
+        "pair": layer("a, b = x\nreturn self.fc(a) + b.mean(0)", LINEAR),
+        "wrapper": layer(
+            "return self.net.go(x) - self.net.go(x).mean(0)", "self.net = net", "x", "net"
+        )
+        + "class Net(nn.Module):\n    def forward(self, x):\n        return x.tanh()\n"
+        + "    def go(self, x):\n        return self(x)\n",
         "helper": code("def centred(x: torch.Tensor):\n    return x - x.mean(0)"),
     }
     counted = {

@@ -10,6 +10,7 @@ from census_worker.findings.battery import draws_from_its_own
 from census_worker.findings.case import Case, Result, State, arrays_by_name, floats, lead_name
 from census_worker.findings.demonstrations.layer import arrays_of
 from census_worker.findings.guesses import (
+    guessed_part,
     guessed_values,
     has_a_stand_in,
     invented_cause,
@@ -45,10 +46,12 @@ _MEANS_TO_LOOK_AHEAD = re.compile(r"look_?ahead(?!_mask)|^right(_context|_frames
 _HOLDS_ATTENTION = re.compile(
     r"att(n|en)|(^|_)(mh?s?a|[gm]qa|mla)|sdpa|dot_product|head|former|(en|de)coder|layer|block|pad"
 )
+_OF_PADDING = re.compile(r"pad|att|len|seq|src|valid|^(input_|x_)?masks?$")
 _HOLDS_STATE = re.compile(r"state|cache|^out$|buffer")
 _TAKES_ONLY_THE_FORM = re.compile(r".*_like|new(_.*)?")
 # Where values go depends on every layer on their way.
 _OF_DATAFLOW = {"CONSTANT", "IGNORES_ARGUMENT", "LEAKS_PADDING", "LOOKS_AHEAD", "MIXES_BATCH"}
+_OF_THE_WHOLE = {"CACHE_DISAGREES", "DEPENDS_ON_BATCH_SIZE", "STATEFUL", *_OF_DATAFLOW}
 _OF_POSITIONS = {"CACHE_DISAGREES", "LEAKS_PADDING", "LOOKS_AHEAD"}
 # These depend on what the arrays stand for, which only a caller knows of a plain function.
 _OF_ACTIVATIONS = {
@@ -117,6 +120,10 @@ def _for_a_guess(case: Case, kind: str, result: Result) -> str:
     is_of_range = _is_of_range(kind, result)
     if (kind in _OF_DATAFLOW or is_of_range) and has_a_stand_in(case):
         return "a stand-in took the place of one of its layers"
+    if kind in _OF_THE_WHOLE and (name := guessed_part(case)):
+        return f"the module for `{name}` was a guess, and is checked by itself"
+    if kind == "CACHE_DISAGREES" and re.match(r"through `\w*step`, a chunk", result.text):
+        return "a step may be one position, and single steps agree"
     if kind in {"CACHE_DISAGREES", *_OF_DATAFLOW} and is_cramped(case):
         return "it ran only at sizes so small that its axes may broadcast"
     if kind in {"CACHE_DISAGREES", "STATEFUL", *_OF_DATAFLOW} and (name := made_up_option(case)):
@@ -203,6 +210,8 @@ def _for_ignoring(case: Case, name: str, result: Result, earlier: list[Json]) ->
     if is_mask and not is_tied and (other := second_input(case)):
         return f"`{name}` may be for another array, since it also takes `{other}`"
     attends = case.draft.plain.watch.operations & ATTENDING
+    if is_mask and not (attends or is_tied or _OF_PADDING.search(name)):
+        return f"nothing shows that `{name}` hides padding"
     if not _reads(case, result, name):
         if _has_a_reader_that_did_not_run(case, name):
             return f"another branch reads `{name}`"

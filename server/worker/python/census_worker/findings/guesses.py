@@ -3,6 +3,9 @@
 import re
 from dataclasses import replace
 
+import torch
+from torch.utils._pytree import tree_leaves
+
 from census_worker.arguments import DECLARED, FITTED, Python, arrays_in
 from census_worker.comparison.base import invented_options
 from census_worker.comparison.changes import is_fitted
@@ -77,6 +80,8 @@ def second_input(case: Case) -> str:
         if any(arrays_in(item.value)) and array_role_of(name) not in _BESIDE_AN_INPUT
         if item.origin != DECLARED and "pos" not in name
     ]
+    if several := [name for name in inputs if list(arrays_in(case.base.call[name].value))[1:]]:
+        return several[0]
     is_attention = len(inputs) == 3 and len(list(filter(KEYS_AND_VALUES.fullmatch, inputs))) == 2
     return "" if len(inputs) < 2 or is_attention else inputs[1]
 
@@ -116,6 +121,17 @@ def guessed_values(case: Case) -> list[str]:
 
 def has_a_stand_in(case: Case) -> bool:
     return any(re.search(r"lambda |nn\.(PReLU|Linear)\(", text) for text in guessed_values(case))
+
+
+def guessed_part(case: Case) -> str:
+    """The constructor's argument for which the fit chose one of the repository's modules."""
+    for name, item in case.base.init.items():
+        if item.origin == FITTED and "(" in getattr(item.value, "text", ""):
+            value = case.survey.target.evaluate({name: item})[name]
+            parts = (part for part in tree_leaves(value) if isinstance(part, torch.nn.Module))
+            if any(type(part).__module__.startswith("submitted_") for part in parts):
+                return name
+    return ""
 
 
 def is_cramped(case: Case) -> bool:
