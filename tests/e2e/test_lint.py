@@ -242,6 +242,11 @@ def test_what_is_probably_no_fault_does_not_count(tmp_path):
         )
         + "class Net(nn.Module):\n    def forward(self, x):\n        return x.tanh()\n"
         + "    def go(self, x):\n        return self(x)\n",
+        "mask_of_floats": layer(
+            "scores = self.fc(x) @ x.mT * mask + (1 - mask) * -1e30\nreturn scores.softmax(-1) @ x",
+            LINEAR,
+            "x, mask",
+        ),
         "helper": code("def centred(x: torch.Tensor):\n    return x - x.mean(0)"),
     }
     counted = {
@@ -285,6 +290,18 @@ def test_what_follows_from_a_caller_or_a_batch_is_no_finding(tmp_path):
     assert not [gap for gap in report["gaps"] if not gap["kinds"]]
     kinds = {f["finding"]["kind"].removeprefix("FINDING_KIND_") for f in report["findings"]}
     assert kinds.isdisjoint({"DEPENDS_ON_BATCH_SIZE", "UNREGISTERED_WEIGHT"})
+
+
+def test_a_score_that_only_becomes_minus_infinity_is_not_blamed(tmp_path):
+    body = """
+        seen = torch.ones(x.shape[1], x.shape[1]).tril().to(x.dtype)
+        x = (-1e9 * (1 - seen)).softmax(-1) @ x
+        return x / x.pow(2).mean(-1, True).sqrt()
+        """
+    write(tmp_path, {"model.py": layer(body)})
+    found = (f["finding"] for f in json.loads(lint(".", "--format=json").stdout)["findings"])
+    [line] = [f["location"]["text"] for f in found if f["kind"].endswith("BREAKS_IN_HALF")]
+    assert "x.pow(2)" in line
 
 
 def test_a_leaking_mask_hides_no_finding_about_another_argument(tmp_path):

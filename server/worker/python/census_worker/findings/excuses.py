@@ -16,6 +16,7 @@ from census_worker.findings.guesses import (
     invented_cause,
     is_cramped,
     made_up_option,
+    mask_of_floats,
     may_have_swapped_axes,
     needs_no_offset,
     second_input,
@@ -130,7 +131,7 @@ def _for_a_guess(case: Case, kind: str, result: Result) -> str:
         return f"`{name}` has no default, and its value was a guess"
     if kind in _OF_POSITIONS and may_have_swapped_axes(case):
         return "it ran only with as many positions as channels, so these may be swapped"
-    if is_of_range and (name := unknown_array(case)):
+    if is_of_range and (name := unknown_array(case) or mask_of_floats(result)):
         return f"`{name}` may have a range that Census doesn't know"
     if kind in _OF_POSITIONS and (name := unknown_array(case, along="length")):
         return f"`{name}` may have its positions elsewhere than was guessed"

@@ -19,6 +19,7 @@ from census_worker.findings.case import (
     State,
     arrays_by_name,
     axes_for,
+    floats,
     lead_name,
 )
 from census_worker.findings.masks import KEYS_AND_VALUES, OF_ANOTHER_SEQUENCE
@@ -70,6 +71,14 @@ def unknown_array(case: Case, along: str = "") -> str:
         if not is_known and (along in array.rule or not array.rule):
             return name
     return ""
+
+
+def mask_of_floats(result: Result) -> str:
+    """One that got normal values, where a caller would pass ones and zeros."""
+    assert result.attempt
+    given = result.attempt.arguments
+    masks = (name for name in floats(given) if array_role_of(name) == ArrayRole.MASK)
+    return next((name for name in masks if given.call[name].origin != DECLARED), "")
 
 
 def second_input(case: Case) -> str:

@@ -19,6 +19,7 @@ from census_worker.findings.tracing import Operation, Trace, in_step
 # Past the positions that bfloat16 counts to within four.
 _LONG = 1100
 _LARGEST_HALF = 65504
+_MASKED = -1e8
 _LARGE = ("outliers of 300", "inputs 8 times as large")
 # A square's gain grows eightfold with inputs 8 times as large, and that of a sum not at all.
 _FASTER = 3
@@ -79,14 +80,16 @@ def _attempt(case: Case, arguments: Arguments, kind: str, dtype: torch.dtype) ->
     if not result.attempt or result.location:
         return result
     exact, low = case.traced(result.attempt).traces[:2]
-    culprit = _culprit(exact, low, kind)
+    culprit = _culprit(exact, low, kind, ends_finite="NaN" not in result.text)
     if culprit and culprit[1]:
         return replace(result, location=culprit[0].location)
     where = f"`{culprit[0].name}`" if culprit else "no one operation"
     return Result(State.PASSED, f"what goes wrong on {kind} starts in {where}, which is no finding")
 
 
-def _culprit(exact: Trace, low: Trace, kind: str) -> tuple[Operation, bool] | None:
+def _culprit(
+    exact: Trace, low: Trace, kind: str, ends_finite: bool
+) -> tuple[Operation, bool] | None:
     """The first operation that goes wrong, and whether the code is to blame for that."""
     may_be_inexact = kind not in _LARGE
     for true, rounded in in_step(exact, low):
@@ -96,11 +99,17 @@ def _culprit(exact: Trace, low: Trace, kind: str) -> tuple[Operation, bool] | No
             # A choice that falls the other way explains any error after it.
             if not (true.result.equal(rounded.result) or _counts(true.result)):
                 return true, False
-        elif (true.result.isfinite() & ~rounded.result.isfinite()).any():
+        elif _overflows(true.result, rounded.result, spares_masks=ends_finite):
             return true, _is_avoidable(true)
         elif may_be_inexact and error_of(rounded.result, true.result) > 0.2:
             return true, true.name in _LOSES_ACCURACY or "positions" in kind
     return None
+
+
+def _overflows(true: torch.Tensor, rounded: torch.Tensor, spares_masks: bool) -> bool:
+    """A score of -1e9 hides a position just as well once it is minus infinity."""
+    lost = true.isfinite() & ~rounded.isfinite()
+    return bool((lost & (true > _MASKED) if spares_masks else lost).any())
 
 
 def _counts(integers: torch.Tensor) -> bool:
