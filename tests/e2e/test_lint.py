@@ -247,6 +247,11 @@ def test_what_is_probably_no_fault_does_not_count(tmp_path):
             LINEAR,
             "x, mask",
         ),
+        "named_mask": layer(
+            "return F.scaled_dot_product_attention(x, x, x, is_causal=mask == 'future')",
+            call="x, mask=None",
+        ),
+        "given_sublayer": layer("return x + sublayer(self.fc(x))[0]", LINEAR, "x, sublayer"),
         "helper": code("def centred(x: torch.Tensor):\n    return x - x.mean(0)"),
     }
     counted = {

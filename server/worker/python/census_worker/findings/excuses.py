@@ -207,6 +207,9 @@ def _for_ignoring(case: Case, name: str, result: Result, earlier: list[Json]) ->
         return f"`{name}` may be for another of its arrays"
     if is_mask and NOT_OF_POSITIONS.search(name):
         return f"`{name}` hides no positions, and may be for a library that has dropped it"
+    slot = case.survey.slots.call.get(name)
+    if slot and any(choice.startswith("'") for choice in slot.usage.choices):
+        return f"`{name}` is compared with strings, and so may be no array"
     is_tied = any(name.startswith(f"{array}_") for array in hidden)
     if is_mask and not is_tied and (other := second_input(case)):
         return f"`{name}` may be for another array, since it also takes `{other}`"

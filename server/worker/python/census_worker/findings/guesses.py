@@ -129,7 +129,9 @@ def guessed_values(case: Case) -> list[str]:
 
 
 def has_a_stand_in(case: Case) -> bool:
-    return any(re.search(r"lambda |nn\.(PReLU|Linear)\(", text) for text in guessed_values(case))
+    called = (getattr(a.value, "text", "") for a in case.base.call.values() if a.origin == FITTED)
+    texts = (*guessed_values(case), *called)
+    return any(re.search(r"lambda |nn\.(PReLU|Linear)\(", text) for text in texts)
 
 
 def guessed_part(case: Case) -> str:
