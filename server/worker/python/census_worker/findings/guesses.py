@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch.utils._pytree import tree_leaves
 
-from census_worker.arguments import DECLARED, FITTED, Python, arrays_in
+from census_worker.arguments import DECLARED, FITTED, Argument, Python, arrays_in
 from census_worker.comparison.base import invented_options
 from census_worker.comparison.changes import is_fitted
 from census_worker.comparison.probes import Probe
@@ -124,13 +124,16 @@ def may_have_swapped_axes(case: Case) -> bool:
 
 
 def guessed_values(case: Case) -> list[str]:
-    values = (a.value for a in case.base.init.values() if a.origin == FITTED)
+    return _fitted_texts(case.base.init)
+
+
+def _fitted_texts(arguments: dict[str, Argument]) -> list[str]:
+    values = (a.value for a in arguments.values() if a.origin == FITTED)
     return [value.text for value in values if isinstance(value, Python)]
 
 
 def has_a_stand_in(case: Case) -> bool:
-    called = (getattr(a.value, "text", "") for a in case.base.call.values() if a.origin == FITTED)
-    texts = (*guessed_values(case), *called)
+    texts = (*_fitted_texts(case.base.init), *_fitted_texts(case.base.call))
     return any(re.search(r"lambda |nn\.(PReLU|Linear)\(", text) for text in texts)
 
 

@@ -59,6 +59,10 @@ class Attempt(Measures):
         return self.reached, self.lines, self.offset
 
     @property
+    def exception(self) -> str:
+        return str(self.answer.get("failure", {}).get("exception", ""))
+
+    @property
     def message(self) -> str:
         return str(self.answer.get("failure", {}).get("message", ""))
 

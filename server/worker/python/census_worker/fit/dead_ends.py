@@ -38,7 +38,7 @@ class DeadEnds:
             self._strikes[slot.path, _kind_of(option)] += "None" not in trial.run.message
         elif (trial.run.message, _error_of(trial)) == (parent.run.message, _error_of(parent)):
             is_suspect = any(slot is other for other in self._space.suspects(parent.run))
-            is_silent = parent.run.answer["failure"].get("exception") in _MAY_NAME_NO_SIZE
+            is_silent = parent.run.exception in _MAY_NAME_NO_SIZE
             self._strikes[slot.path, option, _error_of(parent)] += not (is_suspect and is_silent)
 
 

@@ -535,7 +535,7 @@ def _key_of(arguments: Arguments) -> str:
 
 def _first_line(failed: Attempt) -> str:
     line = failed.message.partition("\n")[0][:_SHOWN_CHARACTERS]
-    return line or str(failed.answer["failure"]["exception"])
+    return line or failed.exception
 
 
 def _has_lost_its_input(arguments: Arguments, layout: Layout) -> bool:

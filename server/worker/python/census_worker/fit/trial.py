@@ -78,9 +78,7 @@ def is_news(trial: Trial, parent: Trial) -> bool:
 
 def is_of_a_wrong_kind(trial: Trial, parent: Trial) -> bool:
     """Whether its change gave the code something that it can't use at any size."""
-    now, before = (
-        t.run.answer["failure"].get("exception") in _ABOUT_A_KIND for t in (trial, parent)
-    )
+    now, before = (t.run.exception in _ABOUT_A_KIND for t in (trial, parent))
     if trial.run.progress == parent.run.progress:
         return now and not before
     return now and trial.run.progress < parent.run.progress
