@@ -86,6 +86,13 @@ def test_a_class_is_passed_where_the_constructor_calls_it(server):
     assert fit_of(server.one(source))[0] == {"block": "Tower", "dim": "3"}
 
 
+def test_a_class_is_passed_where_a_helper_calls_it_though_annotated_as_an_instance(server):
+    stages = "def stages(blocks, dim):\n    for make in blocks:\n        yield make(dim)\n"
+    init = "self.a = nn.Sequential(*stages((block,) * 2, dim))"
+    source = TOWER + stages + layer("return self.a(x)", init, parameters="block: Tower, dim")
+    assert fit_of(server.one(source))[0] == {"block": "Tower", "dim": "3"}
+
+
 def test_a_real_model_is_fitted_in_miniature(server):
     source = layer(
         "return self.stages(x)",

@@ -85,6 +85,9 @@ def _gates(checkout: Path, model: str) -> dict[str, float]:
         file.write_text(text.replace(old, new, 1))
         cost = cost_of(CLIENT, "check", "--against=HEAD", status=status, folder=checkout)
         file.write_text(text)
+        # A model that can't be run fails the check too, and sooner.
+        if status and "[output]" not in cost.output:
+            raise RuntimeError(f"the change to {path} was not compared: {cost.output[-2000:]}")
         return cost.seconds
 
     gate = seconds(

@@ -16,9 +16,9 @@ from census_worker.draws import few_draws
 from census_worker.failures import Refusal, refusing
 from census_worker.findings.examination import check_itself
 from census_worker.fit.attempt import attempt
+from census_worker.fit.explorer import MAX_PARAMETERS
 from census_worker.fit.fitter import Fitter, Loader
 from census_worker.fit.half import in_half
-from census_worker.fit.search import MAX_PARAMETERS
 from census_worker.host import Host, Json
 from census_worker.kernels.adapting import HALF, uses_triton
 from census_worker.kernels.log import log

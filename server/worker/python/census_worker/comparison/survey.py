@@ -20,10 +20,11 @@ from census_worker.comparison.configs import read_config
 from census_worker.comparison.probes import Call, Probe, fitted
 from census_worker.comparison.statements import Statement, word_of
 from census_worker.fit import layouts
+from census_worker.fit.analysis import Analysis, is_submitted
 from census_worker.fit.layouts import Layout
 from census_worker.fit.roles import Role, array_role_of, role_of
 from census_worker.fit.slots import REQUIRED, Slot, Slots
-from census_worker.fit.usage import Analysis, Sign, Usage, is_submitted
+from census_worker.fit.usage import Sign, Usage
 from census_worker.scan.evidence import Evidence
 from census_worker.signatures import parse
 from census_worker.target import Target

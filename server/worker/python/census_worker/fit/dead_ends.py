@@ -18,6 +18,7 @@ class DeadEnds:
     def __init__(self, space: Space) -> None:
         self._space = space
         self._strikes = Counter[object]()
+        self._skipped: set[str] = set()
 
     def has(self, point: Point, parent: Trial) -> bool:
         """`point` is one of the parent's neighbours."""
@@ -26,6 +27,12 @@ class DeadEnds:
         option = self._space.option(slot, point)
         keys = ((slot.path, _kind_of(option)), (slot.path, option, _error_of(parent)))
         return any(self._strikes[key] >= _STRIKES for key in keys)
+
+    def skip(self, key: str) -> bool:
+        """Returns whether the arguments with this key are skipped for the first time."""
+        is_new = key not in self._skipped
+        self._skipped.add(key)
+        return is_new
 
     def note(self, trial: Trial, parent: Trial) -> None:
         """For a neighbour that got no further."""

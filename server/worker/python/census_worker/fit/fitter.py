@@ -13,8 +13,9 @@ from census_worker.captured.shrinker import Shrinker
 from census_worker.failures import Refusal
 from census_worker.fit.attempt import Reached, attempt
 from census_worker.fit.examples import at_standard_sizes
+from census_worker.fit.explorer import MAX_PARAMETERS
 from census_worker.fit.parts import Assembly
-from census_worker.fit.search import MAX_PARAMETERS, WORK
+from census_worker.fit.search import WORK
 from census_worker.fit.sighting import Sighting
 from census_worker.host import Host
 from census_worker.scan.evidence import Evidence, Owner

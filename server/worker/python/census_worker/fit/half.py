@@ -8,8 +8,8 @@ import torch
 from census_worker.arguments import Arguments, Array
 from census_worker.failures import Refusal
 from census_worker.fit.attempt import Reached, attempt
+from census_worker.fit.explorer import MAX_PARAMETERS
 from census_worker.fit.parts import Assembly
-from census_worker.fit.search import MAX_PARAMETERS
 from census_worker.host import Host
 from census_worker.scan.evidence import Evidence
 from census_worker.target import Target

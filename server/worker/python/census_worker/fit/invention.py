@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from census_worker.arguments import Python, by_rule
 from census_worker.fit.options import SOME_TEXT, STAND_INS, is_guessed_size
+from census_worker.fit.signs import KNOWN_NAMES
 from census_worker.fit.slots import Slot, Slots
 from census_worker.fit.space import Point, Space
-from census_worker.fit.usage import KNOWN_NAMES
 
 # They differ, so that two of them can't be swapped unnoticed.
 _FRACTIONS = ("0.3", "0.7", "0.4", "0.6", "0.2", "0.8", "0.35", "0.65")

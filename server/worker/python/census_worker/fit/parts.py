@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 from census_worker.arguments import DEFAULT, Arguments, Python, evaluate_text
 from census_worker.failures import Refusal
+from census_worker.fit.analysis import Analysis
 from census_worker.fit.layouts import Layout
 from census_worker.fit.search import WORK, Search
-from census_worker.fit.usage import Analysis, Sign
+from census_worker.fit.usage import Sign, Usage
 from census_worker.host import Host
 from census_worker.scan.evidence import Evidence, Wanted
 from census_worker.target import Target
@@ -67,8 +68,7 @@ class Assembly:
             if name in target.init and name not in declared.init
         }
         usage = Analysis(target).usage if wanted else {}
-        signs = {name: usage["init", name].signs & {Sign.FACTORY, Sign.APPLIED} for name in wanted}
-        classes = {name for name in wanted if signs[name] == {Sign.FACTORY}}
+        classes = {name for name in wanted if _takes_a_class(usage["init", name])}
         needs_parts = bool(classes) or any(want["is_certain"] for want in wanted.values())
         if not needs_parts:
             yield {}
@@ -101,6 +101,13 @@ class Assembly:
             rule = f"{part['expression']}({_as_keywords(arguments)})"
             is_list = want.get("is_list") or _HOLDS_SEVERAL.match(str(owner.init[name].annotation))
             yield _Fitted(f"[{rule}, {rule}]" if is_list else rule, layout)
+
+
+def _takes_a_class(usage: Usage) -> bool:
+    """Whatever its annotation says, which often names the class where its type is meant."""
+    if usage.signs or usage.fields:
+        return usage.signs & {Sign.FACTORY, Sign.APPLIED} == {Sign.FACTORY}
+    return usage.is_behind_a_factory
 
 
 def _as_keywords(arguments: Arguments) -> str:

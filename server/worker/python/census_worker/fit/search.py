@@ -1,7 +1,6 @@
-"""A bounded, deterministic, best-first search.
+"""A bounded, deterministic search for arguments, in stages that each give the explorer some starts.
 
-It starts from the likeliest value for each slot. After a failure it changes one suspect at a time,
-and goes on from whichever attempt got furthest. Standard shapes come before all others.
+It starts from the likeliest value for each slot. Standard shapes come before all others.
 """
 
 import contextlib
@@ -10,39 +9,35 @@ import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 
-from census_worker.arguments import DECLARED, Arguments, Array, Python, arrays_in
+from census_worker.arguments import Arguments, Array, Python
 from census_worker.failures import Refusal
-from census_worker.fit import invention, layouts, miniature
+from census_worker.fit import invention, layouts
+from census_worker.fit.analysis import Analysis
 from census_worker.fit.array_options import main_array
-from census_worker.fit.attempt import Attempt, Constructions, Reached, attempt, is_feasible
-from census_worker.fit.dead_ends import DeadEnds
+from census_worker.fit.attempt import Attempt
+from census_worker.fit.explorer import (
+    MAX_PARAMETERS,
+    PATIENCE,
+    REAL_SIZE,
+    Explorer,
+    MemoryLimitError,
+    RealSizeError,
+)
 from census_worker.fit.layouts import Layout
 from census_worker.fit.mending import Mending
 from census_worker.fit.roles import ArrayRole, Role
 from census_worker.fit.sketch import Sketch
 from census_worker.fit.slots import Slots
 from census_worker.fit.space import Point, Space
-from census_worker.fit.trial import (
-    ABOUT_RANK,
-    Trial,
-    furthest_by_layout,
-    has_its_batch,
-    is_news,
-    lacks_a_package,
-)
-from census_worker.fit.usage import Analysis, Sign
+from census_worker.fit.trial import Trial, has_its_batch
+from census_worker.fit.usage import Sign
 from census_worker.host import Host
 from census_worker.scan.evidence import Evidence
 from census_worker.target import Target
 
 # The first group of layouts is the one that the code points to, so it gets the most attempts.
 _FIRST_ATTEMPTS, _LATER_ATTEMPTS = 300, 60
-# After so many changes that lead nowhere, an attempt may be a dead end, and others get a turn.
-_PATIENCE = 24
-# Spent on finding a fit that also holds at other sizes, once there is one that doesn't.
-_POLISH_ATTEMPTS = 16
 # An error names one size, so a width, a length and a grid can take a round each. Roomier layouts
 # are guesses that learn nothing from errors, and the last round goes without.
 _SIZED_ROUNDS, _ROOMIER_ROUNDS = 3, 2
@@ -55,26 +50,8 @@ _LEAST_OWN_SIZE = 3
 _LEAST_LIKELY_SIZE = 5
 # In the units of Attempt.work: a few seconds for the standard shapes, and as much for the others.
 WORK = 2_500_000
-_ATTEMPT_WORK = 500  # Seeding and reporting cost this, also if no line runs.
-_MAX_CHECKED_WORK = WORK // 50  # Spread sizes make a weight matrix 49 times as large.
-MAX_PARAMETERS = 120_000_000  # 480 MB in float32, a quarter of a job's default memory.
-_REAL_SIZE = 10_000_000  # With more parameters, a comparison's hundreds of instances take minutes.
-# A narrow model can still be deep. At this cost, the work runs out long before the attempts do.
-_COSTLY_WORK, _COSTLY_FAILURES = 15_000, 10
 _SHOWN_INPUTS, _SHOWN_CHARACTERS = 8, 160  # Of what was tried, so that a report fits a screen.
 _AN_IMAGE = re.compile(r"(.*_)?(images|pixel_values)")
-_MISSING_ARGUMENT = re.compile(
-    r"(\w*)\.?__init__\(\) missing \d+ required [\w-]+ arguments?: '(\w+)'"
-)
-
-
-class _MemoryLimitError(Exception):
-    def __init__(self, trial: Trial) -> None:
-        self.trial = trial
-
-
-class _RealSizeError(Exception):
-    """The defaults make a real model."""
 
 
 class Search:
@@ -99,30 +76,27 @@ class Search:
         wanted = evidence.get("wanted", {}).values()
         self._lacks_parts = not parts and any(want["is_certain"] for want in wanted)
         self._space = Space(self._slots, self._analysis)
-        self._trials: dict[str, Trial] = {}
-        self._dead_ends = DeadEnds(self._space)
-        self._skipped: set[str] = set()
-        self._constructions = Constructions(target)
-        self._work_left = self._allowance
-        self._max_parameters = MAX_PARAMETERS
-        self._may_shrink = False
-        self._costly_failures = 0
-        # What it has done so far, in the units of Attempt.work.
-        self.work = 0
+        self._explorer = Explorer(target, host, self._slots, self._space, allowance)
         # That of the fit, once there is one.
         self.layout: Layout | None = None
         # The constructor's arguments for which it has made up something other than a size.
         self.invented: list[str] = []
 
+    @property
+    def work(self) -> int:
+        """What it has done so far, in the units of Attempt.work."""
+        return self._explorer.work
+
     def run(self, of_parts: Sequence[Layout] = ()) -> Arguments:
         """Starts with the layouts of the parts. Raises Refusal with the furthest attempt."""
+        explorer = self._explorer
         fit = self._within_memory(lambda: self._guessed(of_parts))
-        if not (self._has_good_fit() or self._lacks_a_package()):
+        if not (explorer.has_good_fit() or explorer.lacks_a_package()):
             mended = self._mended()
             is_better = mended and (not fit or fit.run.accidental or mended.is_meant)
             fit = mended if is_better else fit or self._within_memory(self._last_resort)
         if not fit:
-            raise self._refusal(self._furthest())
+            raise self._refusal(explorer.furthest())
         self.layout = fit.point.layout
         return self._target.complete(fit.run.arguments)
 
@@ -130,9 +104,9 @@ class Search:
         """A short search that keeps to these layouts."""
         if self._lacks_parts:
             return None
-        with contextlib.suppress(_MemoryLimitError):
-            self._explore(list(map(Point, starts)), _LATER_ATTEMPTS)
-        fit = self._best_fit()
+        with contextlib.suppress(MemoryLimitError):
+            self._explorer.explore(list(map(Point, starts)), _LATER_ATTEMPTS)
+        fit = self._explorer.best_fit()
         return self._target.complete(fit.run.arguments) if fit and fit.is_sound else None
 
     def _within_memory(self, find: Callable[[], Trial | None]) -> Trial | None:
@@ -140,81 +114,92 @@ class Search:
         try:
             fit = find()
             return fit and self._plausible(self._simplest(fit))
-        except _MemoryLimitError as limit:
+        except MemoryLimitError as limit:
             # A size that we only guessed at says nothing about the code's needs.
-            if not self._best_fit() and limit.trial.is_standard:
+            if not self._explorer.best_fit() and limit.trial.is_standard:
                 raise self._refusal(limit.trial) from None
-            return self._best_fit()
+            return self._explorer.best_fit()
 
     def _guessed(self, of_parts: Sequence[Layout]) -> Trial | None:
         """A miniature comes before a real model, and otherwise after all else."""
+        explorer = self._explorer
         main = main_array(self._slots)
-        self._may_shrink = bool(main and not main.declared)
+        explorer.may_shrink = bool(main and not main.declared)
         try:
             self._explore_all(of_parts)
-        except _RealSizeError:
-            self._max_parameters = _REAL_SIZE
+        except RealSizeError:
+            explorer.max_parameters = REAL_SIZE
             self._explore_miniatures()
-            self._max_parameters = MAX_PARAMETERS
-            if not self._has_good_fit():
-                self._work_left = self._allowance
-                self._trials = {k: t for k, t in self._trials.items() if t.run.reached}
-                self._dead_ends, self._skipped = DeadEnds(self._space), set()
+            explorer.max_parameters = MAX_PARAMETERS
+            if not explorer.has_good_fit():
+                explorer.allow(1)
+                explorer.forget_failed_constructions()
                 self._explore_all(of_parts)
-        if self._may_shrink and not (self._best_fit() or self._lacks_a_package()):
+        if explorer.may_shrink and not (explorer.best_fit() or explorer.lacks_a_package()):
             has_more = self._slots.add_keywords_in_use()
             self._explore_miniatures()
-            if has_more and not self._best_fit():
-                self._work_left = self._allowance // 2
-                self._explore(list(map(Point, next(self._standard_groups()))), _FIRST_ATTEMPTS)
-        return self._best_fit()
+            if has_more and not explorer.best_fit():
+                explorer.allow(1 / 2)
+                explorer.explore(list(map(Point, next(self._standard_groups()))), _FIRST_ATTEMPTS)
+        return explorer.best_fit()
 
     def _last_resort(self) -> Trial | None:
         """With one item, at a real width, and then with a flag that leads to the error turned over."""
-        if not self._trials:
+        explorer = self._explorer
+        if not explorer.trials:
             return None
-        self._may_shrink, self._work_left = False, self._allowance // 2
+        explorer.may_shrink = False
+        explorer.allow(1 / 2)
         likeliest = next(self._standard_groups())
-        main, furthest = main_array(self._slots), self._furthest()
+        main, furthest = main_array(self._slots), explorer.furthest()
         if main and not main.declared:
-            leaders = heapq.nlargest(_LEADERS, self._leaders(), key=lambda t: t.run.progress)
+            leaders = heapq.nlargest(_LEADERS, explorer.leaders(), key=lambda t: t.run.progress)
             alone = [replace(t.point, layout=replace(t.point.layout, batch=1)) for t in leaders]
-            self._explore(alone, 0)
-        if main and not (main.declared or self._best_fit()):
+            explorer.explore(alone, 0)
+        if main and not (main.declared or explorer.best_fit()):
             wide = (layouts.at_real_width(layout) for layout in likeliest)
-            self._explore([Point(replace(w, own=own)) for w in wide for own in (False, True)], 0)
+            explorer.explore([Point(replace(w, own=own)) for w in wide for own in (False, True)], 0)
         flags = (s for s in self._space.suspects(furthest.run) if type(s.default) is bool)
         for slot in itertools.islice(flags, _LAST_FLAGS):
-            if not self._best_fit():
+            if not explorer.best_fit():
                 starts = (furthest.point, *map(Point, likeliest))
                 turned = Python("", repr(not slot.default))
-                self._explore([self._space.with_value(p, slot, turned) for p in starts], _PATIENCE)
-        return self._best_fit()
+                explorer.explore(
+                    [self._space.with_value(p, slot, turned) for p in starts], PATIENCE
+                )
+        return explorer.best_fit()
 
     def _explore_miniatures(self) -> None:
-        self._may_shrink, self._work_left = False, self._allowance
+        explorer = self._explorer
+        explorer.may_shrink = False
+        explorer.allow(1)
         ranks = dict.fromkeys(len(group[0].axes) for group in self._standard_groups())
         # The usual norm has 32 groups, which a model may not let us change.
         for width in (16, 32):
             small = (layout for rank in ranks for layout in layouts.miniatures(rank, width))
-            self._explore([Point(as_declared(s, self._slots)) for s in small], _FIRST_ATTEMPTS)
-            messages = (t.run.message for t in self._trials.values() if t.point.layout.stages)
-            if self._has_good_fit() or not any("divisible" in message for message in messages):
+            explorer.explore([Point(as_declared(s, self._slots)) for s in small], _FIRST_ATTEMPTS)
+            messages = (t.run.message for t in explorer.trials.values() if t.point.layout.stages)
+            if explorer.has_good_fit() or not any("divisible" in message for message in messages):
                 return
-            self._work_left = self._allowance
+            explorer.allow(1)
 
     def _mended(self) -> Trial | None:
+        explorer = self._explorer
         mending = Mending(
-            self._target, self._host, self._constructions, self._max_parameters, 2 * self._allowance
+            self._target,
+            self._host,
+            explorer.constructions,
+            explorer.max_parameters,
+            2 * self._allowance,
         )
         points = self._worth_mending()
         mended = mending.run(Sketch.of(self._space.arguments(p), p.layout) for p in points)
-        self.work += mending.work
+        explorer.work += mending.work
         return mended and Trial(Point(mended[0].layout), mended[1])
 
     def _worth_mending(self) -> Iterator[Point]:
         """The plainest point of each likely rank, also at the code's own sizes, then the furthest."""
-        constructed = [trial for trial in self._trials.values() if trial.run.reached]
+        constructed = [trial for trial in self._explorer.trials.values() if trial.run.reached]
         plainest: dict[tuple[int, str], Trial] = {}
         for trial in sorted(constructed, key=lambda trial: len(trial.point.changes)):
             plainest.setdefault((len(trial.point.layout.axes), trial.point.layout.dtype), trial)
@@ -223,14 +208,11 @@ class Search:
         for trial in likely[:_LEADERS]:
             yield trial.point
             yield replace(trial.point, layout=replace(trial.point.layout, own=True))
-        leaders = heapq.nlargest(2, self._batched_leaders(), key=lambda t: t.run.progress)
+        leaders = heapq.nlargest(2, self._explorer.batched_leaders(), key=lambda t: t.run.progress)
         yield from (trial.point for trial in leaders if trial.run.reached)
 
-    def _has_good_fit(self) -> bool:
-        fit = self._best_fit()
-        return fit is not None and fit.is_meant
-
     def _explore_all(self, of_parts: Sequence[Layout]) -> None:
+        explorer = self._explorer
         groups = list(self._standard_groups())
         main = main_array(self._slots)
         if of_parts and main and not main.declared:
@@ -239,22 +221,25 @@ class Search:
         for index, group in enumerate(groups):
             attempts = _LATER_ATTEMPTS if index else _FIRST_ATTEMPTS
             later = [Point(layout) for others in groups[index + 1 :] for layout in others]
-            self._explore(list(map(Point, group)), attempts, later)
-            if self._has_good_fit() or self._lacks_a_package():
+            explorer.explore(list(map(Point, group)), attempts, later)
+            if explorer.has_good_fit() or explorer.lacks_a_package():
                 return
-        self._explore_own_sizes(self._leaders, self._allowance)
-        if not self._best_fit() and any(t.run.accidental for t in self._leaders()):
+        self._explore_own_sizes(explorer.leaders, 1)
+        if not explorer.best_fit() and any(t.run.accidental for t in explorer.leaders()):
             # An input that passed for one without a batch may have led the search astray.
-            self._explore_own_sizes(self._batched_leaders, self._allowance // 2)
-        if not self._best_fit():
+            self._explore_own_sizes(explorer.batched_leaders, 1 / 2)
+        if not explorer.best_fit():
             self._explore_with_known_constructor([group[0] for group in groups])
 
     def _explore_with_known_constructor(self, starts: list[Layout]) -> None:
         """What one layout's attempts went to finding, the others may have had too few for."""
-        constructed = (trial.point.changes for trial in self._trials.values() if trial.run.reached)
+        explorer = self._explorer
+        constructed = (
+            trial.point.changes for trial in explorer.trials.values() if trial.run.reached
+        )
         if changes := min(constructed, key=len, default=None):
-            self._work_left = self._allowance // 4
-            self._explore([Point(start, changes) for start in starts], _LATER_ATTEMPTS)
+            explorer.allow(1 / 4)
+            explorer.explore([Point(start, changes) for start in starts], _LATER_ATTEMPTS)
 
     def _standard_groups(self) -> Iterator[list[Layout]]:
         main = main_array(self._slots)
@@ -284,11 +269,12 @@ class Search:
         for rank in dict.fromkeys([*ranks, 3, 4, 2, 5, 1]):
             yield [as_declared(layout, self._slots) for layout in layouts.BY_RANK[rank or 0]]
 
-    def _explore_own_sizes(self, candidates: Callable[[], list[Trial]], work: int) -> None:
+    def _explore_own_sizes(self, candidates: Callable[[], list[Trial]], share: float) -> None:
+        explorer = self._explorer
         main = main_array(self._slots)
         if main is None or main.declared:
             return
-        self._work_left = work
+        explorer.allow(share)
         defaults = (s.default for s in self._slots.walk() if s.role == Role.WIDTH)
         default_width = next((d for d in defaults if type(d) is int and d > _LEAST_OWN_SIZE), None)
         for round_ in range(_SIZED_ROUNDS if candidates() else 0):
@@ -306,208 +292,52 @@ class Search:
             is_cramped = re.search(r"Kernel size|too small", leaders[0].run.message)
             starts = list(map(Point, [*roomier, *hinted] if is_cramped else [*hinted, *roomier]))
             starts += (replace(leaders[0].point, layout=h) for h in hinted[:_HINTS_KEEPING_CHANGES])
-            self._explore(starts, _LATER_ATTEMPTS)
-            if self._has_good_fit():
+            explorer.explore(starts, _LATER_ATTEMPTS)
+            if explorer.has_good_fit():
                 return
 
     def _hints(self, leader: Trial) -> list[int]:
         layout = leader.point.layout
-        first = next(trial for trial in self._trials.values() if trial.point.layout == layout)
+        first = next(
+            trial for trial in self._explorer.trials.values() if trial.point.layout == layout
+        )
         hints = dict.fromkeys([*leader.run.hints, *first.run.hints])
         new = (h for h in hints if h not in layout.shape and h >= _LEAST_OWN_SIZE)
         return sorted(new, key=lambda h: h < _LEAST_LIKELY_SIZE)[:_HINTS]
 
-    def _explore(self, starts: list[Point], attempts: int, rivals: Sequence[Point] = ()) -> None:
-        """`rivals` are for a fit that runs only because two sizes are equal. They may need no luck."""
-        # By turn, then furthest first, then with the fewest changes, then as discovered.
-        queue: list[tuple[tuple[int, ...], Iterator[Point], Trial]] = []
-        order = itertools.count()
-
-        def push(trial: Trial) -> None:
-            failed = trial.check if trial.check and trial.runs else trial.run
-            progress = (trial.runs, *failed.progress)
-            rank = (0, *(-step for step in progress), len(trial.point.changes), next(order))
-            if not trial.run.accidental and trial.is_meant == trial.runs:
-                heapq.heappush(queue, (rank, self._space.neighbours(trial.point, failed), trial))
-
-        for start in starts:
-            if trial := self._try(start):
-                if trial.is_sound:
-                    return
-                if not self._has_wrong_rank(trial):
-                    push(trial)
-        # One group of layouts may not use up what the others need.
-        reserve = self._work_left // 2
-        unsound: Trial | None = None
-        while queue and attempts > 0 and self._work_left > reserve:
-            rank, neighbours, parent = queue[0]
-            if parent.runs and not unsound:
-                # Half go to its own neighbours, and half to the layouts that failed.
-                unsound, attempts = parent, 2 * _POLISH_ATTEMPTS
-            point = next(neighbours, None)
-            if point is None or (parent.runs and parent.children == _POLISH_ATTEMPTS):
-                heapq.heappop(queue)
-                tried = filter(None, map(self._try, rivals if parent is unsound else ()))
-                if any(rival.is_sound for rival in tried):
-                    return
-            elif not unsound or self._is_polish(point, unsound):
-                is_dead_end = self._dead_ends.has(point, parent)
-                trial = None if is_dead_end else self._try(point)
-                if not (trial or (is_dead_end and self._skip(point))):
-                    continue
-                if trial and trial.is_sound:
-                    return
-                # A dead end counts too, so that the search ends sooner and takes the same course.
-                attempts -= 1
-                parent.children += 1
-                if parent.children % _PATIENCE == 0:
-                    heapq.heapreplace(queue, ((rank[0] + 1, *rank[1:]), neighbours, parent))
-                if trial and is_news(trial, parent):
-                    push(trial)
-                elif trial:
-                    self._dead_ends.note(trial, parent)
-
-    def _has_wrong_rank(self, trial: Trial) -> bool:
-        """No other argument can mend that, so the attempts are better spent on another layout."""
-        is_only_array = (
-            len(list(arrays_in(trial.run.arguments.call))) == len(self._slots.arrays) == 1
-        )
-        return (
-            is_only_array
-            and trial.run.reached == Reached.CALL
-            and bool(ABOUT_RANK.search(trial.run.message))
-        )
-
-    def _is_polish(self, point: Point, fit: Trial) -> bool:
-        """Other rules for the same constructor values. Other values would be another computation."""
-
-        def texts(arguments: Arguments) -> dict[str, str]:
-            return {name: getattr(item.value, "text", "") for name, item in arguments.init.items()}
-
-        changed, original = self._space.arguments(point), fit.run.arguments
-        same_arrays = len(list(arrays_in(changed.call))) == len(list(arrays_in(original.call)))
-        return texts(changed) == texts(original) and same_arrays
-
-    def _skip(self, point: Point) -> bool:
-        """Returns whether that spares an attempt."""
-        key = _key_of(self._space.arguments(point))
-        is_new = key not in self._trials and key not in self._skipped
-        self._skipped.add(key)
-        return is_new
-
-    def _try(self, point: Point) -> Trial | None:
-        """Returns nothing for what has been tried, or isn't worth trying."""
-        while True:
-            arguments = self._space.arguments(point)
-            key = _key_of(arguments)
-            if key in self._trials or self._work_left <= 0 or not is_feasible(arguments):
-                return None
-            if _has_lost_its_input(arguments, point.layout):
-                return None
-            run = self._attempt_within_size(point, arguments)
-            if not self._learns_from(run):
-                break
-        trial = self._trials[key] = Trial(point, run)
-        if run.answer.get("outcome") == "OUTCOME_OUT_OF_MEMORY" and not self._is_bad_guess(trial):
-            raise _MemoryLimitError(trial)
-        is_free = layouts.is_standard_layout(point.layout)
-        if trial.runs and is_free and not point.layout.own and run.work < _MAX_CHECKED_WORK:
-            spread = arguments.resized(point.layout.spread_out().sizes)
-            trial.check = self._attempt(spread, MAX_PARAMETERS) if is_feasible(spread) else None
-        return trial
-
-    def _attempt_within_size(self, point: Point, arguments: Arguments) -> Attempt:
-        """Raises _RealSizeError where a miniature should be tried before any more of this."""
-        # A size that came from an error says nothing about the defaults.
-        is_watched = self._may_shrink and layouts.is_standard_layout(point.layout)
-        is_watched = is_watched and self._has_real_defaults and not self._best_fit()
-        run = self._attempt(arguments, _REAL_SIZE if is_watched else self._max_parameters)
-        self._costly_failures += run.reached != Reached.END and run.work > _COSTLY_WORK
-        if is_watched and (run.parameters > _REAL_SIZE or self._costly_failures > _COSTLY_FAILURES):
-            raise _RealSizeError
-        if point.layout.stages and not point.changes and run.parameters > self._max_parameters:
-            # The code fixes its sizes, so no other miniature would be smaller.
-            self._work_left = 0
-        return run
-
-    @cached_property
-    def _has_real_defaults(self) -> bool:
-        return any(miniature.rules_for(slot) for slot in self._slots.walk() if not slot.declared)
-
-    def _learns_from(self, failed: Attempt) -> bool:
-        """Whether it has shown an argument, or a config's field, that we didn't know of."""
-        if failed.missing_field:
-            return self._slots.add_field(*failed.missing_field)
-        missing = _MISSING_ARGUMENT.search(failed.message) if not failed.reached else None
-        # A layer that we guessed at may lack one too, which says nothing about the constructor.
-        if not missing or re.search(rf"\bnn\.{missing[1]}\b", repr(failed.arguments.init)):
-            return False
-        return self._slots.add_keyword(missing[2])
-
-    def _is_bad_guess(self, failed: Trial) -> bool:
-        """A miniature, or a change that broke a constructor, while there is no fit to settle for."""
-        has_constructed = any(trial.run.reached for trial in self._trials.values())
-        is_changed = bool(failed.point.changes) and failed.run.reached == Reached.CONSTRUCT
-        is_guess = bool(failed.point.layout.stages) or (is_changed and has_constructed)
-        return is_guess and not self._best_fit()
-
-    def _attempt(self, arguments: Arguments, max_parameters: int) -> Attempt:
-        result = attempt(self._target, arguments, self._host, max_parameters, self._constructions)
-        self._work_left -= _ATTEMPT_WORK + result.work
-        self.work += _ATTEMPT_WORK + result.work
-        return result
-
-    def _best_fit(self) -> Trial | None:
-        fits = [trial for trial in self._trials.values() if trial.runs]
-        return max(fits, key=lambda trial: trial.merit, default=None)
-
     def _simplest(self, fit: Trial) -> Trial:
         """Undoes the changes that turn out not to matter."""
-        self._work_left = self._allowance // 4  # There is a fit already, so this may not cost much.
+        explorer = self._explorer
+        explorer.allow(1 / 4)  # There is a fit already, so this may not cost much.
         for path, _ in sorted(fit.point.changes):
-            simpler = self._try(fit.point.choosing(path, 0))
+            simpler = explorer.try_point(fit.point.choosing(path, 0))
             if simpler and simpler.runs and simpler.merit >= fit.merit:
                 fit = simpler
         if fit.point.layout == layouts.TOKENS and not fit.is_standard:
             # A state of [batch, width] beside [length, batch, width] has the standard shape too.
-            twin = self._try(replace(fit.point, layout=layouts.TIME_FIRST))
+            twin = explorer.try_point(replace(fit.point, layout=layouts.TIME_FIRST))
             if twin and twin.is_sound and twin.is_standard:
                 return twin
         return fit
 
     def _plausible(self, fit: Trial) -> Trial:
-        self._work_left = self._allowance // 4
+        self._explorer.allow(1 / 4)
         for slot, fraction in list(invention.with_fractions(self._slots, self._space, fit.point)):
-            other = self._try(self._space.with_value(fit.point, slot, fraction))
+            other = self._explorer.try_point(self._space.with_value(fit.point, slot, fraction))
             if other and other.is_sound >= fit.is_sound and other.run.sizes == fit.run.sizes:
                 fit = other
         self.invented = invention.invented(self._slots, self._space, fit.point)
         return fit
 
-    def _leaders(self) -> list[Trial]:
-        return furthest_by_layout(self._trials.values())
-
-    def _batched_leaders(self) -> list[Trial]:
-        return furthest_by_layout(filter(has_its_batch, self._trials.values()))
-
-    def _furthest(self) -> Trial:
-        if not self._trials:
-            raise ValueError("the declared sizes leave an input empty or too large")
-        lacking = [t for t in self._trials.values() if lacks_a_package(t)]
-        furthest = max(self._trials.values(), key=lambda t: (t.is_standard, t.run.progress[:2]))
-        return next((t for t in lacking if t.run.reached >= furthest.run.reached), furthest)
-
-    def _lacks_a_package(self) -> bool:
-        return bool(self._trials) and lacks_a_package(self._furthest())
-
     def _refusal(self, trial: Trial) -> Refusal:
-        inputs = {leader.point.layout.shape: leader for leader in reversed(self._leaders())}
+        explorer = self._explorer
+        inputs = {leader.point.layout.shape: leader for leader in reversed(explorer.leaders())}
         failure = trial.run.answer["failure"] | {
-            "attempts": len(self._trials),
+            "attempts": len(explorer.trials),
             "suspects": list(dict.fromkeys(s.path[1] for s in self._space.suspects(trial.run))),
             "tried": [
                 f"{list(inputs[shape].point.layout.shape)}: {_first_line(inputs[shape].run)}"
-                for shape in dict.fromkeys(t.point.layout.shape for t in self._leaders())
+                for shape in dict.fromkeys(t.point.layout.shape for t in explorer.leaders())
                 if self._slots.arrays
             ][:_SHOWN_INPUTS],
         }
@@ -529,18 +359,6 @@ def as_declared(layout: Layout, slots: Slots, keep_width: bool = False) -> Layou
     return layout
 
 
-def _key_of(arguments: Arguments) -> str:
-    return repr((arguments.init, arguments.call))
-
-
 def _first_line(failed: Attempt) -> str:
     line = failed.message.partition("\n")[0][:_SHOWN_CHARACTERS]
     return line or failed.exception
-
-
-def _has_lost_its_input(arguments: Arguments, layout: Layout) -> bool:
-    """With every array cut down to a state or a single position, almost anything broadcasts."""
-    arrays = list(arrays_in(arguments.call))
-    shapes = (array.shape for array in arrays)
-    is_fitted = all(item.origin != DECLARED for item in arguments.call.values())
-    return len(arrays) > 1 and is_fitted and all(shape != layout.shape for shape in shapes)

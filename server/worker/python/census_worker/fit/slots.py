@@ -14,9 +14,10 @@ from typing import Any
 import torch
 
 from census_worker.arguments import Argument, Arguments, Config, Python, Value
+from census_worker.fit.analysis import Analysis
 from census_worker.fit.documents import configs_with, literal_for
 from census_worker.fit.roles import ArrayRole, Role, array_role_of, role_of
-from census_worker.fit.usage import Analysis, Path, Sign, Usage
+from census_worker.fit.usage import Path, Sign, Usage
 from census_worker.scan.evidence import Evidence, Passed, Site
 from census_worker.signatures import parse
 from census_worker.target import Target

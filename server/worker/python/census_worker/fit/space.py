@@ -15,6 +15,7 @@ from census_worker.arguments import (
     Value,
     at,
 )
+from census_worker.fit.analysis import Analysis
 from census_worker.fit.array_options import main_array
 from census_worker.fit.attempt import Attempt
 from census_worker.fit.layouts import Layout
@@ -22,7 +23,7 @@ from census_worker.fit.options import Configured, Option, options_for
 from census_worker.fit.roles import ArrayRole
 from census_worker.fit.slots import REQUIRED, Slot, Slots
 from census_worker.fit.suggestions import of_another_kind, of_another_size
-from census_worker.fit.usage import Analysis, Path
+from census_worker.fit.usage import Path
 
 # A slot's first options are likelier than a number from an error, and its later ones are not.
 _BEFORE_SUGGESTIONS = 12
