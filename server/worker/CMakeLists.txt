@@ -35,8 +35,8 @@ add_executable(census-worker
   probes/masks.cc probes/portrait.cc probes/prober.cc probes/steps.cc
   process/child.cc process/huge_pages.cc process/interpreter.cc process/step.cc process/main.cc
   process/patch_watch.cc process/rehearsal.cc process/zygote.cc
-  tensors/dataflow.cc tensors/device.cc tensors/differentiable.cc tensors/interceptor.cc
-  tensors/tensors.cc
+  tensors/dataflow.cc tensors/device.cc tensors/differentiable.cc
+  tensors/grouped_convolution.cc tensors/interceptor.cc tensors/tensors.cc
   weights/checkpoint.cc weights/colouring.cc weights/gradients.cc weights/weight_finder.cc
   weights/weight_order.cc weights/weights.cc)
 target_link_libraries(census-worker PRIVATE census_sandbox census_torch Python::Python)

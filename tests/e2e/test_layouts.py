@@ -129,6 +129,14 @@ SAME = {
             "self.table = nn.Parameter(torch.zeros(dim, 500))",
         ),
     ),
+    "a view that only the strides of a convolution in groups allow": tuple(
+        layer(
+            f"y = self.conv(x.contiguous(memory_format=torch.channels_last))\n"
+            f"return y.permute(0, 2, 3, 1).{flatten}(-1, 8)",
+            "self.conv = nn.Conv2d(8, 8, 3, padding=1, groups=8)",
+        )
+        for flatten in ("view", "reshape")
+    ),
     "running statistics": (BATCH_NORM, WRITTEN_NORM),
     "a maximum is no window": (
         CAUSAL,
@@ -197,6 +205,18 @@ DIFFERENT = {
 def test_two_families(server, case):
     a, b = server.examine(dict(zip(("a.py", "b.py"), DIFFERENT[case], strict=True))).values()
     assert "" != a["family"] != b["family"] != "", (a["no_family_reason"], b["no_family_reason"])
+
+
+@pytest.mark.parametrize("window", ["3, padding=1", "(3, 2), (1, 2), (2, 1), (2, 1), bias=False"])
+def test_a_convolution_in_groups_is_one_for_each_group(server, window):
+    grouped = layer("return self.conv(x)", f"self.conv = nn.Conv2d(8, 12, {window}, groups=4)")
+    each = layer(
+        "return torch.cat([conv(part) for conv, part in zip(self.convs, x.chunk(4, 1))], 1)",
+        f"self.convs = nn.ModuleList(nn.Conv2d(2, 3, {window}) for _ in range(4))",
+    )
+    config = '[[implementation]]\nsymbol = "Layer"\ncall.x = { shape = [2, 8, 5, 6] }\n'
+    a, b = server.examine({"a.py": grouped, "b.py": each, "census.toml": config}).values()
+    assert a["probes"][0]["digest"] == b["probes"][0]["digest"] != ""
 
 
 def test_rounding_does_not_split_huge_outputs(server):

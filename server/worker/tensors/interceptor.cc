@@ -17,6 +17,7 @@
 #include <torch/library.h>
 
 #include "server/worker/tensors/differentiable.h"
+#include "server/worker/tensors/grouped_convolution.h"
 
 namespace census {
 namespace {
@@ -224,7 +225,8 @@ class Interceptor {
                                         observed ? arguments.end() : arguments.begin());
     {
       const c10::impl::ExcludeDispatchKeyGuard inside(kKey);
-      op.redispatchBoxed(below, stack);
+      if (active == nullptr || !ConvolvesGroupsAtOnce(schema, *stack))
+        op.redispatchBoxed(below, stack);
     }
     const auto results = std::span(*stack).last(schema.returns().size());
     if (with_gradients) AllowWritesToViews(results);
