@@ -3,7 +3,8 @@ add_library(census_core STATIC
   core/clusters.cc core/comparison.cc core/digest.cc core/distance.cc core/examination.cc
   core/families.cc core/findings.cc core/papers.cc core/result.cc core/shared_input.cc
   core/coverage.cc core/discrepancies.cc core/showings.cc core/survey.cc core/transcript.cc
-  core/layouts.cc core/likeness.cc core/places.cc core/verdict.cc core/versions.cc)
+  core/layouts.cc core/likeness.cc core/packing.cc core/places.cc core/verdict.cc
+  core/versions.cc)
 target_link_libraries(census_core PUBLIC census_internal census_support absl::statusor)
 embed_text(census_core catalogue/fingerprints.tsv catalogue/references.py)
 

@@ -1,9 +1,11 @@
 #include "server/core/digest.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
-#include <vector>
+#include <ranges>
+#include <utility>
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
@@ -27,13 +29,32 @@ uint64_t RoundedBits(double value) {
 // Masks put larger values in place of infinity, and those must not swamp the others.
 constexpr double kFilledIn = 9e3;
 
-std::vector<uint64_t> RoundedAbsolutely(const wire::RawArray& array) {
-  std::vector<uint64_t> bits(array.values_size());
-  std::ranges::transform(array.values(), bits.begin(), RoundedBits);
-  return bits;
+// Hashes words a block at a time, since an array may have millions.
+class WordHash {
+ public:
+  explicit WordHash(Sha256& hash) : hash_(hash) {}
+
+  void Add(uint64_t word) {
+    if (count_ == block_.size()) Flush();
+    block_.at(count_++) = word;
+  }
+
+  void Flush() {
+    hash_.Add({reinterpret_cast<const char*>(block_.data()),
+               std::exchange(count_, 0) * sizeof(uint64_t)});
+  }
+
+ private:
+  Sha256& hash_;
+  std::array<uint64_t, 512> block_ = {};
+  size_t count_ = 0;
+};
+
+void AddRoundedAbsolutely(const wire::RawArray& array, WordHash& words) {
+  for (const double value : array.values()) words.Add(RoundedBits(value));
 }
 
-std::vector<uint64_t> RoundedRelatively(const wire::RawArray& array) {
+void AddRoundedRelatively(const wire::RawArray& array, WordHash& words) {
   // Outputs are often exactly 1, or a short binary fraction. These keep them off every boundary.
   constexpr double kOffPowersOfTwo = 1.37;
   constexpr double kOffHalves = 0.0137;
@@ -41,27 +62,26 @@ std::vector<uint64_t> RoundedRelatively(const wire::RawArray& array) {
   for (const double value : array.values()) {
     if (std::abs(value) < kFilledIn) magnitude = std::max(magnitude, std::abs(value));
   }
-  std::vector<uint64_t> bits;
   for (const double value : array.values()) {
     int exponent = 0;
     if (std::isfinite(value))
       std::frexp(std::max(magnitude, std::abs(value)) / kOffPowersOfTwo, &exponent);
     // Steps are at most a millionth of the magnitude.
     const double steps = std::ldexp(value, 1 - exponent) * battery::kRounding;
-    bits.push_back(RoundedBits(std::rint(steps + kOffHalves)));
-    bits.push_back(static_cast<uint64_t>(exponent));
+    words.Add(RoundedBits(std::rint(steps + kOffHalves)));
+    words.Add(static_cast<uint64_t>(exponent));
   }
-  return bits;
 }
 
-std::string Digest(const wire::RawOutput& output,
-                   std::vector<uint64_t> (*rounded)(const wire::RawArray&)) {
+std::string Digest(std::string_view structure, const wire::RawOutput& output, int array_count,
+                   void (*add_rounded)(const wire::RawArray&, WordHash&)) {
   Sha256 hash;
-  hash.Add(output.structure());
-  for (const wire::RawArray& array : output.arrays()) {
-    const std::vector<uint64_t> bits = rounded(array);
+  hash.Add(structure);
+  WordHash words(hash);
+  for (const wire::RawArray& array : output.arrays() | std::views::take(array_count)) {
     hash.Add(absl::StrCat("[", absl::StrJoin(array.shape(), ","), "]"));
-    hash.Add({reinterpret_cast<const char*>(bits.data()), bits.size() * sizeof(uint64_t)});
+    add_rounded(array, words);
+    words.Flush();
   }
   return Shorten(hash.Finish());
 }
@@ -91,10 +111,12 @@ absl::Status ValidateOutput(const wire::RawOutput& output) {
   return absl::OkStatus();
 }
 
-std::string DigestOf(const wire::RawOutput& output) { return Digest(output, RoundedAbsolutely); }
+std::string DigestOf(const wire::RawOutput& output) {
+  return Digest(output.structure(), output, output.arrays_size(), AddRoundedAbsolutely);
+}
 
-std::string RelativeDigestOf(const wire::RawOutput& output) {
-  return Digest(output, RoundedRelatively);
+std::string RelativeDigestOf(const wire::RawOutput& output, int array_count) {
+  return Digest("", output, array_count, AddRoundedRelatively);
 }
 
 }  // namespace census

@@ -15,7 +15,8 @@ absl::Status ValidateOutput(const wire::RawOutput& output);
 // Twelve hex digits over the structure, shapes and rounded values of a valid output.
 std::string DigestOf(const wire::RawOutput& output);
 
-// As DigestOf, but it rounds relative to each array's magnitude. For probes.
-std::string RelativeDigestOf(const wire::RawOutput& output);
+// For probes: of so many of its arrays, each rounded relative to its magnitude. The structure is
+// left out, since it makes no other computation to wrap an array in a tuple.
+std::string RelativeDigestOf(const wire::RawOutput& output, int array_count);
 
 }  // namespace census

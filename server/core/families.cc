@@ -20,16 +20,13 @@
 namespace census {
 namespace {
 
-// The structure is left out: it makes no other computation to wrap an array in a tuple.
 v1::Probe SummaryOfProbe(const wire::ProbeResult& result) {
   v1::Probe probe;
   probe.set_name(result.name());
   if (!result.has_output()) return probe;
-  wire::RawOutput arrays;
-  *arrays.add_arrays() = result.output().arrays(0);
-  probe.set_digest(RelativeDigestOf(arrays));
-  *arrays.mutable_arrays() = result.output().arrays();
-  probe.set_full_digest(RelativeDigestOf(arrays));
+  const int count = result.output().arrays_size();
+  probe.set_digest(RelativeDigestOf(result.output(), 1));
+  probe.set_full_digest(count == 1 ? probe.digest() : RelativeDigestOf(result.output(), count));
   return probe;
 }
 

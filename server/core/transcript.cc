@@ -20,6 +20,13 @@ bool IsValid(const wire::Probing& probing) {
   return std::ranges::all_of(probing.probes(), is_valid) && ValidateOutput(probing.by_name()).ok();
 }
 
+// As MergeFrom, but it copies none of the probes' values.
+void Absorb(wire::Probing& more, wire::Probing& probing) {
+  for (wire::ProbeResult& probe : *more.mutable_probes()) *probing.add_probes() = std::move(probe);
+  more.clear_probes();
+  probing.MergeFrom(more);
+}
+
 }  // namespace
 
 bool Transcript::Add(wire::ChildMessage& message) {
@@ -35,7 +42,7 @@ bool Transcript::Add(wire::ChildMessage& message) {
   }
   if (message.has_probe_group() && message.probe_group().name().size() <= limits::kNameBytes)
     groups.push_back(message.probe_group());
-  if (IsValid(message.probed())) probing.MergeFrom(message.probed());
+  if (IsValid(message.probed())) Absorb(*message.mutable_probed(), probing);
   return true;
 }
 
@@ -61,7 +68,7 @@ void Transcript::Continue(Transcript later) {
   if (later.answer.outcome() != v1::OUTCOME_UNSPECIFIED)
     later.cause_of_loss = "failed to load it again";
   later.NoteLoss();
-  probing.MergeFrom(later.probing);
+  Absorb(later.probing, probing);
 }
 
 void RecordProbes(wire::Probing& probing, wire::Result& result) {

@@ -21,6 +21,7 @@
 #include "proto/support/words.h"
 #include "server/access/secret_file.h"
 #include "server/core/battery.h"
+#include "server/core/limits.h"
 #include "server/core/result.h"
 #include "server/core/status_macros.h"
 #include "server/daemon/flags.h"
@@ -43,6 +44,8 @@ constexpr absl::Duration kExitTimeout = absl::Seconds(5);
 void PrepareProcess() {
   // By default each thread would keep what its largest answer took.
   mallopt(M_ARENA_MAX, 2);
+  // And this would rise with each large output, until all of those came from a heap that stays.
+  mallopt(M_MMAP_THRESHOLD, limits::kMiB / 4);
   // A closed socket and a file at its size limit are errors to handle.
   for (const int number : {SIGPIPE, SIGXFSZ}) std::ignore = std::signal(number, SIG_IGN);
   // The usual 1,024 descriptors are fewer than the connections that the limits allow.

@@ -7,6 +7,7 @@
 #include "server/core/alignment.h"
 #include "server/core/arguments.h"
 #include "server/core/examination.h"
+#include "server/core/packing.h"
 #include "server/core/probes.h"
 #include "server/core/result.h"
 #include "server/core/status_macros.h"
@@ -72,7 +73,7 @@ class Differ {
   absl::StatusOr<wire::AwaitedAnswer> Answer() {
     wire::AwaitedAnswer answer;
     if (awaited_.has_scan()) {
-      ASSIGN_OR_RETURN(*answer.mutable_scanned(), examiner_.Scan(awaited_.scan(), stop_));
+      ASSIGN_OR_RETURN(*answer.mutable_scanned(), Scan(awaited_.scan()));
       return answer;
     }
     ASSIGN_OR_RETURN(Side a, Take(awaited_.a()));
@@ -247,11 +248,18 @@ class Differ {
     return diff;
   }
 
+  absl::StatusOr<wire::Scanned> Scan(const wire::ScanRequest& request) {
+    ASSIGN_OR_RETURN(wire::Scanned scanned, examiner_.Scan(request, stop_));
+    for (wire::Implementation& found : *scanned.mutable_implementations())
+      RETURN_IF_ERROR(Unpack(found));
+    return scanned;
+  }
+
   absl::StatusOr<wire::Job> Find(const v1::Repository& repository, bool with_evidence) {
     wire::ScanRequest request;
     request.set_without_evidence(!with_evidence);
     *request.add_repositories() = repository;
-    ASSIGN_OR_RETURN(const wire::Scanned scanned, examiner_.Scan(request, stop_));
+    ASSIGN_OR_RETURN(const wire::Scanned scanned, Scan(request));
     if (!scanned.implementations().empty()) return JobFor(scanned.implementations(0), repository);
 
     const v1::Declaration& wanted = repository.declarations(0);
@@ -312,6 +320,7 @@ class Differ {
     Side side{.job = examination.job()};
     // Versions and records are compared on planned probes, and need only the findings from here.
     if (awaited_.versions() || awaited_.wants_record()) side.probed = kByOrder;
+    side.probed.with_layout = awaited_.has_b() && !awaited_.versions();
     while (!examination.IsDone()) {
       Examiner::Ran ran;
       if (const auto next = examination.Next();
@@ -382,6 +391,7 @@ class Differ {
     request.set_purpose(purpose);
     request.set_as_given(side.probed.as_given);
     request.set_by_order(side.probed.by_order);
+    request.set_with_layout(true);
     request.set_probe(probe);
     ASSIGN_OR_RETURN(Transcript said, examiner_.Explain(side.job, request, stop_));
     return std::move(said.probing);

@@ -7,6 +7,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 
+#include "server/core/packing.h"
 #include "server/core/result.h"
 #include "server/core/status_macros.h"
 
@@ -146,7 +147,7 @@ absl::StatusOr<wire::Scanned> Examiner::Scan(const wire::ScanRequest& scan,
       if (message.has_scanned()) *scanned.mutable_summary() = message.scanned();
       if (message.has_found()) {
         problem = ValidateFound(message.found(), scan);
-        *scanned.add_implementations() = std::move(*message.mutable_found());
+        Pack(*scanned.add_implementations() = std::move(*message.mutable_found()));
       }
       if (scanned.implementations_size() > limits::kJobsPerSubmission)
         problem = TooManyImplementations();
@@ -268,6 +269,7 @@ absl::StatusOr<Examiner::Ran> Examiner::Run(const wire::Job& job, const v1::Argu
   wire::RunRequest run;
   run.set_as_given(options.as_given);
   run.set_by_order(options.by_order);
+  run.set_with_layout(options.with_layout);
   *run.mutable_arguments() = arguments;
   ASSIGN_OR_RETURN(Transcript said, Transcribe(RunRequestFor(job, run), arguments, stop));
   Ran ran{.result = ResultOfRun(said.answer), .probing = std::move(said.probing)};

@@ -17,6 +17,7 @@ absl::Status TooManyImplementations();
 struct ProbeOptions {
   bool as_given = false;
   bool by_order = false;
+  bool with_layout = false;
 };
 
 // Scans, fits and runs on one worker, and replaces that worker when it dies. Not thread-safe.
@@ -65,7 +66,7 @@ class Examiner {
   bool reuses() const { return runner_.reuses(); }
   Usage TakeUsage() { return runner_.TakeUsage(); }
 
-  // Returns the implementations that the request asks for, and the names that it lacks.
+  // Returns the implementations that the request asks for, packed, and the names that it lacks.
   absl::StatusOr<wire::Scanned> Scan(const wire::ScanRequest& scan, const std::stop_token& stop);
   // Returns a member with arguments and no outcome yet, or with the failure that got furthest.
   absl::StatusOr<wire::Result> Fit(const wire::Job& job, const std::stop_token& stop);

@@ -21,6 +21,8 @@ using Probes = std::vector<v1::PlannedProbe>;
 
 // Each takes hundreds of calls or constructions. A record has one for the initial state.
 constexpr int kMostDistributions = 48;
+// Far above what rounding comes to, also where it is magnified.
+constexpr double kClearGap = 1e-5;
 
 // Whether its fit came far enough to leave arguments that construct it.
 bool HasArguments(const Side& side) {
@@ -307,17 +309,26 @@ class Comparer {
     return absl::OkStatus();
   }
 
+  absl::StatusOr<Contrast> FirstOutputsUnder(wire::Matching matching) {
+    Hearing trial = Afresh();
+    trial.matching = matching;
+    wire::ObserveRequest request;
+    // Equal weights leave a norm little but rounding to work on.
+    request.set_measure_noise(matching == wire::MATCHING_UNIFORM);
+    RETURN_IF_ERROR(Observe(trial, {hearing_.shared.front()}, request));
+    return ContrastOn(trial, hearing_.shared.front(), v1::ASPECT_OUTPUT);
+  }
+
   // Returns canonical weights under which the first probe agrees, if there are any. Those by order
   // are the cheaper, and keep like sides alike where they differ, so that it shows where.
   absl::StatusOr<std::optional<wire::Matching>> MatchingThatAgrees() {
-    for (const wire::Matching matching : {wire::MATCHING_BY_ORDER, wire::MATCHING_BY_FUNCTION}) {
-      Hearing trial = Afresh();
-      trial.matching = matching;
-      RETURN_IF_ERROR(Observe(trial, {hearing_.shared.front()}, {}));
-      if (ContrastOn(trial, hearing_.shared.front(), v1::ASPECT_OUTPUT).kind == kAgree)
-        return matching;
-    }
-    return std::nullopt;
+    ASSIGN_OR_RETURN(const Contrast by_order, FirstOutputsUnder(wire::MATCHING_BY_ORDER));
+    if (by_order.kind == kAgree) return wire::MATCHING_BY_ORDER;
+    // To find the roles takes hundreds of backward passes, and one call may show that none will do.
+    ASSIGN_OR_RETURN(const Contrast uniform, FirstOutputsUnder(wire::MATCHING_UNIFORM));
+    if (uniform.kind == kDiffer && uniform.gap > kClearGap) return std::nullopt;
+    ASSIGN_OR_RETURN(const Contrast by_function, FirstOutputsUnder(wire::MATCHING_BY_FUNCTION));
+    return by_function.kind == kAgree ? std::optional(wire::MATCHING_BY_FUNCTION) : std::nullopt;
   }
 
   // Where the state_dict doesn't load, or gives other outputs, canonical weights may yet show that

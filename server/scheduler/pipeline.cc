@@ -3,6 +3,7 @@
 #include <absl/cleanup/cleanup.h>
 #include <spdlog/spdlog.h>
 
+#include "server/core/packing.h"
 #include "server/core/result.h"
 #include "server/core/status_macros.h"
 #include "server/examiner/differ.h"
@@ -132,7 +133,8 @@ WorkKey Pipeline::KeyOfNextStep(const Examination& examination) const {
              : WorkKey::OfRun(job, run->arguments, examiner_.HelloFor(job), examiner_.reuses());
 }
 
-Pipeline::MaybeResult Pipeline::Known(const wire::Job& job) {
+Pipeline::MaybeResult Pipeline::Known(wire::Job job) {
+  RETURN_IF_ERROR(Unpack(*job.mutable_implementation()));
   Examination examination(job);
   std::vector<std::string> hits;
   while (!examination.IsDone()) {
@@ -172,6 +174,7 @@ absl::StatusOr<std::optional<Task>> Pipeline::Examine(const Task& task,
   const auto& [id, fitted, gpu_use] = std::get<JobTask>(task.work);
   ASSIGN_OR_RETURN(std::optional<wire::Job> job, store_.submissions().FindJob(id));
   if (!job) return std::nullopt;
+  RETURN_IF_ERROR(Unpack(*job->mutable_implementation()));
   job->set_gpu_use(gpu_use);
   Examination examination(*std::move(job), fitted);
   // A run is for a task from its bucket's queue.

@@ -45,7 +45,7 @@ class Pipeline {
   absl::Status Start(const v1::Submission& submission, const v1::SubmitRequest& request,
                      wire::Scanned scanned);
   // The job's result, if the cache has every step of it.
-  MaybeResult Known(const wire::Job& job);
+  MaybeResult Known(wire::Job job);
 
   absl::StatusOr<std::optional<Task>> Examine(const Task& task, const std::stop_token& stop);
   // Returns the result of the examination's next step, from the cache or else from the worker. For

@@ -7,6 +7,7 @@
 #include <absl/strings/str_cat.h>
 #include <google/protobuf/util/message_differencer.h>
 
+#include "server/core/packing.h"
 #include "server/core/status_macros.h"
 #include "server/store/erasure.h"
 #include "server/store/events.h"
@@ -57,7 +58,9 @@ void Publish(Transaction& sql, v1::Submission& submission) {
   Events::Append(sql, Events::SubmissionTopic(submission.id()), event);
 }
 
-void Record(Transaction& sql, int64_t number, const wire::Job& job, const wire::Result& result) {
+void Record(Transaction& sql, int64_t number, wire::Job job, const wire::Result& result) {
+  if (absl::Status status = Unpack(*job.mutable_implementation()); !status.ok())
+    Abort(std::move(status));
   v1::WatchSubmissionResponse event;
   *event.mutable_member() = result.member();
   event.mutable_member()->set_id(EnterMember(sql, number, job, result));

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "server/core/examination.h"
+#include "server/core/packing.h"
 #include "server/core/probes.h"
 #include "server/examiner/recovery.h"
 #include "tests/unit/text_proto.h"
@@ -20,6 +21,33 @@ TEST(Probes, NoTwoShareAName) {
 TEST(Probes, ANameMeansNothingByItself) {
   EXPECT_EQ(probes::Named("mask2_by_item").condition, v1::CONDITION_MASKS);
   EXPECT_EQ(probes::Named("mask_of_a_later_release").condition, v1::CONDITION_UNSPECIFIED);
+}
+
+wire::Implementation WithMuchText() {
+  auto implementation = Parse<wire::Implementation>(R"pb(symbol: "Layer"
+                                                         evidence: "{}"
+                                                         definition: "class Layer"
+                                                         helpers { text: "def f" })pb");
+  implementation.set_plan(std::string(100'000, 'x'));
+  return implementation;
+}
+
+TEST(Packing, LosesNothingAndLeavesTheNameReadable) {
+  wire::Implementation implementation = WithMuchText();
+  Pack(implementation);
+  EXPECT_EQ(implementation.symbol(), "Layer");
+  EXPECT_LT(implementation.SpaceUsedLong(), 2000);
+  for (int time = 0; time < 2; ++time) {
+    ASSERT_TRUE(Unpack(implementation).ok());
+    EXPECT_EQ(implementation.SerializeAsString(), WithMuchText().SerializeAsString());
+  }
+}
+
+TEST(Packing, DamagedBytesAreRefused) {
+  wire::Implementation implementation = WithMuchText();
+  Pack(implementation);
+  ++implementation.mutable_packed()->at(implementation.packed().size() / 2);
+  EXPECT_TRUE(absl::IsDataLoss(Unpack(implementation)));
 }
 
 std::string NameOfFirstArgument(const Examination& examination) {

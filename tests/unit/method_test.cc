@@ -4,6 +4,7 @@
 
 #include <gmock/gmock.h>
 
+#include "proto/support/sha256.h"
 #include "server/core/arguments.h"
 #include "server/core/clusters.h"
 #include "server/core/digest.h"
@@ -48,6 +49,13 @@ TEST(Digest, CoversShapeAndStructure) {
   wrapped.set_structure("(*)");
   EXPECT_NE(DigestOf(reshaped), Digest({1, 2}));
   EXPECT_NE(DigestOf(wrapped), Digest({1, 2}));
+}
+
+TEST(Digest, IsTheHashOfEveryValueOfALongArray) {
+  std::vector<double> values(1500);
+  std::iota(values.begin(), values.end(), 1);
+  const std::string_view bytes(reinterpret_cast<const char*>(values.data()), 8 * values.size());
+  EXPECT_EQ(Digest(values), Sha256().Add("*[1500]").Add(bytes).Finish().substr(0, 12));
 }
 
 TEST(SharedInput, FloatsAreAboutStandardNormal) {

@@ -162,6 +162,7 @@ class Observing {
     const v1::Arguments arguments = RecipeFor(plain).calls.front().arguments();
     if (request_.matching() == wire::MATCHING_BY_FUNCTION)
       recipe.colouring = finder_->ColouringFor(arguments);
+    if (request_.matching() == wire::MATCHING_UNIFORM) recipe.rule = WeightChoice::Rule::kUniform;
     recipe.order = &finder_->OrderFor(arguments);
   }
 

@@ -169,7 +169,8 @@ void Specimen::LoadCanonical() {
   }
   // Weights by function are small, and would hide what the code does to large ones.
   const bool is_large = recipe_.colouring != nullptr && recipe_.probe.inputs() == v1::INPUTS_SMALL;
-  Fill(weights, *recipe_.order, {.factor = is_large ? probes::kWeightFactors.front() : 1},
+  Fill(weights, *recipe_.order,
+       {.rule = recipe_.rule, .factor = is_large ? probes::kWeightFactors.front() : 1},
        recipe_.colouring);
   for (const NamedTensor& weight : weights) {
     if (weight.tensor.is_floating_point())

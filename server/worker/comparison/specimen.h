@@ -28,6 +28,7 @@ struct Recipe {
   // If set, it gets canonical weights, and `checkpoint` is the instance's own.
   const WeightOrder* order = nullptr;
   const Colouring* colouring = nullptr;
+  WeightChoice::Rule rule = WeightChoice::Rule::kByOrder;
 };
 
 // Shows how much of a result is owed to rounding.

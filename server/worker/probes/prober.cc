@@ -206,11 +206,12 @@ class Prober {
     for (const Probe& probe : probes::kTaken) {
       if (probe.mask == Probe::Mask::kOneHidden) {
         take(probe.name, [&] { TakeMask(runner, probe); });
-      } else if (probe.raises_dropout || (probe.MayBeRefused() && !is_for_findings)) {
+      } else if (probe.mask == Probe::Mask::kNone &&
+                 (probe.MayBeRefused() ? !is_for_findings : !probe.is_core)) {
         take(probe.name, [&] { Take(runner, probe); });
       }
     }
-    if (!is_for_findings) take("layout", [&] { TakeLayout(runner); });
+    if (request_.with_layout()) take("layout", [&] { TakeLayout(runner); });
     if (!request_.as_given())
       take("portrait", [&] { *report_.mutable_portrait() = PortraitOf(runner, usual()); });
   }

@@ -19,6 +19,9 @@ namespace {
 
 using Rule = WeightChoice::Rule;
 
+// Small, since a layer's weights then all add up.
+constexpr double kUniformWeight = 0.03;
+
 class Stream {
  public:
   explicit Stream(uint64_t id) : id_(id) {}
@@ -115,6 +118,7 @@ class Dealer {
     const auto all = [&](double value) {
       return at::full({weight.tensor.numel()}, value, at::kDouble);
     };
+    if (choice_.rule == Rule::kUniform) return all(IsPositive(weight, order_) ? 1 : kUniformWeight);
     const bool is_plain = choice_.rule == Rule::kPlain;
     const bool is_matrix = IsMatrix(weight.tensor, use);
     if (IsPositive(weight, order_)) {

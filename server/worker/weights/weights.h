@@ -34,6 +34,8 @@ struct WeightChoice {
     kByName,
     // Matrices by order, biases of 0 and gains of 1, so that like computations give like values.
     kPlain,
+    // One value for all.
+    kUniform,
   };
   Rule rule = Rule::kByOrder;
   // Biases take no numbers then, as if they weren't there.
