@@ -1,5 +1,7 @@
 #include "server/core/packing.h"
 
+#include <utility>
+
 #include <google/protobuf/io/gzip_stream.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 

@@ -9,6 +9,7 @@
 
 namespace census {
 
+// Replaces whatever `packed` holds, so it is for one that a scan has just found.
 void Pack(wire::Implementation& implementation);
 
 // Leaves one that isn't packed as it is. Returns DATA_LOSS if its bytes are damaged.

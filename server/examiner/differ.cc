@@ -196,6 +196,7 @@ class Differ {
   // Takes its probes again, in place of those that it has.
   absl::Status Reprobe(Side& side, ProbeOptions options) {
     side.probed = options;
+    side.probed.with_layout = true;
     ASSIGN_OR_RETURN(wire::Probing again, Explain(side, wire::PURPOSE_PROBES));
     // Only a check finds this out.
     again.set_own_weights(side.examined.probing.own_weights());
@@ -391,7 +392,7 @@ class Differ {
     request.set_purpose(purpose);
     request.set_as_given(side.probed.as_given);
     request.set_by_order(side.probed.by_order);
-    request.set_with_layout(true);
+    request.set_with_layout(side.probed.with_layout);
     request.set_probe(probe);
     ASSIGN_OR_RETURN(Transcript said, examiner_.Explain(side.job, request, stop_));
     return std::move(said.probing);

@@ -69,6 +69,15 @@ void SetKnownStatements(const wire::Plan& other, wire::PlanRequest& request) {
     request.add_known_statements(statement.key());
 }
 
+void KeepFirstReadings(Testimony& testimony) {
+  for (wire::Observed& observed : testimony.observed) {
+    for (v1::Showing& showing : *observed.mutable_observation()->mutable_showings()) {
+      if (showing.readings_size() > 1)
+        showing.mutable_readings()->DeleteSubrange(1, showing.readings_size() - 1);
+    }
+  }
+}
+
 // Asks one side's children.
 struct Witness {
   // Returns why there is no plan, if there is none.
@@ -309,26 +318,41 @@ class Comparer {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<Contrast> FirstOutputsUnder(wire::Matching matching) {
+  // Returns a hearing of the first probe alone.
+  absl::StatusOr<Hearing> TryFirstProbe(wire::Matching matching,
+                                        wire::ObserveRequest request = {}) {
     Hearing trial = Afresh();
     trial.matching = matching;
+    RETURN_IF_ERROR(Observe(trial, {hearing_.shared.front()}, std::move(request)));
+    return trial;
+  }
+
+  Contrast OutputsIn(const Hearing& trial) const {
+    return ContrastOn(trial, hearing_.shared.front(), v1::ASPECT_OUTPUT);
+  }
+
+  // To find the roles of weights takes hundreds of backward passes. This takes one probe.
+  absl::StatusOr<bool> DifferUnderAnyLayout() {
     wire::ObserveRequest request;
     // Equal weights leave a norm little but rounding to work on.
-    request.set_measure_noise(matching == wire::MATCHING_UNIFORM);
-    RETURN_IF_ERROR(Observe(trial, {hearing_.shared.front()}, request));
-    return ContrastOn(trial, hearing_.shared.front(), v1::ASPECT_OUTPUT);
+    request.set_measure_noise(true);
+    ASSIGN_OR_RETURN(Hearing trial, TryFirstProbe(wire::MATCHING_UNIFORM, request));
+    // They also make ties, which a further output, such as an index, may break either way.
+    for (Testimony* testimony : {&trial.a, &trial.b}) KeepFirstReadings(*testimony);
+    const Contrast contrast = OutputsIn(trial);
+    return contrast.kind == kDiffer && contrast.gap > kClearGap;
   }
 
   // Returns canonical weights under which the first probe agrees, if there are any. Those by order
   // are the cheaper, and keep like sides alike where they differ, so that it shows where.
   absl::StatusOr<std::optional<wire::Matching>> MatchingThatAgrees() {
-    ASSIGN_OR_RETURN(const Contrast by_order, FirstOutputsUnder(wire::MATCHING_BY_ORDER));
-    if (by_order.kind == kAgree) return wire::MATCHING_BY_ORDER;
-    // To find the roles takes hundreds of backward passes, and one call may show that none will do.
-    ASSIGN_OR_RETURN(const Contrast uniform, FirstOutputsUnder(wire::MATCHING_UNIFORM));
-    if (uniform.kind == kDiffer && uniform.gap > kClearGap) return std::nullopt;
-    ASSIGN_OR_RETURN(const Contrast by_function, FirstOutputsUnder(wire::MATCHING_BY_FUNCTION));
-    return by_function.kind == kAgree ? std::optional(wire::MATCHING_BY_FUNCTION) : std::nullopt;
+    ASSIGN_OR_RETURN(const Hearing by_order, TryFirstProbe(wire::MATCHING_BY_ORDER));
+    if (OutputsIn(by_order).kind == kAgree) return by_order.matching;
+    ASSIGN_OR_RETURN(const bool is_hopeless, DifferUnderAnyLayout());
+    if (is_hopeless) return std::nullopt;
+    ASSIGN_OR_RETURN(const Hearing by_function, TryFirstProbe(wire::MATCHING_BY_FUNCTION));
+    if (OutputsIn(by_function).kind == kAgree) return by_function.matching;
+    return std::nullopt;
   }
 
   // Where the state_dict doesn't load, or gives other outputs, canonical weights may yet show that

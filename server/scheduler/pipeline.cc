@@ -135,7 +135,8 @@ WorkKey Pipeline::KeyOfNextStep(const Examination& examination) const {
 
 Pipeline::MaybeResult Pipeline::Known(wire::Job job) {
   RETURN_IF_ERROR(Unpack(*job.mutable_implementation()));
-  Examination examination(job);
+  const v1::Profile profile = examiner_.HelloFor(job).profile();
+  Examination examination(std::move(job));
   std::vector<std::string> hits;
   while (!examination.IsDone()) {
     ASSIGN_OR_RETURN(auto cached, store_.cache().Find(KeyOfNextStep(examination).Lookups()));
@@ -145,7 +146,7 @@ Pipeline::MaybeResult Pipeline::Known(wire::Job job) {
     if (examination.OnGpu()) return std::nullopt;
   }
   for (const std::string& step : hits) metrics_.CountCacheHit(step);
-  return std::move(examination).Finish(examiner_.HelloFor(job).profile());
+  return std::move(examination).Finish(profile);
 }
 
 absl::StatusOr<wire::Result> Pipeline::TakeStep(const Examination& examination, const WorkKey& key,

@@ -93,6 +93,14 @@ def test_a_class_is_passed_where_a_helper_calls_it_though_annotated_as_an_instan
     assert fit_of(server.one(source))[0] == {"block": "Tower", "dim": "3"}
 
 
+def test_a_part_that_a_factory_copies_is_an_instance(server):
+    init = (
+        "make = lambda: __import__('copy').deepcopy(body)\nself.a = nn.Sequential(make(), make())"
+    )
+    source = TOWER + layer("return self.a(x)", init, parameters="body: Tower")
+    assert fit_of(server.one(source))[0] == {"body": "Tower(dim=3)"}
+
+
 def test_a_real_model_is_fitted_in_miniature(server):
     source = layer(
         "return self.stages(x)",

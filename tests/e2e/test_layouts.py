@@ -284,6 +284,23 @@ def test_one_checkpoint_that_is_read_in_two_ways_is_not_the_same(server, tmp_pat
     assert found["summary"] == "the same apart from the layout of weights"
 
 
+def test_ties_that_only_equal_weights_make_are_no_difference(server, tmp_path):
+    picks = ("F.one_hot(y.argmax(-1), y.size(-1))", "(y == y.amax(-1, keepdim=True))")
+    a, b = (
+        f"{source.replace('return self.down', 'y = self.down')}        return y, {pick}.to(y.dtype)\n"
+        for source, pick in zip(SAME["gates interleaved"], picks, strict=True)
+    )
+    found = diff(server, tmp_path, a, b, None)
+    assert "base" not in [d["probe"]["name"] for d in found["discrepancies"]]
+
+
+def test_a_write_that_breaks_the_training_of_a_convolution_in_groups_is_seen(server, tmp_path):
+    init = "self.conv = nn.Conv2d(dim, dim, 3, padding=1, groups=dim)"
+    a, b = (layer(f"h = x * 2\nh {add} self.conv(h)\nreturn h", init) for add in ("= h +", "+="))
+    found = diff(server, tmp_path, a, b, 1)
+    assert "ASPECT_GRADIENT" in [d["aspect"] for d in found["discrepancies"]]
+
+
 @pytest.mark.parametrize("name", ["g", "gamma"])
 def test_diff_sees_what_is_done_to_large_weights(server, tmp_path, name):
     clamped = changed(GAIN, "* self.g", "* self.g.clamp(-1, 1)").replace("self.g", f"self.{name}")

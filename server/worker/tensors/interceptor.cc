@@ -225,8 +225,10 @@ class Interceptor {
                                         observed ? arguments.end() : arguments.begin());
     {
       const c10::impl::ExcludeDispatchKeyGuard inside(kKey);
-      if (active == nullptr || !ConvolvesGroupsAtOnce(schema, *stack))
-        op.redispatchBoxed(below, stack);
+      // In the code's own training, only torch's convolution notices that its input is overwritten.
+      const bool may_stand_in =
+          active != nullptr && (with_gradients || !c10::GradMode::is_enabled());
+      if (!may_stand_in || !ConvolvesGroupsAtOnce(schema, *stack)) op.redispatchBoxed(below, stack);
     }
     const auto results = std::span(*stack).last(schema.returns().size());
     if (with_gradients) AllowWritesToViews(results);

@@ -34,7 +34,7 @@ struct WeightChoice {
     kByName,
     // Matrices by order, biases of 0 and gains of 1, so that like computations give like values.
     kPlain,
-    // One value for all.
+    // One value for all, and 1 for state that must be positive.
     kUniform,
   };
   Rule rule = Rule::kByOrder;

@@ -12,7 +12,7 @@ from census_worker.findings.batches import (
 )
 from census_worker.findings.case import Case, Result, arrays_by_name
 from census_worker.findings.guesses import (
-    has_a_stand_in,
+    has_a_placeholder,
     made_up_option,
     second_input,
     unsplit_array,
@@ -59,8 +59,8 @@ def _for_mixing(case: Case, kind: str, result: Result) -> str:
         return "which axis is the batch was a guess"
     if mixes_only_unknown_arrays(case):
         return "a further array may have no batch, though it was given one"
-    if kind != "MIXES_BATCH" and has_a_stand_in(case):
-        return "a stand-in took the place of one of its layers"
+    if kind != "MIXES_BATCH" and has_a_placeholder(case):
+        return "a placeholder took the place of one of its layers"
     return ""
 
 

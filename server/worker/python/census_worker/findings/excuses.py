@@ -12,7 +12,7 @@ from census_worker.findings.demonstrations.layer import arrays_of
 from census_worker.findings.guesses import (
     guessed_part,
     guessed_values,
-    has_a_stand_in,
+    has_a_placeholder,
     invented_cause,
     is_cramped,
     made_up_option,
@@ -119,8 +119,8 @@ def _for_a_function(symbol: str, kind: str) -> str:
 
 def _for_a_guess(case: Case, kind: str, result: Result) -> str:
     is_of_range = _is_of_range(kind, result)
-    if (kind in _OF_DATAFLOW or is_of_range) and has_a_stand_in(case):
-        return "a stand-in took the place of one of its layers"
+    if (kind in _OF_DATAFLOW or is_of_range) and has_a_placeholder(case):
+        return "a placeholder took the place of one of its layers"
     if kind in _OF_THE_WHOLE and (name := guessed_part(case)):
         return f"the module for `{name}` was a guess, and is checked by itself"
     if kind == "CACHE_DISAGREES" and re.match(r"through `\w*step`, a chunk", result.text):

@@ -132,7 +132,7 @@ def _fitted_texts(arguments: dict[str, Argument]) -> list[str]:
     return [value.text for value in values if isinstance(value, Python)]
 
 
-def has_a_stand_in(case: Case) -> bool:
+def has_a_placeholder(case: Case) -> bool:
     texts = (*_fitted_texts(case.base.init), *_fitted_texts(case.base.call))
     return any(re.search(r"lambda |nn\.(PReLU|Linear)\(", text) for text in texts)
 

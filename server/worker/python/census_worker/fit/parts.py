@@ -61,21 +61,21 @@ class Assembly:
     def _choices(
         self, target: Target, declared: Arguments, evidence: Evidence
     ) -> Iterator[dict[str, _Fitted]]:
-        """The empty choice leaves the parts to stand-ins, such as an activation."""
+        """The empty choice leaves the parts to placeholders, such as an activation."""
         wanted = {
             name: want
             for name, want in evidence.get("wanted", {}).items()
             if name in target.init and name not in declared.init
         }
         usage = Analysis(target).usage if wanted else {}
-        classes = {name for name in wanted if _takes_a_class(usage["init", name])}
-        needs_parts = bool(classes) or any(want["is_certain"] for want in wanted.values())
+        needs_parts = any(
+            want["is_certain"] or _takes_a_class(usage["init", name])
+            for name, want in wanted.items()
+        )
         if not needs_parts:
             yield {}
         candidates = (
-            (_Fitted(part["expression"]) for part in want["parts"])
-            if name in classes
-            else self._instances(want, target, name)
+            self._candidates(want, target, name, usage["init", name])
             for name, want in wanted.items()
         )
         chosen: dict[str, _Fitted] = {}
@@ -86,6 +86,18 @@ class Assembly:
             yield chosen
         if needs_parts:
             yield {}
+
+    def _candidates(
+        self, want: Wanted, owner: Target, name: str, usage: Usage
+    ) -> Iterator[_Fitted]:
+        classes = [_Fitted(part["expression"]) for part in want["parts"]]
+        if _takes_a_class(usage):
+            yield from classes
+            return
+        # An annotation often names a class where its type is meant.
+        if usage.is_behind_a_factory and not (usage.signs or usage.fields):
+            yield from classes[:1]
+        yield from self._instances(want, owner, name)
 
     def _instances(self, want: Wanted, owner: Target, name: str) -> Iterator[_Fitted]:
         host = self._host.silent()
@@ -104,10 +116,7 @@ class Assembly:
 
 
 def _takes_a_class(usage: Usage) -> bool:
-    """Whatever its annotation says, which often names the class where its type is meant."""
-    if usage.signs or usage.fields:
-        return usage.signs & {Sign.FACTORY, Sign.APPLIED} == {Sign.FACTORY}
-    return usage.is_behind_a_factory
+    return usage.signs & {Sign.FACTORY, Sign.APPLIED} == {Sign.FACTORY}
 
 
 def _as_keywords(arguments: Arguments) -> str:
