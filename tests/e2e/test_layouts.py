@@ -290,8 +290,9 @@ def test_ties_that_only_equal_weights_make_are_no_difference(server, tmp_path):
         f"{source.replace('return self.down', 'y = self.down')}        return y, {pick}.to(y.dtype)\n"
         for source, pick in zip(SAME["gates interleaved"], picks, strict=True)
     )
-    found = diff(server, tmp_path, a, b, None)
-    assert "base" not in [d["probe"]["name"] for d in found["discrepancies"]]
+    # Half precision makes ties of its own.
+    found = diff(server, tmp_path, a, b, 1)
+    assert {d["aspect"] for d in found["discrepancies"]} == {"ASPECT_PRECISION"}
 
 
 def test_a_write_that_breaks_the_training_of_a_convolution_in_groups_is_seen(server, tmp_path):

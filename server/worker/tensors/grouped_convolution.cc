@@ -11,7 +11,7 @@ namespace {
 constexpr int64_t kLeastGroups = 4;
 // The windows of all groups are in memory at once, and so is a copy of the weights for each item.
 // With more of either, the loop's own cost is nothing.
-constexpr int64_t kMostValues = int64_t{1} << 22U;
+constexpr int64_t kMostProductValues = int64_t{1} << 22U;
 
 bool IsPlainOfRank(const at::Tensor& tensor, int64_t rank) {
   return tensor.layout() == at::kStrided && !tensor.is_nested() && tensor.is_cpu() &&
@@ -48,7 +48,7 @@ struct Convolution {
     const int64_t values =
         input.size(0) * input.size(1) * weight.size(2) * weight.size(3) * Places(0) * Places(1);
     return takes_bias && input.size(1) == groups * weight.size(1) && weight.size(0) % groups == 0 &&
-           values > 0 && std::max(values, input.size(0) * weight.numel()) <= kMostValues;
+           values > 0 && std::max(values, input.size(0) * weight.numel()) <= kMostProductValues;
   }
 
   at::Tensor AsOneProduct() const {
