@@ -42,6 +42,7 @@ std::string EntryText(const Locked& locked, const v1::Record& record) {
     absl::StrAppend(&text, "defaults.", TomlKey(parts.first), ".", TomlKey(parts.second), " = ",
                     TomlString(value), "\n");
   }
+  absl::StrAppend(&text, "fitted = ", InlineTable(record.fitted()), "\n");
   absl::StrAppend(&text, "base = ", InlineTable(record.base()), "\nprobes = [\n");
   for (const v1::Observation& observation : record.observations())
     absl::StrAppend(&text, "  ", InlineTable(observation), ",\n");
@@ -77,6 +78,7 @@ v1::Record ReadRecord(const toml::table& table) {
         (*record.mutable_defaults())[absl::StrCat(part.str(), ".", name.str())] = TextOf(value);
     }
   }
+  ReadInlineTable(Required(table, "fitted"), *record.mutable_fitted());
   ReadInlineTable(Required(table, "base"), *record.mutable_base());
   for (const toml::node& probe : List(Required(table, "probes"), "probes"))
     ReadInlineTable(probe, *record.add_observations());
@@ -95,7 +97,7 @@ Locked ReadEntry(const toml::table& table, int version) {
   // The rest of such an entry is of probes that are no longer taken.
   if (version == 1) return locked;
   CheckKeys(table, {"path", "symbol", "label", "code_sha", "arguments", "declared", "findings",
-                    "not_checked", "defaults", "base", "probes"});
+                    "not_checked", "defaults", "fitted", "base", "probes"});
   locked.declared = Text(table, "declared");
   locked.record = ReadRecord(table);
   return locked;

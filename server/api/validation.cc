@@ -151,6 +151,7 @@ absl::Status ValidateRecord(const v1::Record& record) {
         !v1::Inputs_IsValid(observation.probe().inputs()))
       return Invalid("the probe", observation.probe().name(), "is from a newer release");
   }
+  RETURN_IF_ERROR(ValidateArguments(record.fitted()));
   return ValidateArguments(record.base());
 }
 

@@ -100,6 +100,14 @@ absl::Status ValidateArguments(const v1::Arguments& arguments, bool awaits_fit) 
   return absl::OkStatus();
 }
 
+v1::Arguments Passed(v1::Arguments arguments) {
+  for (auto* list : {arguments.mutable_init(), arguments.mutable_call()}) {
+    const auto defaults = std::ranges::remove(*list, v1::ORIGIN_DEFAULT, &v1::Argument::origin);
+    list->erase(defaults.begin(), defaults.end());
+  }
+  return arguments;
+}
+
 std::vector<v1::Array> CallArrays(const v1::Arguments& arguments) {
   std::vector<v1::Array> arrays;
   for (const v1::Argument& argument : arguments.call()) CollectArrays(argument.value(), arrays);

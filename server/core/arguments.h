@@ -13,6 +13,9 @@ namespace census {
 // With `awaits_fit`, an array that is left to the fit to shrink may be of any size.
 absl::Status ValidateArguments(const v1::Arguments& arguments, bool awaits_fit = false);
 
+// Those that aren't left at their defaults.
+v1::Arguments Passed(v1::Arguments arguments);
+
 // The call's arrays in positional order, tuples flattened.
 std::vector<v1::Array> CallArrays(const v1::Arguments& arguments);
 

@@ -21,15 +21,6 @@ namespace {
 constexpr double kPlannedTolerance = 1e-9;
 constexpr ProbeOptions kByOrder = {.as_given = true, .by_order = true};
 
-// Those that aren't left at their defaults.
-v1::Arguments Passed(v1::Arguments arguments) {
-  for (auto* list : {arguments.mutable_init(), arguments.mutable_call()}) {
-    const auto defaults = std::ranges::remove(*list, v1::ORIGIN_DEFAULT, &v1::Argument::origin);
-    list->erase(defaults.begin(), defaults.end());
-  }
-  return arguments;
-}
-
 // Whether `b` has an argument of the same name for each that `a` passes.
 bool TakesArgumentsOf(const v1::Member& a, const v1::Member& b) {
   const v1::Arguments passed = Passed(a.arguments());
@@ -293,6 +284,7 @@ class Differ {
   absl::StatusOr<Side> TakeBeside(const Side& a) {
     const wire::Candidate& given = awaited_.b();
     const v1::Member& model = a.examined.member;
+    if (!given.has_job() && a.record != nullptr) return TakeAfter(*a.record);
     if (given.has_job() || model.outcome() != v1::OUTCOME_COMPARED) return Take(given);
     // A later version needs no fit, but the settings that stand in for a config may have changed.
     const bool has_settings = absl::StrContains(ArgumentsIdentity(model.arguments()), "=Config(");
@@ -304,6 +296,14 @@ class Differ {
     ASSIGN_OR_RETURN(Side own, Examine(Examination(job)));
     if (awaited_.versions() || AloneHasExamples(own, a)) return own;
     return WithArgumentsOf(a, std::move(own));
+  }
+
+  // B is fitted only if it refuses the record's arguments, as when one of them was renamed.
+  absl::StatusOr<Side> TakeAfter(const v1::Record& record) {
+    ASSIGN_OR_RETURN(wire::Job job, JobOf(awaited_.b(), /*with_evidence=*/false));
+    ASSIGN_OR_RETURN(Side b, Examine(Examination(std::move(job), record.fitted())));
+    if (b.examined.member.has_failure()) return Take(awaited_.b());
+    return b;
   }
 
   // Leaves `own` as it is if it has declared arguments, or doesn't run with the model's.

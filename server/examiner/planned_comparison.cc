@@ -8,6 +8,7 @@
 #include "proto/support/source_path.h"
 #include "proto/support/words.h"
 #include "server/core/alignment.h"
+#include "server/core/arguments.h"
 #include "server/core/coverage.h"
 #include "server/core/result.h"
 #include "server/core/status_macros.h"
@@ -464,6 +465,7 @@ absl::StatusOr<wire::AwaitedAnswer::Recorded> MakeRecord(const Side& side, Exami
   if (diff.planned_probe_count() == 0) return recorded;
   *recorded.mutable_record() = RecordOf(hearing.b);
   recorded.mutable_record()->set_code_sha(member.code_sha());
+  *recorded.mutable_record()->mutable_fitted() = Passed(member.arguments());
   return recorded;
 }
 

@@ -220,6 +220,22 @@ def test_a_new_finding_fails_though_the_output_is_the_same(lock):
     assert "mutates input" in problems["NEW_FINDING"]["message"]
 
 
+def test_later_code_gets_the_locked_arguments_without_a_fit(lock, server):
+    problems_after = lock({"model.py": NORM})
+    fitting = 'census_stage_seconds_total{stage="fit"}'
+    before = server.metrics()[fitting]
+    problems_after({"model.py": changed(NORM, "x.square()", "x.pow(2.0)")}, status=0)
+    assert server.metrics()[fitting] == before
+
+
+def test_code_that_refuses_the_locked_arguments_is_still_checked_for_findings(lock):
+    before = layer("return x * self.width", "self.width = dim", parameters="dim")
+    after = layer("return x.mul_(self.width)", "self.width = width", parameters="width")
+    assert (
+        "mutates input" in lock({"model.py": before})({"model.py": after})["NEW_FINDING"]["message"]
+    )
+
+
 def test_code_that_stops_running_or_disappears_fails(lock, server):
     problems_after = lock({"model.py": NORM})
     broken = problems_after({"model.py": changed(NORM, "self.weight /", "self.w /")})

@@ -104,6 +104,12 @@ constexpr const char* kRecord = R"pb(
   defaults { key: "init.config" value: "None" }
   defaults { key: "init.config.depth" value: "'a\\n'" }
   findings: "ignores argument mask"
+  fitted {
+    init {
+      name: "dim"
+      value { python: "8" }
+    }
+  }
 )pb";
 
 Lock LockOf(const v1::Record& record) {
