@@ -31,7 +31,7 @@ class Changes:
     def _accept(self, candidates: Iterable[Probe], *slots: Slot) -> bool:
         for candidate in candidates:
             change = self._change | candidate
-            trial, first = self._trials.run(change, self._fit), self._first
+            trial, first = self._trials.run(change, self._fit, 2 * self._affordable), self._first
             is_as_good = trial.evaluates >= first.evaluates and trial.is_finite >= first.is_finite
             if trial.constructs and is_as_good and trial.work <= self._affordable:
                 self._change, self.base = change, invocations(change, self._fit)[0][1]

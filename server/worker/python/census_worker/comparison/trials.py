@@ -133,6 +133,9 @@ class Trials:
         except BaseException as error:
             trial.answer = answer_for(error, "STAGE_CONSTRUCT")
         log.on_step = None
+        if most_work and trial.watch.is_spent:
+            # Another caller may afford it.
+            del self._known[key]
         trial.touched = lines.so_far()
         trial.lines = trial.lines or trial.touched
         self._spent += max(trial.cost, self._least_cost)

@@ -4,7 +4,7 @@ import contextlib
 import math
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from types import CodeType
 
@@ -23,6 +23,7 @@ _KERNEL_LINE_WORK = 40
 _PARAMETER_WORK, _WEIGHTS_PER_WORK = 20, 200
 # A tree of layers doubles them with each level, and its probes would run out of time.
 _MOST_WEIGHT_TENSORS = 4000
+_LARGE_ARRAY, _LARGE_ELEMENTS_PER_WORK = 4_000_000, 20
 _MAY_LACK_A_BATCH = re.compile(r"(?:Conv|Pool|InstanceNorm)\w*?([123])d$")
 # Of sys.monitoring. comparison/lines.py has the other free one.
 _TOOL = 3
@@ -110,6 +111,13 @@ class Meter:
         axes = _MAY_LACK_A_BATCH.search(type(layer).__name__)
         if axes:
             self._result.accidental |= inputs[0].dim() == int(axes[1]) + 1
+
+
+def work_of_large_arrays(values: Iterable[object]) -> int:
+    """One line can multiply small arrays into a huge one, which counting lines doesn't show."""
+    arrays = (x for x in values if type(x) is torch.Tensor and x.layout == torch.strided)
+    sizes = (array.numel() for array in arrays if array.is_contiguous())
+    return sum(size for size in sizes if size > _LARGE_ARRAY) // _LARGE_ELEMENTS_PER_WORK
 
 
 def _monitor_submitted_lines() -> None:

@@ -172,7 +172,7 @@ class _Scanner:
         wanted = list(dict.fromkeys(named))
         data = self._repository.data(path)
         may_take_more = self._take_all or self._aliases.may_match_in(data)
-        if not may_take_more and not any(_may_define(data, name) for name in wanted):
+        if not may_take_more and not _may_define(data, wanted):
             return []
         module = self._repository.module(path)
         found = {}
@@ -280,11 +280,10 @@ def _is_source(path: str) -> bool:
     return path.lower().endswith(".py") or text.is_notebook(path)
 
 
-def _may_define(data: bytes, name: str) -> bool:
+def _may_define(data: bytes, names: list[str]) -> bool:
     """A quick look that saves parsing most files."""
-    if not name.isascii():
-        return True
-    return bool(re.search(rb"(class|def)[\s\\]+" + re.escape(name.encode()) + rb"\b", data))
+    defined = set(re.findall(rb"(?:class|def)[\s\\]+(?=(\w+))", data)) if names else set()
+    return any(not name.isascii() or name.encode() in defined for name in names)
 
 
 def _invalid(module: Module, symbol: str, error: SyntaxError, source: str) -> Json:

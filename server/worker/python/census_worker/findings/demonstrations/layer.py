@@ -80,8 +80,9 @@ class Layer:
             for weight in instance.parameters():
                 if weight.is_floating_point() and not torch.nn.parameter.is_lazy(weight):
                     fan_in = weight[0].numel() if weight.squeeze().dim() > 1 else 100
-                    drawn = torch.randn_like(weight.data) / max(fan_in, 1) ** 0.5
-                    weight.data.copy_(drawn.where(weight.isnan(), weight.data + noise * drawn))
+                    drawn = torch.randn_like(weight.data).div_(max(fan_in, 1) ** 0.5)
+                    if weight.data.add_(drawn, alpha=noise).sum().isnan():
+                        weight.data.copy_(drawn.where(weight.isnan(), weight.data))
             instance.train(training)
         return instance
 
