@@ -21,17 +21,28 @@ namespace {
 constexpr double kPlannedTolerance = 1e-9;
 constexpr ProbeOptions kByOrder = {.as_given = true, .by_order = true};
 
-// Whether `b` has an argument of the same name for each that `a` passes.
-bool TakesArgumentsOf(const v1::Member& a, const v1::Member& b) {
-  const v1::Arguments passed = Passed(a.arguments());
-  const auto has_all = [](const auto& wanted, const auto& own) {
-    return std::ranges::all_of(wanted, [&](const v1::Argument& argument) {
-      return std::ranges::count(own, argument.name(), &v1::Argument::name) > 0;
+// Whether `own` has an argument of the same name for each of `wanted`.
+bool HasNamesOf(const v1::Arguments& wanted, const v1::Arguments& own) {
+  const auto has_all = [](const auto& names, const auto& among) {
+    return std::ranges::all_of(names, [&](const v1::Argument& argument) {
+      return std::ranges::count(among, argument.name(), &v1::Argument::name) > 0;
     });
   };
+  return has_all(wanted.init(), own.init()) && has_all(wanted.call(), own.call());
+}
+
+bool TakesArgumentsOf(const v1::Member& a, const v1::Member& b) {
   return IsArchive(a.form()) == IsArchive(b.form()) &&
-         has_all(passed.init(), b.arguments().init()) &&
-         has_all(passed.call(), b.arguments().call());
+         HasNamesOf(Passed(a.arguments()), b.arguments());
+}
+
+// Whether the repository's settings stand in for a config.
+bool HasSettings(const v1::Arguments& arguments) {
+  return absl::StrContains(ArgumentsIdentity(arguments), "=Config(");
+}
+
+bool RefusesAName(const v1::Member& member) {
+  return absl::StrContains(member.failure().message(), "unexpected keyword argument");
 }
 
 bool HaveOneFit(const Side& a, const Side& b) {
@@ -286,23 +297,32 @@ class Differ {
     const v1::Member& model = a.examined.member;
     if (!given.has_job() && a.record != nullptr) return TakeAfter(*a.record);
     if (given.has_job() || model.outcome() != v1::OUTCOME_COMPARED) return Take(given);
-    // A later version needs no fit, but the settings that stand in for a config may have changed.
-    const bool has_settings = absl::StrContains(ArgumentsIdentity(model.arguments()), "=Config(");
-    ASSIGN_OR_RETURN(const wire::Job job, JobOf(given, !awaited_.versions() || has_settings));
-    if (awaited_.versions()) {
-      ASSIGN_OR_RETURN(Side b, Examine(Examination(job, Passed(model.arguments()))));
-      if (!b.examined.member.has_failure() || !has_settings) return b;
-    }
-    ASSIGN_OR_RETURN(Side own, Examine(Examination(job)));
-    if (awaited_.versions() || AloneHasExamples(own, a)) return own;
+    if (awaited_.versions()) return TakeAfter(model);
+    ASSIGN_OR_RETURN(Side own, Take(given));
+    if (AloneHasExamples(own, a)) return own;
     return WithArgumentsOf(a, std::move(own));
   }
 
-  // B is fitted only if it refuses the record's arguments, as when one of them was renamed.
+  // A later version needs no fit, unless its settings or the names of its arguments have changed.
+  absl::StatusOr<Side> TakeAfter(const v1::Member& earlier) {
+    const bool has_settings = HasSettings(earlier.arguments());
+    ASSIGN_OR_RETURN(wire::Job job, JobOf(awaited_.b(), /*with_evidence=*/has_settings));
+    ASSIGN_OR_RETURN(Side b, Examine(Examination(std::move(job), Passed(earlier.arguments()))));
+    const v1::Member& member = b.examined.member;
+    if (member.has_failure() && (has_settings || RefusesAName(member))) return Take(awaited_.b());
+    return b;
+  }
+
+  // Declarations and settings may have changed since the record, and only a fit reads them.
   absl::StatusOr<Side> TakeAfter(const v1::Record& record) {
-    ASSIGN_OR_RETURN(wire::Job job, JobOf(awaited_.b(), /*with_evidence=*/false));
+    const wire::Candidate& given = awaited_.b();
+    if (given.repository().declarations(0).arguments().ByteSizeLong() > 0 ||
+        HasSettings(record.fitted()))
+      return Take(given);
+    ASSIGN_OR_RETURN(wire::Job job, JobOf(given, /*with_evidence=*/false));
     ASSIGN_OR_RETURN(Side b, Examine(Examination(std::move(job), record.fitted())));
-    if (b.examined.member.has_failure()) return Take(awaited_.b());
+    const v1::Member& member = b.examined.member;
+    if (member.has_failure() || !HasNamesOf(member.arguments(), record.base())) return Take(given);
     return b;
   }
 

@@ -306,6 +306,13 @@ def test_an_argument_may_be_renamed_in_the_code_and_in_census_toml(after):
     after(before, {name: text.replace("dim", "width") for name, text in before.items()}, status=0)
 
 
+def test_a_new_finding_is_seen_though_an_argument_was_renamed(after):
+    before = layer("return x * self.gain", "self.gain = dim", parameters="*, dim")
+    now = layer("return x.mul_(self.gain)", "self.gain = width", parameters="*, width")
+    [result] = after({"a.py": before}, {"a.py": now}).values()
+    assert "findings" in aspects(result)
+
+
 def test_tolerance_and_same_as_apply(after, server, tmp_path):
     entry = '[[implementation]]\nsymbol = "Layer"\npath = "a.py"\n'
     before = {"a.py": DOUBLE, "b.py": DOUBLE, "census.toml": entry}

@@ -197,7 +197,12 @@ def test_init_leaves_the_repositorys_settings_in_view(lock, tmp_path):
     write(tmp_path, {"model.py": source + settings})
     census("init", ".", "--name=Layer")
     problems_after = lock({}, Path("census.toml").read_text())
+    problems_after({}, status=0)
     assert problems_after({"model.py": source + changed(settings, "0.5", "0.7")})
+    problems_after = lock({"model.py": source + settings})
+    problems_after({}, status=0)
+    problems = problems_after({"model.py": source + changed(settings, "0.5", "0.7")})
+    assert any("was 0.5, and is 0.7" in problem["message"] for problem in problems.values())
 
 
 def test_another_container_or_dtype_fails(lock):
@@ -234,6 +239,14 @@ def test_code_that_refuses_the_locked_arguments_is_still_checked_for_findings(lo
     assert (
         "mutates input" in lock({"model.py": before})({"model.py": after})["NEW_FINDING"]["message"]
     )
+
+
+def test_a_locked_name_that_keywords_swallow_is_no_finding(lock):
+    before = layer("return x * context.sum()", call="x, *, context, **others")
+    after = layer(
+        "return x if memory is None else x * memory.sum()", call="x, *, memory=None, **others"
+    )
+    assert not lock({"model.py": before})({"model.py": after}, status=0)
 
 
 def test_code_that_stops_running_or_disappears_fails(lock, server):

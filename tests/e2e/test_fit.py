@@ -322,12 +322,12 @@ def test_a_value_of_the_wrong_kind_is_not_tried_with_every_other_change(server):
 
 
 def test_attempts_that_make_huge_arrays_end_the_search_sooner(server):
-    def attempts(size):
-        forward = f"table = torch.empty({size})\nreturn self.fc(x) + torch.ones(-1)"
-        source = layer(forward, "self.fc = nn.Linear(dim, hidden)", parameters="dim, hidden")
-        return server.one(source)["failure"]["attempts"]
+    def attempts(table):
+        forward = f"table = {table}\nreturn self.fc(x) + torch.ones(-1)"
+        init = "self.fc, self.table = nn.Linear(dim, hidden), torch.empty(20_000_000)"
+        return server.one(layer(forward, init, parameters="dim, hidden"))["failure"]["attempts"]
 
-    assert attempts(20_000_000) < attempts(20) / 3
+    assert attempts("torch.empty(20_000_000)") < attempts("self.table[None]") / 3
 
 
 def test_a_tree_of_layers_that_outgrows_every_model_is_given_up(server):

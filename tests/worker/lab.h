@@ -10,6 +10,7 @@
 
 #include "proto/support/sha256.h"
 #include "server/core/examination.h"
+#include "server/core/packing.h"
 #include "server/core/result.h"
 #include "server/examiner/pool.h"
 
@@ -84,8 +85,10 @@ class Lab {
     file.set_path(path);
     file.set_sha256(Sha256().Add(content).Finish());
     files_[file.sha256()] = content;
-    wire::Job job =
-        JobFor(examiner().Scan(scan, {}).value().implementations().at(0), scan.repositories(0));
+    wire::Implementation found = examiner().Scan(scan, {}).value().implementations().at(0);
+    if (const absl::Status status = Unpack(found); !status.ok())
+      throw std::runtime_error(status.ToString());
+    wire::Job job = JobFor(std::move(found), scan.repositories(0));
     job.mutable_timeout()->set_seconds(120);
     return job;
   }

@@ -15,7 +15,7 @@ from census_worker.arguments import DECLARED, DEFAULT, Arguments, Config, arrays
 from census_worker.draws import few_draws
 from census_worker.failures import answer_for, submitted_frames
 from census_worker.fit.meaning import IdleRunError, Line, looks_broadcast, require_its_work
-from census_worker.fit.meter import Measures, Meter, work_of_large_arrays
+from census_worker.fit.meter import Measures, Meter, charging_for_freed_arrays
 from census_worker.fit.usage import Path
 from census_worker.host import Host, Json
 from census_worker.outputs import Returned
@@ -196,7 +196,6 @@ def _record(error: BaseException, values: dict[str, dict[str, Any]], result: Att
     result.trace = [(frame.f_code.co_filename, line) for frame, line in frames[:_MAX_FRAMES]]
     result.trace += [error.line] if isinstance(error, IdleRunError) else []
     mentioned = list(_integers_on_line(*frames[0])) if frames else []
-    result.work += work_of_large_arrays(frames[0][0].f_locals.values()) if frames else 0
     traceback = error.__traceback__
     while traceback:
         if frames and traceback.tb_frame is frames[0][0]:
@@ -209,7 +208,8 @@ def _record(error: BaseException, values: dict[str, dict[str, Any]], result: Att
         result.missing_field = next(((path, getattr(error, "name", "")) for path in paths), None)
 
     stage = "STAGE_CALL" if result.reached else "STAGE_CONSTRUCT"
-    result.answer = answer_for(error, stage)
+    with charging_for_freed_arrays(frames[0][0] if frames else None, result):
+        result.answer = answer_for(error, stage)
     numbers = [int(n) for n in re.findall(r"(?<![\d.])\d{1,5}(?![\d.]\d)", result.message)]
     result.hints = [n for n in dict.fromkeys(numbers + mentioned) if 0 < n <= _MAX_HINT]
 

@@ -4,9 +4,10 @@ import contextlib
 import math
 import re
 import sys
-from collections.abc import Iterable, Iterator
+import weakref
+from collections.abc import Iterator
 from dataclasses import dataclass
-from types import CodeType
+from types import CodeType, FrameType
 
 import torch
 from torch.nn.modules import module as hooks
@@ -23,7 +24,7 @@ _KERNEL_LINE_WORK = 40
 _PARAMETER_WORK, _WEIGHTS_PER_WORK = 20, 200
 # A tree of layers doubles them with each level, and its probes would run out of time.
 _MOST_WEIGHT_TENSORS = 4000
-_LARGE_ARRAY, _LARGE_ELEMENTS_PER_WORK = 4_000_000, 20
+_LARGE_BYTES, _FREED_BYTES_PER_WORK = 20_000_000, 80
 _MAY_LACK_A_BATCH = re.compile(r"(?:Conv|Pool|InstanceNorm)\w*?([123])d$")
 # Of sys.monitoring. comparison/lines.py has the other free one.
 _TOOL = 3
@@ -113,11 +114,19 @@ class Meter:
             self._result.accidental |= inputs[0].dim() == int(axes[1]) + 1
 
 
-def work_of_large_arrays(values: Iterable[object]) -> int:
-    """One line can multiply small arrays into a huge one, which counting lines doesn't show."""
-    arrays = (x for x in values if type(x) is torch.Tensor and x.layout == torch.strided)
-    sizes = (array.numel() for array in arrays if array.is_contiguous())
-    return sum(size for size in sizes if size > _LARGE_ARRAY) // _LARGE_ELEMENTS_PER_WORK
+@contextlib.contextmanager
+def charging_for_freed_arrays(frame: FrameType | None, result: Measures) -> Iterator[None]:
+    """One line can make a huge array, which counting lines doesn't show. A buffer isn't freed."""
+    sizes = _large_storages(frame) if frame else {}
+    yield
+    freed = sum(size for storage, size in sizes.items() if storage() is None)
+    result.work += freed // _FREED_BYTES_PER_WORK
+
+
+def _large_storages(frame: FrameType) -> dict[weakref.ref[torch.UntypedStorage], int]:
+    arrays = (x for x in frame.f_locals.values() if type(x) is torch.Tensor)
+    dense = (x.untyped_storage() for x in arrays if x.layout == torch.strided and not x.is_meta)
+    return {weakref.ref(s): s.nbytes() for s in dense if s.nbytes() > _LARGE_BYTES}
 
 
 def _monitor_submitted_lines() -> None:

@@ -78,7 +78,8 @@ class Layer:
             torch._C._set_deterministic_algorithms(False)
         if isinstance(instance, torch.nn.Module):
             for weight in instance.parameters():
-                if weight.is_floating_point() and not torch.nn.parameter.is_lazy(weight):
+                has_values = not (torch.nn.parameter.is_lazy(weight) or weight.is_meta)
+                if has_values and weight.is_floating_point():
                     fan_in = weight[0].numel() if weight.squeeze().dim() > 1 else 100
                     drawn = torch.randn_like(weight.data).div_(max(fan_in, 1) ** 0.5)
                     if weight.data.add_(drawn, alpha=noise).sum().isnan():
