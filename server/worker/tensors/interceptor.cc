@@ -219,7 +219,15 @@ class Interceptor {
       op.redispatchBoxed(below, stack);
       return;
     }
+    CallKernel(op, below, stack, with_gradients);
+  }
 
+ private:
+  // For an operation that is made of no others. The observer sees only these.
+  static void CallKernel(const c10::OperatorHandle& op, c10::DispatchKeySet below,
+                         torch::jit::Stack* stack, bool with_gradients) {
+    const c10::FunctionSchema& schema = op.schema();
+    const auto arguments = std::span(*stack).last(schema.arguments().size());
     const bool observed = active != nullptr && active->observer_ != nullptr;
     const std::vector<c10::IValue> kept(arguments.begin(),
                                         observed ? arguments.end() : arguments.begin());
@@ -244,7 +252,6 @@ class Interceptor {
                             .results = results});
   }
 
- private:
   static void Promote(const c10::FunctionSchema& schema, std::span<c10::IValue> arguments) {
     const bool is_cast = schema.name() == "aten::to" || schema.name() == "aten::type_as";
     for (size_t i = 0; i < arguments.size(); ++i) {
