@@ -41,6 +41,10 @@ bool HasSettings(const v1::Arguments& arguments) {
   return absl::StrContains(ArgumentsIdentity(arguments), "=Config(");
 }
 
+bool HasDeclaredArguments(const v1::Declaration& declaration) {
+  return declaration.arguments().ByteSizeLong() > 0;
+}
+
 bool RefusesAName(const v1::Member& member) {
   return absl::StrContains(member.failure().message(), "unexpected keyword argument");
 }
@@ -306,18 +310,19 @@ class Differ {
   // A later version needs no fit, unless its settings or the names of its arguments have changed.
   absl::StatusOr<Side> TakeAfter(const v1::Member& earlier) {
     const bool has_settings = HasSettings(earlier.arguments());
-    ASSIGN_OR_RETURN(wire::Job job, JobOf(awaited_.b(), /*with_evidence=*/has_settings));
-    ASSIGN_OR_RETURN(Side b, Examine(Examination(std::move(job), Passed(earlier.arguments()))));
+    ASSIGN_OR_RETURN(const wire::Job job, JobOf(awaited_.b(), /*with_evidence=*/has_settings));
+    ASSIGN_OR_RETURN(Side b, Examine(Examination(job, Passed(earlier.arguments()))));
     const v1::Member& member = b.examined.member;
-    if (member.has_failure() && (has_settings || RefusesAName(member))) return Take(awaited_.b());
+    if (member.has_failure() && has_settings) return Examine(Examination(job));
+    // That job has no evidence for a fit.
+    if (RefusesAName(member)) return Take(awaited_.b());
     return b;
   }
 
   // Declarations and settings may have changed since the record, and only a fit reads them.
   absl::StatusOr<Side> TakeAfter(const v1::Record& record) {
     const wire::Candidate& given = awaited_.b();
-    if (given.repository().declarations(0).arguments().ByteSizeLong() > 0 ||
-        HasSettings(record.fitted()))
+    if (HasDeclaredArguments(given.repository().declarations(0)) || HasSettings(record.fitted()))
       return Take(given);
     ASSIGN_OR_RETURN(wire::Job job, JobOf(given, /*with_evidence=*/false));
     ASSIGN_OR_RETURN(Side b, Examine(Examination(std::move(job), record.fitted())));
@@ -329,7 +334,7 @@ class Differ {
   // Leaves `own` as it is if it has declared arguments, or doesn't run with the model's.
   absl::StatusOr<Side> WithArgumentsOf(const Side& model, Side own) {
     const v1::Member& wanted = model.examined.member;
-    const bool is_declared = own.job.implementation().declaration().arguments().ByteSizeLong() > 0;
+    const bool is_declared = HasDeclaredArguments(own.job.implementation().declaration());
     if (is_declared || wanted.outcome() != v1::OUTCOME_COMPARED || HaveOneFit(model, own) ||
         !TakesArgumentsOf(wanted, own.examined.member))
       return own;
