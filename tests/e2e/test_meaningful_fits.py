@@ -81,3 +81,67 @@ def test_rotary_tables_get_their_batch_though_another_reading_of_the_axes_runs_w
     )
     source = layer(forward, "self.heads = heads", "x, position_embeddings", "dim, heads")
     assert fit_of(server.one(source))[1]["position_embeddings"] == ([2, 4, 4], [2, 4, 4])
+
+
+def test_a_field_of_offsets_is_not_broadcast_over_its_two_axes(server):
+    source = layer(
+        "return F.grid_sample(src, (self.grid + flow).permute(0, 2, 3, 1), align_corners=True)",
+        "self.register_buffer('grid', torch.rand(1, 2, *size))",
+        call="src, flow",
+        parameters="size",
+    )
+    assert fit_of(server.one(source))[1]["flow"] == [2, 2, 4, 4]
+
+
+def test_a_mask_of_elements_has_their_shape(server):
+    source = layer("return ((x - y) ** 2 * mask).sum()", call="x, y, mask", parameters="")
+    assert fit_of(server.one(source))[1]["mask"] == [2, 4, 8]
+
+
+def test_an_image_with_one_column_keeps_its_rows(server):
+    source = layer(
+        "n, c, t, _ = x.shape\nreturn self.conv(x).reshape(n, c, t, 1).cumsum(2)",
+        "self.conv = nn.Conv2d(dim, dim, 1)",
+    )
+    *_, rows, columns = fit_of(server.one(source))[1]["x"]
+    assert rows > 1 == columns
+
+
+def test_a_loss_that_is_no_number_gets_probabilities(server):
+    member = server.one(layer("return -(p.log() * q).mean()", call="p, q", parameters=""))
+    assert fit_of(member)[1] == {
+        "p": ("lambda *arrays: arrays[0].sigmoid()", [2, 4, 8]),
+        "q": [2, 4, 8],
+    }
+    assert member["family"]
+
+
+@pytest.mark.parametrize("call", ["is_weights, x", "cur_head, x"])
+def test_what_is_computed_with_is_an_array_whatever_its_name(server, call):
+    name = call.split(",")[0]
+    member = server.one(layer(f"return {name} * x", call=call, parameters=""))
+    assert fit_of(member)[1][name] == [2, 4, 8]
+
+
+def test_a_codebook_has_more_than_one_code(server):
+    source = layer(
+        "return self.codes(torch.cdist(z, self.codes.weight[None]).argmin(-1))",
+        "self.codes = nn.Embedding(n_e, dim)\nself.codes.weight.data.uniform_(-1.0 / n_e, 1.0 / n_e)",
+        call="z",
+        parameters="n_e, dim",
+    )
+    assert fit_of(server.one(source))[0]["n_e"] == "64"
+
+
+def test_a_pair_is_not_the_two_items_of_a_batch(server):
+    source = layer(
+        "h, c = state\nreturn self.rnn(x, (h, c))[0]",
+        "self.rnn = nn.LSTM(dim, dim, batch_first=True)",
+        call="x, state",
+    )
+    assert fit_of(server.one(source))[1]["state"] == ([1, 2, 8], [1, 2, 8])
+
+
+def test_an_input_that_is_optional_is_given_all_the_same(server):
+    source = layer("return self.b if x is None else x + self.b", "self.b = torch.ones(1)", "x=None")
+    assert fit_of(server.one(source))[1] == {"x": [2, 4, 8]}

@@ -146,3 +146,30 @@ def test_targets_are_a_list_of_dicts(server):
     )
     member = server.one(layer(forward, call="scores, targets", parameters=""))
     assert "[{'labels': arrays[0], 'weights': arrays[1]}, {" in passed(member, "call")["targets"][0]
+
+
+def test_an_image_gets_sides_that_survive_halving_and_doubling(server):
+    source = layer(
+        "near = self.down(x)\nreturn torch.cat([near, self.up(self.halve(near))], 1)",
+        "self.down, self.halve = nn.Conv2d(5, 2, 1, stride=16), nn.Conv2d(2, 2, 1, stride=2)\n"
+        "self.up = nn.Upsample(scale_factor=2)",
+        parameters="",
+    )
+    assert shapes(call_of(server.one(source))["x"]) == [[2, 5, 32, 32]]
+
+
+def test_a_small_table_gets_indices_that_it_has(server):
+    source = layer("return self.kinds(x)", "self.kinds = nn.Embedding(2, 5)", parameters="")
+    assert ".remainder(2)" in str(call_of(server.one(source))["x"])
+
+
+def test_mending_leaves_a_declared_width_as_it_is(server):
+    config = '[[implementation]]\nsymbol = "Layer"\ninit.dim = 8\n'
+    source = layer(
+        "return self.a(x) + self.b(y).sum()",
+        "self.a, self.b = nn.Linear(37, dim), nn.Linear(41, dim)",
+        call="x, y",
+    )
+    member = server.examine({"model.py": source, "census.toml": config})["model.py"]
+    assert call_of(member)
+    assert passed(member) == {"dim": "8"}

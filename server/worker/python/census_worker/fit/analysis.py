@@ -111,6 +111,8 @@ class _Reader:
                 return
             if value and not any(isinstance(inner, ast.Starred) for inner in target.elts):
                 self._signs.observe_unpacking(value, len(target.elts))
+                if path := self._scope.path(value):
+                    self._scope.usage[path].item_names += map(last_name, target.elts)
             for inner in target.elts:
                 self._assign(inner, None, depends)
         elif variable := self._scope.variable(target):
@@ -141,7 +143,7 @@ class _Reader:
                 self._scope.usage[path].signs.add(Sign.AXIS)
             elif not last_name(node.func).startswith(("rearrange", "Rearrange", "repeat")):
                 self._scope.usage[path].aliases.append(name)
-            else:
+            elif name != "tensor":
                 self._scope.usage[path].signs.add(Sign.SIZE)
             if is_torch and getattr(callee, "__qualname__", "") == "Embedding.forward":
                 self._scope.usage[path].signs.add(Sign.INDEX)

@@ -10,6 +10,7 @@ from census_worker.fit.roles import ArrayRole, array_role_of
 from census_worker.fit.slots import REQUIRED, Slot, Slots
 from census_worker.fit.usage import Sign
 
+AN_IMAGE = re.compile(r"(.*_)?(images|pixel_values)")
 MASKS = [
     "(batch, length)",
     "(length, length)",
@@ -74,6 +75,14 @@ def _floats(*rules: str) -> list[Value]:
 
 
 def array_options(slot: Slot, slots: Slots, layout: Layout) -> Iterator[Value]:
+    count = 0 if slot.has(Sign.TENSOR) or slot is main_array(slots) else slot.usage.items
+    for value in _values_for(slot, slots, layout):
+        # An array would be unpacked too, but only while its first axis happens to be so long.
+        is_item = count and isinstance(value, Array) and not value.rule.startswith(f"({count},")
+        yield Tuple((value,) * count) if count and is_item else value
+
+
+def _values_for(slot: Slot, slots: Slots, layout: Layout) -> Iterator[Value]:
     main = Array((), layout.dtype, layout.rule)
     if _is_record(slot):
         yield from (_record(slot, layout, has_integers) for has_integers in (True, False))
@@ -108,6 +117,8 @@ def array_options(slot: Slot, slots: Slots, layout: Layout) -> Iterator[Value]:
     if slot.has(Sign.MATCHED) and slot.role is None and "mask" not in slot.name:
         yield from (Array((), "int64", rule) for rule in ("(batch,)", "(batch, length)"))
     yield from _by_array_role(slot, layout)
+    if AN_IMAGE.fullmatch(slot.name) and layout.dtype != "float32":
+        yield from _floats("(batch, width, rows, rows)", "(batch, 3, rows, rows)")
     like_main = Array((), "float32", layout.rule if layout.dtype == "float32" else _COMPANIONS[1])
     if slot.name.endswith("boxes") and re.match(r"[Ll]ist\[", slot.annotation):
         yield by_rule(_BOXES_BY_IMAGE)

@@ -14,7 +14,14 @@ import torch
 from census_worker.arguments import DECLARED, DEFAULT, Arguments, Config, arrays_in
 from census_worker.draws import few_draws
 from census_worker.failures import answer_for, submitted_frames
-from census_worker.fit.meaning import IdleRunError, Line, looks_broadcast, require_its_work
+from census_worker.fit.conditions import Conditions
+from census_worker.fit.meaning import (
+    IdleRunError,
+    Line,
+    has_a_number,
+    looks_broadcast,
+    require_its_work,
+)
 from census_worker.fit.meter import Measures, Meter, charging_for_freed_arrays
 from census_worker.fit.usage import Path
 from census_worker.host import Host, Json
@@ -24,6 +31,7 @@ from census_worker.target import Target, seed_generators
 
 _MAX_HINT = 8192  # A larger number in an error is a count of elements rather than an axis.
 _MAX_INPUT_ELEMENTS = 1 << 20  # Holds two images of 3 x 224 x 224 with room to spare.
+_MAX_IMAGES = 64  # More of them only make up a number of features that one should have.
 _MAX_FRAMES = 40  # Endless recursion has a thousand, with no new suspect among them.
 _MAX_KEPT, _MAX_KEPT_BYTES = 8, 80_000_000
 
@@ -45,9 +53,12 @@ class Attempt(Measures):
     trace: list[Line] = field(default_factory=list)
     # The sizes that the error and its line mention.
     hints: list[int] = field(default_factory=list)
+    # As Conditions.words.
+    words: dict[str, list[str]] = field(default_factory=dict)
     missing_field: tuple[Path, str] | None = None
     # Of what it returned.
     shapes: list[torch.Size] = field(default_factory=list)
+    has_a_number: bool = True
 
     @property
     def sizes(self) -> tuple[object, ...]:
@@ -61,6 +72,10 @@ class Attempt(Measures):
     @property
     def exception(self) -> str:
         return str(self.answer.get("failure", {}).get("exception", ""))
+
+    @property
+    def line(self) -> str:
+        return str(self.answer.get("failure", {}).get("location", {}).get("text", ""))
 
     @property
     def message(self) -> str:
@@ -171,6 +186,7 @@ def _call(target: Target, built: Construction, max_parameters: int, result: Atte
         require_its_work(target, arguments, meter.lines_run, returned)
         result.reached, result.lines = Reached.END, 0
         result.shapes = [array.shape for array in returned.arrays]
+        result.has_a_number = has_a_number(returned)
         result.accidental |= looks_broadcast(arguments, returned)
     except BaseException as error:
         _record(error, values, result)
@@ -183,7 +199,10 @@ def largest_input(arguments: Arguments) -> int:
 def is_feasible(arguments: Arguments) -> bool:
     arrays = (array for array in arrays_in(arguments.call) if array.rule)
     return all(
-        min(a.shape, default=1) > 0 and math.prod(a.shape) <= _MAX_INPUT_ELEMENTS for a in arrays
+        min(a.shape, default=1) > 0
+        and math.prod(a.shape) <= _MAX_INPUT_ELEMENTS
+        and (len(a.shape) < 4 or a.shape[0] <= _MAX_IMAGES)
+        for a in arrays
     )
 
 
@@ -196,6 +215,7 @@ def _record(error: BaseException, values: dict[str, dict[str, Any]], result: Att
     result.trace = [(frame.f_code.co_filename, line) for frame, line in frames[:_MAX_FRAMES]]
     result.trace += [error.line] if isinstance(error, IdleRunError) else []
     mentioned = list(_integers_on_line(*frames[0])) if frames else []
+    result.words = Conditions(error, *frames[0]).words() if frames else {}
     traceback = error.__traceback__
     while traceback:
         if frames and traceback.tb_frame is frames[0][0]:

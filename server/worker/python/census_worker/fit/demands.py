@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from census_worker.fit.layouts import grid_rows
 from census_worker.fit.provenance import Clash, Operand
+from census_worker.fit.sketch import AS_NUMPY
 
 
 class Size(NamedTuple):
@@ -39,6 +40,15 @@ class Room(NamedTuple):
     """A longer sequence, or a larger image."""
 
     operand: Operand
+    # Two maps of one image have sides that differ.
+    is_uneven: bool = False
+
+
+class Count(NamedTuple):
+    """Of the items in a list that holds it, or that it should be."""
+
+    operand: Operand
+    wanted: int
 
 
 class Sides(NamedTuple):
@@ -49,12 +59,12 @@ class Sides(NamedTuple):
     wanted: tuple[int, ...]
 
 
-type Demand = Size | Rank | Shape | Kind | Room | Sides
+type Demand = Size | Rank | Shape | Kind | Room | Count | Sides
 
 _RANK_OF_PRODUCT = {"mm": 2, "spmm": 2, "_sparse_mm": 2, "bmm": 3, "matmul": 0, "__matmul__": 0}
 _CRAMPED = re.compile(
     r"Kernel size can't|too small|Padding size should be less|more than 1 spatial|k (out of range|"
-    r"not in range)|sizes should be greater than 0|maximum size for tensor|non-zero|exceeds dim"
+    r"not in range)|sizes should be greater than 0|maximum size for tensor|non-zero|exceeds dim|smaller than kernel"
 )
 # By what an error says: what it wants, and whether of the operands that are floats.
 _KINDS = [
@@ -63,6 +73,8 @@ _KINDS = [
         "int64",
         True,
     ),
+    # A table may have fewer rows than the shared integers need.
+    (r"range in self|(Target|index) \d is out of bounds", ".remainder(2)", False),
     (r"[Bb]ool|bitwise|operator\.invert", "bool", True),
     (r"Long|long int|floating point|Bool", "float32", False),
     (r"between 0 and 1|[Pp]robabilit|[Cc]onstraint", ".sigmoid()", True),
@@ -75,7 +87,14 @@ _WANTS_NUMPY = re.compile(r"expected np.ndarray|'Tensor' object has no attribute
 
 def demands_of(clash: Clash) -> Iterator[Demand]:
     """Likeliest first, and only on operands that come from an input."""
-    kinds = (_of_flattening, _of_operation, _of_message, _of_numbers)
+    kinds = (
+        _of_conditions,
+        _of_flattening,
+        _of_uneven_maps,
+        _of_operation,
+        _of_message,
+        _of_numbers,
+    )
     for demand in (demand for of_kind in kinds for demand in of_kind(clash)):
         shape = demand.operand.shape
         match demand:
@@ -103,6 +122,26 @@ def unmet(clash: Clash) -> int:
 
 def wants_room(clash: Clash) -> bool:
     return bool(_CRAMPED.search(clash.message))
+
+
+def _of_conditions(clash: Clash) -> Iterator[Demand]:
+    for operand, shape in clash.shapes:
+        sizes = [size for size in shape if size is not None]
+        if len(shape) == len(operand.shape):
+            yield from (Size(operand, axis, size) for axis, size in enumerate(shape) if size)
+        if sizes and len(sizes) == len(shape):
+            yield Shape(operand, tuple(sizes))
+        yield Rank(operand, len(shape))
+    yield from (Count(operand, count) for operand, count in clash.counts)
+
+
+def _of_uneven_maps(clash: Clash) -> Iterator[Room]:
+    """As where a skip connection meets a map that was halved and doubled again."""
+    if "must match" in clash.message and clash.operands[1:]:
+        a, b = clash.operands[:2]
+        are_maps = len(a.shape) == len(b.shape) > 3 and a.shape[2:] != b.shape[2:]
+        if are_maps and len(a.sources) == 1 and a.sources == b.sources:
+            yield Room(a, is_uneven=True)
 
 
 def _of_flattening(clash: Clash) -> Iterator[Sides]:
@@ -180,6 +219,8 @@ def _either(a: Operand, b: Operand, axis: int) -> Iterator[Demand]:
 
 def _of_view(operand: Operand, sizes: list[int]) -> Iterator[Demand]:
     have, wanted = math.prod(operand.shape), abs(math.prod(sizes))
+    if len(sizes) > 3 and sizes[0] == -1 and operand.shape:
+        yield Shape(operand, (operand.shape[0], *sizes[1:]))
     for axis in reversed(range(1, len(operand.shape)) if have and wanted else []):
         size = operand.shape[axis]
         if size * wanted % have == 0 and (wanted > have or -1 not in sizes):
@@ -199,7 +240,7 @@ def _of_message(clash: Clash) -> Iterator[Demand]:
     if wants_room(clash):
         yield from map(Room, operands[:1])
     if _WANTS_NUMPY.search(message):
-        yield from (Kind(operand, ".numpy(force=True)") for operand in operands)
+        yield from (Kind(operand, AS_NUMPY) for operand in operands)
     if re.match(r"scatter|gather|index_|one_hot|nll_loss|cross_entropy", clash.operation):
         indices = (operand for operand in operands if not operand.is_float)
         yield from (Rank(operand, 1) for operand in indices)

@@ -3,8 +3,10 @@
 After a failure it changes one suspect at a time, and goes on from whichever attempt got furthest.
 """
 
+import contextlib
 import heapq
 import itertools
+import math
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -14,6 +16,7 @@ from census_worker.fit import layouts, miniature
 from census_worker.fit.attempt import Attempt, Constructions, Reached, attempt, is_feasible
 from census_worker.fit.dead_ends import DeadEnds
 from census_worker.fit.layouts import Layout
+from census_worker.fit.mending import Mending
 from census_worker.fit.slots import Slots
 from census_worker.fit.space import Point, Space
 from census_worker.fit.trial import (
@@ -35,6 +38,7 @@ _ATTEMPT_WORK = 500  # Seeding and reporting cost this, also if no line runs.
 _MAX_CHECKED_WORK = 50_000  # Spread sizes make a weight matrix 49 times as large.
 MAX_PARAMETERS = 120_000_000  # 480 MB in float32, a quarter of a job's default memory.
 REAL_SIZE = 10_000_000  # With more parameters, a comparison's hundreds of instances take minutes.
+_MAX_RETURNED = 1 << 22  # As many values as are recorded. A real vocabulary gives more.
 # A narrow model can still be deep. At this cost, the work runs out long before the attempts do.
 _COSTLY_WORK, _COSTLY_FAILURES = 15_000, 10
 _MISSING_ARGUMENT = re.compile(
@@ -60,7 +64,8 @@ class Explorer:
         self._dead_ends = DeadEnds(space)
         self._allowance = self._work_left = allowance
         self._costly_failures = 0
-        self.constructions = Constructions(target)
+        self._has_met_a_real_size = False
+        self._constructions = Constructions(target)
         self.trials: dict[str, Trial] = {}
         # In the units of Attempt.work.
         self.work = 0
@@ -74,6 +79,11 @@ class Explorer:
 
     def explore(self, starts: list[Point], attempts: int, rivals: Sequence[Point] = ()) -> None:
         """`rivals` are for a fit that runs only because two sizes are equal. They may need no luck."""
+        self._explore(starts, attempts, rivals)
+        if self._has_met_a_real_size and self.may_shrink and not self.best_fit():
+            raise RealSizeError
+
+    def _explore(self, starts: list[Point], attempts: int, rivals: Sequence[Point]) -> None:
         # By turn, then furthest first, then with the fewest changes, then as discovered.
         queue: list[tuple[tuple[int, ...], Iterator[Point], Trial]] = []
         order = itertools.count()
@@ -143,6 +153,14 @@ class Explorer:
             trial.check = self._attempt(spread, MAX_PARAMETERS) if is_feasible(spread) else None
         return trial
 
+    @contextlib.contextmanager
+    def mending(self, share: float) -> Iterator[Mending]:
+        """One that uses the same instances, and whose work counts here."""
+        work = int(share * self._allowance)
+        mending = Mending(self._target, self._host, self._constructions, self.max_parameters, work)
+        yield mending
+        self.work += mending.work
+
     def forget_failed_constructions(self) -> None:
         """For when more parameters are allowed than before."""
         self.trials = {key: trial for key, trial in self.trials.items() if trial.run.reached}
@@ -205,8 +223,12 @@ class Explorer:
         is_watched = is_watched and self._has_real_defaults and not self.best_fit()
         run = self._attempt(arguments, REAL_SIZE if is_watched else self.max_parameters)
         self._costly_failures += run.reached != Reached.END and run.work > _COSTLY_WORK
-        if is_watched and (run.parameters > REAL_SIZE or self._costly_failures > _COSTLY_FAILURES):
-            raise RealSizeError
+        is_real = run.parameters > REAL_SIZE or sum(map(math.prod, run.shapes)) > _MAX_RETURNED
+        if is_watched and (is_real or self._costly_failures > _COSTLY_FAILURES):
+            # The change may be of no use, and the others that are waiting cost little.
+            self._has_met_a_real_size = True
+            if not (point.changes and run.reached == Reached.CONSTRUCT and self._has_constructed()):
+                raise RealSizeError
         if point.layout.stages and not point.changes and run.parameters > self.max_parameters:
             # The code fixes its sizes, so no other miniature would be smaller.
             self._work_left = 0
@@ -228,13 +250,15 @@ class Explorer:
 
     def _is_bad_guess(self, failed: Trial) -> bool:
         """A miniature, or a change that broke a constructor, while there is no fit to settle for."""
-        has_constructed = any(trial.run.reached for trial in self.trials.values())
         is_changed = bool(failed.point.changes) and failed.run.reached == Reached.CONSTRUCT
-        is_guess = bool(failed.point.layout.stages) or (is_changed and has_constructed)
+        is_guess = bool(failed.point.layout.stages) or (is_changed and self._has_constructed())
         return is_guess and not self.best_fit()
 
+    def _has_constructed(self) -> bool:
+        return any(trial.run.reached for trial in self.trials.values())
+
     def _attempt(self, arguments: Arguments, max_parameters: int) -> Attempt:
-        result = attempt(self._target, arguments, self._host, max_parameters, self.constructions)
+        result = attempt(self._target, arguments, self._host, max_parameters, self._constructions)
         self._work_left -= _ATTEMPT_WORK + result.work
         self.work += _ATTEMPT_WORK + result.work
         return result

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from census_worker.arguments import DECLARED, DEFAULT, FITTED, Argument, Arguments, at
+from census_worker.arguments import DECLARED, DEFAULT, FITTED, Argument, Arguments, arrays_in, at
 from census_worker.captured.shrinker import Shrinker
 from census_worker.failures import Refusal
 from census_worker.fit.attempt import Reached, attempt
@@ -51,14 +51,23 @@ class Fitter:
 
     def _fit(self, target: Target, declared: Arguments, own: Owner, host: Host) -> Arguments:
         try:
-            fit, invented = self._search(target, declared, own["evidence"], host)
+            fit, assembly = self._search(target, declared, own["evidence"], host)
         except Refusal as refusal:
             if refusal.answer["outcome"] == "OUTCOME_RAISED":
                 for seen in self._sightings(target, own):
                     if found := self._from_sighting(target, seen, declared, own["evidence"]):
                         return found
             raise
-        for seen in self._sightings(target, own) if invented else ():
+        invented, is_doubtful = assembly.invented, assembly.is_doubtful and host is self._host
+        for seen in self._sightings(target, own) if invented or is_doubtful else ():
+            if is_doubtful and seen.call and not (declared.init or declared.call):
+                is_doubtful = any(_outline(seen, name) != _outline(fit, name) for name in fit.call)
+                if is_doubtful and (
+                    found := self._from_sighting(target, seen, declared, own["evidence"])
+                ):
+                    return found
+                if not (invented or is_doubtful):
+                    break
             real = {name: seen.init[name] for name in invented if name in seen.init}
             real = {name: item for name, item in real.items() if not _is_same(item, fit, name)}
             if real and self._runs(target, mended := replace(fit, init=fit.init | real)):
@@ -67,10 +76,10 @@ class Fitter:
 
     def _search(
         self, target: Target, declared: Arguments, evidence: Evidence, host: Host
-    ) -> tuple[Arguments, list[str]]:
+    ) -> tuple[Arguments, Assembly]:
         assembly = Assembly(host)
         try:
-            return assembly.fit(target, declared, evidence), assembly.invented
+            return assembly.fit(target, declared, evidence), assembly
         finally:
             self._work += assembly.work
 
@@ -141,6 +150,12 @@ def _is_same(seen: Argument, fit: Arguments, name: str) -> bool:
     """The owner may have passed on what was made up for it."""
     texts = (getattr(at(a.value, fit.sizes), "text", "") for a in (seen, fit.init[name]))
     return len(set(texts)) == 1
+
+
+def _outline(arguments: Arguments, name: str) -> list[tuple[str, list[bool]]]:
+    """Of each array in one argument of the call, the dtype and which axes after the first are 1."""
+    arrays = arrays_in(arguments.call[name].value) if name in arguments.call else ()
+    return [(array.dtype, [size == 1 for size in array.shape[1:]]) for array in arrays]
 
 
 def _as_fitted(arguments: dict[str, Argument]) -> dict[str, Argument]:

@@ -11,7 +11,7 @@ from census_worker.fit.space import Point, Space
 
 # They differ, so that two of them can't be swapped unnoticed.
 _FRACTIONS = ("0.3", "0.7", "0.4", "0.6", "0.2", "0.8", "0.35", "0.65")
-_COUNTS = re.compile(r"^(n|nb|num)_|(num|count|steps|epochs?|iters?)$")
+_COUNTS = re.compile(r"^(n|nb|num)_|(num|count|steps|epochs?|iters?)$|iterations")
 
 
 def with_fractions(slots: Slots, space: Space, point: Point) -> Iterator[tuple[Slot, Python]]:

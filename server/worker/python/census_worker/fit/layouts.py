@@ -63,6 +63,9 @@ class Layout:
         length = rows * columns * self.frames + self.class_token
         return replace(self, length=length, rows=rows, columns=columns)
 
+    def with_frames(self, frames: int) -> "Layout":
+        return replace(self, frames=frames).with_grid(self.rows, self.columns)
+
     def spread_out(self) -> "Layout":
         """Sizes that all differ, so that axes can't be mixed up without an error."""
         side = 3 * self.rows if self.is_grid else 3  # 3, 5 and 7 have no factor in common.

@@ -8,10 +8,10 @@ import heapq
 import itertools
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from census_worker.arguments import Arguments
+from census_worker.arguments import DECLARED, Arguments, at
 from census_worker.fit.attempt import (
     Attempt,
     Constructions,
@@ -31,6 +31,7 @@ from census_worker.target import Target
 _MAX_CALLS, _CALLS_PER_TURN = 300, 10
 _PRODUCTS_PER_WORK = 60_000
 _CALL_WORK = 300
+_COSTLY_WORK = 100_000  # A fiftieth of what mending may do.
 # One operation may want a rank, a width and room, and get no further until it has all three.
 _MAX_STALLS = 2
 
@@ -41,6 +42,8 @@ class _Outcome:
     progress: tuple[int, int, int]
     # None, if it ran.
     clash: Clash | None
+    # To construct.
+    is_costly: bool
 
 
 class Mending:
@@ -59,20 +62,26 @@ class Mending:
         # In the units of Attempt.work.
         self.work = 0
 
-    def run(self, starts: Iterable[Sketch]) -> tuple[Sketch, Attempt] | None:
+    def run(
+        self,
+        starts: Iterable[Sketch],
+        calls: int = _MAX_CALLS,
+        admits: Callable[[Sketch], bool] = lambda _: True,
+    ) -> tuple[Sketch, Attempt] | None:
         """The starts take turns, so that one which needs few changes wins over one that needs many."""
-        climbs = deque(self._climb(self._with_known_defaults(start)) for start in starts)
-        while climbs and len(self._tried) < _MAX_CALLS and self.work < self._allowed:
+        climbs = deque(self._climb(self._with_known_defaults(start), admits) for start in starts)
+        last = len(self._tried) + calls
+        while climbs and len(self._tried) < last and self.work < self._allowed:
             climb = climbs.popleft()
-            for calls, ran in enumerate(climb, 1):
+            for turn, ran in enumerate(climb, 1):
                 if ran and (fit := self._confirmed(ran)):
                     return ran, fit
-                if calls == _CALLS_PER_TURN:
+                if turn == min(calls, _CALLS_PER_TURN):
                     climbs.append(climb)
                     break
         return None
 
-    def _climb(self, start: Sketch) -> Iterator[Sketch | None]:
+    def _climb(self, start: Sketch, admits: Callable[[Sketch], bool]) -> Iterator[Sketch | None]:
         """Goes on from the call that got furthest. Yields for each call: its sketch, if it ran."""
         # Furthest first, then with the fewest stalls, then as discovered.
         queue: list[tuple[tuple[int, ...], Iterator[Sketch], _Outcome | None]]
@@ -81,12 +90,17 @@ class Mending:
             (*_, stalls, _), changes, parent = queue[0]
             if (sketch := next(changes, None)) is None:
                 heapq.heappop(queue)
-            elif outcome := self._try(sketch):
+            elif (
+                _keeps_declared(sketch, start) and admits(sketch) and (outcome := self._try(sketch))
+            ):
                 yield None if outcome.clash else sketch
                 if outcome.clash and (not parent or _is_news(outcome, parent, stalls)):
                     stalls = stalls + 1 if parent and outcome.progress == parent.progress else 0
                     rank = (*(-step for step in outcome.progress), stalls, next(order))
                     changes = repairs(sketch, outcome.clash, self._defaults(sketch))
+                    changes = (
+                        _same_instance_first(changes, sketch) if outcome.is_costly else changes
+                    )
                     heapq.heappush(queue, (rank, changes, outcome))
 
     def _with_known_defaults(self, sketch: Sketch) -> Sketch:
@@ -125,7 +139,8 @@ class Mending:
         except (Exception, SystemExit) as error:
             clash = provenance.clash(error)
         self.work += _CALL_WORK + run.work + provenance.products // _PRODUCTS_PER_WORK
-        return _Outcome((run.lines, provenance.operations, -unmet(clash) if clash else 0), clash)
+        progress = run.lines, provenance.operations, -unmet(clash) if clash else 0
+        return _Outcome(progress, clash, built.run.work > _COSTLY_WORK)
 
     def _confirmed(self, sketch: Sketch) -> Attempt | None:
         run = attempt(
@@ -133,6 +148,23 @@ class Mending:
         )
         self.work += run.work
         return run if run.reached == Reached.END and not run.accidental else None
+
+
+def _keeps_declared(sketch: Sketch, start: Sketch) -> bool:
+    """A declared value may have a rule, and would then follow a size that a repair changes."""
+    if sketch.layout == start.layout:
+        return True
+    declared = [
+        a.value for a in (*start.init.values(), *start.declared.values()) if a.origin == DECLARED
+    ]
+    return all(
+        at(value, sketch.layout.sizes) == at(value, start.layout.sizes) for value in declared
+    )
+
+
+def _same_instance_first(changes: Iterator[Sketch], sketch: Sketch) -> Iterator[Sketch]:
+    constructor = sketch.constructor
+    return iter(sorted(changes, key=lambda changed: changed.constructor != constructor))
 
 
 def _is_news(outcome: _Outcome, parent: _Outcome, stalls: int) -> bool:

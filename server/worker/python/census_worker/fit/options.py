@@ -10,8 +10,9 @@ from census_worker.arguments import Value, by_rule
 from census_worker.fit import miniature
 from census_worker.fit.array_options import array_options, main_array
 from census_worker.fit.layouts import GRID, HEAD, Layout
-from census_worker.fit.roles import Role
+from census_worker.fit.roles import ArrayRole, Role
 from census_worker.fit.slots import REQUIRED, Slot, Slots
+from census_worker.fit.torch_layers import layers_for
 from census_worker.fit.usage import Sign
 
 
@@ -100,6 +101,7 @@ _SHRINKABLE = {
 
 # They take any shape, and their order matters.
 _TWO_LAYERS = "[nn.Tanh(), nn.Softplus()]"
+_A_DICT = re.compile(r"(Optional\[)?(Union\[)?[Dd]ict\[")
 _LAYERS = re.compile(r"(torch\.)?(nn\.)?[\w.]*ModuleList|([Ll]ist|Sequence)\[[\w.]*\bModule\]")
 
 
@@ -111,7 +113,8 @@ def options_for(slot: Slot, slots: Slots, layout: Layout) -> list[Option]:
     else:
         is_list = bool(re.match(r"([Ll]ist|Sequence)\[", slot.annotation))
         configs = (Configured(name, is_list and name != "Config") for name in slot.fields)
-        options = [*configs, *map(by_rule, (*slot.documents, *_scalar_rules(slot, layout)))]
+        scalars = map(by_rule, (*slot.documents, *_scalar_rules(slot, layout)))
+        options = [*map(by_rule, layers_for(slot)), *configs, *scalars]
         if _is_table(slot):
             options = [*map(by_rule, tables()), *options]
         elif slot.path[0] == "init" and slot.has(Sign.TABLE, Sign.TENSOR) and slot.role is None:
@@ -124,7 +127,15 @@ def options_for(slot: Slot, slots: Slots, layout: Layout) -> list[Option]:
             else:
                 options = [*miniature.arrays_for(slot, layout), *options]
         first += map(by_rule, miniature.rules_for(slot))
+    if _is_the_input(slot, slots):
+        first.append(options[0])
     return list(dict.fromkeys([*first, *_with_default(slot, options, layout)]))
+
+
+def _is_the_input(slot: Slot, slots: Slots) -> bool:
+    """Where every array is optional, one of them is still needed."""
+    is_data = slot.array_role in (ArrayRole.FEATURES, ArrayRole.TOKEN_IDS)
+    return is_data and slot.default is None and not slot.declared and slot is main_array(slots)
 
 
 def _is_table(slot: Slot) -> bool:
@@ -201,6 +212,10 @@ def _is_small_choice(slot: Slot) -> bool:
 
 
 def _scalar_rules(slot: Slot, layout: Layout) -> list[str]:
+    if slot.annotation == "torch.Size":
+        return [f"torch.Size({layout.rule})"]
+    if _A_DICT.match(slot.annotation) and slot.default is None:
+        return [*_by_annotation(slot), *slot.literals, "{}"]
     rules = list(_RULES.get(slot.role, _RULES[None]))
     if slot.name.lower() in ("seq_len", "seq_length") and slot.path[0] == "init":
         rules = ["length", "64"] if slot.has(Sign.SIZE) else rules
@@ -286,6 +301,16 @@ def _as_sequences(slot: Slot, rules: list[str], layout: Layout) -> list[str]:
         tuples = [*tuples, GRID, "(frames, rows, columns)"]
         if slot.usage.items == 3 or slot.annotation.lower().endswith("[int, int, int]"):
             tuples = ["(frames, rows, columns)", "[2, 2, 2]", "[1, 1, 1]", *tuples]
+        if (
+            isinstance(slot.default, tuple | list)
+            and len(slot.default) == 3
+            and slot.role != Role.WINDOW
+        ):
+            # An image has its few channels first, and a volume has three sides.
+            is_image = _is_size(slot.default) and slot.default[0] <= 4 < slot.default[1]
+            tuples.insert(0, f"({'width' if is_image else 'frames'}, rows, columns)")
+        elif slot.name.endswith("shape") and slot.role != Role.WINDOW:
+            tuples.append("(width, rows, columns)")
     known = len(slot.default) if isinstance(slot.default, tuple | list) else slot.usage.items
     counts = [known] if known else [2, 4, 3, 1]  # A pair, then the usual numbers of stages.
     if layout.stages and not (known or is_extent):

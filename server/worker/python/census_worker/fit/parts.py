@@ -31,8 +31,9 @@ class Assembly:
         self._host, self._allowance = host, allowance
         # In the units of Attempt.work.
         self.work = 0
-        # As Search has it, for the last fit.
+        # As Search has them, for the last fit.
         self.invented: list[str] = []
+        self.is_doubtful = False
 
     def fit(self, target: Target, declared: Arguments, evidence: Evidence) -> Arguments:
         """Raises Refusal with the furthest attempt of the likeliest search."""
@@ -47,7 +48,7 @@ class Assembly:
             search = Search(target, declared, evidence, host, rules, self._allowance)
             try:
                 fit = search.run([p.layout for p in parts.values() if p.layout])
-                self.invented = search.invented
+                self.invented, self.is_doubtful = search.invented, search.is_doubtful
                 return fit, search.layout
             except Refusal as refusal:
                 refusals.append(refusal)

@@ -11,6 +11,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from census_worker.failures import message_of, submitted_frames
+from census_worker.fit.conditions import Conditions, WantedShape
 from census_worker.fit.meter import UnfitSizeError
 from census_worker.fit.sketch import Place
 
@@ -48,6 +49,10 @@ class Clash:
     operands: list[Operand] = field(default_factory=list)
     # What the last convolution or pooling gave: channels and sides, without the batch.
     feature_map: tuple[int, ...] = ()
+    # What the code's own checks ask for. See Conditions.
+    shapes: list[tuple[Operand, WantedShape]] = field(default_factory=list)
+    counts: list[tuple[Operand, int]] = field(default_factory=list)
+    keys: list[str] = field(default_factory=list)
 
 
 class Provenance(TorchFunctionMode):
@@ -96,9 +101,14 @@ class Provenance(TorchFunctionMode):
             name, given = "", list(_named_on_lines([*frames[-1:], *innermost]))
         operands = [Operand.of(tensor) for _, tensor in _tensors_in(given, ())]
         options = [item for item in given if name and not list(_tensors_in(item, ()))]
-        return Clash(
+        clash = Clash(
             type(error), message_of(error), line, name, options, operands, self._feature_map
         )
+        for conditions in (Conditions(error, *place) for place in frames[-1:]):
+            clash.shapes.extend((Operand.of(x), shape) for x, shape in conditions.shapes())
+            clash.counts.extend((Operand.of(x), count) for x, count in conditions.counts())
+            clash.keys.extend(conditions.keys())
+        return clash
 
     def _pass_on(self, given: list[torch.Tensor], results: list[torch.Tensor], name: str) -> None:
         self.operations += 1

@@ -7,22 +7,33 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from census_worker.arguments import FITTED, Argument, Python, at
-from census_worker.fit.demands import Demand, Kind, Rank, Room, Shape, Sides, Size, demands_of
+from census_worker.fit.demands import (
+    Count,
+    Demand,
+    Kind,
+    Rank,
+    Room,
+    Shape,
+    Sides,
+    Size,
+    demands_of,
+)
 from census_worker.fit.provenance import Clash
 from census_worker.fit.roles import ArrayRole, array_role_of
-from census_worker.fit.sketch import Input, Leaf, Place, Sketch
+from census_worker.fit.sketch import AS_NUMPY, Input, Leaf, Place, Sketch, each_and_all
 
 _AXES_BY_RANK = {
     1: ["batch", "length"],
     2: ["batch width", "batch length", "length length", "length width"],
     3: ["batch length width", "batch width length", "batch rows columns"],
     4: ["batch width rows columns", "batch length length width"],
-    5: ["batch width frames rows columns"],
+    5: ["batch width frames rows columns", "batch frames width rows columns"],
 }
 _EXTENT = re.compile(r"frames|rows|columns|length")
 # Of the images that models are written for.
 _USUAL_SIDES = (28, 32, 48, 64, 84, 96, 112, 128, 224, 256)
 _IMAGENET_SIDE = 224
+_EVEN_SIDES = (16, 32, 64)
 _MAX_ITEMS = 8
 _WANTS_A_SCALAR = re.compile(r"only (one element|integer) tensors|Boolean value of|not Tensor")
 
@@ -47,14 +58,27 @@ def repairs(sketch: Sketch, clash: Clash, defaults: Defaults) -> Iterator[Sketch
             case Rank():
                 yield from _reshaped(sketch, inputs, demand)
             case Shape(wanted=(first, *others)) if len(inputs) == 1:
-                axes = ("batch" if first == sketch.layout.batch else str(first), *map(str, others))
+                names = {sketch.layout.length: "length", sketch.layout.batch: "batch"}
+                axes = (names.get(first, str(first)), *map(str, others))
                 yield sketch.changing({p: replace(i, axes=axes) for p, i in inputs.items()})
             case Kind(wanted=method) if method.startswith("."):
-                yield from _each(sketch, {p: replace(i, method=method) for p, i in inputs.items()})
+                yield from each_and_all(
+                    sketch, {p: replace(i, method=method) for p, i in inputs.items()}
+                )
             case Kind(wanted=dtype):
-                yield from _each(sketch, {p: Input(i.axes, dtype) for p, i in inputs.items()})
+                yield from each_and_all(
+                    sketch,
+                    {
+                        p: Input(i.axes, dtype, AS_NUMPY * (i.method == AS_NUMPY))
+                        for p, i in inputs.items()
+                    },
+                )
+            case Count(wanted=count) if count <= _MAX_ITEMS:
+                for place, leaf in inputs.items():
+                    holder = place[:-1] if place[:-1] in sketch.containers(int) else place
+                    yield _as_list(sketch, holder, leaf, count)
             case Room():
-                yield from _roomier(sketch, inputs)
+                yield from _roomier(sketch, inputs, demand.is_uneven)
     sizes = [(demand, inputs) for demand, inputs in demands if isinstance(demand, Size)]
     for way in (_multiple, _joined):
         for size, inputs in sizes:
@@ -73,12 +97,6 @@ def repairs(sketch: Sketch, clash: Clash, defaults: Defaults) -> Iterator[Sketch
 def _sources(sketch: Sketch, demand: Demand) -> dict[Place, Input]:
     inputs = sketch.inputs
     return {place: inputs[place] for place in demand.operand.sources if place in inputs}
-
-
-def _each(sketch: Sketch, changes: Mapping[Place, Leaf]) -> Iterator[Sketch]:
-    """Each change alone, and then all of them."""
-    yield from (sketch.changing({place: leaf}) for place, leaf in changes.items())
-    yield sketch.changing(changes)
 
 
 # The size that an input's axis needs, if the operand's is that axis, a multiple of it, or it joined
@@ -200,10 +218,18 @@ def _everywhere(sketch: Sketch, name: str, size: int) -> Iterator[Sketch]:
         yield replace(sketch, layout=replace(layout, **{name: size}))  # type: ignore[arg-type]
 
 
-def _roomier(sketch: Sketch, inputs: Mapping[Place, Input]) -> Iterator[Sketch]:
+def _roomier(
+    sketch: Sketch, inputs: Mapping[Place, Input], is_uneven: bool = False
+) -> Iterator[Sketch]:
     names = {name for leaf in inputs.values() for name in _EXTENT.findall(str(leaf.axes))}
     if "frames" in names and sketch.layout.frames < sketch.layout.rows:
         yield from _everywhere(sketch, "frames", 2 * sketch.layout.frames)
+        yield from _everywhere(sketch, "frames", sketch.layout.rows)
+    if "rows" in names and is_uneven:
+        # Halving and doubling a side gives it back only if it stays even.
+        for side in (side for side in _EVEN_SIDES if side > sketch.layout.rows):
+            layout = sketch.layout.with_grid(side, side)
+            yield replace(sketch, layout=layout.with_frames(side) if "frames" in names else layout)
     if "rows" in names and "frames" not in names and 16 <= sketch.layout.rows < _IMAGENET_SIDE:
         yield from _everywhere(sketch, "rows", 2 * sketch.layout.rows)
         yield from _everywhere(sketch, "rows", _IMAGENET_SIDE)
@@ -216,18 +242,22 @@ def _roomier(sketch: Sketch, inputs: Mapping[Place, Input]) -> Iterator[Sketch]:
 
 def _reshaped(sketch: Sketch, inputs: dict[Place, Input], demand: Rank) -> Iterator[Sketch]:
     step = demand.wanted - len(demand.operand.shape)
+    if sketch.layout.frames == 1 and any(len(leaf.axes) + step == 5 for leaf in inputs.values()):
+        sketch = replace(sketch, layout=replace(sketch.layout, frames=2))
     if step == -1:
         # The sizes that it has may be the result of earlier repairs.
         higher = {p: leaf for p, leaf in inputs.items() if len(leaf.axes) > max(demand.wanted, 2)}
         for axis in (1, -1):
-            yield from _each(sketch, {p: _without_axis(leaf, axis) for p, leaf in higher.items()})
+            yield from each_and_all(
+                sketch, {p: _without_axis(leaf, axis) for p, leaf in higher.items()}
+            )
     for choice in range(max(map(len, _AXES_BY_RANK.values()))):
         changes = {
             place: replace(leaf, axes=tuple(axes.split()))
             for place, leaf in inputs.items()
             for axes in _AXES_BY_RANK.get(len(leaf.axes) + step, [])[choice : choice + 1]
         }
-        yield from _each(sketch, changes)
+        yield from each_and_all(sketch, changes)
         for place, leaf in inputs.items() if step == 1 and not choice else ():
             # The code may have taken an item of a list, and got a row of an array.
             yield _as_list(sketch, place, leaf, 2)
@@ -253,8 +283,10 @@ def _of_containers(sketch: Sketch, clash: Clash) -> Iterator[Sketch]:
         # The dicts of one list have the same keys.
         for name in dict.fromkeys(place[0] for place in added):
             yield sketch.changing({p: leaf for p, leaf in added.items() if p[0] == name})
-    if any(isinstance(option, str) for option in clash.options) or "not str" in message:
-        for key in re.findall(r"\[['\"](\w+)['\"]\]", clash.line)[:1]:
+    is_lookup = clash.operation == "__getitem__" and str in map(type, clash.options)
+    if is_lookup or "not str" in message:
+        computed = (key for key in (*clash.options, *clash.keys) if isinstance(key, str))
+        for key in [*re.findall(r"\[['\"](\w+)['\"]\]", clash.line), *computed][:1]:
             holders = {p[:-1] if p[:-1] in lists else p: leaf for p, leaf in named.items()}
             for place, leaf in holders.items():
                 yield sketch.changing({place: leaf}).changing({(*place, key): leaf})
@@ -275,13 +307,15 @@ def _of_containers(sketch: Sketch, clash: Clash) -> Iterator[Sketch]:
             if len(items) < _MAX_ITEMS
         ]
         changes = {_keyed(sketch, p): leaf for more in longer for p, leaf in more.items()}
-        yield from reversed(list(_each(sketch, changes)))
+        yield from reversed(list(each_and_all(sketch, changes)))
     if found := re.search(r"unpack \(expected (\d)|must be (?:a )?(?:tuple|list)", message):
         for place, leaf in named.items() if not re.search(r"\.s(hape|ize)", clash.line) else ():
             holder = place[:-1] if place[:-1] in lists else place
             yield _as_list(sketch, holder, leaf, int(found[1] or 2))
     if re.search(r"'(list|tuple)' (object|and)|not (list|tuple)|got \(?(list|tuple)", message):
-        yield from _each(sketch, {place: sketch.leaves[items[0]] for place, items in lists.items()})
+        yield from each_and_all(
+            sketch, {place: sketch.leaves[items[0]] for place, items in lists.items()}
+        )
 
 
 def _under(key: str, like: Leaf) -> Leaf:
@@ -313,11 +347,11 @@ def _of_scalars(sketch: Sketch, clash: Clash, unset: list[str]) -> Iterator[Sket
     # A mask has one channel.
     one_channel = [(like.axes[0], "1", *like.axes[2:])] if len(like.axes) > 3 else []
     for axes in (*one_channel, like.axes, like.axes[:2]):
-        yield from _each(sketch, dict.fromkeys(places, Input(axes)))
+        yield from each_and_all(sketch, dict.fromkeys(places, Input(axes)))
     if _WANTS_A_SCALAR.search(clash.message):
         sources = [place for operand in clash.operands for place in operand.sources]
         for text in ("3", "False") if len(set(sources)) < len(sketch.inputs) else ():
-            yield from _each(sketch, dict.fromkeys(sources, Python("", text)))
+            yield from each_and_all(sketch, dict.fromkeys(sources, Python("", text)))
 
 
 def _with_other_settings(sketch: Sketch, demand: Size, defaults: Defaults) -> Iterator[Sketch]:

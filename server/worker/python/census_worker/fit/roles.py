@@ -86,9 +86,7 @@ class ArrayRole(Enum):
 
     CACHE = r".*(cache|past|prev_state|incremental_state|layer_state).*|mems?"
     MASK = r"(?!.*mask_(feat|logit|embed|pred|token)).*mask.*|attn_bias|attention_bias"
-    ROTARY = (
-        r".*(rope|rotary|freqs|freq_cis|position_embeddings).*|(.*_)?(cos|sin)|rot|sinusoidal_pos"
-    )
+    ROTARY = r".*(rope|rotary|freqs|_cis|position_embeddings).*|(.*_)?(cos|sin)|rot|sinusoidal_pos"
     LENGTHS = r"(.*_)?(lengths|lens|seqlens)"
     REGIONS = r"(.*_)?(rois|proposals)"
     EDGES = r"edge_index|edges"

@@ -9,12 +9,13 @@ import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
-from census_worker.arguments import Arguments, Array, Python
+from census_worker.arguments import Arguments, Array, Python, arrays_in
 from census_worker.failures import Refusal
 from census_worker.fit import invention, layouts
 from census_worker.fit.analysis import Analysis
-from census_worker.fit.array_options import main_array
+from census_worker.fit.array_options import AN_IMAGE, main_array
 from census_worker.fit.attempt import Attempt
 from census_worker.fit.explorer import (
     MAX_PARAMETERS,
@@ -24,13 +25,13 @@ from census_worker.fit.explorer import (
     MemoryLimitError,
     RealSizeError,
 )
+from census_worker.fit.finishing import Finishing
 from census_worker.fit.layouts import Layout
-from census_worker.fit.mending import Mending
 from census_worker.fit.roles import ArrayRole, Role
-from census_worker.fit.sketch import Sketch
 from census_worker.fit.slots import Slots
 from census_worker.fit.space import Point, Space
-from census_worker.fit.trial import Trial, has_its_batch
+from census_worker.fit.stated import stated_by
+from census_worker.fit.trial import Trial
 from census_worker.fit.usage import Sign
 from census_worker.host import Host
 from census_worker.scan.evidence import Evidence
@@ -51,7 +52,6 @@ _LEAST_LIKELY_SIZE = 5
 # In the units of Attempt.work: a few seconds for the standard shapes, and as much for the others.
 WORK = 2_500_000
 _SHOWN_INPUTS, _SHOWN_CHARACTERS = 8, 160  # Of what was tried, so that a report fits a screen.
-_AN_IMAGE = re.compile(r"(.*_)?(images|pixel_values)")
 
 
 class Search:
@@ -68,7 +68,7 @@ class Search:
 
         `allowance` is the work for one stage of the search.
         """
-        self._target, self._host, self._allowance = target, host, allowance
+        self._target = target
         self._analysis = Analysis(target)
         self._slots = Slots(target, self._analysis, declared, evidence)
         for name, rule in (parts or {}).items():
@@ -77,10 +77,18 @@ class Search:
         self._lacks_parts = not parts and any(want["is_certain"] for want in wanted)
         self._space = Space(self._slots, self._analysis)
         self._explorer = Explorer(target, host, self._slots, self._space, allowance)
+        self._finishing = Finishing(
+            self._explorer,
+            self._space,
+            partial(stated_by, target, self._slots.arrays),
+            partial(as_declared, slots=self._slots),
+        )
         # That of the fit, once there is one.
         self.layout: Layout | None = None
         # The constructor's arguments for which it has made up something other than a size.
         self.invented: list[str] = []
+        # Whether the arrays of its call may suit each other only by chance.
+        self.is_doubtful = False
 
     @property
     def work(self) -> int:
@@ -92,11 +100,14 @@ class Search:
         explorer = self._explorer
         fit = self._within_memory(lambda: self._guessed(of_parts))
         if not (explorer.has_good_fit() or explorer.lacks_a_package()):
-            mended = self._mended()
+            mended = self._finishing.mended()
             is_better = mended and (not fit or fit.run.accidental or mended.is_meant)
             fit = mended if is_better else fit or self._within_memory(self._last_resort)
         if not fit:
             raise self._refusal(explorer.furthest())
+        fit = self._finishing.refined(fit)
+        has_several = len(list(arrays_in(fit.run.arguments.call))) > 1
+        self.is_doubtful = has_several and (not fit.is_sound or self._finishing.has_flaws(fit))
         self.layout = fit.point.layout
         return self._target.complete(fit.run.arguments)
 
@@ -183,34 +194,6 @@ class Search:
                 return
             explorer.allow(1)
 
-    def _mended(self) -> Trial | None:
-        explorer = self._explorer
-        mending = Mending(
-            self._target,
-            self._host,
-            explorer.constructions,
-            explorer.max_parameters,
-            2 * self._allowance,
-        )
-        points = self._worth_mending()
-        mended = mending.run(Sketch.of(self._space.arguments(p), p.layout) for p in points)
-        explorer.work += mending.work
-        return mended and Trial(Point(mended[0].layout), mended[1])
-
-    def _worth_mending(self) -> Iterator[Point]:
-        """The plainest point of each likely rank, also at the code's own sizes, then the furthest."""
-        constructed = [trial for trial in self._explorer.trials.values() if trial.run.reached]
-        plainest: dict[tuple[int, str], Trial] = {}
-        for trial in sorted(constructed, key=lambda trial: len(trial.point.changes)):
-            plainest.setdefault((len(trial.point.layout.axes), trial.point.layout.dtype), trial)
-        likely = [trial for (rank, _), trial in plainest.items() if rank > 1]
-        likely = [trial for trial in likely if has_its_batch(trial)] or likely
-        for trial in likely[:_LEADERS]:
-            yield trial.point
-            yield replace(trial.point, layout=replace(trial.point.layout, own=True))
-        leaders = heapq.nlargest(2, self._explorer.batched_leaders(), key=lambda t: t.run.progress)
-        yield from (trial.point for trial in leaders if trial.run.reached)
-
     def _explore_all(self, of_parts: Sequence[Layout]) -> None:
         explorer = self._explorer
         groups = list(self._standard_groups())
@@ -254,7 +237,7 @@ class Search:
         ranks = [main.usage.rank] if main.usage.rank in layouts.BY_RANK else []
         if main.array_role == ArrayRole.TOKEN_IDS or main.has(Sign.INDEX):
             yield [as_declared(layouts.TOKEN_IDS, self._slots)]
-        if _AN_IMAGE.fullmatch(main.name):
+        if AN_IMAGE.fullmatch(main.name):
             ranks.append(4)
         if any(slot.array_role == ArrayRole.EDGES for slot in self._slots.arrays):
             ranks.append(2)  # A row for each node.

@@ -47,6 +47,9 @@ class Signs:
     def observe(self, node: ast.AST) -> None:
         if isinstance(node, ast.expr):
             self._observe_field(node)
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub | ast.Mult):
+            for term in (node.left, node.right) if not self._is_constructing else ():
+                self._scope.mark(term, Sign.TERM)
         match node:
             case ast.Attribute(value=owner, attr=name):
                 if name in STRING_METHODS - {"split"}:
@@ -61,7 +64,7 @@ class Signs:
                     elif field_read(node):
                         self._scope.usage[path].members[name] = None
             case ast.BinOp(op=ast.FloorDiv() | ast.Mod() | ast.Div(), left=left, right=right):
-                if not isinstance(left, ast.Constant):
+                if not isinstance(getattr(left, "operand", left), ast.Constant):
                     self._scope.mark(right, Sign.DIVISOR)
                 if self._scope.path(right):
                     self._scope.mark(left, Sign.DIVIDEND)
@@ -234,6 +237,7 @@ class Signs:
         forward = getattr(layer, "forward", None)
         is_torchs = getattr(forward, "__module__", "").startswith("torch.nn")
         is_function = callee[:-1] == ["torch"] and hasattr(torch.Tensor, callee[-1])
+        is_function |= callee[:-1] == ["F"] or callee[-1:] == ["rearrange"]
         operands = node.args[:1] if is_torchs or is_function else []
         if callee in (["torch", "cat"], ["torch", "stack"]) and node.args:
             operands = getattr(node.args[0], "elts", [])

@@ -14,12 +14,15 @@ from census_worker.arguments import (
     Python,
     Tuple,
     Value,
+    at,
     packed,
 )
 from census_worker.fit.layouts import Layout
 
 # The name of one of the call's arguments, and then the keys and indices that lead into it.
 type Place = tuple[str | int, ...]
+
+AS_NUMPY = ".numpy(force=True)"
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,15 @@ class Sketch:
         }
         return Arguments(dict(self.init), {**self.declared, **call}).resized(self.layout.sizes)
 
+    @property
+    def constructor(self) -> dict[str, object]:
+        """Equal for two sketches that can share an instance."""
+        values = {name: at(item.value, self.layout.sizes) for name, item in self.init.items()}
+        return {name: getattr(value, "text", value) for name, value in values.items()}
+
+    def shape_of(self, leaf: Input) -> tuple[int, ...]:
+        return tuple(map(self.size_of, leaf.axes))
+
     def size_of(self, rule: str) -> int:
         return int(eval(rule, {}, self.layout.sizes))
 
@@ -92,6 +104,12 @@ class Sketch:
         arrays: list[Array] = []
         text = _text(tree, arrays)
         return packed(f"Config({text})" if name in self.records else text, arrays)
+
+
+def each_and_all(sketch: Sketch, changes: Mapping[Place, Leaf]) -> Iterator[Sketch]:
+    """Each change alone, and then all of them."""
+    yield from (sketch.changing({place: leaf}) for place, leaf in changes.items())
+    yield sketch.changing(changes)
 
 
 def _leaves(value: Value, place: Place) -> Iterator[tuple[Place, Leaf]]:

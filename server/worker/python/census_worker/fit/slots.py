@@ -317,11 +317,13 @@ def _classify_call_argument(slot: Slot, is_first: bool) -> None:
         slot.array_role = ArrayRole.FEATURES
     if slot.array_role is None and ArrayRole.STEPS in map(array_role_of, slot.usage.aliases):
         slot.array_role = ArrayRole.STEPS
+    if ArrayRole.ROTARY in map(array_role_of, slot.usage.item_names):
+        slot.array_role = ArrayRole.ROTARY
     if slot.declared:
         slot.is_array = not isinstance(slot.declared, Python)
-    elif slot.name.endswith("kwargs"):
+    elif slot.name.endswith("kwargs") or slot.annotation == "torch.Size":
         slot.is_array = False
-    elif slot.has(Sign.TENSOR) or "Tensor" in slot.annotation:
+    elif slot.has(Sign.TENSOR) or re.search("Tensor|ndarray", slot.annotation):
         slot.is_array = True
     elif (
         re.match(
@@ -335,7 +337,9 @@ def _classify_call_argument(slot: Slot, is_first: bool) -> None:
     elif slot.array_role and not slot.has(Sign.SIZE):
         slot.is_array = slot.default is REQUIRED or slot.default is None
     else:
-        is_data = slot.has(Sign.OPERAND) or (is_first and slot.name in _MAY_BE_DATA)
+        is_no_flag = role_of(slot.name) == Role.FLAG and slot.has(Sign.TERM)
+        is_input = is_first and (slot.name in _MAY_BE_DATA or slot.has(Sign.TERM))
+        is_data = slot.has(Sign.OPERAND) or is_no_flag or is_input
         is_scalar = role_of(slot.name) and not is_data
         slot.is_array = not (is_scalar or slot.has(Sign.SIZE, Sign.TESTED, Sign.AXIS))
         slot.is_array &= slot.default is REQUIRED or slot.default is None

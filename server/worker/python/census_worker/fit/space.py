@@ -14,6 +14,7 @@ from census_worker.arguments import (
     Python,
     Value,
     at,
+    describe,
 )
 from census_worker.fit.analysis import Analysis
 from census_worker.fit.array_options import main_array
@@ -22,7 +23,7 @@ from census_worker.fit.layouts import Layout
 from census_worker.fit.options import Configured, Option, options_for
 from census_worker.fit.roles import ArrayRole
 from census_worker.fit.slots import REQUIRED, Slot, Slots
-from census_worker.fit.suggestions import of_another_kind, of_another_size
+from census_worker.fit.suggestions import of_another_kind, of_another_size, of_another_word
 from census_worker.fit.usage import Path
 
 # A slot's first options are likelier than a number from an error, and its later ones are not.
@@ -108,7 +109,9 @@ class Space:
         def is_unset(slot: Slot) -> bool:
             return slot.default is None and self.option(slot, point) is None
 
-        unset = [slot for slot in suspects if is_unset(slot)]
+        # A config has dozens, and the failing line may have the one that it lacks by another name.
+        on_line = set(re.findall(r"\w+", failed.line))
+        unset = sorted(filter(is_unset, suspects), key=lambda slot: on_line.isdisjoint(slot.names))
         is_set = [slot for slot in suspects if not is_unset(slot)]
         # Shrinking the input until a wrong mask broadcasts would run too, so masks go first.
         shaped_after = [s for s in is_set if s.array_role in (ArrayRole.MASK, ArrayRole.ROTARY)]
@@ -132,6 +135,10 @@ class Space:
     def _of_another_kind(self, slot: Slot, point: Point, failed: Attempt) -> Iterator[Point]:
         option = self.option(slot, point)
         given = Python("") if isinstance(option, Configured) else option
+        if failed.words and not (slot.is_array or isinstance(option, Configured)):
+            text = getattr(at(given, point.layout.sizes), "text", "") if given else ""
+            for word in of_another_word(text or describe(slot.default), failed):
+                yield self.with_value(point, slot, word)
         for value in of_another_kind(slot, given, failed) if given else ():
             yield self.with_value(point, slot, value)
 

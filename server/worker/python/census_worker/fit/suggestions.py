@@ -1,5 +1,6 @@
 """The values that an error suggests for a slot that it may be about."""
 
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -59,6 +60,17 @@ def of_another_kind(slot: Slot, option: Value, failed: Attempt) -> Iterator[Valu
     elif not (slot.is_array or slot.role in (Role.FLAG, Role.HEADS, Role.DEVICE)):
         named = (pattern for pattern in _KINDS if re.search(pattern, failed.message))
         yield from (by_rule(rule) for pattern in named for rule in _KINDS[pattern])
+
+
+def of_another_word(text: str, failed: Attempt) -> Iterator[Value]:
+    """A string that the failed check takes, in place of the value or the items that it refused."""
+    yield from map(by_rule, failed.words.get(text, ()))
+    if text.startswith(("[", "(")):
+        first, *others = text[1:-1].removesuffix(",").split(", ")
+        if words := failed.words.get(first):
+            # Each kind of item gets its turn.
+            items = itertools.islice(itertools.cycle(words), 1 + len(others))
+            yield by_rule(f"[{', '.join(items)}]")
 
 
 def of_another_size(slot: Slot, option: Value, failed: Attempt, sizes: Sizes) -> Iterator[Value]:

@@ -10,6 +10,7 @@ from census_worker.fit import layouts
 from census_worker.fit.attempt import Attempt, Reached
 from census_worker.fit.layouts import Layout
 from census_worker.fit.meaning import needs_broadcasting
+from census_worker.fit.sketch import Sketch
 from census_worker.fit.space import Point
 
 ABOUT_RANK = re.compile(
@@ -25,6 +26,8 @@ class Trial:
     # The same rules at sizes that all differ. Set if `run` succeeded.
     check: Attempt | None = None
     children: int = 0
+    # If it was mended, `point` has only the layout of this.
+    sketch: Sketch | None = None
 
     @property
     def runs(self) -> bool:

@@ -31,6 +31,8 @@ class Sign(Enum):
     MATRIX = auto()
     # Passed to torch. It may still be a list or a dict, of which the code has taken an item.
     OPERAND = auto()
+    # Added to, subtracted from or multiplied with something.
+    TERM = auto()
     # An array that the constructor keeps, such as a table of embeddings.
     TABLE = auto()
     MASK = auto()
@@ -59,5 +61,6 @@ class Usage:
     rank: int | None = None
     # How many items it is unpacked into, or is tested to have.
     items: int | None = None
+    item_names: list[str] = field(default_factory=list)
     # The constructor calls something that comes of it, such as an item of `(block,) * 4`.
     is_behind_a_factory: bool = False

@@ -319,7 +319,9 @@ def _needs_of(lineage: list[ast.ClassDef]) -> Iterator[_Need]:
     holders: dict[tuple[str, ...], _Need] = {
         (need.name,): need for need in needs if role_of(need.name) not in _NO_PARTS
     }
-    for node in ast.walk(constructor) if holders else ():
+    # A base's constructor mostly has the same names for what is passed on to it.
+    constructors = (method for method in methods if method.name == "__init__")
+    for node in (node for method in constructors for node in ast.walk(method)) if holders else ():
         if isinstance(node, ast.Assign) and (need := holders.get(tuple(dotted(node.value)))):
             holders[tuple(dotted(node.targets[0]))] = need
     # One that the constructor calls mostly has the same names for what it is handed.

@@ -1,0 +1,145 @@
+"""Reads what a failed `assert`, the `if`s around a `raise`, or a failed lookup would have taken."""
+
+import ast
+import contextlib
+import itertools
+from collections.abc import Collection, Iterator
+from functools import lru_cache
+from types import FrameType
+from typing import Any, NamedTuple
+
+import torch
+
+from census_worker.scan.uses import last_name
+from census_worker.signatures import parse
+
+# None stands for any size.
+type WantedShape = tuple[int | None, ...]
+
+_HARMLESS_CALLS = {"len", "size", "dim", "ndimension", "lower", "keys", "list", "tuple", "format", "str"}
+_MAX_WORDS = 4  # Each costs an attempt.
+_WHOLE = ast.Slice()
+
+
+class _Test(NamedTuple):
+    side: ast.expr
+    got: Any
+    wanted: Any
+
+
+class Conditions:
+    """Of the line at which a frame has raised. Its variables must still be there."""
+
+    def __init__(self, error: BaseException, frame: FrameType, line: int) -> None:
+        self._frame = frame
+        parsed = parse(frame.f_code)  # type: ignore[arg-type]
+        self._tests: list[_Test] = []
+        is_lookup = isinstance(error, KeyError | TypeError)
+        for side, other in _pairs_at(parsed[0], line, is_lookup) if parsed else ():
+            with contextlib.suppress(Exception):
+                self._tests.append(_Test(side, self._value(side), self._value(other)))
+
+    def words(self) -> dict[str, list[str]]:
+        """By the text of each value that was refused, the texts of strings that would do."""
+        found: dict[str, list[str]] = {}
+        for _, got, wanted in self._tests:
+            choices = wanted if type(wanted) in (dict, list, tuple) else [wanted]
+            choices = sorted(wanted, key=str) if type(wanted) in (set, type({}.keys())) else choices
+            if type(got) in (str, int, float):
+                words = (repr(word) for word in choices if type(word) is str and word != got)
+                found.setdefault(repr(got), []).extend(itertools.islice(words, _MAX_WORDS))
+        return found
+
+    def keys(self) -> list[str]:
+        """The strings that a list was indexed with."""
+        return [t.got for t in self._tests if type(t.got) is str and type(t.wanted) in (list, tuple)]
+
+    def shapes(self) -> Iterator[tuple[torch.Tensor, WantedShape]]:
+        for side, got, wanted in self._tests:
+            with contextlib.suppress(Exception):
+                yield from self._shapes_for(side, got, wanted) if got != wanted else ()
+
+    def counts(self) -> Iterator[tuple[torch.Tensor, int]]:
+        """The first array of a list, or an array in place of one, and the length that it needs."""
+        for side, got, wanted in self._tests:
+            match side:
+                case ast.Call(ast.Name("len"), [items]) if (
+                    type(wanted) is int and 0 < got != wanted
+                ):
+                    held = self._value(items)
+                    first = held[0] if isinstance(held, list | tuple) else held
+                    yield from [(first, wanted)] if isinstance(first, torch.Tensor) else ()
+
+    def _shapes_for(
+        self, side: ast.expr, got: Any, wanted: Any
+    ) -> Iterator[tuple[torch.Tensor, WantedShape]]:
+        if isinstance(wanted, Collection) and type(got) is int:
+            wanted = min(wanted)
+        array, part = _measured(side)
+        if array and isinstance(tensor := self._value(array), torch.Tensor):
+            shape: list[Any] = [None] * (int(wanted) if part is None else tensor.dim())
+            if part is not None:
+                shape[self._value(part)] = wanted
+            yield tensor, tuple(size if size is None else int(size) for size in shape)
+        elif type(got) is type(wanted) is int and not isinstance(side, ast.Constant):
+            # The code has taken it from a shape earlier.
+            for tensor in filter(torch.is_tensor, self._frame.f_locals.values()):
+                for axis in (axis for axis in range(1, tensor.dim()) if tensor.shape[axis] == got):
+                    yield tensor, tuple(wanted if n == axis else None for n in range(tensor.dim()))
+
+    def _value(self, node: ast.expr) -> Any:
+        return eval(_compiled(node), self._frame.f_globals, self._frame.f_locals)
+
+
+def _measured(side: ast.expr) -> tuple[ast.expr | None, ast.expr | None]:
+    """The array whose shape an expression reads, and the index into that. None for the rank."""
+    match side:
+        case ast.Attribute(array, "shape") | ast.Call(ast.Attribute(array, "size"), [], []):
+            return array, _WHOLE
+        case ast.Call(ast.Attribute(array, "size"), [axis]):
+            return array, axis
+        case ast.Attribute(array, "ndim") | ast.Call(ast.Attribute(array, "dim" | "ndimension")):
+            return array, None
+        case ast.Subscript(shape, index) if _measured(shape)[1] is _WHOLE:
+            return _measured(shape)[0], index
+        case ast.Call(ast.Name("len"), [shape]) if _measured(shape)[1] is _WHOLE:
+            return _measured(shape)[0], None
+    return None, None
+
+
+@lru_cache(256)
+def _compiled(node: ast.expr) -> Any:
+    if isinstance(node, ast.Slice):
+        bounds = (ast.unparse(b) if b else "None" for b in (node.lower, node.upper, node.step))
+        return compile(f"slice({', '.join(bounds)})", "<condition>", "eval")
+    return compile(ast.unparse(node), "<condition>", "eval")
+
+
+@lru_cache(64)
+def _pairs_at(
+    function: ast.FunctionDef, line: int, is_lookup: bool
+) -> list[tuple[ast.expr, ast.expr]]:
+    """Each thing that was tested, with what it was held against."""
+    around = [n for n in ast.walk(function) if isinstance(n, ast.stmt) and _has_line(n, line)]
+    pairs: list[tuple[ast.expr, ast.expr]] = []
+    if around and isinstance(around[-1], ast.Assert | ast.Raise):
+        tests = (node.test for node in around if isinstance(node, ast.Assert | ast.If))
+        for node in (node for test in tests for node in ast.walk(test)):
+            if isinstance(node, ast.Compare):
+                sides = list(itertools.pairwise([node.left, *node.comparators]))
+                pairs += (*sides, *((b, a) for a, b in sides))
+            elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod):
+                pairs.append((node.left, node.right))
+    elif around and is_lookup:
+        lookups = (n for n in ast.walk(around[-1]) if isinstance(n, ast.Subscript))
+        pairs += ((n.slice, n.value) for n in lookups if _has_line(n, line))
+    return [pair for pair in pairs if all(map(_is_harmless, pair))]
+
+
+def _has_line(node: ast.stmt | ast.expr, line: int) -> bool:
+    return node.lineno <= line <= (node.end_lineno or 0)
+
+
+def _is_harmless(expression: ast.expr) -> bool:
+    calls = (node for node in ast.walk(expression) if isinstance(node, ast.Call))
+    return all(last_name(call.func) in _HARMLESS_CALLS for call in calls)

@@ -1,0 +1,141 @@
+"""The fit reads what the code says that it needs: in its checks, its comments and its annotations."""
+
+import pytest
+
+from harness import HEADER, fit_of, layer
+
+KINDS = """
+if kind == 'first':
+    self.inner = nn.Linear(dim, dim)
+elif kind == 'second':
+    self.inner = nn.Tanh()
+else:
+    raise ValueError(kind)
+"""
+
+
+def helper(body):
+    lines = "".join(f"    {line}\n" for line in body.strip().splitlines())
+    return f"def make(kind, dim):\n{lines.replace('self.inner =', 'return')}\n\n"
+
+
+def test_the_items_of_a_list_get_the_strings_that_a_helper_takes(server):
+    source = layer(
+        "return self.stack(x)",
+        "self.stack = nn.Sequential(*[make(block, dim) for block in blocks])",
+        parameters="dim, blocks",
+    )
+    init, _ = fit_of(server.one(helper(KINDS) + source))
+    assert init["blocks"] == "['first', 'second']"
+
+
+def test_a_default_that_its_own_table_lacks_gives_way_to_a_key(server):
+    source = layer(
+        "return self.inner(x)",
+        "table = {'soft': nn.Softplus, 'hard': nn.ReLU}\nself.inner = table[how]()",
+        parameters="how='gone'",
+    )
+    assert fit_of(server.one(source))[0] == {"how": "'soft'"}
+
+
+@pytest.mark.parametrize(
+    ("check", "shape"),
+    [
+        ("assert other.shape == (x.shape[1], 13)", [4, 13]),
+        ("assert other.size(-1) == 11 + x.size(0)", [2, 4, 13]),
+        ("n = other.shape[2]\nif n != self.needed:\n    raise ValueError", [2, 4, 1300]),
+    ],
+)
+def test_an_array_gets_the_shape_that_a_silent_check_compares_it_with(server, check, shape):
+    source = layer(f"{check}\nreturn x * other.sum()", "self.needed = 1300", call="x, other")
+    assert fit_of(server.one(source))[1]["other"] == shape
+
+
+def test_a_list_gets_the_length_that_is_asserted(server):
+    source = layer("assert len(maps) == self.n\nreturn sum(maps)", "self.n = 7", call="maps")
+    assert len(fit_of(server.one(source))[1]["maps"]) == 7
+
+
+def test_a_dict_gets_a_key_that_the_code_computes(server):
+    source = layer("return sum(maps['stage%d' % i] for i in (1, 2))", call="maps")
+    [packing, *arrays] = fit_of(server.one(source))[1]["maps"]
+    assert "'stage1'" in packing
+    assert "'stage2'" in packing
+    assert len(arrays) == 2
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        '"""\n:param points: (B, N, 3)\n:param centre: (B, 3)\n:param weights: (B, N, N)\n"""',
+        '"""Args:\n  points (Tensor): shape [batch, n, 3]\n  centre (Tensor): [batch, 3]\n"""',
+        "# points: [B, N, 3]\n# centre: [B, 3]",
+    ],
+)
+def test_arrays_of_their_own_sizes_take_the_shapes_that_are_stated(server, statement):
+    forward = f"{statement}\nreturn (points - centre[:, None]).norm(dim=-1)"
+    _, call = fit_of(server.one(layer(forward, call="points, centre", parameters="")))
+    assert call == {"points": [2, 4, 3], "centre": [2, 3]}
+
+
+def test_a_comment_takes_no_class_out_of_its_standard_bucket(server):
+    source = layer("# x: (B, C)\nreturn self.fc(x)", "self.fc = nn.Linear(dim, dim)")
+    assert fit_of(server.one(source))[1] == {"x": [2, 4, 8]}
+
+
+def test_an_annotation_asks_for_numpy(server):
+    source = layer(
+        "return self.table[torch.from_numpy(node_ids[: len(node_ids)])]",
+        "self.table = nn.Parameter(torch.randn(9, dim))",
+        call="node_ids: np.ndarray",
+    )
+    packing, _ = fit_of(server.one(f"import numpy as np\n{source}"))[1]["node_ids"]
+    assert ".numpy(" in packing
+
+
+def test_a_size_is_no_array(server):
+    source = layer("return torch.ones(shape).cumsum(1) * x", call="x, shape: torch.Size")
+    assert fit_of(server.one(source))[1]["shape"] == "torch.Size((2, 4, 8))"
+
+
+@pytest.mark.parametrize(
+    ("parameter", "size", "wrapped"),
+    [
+        ("base: nn.Linear", "base.in_features", "nn.Linear(8, 16)"),
+        ("base", "base.in_features * base.weight.dim() // 2", "nn.Linear(8, 16)"),
+        ("base", "base.weight.shape[1] + 0 * base.groups", "nn.Conv2d("),
+    ],
+)
+def test_a_wrapper_of_one_of_torchs_layers_gets_one(server, parameter, size, wrapped):
+    source = layer(
+        "return self.base(x) * self.gain.sum()",
+        f"self.base, self.gain = base, nn.Parameter(torch.ones({size}))",
+        parameters=parameter,
+    )
+    assert fit_of(server.one(source))[0]["base"].startswith(wrapped)
+
+
+def test_a_part_has_what_a_base_class_reads(server):
+    source = f"""{HEADER}
+class Mixer(nn.Module):
+    def __init__(self, dim):
+        super().__init__()
+        self.reach, self.fc = 3, nn.Linear(dim, dim)
+
+    def forward(self, x):
+        return self.fc(x)
+
+class Wrapper(nn.Module):
+    def __init__(self, fn):
+        super().__init__()
+        self.fn = fn
+        self.reach = self.fn.reach
+
+class Layer(Wrapper):
+    def __init__(self, fn):
+        super().__init__(fn)
+
+    def forward(self, x):
+        return self.fn(x) / self.reach
+"""
+    assert fit_of(server.one(source))[0] == {"fn": "Mixer(dim=8)"}
