@@ -52,7 +52,7 @@ def test_an_array_gets_the_shape_that_a_silent_check_compares_it_with(server, ch
 
 
 def test_a_list_gets_the_length_that_is_asserted(server):
-    source = layer("assert len(maps) == self.n\nreturn sum(maps)", "self.n = 7", call="maps")
+    source = layer("assert len(maps) == self.n\nreturn torch.cat(maps)", "self.n = 7", call="maps")
     assert len(fit_of(server.one(source))[1]["maps"]) == 7
 
 

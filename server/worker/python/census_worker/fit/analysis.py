@@ -112,7 +112,7 @@ class _Reader:
             if value and not any(isinstance(inner, ast.Starred) for inner in target.elts):
                 self._signs.observe_unpacking(value, len(target.elts))
                 if path := self._scope.path(value):
-                    self._scope.usage[path].item_names += map(last_name, target.elts)
+                    self._scope.usage[path].item_names = list(map(last_name, target.elts))
             for inner in target.elts:
                 self._assign(inner, None, depends)
         elif variable := self._scope.variable(target):

@@ -57,7 +57,7 @@ _COMPANIONS = [
     "(width,)",
     f"(length, {HEAD})",
 ]
-_FULL_LENGTHS = "torch.full((batch,), length)"
+FULL_LENGTHS = "torch.full((batch,), length)"
 _INTEGERS = {ArrayRole.EDGES: "(2, length)", ArrayRole.TOKEN_IDS: "(batch, length)"}
 BOXES = "torch.tensor([[0.3, 0.6, 2.9, 3.2], [1.2, 0.1, 3.7, 2.4]])"
 _BOXES_BY_IMAGE = f"[{BOXES}] * batch"
@@ -89,6 +89,8 @@ def _values_for(slot: Slot, slots: Slots, layout: Layout) -> Iterator[Value]:
     is_mapping = re.match(r"(Ordered)?[Dd]ict\[str, [\w.]*Tensor", slot.annotation)
     if is_mapping or (not slot.has(Sign.TENSOR) and (slot.has(Sign.MAPPING) or slot.usage.keys)):
         yield from _feature_maps(slot, layout) if slot.array_role != ArrayRole.CACHE else ()
+    if any(map(_is_no_activation, slot.usage.item_names)) and not slot.has(Sign.TENSOR):
+        yield _named_items(slot, layout)
     if slot is main_array(slots):
         lists: list[Value] = [Tuple((main,) * count) for count in (slot.usage.items or 2, 3, 4, 1)]
         if slot.name == "*":
@@ -169,6 +171,14 @@ def _record(slot: Slot, layout: Layout, has_integers: bool) -> Tuple:
     return packed(f"Config({', '.join(f'{name}={rule}' for name, rule in rules.items())})", arrays)
 
 
+def _named_items(slot: Slot, layout: Layout) -> Tuple:
+    """For `ids, lengths, mask = batch`."""
+    names = slot.usage.item_names
+    rules, arrays = _members(names, layout, has_integers=True)
+    inputs = {f"arrays[{index}]": array for index, array in enumerate(arrays)}
+    return Tuple(tuple(inputs.get(rules[name]) or by_rule(rules[name]) for name in names))
+
+
 def _is_no_activation(name: str) -> bool:
     return array_role_of(name) in (ArrayRole.MASK, ArrayRole.LENGTHS, *_INTEGERS)
 
@@ -184,7 +194,7 @@ def _members(
         if name.endswith(("sizes", "shapes")):
             return f"[{GRID}] * batch"
         if role == ArrayRole.LENGTHS:
-            return _FULL_LENGTHS
+            return FULL_LENGTHS
         if role == ArrayRole.MASK:
             positions = "rows, columns" if layout.is_grid else "length"
             arrays.append(Array((), "bool", f"(batch, {positions})"))
@@ -201,7 +211,8 @@ def _by_array_role(slot: Slot, layout: Layout) -> Iterator[Value]:
     match slot.array_role:
         case ArrayRole.MASK:
             yield by_rule("None")
-            yield from (Array((), dtype, rule) for dtype in ("bool", "float32") for rule in MASKS)
+            dtypes = ("float32", "bool") if slot.has(Sign.ADDED) else ("bool", "float32")
+            yield from (Array((), dtype, rule) for dtype in dtypes for rule in MASKS)
         case ArrayRole.CACHE:
             yield by_rule("None")
         case ArrayRole.ROTARY:
@@ -222,7 +233,7 @@ def _by_array_role(slot: Slot, layout: Layout) -> Iterator[Value]:
                 # Where each sequence starts and the last one ends, if all are packed along one axis.
                 total = layout.axes[0] if len(layout.axes) == 2 else "length"
                 yield by_rule(f"torch.tensor([0, {total} // 2, {total}], dtype=torch.int32)")
-            yield by_rule(_FULL_LENGTHS)
+            yield by_rule(FULL_LENGTHS)
         case ArrayRole.REGIONS:
             # Native code reads outside its input if a region names no image of the batch.
             if re.match(r"[Ll]ist\[", slot.annotation):

@@ -215,7 +215,7 @@ def _record(error: BaseException, values: dict[str, dict[str, Any]], result: Att
     result.trace = [(frame.f_code.co_filename, line) for frame, line in frames[:_MAX_FRAMES]]
     result.trace += [error.line] if isinstance(error, IdleRunError) else []
     mentioned = list(_integers_on_line(*frames[0])) if frames else []
-    result.words = Conditions(error, *frames[0]).words() if frames else {}
+    result.words = Conditions(error).words()
     traceback = error.__traceback__
     while traceback:
         if frames and traceback.tb_frame is frames[0][0]:

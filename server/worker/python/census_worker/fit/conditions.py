@@ -3,20 +3,32 @@
 import ast
 import contextlib
 import itertools
+import sys
 from collections.abc import Collection, Iterator
 from functools import lru_cache
-from types import FrameType
 from typing import Any, NamedTuple
 
 import torch
 
+from census_worker.failures import submitted_frames
 from census_worker.scan.uses import last_name
 from census_worker.signatures import parse
 
 # None stands for any size.
 type WantedShape = tuple[int | None, ...]
 
-_HARMLESS_CALLS = {"len", "size", "dim", "ndimension", "lower", "keys", "list", "tuple", "format", "str"}
+_HARMLESS_CALLS = {
+    "len",
+    "size",
+    "dim",
+    "ndimension",
+    "lower",
+    "keys",
+    "list",
+    "tuple",
+    "format",
+    "str",
+}
 _MAX_WORDS = 4  # Each costs an attempt.
 _WHOLE = ast.Slice()
 
@@ -28,12 +40,20 @@ class _Test(NamedTuple):
 
 
 class Conditions:
-    """Of the line at which a frame has raised. Its variables must still be there."""
+    """Of the innermost line of submitted code. The variables of its frame must still be there."""
 
-    def __init__(self, error: BaseException, frame: FrameType, line: int) -> None:
-        self._frame = frame
-        parsed = parse(frame.f_code)  # type: ignore[arg-type]
+    def __init__(self, error: BaseException) -> None:
+        frames = submitted_frames(error)
+        self._frame, line = frames[-1] if frames else (sys._getframe(), 0)
+        # A generator expression has a frame, and no source of its own.
+        functions = (frame.f_code for frame, _ in frames[::-1] if frame.f_code.co_name[0] != "<")
+        parsed = next(map(parse, functions), None)  # type: ignore[arg-type]
         self._tests: list[_Test] = []
+        tests = _tests_at(parsed[0], line) if parsed else []
+        # Of all that the checks read.
+        self.names = {
+            last_name(n) for test in tests for n in ast.walk(test) if isinstance(n, ast.expr)
+        }
         is_lookup = isinstance(error, KeyError | TypeError)
         for side, other in _pairs_at(parsed[0], line, is_lookup) if parsed else ():
             with contextlib.suppress(Exception):
@@ -52,7 +72,9 @@ class Conditions:
 
     def keys(self) -> list[str]:
         """The strings that a list was indexed with."""
-        return [t.got for t in self._tests if type(t.got) is str and type(t.wanted) in (list, tuple)]
+        return [
+            t.got for t in self._tests if type(t.got) is str and type(t.wanted) in (list, tuple)
+        ]
 
     def shapes(self) -> Iterator[tuple[torch.Tensor, WantedShape]]:
         for side, got, wanted in self._tests:
@@ -120,20 +142,25 @@ def _pairs_at(
     function: ast.FunctionDef, line: int, is_lookup: bool
 ) -> list[tuple[ast.expr, ast.expr]]:
     """Each thing that was tested, with what it was held against."""
-    around = [n for n in ast.walk(function) if isinstance(n, ast.stmt) and _has_line(n, line)]
     pairs: list[tuple[ast.expr, ast.expr]] = []
-    if around and isinstance(around[-1], ast.Assert | ast.Raise):
-        tests = (node.test for node in around if isinstance(node, ast.Assert | ast.If))
-        for node in (node for test in tests for node in ast.walk(test)):
-            if isinstance(node, ast.Compare):
-                sides = list(itertools.pairwise([node.left, *node.comparators]))
-                pairs += (*sides, *((b, a) for a, b in sides))
-            elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod):
-                pairs.append((node.left, node.right))
-    elif around and is_lookup:
-        lookups = (n for n in ast.walk(around[-1]) if isinstance(n, ast.Subscript))
-        pairs += ((n.slice, n.value) for n in lookups if _has_line(n, line))
+    for node in (node for test in _tests_at(function, line) for node in ast.walk(test)):
+        if isinstance(node, ast.Compare):
+            sides = list(itertools.pairwise([node.left, *node.comparators]))
+            pairs += (*sides, *((b, a) for a, b in sides))
+        elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod):
+            pairs.append((node.left, node.right))
+    for node in ast.walk(function) if is_lookup else ():
+        if isinstance(node, ast.Subscript) and _has_line(node, line):
+            pairs.append((node.slice, node.value))
     return [pair for pair in pairs if all(map(_is_harmless, pair))]
+
+
+@lru_cache(64)
+def _tests_at(function: ast.FunctionDef, line: int) -> list[ast.expr]:
+    """Outermost first. There are none unless the line asserts or raises."""
+    around = [n for n in ast.walk(function) if isinstance(n, ast.stmt) and _has_line(n, line)]
+    refuses = around and isinstance(around[-1], ast.Assert | ast.Raise)
+    return [node.test for node in around if refuses and isinstance(node, ast.Assert | ast.If)]
 
 
 def _has_line(node: ast.stmt | ast.expr, line: int) -> bool:

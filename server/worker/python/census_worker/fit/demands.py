@@ -32,7 +32,7 @@ class Shape(NamedTuple):
 
 class Kind(NamedTuple):
     operand: Operand
-    # A dtype, or a method that gives values of the right sort.
+    # A dtype, a method that gives values of the right sort, or the "lengths" of sequences.
     wanted: str
 
 
@@ -42,6 +42,8 @@ class Room(NamedTuple):
     operand: Operand
     # Two maps of one image have sides that differ.
     is_uneven: bool = False
+    # How many times as large, if the error says.
+    factor: int = 0
 
 
 class Count(NamedTuple):
@@ -77,7 +79,7 @@ _KINDS = [
     (r"range in self|(Target|index) \d is out of bounds", ".remainder(2)", False),
     (r"[Bb]ool|bitwise|operator\.invert", "bool", True),
     (r"Long|long int|floating point|Bool", "float32", False),
-    (r"between 0 and 1|[Pp]robabilit|[Cc]onstraint", ".sigmoid()", True),
+    (r"between 0 and 1|\[0, ?1\]|[Pp]robabilit|[Cc]onstraint", ".sigmoid()", True),
     (r"[Ss]parse(?!_coo\))", ".to_sparse()", True),
 ]
 
@@ -238,9 +240,13 @@ def _of_view(operand: Operand, sizes: list[int]) -> Iterator[Demand]:
 def _of_message(clash: Clash) -> Iterator[Demand]:
     message, operands = clash.message, clash.operands
     if wants_room(clash):
-        yield from map(Room, operands[:1])
+        yield from (Room(operand, factor=_shortfall(message)) for operand in operands[:1])
     if _WANTS_NUMPY.search(message):
         yield from (Kind(operand, AS_NUMPY) for operand in operands)
+    if re.match(r"\s*assert .*\.(min|max)\(\)", clash.line):
+        yield from (Kind(operand, ".sigmoid()") for operand in operands if operand.is_float)
+    if re.search(r"'lengths'|Length of all samples|len\(lengths\)", message):
+        yield from (Kind(operand, "lengths") for operand in operands[1:2])
     if re.match(r"scatter|gather|index_|one_hot|nll_loss|cross_entropy", clash.operation):
         indices = (operand for operand in operands if not operand.is_float)
         yield from (Rank(operand, 1) for operand in indices)
@@ -269,6 +275,11 @@ def _of_message(clash: Clash) -> Iterator[Demand]:
     elif re.search(r"a vector|1D|a matrix|[Dd]imensions|subscripts", message) or not message:
         for step in (-1, 1, -2, -3):
             yield from (Rank(o, len(o.shape) + step) for o in reversed(operands))
+
+
+def _shortfall(message: str) -> int:
+    found = re.search(r"(\d+)\)\. Kernel size: \(.*?(\d+)\)", message)
+    return math.ceil(int(found[2]) / max(1, int(found[1]))) if found else 0
 
 
 def _of_numbers(clash: Clash) -> Iterator[Demand]:

@@ -11,6 +11,8 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+import torch
+
 from census_worker.arguments import DECLARED, Arguments, arrays_in
 from census_worker.fit import layouts, miniature
 from census_worker.fit.attempt import Attempt, Constructions, Reached, attempt, is_feasible
@@ -242,6 +244,8 @@ class Explorer:
         """Whether it has shown an argument, or a config's field, that we didn't know of."""
         if failed.missing_field:
             return self._slots.add_field(*failed.missing_field)
+        if section := _section_read_by(failed):
+            return self._slots.add_section(*section)
         missing = _MISSING_ARGUMENT.search(failed.message) if not failed.reached else None
         # A layer that we guessed at may lack one too, which says nothing about the constructor.
         if not missing or re.search(rf"\bnn\.{missing[1]}\b", repr(failed.arguments.init)):
@@ -262,6 +266,17 @@ class Explorer:
         self._work_left -= _ATTEMPT_WORK + result.work
         self.work += _ATTEMPT_WORK + result.work
         return result
+
+
+def _section_read_by(failed: Attempt) -> tuple[str, str] | None:
+    """The name of a field that the failing line took for a section, and what it read from that."""
+    if found := re.match(r"'(?:int|float|bool)' object has no attribute '(\w+)'", failed.message):
+        read = re.search(rf"(\w+)['\"]?\]?\.({found[1]})\b(?!\()", failed.line)
+    elif re.match(r"'(int|float|bool)' object is not subscriptable", failed.message):
+        read = re.search(r"(\w+)['\"]?\]?\[['\"](\w+)['\"]\](?!\[)", failed.line)
+    else:
+        return None
+    return (read[1], read[2]) if read and not hasattr(torch.Tensor, read[2]) else None
 
 
 def _has_lost_its_input(arguments: Arguments, layout: Layout) -> bool:

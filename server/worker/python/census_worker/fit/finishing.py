@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
-from census_worker.fit import refinement
+from census_worker.arguments import Array
+from census_worker.fit import layouts, refinement
 from census_worker.fit.attempt import Attempt
 from census_worker.fit.explorer import Explorer
 from census_worker.fit.layouts import Layout
@@ -39,8 +40,7 @@ class Finishing:
         return self._with_mending(_MENDING_SHARE, lambda mending: mending.run(starts))
 
     def refined(self, fit: Trial) -> Trial:
-        """Standard shapes stay, since other implementations share them."""
-        if not fit.is_standard and self.has_flaws(fit):
+        if not self._is_shared(fit) and self.has_flaws(fit):
             start = self._sketch_of(fit), fit.run
             better = self._with_mending(
                 _REFINING_SHARE,
@@ -53,8 +53,19 @@ class Finishing:
         return self._with_mending(_REFINING_SHARE, lambda m: refinement.in_range(sketch, m)) or fit
 
     def has_flaws(self, fit: Trial) -> bool:
-        stated = {} if fit.is_standard else self._stated
+        stated = {} if self._is_shared(fit) else self._stated
         return bool(refinement.flaws_of(self._sketch_of(fit), stated))
+
+    def _is_shared(self, fit: Trial) -> bool:
+        """Other implementations have standard shapes too, so those stay if they can be right."""
+        if not fit.is_standard:
+            return False
+        call = fit.run.arguments.call
+        ranks = {n: len(a.value.shape) for n, a in call.items() if isinstance(a.value, Array)}
+        stated = {
+            n: len(self._stated[n].axes) for n in ranks if ranks.keys() - {n} and n in self._stated
+        }
+        return len({ranks[name] - rank for name, rank in stated.items() if rank}) < 2
 
     @cached_property
     def _stated(self) -> Stated:
@@ -95,7 +106,11 @@ class Finishing:
         likely = [trial for trial in likely if has_its_batch(trial)] or likely
         for trial in likely[:_RANKS]:
             yield trial.point
-            yield replace(trial.point, layout=replace(trial.point.layout, own=True))
+            # With its own sizes, the usual reading of these axes may construct too.
+            layout = trial.point.layout
+            is_other = layout in (layouts.CHANNELS_LAST, layouts.PER_HEAD)
+            usual = self._as_declared(layouts.IMAGE) if is_other else layout
+            yield replace(trial.point, layout=replace(usual, own=True))
         leaders = self._explorer.batched_leaders()
         furthest = heapq.nlargest(_LEADERS, leaders, key=lambda trial: trial.run.progress)
         yield from (trial.point for trial in furthest if trial.run.reached)

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from census_worker.arguments import DECLARED, DEFAULT, FITTED, Argument, Arguments, arrays_in, at
+from census_worker.captured.numbers import Number, changed_value
 from census_worker.captured.shrinker import Shrinker
 from census_worker.failures import Refusal
 from census_worker.fit.attempt import Reached, attempt
@@ -24,6 +25,7 @@ from census_worker.target import Target
 
 # No further owner is asked once all the searches together have done this much.
 _TOTAL_WORK = 5 * WORK
+_SMALL_SIDE = 8
 
 # Gives the globals of a file, as it is loaded together with the owners.
 type Loader = Callable[[str], dict[str, Any]]
@@ -100,6 +102,8 @@ class Fitter:
             fit = Shrinker(target, seen.resized({}), self._silent).fit(fit_the_rest)
         except (Refusal, ValueError):
             return None
+        if (roomier := _with_larger_maps(fit)) != fit and self._runs(target, roomier):
+            fit = roomier
         return Arguments(_as_fitted(fit.init), _as_fitted(fit.call), fit.sizes)
 
     def _runs(self, target: Target, arguments: Arguments) -> bool:
@@ -156,6 +160,19 @@ def _outline(arguments: Arguments, name: str) -> list[tuple[str, list[bool]]]:
     """Of each array in one argument of the call, the dtype and which axes after the first are 1."""
     arrays = arrays_in(arguments.call[name].value) if name in arguments.call else ()
     return [(array.dtype, [size == 1 for size in array.shape[1:]]) for array in arrays]
+
+
+def _with_larger_maps(fit: Arguments) -> Arguments:
+    """An owner's small image may be down to one cell, which shows nothing of a kernel."""
+    sides = [side for a in arrays_in(fit.call) if len(a.shape) > 3 for side in a.shape[-2:]]
+    if min(sides, default=0) != 1 or max(sides) > _SMALL_SIDE:
+        return fit
+
+    def larger(number: Number) -> int:
+        return number.value * (4 if len(number.shape) > 3 and number.axis > 1 else 1)
+
+    values = {n: changed_value(a.value, n, larger, lambda n: n) for n, a in fit.call.items()}
+    return replace(fit, call={n: replace(a, value=values[n]) for n, a in fit.call.items()})
 
 
 def _as_fitted(arguments: dict[str, Argument]) -> dict[str, Argument]:

@@ -1,23 +1,22 @@
 """Tells which of a fit's values were made up, and gives plausible ones to those that are no sizes."""
 
-import re
 from collections.abc import Iterator
 
 from census_worker.arguments import Python, by_rule
 from census_worker.fit.options import SOME_TEXT, STAND_INS, is_guessed_size
+from census_worker.fit.roles import is_a_count
 from census_worker.fit.signs import KNOWN_NAMES
 from census_worker.fit.slots import Slot, Slots
 from census_worker.fit.space import Point, Space
 
 # They differ, so that two of them can't be swapped unnoticed.
 _FRACTIONS = ("0.3", "0.7", "0.4", "0.6", "0.2", "0.8", "0.35", "0.65")
-_COUNTS = re.compile(r"^(n|nb|num)_|(num|count|steps|epochs?|iters?)$|iterations")
 
 
 def with_fractions(slots: Slots, space: Space, point: Point) -> Iterator[tuple[Slot, Python]]:
     """A number whose name says nothing got a size. If it runs as a fraction too, it is none."""
     in_use = space.in_use(point, (*slots.init.values(), *slots.call.values()))
-    unknown = (s for s in in_use if s.annotation != "int" and not _COUNTS.search(s.name))
+    unknown = (s for s in in_use if s.annotation != "int" and not is_a_count(s.name))
     guessed = (slot for slot in unknown if is_guessed_size(_rule(slot, space, point)))
     return zip(guessed, map(by_rule, _FRACTIONS), strict=False)
 

@@ -4,13 +4,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import torch
-
 from census_worker.arguments import Value, by_rule
 from census_worker.fit import miniature
 from census_worker.fit.array_options import array_options, main_array
 from census_worker.fit.layouts import GRID, HEAD, Layout
-from census_worker.fit.roles import ArrayRole, Role
+from census_worker.fit.roles import ArrayRole, Role, is_a_count
 from census_worker.fit.slots import REQUIRED, Slot, Slots
 from census_worker.fit.torch_layers import layers_for
 from census_worker.fit.usage import Sign
@@ -34,9 +32,6 @@ _TAKES_MORE = "lambda x, *_, **__: x.tanh()"
 STAND_INS = (STAND_IN, _MAKES_ONE, _TAKES_MORE)
 # Not empty, which would skip whatever goes through it.
 SOME_TEXT = "'text'"
-_ONLY_OF_ARRAYS = {
-    *("shape", "size", "clone", "detach", "unsqueeze", "view", "reshape", "transpose", "matmul"),
-}
 _SIZES = ["width", HEAD, "4 * width", "length", "2 * width", "2", "1"]
 
 _RULES: dict[Role | None, list[str]] = {
@@ -142,10 +137,8 @@ def _is_table(slot: Slot) -> bool:
     """Whether one of the constructor's arguments is surely an array."""
     if slot.path[0] != "init" or slot.default is not REQUIRED or slot.has(Sign.FACTORY):
         return False
-    read = slot.usage.fields.keys()
-    is_read_as_one = bool(read & _ONLY_OF_ARRAYS) and all(hasattr(torch.Tensor, n) for n in read)
     is_annotated = re.fullmatch(r"[\w.]*(Tensor|ndarray|array)", slot.annotation)
-    return bool(is_annotated or (is_read_as_one and slot.role != Role.CONFIG))
+    return bool(is_annotated or slot.is_read_as_an_array or slot.has(Sign.EMBEDDINGS))
 
 
 def tables() -> Iterator[str]:
@@ -217,6 +210,9 @@ def _scalar_rules(slot: Slot, layout: Layout) -> list[str]:
     if _A_DICT.match(slot.annotation) and slot.default is None:
         return [*_by_annotation(slot), *slot.literals, "{}"]
     rules = list(_RULES.get(slot.role, _RULES[None]))
+    if slot.role in (None, Role.SCALE) and slot.name.startswith(("n_", "num_")):
+        # A count of none would skip whatever is counted.
+        rules = [*_SIZES, "None"]
     if slot.name.lower() in ("seq_len", "seq_length") and slot.path[0] == "init":
         rules = ["length", "64"] if slot.has(Sign.SIZE) else rules
     if slot.role == Role.FLAG and "bias" in slot.name:
@@ -234,7 +230,11 @@ def _scalar_rules(slot: Slot, layout: Layout) -> list[str]:
         rules = [*(rule for rule in rules if re.match(r"nn\.\w+\(", rule)), *layers]
         rules.insert(0 if slot.has(Sign.NONE_CHECKED) else len(rules), "None")
     is_sequence = re.match(r"(Optional\[)?([Tt]uple|[Ll]ist|Sequence)", slot.annotation)
-    if is_sequence or slot.has(Sign.SEQUENCE) or isinstance(slot.default, tuple | list):
+    if (
+        is_sequence
+        or slot.has(Sign.SEQUENCE, Sign.MEASURED)
+        or isinstance(slot.default, tuple | list)
+    ):
         # Code whose default is one number repeats it for each stage.
         takes_one = type(slot.default) is int or "Union[int" in slot.annotation
         single = rules[:1] if takes_one else []
@@ -270,7 +270,7 @@ def _rules_from_signs(slot: Slot) -> Iterator[str]:
         yield "1.0"
     if slot.annotation == "str" or slot.has(Sign.STRING):
         yield SOME_TEXT
-    if slot.has(Sign.TESTED) and not slot.has(Sign.SIZE):
+    if slot.has(Sign.TESTED) and not (slot.has(Sign.SIZE) or is_a_count(slot.name)):
         yield "False"
     if slot.has(Sign.INDEX):
         yield "0"

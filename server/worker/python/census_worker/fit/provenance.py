@@ -53,6 +53,7 @@ class Clash:
     shapes: list[tuple[Operand, WantedShape]] = field(default_factory=list)
     counts: list[tuple[Operand, int]] = field(default_factory=list)
     keys: list[str] = field(default_factory=list)
+    tested: set[str] = field(default_factory=set)
 
 
 class Provenance(TorchFunctionMode):
@@ -101,14 +102,20 @@ class Provenance(TorchFunctionMode):
             name, given = "", list(_named_on_lines([*frames[-1:], *innermost]))
         operands = [Operand.of(tensor) for _, tensor in _tensors_in(given, ())]
         options = [item for item in given if name and not list(_tensors_in(item, ()))]
-        clash = Clash(
-            type(error), message_of(error), line, name, options, operands, self._feature_map
+        checks = Conditions(error)
+        return Clash(
+            type(error),
+            message_of(error),
+            line,
+            name,
+            options,
+            operands,
+            self._feature_map,
+            shapes=[(Operand.of(tensor), shape) for tensor, shape in checks.shapes()],
+            counts=[(Operand.of(tensor), count) for tensor, count in checks.counts()],
+            keys=checks.keys(),
+            tested=checks.names,
         )
-        for conditions in (Conditions(error, *place) for place in frames[-1:]):
-            clash.shapes.extend((Operand.of(x), shape) for x, shape in conditions.shapes())
-            clash.counts.extend((Operand.of(x), count) for x, count in conditions.counts())
-            clash.keys.extend(conditions.keys())
-        return clash
 
     def _pass_on(self, given: list[torch.Tensor], results: list[torch.Tensor], name: str) -> None:
         self.operations += 1

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from census_worker.arguments import FITTED, Argument, Python, at
+from census_worker.fit.array_options import FULL_LENGTHS
 from census_worker.fit.demands import (
     Count,
     Demand,
@@ -34,8 +35,11 @@ _EXTENT = re.compile(r"frames|rows|columns|length")
 _USUAL_SIDES = (28, 32, 48, 64, 84, 96, 112, 128, 224, 256)
 _IMAGENET_SIDE = 224
 _EVEN_SIDES = (16, 32, 64)
+_SMALL_KERNEL = 4
 _MAX_ITEMS = 8
-_WANTS_A_SCALAR = re.compile(r"only (one element|integer) tensors|Boolean value of|not Tensor")
+_WANTS_A_SCALAR = re.compile(
+    r"only (one element|integer) tensors|Boolean value of|not Tensor|got \(Tensor, int"
+)
 
 
 class Defaults(NamedTuple):
@@ -65,7 +69,13 @@ def repairs(sketch: Sketch, clash: Clash, defaults: Defaults) -> Iterator[Sketch
                 yield from each_and_all(
                     sketch, {p: replace(i, method=method) for p, i in inputs.items()}
                 )
+            case Kind(wanted="lengths"):
+                yield from each_and_all(sketch, dict.fromkeys(inputs, Python("", FULL_LENGTHS)))
             case Kind(wanted=dtype):
+                if clash.operation == "embedding":
+                    # It adds the last axis itself.
+                    ids = {p: Input(("batch", "length"), dtype) for p in inputs}
+                    yield from each_and_all(sketch, ids)
                 yield from each_and_all(
                     sketch,
                     {
@@ -78,6 +88,8 @@ def repairs(sketch: Sketch, clash: Clash, defaults: Defaults) -> Iterator[Sketch
                     holder = place[:-1] if place[:-1] in sketch.containers(int) else place
                     yield _as_list(sketch, holder, leaf, count)
             case Room():
+                if demand.factor > _SMALL_KERNEL and sketch.layout.rows >= _EVEN_SIDES[1]:
+                    yield from _everywhere(sketch, "rows", demand.factor * sketch.layout.rows)
                 yield from _roomier(sketch, inputs, demand.is_uneven)
     sizes = [(demand, inputs) for demand, inputs in demands if isinstance(demand, Size)]
     for way in (_multiple, _joined):
@@ -88,10 +100,10 @@ def repairs(sketch: Sketch, clash: Clash, defaults: Defaults) -> Iterator[Sketch
         yield from _with_other_sides(sketch, inputs, size)
     yield from _with_defaults(sketch)
     yield from _roomier(sketch, sketch.inputs) if clash.operands else ()
-    if "None" in clash.message:
-        # A flag may say that the part which is None isn't needed.
-        flags = {name: value for name, value in defaults.init.items() if type(value) is bool}
-        yield from (_setting(sketch, name, not value) for name, value in flags.items())
+    # A flag may lead to the check that failed, or say that the part which is None isn't needed.
+    for name, value in defaults.init.items():
+        if type(value) is bool and ("None" in clash.message or name in clash.tested):
+            yield _setting(sketch, name, not value)
 
 
 def _sources(sketch: Sketch, demand: Demand) -> dict[Place, Input]:
@@ -214,7 +226,7 @@ def _everywhere(sketch: Sketch, name: str, size: int) -> Iterator[Sketch]:
         yield replace(sketch, layout=layout.with_length(size))
     elif name == "width":
         yield replace(sketch, layout=layout.with_width(size))
-    elif name in layout.sizes:
+    elif name in layout.sizes and (name != "heads" or 2 * size <= layout.width):
         yield replace(sketch, layout=replace(layout, **{name: size}))  # type: ignore[arg-type]
 
 

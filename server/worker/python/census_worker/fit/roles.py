@@ -108,6 +108,12 @@ def role_of(name: str) -> Role | None:
     return next((role for role in Role if re.fullmatch(role.value, snake(name))), None)
 
 
+def is_a_count(name: str) -> bool:
+    return bool(
+        re.search(r"^(n|nb|num)_|(num|count|steps|epochs?|iters?)$|iterations", snake(name))
+    )
+
+
 @cache
 def array_role_of(name: str) -> ArrayRole | None:
     return next((role for role in ArrayRole if re.fullmatch(role.value, snake(name))), None)

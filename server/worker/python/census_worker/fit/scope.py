@@ -11,7 +11,10 @@ from census_worker.fit.usage import Path, Sign, Usage
 from census_worker.scan.uses import dotted, last_name
 
 _KEEPS_VALUE = re.compile(r"int|float|default|to_\dtuple|_?pair|tuple|list|deepcopy|cast_tuple")
-_CONTAINER_METHODS = {"get", "items", "keys", "values", "pop", "copy", "update", "index", "count"}
+_CONTAINER_METHODS = {
+    *("get", "items", "keys", "values", "pop", "copy", "update", "index", "count"),
+    *("append", "extend", "insert", "reverse"),
+}
 STRING_METHODS = {
     "lower",
     "upper",
@@ -69,6 +72,9 @@ class Scope:
                 return next((path for path in options if path in tested), None)
             case ast.Call(args=[first, *_]) if _KEEPS_VALUE.fullmatch(last_name(node.func)):
                 return self.path(first)
+            case ast.Call(func=ast.Attribute(value=moved, attr="to" | "cuda")):
+                path = self.path(moved)
+                return path if path and path[0] == "init" else None
             case ast.Call(args=[first]) if "norm" in last_name(node.func):
                 path = self.path(first)
                 return path if path and path[0] == "call" else None

@@ -25,6 +25,7 @@ _TAKES_SIZES = {
     "empty",
     "arange",
 }
+_PRODUCTS = {"bmm", "mm", "matmul", "spmm"}
 _TAKES_LABELS = {"cross_entropy", "CrossEntropyLoss"}
 _TAKES_A_TABLE = {"from_pretrained", "from_numpy", "Parameter", "register_buffer", "copy_"}
 _TAKES_A_PATH = (["torch", "load"], ["os", "path", "join"], ["open"])
@@ -50,6 +51,8 @@ class Signs:
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub | ast.Mult):
             for term in (node.left, node.right) if not self._is_constructing else ():
                 self._scope.mark(term, Sign.TERM)
+                if isinstance(node.op, ast.Add):
+                    self._scope.mark(term, Sign.ADDED)
         match node:
             case ast.Attribute(value=owner, attr=name):
                 if name in STRING_METHODS - {"split"}:
@@ -168,6 +171,7 @@ class Signs:
                 case ast.Call(func=ast.Name(id="len"), args=[items]) if other.value > 1:
                     if (path := self._scope.path(items)) and isinstance(node.ops[0], ast.NotEq):
                         self._scope.usage[path].items = other.value
+                        self._scope.mark(items, Sign.SEQUENCE)
 
     def _observe_match(self, left: ast.expr, right: ast.expr) -> None:
         """As `labels == labels.T`."""
@@ -183,6 +187,8 @@ class Signs:
                 [getattr(node.func, "value", node.func), *node.args][-2], node.args[-1]
             )
         self._observe_callee(node.func)
+        if isinstance(node.func, ast.Attribute) and (path := self._scope.path(node.func.value)):
+            self._scope.usage[path].methods.add(name)
         owner = getattr(node.func, "value", node.func)
         first = node.args[0] if node.args else node.func
         pattern = str(getattr(node.args[1], "value", "")) if len(node.args) > 1 else ""
@@ -199,19 +205,31 @@ class Signs:
             for inner in ast.walk(first):
                 if isinstance(inner, ast.Name):
                     self._scope.mark(inner, Sign.MASK)
-        elif sign := {"range": Sign.COUNT, "sqrt": Sign.ROOTED, "len": Sign.SEQUENCE}.get(name):
+        elif sign := {"range": Sign.COUNT, "sqrt": Sign.ROOTED}.get(name):
             self._scope.mark(first, sign)
+        elif name == "len" and (path := self._scope.path(first)):
+            # An array has a length too, and a call is likelier to take one than a list.
+            self._scope.usage[path].signs.add(Sign.SEQUENCE if path[0] == "init" else Sign.MEASURED)
         elif name in ("enumerate", "zip", "cat", "stack") or dotted(node.func) == ["sum"]:
             self._scope.mark(first, Sign.SEQUENCE)
         elif name == "pop" and not isinstance(getattr(first, "value", None), str):
             self._observe_list(owner)
         elif name in _TAKES_A_TABLE and node.args:
-            self._scope.mark(node.args[-1], Sign.TABLE)
+            self._observe_table(
+                node.args[-1],
+                is_certain=name == "from_pretrained" and "Embedding" in dotted(node.func),
+            )
         elif dotted(node.func) in _TAKES_A_PATH:
             self._scope.mark(first, Sign.STRING)
         self._observe_lookup(node)
         self._observe_operands(node)
         self._observe_loss(node)
+
+    def _observe_table(self, value: ast.expr, is_certain: bool) -> None:
+        if is_certain and isinstance(value, ast.Call):
+            # As `torch.tensor(vectors)`.
+            value = next(iter(value.args), value)
+        self._scope.mark(value, Sign.EMBEDDINGS if is_certain else Sign.TABLE)
 
     def _observe_callee(self, callee: ast.expr) -> None:
         if self._calls_whatever_is_callable(callee):
@@ -241,7 +259,7 @@ class Signs:
         operands = node.args[:1] if is_torchs or is_function else []
         if callee in (["torch", "cat"], ["torch", "stack"]) and node.args:
             operands = getattr(node.args[0], "elts", [])
-        for factor in node.args if callee[-1:] in (["bmm"], ["mm"], ["matmul"]) else ():
+        for factor in node.args if last_name(node.func) in _PRODUCTS else ():
             self._scope.mark(factor, Sign.MATRIX)
         for operand in operands:
             if (self._scope.path(operand) or ("",))[0] == "call":

@@ -143,7 +143,9 @@ def _nested(leaves: Mapping[Place, Leaf]) -> dict[str | int, Any]:
     for place, leaf in leaves.items():
         node = root
         for step in place[:-1]:
-            node = node.setdefault(step, {})
+            if not isinstance(node.get(step), dict):
+                node[step] = {}
+            node = node[step]
         node[place[-1]] = leaf
     return root
 

@@ -29,6 +29,10 @@ _ALSO_OF_SETTINGS = {
     *("type", "float", "double", "half", "bfloat16", "to", "cuda", "cpu"),
     *("train", "eval", "compile"),
 }
+_ONLY_OF_ARRAYS = {
+    *("shape", "size", "clone", "detach", "unsqueeze", "view", "reshape", "transpose", "matmul"),
+}
+_OF_MODULES = set(dir(torch.nn.Module))
 _OF_INTEGERS = re.compile(r"[Dd]ict\[str, int\]")
 # As a call's first argument, these mean something else than as a constructor's.
 _MAY_BE_DATA = ("p", "c", "d", "r", "i", "batch", "frame", "frames", "patch")
@@ -74,6 +78,15 @@ class Slot:
     def is_read_as_a_module(self) -> bool:
         read = self.usage.fields.keys() - _ALSO_OF_SETTINGS
         return bool(read) and all(hasattr(torch.nn.Module, name) for name in self.usage.fields)
+
+    @property
+    def is_read_as_an_array(self) -> bool:
+        read, called = self.usage.fields.keys(), self.usage.methods
+        if self.role == Role.CONFIG or not all(hasattr(torch.Tensor, name) for name in read):
+            return False
+        # A module is moved and cast too.
+        is_computed_with = not called.isdisjoint(read - _ALSO_OF_SETTINGS - _OF_MODULES)
+        return bool(read & _ONLY_OF_ARRAYS or is_computed_with or self.has(Sign.MATRIX))
 
     def has(self, *signs: Sign) -> bool:
         return not self.usage.signs.isdisjoint(signs)
@@ -122,6 +135,11 @@ class Slots:
         fields[name] = self._field(owner, name)
         _assign_roles(fields)
         return True
+
+    def add_section(self, name: str, field: str) -> bool:
+        """For a config's field that has fields of its own. As `add_field`."""
+        named = [s for s in self.walk() if s.name == name and s.path[2:] and not s.declared]
+        return sum(self.add_field(slot.path, field) for slot in named if not slot.fields) > 0
 
     def add_keyword(self, name: str) -> bool:
         """For an argument that the constructor takes in its `**kwargs`. As `add_field`."""
@@ -233,13 +251,17 @@ class Slots:
         named = getattr(self._target.definition, "config_class", None)
         names = re.findall(r"[\w.]+", slot.annotation)
         if slot.role == Role.CONFIG:
-            names += [getattr(named, "__name__", ""), type(slot.default).__name__]
+            # The file need not import the config of a library's base class.
+            inherited = f"{self._target.definition.__name__}.config_class" if named else ""
+            names += [getattr(named, "__name__", ""), inherited, type(slot.default).__name__]
         likely = self._config_classes.get(slot.name, []) if len(slot.path) == 2 else []
         for name in dict.fromkeys(filter(None, (*names, *likely))):
             try:
                 cls = eval(name, dict(self._target.namespace))
                 is_own = slot.default is REQUIRED and cls.__module__.startswith("submitted_")
-                is_config = dataclasses.is_dataclass(cls) or role_of(name) == Role.CONFIG
+                is_config = (
+                    dataclasses.is_dataclass(cls) or role_of(name) == Role.CONFIG or cls is named
+                )
                 is_plain = isinstance(cls, type) and not issubclass(cls, Enum)
                 if is_plain and (is_config or is_own) and not slot.has(Sign.FACTORY):
                     inspect.signature(cls)
@@ -340,6 +362,6 @@ def _classify_call_argument(slot: Slot, is_first: bool) -> None:
         is_no_flag = role_of(slot.name) == Role.FLAG and slot.has(Sign.TERM)
         is_input = is_first and (slot.name in _MAY_BE_DATA or slot.has(Sign.TERM))
         is_data = slot.has(Sign.OPERAND) or is_no_flag or is_input
-        is_scalar = role_of(slot.name) and not is_data
+        is_scalar = (role_of(slot.name) or slot.name.startswith(("n_", "num_"))) and not is_data
         slot.is_array = not (is_scalar or slot.has(Sign.SIZE, Sign.TESTED, Sign.AXIS))
         slot.is_array &= slot.default is REQUIRED or slot.default is None

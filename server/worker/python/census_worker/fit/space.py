@@ -160,7 +160,7 @@ class Space:
                 yield point.choosing(slot.path, index)
 
     def _options_of(self, slot: Slot, layout: Layout) -> list[Option]:
-        key = id(slot), len(slot.usage.members), layout
+        key = id(slot), len(slot.usage.members) + len(slot.fields), layout
         if key not in self._options:
             self._options[key] = slot, options_for(slot, self._slots, layout)
         return [*self._options[key][1], *slot.learned]

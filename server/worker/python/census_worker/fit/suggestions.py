@@ -20,7 +20,7 @@ _DTYPES = {
     "int64": r"Long|int64|index|indices|integral",
     "complex64": "complex",
 }
-_A_GUESS = r"'?(?:int|float|Config|list|tuple|NoneType)'?"
+_A_GUESS = r"'?(?:int|float|Config|list|tuple|NoneType|Sequential)'?"
 _LACKS = f"{_A_GUESS} object has no attribute"
 _WANTS_INDICES = f"'indices'|{_LACKS} 'long'"
 _WANTS_AN_ARRAY = (
@@ -38,6 +38,8 @@ _NUMBER_LISTS = ["[width, width]", "[3, 3]", "[[1, 3, 5]] * 2", "(width, width)"
 _KINDS = {
     _WANTS_INDICES: _INDICES,
     _WANTS_AN_ARRAY: [*tables(), *_INDICES],
+    "as parameter '": [f"nn.Parameter({table})" for table in list(tables())[::2]],
+    "Only Tensors of floating point": ["0.3"],
     _WANTS_TEXT: [
         SOME_TEXT,
         "'relu'",

@@ -36,7 +36,7 @@ class Trial:
     @property
     def is_sound(self) -> bool:
         holds = self.check is None or self.check.reached == Reached.END
-        return self.is_meant and holds
+        return self.is_meant and holds and not (self.check and _crosses_batches(self.check))
 
     @cached_property
     def is_meant(self) -> bool:
@@ -49,6 +49,13 @@ class Trial:
     @property
     def is_standard(self) -> bool:
         return all(map(layouts.is_standard, arrays_in(self.run.arguments.call)))
+
+
+def _crosses_batches(check: Attempt) -> bool:
+    """Whether broadcasting has paired each item of one input with each of another."""
+    has_several = len(list(arrays_in(check.arguments.call))) > 1
+    twice = (check.arguments.sizes["batch"],) * 2
+    return has_several and any(len(s) > 2 and tuple(s[:2]) == twice for s in check.shapes[:1])
 
 
 def furthest_by_layout(trials: Iterable[Trial]) -> list[Trial]:

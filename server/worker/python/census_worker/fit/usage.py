@@ -25,6 +25,8 @@ class Sign(Enum):
     SEQUENCE = auto()
     # A sequence that the code changes, which no tuple would allow.
     LIST = auto()
+    # Given to `len`.
+    MEASURED = auto()
     STRING = auto()
     TENSOR = auto()
     # A factor of a matrix product.
@@ -33,8 +35,11 @@ class Sign(Enum):
     OPERAND = auto()
     # Added to, subtracted from or multiplied with something.
     TERM = auto()
+    ADDED = auto()
     # An array that the constructor keeps, such as a table of embeddings.
     TABLE = auto()
+    # Such a table, which can't be anything else.
+    EMBEDDINGS = auto()
     MASK = auto()
     INDEX = auto()
     # The classes that a loss is given beside its scores.
@@ -54,6 +59,8 @@ class Usage:
     # The constants that it is compared with.
     choices: list[str] = field(default_factory=list)
     fields: dict[str, None] = field(default_factory=dict)
+    # Those of them that are called.
+    methods: set[str] = field(default_factory=set)
     # The strings that an argument of the call is indexed with.
     keys: dict[str, None] = field(default_factory=dict)
     # What is read from an argument of the call as an attribute, though no tensor has it.

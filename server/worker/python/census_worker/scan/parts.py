@@ -65,7 +65,7 @@ class _Need:
 
     @property
     def is_a_model(self) -> bool:
-        return bool(_WHOLE_MODEL.fullmatch(self.name))
+        return bool(_WHOLE_MODEL.fullmatch(self.name)) and role_of(self.name) is None
 
 
 class Parts:
