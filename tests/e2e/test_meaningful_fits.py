@@ -145,3 +145,35 @@ def test_a_pair_is_not_the_two_items_of_a_batch(server):
 def test_an_input_that_is_optional_is_given_all_the_same(server):
     source = layer("return self.b if x is None else x + self.b", "self.b = torch.ones(1)", "x=None")
     assert fit_of(server.one(source))[1] == {"x": [2, 4, 8]}
+
+
+def test_a_mask_that_is_added_to_scores_is_of_floats(server):
+    source = layer("return (x @ x.mT + attention_mask).softmax(-1)", call="x, attention_mask")
+    assert server.one(source)["arguments"]["call"][1]["value"]["array"]["dtype"] == "float32"
+
+
+def test_no_item_of_a_batch_is_paired_with_another(server):
+    source = layer("return points - centre[:, None]", call="points, centre", parameters="")
+    assert fit_of(server.one(source))[1] == {"points": [2, 4, 8], "centre": [2, 8]}
+
+
+def test_a_norm_is_no_convolution(server):
+    source = layer("return self.c(x) + x", "self.c = conv(dim, dim, 3)", parameters="conv, dim")
+    assert "nn.Conv2d" in fit_of(server.one(source))[0]["conv"]
+
+
+def test_a_transposition_has_two_axes(server):
+    source = layer("return x.transpose(*self.shape)", "self.shape = shape", parameters="shape")
+    assert fit_of(server.one(source))[0] == {"shape": "(1, 2)"}
+
+
+def test_a_graph_spans_the_axis_that_einsum_says(server):
+    source = layer("return torch.einsum('ncwl,vw->ncvl', x, A)", call="x, A", parameters="")
+    _, call = fit_of(server.one(source))
+    assert call["A"][1] == call["x"][2] > 1 < call["A"][0]
+
+
+def test_weights_that_are_no_numbers_leave_the_input_as_it_is(server):
+    init = "self.w = nn.Parameter(torch.full((dim,), float('nan')))"
+    member = server.one(layer("return torch.where(x.amin() > 0, x, x * self.w)", init))
+    assert member["arguments"]["call"][0]["value"]["array"]["shape"] == [2, 4, 8]

@@ -171,3 +171,23 @@ def test_code_finds_the_settings_file_beside_it(server):
     files |= {"a/conf.json": '{"gain": 2}', "exp/big/conf.json": '{"gain": 3}'}
     gains = {path: m["output"]["values"][0] for path, m in server.examine(files).items()}
     assert gains == {"a/model.py": 2, "exp/big/model.py": 3}
+
+
+def test_a_parent_corrects_arrays_that_suit_each_other_by_chance(server):
+    inner = layer("return x * scale.expand(2, 4, 8)", call="x, scale", parameters="")
+    parent = (
+        "\nclass Parent(nn.Module):\n    def __init__(self):\n        super().__init__()\n"
+        "        self.inner = Layer()\n\n"
+        "    def forward(self, x):\n        return self.inner(x, x[0, 0])\n"
+    )
+    assert fit_of(server.one(inner + parent))[1] == {"x": [2, 4, 8], "scale": [8]}
+
+
+def test_a_map_that_a_parent_has_pooled_to_one_cell_gets_its_sides_back(server):
+    inner = layer("return self.c(x)", "self.c = nn.Conv2d(*json.loads(sizes))", parameters="sizes")
+    parent = (
+        "\nclass Parent(nn.Module):\n    def __init__(self):\n        super().__init__()\n"
+        "        self.pool, self.inner = nn.AdaptiveAvgPool2d(1), Layer(str([3, 5, 1]))\n\n"
+        "    def forward(self, images):\n        return self.inner(self.pool(images))\n"
+    )
+    assert fit_of(server.one(f"import json\n{inner}{parent}"))[1]["x"][1:] == [3, 4, 4]

@@ -139,3 +139,70 @@ class Layer(Wrapper):
         return self.fn(x) / self.reach
 """
     assert fit_of(server.one(source))[0] == {"fn": "Mixer(dim=8)"}
+
+
+def test_a_number_that_chooses_among_branches_is_one_of_them(server):
+    body = "if kind == 5:\n    return nn.Tanh()\nif kind == 6:\n    return nn.ReLU()\n"
+    chain = helper(body.replace("\nif", "\nelif") + "else:\n    raise ValueError")
+    source = layer("return self.inner(x)", "self.inner = make(dim + 0, 0)")
+    assert fit_of(server.one(chain + source))[0] == {"dim": "5"}
+
+
+def test_a_subclass_of_a_librarys_model_gets_that_models_config(server):
+    source = (
+        "from transformers import BertModel\n\nclass Layer(BertModel):\n"
+        "    def __init__(self, config):\n        super().__init__(config)\n\n"
+        "    def forward(self, input_ids):\n        return super().forward(input_ids)[0].mean(1)\n"
+    )
+    assert fit_of(server.one(source))[0]["config"].startswith("Layer.config_class(hidden_size=8")
+
+
+@pytest.mark.parametrize(
+    ("parameter", "init", "forward"),
+    [
+        ("vectors", "self.e = nn.Embedding.from_pretrained(torch.tensor(vectors))", "self.e(x)"),
+        ("kernel", "self.kernel = kernel.to('cpu')", "torch.matmul(x, self.kernel)"),
+        ("adj", "self.register_buffer('a', torch.FloatTensor(adj))", "self.a @ x"),
+        ("powers", "self.p, self.d = powers, powers[0].device", "self.p[1] @ x"),
+        ("tied", "self.fc = nn.Linear(8, 64, False)\nself.fc.weight = tied", "self.fc(x)"),
+    ],
+)
+def test_what_a_constructor_uses_as_an_array_is_one(server, parameter, init, forward):
+    member = server.one(layer(f"return {forward}", init, parameters=parameter))
+    assert "torch.arange(" in fit_of(member)[0][parameter]
+
+
+def test_a_size_that_goes_to_a_legacy_constructor_is_no_config(server):
+    init = "self.w = nn.Parameter(torch.FloatTensor(vertices).fill_(2))"
+    member = server.one(layer("return x * self.w", init, parameters="vertices"))
+    assert fit_of(member)[0] == {"vertices": "8"}
+
+
+def test_a_field_that_is_read_far_away_becomes_a_section(server):
+    source = layer(
+        "return x * self.gain",
+        "held = [params][0]\nself.name, self.gain = params['name'], held['head']['gain']",
+        parameters="params",
+    )
+    assert "head=Config(gain=" in fit_of(server.one(source))[0]["params"]
+
+
+def test_the_items_of_a_batch_are_what_their_names_say(server):
+    source = layer(
+        "token_ids, text_lengths = batch\n"
+        "packed = nn.utils.rnn.pack_padded_sequence(self.e(token_ids), text_lengths, True)\n"
+        "return packed.data",
+        "self.e = nn.Embedding(9, dim)",
+        call="batch",
+    )
+    assert fit_of(server.one(source))[1]["batch"] == ([2, 4], "torch.full((2,), 4)")
+
+
+def test_a_flag_that_leads_to_a_refusal_is_turned_over_once_the_shapes_are_mended(server):
+    source = layer(
+        "y = self.a(x).sum() + self.b(other).sum()\nif self.use_both:\n    return y\nassert False",
+        "self.a, self.b, self.use_both = nn.Linear(37, 2), nn.Linear(41, 2), use_both",
+        call="x, other",
+        parameters="use_both=False",
+    )
+    assert fit_of(server.one(source))[0] == {"use_both": "True"}

@@ -132,7 +132,8 @@ class _Reader:
         """Learns what a callee calls its arguments, and what it does with them."""
         callee, instance = self._scope.callee(node.func)
         names = _parameters_of(callee) if callee else {}
-        given = dict(zip((name for name in names if name != "self"), node.args, strict=False))
+        by_position = (n for n, p in names.items() if n != "self" and p.kind != p.KEYWORD_ONLY)
+        given = dict(zip(by_position, node.args, strict=False))
         given |= {keyword.arg: keyword.value for keyword in node.keywords if keyword.arg}
         passed = {name: path for name, value in given.items() if (path := self._scope.path(value))}
         is_torch = not callee or getattr(callee, "__module__", "").startswith("torch")
@@ -161,6 +162,8 @@ def is_submitted(function: object) -> bool:
 @lru_cache(256)
 def _parameters_of(callee: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     try:
-        return dict(inspect.signature(callee).parameters)
+        parameters = inspect.signature(callee).parameters.values()
     except (TypeError, ValueError):
         return {}
+    # `*args` names no argument, and would pass for a config's name.
+    return {p.name: p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}

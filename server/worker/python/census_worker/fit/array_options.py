@@ -139,6 +139,8 @@ def _values_for(slot: Slot, slots: Slots, layout: Layout) -> Iterator[Value]:
     yield from _floats(*companions[:5])  # The rest are less likely than None.
     yield by_rule("None")
     yield from _floats(*companions[5:])
+    # A graph over one axis of the grid.
+    yield from _floats("(rows, rows)", "(width, width)") if layout.is_grid else ()
     yield from (Array((), "int64", rule) for rule in ("(batch, length)", "(batch,)", "(length,)"))
     yield from map(by_rule, ("rows", GRID, "0", "1", "length", "False", *slot.literals))
     # A position on each of three axes, as for a video.

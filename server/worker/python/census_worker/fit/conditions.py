@@ -49,26 +49,33 @@ class Conditions:
         functions = (frame.f_code for frame, _ in frames[::-1] if frame.f_code.co_name[0] != "<")
         parsed = next(map(parse, functions), None)  # type: ignore[arg-type]
         self._tests: list[_Test] = []
-        tests = _tests_at(parsed[0], line) if parsed else []
+        is_unbound = isinstance(error, UnboundLocalError)
+        tests = _tests_at(parsed[0], line, is_unbound) if parsed else []
         # Of all that the checks read.
         self.names = {
             last_name(n) for test in tests for n in ast.walk(test) if isinstance(n, ast.expr)
         }
-        is_lookup = isinstance(error, KeyError | TypeError)
-        for side, other in _pairs_at(parsed[0], line, is_lookup) if parsed else ():
+        pairs = [pair for test in tests for pair in _pairs_in(test)]
+        if parsed and isinstance(error, KeyError | TypeError):
+            pairs += _lookups_at(parsed[0], line)
+        for side, other in (pair for pair in pairs if all(map(_is_harmless, pair))):
             with contextlib.suppress(Exception):
                 self._tests.append(_Test(side, self._value(side), self._value(other)))
 
     def words(self) -> dict[str, list[str]]:
-        """By the text of each value that was refused, the texts of strings that would do."""
+        """By the text of each value that was refused, the texts of the choices that would do."""
         found: dict[str, list[str]] = {}
-        for _, got, wanted in self._tests:
+        numbers: dict[str, list[str]] = {}
+        for side, got, wanted in self._tests:
             choices = wanted if type(wanted) in (dict, list, tuple) else [wanted]
             choices = sorted(wanted, key=str) if type(wanted) in (set, type({}.keys())) else choices
             if type(got) in (str, int, float):
                 words = (repr(word) for word in choices if type(word) is str and word != got)
                 found.setdefault(repr(got), []).extend(itertools.islice(words, _MAX_WORDS))
-        return found
+            if type(got) is type(wanted) is int and isinstance(side, ast.Name) and got != wanted:
+                numbers.setdefault(repr(got), []).append(repr(wanted))
+        # One number is a size that is checked. Several are the branches of a choice.
+        return found | {got: some for got, some in numbers.items() if len(set(some)) > 1}
 
     def keys(self) -> list[str]:
         """The strings that a list was indexed with."""
@@ -137,27 +144,27 @@ def _compiled(node: ast.expr) -> Any:
     return compile(ast.unparse(node), "<condition>", "eval")
 
 
-@lru_cache(64)
-def _pairs_at(
-    function: ast.FunctionDef, line: int, is_lookup: bool
-) -> list[tuple[ast.expr, ast.expr]]:
+def _pairs_in(test: ast.expr) -> Iterator[tuple[ast.expr, ast.expr]]:
     """Each thing that was tested, with what it was held against."""
-    pairs: list[tuple[ast.expr, ast.expr]] = []
-    for node in (node for test in _tests_at(function, line) for node in ast.walk(test)):
+    for node in ast.walk(test):
         if isinstance(node, ast.Compare):
             sides = list(itertools.pairwise([node.left, *node.comparators]))
-            pairs += (*sides, *((b, a) for a, b in sides))
+            yield from (*sides, *((b, a) for a, b in sides))
         elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod):
-            pairs.append((node.left, node.right))
-    for node in ast.walk(function) if is_lookup else ():
-        if isinstance(node, ast.Subscript) and _has_line(node, line):
-            pairs.append((node.slice, node.value))
-    return [pair for pair in pairs if all(map(_is_harmless, pair))]
+            yield node.left, node.right
 
 
 @lru_cache(64)
-def _tests_at(function: ast.FunctionDef, line: int) -> list[ast.expr]:
-    """Outermost first. There are none unless the line asserts or raises."""
+def _lookups_at(function: ast.FunctionDef, line: int) -> list[tuple[ast.expr, ast.expr]]:
+    lookups = (node for node in ast.walk(function) if isinstance(node, ast.Subscript))
+    return [(node.slice, node.value) for node in lookups if _has_line(node, line)]
+
+
+@lru_cache(64)
+def _tests_at(function: ast.FunctionDef, line: int, is_unbound: bool) -> list[ast.expr]:
+    """Outermost first. A variable is unbound where no branch before the line was taken."""
+    if is_unbound:
+        return [n.test for n in ast.walk(function) if isinstance(n, ast.If) and n.lineno < line]
     around = [n for n in ast.walk(function) if isinstance(n, ast.stmt) and _has_line(n, line)]
     refuses = around and isinstance(around[-1], ast.Assert | ast.Raise)
     return [node.test for node in around if refuses and isinstance(node, ast.Assert | ast.If)]

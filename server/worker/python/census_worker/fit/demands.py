@@ -1,5 +1,6 @@
 """What an operation that failed wants of its operands."""
 
+import itertools
 import math
 import re
 from collections.abc import Iterator
@@ -187,6 +188,8 @@ def _of_operation(clash: Clash) -> Iterator[Demand]:
             yield from _to_agree(first, other, along if name != "stack" else None)
     elif name in ("view", "reshape", "view_as", "reshape_as"):
         yield from _of_view(first, _integers(clash.options) or list(other.shape))
+    elif name == "einsum":
+        yield from _of_einsum(str(clash.options[0]) if clash.options else "...", operands)
     elif name in ("permute", "expand", "repeat"):
         yield Rank(first, len(_integers(clash.options)))
     elif name == "interpolate" and "spatial dimensions" in clash.message:
@@ -201,6 +204,18 @@ def _of_product(left: Operand, right: Operand, rank: int) -> Iterator[Demand]:
         yield Size(right, -2, left.shape[-1], bool(left.sources))
         if min(len(left.shape), len(right.shape)) > 2:
             yield from _to_agree(left, right, None, len(left.shape) - 2)
+
+
+def _of_einsum(equation: str, operands: list[Operand]) -> Iterator[Demand]:
+    terms = equation.replace(" ", "").partition("->")[0].split(",")
+    named = [(t, operand) for t, operand in zip(terms, operands, strict=False) if "." not in t]
+    yield from (Rank(operand, len(term)) for term, operand in named)
+    axes = [(t, operand) for t, operand in named if len(t) == len(operand.shape)]
+    for (first, a), (second, b) in itertools.combinations(axes, 2):
+        for letter in (letter for letter in first if letter in second):
+            i, j = first.index(letter), second.index(letter)
+            yield Size(b, j, a.shape[i], bool(a.sources))
+            yield Size(a, i, b.shape[j], bool(b.sources))
 
 
 def _to_agree(a: Operand, b: Operand, but: int | None, leading: int = 8) -> Iterator[Demand]:

@@ -24,7 +24,7 @@ from census_worker.fit.demands import unmet, wants_room
 from census_worker.fit.meter import Measures, Meter
 from census_worker.fit.provenance import Clash, Provenance
 from census_worker.fit.repairs import Defaults, repairs
-from census_worker.fit.sketch import Sketch
+from census_worker.fit.sketch import Place, Sketch
 from census_worker.host import Host
 from census_worker.target import Target
 
@@ -44,6 +44,7 @@ class _Outcome:
     clash: Clash | None
     # To construct.
     is_costly: bool
+    out_of_range: list[Place]
 
 
 class Mending:
@@ -80,6 +81,11 @@ class Mending:
                     climbs.append(climb)
                     break
         return None
+
+    def out_of_range(self, sketch: Sketch) -> list[Place]:
+        """As Provenance has them."""
+        outcome = self._try(sketch)
+        return outcome.out_of_range if outcome else []
 
     def _climb(self, start: Sketch, admits: Callable[[Sketch], bool]) -> Iterator[Sketch | None]:
         """Goes on from the call that got furthest. Yields for each call: its sketch, if it ran."""
@@ -140,7 +146,7 @@ class Mending:
             clash = provenance.clash(error)
         self.work += _CALL_WORK + run.work + provenance.products // _PRODUCTS_PER_WORK
         progress = run.lines, provenance.operations, -unmet(clash) if clash else 0
-        return _Outcome(progress, clash, built.run.work > _COSTLY_WORK)
+        return _Outcome(progress, clash, built.run.work > _COSTLY_WORK, [*provenance.out_of_range])
 
     def _confirmed(self, sketch: Sketch) -> Attempt | None:
         run = attempt(

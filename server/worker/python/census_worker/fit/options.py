@@ -29,6 +29,9 @@ type Option = Value | Configured | None
 STAND_IN = "nn.Sequential(nn.PReLU(), nn.Tanh())"
 _MAKES_ONE = f"lambda *_, **__: {STAND_IN}"
 _TAKES_MORE = "lambda x, *_, **__: x.tanh()"
+_PADDED_CONVOLUTION = (
+    "lambda *sizes, **options: nn.Conv2d(*sizes, **{'padding': 'same', **options})"
+)
 STAND_INS = (STAND_IN, _MAKES_ONE, _TAKES_MORE)
 # Not empty, which would skip whatever goes through it.
 SOME_TEXT = "'text'"
@@ -110,7 +113,9 @@ def options_for(slot: Slot, slots: Slots, layout: Layout) -> list[Option]:
         configs = (Configured(name, is_list and name != "Config") for name in slot.fields)
         scalars = map(by_rule, (*slot.documents, *_scalar_rules(slot, layout)))
         options = [*map(by_rule, layers_for(slot)), *configs, *scalars]
-        if _is_table(slot):
+        if slot.role == Role.GRAPH and slot.path[0] == "init":
+            options = [*map(by_rule, square_tables()), *options]
+        elif _is_table(slot):
             options = [*map(by_rule, tables()), *options]
         elif slot.path[0] == "init" and slot.has(Sign.TABLE, Sign.TENSOR) and slot.role is None:
             options += map(by_rule, tables())
@@ -144,6 +149,11 @@ def _is_table(slot: Slot) -> bool:
 def tables() -> Iterator[str]:
     for axes in ("64, width", "length, length", "width", "batch, batch", "batch, length, width"):
         yield from (table_of(axes), f"{table_of(axes)}.numpy()")
+
+
+def square_tables() -> list[str]:
+    """As a graph's adjacency matrix, whose nodes may be on any axis of the input."""
+    return [f"{table_of(f'{side}, {side}')}.abs()" for side in ("length", "width", "rows")]
 
 
 def table_of(axes: str) -> str:
@@ -224,6 +234,10 @@ def _scalar_rules(slot: Slot, layout: Layout) -> list[str]:
         rules = [*_rules_from_signs(slot), *rules]
     if slot.has(Sign.FACTORY):
         layers = ["nn.LayerNorm", "nn.Linear", "nn.BatchNorm2d", "nn.Conv2d", _MAKES_ONE]
+        if slot.usage.arity > 1:
+            # A norm would take a second size for its epsilon.
+            plain = ["nn.Linear"] if slot.usage.arity == 2 else []
+            layers = [*plain, "nn.Conv2d", _PADDED_CONVOLUTION, _MAKES_ONE]
         rules = [*(rule for rule in rules if re.fullmatch(r"nn\.\w+", rule)), *layers, *rules]
     elif slot.has(Sign.APPLIED):
         layers = [STAND_IN, _TAKES_MORE, "nn.Linear(width, width)"]

@@ -35,7 +35,9 @@ def refined(
 
 def in_range(sketch: Sketch, mending: Mending) -> tuple[Sketch, Attempt] | None:
     """For a call that returns no finite value, as the logarithm of a negative input does."""
-    floats = {p: leaf for p, leaf in sketch.inputs.items() if leaf == Input(leaf.axes)}
+    # Weights that were never set may cause a NaN too, and another in each run.
+    suspects = {p: sketch.inputs[p] for p in mending.out_of_range(sketch) if p in sketch.inputs}
+    floats = {place: leaf for place, leaf in suspects.items() if leaf == Input(leaf.axes)}
     probabilities = {place: replace(leaf, method=".sigmoid()") for place, leaf in floats.items()}
     tried = (mending.run([changed], 1) for changed in each_and_all(sketch, probabilities))
     return next((found for found in tried if found and found[1].has_a_number), None)

@@ -20,6 +20,7 @@ class Role(Enum):
     EPSILON = r"(.*_)?eps(ilon)?"
     CONFIG = r"(.*_)?(config|configs|cfg|cfgs|conf|args|opts?|options|params|hparams|hps?|settings)"
     SPATIAL_AXES = r"ndims?|(num_)?spatial_dims?"
+    GRAPH = r"(.*_)?adj(acency)?(_m[a-z]*)?|gso|laplacian"
     DEVICE = r"(.*_)?device"
     DTYPE = r"(.*_)?dtype"
     NORM = r"(.*_)?norm(_layer|_fn|_cls|_type|_module)?|normalization"

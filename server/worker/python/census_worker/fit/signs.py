@@ -25,6 +25,7 @@ _TAKES_SIZES = {
     "empty",
     "arange",
 }
+_AXIS_ORDERS = {"transpose": "(1, 2)", "permute": "(0, 2, 1)"}
 _PRODUCTS = {"bmm", "mm", "matmul", "spmm"}
 _TAKES_LABELS = {"cross_entropy", "CrossEntropyLoss"}
 _TAKES_A_TABLE = {"from_pretrained", "from_numpy", "Parameter", "register_buffer", "copy_"}
@@ -62,6 +63,8 @@ class Signs:
                 elif name in ("keys", "items", "values"):
                     self._scope.mark(owner, Sign.MAPPING)
                 elif (path := self._scope.path(owner)) and path[0] == "call":
+                    if name in ("device", "dtype") and role_of(path[-1]) == Role.CONFIG:
+                        return
                     if hasattr(torch.Tensor, name):
                         self._scope.mark(owner, Sign.TENSOR)
                     elif field_read(node):
@@ -187,6 +190,8 @@ class Signs:
                 [getattr(node.func, "value", node.func), *node.args][-2], node.args[-1]
             )
         self._observe_callee(node.func)
+        if path := self._scope.path(node.func):
+            self._scope.usage[path].arity = max(self._scope.usage[path].arity, len(node.args))
         if isinstance(node.func, ast.Attribute) and (path := self._scope.path(node.func.value)):
             self._scope.usage[path].methods.add(name)
         owner = getattr(node.func, "value", node.func)
@@ -196,7 +201,10 @@ class Signs:
         if name in _TAKES_SIZES and not is_own_layer:
             for size in (size for arg in node.args for size in getattr(arg, "elts", [arg])):
                 self._scope.mark(size, Sign.SIZE)
-        if name == "permute" and len(node.args) > 1:
+        if name in _AXIS_ORDERS and isinstance(first, ast.Starred):
+            if path := self._scope.path(first.value):
+                self._scope.usage[path].choices.append(_AXIS_ORDERS[name])
+        elif name == "permute" and len(node.args) > 1:
             self._set_rank(owner, len(node.args))
         elif name in ("rearrange", "reduce", "repeat") and "->" in pattern and "..." not in pattern:
             axes = re.sub(r"\(.*?\)", " group ", pattern.partition("->")[0])

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from census_worker.arguments import Array, Sizes, Value, at, by_rule
 from census_worker.fit.attempt import Attempt
-from census_worker.fit.options import SOME_TEXT, STAND_INS, tables
+from census_worker.fit.options import SOME_TEXT, STAND_INS, square_tables, tables
 from census_worker.fit.roles import Role
 from census_worker.fit.slots import Slot
 from census_worker.variations import axes_of
@@ -25,7 +25,7 @@ _LACKS = f"{_A_GUESS} object has no attribute"
 _WANTS_INDICES = f"'indices'|{_LACKS} 'long'"
 _WANTS_AN_ARRAY = (
     rf"(?:Tensor|ndarray).*(?:got|not) \(?{_A_GUESS}|got \((?:int|float),|number, not 'Config'|"
-    f"{_LACKS} '(?:shape|size|to|float|cuda|T|astype|sum|dot)'"
+    f"{_LACKS} '(?:shape|size|to|float|cuda|T|astype|sum|dot|device|dtype|permute|transpose|unsqueeze)'"
 )
 _WANTS_TEXT = f"must be (?:a )?str|concatenate str|{_LACKS} '(?:split|lower|replace)'"
 _WANTS_A_LIST = (
@@ -37,7 +37,7 @@ _INDICES = ["torch.arange(length) % 4", "torch.arange(2 * length).view(2, length
 _NUMBER_LISTS = ["[width, width]", "[3, 3]", "[[1, 3, 5]] * 2", "(width, width)", "[width] * 4"]
 _KINDS = {
     _WANTS_INDICES: _INDICES,
-    _WANTS_AN_ARRAY: [*tables(), *_INDICES],
+    _WANTS_AN_ARRAY: [*tables(), *square_tables(), *_INDICES],
     "as parameter '": [f"nn.Parameter({table})" for table in list(tables())[::2]],
     "Only Tensors of floating point": ["0.3"],
     _WANTS_TEXT: [
@@ -50,6 +50,7 @@ _KINDS = {
         "['a', 'b']",
     ],
     _WANTS_A_LIST: [*_NUMBER_LISTS, "[(0, 1), (1, 2)]", "['a', 'b']"],
+    f"{_LACKS} '(?:items|values|keys)'": ["{'a': width, 'b': 2 * width}", "{'a': (width,)}"],
     _WANTS_A_LAYER: list(STAND_INS),
 }
 
@@ -61,7 +62,10 @@ def of_another_kind(slot: Slot, option: Value, failed: Attempt) -> Iterator[Valu
         yield from (replace(option, dtype=dtype) for dtype in named)
     elif not (slot.is_array or slot.role in (Role.FLAG, Role.HEADS, Role.DEVICE)):
         named = (pattern for pattern in _KINDS if re.search(pattern, failed.message))
-        yield from (by_rule(rule) for pattern in named for rule in _KINDS[pattern])
+        for pattern in named:
+            if pattern == _WANTS_AN_ARRAY and getattr(option, "rule", "").startswith(("[", "(")):
+                yield from (by_rule(f"[{table}] * 3") for table in square_tables())
+            yield from map(by_rule, _KINDS[pattern])
 
 
 def of_another_word(text: str, failed: Attempt) -> Iterator[Value]:

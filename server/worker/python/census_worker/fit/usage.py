@@ -66,6 +66,8 @@ class Usage:
     # What is read from an argument of the call as an attribute, though no tensor has it.
     members: dict[str, None] = field(default_factory=dict)
     rank: int | None = None
+    # The most arguments by position that it is called with.
+    arity: int = 0
     # How many items it is unpacked into, or is tested to have.
     items: int | None = None
     item_names: list[str] = field(default_factory=list)

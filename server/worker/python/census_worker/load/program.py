@@ -217,6 +217,8 @@ class Program:
         if not self.makes_bytes and MAKES_BYTES.search(code):
             self.makes_bytes = True
             reuse.enter_mode(ByteMasks(partial(self._report_repair, "byte_masks")))
+        if "yaml.load(" in code:
+            removed_apis.let_yaml_choose_a_loader(partial(self._report_repair, "yaml"))
         if "from_pretrained" in code:
             self._pretrained.is_hub_named = True
             self._pretrained.adapt_libraries()

@@ -2,7 +2,9 @@
 
 import builtins
 import collections.abc
+import functools
 import importlib
+import inspect
 import math
 import re
 import sys
@@ -128,6 +130,20 @@ def _import_or_none(name: str) -> ModuleType | None:
         return importlib.import_module(name)
     except ImportError:
         return None
+
+
+def let_yaml_choose_a_loader(report: Report) -> None:
+    """`yaml.load` once needed no `Loader`."""
+    yaml = importlib.import_module("yaml")
+    original = inspect.unwrap(yaml.load)
+
+    @functools.wraps(original)
+    def load(stream: object, Loader: object = None) -> object:
+        if Loader is None:
+            report("restored the removed default loader of `yaml.load`")
+        return original(stream, Loader or yaml.FullLoader)
+
+    reuse.patch(vars(yaml), "load", load)
 
 
 def without_dotted_layers(code: str, report: Report) -> str:
