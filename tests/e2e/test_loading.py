@@ -131,6 +131,7 @@ ADAPTED = {
         "from lab import MODELS\nact = torch.tanh"
     ).replace("class ", "@MODELS.register_module()\nclass "),
     "`numpy.float`": model("import numpy as np\nact = lambda x: x.tanh() * np.float(1)"),
+    "`yaml.load`": model("import yaml\nact = lambda x: x.tanh() * yaml.load('gain: 1')['gain']"),
     "`torch._six`": model("from torch._six import inf\nact = lambda x: x.tanh().clamp(max=inf)"),
     "`timm.models.layers.helpers`": model(
         "from timm.models.layers.helpers import to_2tuple\nact = lambda x: to_2tuple(1)[0] * x.tanh()"

@@ -162,12 +162,14 @@ def _lookups_at(function: ast.FunctionDef, line: int) -> list[tuple[ast.expr, as
 
 @lru_cache(64)
 def _tests_at(function: ast.FunctionDef, line: int, is_unbound: bool) -> list[ast.expr]:
-    """Outermost first. A variable is unbound where no branch before the line was taken."""
-    if is_unbound:
-        return [n.test for n in ast.walk(function) if isinstance(n, ast.If) and n.lineno < line]
+    """Outermost first. A variable is unbound, or a last line raises, where no branch was taken."""
     around = [n for n in ast.walk(function) if isinstance(n, ast.stmt) and _has_line(n, line)]
-    refuses = around and isinstance(around[-1], ast.Assert | ast.Raise)
-    return [node.test for node in around if refuses and isinstance(node, ast.Assert | ast.If)]
+    if not (is_unbound or (around and isinstance(around[-1], ast.Assert | ast.Raise))):
+        return []
+    tests = [node.test for node in around if isinstance(node, ast.Assert | ast.If)]
+    if is_unbound or all(isinstance(test, ast.Constant) for test in tests):
+        return [n.test for n in ast.walk(function) if isinstance(n, ast.If) and n.lineno < line]
+    return tests
 
 
 def _has_line(node: ast.stmt | ast.expr, line: int) -> bool:

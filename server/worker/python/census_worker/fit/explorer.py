@@ -94,7 +94,7 @@ class Explorer:
             failed = trial.check if trial.check and trial.runs else trial.run
             progress = (trial.runs, *failed.progress)
             rank = (0, *(-step for step in progress), len(trial.point.changes), next(order))
-            if not trial.run.accidental and trial.is_meant == trial.runs:
+            if trial.crosses_batches or (not trial.run.accidental and trial.is_meant == trial.runs):
                 heapq.heappush(queue, (rank, self._space.neighbours(trial.point, failed), trial))
 
         for start in starts:
@@ -244,8 +244,8 @@ class Explorer:
         """Whether it has shown an argument, or a config's field, that we didn't know of."""
         if failed.missing_field:
             return self._slots.add_field(*failed.missing_field)
-        if section := _section_read_by(failed):
-            return self._slots.add_section(*section)
+        if any(self._slots.add_section(*read) for read in _sections_read_by(failed)):
+            return True
         missing = _MISSING_ARGUMENT.search(failed.message) if not failed.reached else None
         # A layer that we guessed at may lack one too, which says nothing about the constructor.
         if not missing or re.search(rf"\bnn\.{missing[1]}\b", repr(failed.arguments.init)):
@@ -268,15 +268,14 @@ class Explorer:
         return result
 
 
-def _section_read_by(failed: Attempt) -> tuple[str, str] | None:
-    """The name of a field that the failing line took for a section, and what it read from that."""
+def _sections_read_by(failed: Attempt) -> list[tuple[str, str]]:
+    """The names that the failing line may have taken for sections, each with the field it read."""
+    reads = []
     if found := re.match(r"'(?:int|float|bool)' object has no attribute '(\w+)'", failed.message):
-        read = re.search(rf"(\w+)['\"]?\]?\.({found[1]})\b(?!\()", failed.line)
+        reads = re.findall(rf"(\w+)['\"]?\]?\.({found[1]})\b(?!\()", failed.line)
     elif re.match(r"'(int|float|bool)' object is not subscriptable", failed.message):
-        read = re.search(r"(\w+)['\"]?\]?\[['\"](\w+)['\"]\](?!\[)", failed.line)
-    else:
-        return None
-    return (read[1], read[2]) if read and not hasattr(torch.Tensor, read[2]) else None
+        reads = re.findall(r"(\w+)(?=['\"]?\]?\[['\"](\w+)['\"]\])", failed.line)
+    return [(section, name) for section, name in reads if not hasattr(torch.Tensor, name)]
 
 
 def _has_lost_its_input(arguments: Arguments, layout: Layout) -> bool:

@@ -36,7 +36,15 @@ class Trial:
     @property
     def is_sound(self) -> bool:
         holds = self.check is None or self.check.reached == Reached.END
-        return self.is_meant and holds and not (self.check and _crosses_batches(self.check))
+        return self.is_meant and holds and not self.crosses_batches
+
+    @property
+    def crosses_batches(self) -> bool:
+        """Whether broadcasting has paired each item of one input with each of another."""
+        if not (self.check and list(arrays_in(self.check.arguments.call))[1:]):
+            return False
+        batch = self.check.arguments.sizes["batch"]
+        return any(len(shape) > 2 and shape.count(batch) > 1 for shape in self.check.shapes[:1])
 
     @cached_property
     def is_meant(self) -> bool:
@@ -49,13 +57,6 @@ class Trial:
     @property
     def is_standard(self) -> bool:
         return all(map(layouts.is_standard, arrays_in(self.run.arguments.call)))
-
-
-def _crosses_batches(check: Attempt) -> bool:
-    """Whether broadcasting has paired each item of one input with each of another."""
-    has_several = len(list(arrays_in(check.arguments.call))) > 1
-    twice = (check.arguments.sizes["batch"],) * 2
-    return has_several and any(len(s) > 2 and tuple(s[:2]) == twice for s in check.shapes[:1])
 
 
 def furthest_by_layout(trials: Iterable[Trial]) -> list[Trial]:
