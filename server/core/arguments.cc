@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <google/protobuf/io/coded_stream.h>
@@ -71,6 +72,20 @@ std::string KeyOf(const v1::Array& array) {
   return key;
 }
 
+// A tuple may start with a function that packs its arrays. Where that moves one into a range, the
+// code gets other values than the shared input, and so is compared only with code that does too.
+void CollectKeys(const v1::Value& value, std::vector<std::string>& keys) {
+  if (value.has_array()) keys.push_back(KeyOf(value.array()));
+  const auto& items = value.tuple().items();
+  for (int i = 0; i < items.size(); ++i) {
+    CollectKeys(items[i], keys);
+    for (const std::string_view method : {".sigmoid", ".remainder"}) {
+      const std::string use = absl::StrCat("arrays[", i - 1, "]", method, "(");
+      if (items[i].has_array() && absl::StrContains(items[0].python(), use)) keys.back() += method;
+    }
+  }
+}
+
 std::string IdentityOf(const v1::Value& value) {
   if (value.has_array()) return KeyOf(value.array());
   if (!value.has_tuple()) return value.python();
@@ -115,8 +130,9 @@ std::vector<v1::Array> CallArrays(const v1::Arguments& arguments) {
 }
 
 std::string BucketKey(const v1::Arguments& arguments) {
-  return absl::StrJoin(CallArrays(arguments), ",",
-                       [](std::string* out, const v1::Array& array) { *out += KeyOf(array); });
+  std::vector<std::string> keys;
+  for (const v1::Argument& argument : arguments.call()) CollectKeys(argument.value(), keys);
+  return absl::StrJoin(keys, ",");
 }
 
 std::string Canonical(const google::protobuf::MessageLite& message) {

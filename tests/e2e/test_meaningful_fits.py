@@ -107,15 +107,6 @@ def test_an_image_with_one_column_keeps_its_rows(server):
     assert rows > 1 == columns
 
 
-def test_a_loss_that_is_no_number_gets_probabilities(server):
-    member = server.one(layer("return -(p.log() * q).mean()", call="p, q", parameters=""))
-    assert fit_of(member)[1] == {
-        "p": ("lambda *arrays: arrays[0].sigmoid()", [2, 4, 8]),
-        "q": [2, 4, 8],
-    }
-    assert member["family"]
-
-
 @pytest.mark.parametrize("call", ["is_weights, x", "cur_head, x"])
 def test_what_is_computed_with_is_an_array_whatever_its_name(server, call):
     name = call.split(",")[0]
@@ -173,7 +164,6 @@ def test_a_graph_spans_the_axis_that_einsum_says(server):
     assert call["A"][1] == call["x"][2] > 1 < call["A"][0]
 
 
-def test_weights_that_are_no_numbers_leave_the_input_as_it_is(server):
-    init = "self.w = nn.Parameter(torch.full((dim,), float('nan')))"
-    member = server.one(layer("return torch.where(x.amin() > 0, x, x * self.w)", init))
-    assert member["arguments"]["call"][0]["value"]["array"]["shape"] == [2, 4, 8]
+def test_a_layer_as_wide_as_the_checked_batch_keeps_its_standard_shapes(server):
+    source = layer("return self.fc(x + y)", "self.fc = nn.Linear(dim, 5)", call="x, y")
+    assert fit_of(server.one(source))[1] == {"x": [2, 4, 8], "y": [2, 4, 8]}

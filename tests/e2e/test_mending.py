@@ -173,3 +173,19 @@ def test_mending_leaves_a_declared_width_as_it_is(server):
     member = server.examine({"model.py": source, "census.toml": config})["model.py"]
     assert call_of(member)
     assert passed(member) == {"dim": "8"}
+
+
+def test_a_loss_on_probabilities_is_not_in_the_bucket_of_one_on_logits(server):
+    loss = "return F.binary_cross_entropy({}, torch.ones_like(x))"
+    members = server.examine(
+        {f"{n}.py": layer(loss.format(x)) for n, x in (("a", "x"), ("b", "x.sigmoid()"))}
+    )
+    assert members["a.py"]["bucket"] == members["b.py"]["bucket"] + ".sigmoid"
+
+
+@pytest.mark.parametrize("shape", [[2, 1, 8], [128, 3, 4, 4]])
+def test_a_declared_array_keeps_its_shape(server, shape):
+    config = f'[[implementation]]\nsymbol = "Layer"\ncall.x = {{ shape = {shape} }}\n'
+    source = layer("return x + y", call="x, y", parameters="")
+    member = server.examine({"model.py": source, "census.toml": config})["model.py"]
+    assert shapes(call_of(member)["x"]) == [shape]

@@ -154,7 +154,7 @@ def test_a_subclass_of_a_librarys_model_gets_that_models_config(server):
         "    def __init__(self, config):\n        super().__init__(config)\n\n"
         "    def forward(self, input_ids):\n        return super().forward(input_ids)[0].mean(1)\n"
     )
-    assert fit_of(server.one(source))[0]["config"].startswith("Layer.config_class(hidden_size=8")
+    assert ".BertConfig(hidden_size=8" in fit_of(server.one(source))[0]["config"]
 
 
 @pytest.mark.parametrize(
@@ -206,3 +206,16 @@ def test_a_flag_that_leads_to_a_refusal_is_turned_over_once_the_shapes_are_mende
         parameters="use_both=False",
     )
     assert fit_of(server.one(source))[0] == {"use_both": "True"}
+
+
+@pytest.mark.parametrize(
+    "line", ['"""x: a month, in [01, 12]"""', "x, (h, w) = x, (1, 2)", "x = x[0]\nn, d = x.shape"]
+)
+def test_a_range_or_a_later_line_states_no_shape(server, line):
+    source = layer(f"# y: (B, T, C)\n{line}\nreturn x + y", call="x, y", parameters="")
+    assert fit_of(server.one(source))[1] == {"x": [2, 4, 8], "y": [2, 4, 8]}
+
+
+def test_an_adjacency_matrix_of_the_call_is_an_array(server):
+    source = layer("return torch.where(adj > 0, h, 0)", call="h, adj", parameters="")
+    assert fit_of(server.one(source))[1]["adj"] == [2, 4, 8]

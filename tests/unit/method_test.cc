@@ -106,6 +106,22 @@ TEST(BucketKey, ListsArraysInOrderAndSpellsOutOddShapes) {
             "3/float/float32,2/bool/bool[2,4],0/int/int64");
 }
 
+TEST(BucketKey, TellsAnInputThatIsMovedIntoARange) {
+  EXPECT_EQ(BucketKey(Parse<v1::Arguments>(R"pb(
+              call {
+                name: "pair"
+                value {
+                  tuple {
+                    items { python: "lambda *arrays: [arrays[0], arrays[1].sigmoid()]" }
+                    items { array { shape: 8 dtype: "float32" } }
+                    items { array { shape: 8 dtype: "float32" } }
+                  }
+                }
+              }
+            )pb")),
+            "1/float/float32,1/float/float32.sigmoid");
+}
+
 TEST(Arguments, AnOversizedArrayIsRefusedByName) {
   const auto huge = Parse<v1::Arguments>(R"pb(call {
                                                 name: "x"

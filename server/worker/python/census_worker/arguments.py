@@ -149,6 +149,11 @@ def packed(rule: str, arrays: Sequence[Array]) -> Tuple:
     return Tuple((Python("", f"{_PACKING} {rule}"), *arrays))
 
 
+def imported(module: str, name: str) -> str:
+    """An expression for something of an installed module."""
+    return ".".join([f"__import__({module!r})", *module.split(".")[1:], name])
+
+
 def arrays_in(values: Mapping[str, Argument] | Value) -> Iterator[Array]:
     match values:
         case Array():

@@ -4,6 +4,7 @@ import ast
 import contextlib
 import inspect
 from collections.abc import Callable
+from types import CodeType
 from typing import Any
 
 from census_worker import reuse
@@ -16,10 +17,11 @@ ANY_ARGUMENTS = inspect.Parameter("args", inspect.Parameter.VAR_POSITIONAL)
 _parsed: dict[int, tuple[object, _Parsed | None]] = {}
 
 
-def parse(function: Callable[..., Any]) -> _Parsed | None:
+def parse(function: Callable[..., Any] | CodeType) -> _Parsed | None:
     """Its syntax tree, with the lines of its file, and its source."""
     # Each load has functions of its own, but shares their code.
-    code = getattr(inspect.unwrap(function), "__code__", function)
+    function = inspect.unwrap(function) if callable(function) else function
+    code = getattr(function, "__code__", function)
     if not _parsed:
         reuse.undo.callback(_parsed.clear)
     if id(code) not in _parsed:
@@ -27,7 +29,7 @@ def parse(function: Callable[..., Any]) -> _Parsed | None:
     return _parsed[id(code)][1]
 
 
-def _parse(function: Callable[..., Any]) -> _Parsed | None:
+def _parse(function: Callable[..., Any] | CodeType) -> _Parsed | None:
     try:
         lines, first = inspect.getsourcelines(function)
         source = "".join(lines)
@@ -36,7 +38,8 @@ def _parse(function: Callable[..., Any]) -> _Parsed | None:
         tree = next(n for n in ast.walk(ast.parse(text)) if isinstance(n, ast.FunctionDef))
     except (OSError, TypeError, SyntaxError, StopIteration):
         return None
-    if owners := getattr(function, "__qualname__", "").split(".")[-2:-1]:
+    name = getattr(function, "__qualname__", "") or getattr(function, "co_qualname", "")
+    if owners := name.split(".")[-2:-1]:
         _mangle(tree, owners[0])
     return ast.increment_lineno(tree, first - 2), source
 

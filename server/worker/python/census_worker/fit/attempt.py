@@ -18,7 +18,6 @@ from census_worker.fit.conditions import Conditions
 from census_worker.fit.meaning import (
     IdleRunError,
     Line,
-    has_a_number,
     looks_broadcast,
     require_its_work,
 )
@@ -58,7 +57,6 @@ class Attempt(Measures):
     missing_field: tuple[Path, str] | None = None
     # Of what it returned.
     shapes: list[torch.Size] = field(default_factory=list)
-    has_a_number: bool = True
 
     @property
     def sizes(self) -> tuple[object, ...]:
@@ -186,7 +184,6 @@ def _call(target: Target, built: Construction, max_parameters: int, result: Atte
         require_its_work(target, arguments, meter.lines_run, returned)
         result.reached, result.lines = Reached.END, 0
         result.shapes = [array.shape for array in returned.arrays]
-        result.has_a_number = has_a_number(returned)
         result.accidental |= looks_broadcast(arguments, returned)
     except BaseException as error:
         _record(error, values, result)
@@ -197,12 +194,13 @@ def largest_input(arguments: Arguments) -> int:
 
 
 def is_feasible(arguments: Arguments) -> bool:
-    arrays = (array for array in arrays_in(arguments.call) if array.rule)
-    return all(
-        min(a.shape, default=1) > 0
-        and math.prod(a.shape) <= _MAX_INPUT_ELEMENTS
-        and (len(a.shape) < 4 or a.shape[0] <= _MAX_IMAGES)
-        for a in arrays
+    ruled = (array.shape for array in arrays_in(arguments.call) if array.rule)
+    guessed = {name: item for name, item in arguments.call.items() if item.origin != DECLARED}
+    has_a_likely_batch = len(guessed) < len(arguments.call) or all(
+        len(array.shape) < 4 or array.shape[0] <= _MAX_IMAGES for array in arrays_in(guessed)
+    )
+    return has_a_likely_batch and all(
+        min(shape, default=1) > 0 and math.prod(shape) <= _MAX_INPUT_ELEMENTS for shape in ruled
     )
 
 

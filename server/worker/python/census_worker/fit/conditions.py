@@ -3,7 +3,6 @@
 import ast
 import contextlib
 import itertools
-import sys
 from collections.abc import Collection, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -17,18 +16,7 @@ from census_worker.signatures import parse
 # None stands for any size.
 type WantedShape = tuple[int | None, ...]
 
-_HARMLESS_CALLS = {
-    "len",
-    "size",
-    "dim",
-    "ndimension",
-    "lower",
-    "keys",
-    "list",
-    "tuple",
-    "format",
-    "str",
-}
+_HARMLESS_CALLS = {"len", "size", "dim", "ndimension", "lower", "keys", "format", "str"}
 _MAX_WORDS = 4  # Each costs an attempt.
 _WHOLE = ast.Slice()
 
@@ -44,10 +32,12 @@ class Conditions:
 
     def __init__(self, error: BaseException) -> None:
         frames = submitted_frames(error)
-        self._frame, line = frames[-1] if frames else (sys._getframe(), 0)
+        line = frames[-1][1] if frames else 0
+        self._globals = frames[-1][0].f_globals if frames else {}
+        self._locals = dict(frames[-1][0].f_locals) if frames else {}
         # A generator expression has a frame, and no source of its own.
         functions = (frame.f_code for frame, _ in frames[::-1] if frame.f_code.co_name[0] != "<")
-        parsed = next(map(parse, functions), None)  # type: ignore[arg-type]
+        parsed = next(map(parse, functions), None)
         self._tests: list[_Test] = []
         is_unbound = isinstance(error, UnboundLocalError)
         tests = _tests_at(parsed[0], line, is_unbound) if parsed else []
@@ -112,12 +102,12 @@ class Conditions:
             yield tensor, tuple(size if size is None else int(size) for size in shape)
         elif type(got) is type(wanted) is int and not isinstance(side, ast.Constant):
             # The code has taken it from a shape earlier.
-            for tensor in filter(torch.is_tensor, self._frame.f_locals.values()):
+            for tensor in filter(torch.is_tensor, self._locals.values()):
                 for axis in (axis for axis in range(1, tensor.dim()) if tensor.shape[axis] == got):
                     yield tensor, tuple(wanted if n == axis else None for n in range(tensor.dim()))
 
     def _value(self, node: ast.expr) -> Any:
-        return eval(_compiled(node), self._frame.f_globals, self._frame.f_locals)
+        return eval(_compiled(node), self._globals, self._locals)
 
 
 def _measured(side: ast.expr) -> tuple[ast.expr | None, ast.expr | None]:

@@ -76,8 +76,6 @@ _KINDS = [
         "int64",
         True,
     ),
-    # A table may have fewer rows than the shared integers need.
-    (r"range in self|(Target|index) \d is out of bounds", ".remainder(2)", False),
     (r"[Bb]ool|bitwise|operator\.invert", "bool", True),
     (r"Long|long int|floating point|Bool", "float32", False),
     (r"between 0 and 1|\[0, ?1\]|[Pp]robabilit|[Cc]onstraint", ".sigmoid()", True),
@@ -265,6 +263,10 @@ def _of_message(clash: Clash) -> Iterator[Demand]:
     if re.match(r"scatter|gather|index_|one_hot|nll_loss|cross_entropy", clash.operation):
         indices = (operand for operand in operands if not operand.is_float)
         yield from (Rank(operand, 1) for operand in indices)
+    if re.search(r"range in self|(Target|index) \d is out of bounds", message):
+        # A table may have fewer rows than the shared integers need.
+        rows = operands[1].shape[0] if clash.operation == "embedding" else 2
+        yield from (Kind(o, f".remainder({rows})") for o in reversed(operands) if not o.is_float)
     for pattern, wanted, of_floats in _KINDS:
         if re.search(pattern, message):
             suspects = (operand for operand in reversed(operands) if operand.is_float == of_floats)

@@ -94,7 +94,7 @@ class Explorer:
             failed = trial.check if trial.check and trial.runs else trial.run
             progress = (trial.runs, *failed.progress)
             rank = (0, *(-step for step in progress), len(trial.point.changes), next(order))
-            if trial.crosses_batches or (not trial.run.accidental and trial.is_meant == trial.runs):
+            if trial.crosses_batches if trial.run.accidental else trial.is_meant == trial.runs:
                 heapq.heappush(queue, (rank, self._space.neighbours(trial.point, failed), trial))
 
         for start in starts:

@@ -40,17 +40,16 @@ class Finishing:
         return self._with_mending(_MENDING_SHARE, lambda mending: mending.run(starts))
 
     def refined(self, fit: Trial) -> Trial:
-        if not self._is_shared(fit) and self.has_flaws(fit):
-            start = self._sketch_of(fit), fit.run
-            better = self._with_mending(
-                _REFINING_SHARE,
-                lambda m: refinement.refined(*start, m, self._stated, self._stated_starts()),
-            )
-            fit = better if better and better.run is not fit.run else fit
-        if fit.run.has_a_number:
+        if self._is_shared(fit) or not self.has_flaws(fit):
             return fit
         sketch = self._sketch_of(fit)
-        return self._with_mending(_REFINING_SHARE, lambda m: refinement.in_range(sketch, m)) or fit
+        own = replace(sketch, layout=self._as_declared(layout_for(self._stated)))
+        starts = [as_stated(own, self._stated), *self._stated_starts()]
+        better = self._with_mending(
+            _REFINING_SHARE,
+            lambda mending: refinement.refined(sketch, fit.run, mending, self._stated, starts),
+        )
+        return better if better and better.run is not fit.run and better.is_meant else fit
 
     def has_flaws(self, fit: Trial) -> bool:
         stated = {} if self._is_shared(fit) else self._stated
@@ -58,14 +57,13 @@ class Finishing:
 
     def _is_shared(self, fit: Trial) -> bool:
         """Other implementations have standard shapes too, so those stay if they can be right."""
-        if not fit.is_standard:
-            return False
-        call = fit.run.arguments.call
-        ranks = {n: len(a.value.shape) for n, a in call.items() if isinstance(a.value, Array)}
-        stated = {
-            n: len(self._stated[n].axes) for n in ranks if ranks.keys() - {n} and n in self._stated
-        }
-        return len({ranks[name] - rank for name, rank in stated.items() if rank}) < 2
+        values = {name: item.value for name, item in fit.run.arguments.call.items()}
+        ranks = {name: len(v.shape) for name, v in values.items() if isinstance(v, Array)}
+        if not fit.is_standard or len(ranks) < 2:
+            return fit.is_standard
+        # Code may take further axes than it states, but then as many for each of its arrays.
+        stated = {name: len(form.axes) for name, form in self._stated.items() if form.axes}
+        return len({ranks[name] - stated[name] for name in ranks.keys() & stated.keys()}) < 2
 
     @cached_property
     def _stated(self) -> Stated:
@@ -74,10 +72,10 @@ class Finishing:
     def _with_mending(self, share: float, find: Callable[[Mending], _Found]) -> Trial | None:
         with self._explorer.mending(share) as mending:
             found = find(mending)
-        return found and Trial(Point(found[0].layout), found[1], sketch=found[0])
+        return found and Trial(Point(found[0].layout), found[1])
 
     def _sketch_of(self, fit: Trial) -> Sketch:
-        return fit.sketch or self._sketch_at(fit.point)
+        return Sketch.of(fit.run.arguments, fit.point.layout)
 
     def _sketch_at(self, point: Point) -> Sketch:
         return Sketch.of(self._space.arguments(point), point.layout)

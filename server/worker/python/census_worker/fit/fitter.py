@@ -60,21 +60,24 @@ class Fitter:
                     if found := self._from_sighting(target, seen, declared, own["evidence"]):
                         return found
             raise
-        invented, is_doubtful = assembly.invented, assembly.is_doubtful and host is self._host
-        for seen in self._sightings(target, own) if invented or is_doubtful else ():
-            if is_doubtful and seen.call and not (declared.init or declared.call):
-                is_doubtful = any(_outline(seen, name) != _outline(fit, name) for name in fit.call)
-                if is_doubtful and (
-                    found := self._from_sighting(target, seen, declared, own["evidence"])
-                ):
-                    return found
-                if not (invented or is_doubtful):
-                    break
+        is_open = host is self._host and not (declared.init or declared.call)
+        if assembly.is_doubtful and is_open and (found := self._corrected(target, fit, own)):
+            return found
+        invented = assembly.invented
+        for seen in self._sightings(target, own) if invented else ():
             real = {name: seen.init[name] for name in invented if name in seen.init}
             real = {name: item for name, item in real.items() if not _is_same(item, fit, name)}
             if real and self._runs(target, mended := replace(fit, init=fit.init | real)):
                 return target.complete(mended)
         return fit
+
+    def _corrected(self, target: Target, fit: Arguments, own: Owner) -> Arguments | None:
+        """What the first owner that calls it passes, if those are arrays of another kind."""
+        sightings = self._sightings(target, own, self._work + WORK)
+        seen = next((one for one in sightings if one.call), None)
+        if not seen or all(_outline(seen, name) == _outline(fit, name) for name in fit.call):
+            return None
+        return self._from_sighting(target, seen, Arguments(), own["evidence"])
 
     def _search(
         self, target: Target, declared: Arguments, evidence: Evidence, host: Host
@@ -111,9 +114,11 @@ class Fitter:
         self._work += run.work
         return run.reached == Reached.END and not run.accidental
 
-    def _sightings(self, target: Target, own: Owner) -> Iterator[Arguments]:
+    def _sightings(
+        self, target: Target, own: Owner, most_work: int = _TOTAL_WORK
+    ) -> Iterator[Arguments]:
         for owner in (None, *own["owners"]):
-            if self._work > _TOTAL_WORK:
+            if self._work > most_work:
                 return
             sighting = None
             # Whatever is wrong with one owner, the next may do. It may also fail after the sighting.
@@ -165,7 +170,7 @@ def _outline(arguments: Arguments, name: str) -> list[tuple[str, list[bool]]]:
 def _with_larger_maps(fit: Arguments) -> Arguments:
     """An owner's small image may be down to one cell, which shows nothing of a kernel."""
     sides = [side for a in arrays_in(fit.call) if len(a.shape) > 3 for side in a.shape[-2:]]
-    if min(sides, default=0) != 1 or max(sides) > _SMALL_SIDE:
+    if fit.sizes or min(sides, default=0) != 1 or max(sides) > _SMALL_SIDE:
         return fit
 
     def larger(number: Number) -> int:

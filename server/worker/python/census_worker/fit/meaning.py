@@ -7,8 +7,6 @@ from collections.abc import Collection
 from functools import lru_cache
 from typing import Any
 
-import torch
-
 from census_worker.arguments import DECLARED, Arguments, arrays_in, at
 from census_worker.fit.roles import ArrayRole, Role, array_role_of, role_of
 from census_worker.outputs import Returned
@@ -79,12 +77,6 @@ def looks_broadcast(arguments: Arguments, returned: Returned) -> bool:
     first, widest = returned.arrays[0], max(shapes, key=len)
     grown = first.dim() > len(widest) and first.shape[first.dim() - len(widest) :] == widest
     return grown or first.numel() == 0
-
-
-def has_a_number(returned: Returned) -> bool:
-    """Whether its first array, if it has plain floats, has a finite one."""
-    plain = (a for a in returned.arrays[:1] if a.layout == torch.strided and not a.is_nested)
-    return all(a.is_meta or a.element_size() < 2 or a.isfinite().any() for a in plain)
 
 
 def needs_broadcasting(arguments: Arguments) -> bool:

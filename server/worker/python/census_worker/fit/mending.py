@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from census_worker.arguments import DECLARED, Arguments, at
+from census_worker.arguments import Arguments
 from census_worker.fit.attempt import (
     Attempt,
     Constructions,
@@ -24,7 +24,7 @@ from census_worker.fit.demands import unmet, wants_room
 from census_worker.fit.meter import Measures, Meter
 from census_worker.fit.provenance import Clash, Provenance
 from census_worker.fit.repairs import Defaults, repairs
-from census_worker.fit.sketch import Place, Sketch
+from census_worker.fit.sketch import Sketch
 from census_worker.host import Host
 from census_worker.target import Target
 
@@ -44,7 +44,6 @@ class _Outcome:
     clash: Clash | None
     # To construct.
     is_costly: bool
-    out_of_range: list[Place]
 
 
 class Mending:
@@ -82,11 +81,6 @@ class Mending:
                     break
         return None
 
-    def out_of_range(self, sketch: Sketch) -> list[Place]:
-        """As Provenance has them."""
-        outcome = self._try(sketch)
-        return outcome.out_of_range if outcome else []
-
     def _climb(self, start: Sketch, admits: Callable[[Sketch], bool]) -> Iterator[Sketch | None]:
         """Goes on from the call that got furthest. Yields for each call: its sketch, if it ran."""
         # Furthest first, then with the fewest stalls, then as discovered.
@@ -96,9 +90,7 @@ class Mending:
             (*_, stalls, _), changes, parent = queue[0]
             if (sketch := next(changes, None)) is None:
                 heapq.heappop(queue)
-            elif (
-                _keeps_declared(sketch, start) and admits(sketch) and (outcome := self._try(sketch))
-            ):
+            elif sketch.keeps_declared(start) and admits(sketch) and (outcome := self._try(sketch)):
                 yield None if outcome.clash else sketch
                 if outcome.clash and (not parent or _is_news(outcome, parent, stalls)):
                     stalls = stalls + 1 if parent and outcome.progress == parent.progress else 0
@@ -146,7 +138,7 @@ class Mending:
             clash = provenance.clash(error)
         self.work += _CALL_WORK + run.work + provenance.products // _PRODUCTS_PER_WORK
         progress = run.lines, provenance.operations, -unmet(clash) if clash else 0
-        return _Outcome(progress, clash, built.run.work > _COSTLY_WORK, [*provenance.out_of_range])
+        return _Outcome(progress, clash, built.run.work > _COSTLY_WORK)
 
     def _confirmed(self, sketch: Sketch) -> Attempt | None:
         run = attempt(
@@ -154,18 +146,6 @@ class Mending:
         )
         self.work += run.work
         return run if run.reached == Reached.END and not run.accidental else None
-
-
-def _keeps_declared(sketch: Sketch, start: Sketch) -> bool:
-    """A declared value may have a rule, and would then follow a size that a repair changes."""
-    if sketch.layout == start.layout:
-        return True
-    declared = [
-        a.value for a in (*start.init.values(), *start.declared.values()) if a.origin == DECLARED
-    ]
-    return all(
-        at(value, sketch.layout.sizes) == at(value, start.layout.sizes) for value in declared
-    )
 
 
 def _same_instance_first(changes: Iterator[Sketch], sketch: Sketch) -> Iterator[Sketch]:

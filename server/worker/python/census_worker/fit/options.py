@@ -215,10 +215,8 @@ def _is_small_choice(slot: Slot) -> bool:
 
 
 def _scalar_rules(slot: Slot, layout: Layout) -> list[str]:
-    if slot.annotation == "torch.Size":
-        return [f"torch.Size({layout.rule})"]
     if _A_DICT.match(slot.annotation) and slot.default is None:
-        return [*_by_annotation(slot), *slot.literals, "{}"]
+        return [*_by_annotation(slot, layout), *slot.literals, "{}"]
     rules = list(_RULES.get(slot.role, _RULES[None]))
     if slot.role in (None, Role.SCALE) and slot.name.startswith(("n_", "num_")):
         # A count of none would skip whatever is counted.
@@ -252,9 +250,9 @@ def _scalar_rules(slot: Slot, layout: Layout) -> list[str]:
         # Code whose default is one number repeats it for each stage.
         takes_one = type(slot.default) is int or "Union[int" in slot.annotation
         single = rules[:1] if takes_one else []
-        rules = [*single, *_by_annotation(slot), *_as_sequences(slot, rules, layout)]
+        rules = [*single, *_by_annotation(slot, layout), *_as_sequences(slot, rules, layout)]
     else:
-        rules = [*_by_annotation(slot), *rules]
+        rules = [*_by_annotation(slot, layout), *rules]
     is_module = slot.is_read_as_a_module or re.fullmatch(r"[\w.]*\bModule", slot.annotation)
     if is_module and slot.role is None:
         # One that is never called is taken apart.
@@ -294,9 +292,11 @@ def _rules_from_signs(slot: Slot) -> Iterator[str]:
         yield "None"
 
 
-def _by_annotation(slot: Slot) -> Iterator[str]:
+def _by_annotation(slot: Slot, layout: Layout) -> Iterator[str]:
     """For the containers whose items aren't numbers."""
-    if _LAYERS.match(slot.annotation):
+    if slot.annotation == "torch.Size" and slot.path[0] == "call":
+        yield f"torch.Size({layout.rule})"
+    elif _LAYERS.match(slot.annotation):
         yield f"nn.ModuleList({_TWO_LAYERS})"
     elif re.match(r"[Ll]ist\[str\]", slot.annotation):
         yield "['0', '1']"

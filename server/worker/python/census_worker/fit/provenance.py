@@ -17,7 +17,6 @@ from census_worker.fit.sketch import Place
 
 _SOURCES = "_census_sources"
 _WITH_SPATIAL_AXES = re.compile(r"_?(?:conv|conv_transpose|\w*pool)([123])d\w*")
-_HAS_A_DOMAIN = re.compile(r"(__)?(log(2|10|1p|it)?|r?sqrt|pow|a(rc)?(sin|cos|tanh))(__)?")
 # Of one call, about a second's worth in float32. The probes make dozens in float64.
 _MAX_PRODUCTS = 20_000_000_000
 
@@ -64,8 +63,6 @@ class Provenance(TorchFunctionMode):
         self.operations = 0
         # About as many multiplications as they took.
         self.products = 0
-        # The inputs of a logarithm, a root or the like that gave a NaN for a number.
-        self.out_of_range: dict[Place, None] = {}
         self._feature_map: tuple[int, ...] = ()
         self._first_uses: dict[Place, int] = {}
         self._failed: tuple[BaseException, str, list[Any]] | None = None
@@ -90,8 +87,6 @@ class Provenance(TorchFunctionMode):
         results = [tensor for _, tensor in _tensors_in(result, ())]
         if results and axes:
             self._feature_map = tuple(results[0].shape[1:])
-        if results and _HAS_A_DOMAIN.fullmatch(name) and _has_new_nan(results[0], given[0]):
-            self.out_of_range |= dict.fromkeys(_sources_of(given[0]))
         if results and name != "__get__":
             self._pass_on([tensor for _, tensor in _tensors_in(given, ())], results, name)
         return result
@@ -134,13 +129,6 @@ class Provenance(TorchFunctionMode):
         self.products += results[0].numel() * (given[1][0].numel() if has_weight else 20)
         if self.products > _MAX_PRODUCTS:
             raise UnfitSizeError("these sizes make the call too slow")
-
-
-def _has_new_nan(result: torch.Tensor, operand: object) -> bool:
-    if not (isinstance(operand, torch.Tensor) and _sources_of(operand)):
-        return False
-    is_plain = result.layout == torch.strided and not (result.is_meta or result.is_nested)
-    return is_plain and bool(result.isnan().any() and not operand.isnan().any())
 
 
 def _sources_of(tensor: torch.Tensor) -> tuple[Place, ...]:

@@ -1,4 +1,4 @@
-"""Betters a call that runs, but not as its author meant: with an axis of 1, say, or to a NaN."""
+"""Betters a call that runs, but not as its author meant: with an axis of 1, or a second batch."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -20,27 +20,21 @@ def refined(
     best = sketch, run
 
     def is_better(other: Sketch) -> bool:
-        return len(flaws_of(other, stated)) < len(flaws_of(best[0], stated))
+        has_fewer = len(flaws_of(other, stated)) < len(flaws_of(best[0], stated))
+        return (
+            has_fewer
+            and other.inputs.keys() >= sketch.inputs.keys()
+            and other.keeps_declared(sketch)
+        )
 
     def mended(start: Sketch) -> tuple[Sketch, Attempt] | None:
         return mending.run([start], _WIDENED_CALLS, lambda s: _is_like(s, start) and is_better(s))
 
     if any(place[0] in stated for place, _ in flaws_of(sketch, stated)):
         best = mending.run(as_stated, _STATED_CALLS, is_better) or best
-    while True:
-        if not (better := next(filter(None, map(mended, _widened(best[0], stated))), None)):
-            return best
+    while better := next(filter(None, map(mended, _widened(best[0], stated))), None):
         best = better
-
-
-def in_range(sketch: Sketch, mending: Mending) -> tuple[Sketch, Attempt] | None:
-    """For a call that returns no finite value, as the logarithm of a negative input does."""
-    # Weights that were never set may cause a NaN too, and another in each run.
-    suspects = {p: sketch.inputs[p] for p in mending.out_of_range(sketch) if p in sketch.inputs}
-    floats = {place: leaf for place, leaf in suspects.items() if leaf == Input(leaf.axes)}
-    probabilities = {place: replace(leaf, method=".sigmoid()") for place, leaf in floats.items()}
-    tried = (mending.run([changed], 1) for changed in each_and_all(sketch, probabilities))
-    return next((found for found in tried if found and found[1].has_a_number), None)
+    return best
 
 
 def flaws_of(sketch: Sketch, stated: Stated) -> list[tuple[Place, int]]:

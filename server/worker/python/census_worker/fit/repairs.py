@@ -35,7 +35,8 @@ _EXTENT = re.compile(r"frames|rows|columns|length")
 _USUAL_SIDES = (28, 32, 48, 64, 84, 96, 112, 128, 224, 256)
 _IMAGENET_SIDE = 224
 _EVEN_SIDES = (16, 32, 64)
-_SMALL_KERNEL = 4
+# A map of one cell shows how far an image falls short only if that has a whole stride.
+_SMALL_KERNEL, _USUAL_STRIDE = 4, 32
 _MAX_ITEMS = 8
 _WANTS_A_SCALAR = re.compile(
     r"only (one element|integer) tensors|Boolean value of|not Tensor|got \(Tensor, int"
@@ -79,7 +80,7 @@ def repairs(sketch: Sketch, clash: Clash, defaults: Defaults) -> Iterator[Sketch
                 yield from each_and_all(
                     sketch,
                     {
-                        p: Input(i.axes, dtype, AS_NUMPY * (i.method == AS_NUMPY))
+                        p: Input(i.axes, dtype, i.method if i.method == AS_NUMPY else "")
                         for p, i in inputs.items()
                     },
                 )
@@ -88,7 +89,7 @@ def repairs(sketch: Sketch, clash: Clash, defaults: Defaults) -> Iterator[Sketch
                     holder = place[:-1] if place[:-1] in sketch.containers(int) else place
                     yield _as_list(sketch, holder, leaf, count)
             case Room():
-                if demand.factor > _SMALL_KERNEL and sketch.layout.rows >= _EVEN_SIDES[1]:
+                if demand.factor > _SMALL_KERNEL and sketch.layout.rows >= _USUAL_STRIDE:
                     yield from _everywhere(sketch, "rows", demand.factor * sketch.layout.rows)
                 yield from _roomier(sketch, inputs, demand.is_uneven)
     sizes = [(demand, inputs) for demand, inputs in demands if isinstance(demand, Size)]

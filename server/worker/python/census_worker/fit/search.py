@@ -107,7 +107,8 @@ class Search:
             raise self._refusal(explorer.furthest())
         fit = self._finishing.refined(fit)
         has_several = len(list(arrays_in(fit.run.arguments.call))) > 1
-        self.is_doubtful = has_several and (not fit.is_sound or self._finishing.has_flaws(fit))
+        is_flawed = not fit.is_standard and self._finishing.has_flaws(fit)
+        self.is_doubtful = has_several and (is_flawed or not fit.is_sound)
         self.layout = fit.point.layout
         return self._target.complete(fit.run.arguments)
 

@@ -20,6 +20,7 @@ from census_worker.arguments import (
     Python,
     Tuple,
     Value,
+    imported,
     packed,
 )
 from census_worker.fit.options import table_of
@@ -209,4 +210,4 @@ class Sighting:
         is_installed = getattr(sys.modules.get(module), name, None) is definition
         if not is_installed or module.startswith("submitted_"):
             raise _NoExpressionError
-        return ".".join([f"__import__({module!r})", *module.split(".")[1:], name])
+        return imported(module, name)

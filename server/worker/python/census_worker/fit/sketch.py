@@ -1,7 +1,8 @@
 """Arguments in a form in which each array, also one in a list or a dict, can be changed alone."""
 
 import ast
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -76,6 +77,12 @@ class Sketch:
         values = {name: at(item.value, self.layout.sizes) for name, item in self.init.items()}
         return {name: getattr(value, "text", value) for name, value in values.items()}
 
+    def keeps_declared(self, earlier: "Sketch") -> bool:
+        """A declared value may have a rule, and would then follow a size that has changed."""
+        given = (*earlier.init.values(), *earlier.declared.values())
+        declared = (item.value for item in given if item.origin == DECLARED)
+        return all(at(v, self.layout.sizes) == at(v, earlier.layout.sizes) for v in declared)
+
     def shape_of(self, leaf: Input) -> tuple[int, ...]:
         return tuple(map(self.size_of, leaf.axes))
 
@@ -122,20 +129,30 @@ def _leaves(value: Value, place: Place) -> Iterator[tuple[Place, Leaf]]:
         for index, item in enumerate(value.items):
             yield from _leaves(item, (*place, index))
     else:
-        for key, node in _entries(value.packing.rule or value.packing.text):
-            match node:
-                case ast.Subscript(value=ast.Name(id="arrays"), slice=ast.Constant(int(index))):
-                    yield from _leaves(value.items[index + 1], (*place, key))
-                case _:
-                    yield (*place, key), Python("", ast.unparse(node))
+        packing = ast.parse(value.packing.rule or value.packing.text, mode="eval").body
+        yield from _packed_leaves(getattr(packing, "body", packing), value.items[1:], place)
 
 
-def _entries(packing: str) -> Iterator[tuple[str, ast.expr]]:
-    match ast.parse(packing, mode="eval").body:
-        case ast.Lambda(body=ast.Dict(keys=keys, values=values)):
-            yield from zip((getattr(key, "value", "") for key in keys), values, strict=True)
-        case ast.Lambda(body=ast.Call(keywords=keywords)):
-            yield from ((keyword.arg or "", keyword.value) for keyword in keywords)
+def _packed_leaves(
+    node: ast.expr, arrays: tuple[Value, ...], place: Place
+) -> Iterator[tuple[Place, Leaf]]:
+    items: Iterable[tuple[Any, ast.expr]]
+    if found := re.fullmatch(r"arrays\[(\d+)\](\.[^\[]*)?", ast.unparse(node)):
+        for where, leaf in _leaves(arrays[int(found[1])], place):
+            yield where, replace(leaf, method=found[2] or "") if isinstance(leaf, Input) else leaf
+        return
+    match node:
+        case _ if "arrays[" not in ast.unparse(node):
+            yield place, Python("", ast.unparse(node))
+            return
+        case ast.Dict(keys, values) | ast.Call(args=[ast.Dict(keys, values)]):
+            items = zip((getattr(key, "value", "") for key in keys), values, strict=True)
+        case ast.Call(keywords=keywords):
+            items = ((keyword.arg or "", keyword.value) for keyword in keywords)
+        case _:
+            items = enumerate(getattr(node, "elts", []))
+    for key, item in items:
+        yield from _packed_leaves(item, arrays, (*place, key))
 
 
 def _nested(leaves: Mapping[Place, Leaf]) -> dict[str | int, Any]:

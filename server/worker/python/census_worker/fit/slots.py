@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from census_worker.arguments import Argument, Arguments, Config, Python, Value
+from census_worker.arguments import Argument, Arguments, Config, Python, Value, imported
 from census_worker.fit.analysis import Analysis
 from census_worker.fit.documents import configs_with, literal_for
 from census_worker.fit.roles import ArrayRole, Role, array_role_of, role_of
@@ -251,9 +251,11 @@ class Slots:
         named = getattr(self._target.definition, "config_class", None)
         names = re.findall(r"[\w.]+", slot.annotation)
         if slot.role == Role.CONFIG:
-            # The file need not import the config of a library's base class.
-            inherited = f"{self._target.definition.__name__}.config_class" if named else ""
-            names += [getattr(named, "__name__", ""), inherited, type(slot.default).__name__]
+            names += [
+                getattr(named, "__name__", ""),
+                _from_a_library(named),
+                type(slot.default).__name__,
+            ]
         likely = self._config_classes.get(slot.name, []) if len(slot.path) == 2 else []
         for name in dict.fromkeys(filter(None, (*names, *likely))):
             try:
@@ -270,6 +272,13 @@ class Slots:
                         return
             except Exception:
                 continue
+
+
+def _from_a_library(cls: object) -> str:
+    """An expression for a library's class, which a subclass's file need not import."""
+    if not isinstance(cls, type) or cls.__module__.startswith("submitted_"):
+        return ""
+    return imported(cls.__module__, cls.__name__)
 
 
 def _declared_fields(value: Value | None) -> dict[str, Value]:
@@ -362,6 +371,8 @@ def _classify_call_argument(slot: Slot, is_first: bool) -> None:
         is_no_flag = role_of(slot.name) == Role.FLAG and slot.has(Sign.TERM)
         is_input = is_first and (slot.name in _MAY_BE_DATA or slot.has(Sign.TERM))
         is_data = slot.has(Sign.OPERAND) or is_no_flag or is_input
-        is_scalar = (role_of(slot.name) or slot.name.startswith(("n_", "num_"))) and not is_data
+        is_scalar = (
+            role_of(slot.name) not in (None, Role.GRAPH) or slot.name.startswith(("n_", "num_"))
+        ) and not is_data
         slot.is_array = not (is_scalar or slot.has(Sign.SIZE, Sign.TESTED, Sign.AXIS))
         slot.is_array &= slot.default is REQUIRED or slot.default is None

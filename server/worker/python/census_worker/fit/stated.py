@@ -1,7 +1,7 @@
 """What the code states about the arrays of its call: `x: (B, T, C, H, W)` in a comment, and the like."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from census_worker.fit import layouts
@@ -19,12 +19,13 @@ type Stated = Mapping[str, Input]
 _AXIS = r"\w[\w *+/-]*"
 _SHAPE = rf"[\[(] *({_AXIS}(?:, *{_AXIS})+),? *[\])]"
 # Each has the name in place of {0}, and gives the axes.
-_STATEMENTS = [
+_IN_CODE = [
     r"(?m)^ *\(?(\w+(?: *, *\w+)+)\)? *= *{0}\.(?:shape|size\(\)) *(?:#|$)",
-    rf"(?m)(?:^|#|\"\"\"|:param)[ `*-]*(?:\w+, *)*{{0}}\b(?![.\[(]| *=)[^\n=]*?(?:^|[^\w\]]|shape|[Ss]ize){_SHAPE}",
     rf"(?m)^ *{{0}}\b[^#\n(]*, *#[^\n]*?{_SHAPE}",
     r"\b{0}: *\w+\[[\w.]+, *['\"](\w+(?: \w+)+)['\"]",
 ]
+_IN_PROSE = rf"(?m)(?:^|:param)[ `*-]*(?:\w+, *)*{{0}}\b(?![.\[(]| *=)[^\n=]*?(?:[^\w\]]|shape|[Ss]ize){_SHAPE}"
+_PROSE = re.compile(r'(?s)#([^\n]*)|"""(.*?)"""')
 _NO_AXIS = re.compile(
     r"(?i)optional|tensor|array|float|\bint\b|bool|\bstr\b|none|tuple|list|^[xy]\d"
 )
@@ -39,9 +40,9 @@ _POSITIONS = re.compile(r"[klmnst]_?\d?|[lnt]_.*|.*(len|seq|time|step|num_(?!fea
 
 
 def stated_by(target: Target, arrays: list[Slot]) -> Stated:
-    sources = (parsed[1] for parsed in map(parse, target.call_functions[:1]) if parsed)
-    text = "\n".join([*sources, vars(target.definition).get("__doc__") or ""])
-    forms = {slot.name: _form_of(slot, text) for slot in arrays if _is_open(slot)}
+    source = "".join(parsed[1] for parsed in map(parse, target.call_functions[:1]) if parsed)
+    docstring = str(getattr(target.definition, "__doc__", ""))
+    forms = {slot.name: _form_of(slot, source, docstring) for slot in arrays if _is_open(slot)}
     return {name: form for name, form in forms.items() if form.axes or form.method}
 
 
@@ -73,15 +74,29 @@ def _is_open(slot: Slot) -> bool:
     return is_plain and slot.name.isidentifier() and not slot.declared
 
 
-def _form_of(slot: Slot, text: str) -> Input:
+def _form_of(slot: Slot, source: str, docstring: str) -> Input:
     is_index = slot.array_role in (ArrayRole.TOKEN_IDS, ArrayRole.EDGES)
     dtype = "int64" if is_index or slot.has(Sign.INDEX, Sign.LABELS) else "float32"
     dtype = "bool" if slot.array_role == ArrayRole.MASK else dtype
     method = AS_NUMPY if re.fullmatch(r"[\w.]*ndarray", slot.annotation) else ""
-    found = (one for pattern in _STATEMENTS for one in re.findall(pattern.format(slot.name), text))
-    shape = next((one for one in found if not _NO_AXIS.search(one)), "")
+    shape = next(filter(_is_a_shape, _statements_of(slot.name, source, docstring)), "")
     words = re.split(" *, *" if "," in shape else " ", shape.strip().lower()) if shape else []
     return Input(_axes_for(words), dtype, method)
+
+
+def _statements_of(name: str, source: str, docstring: str) -> Iterator[str]:
+    # Once the name is bound again, it means another array.
+    code = re.split(rf"(?m)^ *(?:\w+, *)*{name}(?:, *[\w(), ]+)? = ", source)[0]
+    for pattern in _IN_CODE:
+        yield from re.findall(pattern.format(name), code)
+    for prose in (*map("".join, _PROSE.findall(code)), docstring):
+        yield from re.findall(_IN_PROSE.format(name), prose)
+
+
+def _is_a_shape(text: str) -> bool:
+    """And no type, range or list of coordinates."""
+    is_range = re.fullmatch(r"\d+, *\d+", text) or re.search(r"\b0", text)
+    return not (is_range or _NO_AXIS.search(text))
 
 
 def _axes_for(words: list[str]) -> tuple[str, ...]:

@@ -10,7 +10,6 @@ from census_worker.fit import layouts
 from census_worker.fit.attempt import Attempt, Reached
 from census_worker.fit.layouts import Layout
 from census_worker.fit.meaning import needs_broadcasting
-from census_worker.fit.sketch import Sketch
 from census_worker.fit.space import Point
 
 ABOUT_RANK = re.compile(
@@ -26,8 +25,6 @@ class Trial:
     # The same rules at sizes that all differ. Set if `run` succeeded.
     check: Attempt | None = None
     children: int = 0
-    # If it was mended, `point` has only the layout of this.
-    sketch: Sketch | None = None
 
     @property
     def runs(self) -> bool:
@@ -43,8 +40,11 @@ class Trial:
         """Whether broadcasting has paired each item of one input with each of another."""
         if not (self.check and list(arrays_in(self.check.arguments.call))[1:]):
             return False
-        batch = self.check.arguments.sizes["batch"]
-        return any(len(shape) > 2 and shape.count(batch) > 1 for shape in self.check.shapes[:1])
+        batch, spread = (one.arguments.sizes["batch"] for one in (self.run, self.check))
+        # A layer's own size may equal the batch in one of the two runs.
+        first = zip(self.run.shapes[:1], self.check.shapes[:1], strict=False)
+        axes = [pair for shapes in first for pair in zip(*shapes, strict=False)]
+        return len(axes) > 2 and axes.count((batch, spread)) > 1
 
     @cached_property
     def is_meant(self) -> bool:
