@@ -167,3 +167,22 @@ def test_a_graph_spans_the_axis_that_einsum_says(server):
 def test_a_layer_as_wide_as_the_checked_batch_keeps_its_standard_shapes(server):
     source = layer("return self.fc(x + y)", "self.fc = nn.Linear(dim, 5)", call="x, y")
     assert fit_of(server.one(source))[1] == {"x": [2, 4, 8], "y": [2, 4, 8]}
+
+
+def test_rows_of_features_are_no_sequence_of_one(server):
+    source = layer(
+        "assert len(x) == 2\nreturn self.fc(x).view(len(x), 2, 3)",
+        "self.fc = nn.Linear(37, 6)",
+        parameters="",
+    )
+    assert fit_of(server.one(source))[1] == {"x": [2, 37]}
+
+
+def test_a_real_vocabulary_does_not_make_the_output_too_large_to_record(server):
+    source = layer(
+        "return self.head(self.table(input_ids))",
+        "self.table, self.head = nn.Embedding(vocab_size, dim), nn.Linear(dim, vocab_size)",
+        call="input_ids",
+        parameters="dim, vocab_size=150_000",
+    )
+    assert int(fit_of(server.one(source))[0]["vocab_size"]) <= 1024

@@ -219,3 +219,13 @@ def test_a_range_or_a_later_line_states_no_shape(server, line):
 def test_an_adjacency_matrix_of_the_call_is_an_array(server):
     source = layer("return torch.where(adj > 0, h, 0)", call="h, adj", parameters="")
     assert fit_of(server.one(source))[1]["adj"] == [2, 4, 8]
+
+
+def test_a_dict_that_is_passed_on_gains_the_arguments_that_are_missed(server):
+    source = layer("return self.fc(x)", "self.fc = nn.Linear(**fc_kwargs)", parameters="fc_kwargs")
+    assert fit_of(server.one(source))[0] == {"fc_kwargs": "Config(in_features=8, out_features=8)"}
+
+
+def test_the_width_of_a_linear_layer_is_no_index_whatever_its_name(server):
+    source = layer("return self.fc(x)", "self.fc = nn.Linear(ind, 3)", parameters="ind")
+    assert fit_of(server.one(source))[0] == {"ind": "8"}

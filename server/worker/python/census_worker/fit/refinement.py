@@ -103,6 +103,10 @@ def _widened(sketch: Sketch, stated: Stated) -> Iterator[Sketch]:
         rule = "length" if len(axes) == 3 else "3"
         wider[place] = replace(wider[place], axes=(*axes[:axis], rule, *axes[axis + 1 :]))
     yield from reversed(list(each_and_all(sketch, wider)))
+    for place, leaf in flawed.items() if len(sketch.inputs) == 1 else ():
+        if len(leaf.axes) == 3 and ones == [(place, 1)]:
+            # Rows of features pass for a sequence of one.
+            yield sketch.changing({place: replace(leaf, axes=leaf.axes[::2])})
 
 
 def _is_like(sketch: Sketch, start: Sketch) -> bool:

@@ -229,6 +229,8 @@ class Signs:
             )
         elif dotted(node.func) in _TAKES_A_PATH:
             self._scope.mark(first, Sign.STRING)
+        for keyword in (keyword for keyword in node.keywords if not keyword.arg):
+            self._scope.mark(keyword.value, Sign.SPREAD)
         self._observe_lookup(node)
         self._observe_operands(node)
         self._observe_loss(node)

@@ -142,8 +142,11 @@ class Slots:
         return sum(self.add_field(slot.path, field) for slot in named if not slot.fields) > 0
 
     def add_keyword(self, name: str) -> bool:
-        """For an argument that the constructor takes in its `**kwargs`. As `add_field`."""
-        if name in self.init or not self._catch_all():
+        """For an argument that the constructor takes in its `**kwargs`, or in a dict. As `add_field`."""
+        if not self._catch_all():
+            spread = (s for s in self.init.values() if s.has(Sign.SPREAD) and not s.declared)
+            return any(self.add_field(slot.path, name) for slot in spread)
+        if name in self.init:
             return False
         self.init[name] = Slot(("init", name), Usage(), role=role_of(name))
         return True
@@ -302,6 +305,8 @@ def _own_role(slot: Slot) -> Role | None:
         return None
     if slot.annotation == "int" and slot.default is REQUIRED and named in (Role.RATE, Role.CONFIG):
         return Role.WINDOW if slot.has(Sign.DIVISOR, Sign.SIZE) else None
+    if named == Role.ZERO and "in_features" in slot.usage.aliases:
+        return Role.WIDTH
     if named == Role.FLAG and slot.has(Sign.DIVISOR, Sign.SIZE):
         named = None
     if named in (Role.HIDDEN, Role.KEY_WIDTH, None) and slot.has(Sign.TIMES_HEADS):

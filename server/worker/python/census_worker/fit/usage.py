@@ -47,6 +47,8 @@ class Sign(Enum):
     # Tested for equality with an array, which no two random floats pass.
     MATCHED = auto()
     MAPPING = auto()
+    # Passed on with `**`.
+    SPREAD = auto()
     # A config's field that the code reads outright, rather than with a fallback.
     REQUIRED = auto()
 
