@@ -17,7 +17,7 @@ from census_worker.comparison.survey import Survey, rule_of, setting, value_of
 from census_worker.comparison.trials import Trial, Trials
 from census_worker.comparison.values import may_be_a_fraction
 from census_worker.fit.roles import Role
-from census_worker.fit.slots import Slot
+from census_worker.fit.slot import Slot
 from census_worker.host import Json
 
 # The standard length, so code that needs whole windows runs. Every long probe crosses it.

@@ -19,7 +19,7 @@ from census_worker.fit.array_options import BOXES, MASKS
 from census_worker.fit.layouts import HEAD
 from census_worker.fit.options import options_for
 from census_worker.fit.roles import ArrayRole, Role
-from census_worker.fit.slots import Slot
+from census_worker.fit.slot import Slot
 from census_worker.fit.usage import Sign
 from census_worker.variations import axes_of
 

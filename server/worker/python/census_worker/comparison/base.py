@@ -24,7 +24,8 @@ from census_worker.fit import layouts
 from census_worker.fit.layouts import Layout
 from census_worker.fit.roles import ArrayRole, Role
 from census_worker.fit.search import as_declared
-from census_worker.fit.slots import REQUIRED, Slot, Slots
+from census_worker.fit.slot import REQUIRED, Slot
+from census_worker.fit.slots import Slots
 from census_worker.fit.space import Point, Space
 from census_worker.target import Target
 from census_worker.variations import main_of

@@ -18,7 +18,7 @@ from census_worker.comparison.statements import word_of
 from census_worker.comparison.survey import rule_of, setting, value_of
 from census_worker.fit.layouts import HEAD
 from census_worker.fit.roles import ArrayRole, Role, role_of
-from census_worker.fit.slots import Slot
+from census_worker.fit.slot import Slot
 from census_worker.signatures import parse
 
 _STATE = re.compile(r"state|hidden|mem|prev|carry|inference_params|^([hc](x|_?0)?|hc|kv)$")

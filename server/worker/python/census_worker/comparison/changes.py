@@ -8,7 +8,7 @@ from census_worker.comparison.probes import Inputs, Probe
 from census_worker.comparison.realisation import invocations
 from census_worker.comparison.survey import Survey, rule_of, value_of
 from census_worker.comparison.trials import Trials
-from census_worker.fit.slots import Slot
+from census_worker.fit.slot import Slot
 
 # In the units of Watch. A larger base may cost this much, or three times what the fit does,
 # unless that had to be shrunk.

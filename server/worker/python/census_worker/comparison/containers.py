@@ -7,7 +7,7 @@ from census_worker.arguments import Python, Tuple
 from census_worker.comparison.draft import Draft
 from census_worker.comparison.probes import Probe, fitted
 from census_worker.comparison.survey import setting, value_of
-from census_worker.fit.slots import Slot
+from census_worker.fit.slot import Slot
 
 _HOLDS_LAYERS = re.compile(r"(.*_)?(modules|layers|blocks|branches|stages|fns|transforms|experts)")
 # They suit any shape, and their order matters.

@@ -9,7 +9,7 @@ from census_worker.comparison.probes import Inputs, Probe, fitted
 from census_worker.comparison.statements import Line, Statement
 from census_worker.comparison.survey import Survey, layout_of
 from census_worker.comparison.trials import Trial, Trials
-from census_worker.fit.slots import Slot
+from census_worker.fit.slot import Slot
 
 
 class Draft:

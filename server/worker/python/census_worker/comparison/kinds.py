@@ -13,7 +13,7 @@ from census_worker.comparison.probes import Call, Probe, fitted
 from census_worker.comparison.sizes import with_grid
 from census_worker.comparison.statements import word_of
 from census_worker.comparison.survey import rule_of, setting, value_of
-from census_worker.fit.slots import Slot
+from census_worker.fit.slot import Slot
 
 _ASKS_FOR_RANK = {"ndim", "dim", "ndimension", "shape"}
 _NUMBER_OR_PAIR = re.compile(r"Union\[int, |\bint \| [Tt]uple|_2_t\b")

@@ -13,7 +13,7 @@ from census_worker.comparison.sizes import is_named_in
 from census_worker.comparison.survey import is_rate, rule_of, setting, takes_several, value_of
 from census_worker.comparison.values import alternatives, fraction
 from census_worker.fit.roles import Role
-from census_worker.fit.slots import REQUIRED, Slot
+from census_worker.fit.slot import REQUIRED, Slot
 from census_worker.fit.usage import Sign
 
 # These fetch, print or place things, and leave the computation alone.

@@ -9,7 +9,7 @@ from census_worker.comparison.draft import Draft
 from census_worker.comparison.probes import Call, Precision, Probe, fitted
 from census_worker.comparison.survey import setting
 from census_worker.fit.roles import Role
-from census_worker.fit.slots import Slot
+from census_worker.fit.slot import Slot
 
 _DTYPE = "torch.bfloat16"
 # Every machine has this device. It holds no values, so an instance there is never called.

@@ -18,7 +18,8 @@ from census_worker.comparison.survey import NO_EVIDENCE, value_of
 from census_worker.comparison.values import alternatives, fraction, may_be_a_fraction
 from census_worker.fit.analysis import Analysis
 from census_worker.fit.options import options_for
-from census_worker.fit.slots import REQUIRED, Slot, Slots
+from census_worker.fit.slot import REQUIRED, Slot
+from census_worker.fit.slots import Slots
 from census_worker.target import RETURNED_LAYER
 
 _MAX_METHODS = 12

@@ -9,7 +9,7 @@ from census_worker.comparison import sizes
 from census_worker.comparison.probes import Probe, sum_of
 from census_worker.comparison.survey import Survey, rule_of, setting, value_of
 from census_worker.fit.roles import Role
-from census_worker.fit.slots import Slot
+from census_worker.fit.slot import Slot
 
 _WIDTHS = (Role.WIDTH, Role.OTHER_WIDTH, Role.INNER, Role.HIDDEN, Role.HEAD_WIDTH, Role.GROUPS)
 _OTHER_WIDTH = re.compile(r"growth|filters|widths|_chs$")

@@ -23,7 +23,8 @@ from census_worker.fit import layouts
 from census_worker.fit.analysis import Analysis, is_submitted
 from census_worker.fit.layouts import Layout
 from census_worker.fit.roles import Role, array_role_of, role_of
-from census_worker.fit.slots import REQUIRED, Slot, Slots
+from census_worker.fit.slot import REQUIRED, Slot
+from census_worker.fit.slots import Slots
 from census_worker.fit.usage import Sign, Usage
 from census_worker.scan.evidence import Evidence
 from census_worker.signatures import parse

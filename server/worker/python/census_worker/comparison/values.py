@@ -9,7 +9,7 @@ import torch
 from census_worker.comparison.survey import OPAQUE
 from census_worker.fit.layouts import HEAD
 from census_worker.fit.roles import Role
-from census_worker.fit.slots import Slot
+from census_worker.fit.slot import Slot
 from census_worker.fit.usage import Sign
 
 # Unlike the input's width, but still a multiple of the heads. The later ones suit more divisors.

@@ -31,7 +31,7 @@ from census_worker.findings.demonstrations.sequences import cache_disagrees
 from census_worker.findings.masks import OF_ANOTHER_SEQUENCE, causal_masks, mask_slots
 from census_worker.findings.tracing import first_line
 from census_worker.fit.roles import ArrayRole, array_role_of, snake
-from census_worker.fit.slots import Slot
+from census_worker.fit.slot import Slot
 
 # The lengths of the pieces. Code may take only single steps, after a prompt or from the start.
 _SCHEDULES = ((7, 1, 1, 1, 1, 1, 1), (7, 3, 2, 1), (1,) * 13)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from census_worker.arguments import arrays_in
 from census_worker.findings.case import Case
 from census_worker.fit.roles import ArrayRole
-from census_worker.fit.slots import Slot
+from census_worker.fit.slot import Slot
 
 KEYS_AND_VALUES = re.compile(r"[kv]|keys?|values?")
 OF_ANOTHER_SEQUENCE = re.compile(r"context|ctx|mem|enc|cross|cond|text|key_value|(^|_)kv(_|$)")

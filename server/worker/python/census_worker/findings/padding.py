@@ -32,7 +32,7 @@ from census_worker.findings.masks import (
 )
 from census_worker.findings.tracing import first_line, in_step, reaching
 from census_worker.fit.roles import ArrayRole, array_role_of
-from census_worker.fit.slots import Slot
+from census_worker.fit.slot import Slot
 
 _NO_PADDING = re.compile(r"causal|future|subsequent|look_?ahead|^(q|query)_|loss|label")
 _SHORTEST = 3

@@ -7,7 +7,8 @@ from dataclasses import replace
 from census_worker.arguments import Array, Tuple, Value, by_rule, packed
 from census_worker.fit.layouts import GRID, HEAD, Layout
 from census_worker.fit.roles import ArrayRole, array_role_of
-from census_worker.fit.slots import REQUIRED, Slot, Slots
+from census_worker.fit.slot import REQUIRED, Slot
+from census_worker.fit.slots import Slots
 from census_worker.fit.usage import Sign
 
 AN_IMAGE = re.compile(r"(.*_)?(images|pixel_values)")

@@ -6,7 +6,8 @@ from census_worker.arguments import Python, by_rule
 from census_worker.fit.options import SOME_TEXT, STAND_INS, is_guessed_size
 from census_worker.fit.roles import is_a_count
 from census_worker.fit.signs import KNOWN_NAMES
-from census_worker.fit.slots import Slot, Slots
+from census_worker.fit.slot import Slot
+from census_worker.fit.slots import Slots
 from census_worker.fit.space import Point, Space
 
 # They differ, so that two of them can't be swapped unnoticed.

@@ -5,7 +5,7 @@ import re
 from census_worker.arguments import Array
 from census_worker.fit.layouts import Layout
 from census_worker.fit.roles import ArrayRole, Role, snake
-from census_worker.fit.slots import REQUIRED, Slot
+from census_worker.fit.slot import REQUIRED, Slot
 from census_worker.fit.usage import Sign
 
 _WIDTHS = (Role.WIDTH, Role.OTHER_WIDTH, Role.INNER, Role.HEAD_WIDTH, None)

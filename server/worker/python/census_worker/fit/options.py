@@ -9,7 +9,8 @@ from census_worker.fit import miniature
 from census_worker.fit.array_options import array_options, main_array
 from census_worker.fit.layouts import GRID, HEAD, Layout
 from census_worker.fit.roles import ArrayRole, Role, is_a_count
-from census_worker.fit.slots import REQUIRED, Slot, Slots
+from census_worker.fit.slot import REQUIRED, Slot
+from census_worker.fit.slots import Slots
 from census_worker.fit.torch_layers import layers_for
 from census_worker.fit.usage import Sign
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from census_worker.arguments import FITTED, Argument, Python, at
 from census_worker.fit.array_options import FULL_LENGTHS
+from census_worker.fit.containers import MAX_ITEMS, as_list, of_containers, of_scalars, without_axis
 from census_worker.fit.demands import (
     Count,
     Demand,
@@ -20,8 +21,7 @@ from census_worker.fit.demands import (
     demands_of,
 )
 from census_worker.fit.provenance import Clash
-from census_worker.fit.roles import ArrayRole, array_role_of
-from census_worker.fit.sketch import AS_NUMPY, Input, Leaf, Place, Sketch, each_and_all
+from census_worker.fit.sketch import AS_NUMPY, Input, Place, Sketch, each_and_all
 
 _AXES_BY_RANK = {
     1: ["batch", "length"],
@@ -37,10 +37,6 @@ _IMAGENET_SIDE = 224
 _EVEN_SIDES = (16, 32, 64)
 # A map of one cell shows how far an image falls short only if that has a whole stride.
 _SMALL_KERNEL, _USUAL_STRIDE = 4, 32
-_MAX_ITEMS = 8
-_WANTS_A_SCALAR = re.compile(
-    r"only (one element|integer) tensors|Boolean value of|not Tensor|got \(Tensor, int"
-)
 
 
 class Defaults(NamedTuple):
@@ -51,8 +47,8 @@ class Defaults(NamedTuple):
 
 
 def repairs(sketch: Sketch, clash: Clash, defaults: Defaults) -> Iterator[Sketch]:
-    yield from _of_containers(sketch, clash)
-    yield from _of_scalars(sketch, clash, defaults.unset)
+    yield from of_containers(sketch, clash)
+    yield from of_scalars(sketch, clash, defaults.unset)
     demands = [(demand, _sources(sketch, demand)) for demand in demands_of(clash)]
     for demand, inputs in demands:
         match demand:
@@ -84,10 +80,10 @@ def repairs(sketch: Sketch, clash: Clash, defaults: Defaults) -> Iterator[Sketch
                         for p, i in inputs.items()
                     },
                 )
-            case Count(wanted=count) if count <= _MAX_ITEMS:
+            case Count(wanted=count) if count <= MAX_ITEMS:
                 for place, leaf in inputs.items():
                     holder = place[:-1] if place[:-1] in sketch.containers(int) else place
-                    yield _as_list(sketch, holder, leaf, count)
+                    yield as_list(sketch, holder, leaf, count)
             case Room():
                 if demand.factor > _SMALL_KERNEL and sketch.layout.rows >= _USUAL_STRIDE:
                     yield from _everywhere(sketch, "rows", demand.factor * sketch.layout.rows)
@@ -262,7 +258,7 @@ def _reshaped(sketch: Sketch, inputs: dict[Place, Input], demand: Rank) -> Itera
         higher = {p: leaf for p, leaf in inputs.items() if len(leaf.axes) > max(demand.wanted, 2)}
         for axis in (1, -1):
             yield from each_and_all(
-                sketch, {p: _without_axis(leaf, axis) for p, leaf in higher.items()}
+                sketch, {p: without_axis(leaf, axis) for p, leaf in higher.items()}
             )
     for choice in range(max(map(len, _AXES_BY_RANK.values()))):
         changes = {
@@ -273,98 +269,7 @@ def _reshaped(sketch: Sketch, inputs: dict[Place, Input], demand: Rank) -> Itera
         yield from each_and_all(sketch, changes)
         for place, leaf in inputs.items() if step == 1 and not choice else ():
             # The code may have taken an item of a list, and got a row of an array.
-            yield _as_list(sketch, place, leaf, 2)
-
-
-def _without_axis(leaf: Input, axis: int) -> Input:
-    axes = list(leaf.axes)
-    del axes[axis]
-    return replace(leaf, axes=tuple(axes))
-
-
-def _as_list(sketch: Sketch, place: Place, item: Leaf, count: int) -> Sketch:
-    others = sketch.changing({place: item})
-    return others.changing({(*place, index): item for index in range(count)})
-
-
-def _of_containers(sketch: Sketch, clash: Clash) -> Iterator[Sketch]:
-    message, lists = clash.message, sketch.containers(int)
-    named = {p: leaf for o in clash.operands for p in o.sources if (leaf := sketch.inputs.get(p))}
-    if issubclass(clash.error, KeyError):
-        key, dicts = message.strip("'"), sketch.containers(str)
-        added = {(*p, key): _under(key, sketch.leaves[items[0]]) for p, items in dicts.items()}
-        # The dicts of one list have the same keys.
-        for name in dict.fromkeys(place[0] for place in added):
-            yield sketch.changing({p: leaf for p, leaf in added.items() if p[0] == name})
-    is_lookup = clash.operation == "__getitem__" and str in map(type, clash.options)
-    if is_lookup or "not str" in message:
-        computed = (key for key in (*clash.options, *clash.keys) if isinstance(key, str))
-        for key in [*re.findall(r"\[['\"](\w+)['\"]\]", clash.line), *computed][:1]:
-            holders = {p[:-1] if p[:-1] in lists else p: leaf for p, leaf in named.items()}
-            for place, leaf in holders.items():
-                yield sketch.changing({place: leaf}).changing({(*place, key): leaf})
-                if len(leaf.axes) == len(clash.operands[0].shape) + 1:
-                    # The code went through a list of dicts, and got the rows of an array.
-                    item, count = _under(key, _without_axis(leaf, 0)), sketch.size_of(leaf.axes[0])
-                    items = {(*place, index, key): item for index in range(min(count, _MAX_ITEMS))}
-                    yield sketch.changing({place: leaf}).changing(items)
-    if found := re.search(r"index (-?\d) is out of bounds for dimension 0", message):
-        # The code took an item of a list, and got a row of an array.
-        count = max(int(found[1]) + 1, -int(found[1]))
-        for place, leaf in named.items() if len(clash.operands) == 1 else ():
-            yield _as_list(sketch, place, leaf, count)
-    if "index out of range" in message:
-        longer = [
-            {(*place, len(items)): sketch.leaves[items[-1]]}
-            for place, items in (lists | _numbered_dicts(sketch)).items()
-            if len(items) < _MAX_ITEMS
-        ]
-        changes = {_keyed(sketch, p): leaf for more in longer for p, leaf in more.items()}
-        yield from reversed(list(each_and_all(sketch, changes)))
-    if found := re.search(r"unpack \(expected (\d)|must be (?:a )?(?:tuple|list)", message):
-        for place, leaf in named.items() if not re.search(r"\.s(hape|ize)", clash.line) else ():
-            holder = place[:-1] if place[:-1] in lists else place
-            yield _as_list(sketch, holder, leaf, int(found[1] or 2))
-    if re.search(r"'(list|tuple)' (object|and)|not (list|tuple)|got \(?(list|tuple)", message):
-        yield from each_and_all(
-            sketch, {place: sketch.leaves[items[0]] for place, items in lists.items()}
-        )
-
-
-def _under(key: str, like: Leaf) -> Leaf:
-    """Labels have one integer where their neighbours have a row."""
-    if not isinstance(like, Input):
-        return like
-    is_label = array_role_of(key) == ArrayRole.TOKEN_IDS
-    if is_label == (like.dtype == "int64"):
-        return like
-    return Input(like.axes[:-1] or like.axes, "int64") if is_label else Input((*like.axes, "width"))
-
-
-def _numbered_dicts(sketch: Sketch) -> dict[Place, list[Place]]:
-    return {place: items for place, items in sketch.containers(str).items() if items[0][-1] == "0"}
-
-
-def _keyed(sketch: Sketch, place: Place) -> Place:
-    return (*place[:-1], str(place[-1])) if place[:-1] in sketch.containers(str) else place
-
-
-def _of_scalars(sketch: Sketch, clash: Clash, unset: list[str]) -> Iterator[Sketch]:
-    like = next(iter(sketch.inputs.values()), None) or Input(sketch.layout.axes)
-    texts = {p: leaf.rule or leaf.text for p, leaf in sketch.leaves.items() if type(leaf) is Python}
-    places: list[Place] = []
-    if "None" in clash.message:
-        places = [*(p for p, text in texts.items() if text == "None"), *((n,) for n in unset)]
-    elif re.search(r"'(int|float)' object|not (int|float)|got \((int|float)", clash.message):
-        places = [place for place, text in texts.items() if text != "None"]
-    # A mask has one channel.
-    one_channel = [(like.axes[0], "1", *like.axes[2:])] if len(like.axes) > 3 else []
-    for axes in (*one_channel, like.axes, like.axes[:2]):
-        yield from each_and_all(sketch, dict.fromkeys(places, Input(axes)))
-    if _WANTS_A_SCALAR.search(clash.message):
-        sources = [place for operand in clash.operands for place in operand.sources]
-        for text in ("3", "False") if len(set(sources)) < len(sketch.inputs) else ():
-            yield from each_and_all(sketch, dict.fromkeys(sources, Python("", text)))
+            yield as_list(sketch, place, leaf, 2)
 
 
 def _with_other_settings(sketch: Sketch, demand: Size, defaults: Defaults) -> Iterator[Sketch]:

@@ -1,4 +1,4 @@
-"""The values to choose, and all that is known about each."""
+"""The slots of a constructor and of a call, with those of the configs among them."""
 
 import ast
 import contextlib
@@ -7,7 +7,6 @@ import inspect
 import keyword
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
@@ -15,87 +14,18 @@ import torch
 
 from census_worker.arguments import Argument, Arguments, Config, Python, Value, imported
 from census_worker.fit.analysis import Analysis
+from census_worker.fit.classifying import assign_roles, classify_call_argument
 from census_worker.fit.documents import configs_with, literal_for
-from census_worker.fit.roles import ArrayRole, Role, array_role_of, role_of
+from census_worker.fit.roles import Role, role_of
+from census_worker.fit.slot import REQUIRED, Slot
 from census_worker.fit.usage import Path, Sign, Usage
 from census_worker.scan.evidence import Evidence, Passed, Site
 from census_worker.signatures import parse
 from census_worker.target import Target
 
-REQUIRED = inspect.Parameter.empty
 _MAX_NESTING = 3  # Of a path to a config that holds others.
 _CONTAINERS = (torch.nn.Sequential, torch.nn.ModuleList)
-_ALSO_OF_SETTINGS = {
-    *("type", "float", "double", "half", "bfloat16", "to", "cuda", "cpu"),
-    *("train", "eval", "compile"),
-}
-_ONLY_OF_ARRAYS = {
-    *("shape", "size", "clone", "detach", "unsqueeze", "view", "reshape", "transpose", "matmul"),
-}
-_OF_MODULES = set(dir(torch.nn.Module))
 _OF_INTEGERS = re.compile(r"[Dd]ict\[str, int\]")
-# As a call's first argument, these mean something else than as a constructor's.
-_MAY_BE_DATA = ("p", "c", "d", "r", "i", "batch", "frame", "frames", "patch")
-_SIGNED_ROLES = {
-    Sign.DIVISOR: Role.HEADS,
-    Sign.ROOTED: Role.HEAD_WIDTH,
-    Sign.COUNT: Role.DEPTH,
-    Sign.DIVIDEND: Role.WIDTH,
-}
-
-
-@dataclass
-class Slot:
-    path: Path
-    usage: Usage
-    default: object = REQUIRED
-    annotation: str = ""
-    # What the repository itself passes: the names of those values, and the literals among them.
-    site_names: list[str] = field(default_factory=list)
-    literals: list[str] = field(default_factory=list)
-    # For a config: the sections of a settings file that may be it.
-    documents: list[str] = field(default_factory=list)
-    declared: Value | None = None
-    # The rule for one of the repository's modules, which has been fitted by itself.
-    part: str = ""
-    # What errors have suggested since.
-    learned: list[Value] = field(default_factory=list)
-    role: Role | None = None
-    array_role: ArrayRole | None = None
-    is_array: bool = False
-    # For a config: by the expression that constructs it, its fields.
-    fields: dict[str, dict[str, "Slot"]] = field(default_factory=dict)
-
-    @property
-    def name(self) -> str:
-        return self.path[-1]
-
-    @property
-    def names(self) -> list[str]:
-        return [self.name, *self.site_names, *self.usage.aliases]
-
-    @property
-    def is_read_as_a_module(self) -> bool:
-        read = self.usage.fields.keys() - _ALSO_OF_SETTINGS
-        return bool(read) and all(hasattr(torch.nn.Module, name) for name in self.usage.fields)
-
-    @property
-    def is_read_as_an_array(self) -> bool:
-        read, called = self.usage.fields.keys(), self.usage.methods
-        if self.role == Role.CONFIG or not all(hasattr(torch.Tensor, name) for name in read):
-            return False
-        # A module is moved and cast too.
-        is_computed_with = not called.isdisjoint(read - _ALSO_OF_SETTINGS - _OF_MODULES)
-        return bool(read & _ONLY_OF_ARRAYS or is_computed_with or self.has(Sign.MATRIX))
-
-    def has(self, *signs: Sign) -> bool:
-        return not self.usage.signs.isdisjoint(signs)
-
-    def walk(self) -> Iterator["Slot"]:
-        yield self
-        for fields in self.fields.values():
-            for slot in fields.values():
-                yield from slot.walk()
 
 
 class Slots:
@@ -133,7 +63,7 @@ class Slots:
             return False
         self._analysis.usage[(*owner, name)].signs.add(Sign.REQUIRED)
         fields[name] = self._field(owner, name)
-        _assign_roles(fields)
+        assign_roles(fields)
         return True
 
     def add_section(self, name: str, field: str) -> bool:
@@ -183,10 +113,10 @@ class Slots:
                 slot.literals += filter(None, settings)
         for name, argument in declared.items():
             slots.setdefault(name, Slot((part, name), Usage())).declared = argument.value
-        _assign_roles(slots)
+        assign_roles(slots)
         for slot in slots.values():
             if part == "call":
-                _classify_call_argument(slot, is_first=slot is next(iter(slots.values())))
+                classify_call_argument(slot, is_first=slot is next(iter(slots.values())))
             if not slot.is_array:
                 self._add_fields(slot)
         return slots
@@ -224,7 +154,7 @@ class Slots:
         for fields in slot.fields.values():
             for name, value in overrides.items():
                 fields.setdefault(name, self._field(slot.path, name)).declared = value
-            _assign_roles(fields)
+            assign_roles(fields)
             for item in fields.values() if _OF_INTEGERS.match(slot.annotation) else ():
                 # Its key may sound like a flag's name, as "training" does.
                 item.role = None if item.role == Role.FLAG else item.role
@@ -246,7 +176,7 @@ class Slots:
                     maker = f"type({expression}().{slot.name})"
                     slot.fields[maker] = self._fields_of(inner, maker, slot.path)
                     slot.default = inner
-                    _assign_roles(slot.fields[maker])
+                    assign_roles(slot.fields[maker])
         return fields
 
     def _classes_for(self, slot: Slot) -> Iterator[tuple[str, Any]]:
@@ -291,93 +221,3 @@ def _declared_fields(value: Value | None) -> dict[str, Value]:
     call = ast.parse(value.text, mode="eval").body
     keywords = getattr(call, "keywords", [])
     return {item.arg: Python(ast.unparse(item.value)) for item in keywords if item.arg}
-
-
-def _own_role(slot: Slot) -> Role | None:
-    named = next(filter(None, map(role_of, slot.names)), None)
-    is_axis = slot.has(Sign.AXIS) and not slot.has(Sign.SIZE, Sign.DIVIDEND, Sign.ROOTED)
-    is_set_as_flag = slot.literals and {"True", "False"}.issuperset(slot.literals)
-    if slot.annotation == "bool" or isinstance(slot.default, bool) or is_set_as_flag:
-        return Role.FLAG
-    if is_axis and not any(role_of(alias) for alias in slot.usage.aliases if alias != slot.name):
-        return None
-    if named == Role.CONFIG and isinstance(slot.default, tuple | list) and slot.default:
-        return None
-    if slot.annotation == "int" and slot.default is REQUIRED and named in (Role.RATE, Role.CONFIG):
-        return Role.WINDOW if slot.has(Sign.DIVISOR, Sign.SIZE) else None
-    if named == Role.ZERO and "in_features" in slot.usage.aliases:
-        return Role.WIDTH
-    if named == Role.FLAG and slot.has(Sign.DIVISOR, Sign.SIZE):
-        named = None
-    if named in (Role.HIDDEN, Role.KEY_WIDTH, None) and slot.has(Sign.TIMES_HEADS):
-        return Role.HEAD_WIDTH
-    if named in (Role.KEY_WIDTH, Role.HEAD_WIDTH) and slot.has(Sign.DIVIDEND):
-        return Role.WIDTH
-    only_divides = slot.has(Sign.DIVISOR) and not (named == Role.WIDTH and slot.has(Sign.DIVIDEND))
-    if role_of(slot.name) is None and only_divides and named != Role.REDUCTION:
-        return Role.HEADS if not isinstance(slot.default, float) and named != Role.SCALE else named
-    signed = next((role for sign, role in _SIGNED_ROLES.items() if slot.has(sign)), None)
-    return named or signed or (Role.FLAG if slot.usage.signs == {Sign.TESTED} else None)
-
-
-def _assign_roles(siblings: dict[str, Slot]) -> None:
-    for slot in siblings.values():
-        slot.role = _own_role(slot)
-    lower = {slot.name.lower(): slot for slot in siblings.values()}
-    for first, second in (("h", "w"), ("height", "width"), ("hh", "ww"), ("nx", "ny")):
-        if first in lower and second in lower and not lower[first].has(Sign.TENSOR):
-            lower[first].role, lower[second].role = Role.ROWS, Role.COLUMNS
-    if "k_size" in lower and not lower.keys().isdisjoint(("q_size", "v_size")):
-        lower["k_size"].role = Role.KEY_WIDTH
-    roles = {slot.role for slot in siblings.values()}
-    for slot in siblings.values():
-        if slot.role == Role.HIDDEN:
-            # A config has many sizes, and its hidden one is the model's if it has an inner one too.
-            is_the_models = len(slot.path) > 2 and Role.INNER in roles and "d_model" not in lower
-            slot.role = Role.INNER if Role.WIDTH in roles and not is_the_models else Role.WIDTH
-        elif slot.role == Role.KEY_WIDTH:
-            is_input = "query_dim" in lower or "in_features" in slot.usage.aliases
-            slot.role = Role.HEAD_WIDTH if Role.HEADS in roles and not is_input else Role.WIDTH
-        elif (
-            slot.role == Role.HEAD_WIDTH and role_of(slot.name) is None and Role.WIDTH not in roles
-        ):
-            slot.role = Role.WIDTH
-
-
-def _classify_call_argument(slot: Slot, is_first: bool) -> None:
-    slot.array_role = array_role_of(slot.name) or (ArrayRole.MASK if slot.has(Sign.MASK) else None)
-    if slot.array_role is None and not slot.has(Sign.SIZE):
-        slot.array_role = next(filter(None, map(array_role_of, slot.site_names)), None)
-    if slot.has(Sign.MATRIX) and slot.array_role not in (ArrayRole.ROTARY, ArrayRole.MASK):
-        # Whatever its name says, it holds no lengths, ids or time steps.
-        slot.array_role = ArrayRole.FEATURES
-    if slot.array_role is None and ArrayRole.STEPS in map(array_role_of, slot.usage.aliases):
-        slot.array_role = ArrayRole.STEPS
-    if ArrayRole.ROTARY in map(array_role_of, slot.usage.item_names):
-        slot.array_role = ArrayRole.ROTARY
-    if slot.declared:
-        slot.is_array = not isinstance(slot.declared, Python)
-    elif slot.name.endswith("kwargs") or slot.annotation == "torch.Size":
-        slot.is_array = False
-    elif slot.has(Sign.TENSOR) or re.search("Tensor|ndarray", slot.annotation):
-        slot.is_array = True
-    elif (
-        re.match(
-            r"(Optional\[)?((int|float|bool|str)\b(?!\[)|([Tt]uple\[|[Ll]ist\[)+(int|str))",
-            slot.annotation,
-        )
-        or slot.role in (Role.ROWS, Role.COLUMNS)
-        or slot.has(Sign.COUNT, Sign.APPLIED, Sign.STRING)
-    ):
-        slot.is_array = False
-    elif slot.array_role and not slot.has(Sign.SIZE):
-        slot.is_array = slot.default is REQUIRED or slot.default is None
-    else:
-        is_no_flag = role_of(slot.name) == Role.FLAG and slot.has(Sign.TERM)
-        is_input = is_first and (slot.name in _MAY_BE_DATA or slot.has(Sign.TERM))
-        is_data = slot.has(Sign.OPERAND) or is_no_flag or is_input
-        is_scalar = (
-            role_of(slot.name) not in (None, Role.GRAPH) or slot.name.startswith(("n_", "num_"))
-        ) and not is_data
-        slot.is_array = not (is_scalar or slot.has(Sign.SIZE, Sign.TESTED, Sign.AXIS))
-        slot.is_array &= slot.default is REQUIRED or slot.default is None

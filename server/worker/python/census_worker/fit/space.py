@@ -22,7 +22,8 @@ from census_worker.fit.attempt import Attempt
 from census_worker.fit.layouts import Layout
 from census_worker.fit.options import Configured, Option, options_for
 from census_worker.fit.roles import ArrayRole
-from census_worker.fit.slots import REQUIRED, Slot, Slots
+from census_worker.fit.slot import REQUIRED, Slot
+from census_worker.fit.slots import Slots
 from census_worker.fit.suggestions import of_another_kind, of_another_size, of_another_word
 from census_worker.fit.usage import Path
 

@@ -8,7 +8,7 @@ from census_worker.fit import layouts
 from census_worker.fit.layouts import HEAD, Layout
 from census_worker.fit.roles import ArrayRole
 from census_worker.fit.sketch import AS_NUMPY, Input, Sketch
-from census_worker.fit.slots import Slot
+from census_worker.fit.slot import Slot
 from census_worker.fit.usage import Sign
 from census_worker.signatures import parse
 from census_worker.target import Target

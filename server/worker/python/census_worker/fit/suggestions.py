@@ -9,7 +9,7 @@ from census_worker.arguments import Array, Sizes, Value, at, by_rule
 from census_worker.fit.attempt import Attempt
 from census_worker.fit.options import SOME_TEXT, STAND_INS, square_tables, tables
 from census_worker.fit.roles import Role
-from census_worker.fit.slots import Slot
+from census_worker.fit.slot import Slot
 from census_worker.variations import axes_of
 
 _SUGGESTED_SIZES = 4  # An error names the sizes that clash first, and then whole shapes.

@@ -5,7 +5,7 @@ from functools import cache
 import torch
 
 from census_worker.fit.roles import Role
-from census_worker.fit.slots import Slot
+from census_worker.fit.slot import Slot
 
 _RULES = {
     "Linear": "width, 2 * width",
