@@ -15,6 +15,7 @@ SCALARS = {
     "EPSILON": "eps layer_norm_eps layer_norm_epsilon",
     "CONFIG": "config cfg args model_config hparams",
     "SPATIAL_AXES": "ndim ndims spatial_dims",
+    "GRAPH": "adj adj_mx norm_adj adjacency_matrix gso laplacian",
     "DEVICE": "device",
     "DTYPE": "dtype param_dtype",
     "NORM": "norm norm_layer normalization",
