@@ -40,17 +40,18 @@ class Conditions:
         parsed = next(map(parse, functions), None)
         self._tests: list[_Test] = []
         is_unbound = isinstance(error, UnboundLocalError)
-        tests = _tests_at(parsed[0], line, is_unbound) if parsed else []
-        # Of all that the checks read.
-        self.names = {
-            last_name(n) for test in tests for n in ast.walk(test) if isinstance(n, ast.expr)
-        }
-        pairs = [pair for test in tests for pair in _pairs_in(test)]
+        self._checks = _tests_at(parsed[0], line, is_unbound) if parsed else []
+        pairs = [pair for check in self._checks for pair in _pairs_in(check)]
         if parsed and isinstance(error, KeyError | TypeError):
             pairs += _lookups_at(parsed[0], line)
         for side, other in (pair for pair in pairs if all(map(_is_harmless, pair))):
             with contextlib.suppress(Exception):
                 self._tests.append(_Test(side, self._value(side), self._value(other)))
+
+    def names(self) -> set[str]:
+        """Of all that the checks read."""
+        nodes = (node for check in self._checks for node in ast.walk(check))
+        return {last_name(node) for node in nodes if isinstance(node, ast.expr)}
 
     def words(self) -> dict[str, list[str]]:
         """By the text of each value that was refused, the texts of the choices that would do."""

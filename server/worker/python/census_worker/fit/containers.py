@@ -39,7 +39,7 @@ def of_containers(sketch: Sketch, clash: Clash) -> Iterator[Sketch]:
     if is_lookup or "not str" in message:
         computed = (key for key in (*clash.options, *clash.keys) if isinstance(key, str))
         for key in [*re.findall(r"\[['\"](\w+)['\"]\]", clash.line), *computed][:1]:
-            holders = {p[:-1] if p[:-1] in lists else p: leaf for p, leaf in named.items()}
+            holders = {sketch.holder_of(p): leaf for p, leaf in named.items()}
             for place, leaf in holders.items():
                 yield sketch.changing({place: leaf}).changing({(*place, key): leaf})
                 if len(leaf.axes) == len(clash.operands[0].shape) + 1:
@@ -62,8 +62,7 @@ def of_containers(sketch: Sketch, clash: Clash) -> Iterator[Sketch]:
         yield from reversed(list(each_and_all(sketch, changes)))
     if found := re.search(r"unpack \(expected (\d)|must be (?:a )?(?:tuple|list)", message):
         for place, leaf in named.items() if not re.search(r"\.s(hape|ize)", clash.line) else ():
-            holder = place[:-1] if place[:-1] in lists else place
-            yield as_list(sketch, holder, leaf, int(found[1] or 2))
+            yield as_list(sketch, sketch.holder_of(place), leaf, int(found[1] or 2))
     if re.search(r"'(list|tuple)' (object|and)|not (list|tuple)|got \(?(list|tuple)", message):
         yield from each_and_all(
             sketch, {place: sketch.leaves[items[0]] for place, items in lists.items()}

@@ -52,8 +52,7 @@ class Finishing:
         return better if better and better.run is not fit.run and better.is_meant else fit
 
     def has_flaws(self, fit: Trial) -> bool:
-        stated = {} if self._is_shared(fit) else self._stated
-        return bool(refinement.flaws_of(self._sketch_of(fit), stated))
+        return bool(refinement.flaws_of(self._sketch_of(fit), self._stated))
 
     def _is_shared(self, fit: Trial) -> bool:
         """Other implementations have standard shapes too, so those stay if they can be right."""

@@ -114,7 +114,7 @@ class Provenance(TorchFunctionMode):
             shapes=[(Operand.of(tensor), shape) for tensor, shape in checks.shapes()],
             counts=[(Operand.of(tensor), count) for tensor, count in checks.counts()],
             keys=checks.keys(),
-            tested=checks.names,
+            tested=checks.names(),
         )
 
     def _pass_on(self, given: list[torch.Tensor], results: list[torch.Tensor], name: str) -> None:

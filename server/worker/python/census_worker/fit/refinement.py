@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from census_worker.fit.attempt import Attempt
+from census_worker.fit.containers import without_axis
 from census_worker.fit.mending import Mending
 from census_worker.fit.roles import ArrayRole, array_role_of
 from census_worker.fit.sketch import Input, Place, Sketch, each_and_all
@@ -106,7 +107,7 @@ def _widened(sketch: Sketch, stated: Stated) -> Iterator[Sketch]:
     for place, leaf in flawed.items() if len(sketch.inputs) == 1 else ():
         if len(leaf.axes) == 3 and ones == [(place, 1)]:
             # Rows of features pass for a sequence of one.
-            yield sketch.changing({place: replace(leaf, axes=leaf.axes[::2])})
+            yield sketch.changing({place: without_axis(leaf, 1)})
 
 
 def _is_like(sketch: Sketch, start: Sketch) -> bool:

@@ -82,8 +82,7 @@ def repairs(sketch: Sketch, clash: Clash, defaults: Defaults) -> Iterator[Sketch
                 )
             case Count(wanted=count) if count <= MAX_ITEMS:
                 for place, leaf in inputs.items():
-                    holder = place[:-1] if place[:-1] in sketch.containers(int) else place
-                    yield as_list(sketch, holder, leaf, count)
+                    yield as_list(sketch, sketch.holder_of(place), leaf, count)
             case Room():
                 if demand.factor > _SMALL_KERNEL and sketch.layout.rows >= _USUAL_STRIDE:
                     yield from _everywhere(sketch, "rows", demand.factor * sketch.layout.rows)

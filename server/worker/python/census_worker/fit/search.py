@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from census_worker.arguments import Arguments, Array, Python, arrays_in
+from census_worker.arguments import Arguments, Array, Python
 from census_worker.failures import Refusal
 from census_worker.fit import invention, layouts
 from census_worker.fit.analysis import Analysis
@@ -106,9 +106,9 @@ class Search:
         if not fit:
             raise self._refusal(explorer.furthest())
         fit = self._finishing.refined(fit)
-        has_several = len(list(arrays_in(fit.run.arguments.call))) > 1
-        is_flawed = not fit.is_standard and self._finishing.has_flaws(fit)
-        self.is_doubtful = has_several and (is_flawed or not fit.is_sound)
+        self.is_doubtful = fit.has_several_arrays and (
+            not fit.is_sound or (not fit.is_standard and self._finishing.has_flaws(fit))
+        )
         self.layout = fit.point.layout
         return self._target.complete(fit.run.arguments)
 

@@ -97,6 +97,10 @@ class Sketch:
                 found.setdefault(place[:-1], []).append(place)
         return found
 
+    def holder_of(self, place: Place) -> Place:
+        """The list that has it as an item, or else the place itself."""
+        return place[:-1] if place[:-1] in self.containers(int) else place
+
     def changing(self, changes: Mapping[Place, Leaf]) -> "Sketch":
         """A new leaf takes the place of all that is inside it, or that it is inside of."""
         leaves: dict[Place, Leaf] = {}

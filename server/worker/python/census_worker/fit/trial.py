@@ -36,9 +36,13 @@ class Trial:
         return self.is_meant and holds and not self.crosses_batches
 
     @property
+    def has_several_arrays(self) -> bool:
+        return len(list(arrays_in(self.run.arguments.call))) > 1
+
+    @property
     def crosses_batches(self) -> bool:
         """Whether broadcasting has paired each item of one input with each of another."""
-        if not (self.check and list(arrays_in(self.check.arguments.call))[1:]):
+        if not (self.check and self.has_several_arrays):
             return False
         batch, spread = (one.arguments.sizes["batch"] for one in (self.run, self.check))
         # A layer's own size may equal the batch in one of the two runs.
