@@ -33,10 +33,13 @@ def reading(file):
     return layer(f"return x * len(open({str(file)!r}).read())")
 
 
-def compile_against_another_torch(library):
+def compile_library(source, library):
     compiler = Path(sys.prefix, "bin/x86_64-conda-linux-gnu-gcc")
-    source = b"extern int of_another_torch; int *used = &of_another_torch;"
     subprocess.run([compiler, "-shared", "-xc", "-", "-o", library], input=source, check=True)
+
+
+def compile_against_another_torch(library):
+    compile_library(b"extern int of_another_torch; int *used = &of_another_torch;", library)
 
 
 @pytest.fixture(scope="module")
@@ -180,3 +183,27 @@ def test_init_uses_a_server_and_enters_no_census(server, tmp_path):
     Path("census.toml").unlink()
     census("init", ".", "--name=Attention")
     assert from_server == Path("census.toml").read_text()
+
+
+def test_a_conda_package_links_to_its_environments_libraries(tmp_path):
+    prefix = tmp_path / "conda"
+    library = prefix / "lib/libgain.so.1"
+    write(
+        prefix,
+        {
+            "conda-meta/history": "",
+            "lib/notes.txt": "secret",
+            "lib/python3.13/site-packages/native.py": "import ctypes\n"
+            f"GAIN = ctypes.CDLL({str(library)!r}).gain()",
+        },
+    )
+    compile_library(b"int gain(void) { return 3; }", library)
+    files = {"uses.py": using("native"), "reads.py": reading(prefix / "lib/notes.txt")}
+    env = {k: v for k, v in os.environ.items() if k != "VIRTUAL_ENV"} | {
+        "CONDA_PREFIX": str(prefix)
+    }
+    done = census(
+        "run", write(tmp_path / "repo", files), "--name", "Layer", "--format", "json", env=env
+    )
+    outcomes = {m["sources"][0]["path"]: m["outcome"] for m in members_of(json.loads(done.stdout))}
+    assert outcomes == {"uses.py": "OUTCOME_COMPARED", "reads.py": "OUTCOME_RAISED"}

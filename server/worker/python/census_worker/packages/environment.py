@@ -24,6 +24,13 @@ def site_folders(prefix: Path) -> list[Path]:
     return list(dict.fromkeys(folder.resolve() for folder in folders if os.path.isdir(folder)))
 
 
+def shared_libraries(site: Path) -> list[Path]:
+    """Conda keeps those that its packages link to outside their site folder."""
+    lib = site.parent.parent
+    files = lib.glob("*.so*") if os.path.isdir(lib.parent / "conda-meta") else []
+    return sorted(file for file in files if not file.is_symlink())
+
+
 def added_folders(site: Path) -> list[Path]:
     """Those that its .pth files add to sys.path."""
     lines = (line for line in _pth_lines(site) if not line.startswith(("#", "import ")))

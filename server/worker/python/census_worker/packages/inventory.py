@@ -46,6 +46,7 @@ def take_inventory(python_path: list[Path], prefix: Path | None, project: Path |
     for site in environment.site_folders(prefix) if prefix else []:
         if site not in own:
             survey.add_site(site)
+            inventory.readable += environment.shared_libraries(site)
     return inventory
 
 
