@@ -150,3 +150,20 @@ def test_a_base_class_that_computes_nothing_is_not_compared(server):
         "    def describe(self, name):\n        return str(name)\n"
     )
     assert server.one(source)["failure"]["exception"] == "NotImplementedError"
+
+
+def test_a_convolution_may_call_its_base_without_a_padding_mode(server):
+    source = HEADER + (
+        "class Layer(nn.modules.conv._ConvNd):\n"
+        "    def __init__(self, channels):\n"
+        "        one, none = (1, 1), (0, 0)\n"
+        "        super().__init__(channels, channels, one, one, none, one, False, none, 1, True)\n"
+        "    def forward(self, x):\n        return F.conv2d(x, self.weight, self.bias)\n"
+    )
+    member = server.one(source)
+    assert member["family"] and "`padding_mode`" in member["adaptations"][0]
+
+
+def test_a_copy_of_torchs_code_does_not_take_our_modes_for_an_override(server):
+    forward = "x = x.cuda()\nif has_torch_function((x,)):\n    raise ValueError\nreturn x.tanh()"
+    assert server.one("from torch.overrides import has_torch_function\n" + layer(forward))["family"]

@@ -23,7 +23,9 @@ _OUT_OF_MEMORY = re.compile(
 # What torch and Triton say, with and without CUDA in the build.
 _NO_GPU = re.compile(
     r"not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|0 active drivers|requires CUDA|"
-    r"dummy base class (Stream|Event|CUDAGraph)|from the 'CPU' backend|cudaGetDeviceCount"
+    r"dummy base class (Stream|Event|CUDAGraph)|cudaGetDeviceCount|"
+    # The operations of sparse arrays lack a dense form on any device.
+    r"(?<!aten::_values' with arguments )(?<!aten::_indices' with arguments )from the 'CPU' backend"
 )
 _INSISTS_ON_A_GPU = re.compile(
     r"(?i)is_cuda|cuda\.is_available|device.*cuda|(on|only|requires?|needs?) (an? |the )?(cuda|gpu)|"
@@ -114,4 +116,6 @@ def _missing_package(error: BaseException) -> str:
         if isinstance(link, ModuleNotFoundError) and link.name:
             return link.name
         link = link.__cause__ or link.__context__
-    return ""
+    # Code may keep the error of an optional import, and quote it once it needs the package.
+    quoted = re.search(r"No module named '([\w.]+)'", message_of(error))
+    return quoted[1] if quoted and isinstance(error, ImportError) else ""

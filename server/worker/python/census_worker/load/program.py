@@ -9,10 +9,12 @@ import linecache
 import logging
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from types import CodeType, ModuleType, SimpleNamespace
 from typing import Any
+
+import torch
 
 from census_worker import reuse, text
 from census_worker.host import Host
@@ -175,6 +177,8 @@ class Program:
                 if bool(eval(self._compile(path, span, "eval"), namespace)) != truth:
                     return
             exec(self._compile(path, planned["span"], "exec", planned.get("code")), namespace)
+            if namespace.get("has_torch_function") is torch.overrides.has_torch_function:
+                namespace["has_torch_function"] = _has_torch_function
             if "note" in planned:
                 self.report(planned["note"])
         except MemoryError:
@@ -219,6 +223,9 @@ class Program:
             reuse.enter_mode(ByteMasks(partial(self._report_repair, "byte_masks")))
         if "yaml.load(" in code:
             removed_apis.let_yaml_choose_a_loader(partial(self._report_repair, "yaml"))
+        if "_ConvNd)" in code:
+            report = partial(self._report_repair, "padding_mode")
+            removed_apis.let_convolutions_omit_their_padding_mode(report)
         if "from_pretrained" in code:
             self._pretrained.is_hub_named = True
             self._pretrained.adapt_libraries()
@@ -349,6 +356,14 @@ def _code_of(source: Any, path: str, mode: str) -> CodeType:
     # Annotations stay unevaluated, since they may name packages that aren't installed.
     code: CodeType = compile(source, ROOT + path, mode, __future__.annotations.compiler_flag, True)
     return code
+
+
+def _has_torch_function(values: Iterable[object]) -> bool:
+    """torch's own is true under any of our modes, and a copy of its code would then call itself."""
+    others = (
+        type(value) for value in values if type(value) not in (torch.Tensor, torch.nn.Parameter)
+    )
+    return any(hasattr(cls, "__torch_function__") for cls in others)
 
 
 def _open(*args: Any, **kwargs: Any) -> Any:

@@ -56,6 +56,7 @@ _MODULES: dict[str, dict[str, object]] = {
 
 # Old module paths, as patterns and their replacements.
 _MOVED_MODULES = [
+    (r"torch\._overrides", "torch.overrides"),
     (r"timm\.models\.layers\.(\w+)", r"timm.layers.\1"),
     (r"torchvision\.transforms\.functional_tensor", "torchvision.transforms._functional_tensor"),
     (r"(?:pytorch_)?transformers\.(modeling|configuration)_(\w+)", r"transformers.models.\2.\1_\2"),
@@ -144,6 +145,23 @@ def let_yaml_choose_a_loader(report: Report) -> None:
         return original(stream, Loader or yaml.FullLoader)
 
     reuse.patch(vars(yaml), "load", load)
+
+
+def let_convolutions_omit_their_padding_mode(report: Report) -> None:
+    """Their base class once took one argument less."""
+    base = torch.nn.modules.conv._ConvNd
+    original = inspect.unwrap(base.__init__)
+    needed = list(inspect.signature(original).parameters).index("padding_mode")
+
+    @functools.wraps(original)
+    def construct(*args: Any, **kwargs: Any) -> None:
+        if len(args) <= needed and "padding_mode" not in kwargs:
+            report("restored the removed default `padding_mode` of `_ConvNd`")
+            kwargs["padding_mode"] = "zeros"
+        original(*args, **kwargs)
+
+    reuse.undo.callback(setattr, base, "__init__", base.__init__)
+    base.__init__ = construct  # type: ignore[method-assign]
 
 
 def without_dotted_layers(code: str, report: Report) -> str:
