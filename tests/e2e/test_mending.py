@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import layer, passed
+from harness import fit_of, layer, passed
 
 
 def shapes(value):
@@ -189,3 +189,46 @@ def test_a_declared_array_keeps_its_shape(server, shape):
     source = layer("return x + y", call="x, y", parameters="")
     member = server.examine({"model.py": source, "census.toml": config})["model.py"]
     assert shapes(call_of(member)["x"]) == [shape]
+
+
+def test_the_constructor_changes_for_an_error_that_only_a_mended_call_reaches(server):
+    source = layer(
+        "y = self.a(x) + self.b(other).repeat(1, 1, 2)[..., :10]\nreturn getattr(y, self.last)()",
+        "self.a, self.b, self.last = nn.Linear(11, 10), nn.Linear(13, 5), last",
+        call="x, other",
+        parameters="last",
+    )
+    init, call = fit_of(server.one(source))
+    assert init == {"last": "'relu'"}
+    assert (call["x"][-1], call["other"][-1]) == (11, 13)
+
+
+def test_a_fault_behind_the_shapes_is_the_one_that_is_reported(server):
+    source = layer(
+        "y = self.a(x) + self.b(other)\nreturn y * self.gone",
+        "self.a, self.b = nn.Linear(11, 5), nn.Linear(13, 5)",
+        call="x, other",
+        parameters="",
+    )
+    assert "no attribute 'gone'" in server.one(source)["failure"]["message"]
+
+
+def test_a_size_is_approached_through_strides_that_leave_a_remainder(server):
+    source = layer(
+        "y = self.second(self.first(x.unsqueeze(1)))\nreturn self.rnn(y.transpose(1, 2).flatten(2))[0]",
+        "self.first, self.second = nn.Conv2d(1, 2, 3, 2), nn.Conv2d(2, 2, 3, 2)\n"
+        "self.rnn = nn.GRU(38, 3, batch_first=True)",
+        parameters="",
+    )
+    assert 79 <= fit_of(server.one(source))[1]["x"][-1] <= 82
+
+
+def test_two_classes_get_labels_that_they_have(server):
+    forward = "return (scores * F.one_hot(target, 2)).sum(-1)"
+    _, call = fit_of(server.one(layer(forward, call="scores, target", parameters="")))
+    assert ".remainder(2)" in call["target"][0]
+
+
+def test_a_sparse_array_is_no_reason_for_a_gpu(server):
+    source = layer("return x * links._values().sum()", call="x, links", parameters="")
+    assert ".to_sparse()" in fit_of(server.one(source))[1]["links"][0]

@@ -191,3 +191,37 @@ def test_a_map_that_a_parent_has_pooled_to_one_cell_gets_its_sides_back(server):
         "    def forward(self, images):\n        return self.inner(self.pool(images))\n"
     )
     assert fit_of(server.one(f"import json\n{inner}{parent}"))[1]["x"][1:] == [3, 4, 4]
+
+
+def test_a_record_of_the_repository_is_the_argument_of_its_name(server):
+    designs = (
+        "from collections import namedtuple\nGenotype = namedtuple('Genotype', 'steps keep')\n"
+        "BEST = Genotype(steps=[('tanh', 0), ('sin', 1)], keep=[1])\n"
+    )
+    source = layer(
+        "return sum(getattr(torch, name)(x[index]) for name, index in self.steps)",
+        "self.steps = genotype.steps",
+        parameters="genotype",
+    )
+    init, _ = fit_of(server.examine({"designs.py": designs, "model.py": source})["model.py"])
+    assert init == {"genotype": "Config(steps=[('tanh', 0), ('sin', 1)], keep=[1])"}
+
+
+def test_a_call_site_passes_a_literal_through_a_variable(server):
+    source = layer("return x * len(self.word)", "self.word = word", parameters="word: str")
+    script = "from model import Layer\nCHOSEN = 'lattice'\nfor _ in range(2):\n    Layer(CHOSEN)\n"
+    init, _ = fit_of(server.examine({"train.py": script, "model.py": source})["model.py"])
+    assert init == {"word": "'lattice'"}
+
+
+def test_a_block_class_is_followed_into_the_constructors_helpers(server):
+    source = HEADER + (
+        "class Unit(nn.Linear):\n    expansion = 2\n"
+        "class Layer(nn.Module):\n"
+        "    def __init__(self, dim, blocks):\n"
+        "        super().__init__()\n        self.unit = self.branches(blocks, dim)\n"
+        "    def branches(self, block, dim):\n        return self.branch(block, dim)\n"
+        "    def branch(self, block, dim):\n        return block(dim, dim * block.expansion)\n"
+        "    def forward(self, x):\n        return self.unit(x)\n"
+    )
+    assert fit_of(server.one(source))[0]["blocks"] == "Unit"

@@ -229,3 +229,52 @@ def test_a_dict_that_is_passed_on_gains_the_arguments_that_are_missed(server):
 def test_the_width_of_a_linear_layer_is_no_index_whatever_its_name(server):
     source = layer("return self.fc(x)", "self.fc = nn.Linear(ind, 3)", parameters="ind")
     assert fit_of(server.one(source))[0] == {"ind": "8"}
+
+
+@pytest.mark.parametrize(
+    "lookup", ["eval('join_' + how)", "globals()['join_' + how]", "getattr(ways, 'join_' + how)"]
+)
+def test_a_string_names_a_function_that_there_is(server, lookup):
+    ways = "def join_sum(a, b):\n    return a + b\n\n\n"
+    source = layer("return self.join(x, x.tanh())", f"self.join = {lookup}", parameters="how")
+    files = {"ways.py": ways, "model.py": f"import ways\n{ways}{source}"}
+    assert fit_of(server.examine(files)["model.py"])[0] == {"how": "'sum'"}
+
+
+def test_a_call_gets_what_it_looks_up_in_its_keywords(server):
+    source = layer("return x * extras['gate'].sigmoid()", call="x, **extras")
+    assert fit_of(server.one(source))[1] == {"x": [2, 4, 8], "gate": [2, 4, 8]}
+
+
+def test_a_call_gets_the_keywords_that_it_passes_on(server):
+    inner = "class Mix(nn.Module):\n    def forward(self, x, key):\n        return x * key\n"
+    source = layer("return self.mix(x, **more)", "self.mix = Mix()", call="x, **more")
+    assert fit_of(server.one(HEADER + inner + source))[1] == {"x": [2, 4, 8], "key": [2, 4, 8]}
+
+
+def test_what_is_compared_with_strings_is_no_array(server):
+    source = layer("if way == 'up':\n    return x.cumsum(1)\nraise ValueError", call="x, way")
+    assert fit_of(server.one(source))[1]["way"] == "'up'"
+
+
+def test_a_batch_is_as_large_as_its_groups(server):
+    source = layer("assert x.size(0) % self.group == 0\nreturn x.tanh()", "self.group = 7")
+    assert fit_of(server.one(source))[1]["x"][0] == 7
+
+
+def test_an_image_may_be_one_row_high(server):
+    source = layer(
+        "b, c, h, w = x.shape\nassert h == self.size[0] and w == self.size[1]\nreturn self.conv(x)",
+        "self.size, self.conv = (1, 20), nn.Conv2d(3, 2, (1, 5))",
+        parameters="",
+    )
+    assert fit_of(server.one(source))[1] == {"x": [2, 3, 1, 20]}
+
+
+def test_a_section_is_found_under_a_name_that_another_setting_holds(server):
+    source = layer(
+        "return x * self.gain",
+        "assert args.kind == 'soft'\nself.gain = args.ways[args.kind]['gain']",
+        parameters="args",
+    )
+    assert "ways=Config(soft=Config(gain=" in fit_of(server.one(source))[0]["args"]

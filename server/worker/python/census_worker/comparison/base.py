@@ -23,7 +23,6 @@ from census_worker.failures import Refusal
 from census_worker.fit import layouts
 from census_worker.fit.layouts import Layout
 from census_worker.fit.roles import ArrayRole, Role
-from census_worker.fit.search import as_declared
 from census_worker.fit.slot import REQUIRED, Slot
 from census_worker.fit.slots import Slots
 from census_worker.fit.space import Point, Space
@@ -201,7 +200,7 @@ def with_rules(survey: Survey, given: Arguments) -> Arguments:
     space = Space(slots, survey.analysis)
     readings = [given]
     for layout in layouts.reading(main_of(given)):
-        ruled = space.arguments(Point(as_declared(layout, slots, keep_width=True)))
+        ruled = space.arguments(Point(slots.as_declared(layout, keep_width=True)))
         init = {name: ruled.init.get(name, item) for name, item in declared.init.items()}
         call = {name: ruled.call.get(name, item) for name, item in declared.call.items()}
         # The fit would add fields to a declared config.

@@ -1,12 +1,14 @@
 """The values that an array of the call may take, likeliest first."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from census_worker.arguments import Array, Tuple, Value, by_rule, packed
+from census_worker.fit.graphs import part_of_a_graph
 from census_worker.fit.layouts import GRID, HEAD, Layout
 from census_worker.fit.roles import ArrayRole, array_role_of
+from census_worker.fit.sketch import text_of
 from census_worker.fit.slot import REQUIRED, Slot
 from census_worker.fit.slots import Slots
 from census_worker.fit.usage import Sign
@@ -59,7 +61,6 @@ _COMPANIONS = [
     f"(length, {HEAD})",
 ]
 FULL_LENGTHS = "torch.full((batch,), length)"
-_INTEGERS = {ArrayRole.EDGES: "(2, length)", ArrayRole.TOKEN_IDS: "(batch, length)"}
 BOXES = "torch.tensor([[0.3, 0.6, 2.9, 3.2], [1.2, 0.1, 3.7, 2.4]])"
 _BOXES_BY_IMAGE = f"[{BOXES}] * batch"
 _REGIONS = "torch.tensor([[0, 0.3, 0.6, 2.9, 3.2], [batch - 1, 1.2, 0.1, 3.7, 2.4]])"
@@ -183,17 +184,21 @@ def _named_items(slot: Slot, layout: Layout) -> Tuple:
 
 
 def _is_no_activation(name: str) -> bool:
-    return array_role_of(name) in (ArrayRole.MASK, ArrayRole.LENGTHS, *_INTEGERS)
+    others = ArrayRole.MASK, ArrayRole.LENGTHS, ArrayRole.EDGES, ArrayRole.TOKEN_IDS
+    return array_role_of(name) in others
 
 
 def _members(
-    names: Iterable[str], layout: Layout, has_integers: bool
+    names: Collection[str], layout: Layout, has_integers: bool
 ) -> tuple[dict[str, str], list[Array]]:
     """For a batch that holds them under these names: the rule of each, and the arrays in those."""
     arrays: list[Array] = []
+    is_a_graph = ArrayRole.EDGES in map(array_role_of, names)
 
     def rule_for(name: str) -> str:
         role = array_role_of(name)
+        if is_a_graph and (part := part_of_a_graph(name)):
+            return text_of(part, arrays)
         if name.endswith(("sizes", "shapes")):
             return f"[{GRID}] * batch"
         if role == ArrayRole.LENGTHS:
@@ -201,8 +206,8 @@ def _members(
         if role == ArrayRole.MASK:
             positions = "rows, columns" if layout.is_grid else "length"
             arrays.append(Array((), "bool", f"(batch, {positions})"))
-        elif role in _INTEGERS and has_integers:
-            arrays.append(Array((), "int64", _INTEGERS[role]))
+        elif role == ArrayRole.TOKEN_IDS and has_integers:
+            arrays.append(Array((), "int64", "(batch,)" if is_a_graph else "(batch, length)"))
         else:
             arrays.append(Array((), "float32", layout.rule))
         return f"arrays[{len(arrays) - 1}]"
@@ -242,14 +247,12 @@ def _by_array_role(slot: Slot, layout: Layout) -> Iterator[Value]:
             if re.match(r"[Ll]ist\[", slot.annotation):
                 yield by_rule(_BOXES_BY_IMAGE)
             yield by_rule(_REGIONS)
-        case ArrayRole.EDGES:
-            yield Array((), "int64", _INTEGERS[ArrayRole.EDGES])
         case ArrayRole.TOKEN_IDS:
             yield from (Array((), "int64", r) for r in ("(batch, length)", "(batch,)", "(length,)"))
         case ArrayRole.STEPS if not slot.usage.rank and layout.axes:
             yield from _floats("(batch,)", "(batch, width)")
-        case _ if slot.has(Sign.INDEX):
-            yield Array((), "int64", "(batch, length)")
+        case _ if slot.has(Sign.INDEX, Sign.INTEGRAL) or slot.name.endswith("_id"):
+            yield from (Array((), "int64", rule) for rule in ("(batch, length)", "(batch,)"))
 
 
 def _rank(rule: str) -> int:

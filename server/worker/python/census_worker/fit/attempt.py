@@ -54,9 +54,14 @@ class Attempt(Measures):
     hints: list[int] = field(default_factory=list)
     # As Conditions.words.
     words: dict[str, list[str]] = field(default_factory=dict)
+    # As Conditions.lookups.
+    lookups: list[tuple[str, str]] = field(default_factory=list)
     missing_field: tuple[Path, str] | None = None
     # Of what it returned.
     shapes: list[torch.Size] = field(default_factory=list)
+    has_nans: bool = False
+    # By a call that returned.
+    lines_run: set[Line] = field(default_factory=set)
 
     @property
     def sizes(self) -> tuple[object, ...]:
@@ -181,9 +186,12 @@ def _call(target: Target, built: Construction, max_parameters: int, result: Atte
         with meter.measuring():
             values["call"] = target.evaluate(arguments.call)
             returned = Returned(target.invoke(built.instance, values["call"]))
-        require_its_work(target, arguments, meter.lines_run, returned)
+        result.lines_run = meter.lines_run
+        require_its_work(target, arguments, result.lines_run, returned)
         result.reached, result.lines = Reached.END, 0
         result.shapes = [array.shape for array in returned.arrays]
+        dense = (array for array in returned.arrays if array.layout == torch.strided)
+        result.has_nans = any(array.isnan().any() for array in dense if not array.is_meta)
         result.accidental |= looks_broadcast(arguments, returned)
     except BaseException as error:
         _record(error, values, result)
@@ -213,7 +221,9 @@ def _record(error: BaseException, values: dict[str, dict[str, Any]], result: Att
     result.trace = [(frame.f_code.co_filename, line) for frame, line in frames[:_MAX_FRAMES]]
     result.trace += [error.line] if isinstance(error, IdleRunError) else []
     mentioned = list(_integers_on_line(*frames[0])) if frames else []
-    result.words = Conditions(error).words()
+    conditions = Conditions(error)
+    result.words, result.lookups = conditions.words(), conditions.lookups()
+    del conditions  # It holds the arrays that are to be freed below.
     traceback = error.__traceback__
     while traceback:
         if frames and traceback.tb_frame is frames[0][0]:

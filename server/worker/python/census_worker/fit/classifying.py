@@ -3,7 +3,7 @@
 import re
 
 from census_worker.arguments import Python
-from census_worker.fit.roles import ArrayRole, Role, array_role_of, role_of
+from census_worker.fit.roles import ArrayRole, Role, array_role_of, is_a_count, role_of
 from census_worker.fit.slot import REQUIRED, Slot
 from census_worker.fit.usage import Sign
 
@@ -31,6 +31,10 @@ def _own_role(slot: Slot) -> Role | None:
         return Role.WINDOW if slot.has(Sign.DIVISOR, Sign.SIZE) else None
     if named == Role.ZERO and "in_features" in slot.usage.aliases:
         return Role.WIDTH
+    if named == Role.DEPTH and "out_channels" in slot.usage.aliases and not slot.has(Sign.COUNT):
+        return Role.OTHER_WIDTH
+    if named in (Role.THETA, Role.SCALE) and slot.has(Sign.COUNT):
+        return Role.DEPTH
     if named == Role.FLAG and slot.has(Sign.DIVISOR, Sign.SIZE):
         named = None
     if named in (Role.HIDDEN, Role.KEY_WIDTH, None) and slot.has(Sign.TIMES_HEADS):
@@ -41,7 +45,8 @@ def _own_role(slot: Slot) -> Role | None:
     if role_of(slot.name) is None and only_divides and named != Role.REDUCTION:
         return Role.HEADS if not isinstance(slot.default, float) and named != Role.SCALE else named
     signed = next((role for sign, role in _SIGNED_ROLES.items() if slot.has(sign)), None)
-    return named or signed or (Role.FLAG if slot.usage.signs == {Sign.TESTED} else None)
+    is_only_tested = slot.usage.signs - {Sign.REQUIRED} == {Sign.TESTED}
+    return named or signed or (Role.FLAG if is_only_tested else None)
 
 
 def assign_roles(siblings: dict[str, Slot]) -> None:
@@ -92,6 +97,7 @@ def classify_call_argument(slot: Slot, is_first: bool) -> None:
         )
         or slot.role in (Role.ROWS, Role.COLUMNS)
         or slot.has(Sign.COUNT, Sign.APPLIED, Sign.STRING)
+        or any(choice.startswith("'") for choice in slot.usage.choices)
     ):
         slot.is_array = False
     elif slot.array_role and not slot.has(Sign.SIZE):
@@ -101,7 +107,7 @@ def classify_call_argument(slot: Slot, is_first: bool) -> None:
         is_input = is_first and (slot.name in _MAY_BE_DATA or slot.has(Sign.TERM))
         is_data = slot.has(Sign.OPERAND) or is_no_flag or is_input
         is_scalar = (
-            role_of(slot.name) not in (None, Role.GRAPH) or slot.name.startswith(("n_", "num_"))
+            role_of(slot.name) not in (None, Role.GRAPH) or is_a_count(slot.name)
         ) and not is_data
         slot.is_array = not (is_scalar or slot.has(Sign.SIZE, Sign.TESTED, Sign.AXIS))
         slot.is_array &= slot.default is REQUIRED or slot.default is None

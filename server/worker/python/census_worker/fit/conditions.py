@@ -2,14 +2,17 @@
 
 import ast
 import contextlib
+import inspect
 import itertools
+import re
 from collections.abc import Collection, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import torch
 
-from census_worker.failures import submitted_frames
+from census_worker.arguments import describe
+from census_worker.failures import message_of, submitted_frames
 from census_worker.scan.uses import last_name
 from census_worker.signatures import parse
 
@@ -18,11 +21,12 @@ type WantedShape = tuple[int | None, ...]
 
 _HARMLESS_CALLS = {"len", "size", "dim", "ndimension", "lower", "keys", "format", "str"}
 _MAX_WORDS = 4  # Each costs an attempt.
-_WHOLE = ast.Slice()
+_WHOLE, _SOME_TEXT = ast.Slice(), ast.Constant("text")
 
 
 class _Test(NamedTuple):
     side: ast.expr
+    other: ast.expr
     got: Any
     wanted: Any
 
@@ -31,7 +35,7 @@ class Conditions:
     """Of the innermost line of submitted code. The variables of its frame must still be there."""
 
     def __init__(self, error: BaseException) -> None:
-        frames = submitted_frames(error)
+        self._error, frames = error, submitted_frames(error)
         line = frames[-1][1] if frames else 0
         self._globals = frames[-1][0].f_globals if frames else {}
         self._locals = dict(frames[-1][0].f_locals) if frames else {}
@@ -46,7 +50,7 @@ class Conditions:
             pairs += _lookups_at(parsed[0], line)
         for side, other in (pair for pair in pairs if all(map(_is_harmless, pair))):
             with contextlib.suppress(Exception):
-                self._tests.append(_Test(side, self._value(side), self._value(other)))
+                self._tests.append(_Test(side, other, self._value(side), self._value(other)))
 
     def names(self) -> set[str]:
         """Of all that the checks read."""
@@ -55,33 +59,59 @@ class Conditions:
 
     def words(self) -> dict[str, list[str]]:
         """By the text of each value that was refused, the texts of the choices that would do."""
-        found: dict[str, list[str]] = {}
+        is_unknown = isinstance(self._error, NameError | AttributeError | KeyError)
+        names = (
+            re.findall(r"'(\w+)'(?:$| is not defined)", message_of(self._error))
+            if is_unknown
+            else []
+        )
+        found = self._names_like(names[0]) if names else {}
         numbers: dict[str, list[str]] = {}
-        for side, got, wanted in self._tests:
+        for side, _, got, wanted in self._tests:
             choices = wanted if type(wanted) in (dict, list, tuple) else [wanted]
             choices = sorted(wanted, key=str) if type(wanted) in (set, type({}.keys())) else choices
-            if type(got) in (str, int, float):
-                words = (repr(word) for word in choices if type(word) is str and word != got)
-                found.setdefault(repr(got), []).extend(itertools.islice(words, _MAX_WORDS))
+            choices = (
+                _definitions_in(wanted)
+                if type(wanted) is dict and "__name__" in wanted
+                else choices
+            )
+            if type(got) in (str, int, float, type):
+                words = (
+                    repr(word) for word in choices if isinstance(word, str | None) and word != got
+                )
+                found.setdefault(describe(got), []).extend(itertools.islice(words, _MAX_WORDS))
             if type(got) is type(wanted) is int and isinstance(side, ast.Name) and got != wanted:
                 numbers.setdefault(repr(got), []).append(repr(wanted))
         # One number is a size that is checked. Several are the branches of a choice.
         return found | {got: some for got, some in numbers.items() if len(set(some)) > 1}
 
-    def keys(self) -> list[str]:
-        """The strings that a list was indexed with."""
-        return [
-            t.got for t in self._tests if type(t.got) is str and type(t.wanted) in (list, tuple)
-        ]
+    def lookups(self) -> list[tuple[str, str]]:
+        """The strings that a list or a number was indexed with, each after the name of that."""
+        refused = (t for t in self._tests if type(t.wanted) in (list, tuple, int, float, bool))
+        return [(self._name_of(t.other), t.got) for t in refused if type(t.got) is str]
+
+    def _name_of(self, node: ast.expr) -> str:
+        return str(self._value(node.slice)) if isinstance(node, ast.Subscript) else last_name(node)
+
+    def _names_like(self, missing: str) -> dict[str, list[str]]:
+        """As `words`, for a name that the code has made of a string, as in `eval("skip_" + how)`."""
+        owner = getattr(self._error, "obj", None)
+        own = _definitions_in(vars(owner) if inspect.ismodule(owner) else self._globals)
+        found = {}
+        for given in (v for v in self._locals.values() if type(v) is str and v and v in missing):
+            pattern = "(.+)".join(map(re.escape, missing.rsplit(given, 1)))
+            words = [repr(match[1]) for name in own if (match := re.fullmatch(pattern, name))]
+            found[repr(given)] = words[:_MAX_WORDS]
+        return found
 
     def shapes(self) -> Iterator[tuple[torch.Tensor, WantedShape]]:
-        for side, got, wanted in self._tests:
+        for side, _, got, wanted in self._tests:
             with contextlib.suppress(Exception):
                 yield from self._shapes_for(side, got, wanted) if got != wanted else ()
 
     def counts(self) -> Iterator[tuple[torch.Tensor, int]]:
         """The first array of a list, or an array in place of one, and the length that it needs."""
-        for side, got, wanted in self._tests:
+        for side, _, got, wanted in self._tests:
             match side:
                 case ast.Call(ast.Name("len"), [items]) if (
                     type(wanted) is int and 0 < got != wanted
@@ -143,6 +173,10 @@ def _pairs_in(test: ast.expr) -> Iterator[tuple[ast.expr, ast.expr]]:
             yield from (*sides, *((b, a) for a, b in sides))
         elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod):
             yield node.left, node.right
+        elif isinstance(node, ast.Call) and re.fullmatch(
+            r"isinstance\(.*, str\)", ast.unparse(node)
+        ):
+            yield node.args[0], _SOME_TEXT
 
 
 @lru_cache(64)
@@ -161,6 +195,14 @@ def _tests_at(function: ast.FunctionDef, line: int, is_unbound: bool) -> list[as
     if is_unbound or all(isinstance(test, ast.Constant) for test in tests):
         return [n.test for n in ast.walk(function) if isinstance(n, ast.If) and n.lineno < line]
     return tests
+
+
+def _definitions_in(namespace: dict[str, Any]) -> list[str]:
+    """A module's own: functions before classes, and first those that are named after it."""
+    home = str(namespace.get("__name__"))
+    own = (n for n, v in namespace.items() if inspect.isfunction(v) or inspect.isclass(v))
+    public = (n for n in own if n[0] != "_" and namespace[n].__module__ == home)
+    return sorted(public, key=lambda n: (not n.islower(), home.rpartition(".")[2] not in n))
 
 
 def _has_line(node: ast.stmt | ast.expr, line: int) -> bool:

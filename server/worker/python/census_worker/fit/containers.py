@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from census_worker.arguments import Python
+from census_worker.fit.graphs import part_of_a_graph
 from census_worker.fit.provenance import Clash
 from census_worker.fit.roles import ArrayRole, array_role_of
 from census_worker.fit.sketch import Input, Leaf, Place, Sketch, each_and_all
@@ -29,8 +30,13 @@ def as_list(sketch: Sketch, place: Place, item: Leaf, count: int) -> Sketch:
 def of_containers(sketch: Sketch, clash: Clash) -> Iterator[Sketch]:
     message, lists = clash.message, sketch.containers(int)
     named = {p: leaf for o in clash.operands for p in o.sources if (leaf := sketch.inputs.get(p))}
-    if issubclass(clash.error, KeyError):
-        key, dicts = message.strip("'"), sketch.containers(str)
+    if found := re.match(r"'Tensor' object has no attribute '(\w+)'", message):
+        is_of_a_record = not re.search(rf"\.{found[1]}\(", clash.line)
+        for place, leaf in named.items() if is_of_a_record else ():
+            record = replace(sketch, records=sketch.records | {str(place[0])})
+            yield record.changing({(*place, found[1]): _under(found[1], leaf)})
+    if issubclass(clash.error, KeyError) or message.startswith("the config has no field"):
+        key, dicts = message.rstrip("'").rpartition("'")[2], sketch.containers(str)
         added = {(*p, key): _under(key, sketch.leaves[items[0]]) for p, items in dicts.items()}
         # The dicts of one list have the same keys.
         for name in dict.fromkeys(place[0] for place in added):
@@ -71,7 +77,9 @@ def of_containers(sketch: Sketch, clash: Clash) -> Iterator[Sketch]:
 
 def _under(key: str, like: Leaf) -> Leaf:
     """Labels have one integer where their neighbours have a row."""
-    if not isinstance(like, Input):
+    if "edge_" in key or (isinstance(like, Input) and len(like.axes) == 2):
+        like = part_of_a_graph(key) or like
+    if not isinstance(like, Input) or "edge_" in key:
         return like
     is_label = array_role_of(key) == ArrayRole.TOKEN_IDS
     if is_label == (like.dtype == "int64"):

@@ -17,6 +17,8 @@ class Size(NamedTuple):
     wanted: int
     # Whether it is another input's size, rather than one that the code has chosen.
     is_shared: bool = False
+    # Whether a check of the code's own names this very axis, which may then be the batch.
+    is_checked: bool = False
 
 
 class Rank(NamedTuple):
@@ -67,7 +69,8 @@ type Demand = Size | Rank | Shape | Kind | Room | Count | Sides
 _RANK_OF_PRODUCT = {"mm": 2, "spmm": 2, "_sparse_mm": 2, "bmm": 3, "matmul": 0, "__matmul__": 0}
 _CRAMPED = re.compile(
     r"Kernel size can't|too small|Padding size should be less|more than 1 spatial|k (out of range|"
-    r"not in range)|sizes should be greater than 0|maximum size for tensor|non-zero|exceeds dim|smaller than kernel"
+    r"not in range)|sizes should be greater than 0|maximum size for tensor|non-zero|exceeds dim|"
+    r"smaller than kernel|Invalid computed output size"
 )
 # By what an error says: what it wants, and whether of the operands that are floats.
 _KINDS = [
@@ -110,15 +113,23 @@ def demands_of(clash: Clash) -> Iterator[Demand]:
             yield demand
 
 
-def unmet(clash: Clash) -> int:
+def unmet(clash: Clash) -> float:
     """How far its operands are from suiting it. A wrong rank hides what else is wrong."""
     for sides in _of_flattening(clash):
         return sum(abs(a - b) for a, b in zip(sides.got, sides.wanted, strict=True))
     ranks = (d for d in _of_operation(clash) if isinstance(d, Rank))
     if any(len(rank.operand.shape) != rank.wanted for rank in ranks):
         return 9
-    is_paired = clash.operation in ("cat", "stack") or "must match" in clash.message
-    return len({d.axis for d in demands_of(clash) if isinstance(d, Size)}) if is_paired else 1
+    sizes = [demand for demand in demands_of(clash) if isinstance(demand, Size)]
+    if clash.operation in ("cat", "stack") or "must match" in clash.message:
+        return len({size.axis for size in sizes})
+    if clash.shapes:
+        return len(clash.shapes)
+    if sizes and clash.feature_map:
+        # Convolutions have made this size, so a change of the input may only bring it nearer.
+        got, wanted = sizes[0].operand.shape[sizes[0].axis], sizes[0].wanted
+        return abs(got - wanted) / max(got, wanted)
+    return 1
 
 
 def wants_room(clash: Clash) -> bool:
@@ -129,7 +140,7 @@ def _of_conditions(clash: Clash) -> Iterator[Demand]:
     for operand, shape in clash.shapes:
         sizes = [size for size in shape if size is not None]
         if len(shape) == len(operand.shape):
-            yield from (Size(operand, axis, size) for axis, size in enumerate(shape) if size)
+            yield from (Size(operand, i, n, is_checked=True) for i, n in enumerate(shape) if n)
         if sizes and len(sizes) == len(shape):
             yield Shape(operand, tuple(sizes))
         yield Rank(operand, len(shape))
@@ -263,7 +274,7 @@ def _of_message(clash: Clash) -> Iterator[Demand]:
     if re.match(r"scatter|gather|index_|one_hot|nll_loss|cross_entropy", clash.operation):
         indices = (operand for operand in operands if not operand.is_float)
         yield from (Rank(operand, 1) for operand in indices)
-    if re.search(r"range in self|(Target|index) \d is out of bounds", message):
+    if re.search(r"range in self|(Target|index) \d is out of bounds|Class values", message):
         # A table may have fewer rows than the shared integers need.
         rows = operands[1].shape[0] if clash.operation == "embedding" else 2
         yield from (Kind(o, f".remainder({rows})") for o in reversed(operands) if not o.is_float)
@@ -280,6 +291,8 @@ def _of_message(clash: Clash) -> Iterator[Demand]:
             if 1 not in (a.shape[axis], b.shape[axis]):
                 yield from _either(a, b, axis)
         yield from (Rank(b, len(a.shape)), Rank(a, len(b.shape)))
+    if re.search(r"[Tt]arget size", message) and operands[1:]:
+        yield Shape(operands[1], operands[0].shape)
     if found := re.search(r"index (-?\d+) is out of bounds for dimension (\d)", message):
         wanted_size = max(4, abs(int(found[1])) + 1)  # The shared integers go up to 3.
         yield from (Size(operand, int(found[2]), wanted_size) for operand in operands[:1])

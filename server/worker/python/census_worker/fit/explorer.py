@@ -141,7 +141,7 @@ class Explorer:
             key = _key_of(arguments)
             if key in self.trials or self._work_left <= 0 or not is_feasible(arguments):
                 return None
-            if _has_lost_its_input(arguments, point.layout):
+            if not point.is_mended and _has_lost_its_input(arguments, point.layout):
                 return None
             run = self._attempt_within_size(point, arguments)
             if not self._learns_from(run):
@@ -149,11 +149,15 @@ class Explorer:
         trial = self.trials[key] = Trial(point, run)
         if run.answer.get("outcome") == "OUTCOME_OUT_OF_MEMORY" and not self._is_bad_guess(trial):
             raise MemoryLimitError(trial)
-        is_free = layouts.is_standard_layout(point.layout)
+        is_free = layouts.is_standard_layout(point.layout) and not point.is_mended
         if trial.runs and is_free and not point.layout.own and run.work < _MAX_CHECKED_WORK:
             spread = arguments.resized(point.layout.spread_out().sizes)
             trial.check = self._attempt(spread, MAX_PARAMETERS) if is_feasible(spread) else None
         return trial
+
+    def trial_at(self, point: Point) -> Trial | None:
+        """Also one that has been made before."""
+        return self.try_point(point) or self.trials.get(_key_of(self._space.arguments(point)))
 
     @contextlib.contextmanager
     def mending(self, share: float) -> Iterator[Mending]:
@@ -187,6 +191,9 @@ class Explorer:
             raise ValueError("the declared sizes leave an input empty or too large")
         lacking = [t for t in self.trials.values() if lacks_a_package(t)]
         furthest = max(self.trials.values(), key=lambda t: (t.is_standard, t.run.progress[:2]))
+        # What stops a mended call is likelier to be the code's own fault than ours.
+        mended = (t for t in self.trials.values() if t.point.is_mended)
+        furthest = max([furthest, *mended], key=lambda trial: trial.run.progress[:2])
         return next((t for t in lacking if t.run.reached >= furthest.run.reached), furthest)
 
     def lacks_a_package(self) -> bool:
@@ -246,7 +253,9 @@ class Explorer:
             return self._slots.add_field(*failed.missing_field)
         if any(self._slots.add_section(*read) for read in _sections_read_by(failed)):
             return True
-        missing = _MISSING_ARGUMENT.search(failed.message) if not failed.reached else None
+        if failed.reached:
+            return sum(map(self._slots.add_call_keyword, _keywords_missed_by(failed))) > 0
+        missing = _MISSING_ARGUMENT.search(failed.message)
         # A layer that we guessed at may lack one too, which says nothing about the constructor.
         if not missing or re.search(rf"\bnn\.{missing[1]}\b", repr(failed.arguments.init)):
             return False
@@ -270,12 +279,19 @@ class Explorer:
 
 def _sections_read_by(failed: Attempt) -> list[tuple[str, str]]:
     """The names that the failing line may have taken for sections, each with the field it read."""
-    reads = []
+    reads = [(section, key) for section, key in failed.lookups if failed.exception == "TypeError"]
     if found := re.match(r"'(?:int|float|bool)' object has no attribute '(\w+)'", failed.message):
         reads = re.findall(rf"(\w+)['\"]?\]?\.({found[1]})\b(?!\()", failed.line)
-    elif re.match(r"'(int|float|bool)' object is not subscriptable", failed.message):
-        reads = re.findall(r"(\w+)(?=['\"]?\]?\[['\"](\w+)['\"]\])", failed.line)
     return [(section, name) for section, name in reads if not hasattr(torch.Tensor, name)]
+
+
+def _keywords_missed_by(failed: Attempt) -> list[str]:
+    """Those that the call's `**kwargs` may have had to hold."""
+    is_passed_on = "**" in failed.line and re.search(r"forward\(\) missing", failed.message)
+    is_looked_up = failed.exception == "KeyError" and f"[{failed.message}]" in failed.line.replace(
+        '"', "'"
+    )
+    return re.findall(r"'(\w+)'", failed.message) if is_passed_on or is_looked_up else []
 
 
 def _has_lost_its_input(arguments: Arguments, layout: Layout) -> bool:

@@ -1,55 +1,82 @@
 """Takes over from the search's guesses: mends those that don't run, and refines one that does."""
 
+import contextlib
 import heapq
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
 from census_worker.arguments import Array
 from census_worker.fit import layouts, refinement
 from census_worker.fit.attempt import Attempt
-from census_worker.fit.explorer import Explorer
-from census_worker.fit.layouts import Layout
-from census_worker.fit.mending import Mending
+from census_worker.fit.doubts import Doubt, Doubts
+from census_worker.fit.explorer import PATIENCE, Explorer, MemoryLimitError
 from census_worker.fit.sketch import Sketch
+from census_worker.fit.slots import Slots
 from census_worker.fit.space import Point, Space
-from census_worker.fit.stated import Stated, as_stated, layout_for
+from census_worker.fit.stated import Stated, as_stated, layout_for, stated_by
 from census_worker.fit.trial import Trial, has_its_batch
+from census_worker.target import Target
 
 _RANKS, _LEADERS = 3, 2
-# Of the work for one stage of the search.
-_MENDING_SHARE, _REFINING_SHARE = 2, 1 / 2
-
-type _Found = tuple[Sketch, Attempt] | None
+# Of the work for one stage of the search. Mending has one for each of its turns.
+_MENDING_SHARES, _SEARCH_SHARE, _REFINING_SHARE = (2, 1 / 2, 1 / 2), 1 / 4, 1 / 2
 
 
 class Finishing:
-    def __init__(
-        self,
-        explorer: Explorer,
-        space: Space,
-        stated: Callable[[], Stated],
-        as_declared: Callable[[Layout], Layout],
-    ) -> None:
-        self._explorer, self._space = explorer, space
-        self._read_stated, self._as_declared = stated, as_declared
+    def __init__(self, target: Target, explorer: Explorer, slots: Slots, space: Space) -> None:
+        self._target, self._explorer, self._slots, self._space = target, explorer, slots, space
 
     def mended(self) -> Trial | None:
-        guessed = map(self._sketch_at, self._worth_mending())
-        starts = [*self._stated_starts(), *guessed]
-        return self._with_mending(_MENDING_SHARE, lambda mending: mending.run(starts))
+        """Mending takes turns with the search, which knows what else the constructor may take."""
+        starts = [*self._stated_starts(), *map(self._space.sketch, self._worth_mending())]
+        for share in _MENDING_SHARES:
+            with self._explorer.mending(share) as mending:
+                found = mending.run(starts)
+            if found or not mending.furthest:
+                return found and self._trial_of(*found)
+            leader = self._searched_from(self._space.point_of(mending.furthest))
+            if not leader or leader.runs:
+                return leader
+            starts = [self._space.sketch(leader.point)]
+        return None
+
+    def _searched_from(self, stuck: Point) -> Trial | None:
+        """The trial that gets furthest beyond it."""
+        explorer, known = self._explorer, set(self._explorer.trials)
+        explorer.allow(_SEARCH_SHARE)
+        with contextlib.suppress(MemoryLimitError):
+            explorer.explore([stuck], 2 * PATIENCE)
+        new = [trial for key, trial in explorer.trials.items() if key not in known]
+        leader = max(new, key=lambda t: (t.is_meant, not t.runs, t.run.progress), default=None)
+        return leader if leader and (leader.is_meant or leader is not new[0]) else None
+
+    def beyond_doubt(self, fit: Trial) -> Trial:
+        if any(slot.declared for slot in self._slots.walk()):
+            return fit
+        self._explorer.allow(_SEARCH_SHARE)
+        with contextlib.suppress(MemoryLimitError):
+            for kind in Doubts(self._explorer, self._slots, self._space).kinds:
+                fit = next(filter(None, map(self._settling, kind(fit))), fit)
+        return fit
+
+    def _settling(self, doubt: Doubt) -> Trial | None:
+        with self._explorer.mending(_SEARCH_SHARE) as mending:
+            found = mending.run(doubt.starts, doubt.calls, accepts=doubt.is_settled_by)
+        trial = found and self._trial_of(*found)
+        return trial if trial and trial.is_meant else None
 
     def refined(self, fit: Trial) -> Trial:
         if self._is_shared(fit) or not self.has_flaws(fit):
             return fit
         sketch = self._sketch_of(fit)
-        own = replace(sketch, layout=self._as_declared(layout_for(self._stated)))
+        own = replace(sketch, layout=self._slots.as_declared(layout_for(self._stated)))
         starts = [as_stated(own, self._stated), *self._stated_starts()]
-        better = self._with_mending(
-            _REFINING_SHARE,
-            lambda mending: refinement.refined(sketch, fit.run, mending, self._stated, starts),
-        )
-        return better if better and better.run is not fit.run and better.is_meant else fit
+        with self._explorer.mending(_REFINING_SHARE) as mending:
+            better = self._trial_of(
+                *refinement.refined(sketch, fit.run, mending, self._stated, starts)
+            )
+        return better if better.run is not fit.run and better.is_meant else fit
 
     def has_flaws(self, fit: Trial) -> bool:
         return bool(refinement.flaws_of(self._sketch_of(fit), self._stated))
@@ -66,18 +93,13 @@ class Finishing:
 
     @cached_property
     def _stated(self) -> Stated:
-        return self._read_stated()
+        return stated_by(self._target, self._slots.arrays)
 
-    def _with_mending(self, share: float, find: Callable[[Mending], _Found]) -> Trial | None:
-        with self._explorer.mending(share) as mending:
-            found = find(mending)
-        return found and Trial(Point(found[0].layout), found[1])
+    def _trial_of(self, sketch: Sketch, run: Attempt) -> Trial:
+        return Trial(self._space.point_of(sketch), run)
 
     def _sketch_of(self, fit: Trial) -> Sketch:
-        return Sketch.of(fit.run.arguments, fit.point.layout)
-
-    def _sketch_at(self, point: Point) -> Sketch:
-        return Sketch.of(self._space.arguments(point), point.layout)
+        return Sketch.of(fit.run.arguments, fit.point.layout, fit.point.changes)
 
     def _constructed(self) -> list[Trial]:
         """The plainest first."""
@@ -88,11 +110,10 @@ class Finishing:
         """With the plainest constructor that ran, and with the one that got furthest."""
         if not (self._stated and (constructed := self._constructed())):
             return []
-        layout = self._as_declared(layout_for(self._stated))
+        layout = self._slots.as_declared(layout_for(self._stated))
         sources = constructed[0], max(constructed, key=lambda trial: trial.run.progress)
-        changes = (frozenset(c for c in t.point.changes if c[0][0] == "init") for t in sources)
-        points = dict.fromkeys(Point(layout, chosen) for chosen in changes)
-        return [as_stated(self._sketch_at(point), self._stated) for point in points]
+        points = dict.fromkeys(trial.point.constructed_at(layout) for trial in sources)
+        return [as_stated(self._space.sketch(point), self._stated) for point in points]
 
     def _worth_mending(self) -> Iterator[Point]:
         """The plainest point of each likely rank, also at the code's own sizes, then the furthest."""
@@ -106,7 +127,7 @@ class Finishing:
             # With its own sizes, the usual reading of these axes may construct too.
             layout = trial.point.layout
             is_other = layout in (layouts.CHANNELS_LAST, layouts.PER_HEAD)
-            usual = self._as_declared(layouts.IMAGE) if is_other else layout
+            usual = self._slots.as_declared(layouts.IMAGE) if is_other else layout
             yield replace(trial.point, layout=replace(usual, own=True))
         leaders = self._explorer.batched_leaders()
         furthest = heapq.nlargest(_LEADERS, leaders, key=lambda trial: trial.run.progress)

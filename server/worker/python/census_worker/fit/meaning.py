@@ -30,6 +30,8 @@ def require_its_work(
         return
     for function in filter(inspect.isfunction, map(inspect.unwrap, target.call_functions[:1])):
         path = function.__code__.co_filename
+        if _is_empty(function):
+            raise IdleRunError("it computes nothing", (path, function.__code__.co_firstlineno))
         for head, body in _main_loops(function):
             if (path, head) in ran and not any((path, line) in ran for line in body):
                 message = f"these arguments skip its loop on line {head}, which is most of it"
@@ -38,6 +40,16 @@ def require_its_work(
             if (path, head) in ran:
                 message = f"these arguments skip its branch on line {head}, and it returns None"
                 raise IdleRunError(message, (path, head))
+
+
+def _is_empty(function: Any) -> bool:
+    """As the method of a base class, which has only `pass`, `...` or a docstring."""
+    statements = (
+        (ast.dump(statement) for statement in parsed[0].body)
+        if (parsed := parse(function))
+        else [""]
+    )
+    return all(text.startswith(("Pass(", "Expr(value=Constant(")) for text in statements)
 
 
 def _branches_that_return(function: Any) -> list[int]:

@@ -39,7 +39,7 @@ _MAX_STALLS = 2
 @dataclass(frozen=True)
 class _Outcome:
     # Lines, operations, and less what the one that failed still wants.
-    progress: tuple[int, int, int]
+    progress: tuple[int, int, float]
     # None, if it ran.
     clash: Clash | None
     # To construct.
@@ -61,12 +61,16 @@ class Mending:
         self._constructions = constructions
         # In the units of Attempt.work.
         self.work = 0
+        # The call that got furthest without running.
+        self.furthest: Sketch | None = None
+        self._most_progress = 0, 0
 
     def run(
         self,
         starts: Iterable[Sketch],
         calls: int = _MAX_CALLS,
         admits: Callable[[Sketch], bool] = lambda _: True,
+        accepts: Callable[[Attempt], bool] = lambda _: True,
     ) -> tuple[Sketch, Attempt] | None:
         """The starts take turns, so that one which needs few changes wins over one that needs many."""
         climbs = deque(self._climb(self._with_known_defaults(start), admits) for start in starts)
@@ -74,7 +78,7 @@ class Mending:
         while climbs and len(self._tried) < last and self.work < self._allowed:
             climb = climbs.popleft()
             for turn, ran in enumerate(climb, 1):
-                if ran and (fit := self._confirmed(ran)):
+                if ran and (fit := self._confirmed(ran)) and accepts(fit):
                     return ran, fit
                 if turn == min(calls, _CALLS_PER_TURN):
                     climbs.append(climb)
@@ -84,7 +88,7 @@ class Mending:
     def _climb(self, start: Sketch, admits: Callable[[Sketch], bool]) -> Iterator[Sketch | None]:
         """Goes on from the call that got furthest. Yields for each call: its sketch, if it ran."""
         # Furthest first, then with the fewest stalls, then as discovered.
-        queue: list[tuple[tuple[int, ...], Iterator[Sketch], _Outcome | None]]
+        queue: list[tuple[tuple[float, ...], Iterator[Sketch], _Outcome | None]]
         queue, order = [((1, 0, 0), iter([start]), None)], itertools.count()
         while queue and self.work < self._allowed:
             (*_, stalls, _), changes, parent = queue[0]
@@ -138,6 +142,8 @@ class Mending:
             clash = provenance.clash(error)
         self.work += _CALL_WORK + run.work + provenance.products // _PRODUCTS_PER_WORK
         progress = run.lines, provenance.operations, -unmet(clash) if clash else 0
+        if clash and progress[:2] > self._most_progress:
+            self.furthest, self._most_progress = sketch, progress[:2]
         return _Outcome(progress, clash, built.run.work > _COSTLY_WORK)
 
     def _confirmed(self, sketch: Sketch) -> Attempt | None:
@@ -153,7 +159,7 @@ def _same_instance_first(changes: Iterator[Sketch], sketch: Sketch) -> Iterator[
     return iter(sorted(changes, key=lambda changed: changed.constructor != constructor))
 
 
-def _is_news(outcome: _Outcome, parent: _Outcome, stalls: int) -> bool:
+def _is_news(outcome: _Outcome, parent: _Outcome, stalls: float) -> bool:
     if outcome.progress != parent.progress:
         return outcome.progress > parent.progress
     kinds = {re.sub(r"[\d, ]+", "", one.clash.message) for one in (outcome, parent) if one.clash}

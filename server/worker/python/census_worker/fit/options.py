@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from census_worker.arguments import Value, by_rule
 from census_worker.fit import miniature
 from census_worker.fit.array_options import array_options, main_array
+from census_worker.fit.graphs import part_of_a_graph
 from census_worker.fit.layouts import GRID, HEAD, Layout
 from census_worker.fit.roles import ArrayRole, Role, is_a_count
+from census_worker.fit.sketch import Leaf, value_of
 from census_worker.fit.slot import REQUIRED, Slot
 from census_worker.fit.slots import Slots
 from census_worker.fit.torch_layers import layers_for
@@ -29,11 +31,20 @@ type Option = Value | Configured | None
 # In place of a layer. They take any shape, and unlike nn.Identity() it shows where they are called.
 STAND_IN = "nn.Sequential(nn.PReLU(), nn.Tanh())"
 _MAKES_ONE = f"lambda *_, **__: {STAND_IN}"
-_TAKES_MORE = "lambda x, *_, **__: x.tanh()"
+# Each position depends on that of its other arrays alone, as the self-checks need.
+_MIXED = (
+    "x.tanh() + sum(n * y.sin() for n, y in enumerate((*more, *map(named.get, sorted(named))), 1)"
+    " if getattr(y, 'shape', None) == x.shape)"
+)
+_TAKES_MORE = f"lambda x, *more, **named: {_MIXED}"
+# As attention, which returns its weights too.
+_RETURNS_TWO = f"lambda x, *more, **named: ({_MIXED}, None)"
+_LOSSES = ["nn.MSELoss()", "nn.CrossEntropyLoss()"]
 _PADDED_CONVOLUTION = (
     "lambda *sizes, **options: nn.Conv2d(*sizes, **{'padding': 'same', **options})"
 )
-STAND_INS = (STAND_IN, _MAKES_ONE, _TAKES_MORE)
+STAND_INS = (STAND_IN, _MAKES_ONE, _TAKES_MORE, _RETURNS_TWO, *_LOSSES)
+EDGE_TABLE = "torch.arange(2 * length).view(2, length) % 3"
 # Not empty, which would skip whatever goes through it.
 SOME_TEXT = "'text'"
 _SIZES = ["width", HEAD, "4 * width", "length", "2 * width", "2", "1"]
@@ -76,7 +87,7 @@ _RULES: dict[Role | None, list[str]] = {
     Role.FLAG: ["False", "True"],
     Role.RATE: ["0.0"],
     Role.EPSILON: ["1e-05"],
-    Role.SCALE: ["1.0", "None", "1"],
+    Role.SCALE: ["1.0", "None", "2", "1"],
     Role.THETA: ["10000.0"],
     Role.SPATIAL_AXES: ["2", "3", "1", "width"],
     Role.DEVICE: ["'cpu'"],
@@ -114,12 +125,18 @@ def options_for(slot: Slot, slots: Slots, layout: Layout) -> list[Option]:
         configs = (Configured(name, is_list and name != "Config") for name in slot.fields)
         scalars = map(by_rule, (*slot.documents, *_scalar_rules(slot, layout)))
         options = [*map(by_rule, layers_for(slot)), *configs, *scalars]
+        # The repository's own record beats one with guessed fields.
+        options = [*(by_rule(t) for t in slot.literals if t.startswith("Config(")), *options]
         if slot.role == Role.GRAPH and slot.path[0] == "init":
-            options = [*map(by_rule, square_tables()), *options]
+            graphs = [EDGE_TABLE] if "edge" in slot.name else square_tables()
+            options = [*map(by_rule, graphs), *options]
         elif _is_table(slot):
             options = [*map(by_rule, tables()), *options]
         elif slot.path[0] == "init" and slot.has(Sign.TABLE, Sign.TENSOR) and slot.role is None:
             options += map(by_rule, tables())
+    if part := _part_of_its_graph(slot, slots):
+        is_certain = "edge_i" in slot.name
+        options = [value_of(part)] if is_certain else [value_of(part), *options]
     first: list[Option] = []
     if layout.stages and not slot.declared:
         if slot.is_array and slot is not main_array(slots):
@@ -131,6 +148,12 @@ def options_for(slot: Slot, slots: Slots, layout: Layout) -> list[Option]:
     if _is_the_input(slot, slots):
         first.append(options[0])
     return list(dict.fromkeys([*first, *_with_default(slot, options, layout)]))
+
+
+def _part_of_its_graph(slot: Slot, slots: Slots) -> Leaf | None:
+    is_beside = slot.path == ("call", slot.name) and slot is not main_array(slots)
+    is_open = is_beside and not (slot.declared or slot.usage.members) and slots.takes_a_graph
+    return part_of_a_graph(slot.name) if is_open else None
 
 
 def _is_the_input(slot: Slot, slots: Slots) -> bool:
@@ -195,10 +218,13 @@ def _with_default(slot: Slot, options: list[Option], layout: Layout) -> list[Opt
     if not _is_size(default):
         return [None]
     if slot.role is None:
-        options = [option for option in options if getattr(option, "rule", "") not in STAND_INS]
+        options = [
+            option for option in options if getattr(option, "rule", "") not in (*STAND_INS, "False")
+        ]
     if slot.role in _SHARED and not layout.own and not _is_small_choice(slot):
         return [options[0], None, *options[1:]]
-    return [None, *options] if slot.role in _SHARED | _SHRINKABLE else [None]
+    may_shrink = slot.role in _SHARED | _SHRINKABLE or slot.role == Role.CLASSES
+    return [None, *options] if may_shrink else [None]
 
 
 def _is_size(default: object) -> bool:
@@ -226,6 +252,9 @@ def _scalar_rules(slot: Slot, layout: Layout) -> list[str]:
         rules = ["length", "64"] if slot.has(Sign.SIZE) else rules
     if slot.role == Role.FLAG and "bias" in slot.name:
         rules.reverse()
+    if any(re.fullmatch(r"up_?scale\w*|(up_?)?scale_factor", name) for name in slot.names):
+        # A factor of 1 would leave its input as it is.
+        rules.insert(0, "2")
     if slot.role == Role.DEPTH and "expert" in slot.name:
         # The shared integers, which may choose among them, go up to 3.
         rules.append("4")
@@ -239,12 +268,14 @@ def _scalar_rules(slot: Slot, layout: Layout) -> list[str]:
             layers = [*plain, "nn.Conv2d", _PADDED_CONVOLUTION, _MAKES_ONE]
         rules = [*(rule for rule in rules if re.fullmatch(r"nn\.\w+", rule)), *layers, *rules]
     elif slot.has(Sign.APPLIED):
-        layers = [STAND_IN, _TAKES_MORE, "nn.Linear(width, width)"]
+        losses = _LOSSES if re.search(r"loss|criteri", slot.name) and slot.usage.arity > 1 else []
+        layers = [*losses, STAND_IN, _TAKES_MORE, _RETURNS_TWO, "nn.Linear(width, width)"]
         rules = [*(rule for rule in rules if re.match(r"nn\.\w+\(", rule)), *layers]
         rules.insert(0 if slot.has(Sign.NONE_CHECKED) else len(rules), "None")
     is_sequence = re.match(r"(Optional\[)?([Tt]uple|[Ll]ist|Sequence)", slot.annotation)
     if (
         is_sequence
+        or slot.name.endswith("_list")
         or slot.has(Sign.SEQUENCE, Sign.MEASURED)
         or isinstance(slot.default, tuple | list)
     ):
@@ -332,4 +363,11 @@ def _as_sequences(slot: Slot, rules: list[str], layout: Layout) -> list[str]:
         tuples, counts = [], [layout.stages, *counts]
     repeated = [f"[{', '.join([rule] * count)}]" for rule in rules[:2] for count in counts]
     # The code may join it to a tuple of its own.
-    return [*tuples, *repeated, *rules, *(f"({items[1:-1]},)" for items in repeated[:2])]
+    as_tuples = [f"({items[1:-1]},)" for items in repeated[:2]]
+    if layout.dtype == "int64" and not known:
+        # One for each column of the ids. A single one would run too, by broadcasting.
+        repeated.insert(2, f"[{rules[0]}] * length")
+    if re.search(r"cl(as)?s.*(num|count|freq)|per_cl", slot.name) and slot.default is REQUIRED:
+        # How often each class occurs.
+        repeated.insert(0, "list(range(1, width + 1))")
+    return [*tuples, *repeated, *rules, *as_tuples]

@@ -113,7 +113,7 @@ class Provenance(TorchFunctionMode):
             self._feature_map,
             shapes=[(Operand.of(tensor), shape) for tensor, shape in checks.shapes()],
             counts=[(Operand.of(tensor), count) for tensor, count in checks.counts()],
-            keys=checks.keys(),
+            keys=[key for _, key in checks.lookups()],
             tested=checks.names(),
         )
 

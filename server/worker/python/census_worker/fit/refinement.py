@@ -64,12 +64,15 @@ def _is_as_stated(rule: str, size: int, axis: int) -> bool:
 
 def _is_shared_by_design(place: Place, leaf: Input) -> bool:
     """As a mask is among the heads of attention, and a rotary table among the items of a batch."""
-    role = array_role_of(str(place[0]))
+    name = next(step for step in reversed(place) if isinstance(step, str))
+    role = array_role_of(name)
     is_of_attention = leaf.axes[-1:] == ("length",) and (
         "length" in leaf.axes[:-1] or leaf.axes[3:]
     )
-    return role in (ArrayRole.ROTARY, ArrayRole.EDGES) or bool(
-        role == ArrayRole.MASK and is_of_attention
+    return (
+        role == ArrayRole.ROTARY
+        or "edge" in name
+        or bool(role == ArrayRole.MASK and is_of_attention)
     )
 
 

@@ -94,6 +94,8 @@ def repairs(sketch: Sketch, clash: Clash, defaults: Defaults) -> Iterator[Sketch
             yield from _with_other_settings(sketch, size, defaults) if way is _joined else ()
     for size, inputs in sizes:
         yield from _with_other_sides(sketch, inputs, size)
+    for size, inputs in sizes if clash.feature_map else ():
+        yield from _resized(sketch, inputs, size, _nearer)
     yield from _with_defaults(sketch)
     yield from _roomier(sketch, sketch.inputs) if clash.operands else ()
     # A flag may lead to the check that failed, or say that the part which is None isn't needed.
@@ -121,6 +123,12 @@ def _joined(size: int, got: int, wanted: int) -> float:
     return size + wanted - got
 
 
+def _nearer(size: int, got: int, wanted: int) -> float:
+    """For strides and margins that leave a remainder. It moves by at least 1."""
+    scaled = size * wanted / got
+    return math.ceil(scaled) if wanted > got else math.floor(scaled)
+
+
 def _resized(
     sketch: Sketch, inputs: dict[Place, Input], demand: Size, way: Callable[[int, int, int], float]
 ) -> Iterator[Sketch]:
@@ -131,6 +139,7 @@ def _resized(
             size = way(sketch.size_of(leaf.axes[axis]), got, demand.wanted)
             # Only rows of features may be as many as something else, as a graph's nodes are.
             is_batch = leaf.axes[axis] == "batch" and len(leaf.axes) != 2
+            is_batch &= not demand.is_checked
             if size >= 1 and size == int(size) and not is_batch:
                 sizes[place, axis] = int(size)
     for (place, axis), size in sizes.items():
@@ -139,6 +148,11 @@ def _resized(
         if name != "width" and not demand.is_shared:
             yield from _everywhere(sketch, name, size)
         yield sketch.changing({place: _with_size(inputs[place], axis, size, sketch, demand)})
+    for (place, axis), size in sizes.items() if demand.is_checked else ():
+        # An image may be one row high.
+        axes = inputs[place].axes
+        alone = replace(inputs[place], axes=(*axes[:axis], str(size), *axes[axis + 1 :]))
+        yield sketch.changing({place: alone})
     together = {p: _with_size(inputs[p], a, n, sketch, demand) for (p, a), n in sizes.items()}
     yield sketch.changing(together)
     for (place, axis), size in list(sizes.items())[: not demand.is_shared]:

@@ -20,7 +20,7 @@ class Role(Enum):
     EPSILON = r"(.*_)?eps(ilon)?"
     CONFIG = r"(.*_)?(config|configs|cfg|cfgs|conf|args|opts?|options|params|hparams|hps?|settings)"
     SPATIAL_AXES = r"ndims?|(num_)?spatial_dims?"
-    GRAPH = r"(.*_)?adj(acency)?(_m[a-z]*)?|gso|laplacian"
+    GRAPH = r"(.*_)?adj(acency)?(_m[a-z]*)?|gso|laplacian|(.*_)?edge_index"
     DEVICE = r"(.*_)?device"
     DTYPE = r"(.*_)?dtype"
     NORM = r"(.*_)?norm(_layer|_fn|_cls|_type|_module)?|normalization"
@@ -90,7 +90,7 @@ class ArrayRole(Enum):
     ROTARY = r".*(rope|rotary|freqs|_cis|position_embeddings).*|(.*_)?(cos|sin)|rot|sinusoidal_pos"
     LENGTHS = r"(.*_)?(lengths|lens|seqlens)"
     REGIONS = r"(.*_)?(rois|proposals)"
-    EDGES = r"edge_index|edges"
+    EDGES = r".*edge_(index|idx|indices).*|edges"
     TOKEN_IDS = r"(.*_)?(ids|idx|idxs|indices|index|labels?|positions)|input_pos|text|captions?"
     STEPS = r"t|time|timesteps?|time_steps?|sigmas?"
     FEATURES = (
@@ -111,7 +111,7 @@ def role_of(name: str) -> Role | None:
 
 def is_a_count(name: str) -> bool:
     return bool(
-        re.search(r"^(n|nb|num)_|(num|count|steps|epochs?|iters?)$|iterations", snake(name))
+        re.search(r"^(n|nb|num)_|(num|count|steps|_step|epochs?|iters?)$|iterations", snake(name))
     )
 
 

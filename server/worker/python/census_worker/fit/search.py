@@ -9,7 +9,6 @@ import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 
 from census_worker.arguments import Arguments, Array, Python
 from census_worker.failures import Refusal
@@ -30,7 +29,6 @@ from census_worker.fit.layouts import Layout
 from census_worker.fit.roles import ArrayRole, Role
 from census_worker.fit.slots import Slots
 from census_worker.fit.space import Point, Space
-from census_worker.fit.stated import stated_by
 from census_worker.fit.trial import Trial
 from census_worker.fit.usage import Sign
 from census_worker.host import Host
@@ -77,12 +75,7 @@ class Search:
         self._lacks_parts = not parts and any(want["is_certain"] for want in wanted)
         self._space = Space(self._slots, self._analysis)
         self._explorer = Explorer(target, host, self._slots, self._space, allowance)
-        self._finishing = Finishing(
-            self._explorer,
-            self._space,
-            partial(stated_by, target, self._slots.arrays),
-            partial(as_declared, slots=self._slots),
-        )
+        self._finishing = Finishing(target, self._explorer, self._slots, self._space)
         # That of the fit, once there is one.
         self.layout: Layout | None = None
         # The constructor's arguments for which it has made up something other than a size.
@@ -105,7 +98,10 @@ class Search:
             fit = mended if is_better else fit or self._within_memory(self._last_resort)
         if not fit:
             raise self._refusal(explorer.furthest())
-        fit = self._finishing.refined(fit)
+        fit = self._finishing.refined(self._finishing.beyond_doubt(fit))
+        if fit.point.is_mended:
+            with contextlib.suppress(MemoryLimitError):
+                fit = self._plausible(fit)
         self.is_doubtful = fit.has_several_arrays and (
             not fit.is_sound or (not fit.is_standard and self._finishing.has_flaws(fit))
         )
@@ -189,7 +185,7 @@ class Search:
         # The usual norm has 32 groups, which a model may not let us change.
         for width in (16, 32):
             small = (layout for rank in ranks for layout in layouts.miniatures(rank, width))
-            explorer.explore([Point(as_declared(s, self._slots)) for s in small], _FIRST_ATTEMPTS)
+            explorer.explore([Point(self._slots.as_declared(s)) for s in small], _FIRST_ATTEMPTS)
             messages = (t.run.message for t in explorer.trials.values() if t.point.layout.stages)
             if explorer.has_good_fit() or not any("divisible" in message for message in messages):
                 return
@@ -228,19 +224,19 @@ class Search:
     def _standard_groups(self) -> Iterator[list[Layout]]:
         main = main_array(self._slots)
         if main is None:
-            yield [as_declared(layouts.TOKENS, self._slots)]
+            yield [self._slots.as_declared(layouts.TOKENS)]
             return
         if isinstance(main.declared, Array):
             read = list(layouts.reading(main.declared)) or [layouts.TOKENS]
-            yield [as_declared(layout, self._slots, keep_width=True) for layout in read]
+            yield [self._slots.as_declared(layout, keep_width=True) for layout in read]
             return
         source = self._analysis.source
         ranks = [main.usage.rank] if main.usage.rank in layouts.BY_RANK else []
-        if main.array_role == ArrayRole.TOKEN_IDS or main.has(Sign.INDEX):
-            yield [as_declared(layouts.TOKEN_IDS, self._slots)]
+        if main.array_role == ArrayRole.TOKEN_IDS or main.has(Sign.INDEX, Sign.INTEGRAL):
+            yield [self._slots.as_declared(layouts.TOKEN_IDS)]
         if AN_IMAGE.fullmatch(main.name):
             ranks.append(4)
-        if any(slot.array_role == ArrayRole.EDGES for slot in self._slots.arrays):
+        if self._slots.takes_a_graph:
             ranks.append(2)  # A row for each node.
         has_grid_scalars = any(slot.role == Role.ROWS for slot in self._slots.call.values())
         if "Linear" not in source and not has_grid_scalars:
@@ -251,7 +247,7 @@ class Search:
             ]
         # Then by how common they are: tokens, images, rows, video, a vector.
         for rank in dict.fromkeys([*ranks, 3, 4, 2, 5, 1]):
-            yield [as_declared(layout, self._slots) for layout in layouts.BY_RANK[rank or 0]]
+            yield [self._slots.as_declared(layout) for layout in layouts.BY_RANK[rank or 0]]
 
     def _explore_own_sizes(self, candidates: Callable[[], list[Trial]], share: float) -> None:
         explorer = self._explorer
@@ -327,20 +323,6 @@ class Search:
         }
         arguments = self._target.complete(trial.run.arguments).to_json()
         return Refusal(trial.run.answer | {"failure": failure, "arguments": arguments})
-
-
-def as_declared(layout: Layout, slots: Slots, keep_width: bool = False) -> Layout:
-    """The other sizes follow from a declared width or number of heads."""
-    sizes: dict[Role | None, int] = {}
-    for slot in slots.walk():
-        if isinstance(slot.declared, Python) and slot.declared.text.isdigit():
-            sizes.setdefault(slot.role, max(1, int(slot.declared.text)))
-    if Role.WIDTH in sizes and not keep_width:
-        layout = replace(layout.with_width(sizes[Role.WIDTH]), width=sizes[Role.WIDTH])
-    layout = replace(layout, heads=sizes.get(Role.HEADS, layout.heads))
-    if layout.width % layout.heads and not (keep_width or Role.WIDTH in sizes):
-        layout = replace(layout, width=4 * layout.heads)
-    return layout
 
 
 def _first_line(failed: Attempt) -> str:

@@ -8,6 +8,7 @@ import torch
 
 from census_worker.fit.roles import Role, role_of
 from census_worker.fit.scope import STRING_METHODS, Scope, field_read
+from census_worker.fit.slot import ONLY_OF_ARRAYS
 from census_worker.fit.usage import Sign
 from census_worker.scan.uses import dotted, last_name
 from census_worker.signatures import parse
@@ -27,7 +28,7 @@ _TAKES_SIZES = {
 }
 _AXIS_ORDERS = {"transpose": "(1, 2)", "permute": "(0, 2, 1)"}
 _PRODUCTS = {"bmm", "mm", "matmul", "spmm"}
-_TAKES_LABELS = {"cross_entropy", "CrossEntropyLoss"}
+_TAKES_LABELS = {"cross_entropy", "CrossEntropyLoss", "nll_loss", "NLLLoss", "ctc_loss", "CTCLoss"}
 _TAKES_A_TABLE = {"from_pretrained", "from_numpy", "Parameter", "register_buffer", "copy_"}
 _TAKES_A_PATH = (["torch", "load"], ["os", "path", "join"], ["open"])
 # By where a library looks a name up, one that it has.
@@ -63,8 +64,10 @@ class Signs:
                 elif name in ("keys", "items", "values"):
                     self._scope.mark(owner, Sign.MAPPING)
                 elif (path := self._scope.path(owner)) and path[0] == "call":
-                    if name in ("device", "dtype") and role_of(path[-1]) == Role.CONFIG:
+                    if role_of(path[-1]) == Role.CONFIG and name not in ONLY_OF_ARRAYS:
                         return
+                    if name == "long":
+                        self._scope.mark(owner, Sign.INTEGRAL)
                     if hasattr(torch.Tensor, name):
                         self._scope.mark(owner, Sign.TENSOR)
                     elif field_read(node):
@@ -130,7 +133,7 @@ class Signs:
                 self._scope.mark(node, Sign.REQUIRED)
 
     def _observe_subscript(self, node: ast.Subscript) -> None:
-        if isinstance(node.slice, ast.Tuple):
+        if isinstance(node.slice, ast.Tuple) or ast.unparse(node.slice) == "None":
             self._scope.mark(node.value, Sign.TENSOR)
         elif (read := field_read(node)) and (path := self._scope.path(node.value)):
             self._scope.usage[path].keys[read[1]] = None
@@ -204,6 +207,11 @@ class Signs:
         if name in _AXIS_ORDERS and isinstance(first, ast.Starred):
             if path := self._scope.path(first.value):
                 self._scope.usage[path].choices.append(_AXIS_ORDERS[name])
+        elif name == "transpose" and len(node.args) == 2:
+            for axis, usual in zip(node.args, ("1", "2"), strict=True):
+                if path := self._scope.path(axis):
+                    self._scope.usage[path].signs.add(Sign.AXIS)
+                    self._scope.usage[path].choices.append(usual)
         elif name == "permute" and len(node.args) > 1:
             self._set_rank(owner, len(node.args))
         elif name in ("rearrange", "reduce", "repeat") and "->" in pattern and "..." not in pattern:
@@ -213,8 +221,12 @@ class Signs:
             for inner in ast.walk(first):
                 if isinstance(inner, ast.Name):
                     self._scope.mark(inner, Sign.MASK)
-        elif sign := {"range": Sign.COUNT, "sqrt": Sign.ROOTED}.get(name):
-            self._scope.mark(first, sign)
+        elif name == "sqrt":
+            self._scope.mark(first, Sign.ROOTED)
+        elif name == "range" and node.args:
+            self._observe_range(node.args)
+        elif name == "einsum":
+            self._observe_einsum(node.args)
         elif name == "len" and (path := self._scope.path(first)):
             # An array has a length too, and a call is likelier to take one than a list.
             self._scope.usage[path].signs.add(Sign.SEQUENCE if path[0] == "init" else Sign.MEASURED)
@@ -234,6 +246,30 @@ class Signs:
         self._observe_lookup(node)
         self._observe_operands(node)
         self._observe_loss(node)
+
+    def _observe_range(self, bounds: list[ast.expr]) -> None:
+        match bounds:
+            case [ast.BinOp(count, ast.Add() | ast.Sub(), ast.Constant())] | [count]:
+                self._scope.mark(count, Sign.COUNT)
+            case [ast.Constant(), ast.BinOp(count, ast.Add() | ast.Sub(), ast.Constant()) | count]:
+                self._scope.mark(count, Sign.COUNT)
+            case _:
+                self._scope.mark(bounds[0], Sign.COUNT)
+
+    def _observe_einsum(self, given: list[ast.expr]) -> None:
+        match given:
+            case [ast.Constant(str(equation)), ast.Tuple(operands) | ast.List(operands)] | [
+                ast.Constant(str(equation)),
+                *operands,
+            ]:
+                terms = equation.replace(" ", "").partition("->")[0].split(",")
+                for term, operand in zip(terms, operands, strict=False):
+                    if (self._scope.path(operand) or ("",))[0] == "call":
+                        self._scope.mark(operand, Sign.TENSOR)
+                        if term.isalpha() and " " not in equation.replace(", ", "").replace(
+                            " -> ", ""
+                        ):
+                            self._set_rank(operand, len(term))
 
     def _observe_table(self, value: ast.expr, is_certain: bool) -> None:
         if is_certain and isinstance(value, ast.Call):
@@ -281,8 +317,16 @@ class Signs:
         layer = self._scope.instance.layers.get(name) or self._scope.local.layers.get(name)
         name = layer.__name__ if layer else last_name(getattr(node.func, "func", node.func))
         labels = [*node.args[1:2], *(k.value for k in node.keywords if k.arg == "target")]
-        if name in _TAKES_LABELS:
-            for path in self._scope.depends(labels) - self._scope.depends(node.args[:1]):
+        scores = node.args[:1]
+        if name == "one_hot":
+            labels, scores = node.args[:1], []
+        # As `zeros.scatter_(1, target, 1)`.
+        is_one_hot = name == "one_hot" or (
+            name.rstrip("_") == "scatter"
+            and ast.unparse(node.args[-1] if node.args else node) in ("1", "1.0")
+        )
+        if name in _TAKES_LABELS or is_one_hot:
+            for path in self._scope.depends(labels) - self._scope.depends(scores):
                 self._scope.usage[path].signs.add(Sign.LABELS)
 
     def _calls_whatever_is_callable(self, callee: ast.expr) -> bool:

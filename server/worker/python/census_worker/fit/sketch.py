@@ -19,6 +19,7 @@ from census_worker.arguments import (
     packed,
 )
 from census_worker.fit.layouts import Layout
+from census_worker.fit.usage import Changes
 
 # The name of one of the call's arguments, and then the keys and indices that lead into it.
 type Place = tuple[str | int, ...]
@@ -48,16 +49,18 @@ class Sketch:
     init: Mapping[str, Argument]
     declared: Mapping[str, Argument]
     leaves: Mapping[Place, Leaf]
-    # The arguments whose items are read as attributes.
+    # The arguments in which a dict's items are read as attributes too.
     records: frozenset[str]
+    # Of the search's point that it began as.
+    origin: Changes
 
     @staticmethod
-    def of(arguments: Arguments, layout: Layout) -> "Sketch":
+    def of(arguments: Arguments, layout: Layout, origin: Changes = frozenset()) -> "Sketch":
         declared = {name: a for name, a in arguments.call.items() if a.origin == DECLARED}
         fitted = {name: a.value for name, a in arguments.call.items() if name not in declared}
         leaves = {p: leaf for name, value in fitted.items() for p, leaf in _leaves(value, (name,))}
-        records = frozenset(name for name, value in fitted.items() if ": Config(" in repr(value))
-        return Sketch(layout, arguments.init, declared, leaves, records)
+        records = frozenset(name for name, value in fitted.items() if "Config(" in repr(value))
+        return Sketch(layout, arguments.init, declared, leaves, records, origin)
 
     @property
     def inputs(self) -> dict[Place, Input]:
@@ -66,7 +69,7 @@ class Sketch:
     @property
     def arguments(self) -> Arguments:
         call = {
-            str(name): Argument(self._value(str(name), tree), FITTED)
+            str(name): Argument(value_of(tree, name in self.records), FITTED)
             for name, tree in _nested(self.leaves).items()
         }
         return Arguments(dict(self.init), {**self.declared, **call}).resized(self.layout.sizes)
@@ -109,12 +112,11 @@ class Sketch:
             leaves |= over or {place: leaf}
         return replace(self, leaves=leaves | dict(changes))
 
-    def _value(self, name: str, tree: Any) -> Value:
-        if plain := _plain(tree):
-            return plain
-        arrays: list[Array] = []
-        text = _text(tree, arrays)
-        return packed(f"Config({text})" if name in self.records else text, arrays)
+
+def value_of(tree: Any, has_records: bool = False) -> Value:
+    """Of a leaf, or of nested dicts of them."""
+    arrays: list[Array] = []
+    return _plain(tree) or packed(text_of(tree, arrays, has_records), arrays)
 
 
 def each_and_all(sketch: Sketch, changes: Mapping[Place, Leaf]) -> Iterator[Sketch]:
@@ -182,12 +184,15 @@ def _plain(tree: Any) -> Value | None:
     return Tuple(tuple(items)) if is_list else None
 
 
-def _text(tree: Any, arrays: list[Array]) -> str:
+def text_of(tree: Any, arrays: list[Array], has_records: bool = False) -> str:
+    """As `value_of`, for a packing. Adds the arrays that the text names."""
     if isinstance(tree, Python):
         return tree.rule or tree.text
     if isinstance(tree, Input):
         arrays.append(tree.array)
         return f"arrays[{len(arrays) - 1}]{tree.method}"
-    if all(isinstance(key, int) for key in tree):
-        return f"[{', '.join(_text(item, arrays) for item in tree.values())}]"
-    return f"{{{', '.join(f'{key!r}: {_text(item, arrays)}' for key, item in tree.items())}}}"
+    items = {key: text_of(item, arrays, has_records) for key, item in tree.items()}
+    if all(isinstance(key, int) for key in items):
+        return f"[{', '.join(items.values())}]"
+    text = f"{{{', '.join(f'{key!r}: {item}' for key, item in items.items())}}}"
+    return f"Config({text})" if has_records else text

@@ -15,7 +15,7 @@ _ALSO_OF_SETTINGS = {
     *("type", "float", "double", "half", "bfloat16", "to", "cuda", "cpu"),
     *("train", "eval", "compile"),
 }
-_ONLY_OF_ARRAYS = {
+ONLY_OF_ARRAYS = {
     *("shape", "size", "clone", "detach", "unsqueeze", "view", "reshape", "transpose", "matmul"),
 }
 _OF_MODULES = set(dir(torch.nn.Module))
@@ -36,7 +36,7 @@ class Slot:
     # The rule for one of the repository's modules, which has been fitted by itself.
     part: str = ""
     # What errors have suggested since.
-    learned: list[Value] = field(default_factory=list)
+    learned: list[Value | None] = field(default_factory=list)
     role: Role | None = None
     array_role: ArrayRole | None = None
     is_array: bool = False
@@ -63,7 +63,7 @@ class Slot:
             return False
         # A module is moved and cast too.
         is_computed_with = not called.isdisjoint(read - _ALSO_OF_SETTINGS - _OF_MODULES)
-        return bool(read & _ONLY_OF_ARRAYS or is_computed_with or self.has(Sign.MATRIX))
+        return bool(read & ONLY_OF_ARRAYS or is_computed_with or self.has(Sign.MATRIX))
 
     def has(self, *signs: Sign) -> bool:
         return not self.usage.signs.isdisjoint(signs)

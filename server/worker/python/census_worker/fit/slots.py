@@ -6,7 +6,8 @@ import dataclasses
 import inspect
 import keyword
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from enum import Enum
 from typing import Any
 
@@ -16,7 +17,8 @@ from census_worker.arguments import Argument, Arguments, Config, Python, Value, 
 from census_worker.fit.analysis import Analysis
 from census_worker.fit.classifying import assign_roles, classify_call_argument
 from census_worker.fit.documents import configs_with, literal_for
-from census_worker.fit.roles import Role, role_of
+from census_worker.fit.layouts import Layout
+from census_worker.fit.roles import ArrayRole, Role, array_role_of, role_of
 from census_worker.fit.slot import REQUIRED, Slot
 from census_worker.fit.usage import Path, Sign, Usage
 from census_worker.scan.evidence import Evidence, Passed, Site
@@ -48,10 +50,23 @@ class Slots:
         for slot in (*self.init.values(), *self.call.values()):
             yield from slot.walk()
 
+    def as_declared(self, layout: Layout, keep_width: bool = False) -> Layout:
+        """The other sizes follow from a declared width or number of heads."""
+        sizes: dict[Role | None, int] = {}
+        for slot in self.walk():
+            if isinstance(slot.declared, Python) and slot.declared.text.isdigit():
+                sizes.setdefault(slot.role, max(1, int(slot.declared.text)))
+        if Role.WIDTH in sizes and not keep_width:
+            layout = replace(layout.with_width(sizes[Role.WIDTH]), width=sizes[Role.WIDTH])
+        layout = replace(layout, heads=sizes.get(Role.HEADS, layout.heads))
+        if layout.width % layout.heads and not (keep_width or Role.WIDTH in sizes):
+            layout = replace(layout, width=4 * layout.heads)
+        return layout
+
     def add_field(self, owner: Path, name: str) -> bool:
         """For a field that running the code asked for. Returns whether that is news."""
         config = next((slot for slot in self.walk() if slot.path == owner), None)
-        if config is None or not str(name).isidentifier():
+        if config is None or not (isinstance(name, str) and name.isidentifier()):
             return False
         if config.is_array and config.usage.members:
             # It holds a batch, and a layer further on reads more of it.
@@ -68,12 +83,12 @@ class Slots:
 
     def add_section(self, name: str, field: str) -> bool:
         """For a config's field that has fields of its own. As `add_field`."""
-        named = [s for s in self.walk() if s.name == name and s.path[2:] and not s.declared]
+        named = [s for s in self.walk() if s.name == name and not (s.is_array or s.declared)]
         return sum(self.add_field(slot.path, field) for slot in named if not slot.fields) > 0
 
     def add_keyword(self, name: str) -> bool:
         """For an argument that the constructor takes in its `**kwargs`, or in a dict. As `add_field`."""
-        if not self._catch_all():
+        if not _catch_all(self._target.init_functions):
             spread = (s for s in self.init.values() if s.has(Sign.SPREAD) and not s.declared)
             return any(self.add_field(slot.path, name) for slot in spread)
         if name in self.init:
@@ -83,15 +98,24 @@ class Slots:
 
     def add_keywords_in_use(self) -> bool:
         """Those that the constructor looks up with no fallback, and may take for granted."""
-        if not (catch_all := self._catch_all()):
+        if not (catch_all := _catch_all(self._target.init_functions)):
             return False
         looked_up = rf"\b{catch_all}(?:\.get\(|\.pop\(|\[)['\"](\w+)['\"][])]"
         return sum(map(self.add_keyword, re.findall(looked_up, self._analysis.source))) > 0
 
-    def _catch_all(self) -> str:
-        """The name of the constructor's `**kwargs`, if it has any."""
-        parsed = [parse(inspect.unwrap(f)) for f in self._target.init_functions[:1]]
-        return next((p[0].args.kwarg.arg for p in parsed if p and p[0].args.kwarg), "")
+    def add_call_keyword(self, name: str) -> bool:
+        """For an argument that the call takes in its `**kwargs`. As `add_field`."""
+        if name in self.call or not _catch_all(self._target.call_functions):
+            return False
+        slot = self.call[name] = Slot(("call", name), Usage(), role=role_of(name))
+        classify_call_argument(slot, is_first=len(self.call) == 1)
+        self.arrays += [slot] if slot.is_array else []
+        return True
+
+    @property
+    def takes_a_graph(self) -> bool:
+        names = (n for s in self.arrays for n in (s.name, *s.usage.members, *s.usage.keys))
+        return ArrayRole.EDGES in map(array_role_of, names)
 
     def _of_signature(
         self,
@@ -149,7 +173,8 @@ class Slots:
         if (slot.usage.fields and not is_layer) or slot.role == Role.CONFIG or overrides:
             names = filter(lambda name: not keyword.iskeyword(name), slot.usage.fields)
             slot.fields["Config"] = {name: self._field(slot.path, name) for name in names}
-            is_whole = len(slot.path) == 2 and slot.role == Role.CONFIG
+            is_settings = slot.role == Role.CONFIG or len(slot.usage.fields) > 1
+            is_whole = len(slot.path) == 2 and is_settings
             slot.documents = configs_with(slot.usage.fields, self._document) if is_whole else []
         for fields in slot.fields.values():
             for name, value in overrides.items():
@@ -205,6 +230,12 @@ class Slots:
                         return
             except Exception:
                 continue
+
+
+def _catch_all(versions: list[Callable[..., Any]]) -> str:
+    """The name of a method's `**kwargs`, if it has any."""
+    parsed = [parse(inspect.unwrap(function)) for function in versions[:1]]
+    return next((p[0].args.kwarg.arg for p in parsed if p and p[0].args.kwarg), "")
 
 
 def _from_a_library(cls: object) -> str:

@@ -22,10 +22,11 @@ from census_worker.fit.attempt import Attempt
 from census_worker.fit.layouts import Layout
 from census_worker.fit.options import Configured, Option, options_for
 from census_worker.fit.roles import ArrayRole
+from census_worker.fit.sketch import Sketch
 from census_worker.fit.slot import REQUIRED, Slot
 from census_worker.fit.slots import Slots
 from census_worker.fit.suggestions import of_another_kind, of_another_size, of_another_word
-from census_worker.fit.usage import Path
+from census_worker.fit.usage import Changes, Path
 
 # A slot's first options are likelier than a number from an error, and its later ones are not.
 _BEFORE_SUGGESTIONS = 12
@@ -40,8 +41,9 @@ def _in_turn[T](sequences: Iterable[Iterable[T]]) -> Iterator[T]:
 @dataclass(frozen=True)
 class Point:
     layout: Layout
-    # The slots that don't take their first option, and which one they take.
-    changes: frozenset[tuple[Path, int]] = frozenset()
+    changes: Changes = frozenset()
+    # Mending has found its arrays, whose shapes may have little to do with the layout's.
+    is_mended: bool = False
 
     def choice(self, path: Path) -> int:
         return dict(self.changes).get(path, 0)
@@ -49,6 +51,10 @@ class Point:
     def choosing(self, path: Path, index: int) -> "Point":
         others = {change for change in self.changes if change[0] != path}
         return replace(self, changes=frozenset(others | ({(path, index)} if index else set())))
+
+    def constructed_at(self, layout: Layout) -> "Point":
+        """With the same choices for the constructor, and the likeliest for the call."""
+        return Point(layout, frozenset(c for c in self.changes if c[0][0] == "init"))
 
 
 class Space:
@@ -67,6 +73,21 @@ class Space:
 
         unsized = Arguments(chosen(self._slots.init), chosen(self._slots.call))
         return unsized.resized(point.layout.sizes)
+
+    def sketch(self, point: Point) -> Sketch:
+        return Sketch.of(self.arguments(point), point.layout, point.changes)
+
+    def point_of(self, sketch: Sketch) -> Point:
+        """What mending has changed becomes an option of its slot."""
+        point = Point(sketch.layout, sketch.origin, is_mended=True)
+        had, wanted = self.arguments(point), sketch.arguments
+        parts = (self._slots.init, had.init, wanted.init), (self._slots.call, had.call, wanted.call)
+        for slots, *both in parts:
+            for name, slot in slots.items():
+                old, new = (part[name].value if name in part else None for part in both)
+                if new != old and not slot.declared:
+                    point = self.with_value(point, slot, new)
+        return point
 
     def in_use(self, point: Point, slots: Iterable[Slot]) -> Iterator[Slot]:
         """With the fields of each config as it is made at this point, and not of its other ways."""
@@ -149,7 +170,7 @@ class Space:
             for value in of_another_size(slot, option, failed, point.layout.sizes):
                 yield self.with_value(point, slot, value)
 
-    def with_value(self, point: Point, slot: Slot, value: Value) -> Point:
+    def with_value(self, point: Point, slot: Slot, value: Value | None) -> Point:
         if value not in self._options_of(slot, point.layout):
             slot.learned.append(value)
         return point.choosing(slot.path, self._options_of(slot, point.layout).index(value))

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from census_worker.arguments import Array, Sizes, Value, at, by_rule
 from census_worker.fit.attempt import Attempt
-from census_worker.fit.options import SOME_TEXT, STAND_INS, square_tables, tables
+from census_worker.fit.options import EDGE_TABLE, SOME_TEXT, STAND_INS, square_tables, tables
 from census_worker.fit.roles import Role
 from census_worker.fit.slot import Slot
 from census_worker.variations import axes_of
@@ -27,19 +27,21 @@ _WANTS_AN_ARRAY = (
     rf"(?:Tensor|ndarray).*(?:got|not) \(?{_A_GUESS}|got \((?:int|float),|number, not 'Config'|"
     f"{_LACKS} '(?:shape|size|to|float|cuda|T|astype|sum|dot|device|dtype|permute|transpose|unsqueeze)'"
 )
-_WANTS_TEXT = f"must be (?:a )?str|concatenate str|{_LACKS} '(?:split|lower|replace)'"
+_WANTS_TEXT = (
+    f"must be (?:a )?str|concatenate str|(?:not|be) a string|{_LACKS} '(?:split|lower|replace)'"
+)
 _WANTS_A_LIST = (
     r"'(?:int|float)' (?:object )?(?:is not (?:iterable|subscriptable)|has no len)|non-iterable int|"
-    r"'int' and '(?:list|tuple)'|concatenate (?:list|tuple) \(not .(?:int|NoneType)"
+    r"data must be a sequence|'int' and '(?:list|tuple)'|concatenate (?:list|tuple) \(not .(?:int|NoneType)"
 )
-_WANTS_A_LAYER = f"{_A_GUESS} object is not callable"
-_INDICES = ["torch.arange(length) % 4", "torch.arange(2 * length).view(2, length) % 3"]
+_WANTS_A_LAYER = f"{_A_GUESS} object is not callable|is not a Module subclass"
+_INDICES = ["torch.arange(length) % 4", EDGE_TABLE]
 _NUMBER_LISTS = ["[width, width]", "[3, 3]", "[[1, 3, 5]] * 2", "(width, width)", "[width] * 4"]
 _KINDS = {
     _WANTS_INDICES: _INDICES,
     _WANTS_AN_ARRAY: [*tables(), *square_tables(), *_INDICES],
     "as parameter '": [f"nn.Parameter({table})" for table in list(tables())[::2]],
-    "Only Tensors of floating point": ["0.3"],
+    r"Only Tensors of floating point|Invalid \w+ (parameter|value)|between 0 and 1": ["0.3"],
     _WANTS_TEXT: [
         SOME_TEXT,
         "'relu'",
@@ -60,12 +62,18 @@ def of_another_kind(slot: Slot, option: Value, failed: Attempt) -> Iterator[Valu
     if isinstance(option, Array):
         named = (dtype for dtype, pattern in _DTYPES.items() if re.search(pattern, failed.message))
         yield from (replace(option, dtype=dtype) for dtype in named)
-    elif not (slot.is_array or slot.role in (Role.FLAG, Role.HEADS, Role.DEVICE)):
+    elif not (slot.is_array or slot.part or slot.role in (Role.FLAG, Role.HEADS, Role.DEVICE)):
+        is_a_list = getattr(option, "rule", "").startswith(("[", "("))
         named = (pattern for pattern in _KINDS if re.search(pattern, failed.message))
         for pattern in named:
-            if pattern == _WANTS_AN_ARRAY and getattr(option, "rule", "").startswith(("[", "(")):
+            if pattern == _WANTS_AN_ARRAY and is_a_list:
                 yield from (by_rule(f"[{table}] * 3") for table in square_tables())
+            if pattern == _WANTS_A_LAYER and is_a_list:
+                yield from (by_rule(f"[{layer}, {layer}]") for layer in STAND_INS)
             yield from map(by_rule, _KINDS[pattern])
+        for key in (key for name, key in failed.lookups if name in slot.names):
+            # As a vocabulary, in which the code looks up its padding.
+            yield by_rule(repr({key: 0, "a": 1, "b": 2, "c": 3}))
 
 
 def of_another_word(text: str, failed: Attempt) -> Iterator[Value]:

@@ -5,6 +5,8 @@ from enum import Enum, auto
 
 # ("init", "dim"), ("call", "x"), or for a field of a config, ("init", "config", "hidden_size").
 type Path = tuple[str, ...]
+# The slots that don't take their first option, and which one they take.
+type Changes = frozenset[tuple[Path, int]]
 
 
 class Sign(Enum):
@@ -42,6 +44,8 @@ class Sign(Enum):
     EMBEDDINGS = auto()
     MASK = auto()
     INDEX = auto()
+    # Cast to integers, which would leave little of random floats.
+    INTEGRAL = auto()
     # The classes that a loss is given beside its scores.
     LABELS = auto()
     # Tested for equality with an array, which no two random floats pass.

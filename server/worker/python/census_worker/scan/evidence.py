@@ -4,11 +4,12 @@ import ast
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache, cached_property, lru_cache
 from pathlib import PurePosixPath
 from typing import NotRequired, TypedDict
 
+from census_worker.fit.roles import snake
 from census_worker.plan import Plan
 from census_worker.scan.documents import Document, Documents
 from census_worker.scan.module import Module, Statement
@@ -16,12 +17,14 @@ from census_worker.scan.names import Names
 from census_worker.scan.uses import Use, dotted
 
 _MAX_SITES = 6
+_MAX_LITERAL, _MAX_FIELD = 200, 500
 _MAX_SETTINGS_FILES = 30
 # An index of every call costs about as much as searching the files for so many names.
 _SEARCHES_BEFORE_INDEX = 20
 _CALLED = re.compile(rb"\b(\w++)\(")
 _HOLDS_SETTINGS = re.compile(
-    rb"add_argument\(|class \w*(Config|Cfg|Args|Settings|Params|Options)|(config|cfg|args|opt)\.\w++ *+= "
+    rb"add_argument\(|class \w*(Config|Cfg|Args|Settings|Params|Options)|(config|cfg|args|opt)\.\w++ *+= |"
+    rb"namedtuple\("
 )
 
 
@@ -105,7 +108,7 @@ class Witnesses:
         """Also the paths of the files that it comes from."""
         evidence, paths = Evidence(sites=[], instance_sites=[], settings={}), set()
         for caller, scope, call in self._sites(definition, symbol):
-            evidence["sites"].append(_describe(call, scope))
+            evidence["sites"].append(_describe(call, scope, caller.module.body))
             evidence["instance_sites"] += _instance_sites(caller.node, call)
             paths.add(caller.module.path)
         del evidence["instance_sites"][_MAX_SITES:]
@@ -176,7 +179,7 @@ class Witnesses:
     def _settings_for(
         self, definition: Statement, passed: set[str]
     ) -> tuple[dict[str, str], set[str]]:
-        wanted = {*_fields_read(definition.node), *passed}
+        wanted = {*_fields_read(definition.node), *_required_by(definition.node), *passed}
         settings: dict[str, str] = {}
         paths = set()
         if wanted:
@@ -190,8 +193,8 @@ class Witnesses:
     def _settings_among(self, wanted: set[str], path: str) -> dict[str, str]:
         if path not in self._settings:
             # A flag has dashes where its field has underscores.
-            data = self._repository.data(path).replace(b"-", b"_")
-            if not any(not name.isascii() or name.encode() in data for name in wanted):
+            data = self._repository.data(path).replace(b"-", b"_").lower()
+            if not any(not name.isascii() or name.lower().encode() in data for name in wanted):
                 return {}
             self._settings[path] = dict(_settings_in(self._repository.module(path)))
         return {name: value for name, value in self._settings[path].items() if name in wanted}
@@ -207,21 +210,27 @@ def nearest_first(paths: list[str], origin: str) -> list[str]:
     return sorted(paths, key=distance)
 
 
-def _literal(node: ast.expr | None) -> str | None:
+def _literal(node: ast.expr | None, most_characters: int = _MAX_LITERAL) -> str | None:
     if node is None:
         return None
     try:
         text = repr(ast.literal_eval(node))
     except (ValueError, TypeError, RecursionError):
         return None
-    return text if len(text) <= 200 else None
+    return text if len(text) <= most_characters else None
 
 
-def _describe(call: ast.Call, scope: ast.AST) -> Site:
-    defaults: dict[str, ast.expr] = {}
+def _bound_by(statements: Iterable[ast.AST]) -> dict[str, ast.expr | None]:
+    """The first value of each variable."""
+    assignments = [node for node in statements if isinstance(node, ast.Assign)]
+    return {getattr(node.targets[0], "id", "."): node.value for node in reversed(assignments)}
+
+
+def _describe(call: ast.Call, scope: ast.AST, top_level: Iterable[ast.stmt] = ()) -> Site:
+    defaults = _bound_by(top_level) | _bound_by(ast.walk(scope))
     if isinstance(scope, ast.FunctionDef):
         parameters = reversed([arg.arg for arg in scope.args.args])
-        defaults = dict(zip(parameters, reversed(scope.args.defaults), strict=False))
+        defaults |= itertools.zip_longest(parameters, reversed(scope.args.defaults))
     passed = {str(position): value for position, value in enumerate(call.args)}
     passed |= {keyword.arg: keyword.value for keyword in call.keywords if keyword.arg}
     site: Site = {}
@@ -255,6 +264,15 @@ def _instance_sites(owner: ast.stmt, construction: ast.Call) -> Iterator[Site]:
     for node in nodes:
         if isinstance(node, ast.Call) and dotted(node.func) in filter(None, holders):
             yield _describe(node, node)
+
+
+def _required_by(definition: ast.stmt) -> list[str]:
+    """The constructor's arguments without a default."""
+    methods = (
+        node for node in getattr(definition, "body", []) if isinstance(node, ast.FunctionDef)
+    )
+    given = next((method.args for method in methods if method.name == "__init__"), None)
+    return [a.arg for a in given.args[1 : len(given.args) - len(given.defaults)]] if given else []
 
 
 def _fields_read(definition: ast.stmt, by_key_only: bool = False) -> Iterator[str]:
@@ -291,11 +309,21 @@ def _table_for(definition: Statement) -> dict[str, str]:
 
 def _settings_in(module: Module) -> Iterator[tuple[str, str]]:
     for statement in module.body:
+        yield from _records_at(statement)
         is_config = bool(_HOLDS_SETTINGS.match(f"class {getattr(statement, 'name', '')}".encode()))
         for node in ast.walk(statement):
             for name, value in _settings_at(node, is_config):
                 if literal := _literal(value):
                     yield name, literal
+
+
+def _records_at(statement: ast.stmt) -> Iterator[tuple[str, str]]:
+    """`BEST = Genotype(normal=[...])` is a value for any argument that is named `genotype`."""
+    match statement:
+        case ast.Assign(value=ast.Call(ast.Name(maker), [], [_, _, *_] as keywords)):
+            fields = {item.arg: _literal(item.value, _MAX_FIELD) for item in keywords}
+            if all(fields) and all(fields.values()):
+                yield snake(maker), f"Config({', '.join(f'{k}={v}' for k, v in fields.items())})"
 
 
 def _settings_at(node: ast.AST, in_config_class: bool) -> Iterator[tuple[str, ast.expr | None]]:

@@ -4,6 +4,7 @@ Such a class is a *part*. It is loaded beside the definition, and is no part of 
 """
 
 import ast
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -23,6 +24,7 @@ from census_worker.scan.uses import Import, Use, bound_names, dotted, last_name
 _MAX_FILES = 100
 _MAX_CANDIDATES = 3  # Each takes a fit of its own.
 _MAX_NESTING = 3  # A stack, around a block, around a layer, around its attention.
+_HELPER_LEVELS = 2  # Branches, and then one branch.
 _WHOLE_MODEL = re.compile(r"(.*_)?(net|network|model|vit|backbone|encoder|decoder|teacher|student)")
 # A function or one of torch's layers does for these.
 _PLAIN_CALLABLE = re.compile(r"f|(.*_)?(fn|func|function)\d?")
@@ -324,9 +326,17 @@ def _needs_of(lineage: list[ast.ClassDef]) -> Iterator[_Need]:
     for node in (node for method in constructors for node in ast.walk(method)) if holders else ():
         if isinstance(node, ast.Assign) and (need := holders.get(tuple(dotted(node.value)))):
             holders[tuple(dotted(node.targets[0]))] = need
-    # One that the constructor calls mostly has the same names for what it is handed.
-    calls = (dotted(node.func) for node in ast.walk(constructor) if isinstance(node, ast.Call))
-    constructing = {"__init__", *(call[1] for call in calls if call[:-1] == ["self"])}
+    for method, call in itertools.product(methods, ast.walk(constructor)) if holders else ():
+        if isinstance(call, ast.Call) and dotted(call.func) == ["self", method.name]:
+            for parameter, value in zip(method.args.args[1:], call.args, strict=False):
+                if need := holders.get(tuple(dotted(value))):
+                    holders.setdefault((parameter.arg,), need)
+    # Those that it calls in turn mostly have the same names for what they are handed.
+    constructing = {"__init__"}
+    for _ in range(_HELPER_LEVELS):
+        nodes = (node for m in methods if m.name in constructing for node in ast.walk(m))
+        calls = [dotted(node.func) for node in nodes if isinstance(node, ast.Call)]
+        constructing |= {call[1] for call in calls if call[:-1] == ["self"]}
     for method in methods if holders else ():
         for node in ast.walk(method):
             _observe(node, holders, is_constructor=method.name in constructing)

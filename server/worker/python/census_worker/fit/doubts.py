@@ -1,0 +1,100 @@
+"""The reasons to try for another call, though one runs. Each says what a better one would do."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from census_worker.arguments import Python, arrays_in
+from census_worker.fit import layouts
+from census_worker.fit.attempt import Attempt, Reached
+from census_worker.fit.explorer import Explorer
+from census_worker.fit.roles import ArrayRole
+from census_worker.fit.sketch import Sketch, each_and_all
+from census_worker.fit.slot import REQUIRED, Slot
+from census_worker.fit.slots import Slots
+from census_worker.fit.space import Point, Space
+from census_worker.fit.trial import Trial
+from census_worker.fit.usage import Sign
+
+_OFTEN_NONE = (ArrayRole.MASK, ArrayRole.CACHE, ArrayRole.ROTARY)
+
+
+class Doubt(NamedTuple):
+    # For mending.
+    starts: list[Sketch]
+    is_settled_by: Callable[[Attempt], bool]
+    calls: int = 40
+
+
+class Doubts:
+    def __init__(self, explorer: Explorer, slots: Slots, space: Space) -> None:
+        self._explorer, self._slots, self._space = explorer, slots, space
+        self.kinds = (self._of_dodged_lines, self._of_labels, self._of_a_lost_batch, self._of_nans)
+
+    def _of_dodged_lines(self, fit: Trial) -> Iterator[Doubt]:
+        """A count of 1, or None for an array, gets around a failing line without mending it."""
+        changed = (slot for slot in self._slots.walk() if fit.point.choice(slot.path))
+        for slot in [slot for slot in changed if self._may_skip_code(slot, fit.point)]:
+            undone = self._explorer.trial_at(fit.point.choosing(slot.path, 0))
+            if not undone or undone.run.reached != Reached.CALL:
+                continue
+            if not (_runs_the_lines_of(undone, fit.run) or undone.run.line.startswith("raise")):
+                settles = partial(_runs_the_lines_of, undone)
+                others = self._starts(undone, layouts.ROWS, layouts.IMAGE, layouts.CHANNELS_FIRST)
+                yield from (Doubt([start], settles, calls=1) for start in others)
+                yield Doubt([self._space.sketch(undone.point)], settles)
+
+    def _may_skip_code(self, slot: Slot, point: Point) -> bool:
+        option = self._space.option(slot, point)
+        is_needed = slot.is_array and slot.default is REQUIRED
+        if not isinstance(option, Python) or slot.array_role in _OFTEN_NONE:
+            return False
+        return is_needed or bool(re.fullmatch("[012]", option.rule))
+
+    def _of_labels(self, fit: Trial) -> Iterator[Doubt]:
+        """A loss that takes rows of scores often takes a third axis too, and mixes that up."""
+        has_labels = any(slot.has(Sign.LABELS) for slot in self._slots.arrays)
+        if has_labels and [*map(len, _shapes_in(fit.run))][:1] == [3]:
+            yield Doubt(self._starts(fit, layouts.ROWS), _has_a_label_for_each_row)
+
+    def _of_a_lost_batch(self, fit: Trial) -> Iterator[Doubt]:
+        """`view(-1, n)` takes any input whose size is a multiple, and then mixes up the items."""
+        if not (fit.is_standard or _keeps_its_batch(fit.run)):
+            starts = self._starts(fit, layouts.ROWS, layouts.TOKEN_IDS, layouts.IMAGE)
+            yield Doubt(starts, _keeps_its_batch)
+
+    def _of_nans(self, fit: Trial) -> Iterator[Doubt]:
+        """A loss takes the logarithm of what should be probabilities."""
+        # With weights, the NaNs may be from memory that nothing has written.
+        if fit.run.has_nans and fit.has_several_arrays and not fit.run.parameters:
+            sketch = self._space.sketch(fit.point)
+            floats = {p: leaf for p, leaf in sketch.inputs.items() if leaf.dtype == "float32"}
+            moved = {place: replace(leaf, method=".sigmoid()") for place, leaf in floats.items()}
+            yield Doubt(list(each_and_all(sketch, moved)), lambda run: not run.has_nans)
+
+    def _starts(self, fit: Trial, *others: layouts.Layout) -> list[Sketch]:
+        return [self._space.sketch(fit.point.constructed_at(layout)) for layout in others]
+
+
+def _runs_the_lines_of(failed: Trial, run: Attempt) -> bool:
+    return run.lines_run.issuperset(failed.run.trace)
+
+
+def _shapes_in(run: Attempt) -> list[tuple[int, ...]]:
+    return [array.shape for array in arrays_in(run.arguments.call)]
+
+
+def _has_a_label_for_each_row(run: Attempt) -> bool:
+    shapes = _shapes_in(run)
+    return any(len(scores) == 2 and scores[:1] in shapes for scores in shapes[:1])
+
+
+def _keeps_its_batch(run: Attempt) -> bool:
+    """Unless its first output has more rows than there are items, and no axis for those."""
+    firsts = {shape[0] for shape in _shapes_in(run) if shape}
+    shape = run.shapes[0] if run.shapes else ()
+    return not (
+        firsts and 0 < len(shape) < 3 and shape[0] > max(firsts) and firsts.isdisjoint(shape)
+    )

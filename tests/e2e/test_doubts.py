@@ -1,0 +1,90 @@
+"""A call that runs gives way to one that runs more of the code, keeps its batch, or has no NaNs."""
+
+import pytest
+
+from harness import fit_of, layer
+
+
+def test_a_count_of_one_does_not_dodge_the_loop_that_fails(server):
+    source = layer(
+        "x = self.first(x)\ny = x.tanh()\nx = x + y\n"
+        "for step in self.steps:\n    x = step(torch.matmul(links, x))\nreturn x",
+        "self.first = nn.Linear(dim, dim)\n"
+        "self.steps = nn.ModuleList(nn.Linear(dim, dim) for _ in [None] * (hops - 1))",
+        call="x, links",
+        parameters="dim, hops",
+    )
+    init, call = fit_of(server.one(source))
+    assert int(init["hops"]) > 1
+    assert call["links"][-1] == call["x"][-2]
+
+
+def test_a_smoothed_loss_gets_rows_of_scores_and_one_label_for_each(server):
+    forward = (
+        "hot = torch.zeros_like(scores).scatter_(1, targets.unsqueeze(1), 1)\n"
+        "return -((0.9 * hot + 0.1) * scores.log_softmax(1)).mean(0).sum()"
+    )
+    _, call = fit_of(server.one(layer(forward, call="scores, targets", parameters="")))
+    assert call == {"scores": [4, 8], "targets": [4]}
+
+
+def test_each_field_of_a_recommender_has_one_column(server):
+    source = layer(
+        "return self.fc(self.table(ids + self.offsets).view(-1, self.fc.in_features))",
+        "self.offsets = torch.tensor([0, *field_dims[:-1]]).cumsum(0)\n"
+        "self.table = nn.Embedding(sum(field_dims), dim)\n"
+        "self.fc = nn.Linear(len(field_dims) * dim, 1)",
+        call="ids",
+        parameters="field_dims, dim",
+    )
+    init, call = fit_of(server.one(source))
+    assert call["ids"][1:] == [len(eval(init["field_dims"]))]
+
+
+def test_a_loss_takes_the_logarithm_of_probabilities(server):
+    member = server.one(layer("return (x * likely.log()).sum(-1)", call="x, likely", parameters=""))
+    _, call = fit_of(member)
+    assert call["x"] == [2, 4, 8]
+    assert ".sigmoid()" in call["likely"][0]
+    assert member["family"]
+
+
+@pytest.mark.parametrize("body", ["pass", "...", '"""For subclasses."""'])
+def test_an_empty_forward_is_not_compared(server, body):
+    assert "it computes nothing" in server.one(layer(body))["failure"]["message"]
+
+
+def test_a_placeholder_shows_which_arrays_it_was_passed(server):
+    def family(passed):
+        source = layer(f"return self.fn({passed})", "self.fn = fn", call="x, y", parameters="fn")
+        return server.one(source)["family"]
+
+    assert family("x, y, y") != family("x, x, y")
+    assert family("x, key=y, value=x") == family("x, value=x, key=y") != family("x, key=x, value=y")
+
+
+def test_a_loss_stands_in_for_a_criterion(server):
+    source = layer("return self.criterion(x, y)", "self.criterion = criterion", "x, y", "criterion")
+    assert fit_of(server.one(source))[0] == {"criterion": "nn.MSELoss()"}
+
+
+@pytest.mark.parametrize("name", ["scale", "upscale_factor"])
+def test_an_upsampler_makes_its_input_larger(server, name):
+    source = layer(
+        "return self.up(x)",
+        f"self.up = nn.Sequential(*[nn.Upsample(scale_factor=2)] * ({name} >> 1))",
+        parameters=name,
+    )
+    assert fit_of(server.one(source))[0] == {name: "2"}
+
+
+def test_what_is_cast_to_integers_is_given_as_integers(server):
+    member = server.one(layer("return x * kind.long().sum()", call="x, kind", parameters=""))
+    assert member["arguments"]["call"][1]["value"]["array"]["dtype"] == "int64"
+
+
+def test_two_axes_to_swap_are_different_ones(server):
+    source = layer(
+        "return x.transpose(self.a, self.b)", "self.a, self.b = dim0, dim1", "x", "dim0, dim1"
+    )
+    assert fit_of(server.one(source)) == ({"dim0": "1", "dim1": "2"}, {"x": [2, 4, 8]})
