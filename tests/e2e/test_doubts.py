@@ -60,12 +60,36 @@ def test_a_placeholder_shows_which_arrays_it_was_passed(server):
         return server.one(source)["family"]
 
     assert family("x, y, y") != family("x, x, y")
+    assert family("x, context=y") == family("x, context=y, attn_mask=None")
     assert family("x, key=y, value=x") == family("x, value=x, key=y") != family("x, key=x, value=y")
 
 
-def test_a_loss_stands_in_for_a_criterion(server):
-    source = layer("return self.criterion(x, y)", "self.criterion = criterion", "x, y", "criterion")
-    assert fit_of(server.one(source))[0] == {"criterion": "nn.MSELoss()"}
+def test_a_loss_that_stands_in_for_a_criterion_shows_a_swap(server):
+    def member(passed):
+        init = "self.criterion = criterion"
+        return server.one(layer(f"return self.criterion({passed})", init, "x, y", "criterion"))
+
+    assert fit_of(member("x, y"))[0] == {"criterion": "nn.BCEWithLogitsLoss()"}
+    assert member("x, y")["family"] != member("y, x")["family"]
+
+
+def test_only_the_arrays_that_need_it_become_probabilities(server):
+    source = layer("return x.relu() * p.log() * q.log()", call="x, p, q", parameters="")
+    _, call = fit_of(server.one(source))
+    assert [".sigmoid()" in str(value) for value in call.values()] == [False, True, True]
+
+
+def test_a_loss_over_a_sequence_keeps_its_positions(server):
+    def family(reduced):
+        each = "F.cross_entropy(x.view(-1, x.size(-1)), t.view(-1), reduction='none')"
+        return server.one(layer(f"return {each}{reduced}", call="x, t", parameters=""))["family"]
+
+    assert family(".mean()") != family(".sum() / x.size(0)")
+
+
+def test_an_array_whose_fraction_counts_stays_one_of_floats(server):
+    member = server.one(layer("return x + (at - at.long())", call="x, at", parameters=""))
+    assert member["arguments"]["call"][1]["value"]["array"]["dtype"] == "float32"
 
 
 @pytest.mark.parametrize("name", ["scale", "upscale_factor"])

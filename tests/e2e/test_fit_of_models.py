@@ -149,12 +149,12 @@ def test_a_dict_of_feature_maps(server):
 
 
 @pytest.mark.parametrize(
-    ("scores", "labels", "shapes"),
-    [("x", "target", [[4, 8], [4]]), ("x.flatten(0, 1)", "target.flatten()", [[2, 4, 8], [2, 4]])],
+    ("scores", "labels", "shape"),
+    [("x", "target", [2, 8]), ("x.flatten(0, 1)", "target.flatten()", [2, 4])],
 )
-def test_labels_are_integers(server, scores, labels, shapes):
+def test_labels_are_integers(server, scores, labels, shape):
     member = server.one(layer(f"return F.cross_entropy({scores}, {labels})", call="x, target"))
-    assert list(fit_of(member)[1].values()) == shapes
+    assert fit_of(member)[1] == {"x": [2, 4, 8], "target": shape}
 
 
 def test_an_integer_is_no_rate(server):

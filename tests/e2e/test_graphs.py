@@ -40,3 +40,12 @@ def test_a_constructor_gets_edges_and_not_their_number(server):
         parameters="edge_index",
     )
     assert fit_of(server.one(source))[0] == {"edge_index": "torch.arange(8).view(2, 4) % 3"}
+
+
+def test_knowledge_has_no_edges(server):
+    source = layer(
+        "return x + self.table(knowledge_idx)",
+        "self.table = nn.Embedding(9, dim)",
+        "x, knowledge_idx",
+    )
+    assert fit_of(server.one(source))[1]["x"] == [2, 4, 8]

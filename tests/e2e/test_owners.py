@@ -225,3 +225,19 @@ def test_a_block_class_is_followed_into_the_constructors_helpers(server):
         "    def forward(self, x):\n        return self.unit(x)\n"
     )
     assert fit_of(server.one(source))[0]["blocks"] == "Unit"
+
+
+def test_a_variable_that_changes_is_no_literal(server):
+    source = layer("return x * self.gain", "self.gain = boost", parameters="boost")
+    script = "from model import Layer\nn = 0\nfor _ in range(2):\n    n += 1\n    Layer(n)\n"
+    init, _ = fit_of(server.examine({"train.py": script, "model.py": source})["model.py"])
+    assert init == {"boost": "0.3"}
+
+
+def test_a_record_does_not_replace_a_declared_config(server):
+    files = {
+        "model.py": layer("return x * self.gain", "self.gain = config.gain", parameters="config"),
+        "settings.py": "class Config(dict): ...\nusual = Config(gain=768, depth=12)\n",
+        "census.toml": '[[implementation]]\nsymbol = "Layer"\ninit.config.python = "Config(gain=5)"\n',
+    }
+    assert fit_of(server.examine(files)["model.py"])[0] == {"config": "Config(gain=5)"}

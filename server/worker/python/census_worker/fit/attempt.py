@@ -52,10 +52,10 @@ class Attempt(Measures):
     trace: list[Line] = field(default_factory=list)
     # The sizes that the error and its line mention.
     hints: list[int] = field(default_factory=list)
-    # As Conditions.words.
+    # These three are as in Conditions.
     words: dict[str, list[str]] = field(default_factory=dict)
-    # As Conditions.lookups.
     lookups: list[tuple[str, str]] = field(default_factory=list)
+    keywords: list[str] = field(default_factory=list)
     missing_field: tuple[Path, str] | None = None
     # Of what it returned.
     shapes: list[torch.Size] = field(default_factory=list)
@@ -223,6 +223,7 @@ def _record(error: BaseException, values: dict[str, dict[str, Any]], result: Att
     mentioned = list(_integers_on_line(*frames[0])) if frames else []
     conditions = Conditions(error)
     result.words, result.lookups = conditions.words(), conditions.lookups()
+    result.keywords = conditions.keywords()
     del conditions  # It holds the arrays that are to be freed below.
     traceback = error.__traceback__
     while traceback:

@@ -42,6 +42,7 @@ class Conditions:
         # A generator expression has a frame, and no source of its own.
         functions = (frame.f_code for frame, _ in frames[::-1] if frame.f_code.co_name[0] != "<")
         parsed = next(map(parse, functions), None)
+        self._catch_all = parsed[0].args.kwarg.arg if parsed and parsed[0].args.kwarg else None
         self._tests: list[_Test] = []
         is_unbound = isinstance(error, UnboundLocalError)
         self._checks = _tests_at(parsed[0], line, is_unbound) if parsed else []
@@ -89,6 +90,12 @@ class Conditions:
         """The strings that a list or a number was indexed with, each after the name of that."""
         refused = (t for t in self._tests if type(t.wanted) in (list, tuple, int, float, bool))
         return [(self._name_of(t.other), t.got) for t in refused if type(t.got) is str]
+
+    def keywords(self) -> list[str]:
+        """Those that the function has looked up in its `**kwargs`, and that it wasn't given."""
+        looked_up = (t for t in self._tests if last_name(t.other) == self._catch_all)
+        keys = (t for t in looked_up if type(t.got) is str and type(t.wanted) is dict)
+        return [t.got for t in keys if t.got.isidentifier() and t.got not in t.wanted]
 
     def _name_of(self, node: ast.expr) -> str:
         return str(self._value(node.slice)) if isinstance(node, ast.Subscript) else last_name(node)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from census_worker.arguments import Python
-from census_worker.fit.graphs import part_of_a_graph
+from census_worker.fit.graphs import is_of_edges, part_of_a_graph
 from census_worker.fit.provenance import Clash
 from census_worker.fit.roles import ArrayRole, array_role_of
 from census_worker.fit.sketch import Input, Leaf, Place, Sketch, each_and_all
@@ -77,9 +77,9 @@ def of_containers(sketch: Sketch, clash: Clash) -> Iterator[Sketch]:
 
 def _under(key: str, like: Leaf) -> Leaf:
     """Labels have one integer where their neighbours have a row."""
-    if "edge_" in key or (isinstance(like, Input) and len(like.axes) == 2):
+    if is_of_edges(key) or (isinstance(like, Input) and len(like.axes) == 2):
         like = part_of_a_graph(key) or like
-    if not isinstance(like, Input) or "edge_" in key:
+    if not isinstance(like, Input) or is_of_edges(key):
         return like
     is_label = array_role_of(key) == ArrayRole.TOKEN_IDS
     if is_label == (like.dtype == "int64"):

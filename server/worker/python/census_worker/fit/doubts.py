@@ -1,5 +1,6 @@
 """The reasons to try for another call, though one runs. Each says what a better one would do."""
 
+import itertools
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -11,13 +12,14 @@ from census_worker.fit import layouts
 from census_worker.fit.attempt import Attempt, Reached
 from census_worker.fit.explorer import Explorer
 from census_worker.fit.roles import ArrayRole
-from census_worker.fit.sketch import Sketch, each_and_all
+from census_worker.fit.sketch import Sketch
 from census_worker.fit.slot import REQUIRED, Slot
 from census_worker.fit.slots import Slots
 from census_worker.fit.space import Point, Space
 from census_worker.fit.trial import Trial
 from census_worker.fit.usage import Sign
 
+_CALLS = 40
 _OFTEN_NONE = (ArrayRole.MASK, ArrayRole.CACHE, ArrayRole.ROTARY)
 
 
@@ -25,7 +27,7 @@ class Doubt(NamedTuple):
     # For mending.
     starts: list[Sketch]
     is_settled_by: Callable[[Attempt], bool]
-    calls: int = 40
+    calls: int = _CALLS
 
 
 class Doubts:
@@ -54,8 +56,8 @@ class Doubts:
         return is_needed or bool(re.fullmatch("[012]", option.rule))
 
     def _of_labels(self, fit: Trial) -> Iterator[Doubt]:
-        """A loss that takes rows of scores often takes a third axis too, and mixes that up."""
-        has_labels = any(slot.has(Sign.LABELS) for slot in self._slots.arrays)
+        """A scatter takes labels of any smaller shape too, and then leaves some scores without."""
+        has_labels = any(slot.has(Sign.SCATTERED) for slot in self._slots.arrays)
         if has_labels and [*map(len, _shapes_in(fit.run))][:1] == [3]:
             yield Doubt(self._starts(fit, layouts.ROWS), _has_a_label_for_each_row)
 
@@ -72,7 +74,12 @@ class Doubts:
             sketch = self._space.sketch(fit.point)
             floats = {p: leaf for p, leaf in sketch.inputs.items() if leaf.dtype == "float32"}
             moved = {place: replace(leaf, method=".sigmoid()") for place, leaf in floats.items()}
-            yield Doubt(list(each_and_all(sketch, moved)), lambda run: not run.has_nans)
+            # As few as will do, since the code's handling of negative values would go unseen.
+            some = (c for n in range(len(moved)) for c in itertools.combinations(moved, n + 1))
+            starts = [
+                sketch.changing({p: moved[p] for p in c}) for c in itertools.islice(some, _CALLS)
+            ]
+            yield Doubt(starts, lambda run: not run.has_nans)
 
     def _starts(self, fit: Trial, *others: layouts.Layout) -> list[Sketch]:
         return [self._space.sketch(fit.point.constructed_at(layout)) for layout in others]

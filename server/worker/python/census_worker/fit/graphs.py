@@ -9,9 +9,9 @@ from census_worker.fit.sketch import Input, Leaf
 # By their usual names. The first half of the nodes is one graph, and the rest another.
 _PARTS: dict[str, Leaf] = {
     ArrayRole.EDGES.value: Input(("2", "length"), "int64"),
-    r".*edge_(weight|norm)s?": Input(("length",), method=".sigmoid()"),
-    r".*edge_types?": Input(("length",), "int64"),
-    r".*edge_.*": Input(("length", "width")),
+    r"(.*_)?edge_(weight|norm)s?": Input(("length",), method=".sigmoid()"),
+    r"(.*_)?edge_types?": Input(("length",), "int64"),
+    r"(.*_)?edge_(?!i[nd]).*": Input(("length", "width")),
     r"(.*_)?batch": by_rule("2 * torch.arange(batch) // batch"),
     r"ptr": by_rule("torch.tensor([0, (batch + 1) // 2, batch])"),
     r"num_graphs|batch_size": by_rule("2"),
@@ -23,3 +23,7 @@ _PARTS: dict[str, Leaf] = {
 def part_of_a_graph(name: str) -> Leaf | None:
     """None for the features of its nodes, which may go by any name."""
     return next((leaf for names, leaf in _PARTS.items() if re.fullmatch(names, name)), None)
+
+
+def is_of_edges(name: str) -> bool:
+    return bool(re.match(r"(.*_)?edge(s$|_)", name))

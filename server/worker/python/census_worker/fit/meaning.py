@@ -30,7 +30,7 @@ def require_its_work(
         return
     for function in filter(inspect.isfunction, map(inspect.unwrap, target.call_functions[:1])):
         path = function.__code__.co_filename
-        if _is_empty(function):
+        if _is_empty(function) and returned.container == "None":
             raise IdleRunError("it computes nothing", (path, function.__code__.co_firstlineno))
         for head, body in _main_loops(function):
             if (path, head) in ran and not any((path, line) in ran for line in body):

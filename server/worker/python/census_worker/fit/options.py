@@ -33,13 +33,14 @@ STAND_IN = "nn.Sequential(nn.PReLU(), nn.Tanh())"
 _MAKES_ONE = f"lambda *_, **__: {STAND_IN}"
 # Each position depends on that of its other arrays alone, as the self-checks need.
 _MIXED = (
-    "x.tanh() + sum(n * y.sin() for n, y in enumerate((*more, *map(named.get, sorted(named))), 1)"
-    " if getattr(y, 'shape', None) == x.shape)"
+    "x.tanh() + sum(n * y.sin() for n, y in enumerate((y for y in"
+    " (*more, *map(named.get, sorted(named))) if getattr(y, 'shape', None) == x.shape), 1))"
 )
 _TAKES_MORE = f"lambda x, *more, **named: {_MIXED}"
 # As attention, which returns its weights too.
 _RETURNS_TWO = f"lambda x, *more, **named: ({_MIXED}, None)"
-_LOSSES = ["nn.MSELoss()", "nn.CrossEntropyLoss()"]
+# Unlike a squared error, these tell their two arguments apart.
+_LOSSES = ["nn.BCEWithLogitsLoss()", "nn.CrossEntropyLoss()"]
 _PADDED_CONVOLUTION = (
     "lambda *sizes, **options: nn.Conv2d(*sizes, **{'padding': 'same', **options})"
 )
@@ -125,8 +126,9 @@ def options_for(slot: Slot, slots: Slots, layout: Layout) -> list[Option]:
         configs = (Configured(name, is_list and name != "Config") for name in slot.fields)
         scalars = map(by_rule, (*slot.documents, *_scalar_rules(slot, layout)))
         options = [*map(by_rule, layers_for(slot)), *configs, *scalars]
-        # The repository's own record beats one with guessed fields.
-        options = [*(by_rule(t) for t in slot.literals if t.startswith("Config(")), *options]
+        if slot.fields.keys() <= {"Config"} and not slot.declared:
+            # The repository's own record beats one with guessed fields.
+            options = [*(by_rule(t) for t in slot.literals if t.startswith("Config(")), *options]
         if slot.role == Role.GRAPH and slot.path[0] == "init":
             graphs = [EDGE_TABLE] if "edge" in slot.name else square_tables()
             options = [*map(by_rule, graphs), *options]
@@ -135,7 +137,7 @@ def options_for(slot: Slot, slots: Slots, layout: Layout) -> list[Option]:
         elif slot.path[0] == "init" and slot.has(Sign.TABLE, Sign.TENSOR) and slot.role is None:
             options += map(by_rule, tables())
     if part := _part_of_its_graph(slot, slots):
-        is_certain = "edge_i" in slot.name
+        is_certain = slot.array_role == ArrayRole.EDGES and slot.name != "edges"
         options = [value_of(part)] if is_certain else [value_of(part), *options]
     first: list[Option] = []
     if layout.stages and not slot.declared:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from census_worker.fit.attempt import Attempt
 from census_worker.fit.containers import without_axis
+from census_worker.fit.graphs import is_of_edges
 from census_worker.fit.mending import Mending
 from census_worker.fit.roles import ArrayRole, array_role_of
 from census_worker.fit.sketch import Input, Place, Sketch, each_and_all
@@ -71,7 +72,7 @@ def _is_shared_by_design(place: Place, leaf: Input) -> bool:
     )
     return (
         role == ArrayRole.ROTARY
-        or "edge" in name
+        or is_of_edges(name)
         or bool(role == ArrayRole.MASK and is_of_attention)
     )
 

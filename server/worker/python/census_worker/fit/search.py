@@ -92,6 +92,7 @@ class Search:
         """Starts with the layouts of the parts. Raises Refusal with the furthest attempt."""
         explorer = self._explorer
         fit = self._within_memory(lambda: self._guessed(of_parts))
+        explorer.may_shrink = False
         if not (explorer.has_good_fit() or explorer.lacks_a_package()):
             mended = self._finishing.mended()
             is_better = mended and (not fit or fit.run.accidental or mended.is_meant)
@@ -156,7 +157,6 @@ class Search:
         explorer = self._explorer
         if not explorer.trials:
             return None
-        explorer.may_shrink = False
         explorer.allow(1 / 2)
         likeliest = next(self._standard_groups())
         main, furthest = main_array(self._slots), explorer.furthest()
@@ -232,7 +232,7 @@ class Search:
             return
         source = self._analysis.source
         ranks = [main.usage.rank] if main.usage.rank in layouts.BY_RANK else []
-        if main.array_role == ArrayRole.TOKEN_IDS or main.has(Sign.INDEX, Sign.INTEGRAL):
+        if main.array_role == ArrayRole.TOKEN_IDS or main.has(Sign.INDEX):
             yield [self._slots.as_declared(layouts.TOKEN_IDS)]
         if AN_IMAGE.fullmatch(main.name):
             ranks.append(4)

@@ -207,7 +207,9 @@ class Signs:
         if name in _AXIS_ORDERS and isinstance(first, ast.Starred):
             if path := self._scope.path(first.value):
                 self._scope.usage[path].choices.append(_AXIS_ORDERS[name])
-        elif name == "transpose" and len(node.args) == 2:
+        elif (
+            name == "transpose" and len(node.args) == 2 and last_name(owner) not in ("np", "numpy")
+        ):
             for axis, usual in zip(node.args, ("1", "2"), strict=True):
                 if path := self._scope.path(axis):
                     self._scope.usage[path].signs.add(Sign.AXIS)
@@ -317,17 +319,14 @@ class Signs:
         layer = self._scope.instance.layers.get(name) or self._scope.local.layers.get(name)
         name = layer.__name__ if layer else last_name(getattr(node.func, "func", node.func))
         labels = [*node.args[1:2], *(k.value for k in node.keywords if k.arg == "target")]
-        scores = node.args[:1]
-        if name == "one_hot":
-            labels, scores = node.args[:1], []
-        # As `zeros.scatter_(1, target, 1)`.
-        is_one_hot = name == "one_hot" or (
-            name.rstrip("_") == "scatter"
-            and ast.unparse(node.args[-1] if node.args else node) in ("1", "1.0")
-        )
-        if name in _TAKES_LABELS or is_one_hot:
-            for path in self._scope.depends(labels) - self._scope.depends(scores):
-                self._scope.usage[path].signs.add(Sign.LABELS)
+        scores, signs = node.args[:1], {Sign.LABELS} if name in _TAKES_LABELS else set()
+        match name, node.args:
+            case "one_hot", [given, *_]:
+                labels, scores, signs = [given], [], {Sign.LABELS}
+            case "scatter" | "scatter_", [ast.Constant(1), _, ast.Constant(1)]:
+                signs = {Sign.LABELS, Sign.SCATTERED}
+        for path in self._scope.depends(labels) - self._scope.depends(scores) if signs else ():
+            self._scope.usage[path].signs |= signs
 
     def _calls_whatever_is_callable(self, callee: ast.expr) -> bool:
         """As a helper's `d() if callable(d) else d`, which is no sign that `d` is a layer."""

@@ -66,7 +66,8 @@ class Slots:
     def add_field(self, owner: Path, name: str) -> bool:
         """For a field that running the code asked for. Returns whether that is news."""
         config = next((slot for slot in self.walk() if slot.path == owner), None)
-        if config is None or not (isinstance(name, str) and name.isidentifier()):
+        is_a_name = isinstance(name, str) and name.isidentifier() and not keyword.iskeyword(name)
+        if config is None or not is_a_name:
             return False
         if config.is_array and config.usage.members:
             # It holds a batch, and a layer further on reads more of it.

@@ -48,6 +48,8 @@ class Sign(Enum):
     INTEGRAL = auto()
     # The classes that a loss is given beside its scores.
     LABELS = auto()
+    # Such labels, which it makes one-hot along the second axis.
+    SCATTERED = auto()
     # Tested for equality with an array, which no two random floats pass.
     MATCHED = auto()
     MAPPING = auto()

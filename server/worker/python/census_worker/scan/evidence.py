@@ -3,7 +3,7 @@
 import ast
 import itertools
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property, lru_cache
 from pathlib import PurePosixPath
@@ -192,9 +192,10 @@ class Witnesses:
 
     def _settings_among(self, wanted: set[str], path: str) -> dict[str, str]:
         if path not in self._settings:
-            # A flag has dashes where its field has underscores.
-            data = self._repository.data(path).replace(b"-", b"_").lower()
-            if not any(not name.isascii() or name.lower().encode() in data for name in wanted):
+            # A flag has dashes where its field has underscores, and a class has capitals.
+            data = self._repository.data(path).translate(None, b"-_").lower()
+            words = (name.replace("_", "").lower() for name in wanted)
+            if not any(not word.isascii() or word.encode() in data for word in words):
                 return {}
             self._settings[path] = dict(_settings_in(self._repository.module(path)))
         return {name: value for name, value in self._settings[path].items() if name in wanted}
@@ -220,16 +221,24 @@ def _literal(node: ast.expr | None, most_characters: int = _MAX_LITERAL) -> str 
     return text if len(text) <= most_characters else None
 
 
-def _bound_by(statements: Iterable[ast.AST]) -> dict[str, ast.expr | None]:
-    """The first value of each variable."""
-    assignments = [node for node in statements if isinstance(node, ast.Assign)]
-    return {getattr(node.targets[0], "id", "."): node.value for node in reversed(assignments)}
+def _constants_in(nodes: Iterable[ast.AST]) -> dict[str, ast.expr | None]:
+    """The value of each variable, or None where that may change. An empty list is there to be filled."""
+    stores = Counter[str]()
+    values: dict[str, ast.expr | None] = {}
+    for node in nodes:
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            stores[node.id] += 1
+        elif isinstance(node, ast.Assign) and _literal(node.value) not in ("[]", "{}"):
+            values[getattr(node.targets[0], "id", "")] = node.value
+    return {name: values.get(name) if count == 1 else None for name, count in stores.items()}
 
 
 def _describe(call: ast.Call, scope: ast.AST, top_level: Iterable[ast.stmt] = ()) -> Site:
-    defaults = _bound_by(top_level) | _bound_by(ast.walk(scope))
+    outside = (s for s in top_level if not isinstance(s, ast.FunctionDef | ast.ClassDef))
+    defaults = _constants_in(node for statement in outside for node in ast.walk(statement))
     if isinstance(scope, ast.FunctionDef):
         parameters = reversed([arg.arg for arg in scope.args.args])
+        defaults |= _constants_in(ast.walk(scope))
         defaults |= itertools.zip_longest(parameters, reversed(scope.args.defaults))
     passed = {str(position): value for position, value in enumerate(call.args)}
     passed |= {keyword.arg: keyword.value for keyword in call.keywords if keyword.arg}
