@@ -167,3 +167,14 @@ def test_a_convolution_may_call_its_base_without_a_padding_mode(server):
 def test_a_copy_of_torchs_code_does_not_take_our_modes_for_an_override(server):
     forward = "x = x.cuda()\nif has_torch_function((x,)):\n    raise ValueError\nreturn x.tanh()"
     assert server.one("from torch.overrides import has_torch_function\n" + layer(forward))["family"]
+
+
+def test_a_download_may_be_asked_for_beside_the_source(server):
+    init = (
+        "self.fc, home = nn.Linear(dim, dim), os.path.join(os.path.dirname(__file__), 'weights')\n"
+        "self.fc.load_state_dict(model_zoo.load_url('https://example.org/fc.pth', home))"
+    )
+    member = server.one(
+        "import os\nfrom torch.utils import model_zoo\n" + layer("return self.fc(x)", init)
+    )
+    assert member["family"] and "example.org/fc.pth" in member["adaptations"][0]

@@ -112,3 +112,14 @@ def test_two_axes_to_swap_are_different_ones(server):
         "return x.transpose(self.a, self.b)", "self.a, self.b = dim0, dim1", "x", "dim0, dim1"
     )
     assert fit_of(server.one(source)) == ({"dim0": "1", "dim1": "2"}, {"x": [2, 4, 8]})
+
+
+def test_a_factor_at_which_it_returns_at_once_gives_way(server):
+    forward = "if self.factor == 1:\n    return x\nreturn F.pixel_unshuffle(x, self.factor)"
+    init, _ = fit_of(server.one(layer(forward, "self.factor = factor", parameters="factor")))
+    assert init == {"factor": "2"}
+
+
+def test_a_default_list_is_not_replaced_by_a_config(server):
+    init = "taps = torch.tensor(taps)\nself.gain = taps.ndim + taps.sum()"
+    assert fit_of(server.one(layer("return x * self.gain", init, "x", "taps=[1, 3]")))[0] == {}

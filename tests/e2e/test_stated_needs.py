@@ -278,3 +278,18 @@ def test_a_section_is_found_under_a_name_that_another_setting_holds(server):
         parameters="args",
     )
     assert "ways=Config(soft=Config(gain=" in fit_of(server.one(source))[0]["args"]
+
+
+def test_a_depth_is_one_that_the_table_of_designs_has(server):
+    init = (
+        "designs = {18: 2, 34: 3}\nif depth not in designs:\n    raise KeyError('unknown')\n"
+        "self.gain = designs[depth]"
+    )
+    assert fit_of(server.one(layer("return x * self.gain", init, parameters="depth")))[0] == {
+        "depth": "18"
+    }
+
+
+def test_a_list_is_as_long_as_the_index_that_is_read(server):
+    source = layer("return torch.cat([maps[9], maps[-1]])", call="maps: list", parameters="")
+    assert len(fit_of(server.one(source))[1]["maps"]) == 10

@@ -60,6 +60,7 @@ class Attempt(Measures):
     # Of what it returned.
     shapes: list[torch.Size] = field(default_factory=list)
     has_nans: bool = False
+    returns_its_input: bool = False
     # By a call that returned.
     lines_run: set[Line] = field(default_factory=set)
 
@@ -192,6 +193,8 @@ def _call(target: Target, built: Construction, max_parameters: int, result: Atte
         result.shapes = [array.shape for array in returned.arrays]
         dense = (array for array in returned.arrays if array.layout == torch.strided)
         result.has_nans = any(array.isnan().any() for array in dense if not array.is_meta)
+        given = values["call"].values()
+        result.returns_its_input = any(out is x for out in returned.arrays[:1] for x in given)
         result.accidental |= looks_broadcast(arguments, returned)
     except BaseException as error:
         _record(error, values, result)

@@ -81,6 +81,9 @@ class Conditions:
                     repr(word) for word in choices if isinstance(word, str | None) and word != got
                 )
                 found.setdefault(describe(got), []).extend(itertools.islice(words, _MAX_WORDS))
+            if type(got) is int and isinstance(side, ast.Name) and type(wanted) is dict:
+                # As a network's depth, which chooses one of its designs.
+                found[repr(got)] += [repr(key) for key in wanted if type(key) is int][:_MAX_WORDS]
             if type(got) is type(wanted) is int and isinstance(side, ast.Name) and got != wanted:
                 numbers.setdefault(repr(got), []).append(repr(wanted))
         # One number is a size that is checked. Several are the branches of a choice.

@@ -10,7 +10,7 @@ from census_worker.fit.provenance import Clash
 from census_worker.fit.roles import ArrayRole, array_role_of
 from census_worker.fit.sketch import Input, Leaf, Place, Sketch, each_and_all
 
-MAX_ITEMS = 8
+MAX_ITEMS = 16
 _WANTS_A_SCALAR = re.compile(
     r"only (one element|integer) tensors|Boolean value of|not Tensor|got \(Tensor, int"
 )
@@ -59,13 +59,18 @@ def of_containers(sketch: Sketch, clash: Clash) -> Iterator[Sketch]:
         for place, leaf in named.items() if len(clash.operands) == 1 else ():
             yield as_list(sketch, place, leaf, count)
     if "index out of range" in message:
+        # One more item may be too few to get any further.
+        indices = [int(index) for index in re.findall(r"\[(-?\d+)\]", clash.line)]
+        count = max((max(index + 1, -index) for index in indices), default=0)
         longer = [
-            {(*place, len(items)): sketch.leaves[items[-1]]}
+            {
+                _keyed(sketch, (*place, index)): sketch.leaves[items[-1]]
+                for index in range(len(items), min(max(count, len(items) + 1), MAX_ITEMS))
+            }
             for place, items in (lists | _numbered_dicts(sketch)).items()
-            if len(items) < MAX_ITEMS
         ]
-        changes = {_keyed(sketch, p): leaf for more in longer for p, leaf in more.items()}
-        yield from reversed(list(each_and_all(sketch, changes)))
+        yield sketch.changing({place: leaf for more in longer for place, leaf in more.items()})
+        yield from map(sketch.changing, reversed(longer))
     if found := re.search(r"unpack \(expected (\d)|must be (?:a )?(?:tuple|list)", message):
         for place, leaf in named.items() if not re.search(r"\.s(hape|ize)", clash.line) else ():
             yield as_list(sketch, sketch.holder_of(place), leaf, int(found[1] or 2))
@@ -101,7 +106,7 @@ def of_scalars(sketch: Sketch, clash: Clash, unset: list[str]) -> Iterator[Sketc
     places: list[Place] = []
     if "None" in clash.message:
         places = [*(p for p, text in texts.items() if text == "None"), *((n,) for n in unset)]
-    elif re.search(r"'(int|float)' object|not (int|float)|got \((int|float)", clash.message):
+    elif re.search(r"'(int|float)' object|not (int|float)|got \(?(int|float)", clash.message):
         places = [place for place, text in texts.items() if text != "None"]
     # A mask has one channel.
     one_channel = [(like.axes[0], "1", *like.axes[2:])] if len(like.axes) > 3 else []

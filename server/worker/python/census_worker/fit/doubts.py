@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from census_worker.arguments import Python, arrays_in
+from census_worker.arguments import Python, arrays_in, by_rule
 from census_worker.fit import layouts
 from census_worker.fit.attempt import Attempt, Reached
 from census_worker.fit.explorer import Explorer
@@ -33,7 +33,13 @@ class Doubt(NamedTuple):
 class Doubts:
     def __init__(self, explorer: Explorer, slots: Slots, space: Space) -> None:
         self._explorer, self._slots, self._space = explorer, slots, space
-        self.kinds = (self._of_dodged_lines, self._of_labels, self._of_a_lost_batch, self._of_nans)
+        self.kinds = (
+            self._of_dodged_lines,
+            self._of_an_identity,
+            self._of_labels,
+            self._of_a_lost_batch,
+            self._of_nans,
+        )
 
     def _of_dodged_lines(self, fit: Trial) -> Iterator[Doubt]:
         """A count of 1, or None for an array, gets around a failing line without mending it."""
@@ -54,6 +60,14 @@ class Doubts:
         if not isinstance(option, Python) or slot.array_role in _OFTEN_NONE:
             return False
         return is_needed or bool(re.fullmatch("[012]", option.rule))
+
+    def _of_an_identity(self, fit: Trial) -> Iterator[Doubt]:
+        """A factor of 1, or a weight of 0, may have made it return at once."""
+        for slot in self._slots.walk() if fit.run.returns_its_input else ():
+            rule = getattr(self._space.option(slot, fit.point), "rule", "")
+            if slot.default is REQUIRED and re.fullmatch(r"[01](\.0)?", rule):
+                other = self._space.with_value(fit.point, slot, by_rule("2"))
+                yield Doubt([self._space.sketch(other)], lambda run: not run.returns_its_input)
 
     def _of_labels(self, fit: Trial) -> Iterator[Doubt]:
         """A scatter takes labels of any smaller shape too, and then leaves some scores without."""

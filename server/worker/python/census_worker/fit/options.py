@@ -199,7 +199,7 @@ def _with_default(slot: Slot, options: list[Option], layout: Layout) -> list[Opt
         return [*options, None] if slot.is_array else [None, *options]
     if default is REQUIRED or slot.declared:
         return options
-    if slot.fields and not isinstance(default, bool | int | float | str | None):
+    if slot.fields and not isinstance(default, int | float | str | list | tuple | None):
         return [options[0], None]
     if default is None and slot.has(Sign.FACTORY) and slot.has(Sign.HAS_FALLBACK):
         # One of our layers might run at sizes where the code's own choice doesn't.
@@ -219,6 +219,7 @@ def _with_default(slot: Slot, options: list[Option], layout: Layout) -> list[Opt
         return [None, by_rule("[1, 2]")]
     if not _is_size(default):
         return [None]
+    options = [option for option in options if not isinstance(option, Configured)]
     if slot.role is None:
         options = [
             option for option in options if getattr(option, "rule", "") not in (*STAND_INS, "False")

@@ -33,7 +33,7 @@ _AXES_BY_RANK = {
 _EXTENT = re.compile(r"frames|rows|columns|length")
 # Of the images that models are written for.
 _USUAL_SIDES = (28, 32, 48, 64, 84, 96, 112, 128, 224, 256)
-_IMAGENET_SIDE = 224
+_IMAGENET_SIDE, _VIDEO_SIDE = 224, 112
 _EVEN_SIDES = (16, 32, 64)
 # A map of one cell shows how far an image falls short only if that has a whole stride.
 _SMALL_KERNEL, _USUAL_STRIDE = 4, 32
@@ -260,6 +260,8 @@ def _roomier(
         for name in sorted(names - {"columns"}):
             [grown] = _everywhere(grown, name, factor * sketch.size_of(name))
         yield grown
+    if {"frames", "rows"} <= names and sketch.layout.rows < _VIDEO_SIDE:
+        yield from _everywhere(sketch, "rows", _VIDEO_SIDE)
 
 
 def _reshaped(sketch: Sketch, inputs: dict[Place, Input], demand: Rank) -> Iterator[Sketch]:

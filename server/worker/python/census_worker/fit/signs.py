@@ -323,7 +323,7 @@ class Signs:
         match name, node.args:
             case "one_hot", [given, *_]:
                 labels, scores, signs = [given], [], {Sign.LABELS}
-            case "scatter" | "scatter_", [ast.Constant(1), _, ast.Constant(1)]:
+            case "scatter" | "scatter_", [ast.Constant(1), _, ast.Constant() | ast.Attribute()]:
                 signs = {Sign.LABELS, Sign.SCATTERED}
         for path in self._scope.depends(labels) - self._scope.depends(scores) if signs else ():
             self._scope.usage[path].signs |= signs

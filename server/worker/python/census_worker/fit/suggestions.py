@@ -68,6 +68,10 @@ def of_another_kind(slot: Slot, option: Value, failed: Attempt) -> Iterator[Valu
         for pattern in named:
             if pattern == _WANTS_AN_ARRAY and is_a_list:
                 yield from (by_rule(f"[{table}] * 3") for table in square_tables())
+            if pattern == _WANTS_A_LAYER and slot.role in (Role.ACTIVATION, Role.NORM):
+                yield by_rule(
+                    "nn.GELU()" if slot.role == Role.ACTIVATION else "nn.LayerNorm(width)"
+                )
             if pattern == _WANTS_A_LAYER and is_a_list:
                 yield from (by_rule(f"[{layer}, {layer}]") for layer in STAND_INS)
             yield from map(by_rule, _KINDS[pattern])

@@ -16,6 +16,7 @@ from torch.overrides import TorchFunctionMode
 
 from census_worker import reuse
 from census_worker.load.hub import Hub
+from census_worker.submitted import ROOT
 
 _PERIOD = 4093  # A prime, so that the rows of a matrix still differ.
 # A larger matrix is nearly always in a classifier that the code throws away, and is only a view.
@@ -56,6 +57,7 @@ class Pretrained:
         self._adapted: set[str] = set()
         reuse.patch(vars(torch.hub), "download_url_to_file", self._note_download)
         reuse.patch(vars(torch), "load", functools.partial(self._read, torch.load))
+        reuse.patch(vars(os), "mkdir", functools.partial(_make_folder, os.mkdir))
         self._let_checkpoints_load()
 
     def adapt_libraries(self) -> None:
@@ -113,6 +115,12 @@ class Pretrained:
 
         reuse.undo.callback(setattr, torch.nn.Module, "load_state_dict", original)
         torch.nn.Module.load_state_dict = load  # type: ignore[method-assign,assignment]
+
+
+def _make_folder(original: Callable[..., None], path: Any, *args: Any, **kwargs: Any) -> None:
+    """Code may ask for its downloads in a folder beside its source, which isn't on any disk."""
+    if not f"{path}/".startswith(ROOT):
+        original(path, *args, **kwargs)
 
 
 def _has_nothing_new(state: Any, module: torch.nn.Module) -> bool:
