@@ -229,3 +229,14 @@ def test_a_class_whose_base_comes_round_a_cycle_of_stars_is_found(server):
     )
     assert "models/heir.py" in json.dumps(census)
     assert server.examine(files)["models/heir.py"]["outcome"] == "OUTCOME_COMPARED"
+
+
+def test_all_leaves_out_the_modules_of_another_framework(server):
+    own = "class {}({}):\n    def forward(self, x):\n        return x\n"
+    files = {
+        "other.py": "from otherflow import nn\n" + own.format("Other", "nn.Module"),
+        "wrapped.py": "from lacking import Base\n" + own.format("Wrapped", "Base"),
+        "plain.py": layer("return x.tanh()"),
+    }
+    done = server.client("submit", server.checkout(files), "--all", "--format=json")
+    assert {c["name"] for c in json.loads(done.stdout)["censuses"]} == {"Layer", "Wrapped"}

@@ -186,3 +186,50 @@ def test_a_real_vocabulary_does_not_make_the_output_too_large_to_record(server):
         parameters="dim, vocab_size=150_000",
     )
     assert int(fit_of(server.one(source))[0]["vocab_size"]) <= 1024
+
+
+DESIGNS = """
+if self.design.startswith('cifar'):
+    x = x.tanh()
+    x = x + 1
+elif self.design.endswith('net'):
+    x = x.sin()
+return x
+"""
+
+
+def test_a_string_begins_as_the_code_tests_it(server):
+    source = layer(DESIGNS, "self.design = design", parameters="design")
+    assert fit_of(server.one(source))[0] == {"design": "'cifar'"}
+
+
+@pytest.mark.parametrize("test", ["'deep' in kind", "kind.lower() == 'deep'"])
+def test_a_string_is_one_that_the_code_looks_for(server, test):
+    source = layer(
+        "return self.act(x)", f"self.act = nn.Tanh() if {test} else nn.ReLU()", "x", "kind"
+    )
+    assert fit_of(server.one(source))[0] == {"kind": "'deep'"}
+
+
+def test_a_guess_that_takes_no_branch_is_not_compared(server):
+    forward = DESIGNS.replace("x.tanh()", "x.gone()").replace("x.sin()", "x.gone()")
+    member = server.one(layer(forward, "self.design = design", parameters="design"))
+    assert member["outcome"] == "OUTCOME_RAISED"
+
+
+def test_a_default_that_takes_no_branch_is_compared(server):
+    source = layer(DESIGNS, "self.design = design", parameters="design='plain'")
+    assert fit_of(server.one(source))[0] == {}
+
+
+def test_a_callers_kernel_of_one_does_not_hide_the_padding(server):
+    init = "self.conv = nn.Conv2d(dim, dim, kernel_size, padding=kernel_size // 2)"
+    source = layer("return self.conv(x)", init, parameters="dim, kernel_size")
+    source += "\n\ndef pointwise():\n    return Layer(16, 1)\n"
+    assert fit_of(server.one(source))[0]["kernel_size"] == "3"
+
+
+def test_the_norm_of_an_image_is_over_its_channels(server):
+    init = "self.conv, self.norm = nn.Conv2d(dim, 4, 1), norm_layer(4)"
+    source = layer("return self.norm(self.conv(x))", init, parameters="dim, norm_layer")
+    assert fit_of(server.one(source))[0]["norm_layer"] == "nn.BatchNorm2d"

@@ -232,3 +232,51 @@ def test_two_classes_get_labels_that_they_have(server):
 def test_a_sparse_array_is_no_reason_for_a_gpu(server):
     source = layer("return x * links._values().sum()", call="x, links", parameters="")
     assert ".to_sparse()" in fit_of(server.one(source))[1]["links"][0]
+
+
+def test_an_array_that_is_flattened_into_the_batch_has_one_number_for_each_item(server):
+    source = layer(
+        "return self.conv(x) * self.embed(levels.view(-1, 1))[:, :, None, None]",
+        "self.conv, self.embed = nn.Conv2d(11, 5, 1), nn.Linear(1, 5)",
+        call="x, levels",
+        parameters="",
+    )
+    _, call = fit_of(server.one(source))
+    assert (call["x"][:2], call["levels"]) == ([2, 11], [2])
+
+
+def test_an_input_is_followed_through_its_data(server):
+    source = layer(
+        "return self.a(x) + self.b(other.data.repeat(1, 1, 3))",
+        "self.a, self.b = nn.Linear(11, 5), nn.Linear(39, 5)",
+        call="x, other",
+        parameters="",
+    )
+    assert fit_of(server.one(source))[1]["other"][-1] == 13
+
+
+def test_an_input_is_as_wide_as_the_parts_that_it_is_split_into(server):
+    source = layer("return x.split([1, 3, 6, 4], -1)[2].tanh()", parameters="")
+    assert fit_of(server.one(source))[1]["x"][-1] == 14
+
+
+def test_a_mask_is_as_long_as_what_it_selects_from(server):
+    source = layer(
+        "return self.fc(x).view(-1)[:7][kept > 0]", "self.fc = nn.Linear(11, 5)", "x, kept", ""
+    )
+    assert fit_of(server.one(source))[1]["kept"] == [7]
+
+
+def test_the_frames_of_a_clip_get_the_channels_that_a_head_takes(server):
+    forward = "return self.fc(torch.cat([clip[:, i, :, :, :].mean((2, 3)) for i in (0, 1)], 1))"
+    source = layer(forward, "self.fc = nn.Linear(74, 5)", call="clip", parameters="")
+    assert fit_of(server.one(source))[1]["clip"][2] == 37
+
+
+def test_a_pretrained_transformer_gets_the_one_size_of_image_that_it_takes(server):
+    init = (
+        "import timm\nnames = {'base': 'vit_base_patch16_224'}\n"
+        "self.net = timm.create_model(names[size], pretrained=True, num_classes=0)"
+    )
+    source = layer("return self.net(x[..., 1:, 1:])", init, parameters="size")
+    assert fit_of(server.one(source))[1]["x"] == [1, 3, 225, 225]

@@ -293,3 +293,59 @@ def test_a_depth_is_one_that_the_table_of_designs_has(server):
 def test_a_list_is_as_long_as_the_index_that_is_read(server):
     source = layer("return torch.cat([maps[9], maps[-1]])", call="maps: list", parameters="")
     assert len(fit_of(server.one(source))[1]["maps"]) == 10
+
+
+def test_each_section_gets_a_layer_that_takes_the_keywords_it_is_made_with(server):
+    init = "\n".join(
+        f"self.{name} = cfg.{name}.make(3, 3, kernel_size=3, padding=1)" for name in "abcdef"
+    )
+    source = layer("return self.a(self.b(self.c(self.d(self.e(self.f(x))))))", init, "x", "cfg")
+    assert fit_of(server.one(source))[0]["cfg"].count("make=nn.Conv2d") == 6
+
+
+def test_the_levels_that_get_a_layer_include_one_that_there_is(server):
+    init = "self.steps = nn.Sequential(*(nn.Tanh() for level in (1, 2) if level in attended))"
+    source = layer("return self.steps(x)", init, parameters="attended")
+    assert fit_of(server.one(source))[0] == {"attended": "[1, 2]"}
+
+
+def test_a_mode_is_one_that_the_librarys_error_lists(server):
+    forward = "return F.interpolate(x, scale_factor=2, mode=self.mode, align_corners=False)"
+    source = layer(forward, "self.mode = mode", parameters="mode")
+    assert fit_of(server.one(source))[0] == {"mode": "'linear'"}
+
+
+@pytest.mark.parametrize(
+    "kept",
+    [
+        "self.mean = torch.tensor(mean).view(1, 3, 1, 1)",
+        "import numpy\nself.mean = torch.tensor(numpy.reshape(mean, [1, 3, 1, 1]))",
+    ],
+)
+def test_a_table_has_the_shape_that_the_constructor_gives_it(server, kept):
+    init, call = fit_of(server.one(layer("return x - self.mean", kept, parameters="mean")))
+    assert "arange" in init["mean"]
+    assert call["x"] == [2, 3, 4, 4]
+
+
+def test_several_lists_each_get_an_item_for_every_stage(server):
+    stages = "nn.Conv2d(widths[i], widths[i + 1], 1, strides[i]) for i in range(5)"
+    source = layer(
+        "return self.stages(x)", f"self.stages = nn.Sequential(*[{stages}])", "x", "widths, strides"
+    )
+    init, _ = fit_of(server.one(source))
+    assert [len(eval(init[name])) for name in ("widths", "strides")] == [6, 6]
+
+
+def test_each_layer_gets_a_kernel_of_two_sides(server):
+    init = (
+        "convs = (nn.Conv2d(dim, dim, k, padding=(k[0] // 2, k[1] // 2)) for k in kernel_sizes)\n"
+        "self.stack = nn.Sequential(*convs)"
+    )
+    source = layer("return self.stack(x)", init, parameters="dim, kernel_sizes")
+    assert eval(fit_of(server.one(source))[0]["kernel_sizes"]) == [(3, 3), (3, 3)]
+
+
+def test_what_the_call_indexes_with_strings_holds_arrays_whatever_its_name(server):
+    source = layer("return x * ws['gain'].tanh()", call="ws, x", parameters="")
+    assert "'gain': arrays[0]" in fit_of(server.one(source))[1]["ws"][0]

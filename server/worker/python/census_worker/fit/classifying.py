@@ -105,7 +105,8 @@ def classify_call_argument(slot: Slot, is_first: bool) -> None:
     else:
         is_no_flag = role_of(slot.name) == Role.FLAG and slot.has(Sign.TERM)
         is_input = is_first and (slot.name in _MAY_BE_DATA or slot.has(Sign.TERM))
-        is_data = slot.has(Sign.OPERAND) or is_no_flag or is_input
+        is_batch = bool(slot.usage.keys) and role_of(slot.name) != Role.CONFIG
+        is_data = slot.has(Sign.OPERAND) or is_no_flag or is_input or is_batch
         is_scalar = (
             role_of(slot.name) not in (None, Role.GRAPH) or is_a_count(slot.name)
         ) and not is_data

@@ -86,6 +86,8 @@ _KINDS = [
 ]
 
 
+_UNEVEN_SPLIT = re.compile(r"at dimension (-?\d)\), but got split_sizes=\[([\d, ]+)\]")
+_UNEVEN_MASK = re.compile(r"The shape of the mask .* at index (\d) does not .* at index (\d)")
 _WANTS_NUMPY = re.compile(r"expected np.ndarray|'Tensor' object has no attribute '(copy|astype)'")
 
 
@@ -197,6 +199,8 @@ def _of_operation(clash: Clash) -> Iterator[Demand]:
             yield from _to_agree(first, other, along if name != "stack" else None)
     elif name in ("view", "reshape", "view_as", "reshape_as"):
         yield from _of_view(first, _integers(clash.options) or list(other.shape))
+    elif name in ("split", "split_with_sizes") and (found := _UNEVEN_SPLIT.search(clash.message)):
+        yield Size(first, int(found[1]), sum(map(int, found[2].split(","))))
     elif name == "einsum":
         yield from _of_einsum(str(clash.options[0]) if clash.options else "...", operands)
     elif name in ("permute", "expand", "repeat"):
@@ -293,6 +297,9 @@ def _of_message(clash: Clash) -> Iterator[Demand]:
         yield from (Rank(b, len(a.shape)), Rank(a, len(b.shape)))
     if re.search(r"[Tt]arget size", message) and operands[1:]:
         yield Shape(operands[1], operands[0].shape)
+    if (found := _UNEVEN_MASK.match(message)) and operands[1:]:
+        for wanted_size in operands[0].shape[int(found[2]) :][:1]:
+            yield Size(operands[1], int(found[1]), wanted_size, is_shared=True)
     if found := re.search(r"index (-?\d+) is out of bounds for dimension (\d)", message):
         wanted_size = max(4, abs(int(found[1])) + 1)  # The shared integers go up to 3.
         yield from (Size(operand, int(found[2]), wanted_size) for operand in operands[:1])

@@ -3,11 +3,12 @@
 import ast
 import inspect
 import itertools
+import re
 from collections.abc import Collection
 from functools import lru_cache
 from typing import Any
 
-from census_worker.arguments import DECLARED, Arguments, arrays_in, at
+from census_worker.arguments import DECLARED, FITTED, Arguments, arrays_in, at
 from census_worker.fit.roles import ArrayRole, Role, array_role_of, role_of
 from census_worker.outputs import Returned
 from census_worker.signatures import parse
@@ -35,6 +36,11 @@ def require_its_work(
         for head, body in _main_loops(function):
             if (path, head) in ran and not any((path, line) in ran for line in body):
                 message = f"these arguments skip its loop on line {head}, which is most of it"
+                raise IdleRunError(message, (path, head))
+        for chain in _main_choices(function):
+            head, is_taken = chain[0].lineno, any((path, b.body[0].lineno) in ran for b in chain)
+            if (path, head) in ran and not is_taken and _tests_a_guess(chain[0].test, arguments):
+                message = f"these arguments take no branch from line {head}, which is most of it"
                 raise IdleRunError(message, (path, head))
         for head in _branches_that_return(function) if returned.container == "None" else ():
             if (path, head) in ran:
@@ -67,18 +73,44 @@ def _returns_a_value(node: ast.AST) -> bool:
 
 @lru_cache(8)
 def _main_loops(function: Any) -> list[tuple[int, range]]:
-    """The first line of each loop that has over half of the statements, and the lines of its body."""
+    """The first line of each, and the lines of its body."""
+    return [
+        (loop.lineno, range(loop.body[0].lineno, (loop.end_lineno or 0) + 1))
+        for loop in _main_statements(function)
+        if isinstance(loop, ast.For)
+    ]
+
+
+@lru_cache(8)
+def _main_choices(function: Any) -> list[list[ast.If]]:
+    """Each chain of `if` and `elif` that chooses among strings, and has no `else`."""
+    found = []
+    for first in _main_statements(function):
+        chain, rest = [], [first]
+        while len(rest) == 1 and isinstance(branch := rest[0], ast.If):
+            chain.append(branch)
+            rest = branch.orelse
+        if len(chain) > 1 and not rest and all("'" in ast.unparse(b.test) for b in chain):
+            found.append(chain)
+    return found
+
+
+def _tests_a_guess(test: ast.expr, arguments: Arguments) -> bool:
+    """A default that takes no branch is its author's choice."""
+    names = set(re.findall(r"\w+", ast.unparse(test)))
+    given = (arguments.init | arguments.call).items()
+    return any(name in names and item.origin == FITTED for name, item in given)
+
+
+def _main_statements(function: Any) -> list[ast.stmt]:
+    """Those that hold over half of the function's statements."""
 
     def size(node: ast.AST) -> int:
         return sum(isinstance(inner, ast.stmt) for inner in ast.walk(node))
 
     if not (parsed := parse(function)):
         return []
-    return [
-        (loop.lineno, range(loop.body[0].lineno, (loop.end_lineno or 0) + 1))
-        for loop in parsed[0].body
-        if isinstance(loop, ast.For) and 2 * size(loop) > size(parsed[0]) - 1
-    ]
+    return [one for one in parsed[0].body if 2 * size(one) > size(parsed[0]) - 1]
 
 
 def looks_broadcast(arguments: Arguments, returned: Returned) -> bool:

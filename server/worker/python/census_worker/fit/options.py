@@ -8,12 +8,12 @@ from census_worker.arguments import Value, by_rule
 from census_worker.fit import miniature
 from census_worker.fit.array_options import array_options, main_array
 from census_worker.fit.graphs import part_of_a_graph
-from census_worker.fit.layouts import GRID, HEAD, Layout
+from census_worker.fit.layouts import GRID, HEAD, IMAGE, Layout
 from census_worker.fit.roles import ArrayRole, Role, is_a_count
 from census_worker.fit.sketch import Leaf, value_of
 from census_worker.fit.slot import REQUIRED, Slot
 from census_worker.fit.slots import Slots
-from census_worker.fit.torch_layers import layers_for
+from census_worker.fit.torch_layers import layers_for, refuses_its_keywords
 from census_worker.fit.usage import Sign
 
 
@@ -253,6 +253,9 @@ def _scalar_rules(slot: Slot, layout: Layout) -> list[str]:
         rules = [*_SIZES, "None"]
     if slot.name.lower() in ("seq_len", "seq_length") and slot.path[0] == "init":
         rules = ["length", "64"] if slot.has(Sign.SIZE) else rules
+    if slot.role == Role.NORM and layout.axes[1:] == IMAGE.axes[1:]:
+        # A layer norm would take the columns for the channels.
+        rules.insert(0, "nn.BatchNorm2d")
     if slot.role == Role.FLAG and "bias" in slot.name:
         rules.reverse()
     if any(re.fullmatch(r"up_?scale\w*|(up_?)?scale_factor", name) for name in slot.names):
@@ -263,13 +266,17 @@ def _scalar_rules(slot: Slot, layout: Layout) -> list[str]:
         rules.append("4")
     if slot.role is None:
         rules = [*_rules_from_signs(slot), *rules]
+    if slot.has(Sign.HOLDER) and slot.default is REQUIRED:
+        # The levels, or the strides, at which something is added.
+        rules.insert(0, "[1, 2]")
     if slot.has(Sign.FACTORY):
         layers = ["nn.LayerNorm", "nn.Linear", "nn.BatchNorm2d", "nn.Conv2d", _MAKES_ONE]
         if slot.usage.arity > 1:
             # A norm would take a second size for its epsilon.
             plain = ["nn.Linear"] if slot.usage.arity == 2 else []
             layers = [*plain, "nn.Conv2d", _PADDED_CONVOLUTION, _MAKES_ONE]
-        rules = [*(rule for rule in rules if re.fullmatch(r"nn\.\w+", rule)), *layers, *rules]
+        layers = [*(rule for rule in rules if re.fullmatch(r"nn\.\w+", rule)), *layers]
+        rules = [*sorted(layers, key=lambda layer: refuses_its_keywords(layer, slot)), *rules]
     elif slot.has(Sign.APPLIED):
         losses = _LOSSES if re.search(r"loss|criteri", slot.name) and slot.usage.arity > 1 else []
         layers = [*losses, STAND_IN, _TAKES_MORE, _RETURNS_TWO, "nn.Linear(width, width)"]
@@ -298,6 +305,9 @@ def _scalar_rules(slot: Slot, layout: Layout) -> list[str]:
         Role.DEPTH,
     )
     own = [literal for literal in slot.literals if not (is_size or _is_large(literal))]
+    if slot.role == Role.KERNEL:
+        # A kernel of 1 would hide the padding and the dilation.
+        own = [literal for literal in own if literal != "1"]
     choices = [] if is_size else slot.usage.choices
     return [*own[:1], *choices, *rules, *slot.literals, *slot.usage.choices]
 

@@ -17,8 +17,14 @@ from census_worker.fit.sketch import Place
 
 _SOURCES = "_census_sources"
 _WITH_SPATIAL_AXES = re.compile(r"_?(?:conv|conv_transpose|\w*pool)([123])d\w*")
+# The functions between a call of `torch._assert` and its error.
+_ASSERTING = ("_assert", "handle_torch_function", "__torch_function__")
 # Of one call, about a second's worth in float32. The probes make dozens in float64.
 _MAX_PRODUCTS = 20_000_000_000
+
+
+class SlowCallError(UnfitSizeError):
+    """It takes more multiplications than a call may."""
 
 
 @dataclass(frozen=True)
@@ -87,18 +93,19 @@ class Provenance(TorchFunctionMode):
         results = [tensor for _, tensor in _tensors_in(result, ())]
         if results and axes:
             self._feature_map = tuple(results[0].shape[1:])
-        if results and name != "__get__":
+        if results:
             self._pass_on([tensor for _, tensor in _tensors_in(given, ())], results, name)
         return result
 
     def clash(self, error: BaseException) -> Clash:
         frames = submitted_frames(error)
         line = linecache.getline(frames[-1][0].f_code.co_filename, frames[-1][1]) if frames else ""
-        if self._failed and self._failed[0] is error:
+        if self._failed and self._failed[0] is error and self._failed[1] != "_assert":
             _, name, given = self._failed
         else:
-            # A layer of torch's checks some things before it calls a function.
-            innermost = list(traceback.walk_tb(error.__traceback__))[-1:]
+            # A library's layer checks some things before it calls a function.
+            walked = traceback.walk_tb(error.__traceback__)
+            innermost = [step for step in walked if step[0].f_code.co_name not in _ASSERTING][-1:]
             name, given = "", list(_named_on_lines([*frames[-1:], *innermost]))
         operands = [Operand.of(tensor) for _, tensor in _tensors_in(given, ())]
         options = [item for item in given if name and not list(_tensors_in(item, ()))]
@@ -128,7 +135,7 @@ class Provenance(TorchFunctionMode):
         has_weight = name.startswith(("conv", "linear")) and len(given) > 1
         self.products += results[0].numel() * (given[1][0].numel() if has_weight else 20)
         if self.products > _MAX_PRODUCTS:
-            raise UnfitSizeError("these sizes make the call too slow")
+            raise SlowCallError("these sizes make the call too slow")
 
 
 def _sources_of(tensor: torch.Tensor) -> tuple[Place, ...]:

@@ -20,7 +20,7 @@ from census_worker.fit.demands import (
     Size,
     demands_of,
 )
-from census_worker.fit.provenance import Clash
+from census_worker.fit.provenance import Clash, SlowCallError
 from census_worker.fit.sketch import AS_NUMPY, Input, Place, Sketch, each_and_all
 
 _AXES_BY_RANK = {
@@ -47,6 +47,9 @@ class Defaults(NamedTuple):
 
 
 def repairs(sketch: Sketch, clash: Clash, defaults: Defaults) -> Iterator[Sketch]:
+    if clash.error is SlowCallError:
+        # A pretrained network may take only the one size of image.
+        yield from _everywhere(sketch, "batch", 1)
     yield from of_containers(sketch, clash)
     yield from of_scalars(sketch, clash, defaults.unset)
     demands = [(demand, _sources(sketch, demand)) for demand in demands_of(clash)]
@@ -55,6 +58,7 @@ def repairs(sketch: Sketch, clash: Clash, defaults: Defaults) -> Iterator[Sketch
             case Sides():
                 yield from _with_sides(sketch, inputs, demand)
             case Size():
+                yield from _one_for_each_item(sketch, inputs, demand)
                 yield from _resized(sketch, inputs, demand, _own)
             case Rank():
                 yield from _reshaped(sketch, inputs, demand)
@@ -161,6 +165,16 @@ def _resized(
             yield from _keeping_a_width(changed, sketch.layout.width)
 
 
+def _one_for_each_item(
+    sketch: Sketch, inputs: dict[Place, Input], demand: Size
+) -> Iterator[Sketch]:
+    """The code has flattened an input, such as its time steps, and taken that for the batch."""
+    if (demand.axis, demand.wanted) == (0, sketch.layout.batch):
+        for place, leaf in inputs.items():
+            if leaf.axes[1:] and math.prod(sketch.shape_of(leaf)) == demand.operand.shape[0]:
+                yield sketch.changing({place: replace(leaf, axes=("batch",))})
+
+
 def _keeping_a_width(sketch: Sketch, width: int) -> Iterator[Sketch]:
     """As for a bottleneck, whose input is four times as wide as its inside."""
     for name, argument in [*sketch.init.items()][::-1] if sketch.layout.width != width else ():
@@ -177,7 +191,7 @@ def _axes_behind(leaf: Input, demand: Size, may_have_moved: bool) -> list[int]:
     elif rank != len(demand.operand.shape) and own:
         own = 1 if rank > 3 else rank - 1
     others = [axis for axis in reversed(range(1, rank)) if axis != own]
-    return [own, *(others if may_have_moved or rank == 3 else [])][:rank]
+    return [own, *(others if may_have_moved or rank in (3, 5) else [])][:rank]
 
 
 def _with_sides(sketch: Sketch, inputs: dict[Place, Input], demand: Sides) -> Iterator[Sketch]:

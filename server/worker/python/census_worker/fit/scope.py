@@ -72,6 +72,8 @@ class Scope:
                 return next((path for path in options if path in tested), None)
             case ast.Call(args=[first, *_]) if _KEEPS_VALUE.fullmatch(last_name(node.func)):
                 return self.path(first)
+            case ast.Call(func=ast.Attribute(value=text, attr="lower" | "upper" | "strip")):
+                return self.path(text)
             case ast.Call(func=ast.Attribute(value=moved, attr="to" | "cuda")):
                 path = self.path(moved)
                 return path if path and path[0] == "init" else None

@@ -42,6 +42,11 @@ _TYPE_TESTS = {"callable", "isfunction", "isclass"}
 _LAYER_ROLES = (Role.NORM, Role.ACTIVATION)
 
 
+def _constants_in(node: ast.expr) -> list[str]:
+    items = getattr(node, "elts", [node])
+    return [repr(item.value) for item in items if isinstance(item, ast.Constant)]
+
+
 class Signs:
     def __init__(self, scope: Scope, is_constructing: bool, is_a_callee: bool) -> None:
         """The flags say that the function runs for the constructor, and that another called it."""
@@ -157,12 +162,12 @@ class Signs:
         path, other = self._scope.path(node.left), node.comparators[0]
         if isinstance(node.ops[0], ast.Eq | ast.NotEq):
             self._observe_match(node.left, other)
+        elif isinstance(node.ops[0], ast.In | ast.NotIn):
+            self._observe_membership(node.left, other)
         if isinstance(other, ast.Constant) and other.value is None:
             self._scope.mark(node.left, Sign.NONE_CHECKED)
         elif path and isinstance(node.ops[0], ast.Eq | ast.NotEq | ast.In | ast.NotIn):
-            options = getattr(other, "elts", [other])
-            constants = (repr(o.value) for o in options if isinstance(o, ast.Constant))
-            self._scope.usage[path].choices += constants
+            self._scope.usage[path].choices += _constants_in(other)
             if isinstance(known := self._scope.resolve(other), dict | list | tuple):
                 names = (repr(name) for name in known if isinstance(name, str))
                 self._scope.usage[path].choices += itertools.islice(names, _MAX_KEYS)
@@ -178,6 +183,15 @@ class Signs:
                     if (path := self._scope.path(items)) and isinstance(node.ops[0], ast.NotEq):
                         self._scope.usage[path].items = other.value
                         self._scope.mark(items, Sign.SEQUENCE)
+
+    def _observe_membership(self, item: ast.expr, holder: ast.expr) -> None:
+        """As `"res" in arch`, or `level in attended`."""
+        if not (path := self._scope.path(holder)) or path[0] != "init":
+            return
+        if isinstance(item, ast.Constant) and isinstance(item.value, str):
+            self._scope.usage[path].choices.append(repr(item.value))
+        elif self._is_constructing:
+            self._scope.mark(holder, Sign.HOLDER)
 
     def _observe_match(self, left: ast.expr, right: ast.expr) -> None:
         """As `labels == labels.T`."""
@@ -195,8 +209,11 @@ class Signs:
         self._observe_callee(node.func)
         if path := self._scope.path(node.func):
             self._scope.usage[path].arity = max(self._scope.usage[path].arity, len(node.args))
+            self._scope.usage[path].keywords |= {k.arg for k in node.keywords if k.arg}
         if isinstance(node.func, ast.Attribute) and (path := self._scope.path(node.func.value)):
             self._scope.usage[path].methods.add(name)
+            if name in ("startswith", "endswith") and node.args:
+                self._scope.usage[path].choices += _constants_in(node.args[0])
         owner = getattr(node.func, "value", node.func)
         first = node.args[0] if node.args else node.func
         pattern = str(getattr(node.args[1], "value", "")) if len(node.args) > 1 else ""

@@ -171,7 +171,13 @@ class Slots:
             slot.fields[expression] = self._fields_of(cls, expression, slot.path)
         is_layer = slot.has(Sign.APPLIED, Sign.FACTORY) or "Tensor" in slot.annotation
         is_layer |= slot.is_read_as_a_module
-        if (slot.usage.fields and not is_layer) or slot.role == Role.CONFIG or overrides:
+        is_spread = slot.has(Sign.SPREAD) and slot.default is REQUIRED
+        if (
+            (slot.usage.fields and not is_layer)
+            or slot.role == Role.CONFIG
+            or overrides
+            or is_spread
+        ):
             names = filter(lambda name: not keyword.iskeyword(name), slot.usage.fields)
             slot.fields["Config"] = {name: self._field(slot.path, name) for name in names}
             is_settings = slot.role == Role.CONFIG or len(slot.usage.fields) > 1

@@ -7,7 +7,14 @@ from dataclasses import replace
 
 from census_worker.arguments import Array, Sizes, Value, at, by_rule
 from census_worker.fit.attempt import Attempt
-from census_worker.fit.options import EDGE_TABLE, SOME_TEXT, STAND_INS, square_tables, tables
+from census_worker.fit.options import (
+    EDGE_TABLE,
+    SOME_TEXT,
+    STAND_INS,
+    square_tables,
+    table_of,
+    tables,
+)
 from census_worker.fit.roles import Role
 from census_worker.fit.slot import Slot
 from census_worker.variations import axes_of
@@ -25,6 +32,7 @@ _LACKS = f"{_A_GUESS} object has no attribute"
 _WANTS_INDICES = f"'indices'|{_LACKS} 'long'"
 _WANTS_AN_ARRAY = (
     rf"(?:Tensor|ndarray).*(?:got|not) \(?{_A_GUESS}|got \((?:int|float),|number, not 'Config'|"
+    f"cannot assign {_A_GUESS} object to buffer|"
     f"{_LACKS} '(?:shape|size|to|float|cuda|T|astype|sum|dot|device|dtype|permute|transpose|unsqueeze)'"
 )
 _WANTS_TEXT = (
@@ -35,8 +43,16 @@ _WANTS_A_LIST = (
     r"data must be a sequence|'int' and '(?:list|tuple)'|concatenate (?:list|tuple) \(not .(?:int|NoneType)"
 )
 _WANTS_A_LAYER = f"{_A_GUESS} object is not callable|is not a Module subclass"
+_WANTS_A_SHAPE = re.compile(
+    r"cannot reshape array of size \d+ into shape \((\d+(?:,\d+)+)\)|"
+    r"shape '\[(\d+(?:, \d+)+)\]' is invalid for input of size 1$"
+)
 _INDICES = ["torch.arange(length) % 4", EDGE_TABLE]
-_NUMBER_LISTS = ["[width, width]", "[3, 3]", "[[1, 3, 5]] * 2", "(width, width)", "[width] * 4"]
+_NUMBER_LISTS = [
+    *("[width, width]", "[3, 3]", "[(3, 3)] * 2", "[[1, 3, 5]] * 2"),
+    *("(width, width)", "[width] * 4"),
+]
+_STAGES = (4, 6, 8)
 _KINDS = {
     _WANTS_INDICES: _INDICES,
     _WANTS_AN_ARRAY: [*tables(), *square_tables(), *_INDICES],
@@ -75,9 +91,21 @@ def of_another_kind(slot: Slot, option: Value, failed: Attempt) -> Iterator[Valu
             if pattern == _WANTS_A_LAYER and is_a_list:
                 yield from (by_rule(f"[{layer}, {layer}]") for layer in STAND_INS)
             yield from map(by_rule, _KINDS[pattern])
+        if "index out of range" in failed.message:
+            yield from _longer(getattr(option, "rule", ""))
+        if (shape := _WANTS_A_SHAPE.match(failed.message)) and not failed.reached:
+            axes = ", ".join(re.findall(r"\d+", shape[1] or shape[2]))
+            yield by_rule(f"{table_of(axes)}.numpy()")
         for key in (key for name, key in failed.lookups if name in slot.names):
             # As a vocabulary, in which the code looks up its padding.
             yield by_rule(repr({key: 0, "a": 1, "b": 2, "c": 3}))
+
+
+def _longer(rule: str) -> Iterator[Value]:
+    """For a list that has an item for each stage."""
+    if flat := re.fullmatch(r"\[([^\[(,]+)((?:, [^\[(,]+)*)\](?: \* (\d))?", rule):
+        length = (1 + flat[2].count(",")) * int(flat[3] or 1)
+        yield from (by_rule(f"[{flat[1]}] * {count}") for count in _STAGES if count > length)
 
 
 def of_another_word(text: str, failed: Attempt) -> Iterator[Value]:

@@ -1,5 +1,6 @@
-"""torch's own layers, for a constructor that wraps one and reads its weight or its sizes."""
+"""torch's own layers, for a constructor that makes one, or wraps one and reads its weight."""
 
+import inspect
 from functools import cache
 
 import torch
@@ -28,6 +29,12 @@ def layers_for(slot: Slot) -> list[str]:
     if not names and read & _ONLY_OF_LAYERS and slot.role != Role.CONFIG:
         names = [name for name in _RULES if read <= _attributes_of(name)][:2]
     return [f"nn.{name}({_RULES[name]})" for name in names if slot.path[0] == "init"]
+
+
+def refuses_its_keywords(rule: str, slot: Slot) -> bool:
+    """Whether the rule names a class of torch's that can't be constructed as the slot is called."""
+    layer = getattr(torch.nn, rule.removeprefix("nn."), None)
+    return layer is not None and not slot.usage.keywords <= {*inspect.signature(layer).parameters}
 
 
 @cache

@@ -27,6 +27,8 @@ class Sign(Enum):
     SEQUENCE = auto()
     # A sequence that the code changes, which no tuple would allow.
     LIST = auto()
+    # Searched with `in`, for something other than a constant.
+    HOLDER = auto()
     # Given to `len`.
     MEASURED = auto()
     STRING = auto()
@@ -76,6 +78,8 @@ class Usage:
     rank: int | None = None
     # The most arguments by position that it is called with.
     arity: int = 0
+    # The names of the others.
+    keywords: set[str] = field(default_factory=set)
     # How many items it is unpacked into, or is tested to have.
     items: int | None = None
     item_names: list[str] = field(default_factory=list)

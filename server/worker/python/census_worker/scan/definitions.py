@@ -18,6 +18,7 @@ _IS_NO_MODULE = re.compile(
     r"(Config|Data\w*|Folder|Trainer|Arguments|Tokenizer\w*|Processor|Callback|Output\w*|Mixin|"
     r"Pipeline|Scheduler|Error|Enum|Dict|Tuple)$"
 )
+_A_ROOT_CLASS = re.compile(r"\w+\.(nn\.(Module|Layer|Cell)|Module)")
 _TENSOR_METHODS = frozenset(
     [
         "abs",
@@ -110,7 +111,10 @@ def _is_module(names: Names, statement: Statement, node: ast.ClassDef, seen: set
     seen.add(node)
     for parts in filter(None, map(dotted, node.bases)):
         needs = names.resolve(Use(parts[0], tuple(parts[1:]), False, registers=True), statement)
-        if any(_is_installed_module(name, node) for name in needs.external):
+        external = (
+            name for name in needs.external if not _is_of_another_framework(name, statement)
+        )
+        if any(_is_installed_module(name, node) for name in external):
             return True
         for base in needs.statements:
             if isinstance(base.node, ast.ClassDef):
@@ -119,6 +123,11 @@ def _is_module(names: Names, statement: Statement, node: ast.ClassDef, seen: set
             elif base.stars and not needs.external and parts[-1] == "Module":
                 return True
     return False
+
+
+def _is_of_another_framework(name: str, statement: Statement) -> bool:
+    """Such a package has a base class of its own, under a name like torch's."""
+    return bool(_A_ROOT_CLASS.fullmatch(name)) and "torch" not in name + statement.module.text
 
 
 def _is_installed_module(name: str, subclass: ast.ClassDef) -> bool:
