@@ -305,11 +305,10 @@ def _scalar_rules(slot: Slot, layout: Layout) -> list[str]:
         Role.DEPTH,
     )
     own = [literal for literal in slot.literals if not (is_size or _is_large(literal))]
-    if slot.role == Role.KERNEL:
-        # A kernel of 1 would hide the padding and the dilation.
-        own = [literal for literal in own if literal != "1"]
+    # A kernel of 1 would hide the padding and the dilation.
+    first = ["3", "1"] if slot.role == Role.KERNEL and own[:1] == ["1"] else own[:1]
     choices = [] if is_size else slot.usage.choices
-    return [*own[:1], *choices, *rules, *slot.literals, *slot.usage.choices]
+    return [*first, *choices, *rules, *slot.literals, *slot.usage.choices]
 
 
 def _is_large(literal: str) -> bool:

@@ -105,7 +105,8 @@ def _longer(rule: str) -> Iterator[Value]:
     """For a list that has an item for each stage."""
     if flat := re.fullmatch(r"\[([^\[(,]+)((?:, [^\[(,]+)*)\](?: \* (\d))?", rule):
         length = (1 + flat[2].count(",")) * int(flat[3] or 1)
-        yield from (by_rule(f"[{flat[1]}] * {count}") for count in _STAGES if count > length)
+        lists = ([flat[1]] * count for count in _STAGES if count > length)
+        yield from (by_rule(f"[{', '.join(items)}]") for items in lists)
 
 
 def of_another_word(text: str, failed: Attempt) -> Iterator[Value]:

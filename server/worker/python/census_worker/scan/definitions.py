@@ -18,7 +18,7 @@ _IS_NO_MODULE = re.compile(
     r"(Config|Data\w*|Folder|Trainer|Arguments|Tokenizer\w*|Processor|Callback|Output\w*|Mixin|"
     r"Pipeline|Scheduler|Error|Enum|Dict|Tuple)$"
 )
-_A_ROOT_CLASS = re.compile(r"\w+\.(nn\.(Module|Layer|Cell)|Module)")
+_A_ROOT_CLASS = re.compile(r"\w+\.((nn|nnx|linen)\.(Module|Layer|Cell)|Module)")
 _TENSOR_METHODS = frozenset(
     [
         "abs",
