@@ -123,3 +123,8 @@ def test_a_factor_at_which_it_returns_at_once_gives_way(server):
 def test_a_default_list_is_not_replaced_by_a_config(server):
     init = "taps = torch.tensor(taps)\nself.gain = taps.ndim + taps.sum()"
     assert fit_of(server.one(layer("return x * self.gain", init, "x", "taps=[1, 3]")))[0] == {}
+
+
+def test_an_output_too_large_to_record_gives_way_to_that_of_one_item(server):
+    source = layer("return x[:, :1, :1].expand(-1, 1500, 1500) * 2", parameters="")
+    assert fit_of(server.one(source))[1] == {"x": [1, 4, 8]}

@@ -241,3 +241,12 @@ def test_a_miniature_of_a_decoder_starts_from_a_small_image(server):
         "return self.conv(self.up(x))[..., ::64, ::64]", init, parameters="dim, spare=4096"
     )
     assert fit_of(server.one(source))[1]["x"][2:] == [4, 4]
+
+
+def test_a_filter_that_is_expanded_over_the_channels_has_a_family(server):
+    init = (
+        "self.conv = nn.Conv2d(dim, dim, 2, groups=dim, bias=False)\n"
+        "self.conv.weight.data = torch.eye(2).expand(dim, 1, 2, 2)"
+    )
+    member = server.one(layer("return self.conv(x)", init))
+    assert member["family"], member["no_family_reason"]

@@ -234,7 +234,7 @@ def test_a_class_whose_base_comes_round_a_cycle_of_stars_is_found(server):
 def test_all_leaves_out_the_modules_of_another_framework(server):
     own = "class {}({}):\n    def forward(self, x):\n        return x\n"
     files = {
-        "other.py": "from otherflow import nn\n" + own.format("Other", "nn.Module"),
+        "other.py": "from paddle.fluid import dygraph\n" + own.format("Other", "dygraph.Layer"),
         "wrapped.py": "from lacking import Base\n" + own.format("Wrapped", "Base"),
         "plain.py": layer("return x.tanh()"),
     }

@@ -233,3 +233,27 @@ def test_the_norm_of_an_image_is_over_its_channels(server):
     init = "self.conv, self.norm = nn.Conv2d(dim, 4, 1), norm_layer(4)"
     source = layer("return self.norm(self.conv(x))", init, parameters="dim, norm_layer")
     assert fit_of(server.one(source))[0]["norm_layer"] == "nn.BatchNorm2d"
+
+
+def test_labels_that_are_compared_with_each_class_are_integers(server):
+    forward = (
+        "masks = []\nfor i in range(scores.shape[1]):\n    masks.append(target == i)\n"
+        "return (scores * torch.stack(masks, 1)).sum()"
+    )
+    member = server.one(layer(forward, call="scores, target", parameters=""))
+    assert member["bucket"].endswith("int64[2,8]")
+    assert member["family"]
+
+
+def test_a_table_of_positions_is_as_large_as_the_image(server):
+    init = "self.table = nn.Parameter(torch.randn(side_dim**2 + 1, dim))\nself.conv = nn.Conv2d(dim, dim, 1)"
+    forward = (
+        "x = self.conv(x).flatten(2).mT\nreturn torch.cat([x.mean(1, True), x], 1) + self.table"
+    )
+    init, call = fit_of(server.one(layer(forward, init, parameters="side_dim, dim")))
+    assert (init["side_dim"], call["x"]) == ("4", [2, 3, 4, 4])
+
+
+def test_a_layer_that_is_named_expand_gets_an_array(server):
+    init = "self.expand = nn.Linear(dim, 2 * dim) if dim else nn.Identity()"
+    assert fit_of(server.one(layer("return self.expand(x)", init)))[1] == {"x": [2, 4, 8]}

@@ -185,20 +185,21 @@ def test_init_uses_a_server_and_enters_no_census(server, tmp_path):
     assert from_server == Path("census.toml").read_text()
 
 
-def test_a_conda_package_links_to_its_environments_libraries(tmp_path):
+@pytest.mark.parametrize("folder", ["lib", "lib/private"])
+def test_a_conda_package_links_to_its_environments_libraries(tmp_path, folder):
     prefix = tmp_path / "conda"
-    library = prefix / "lib/libgain.so.1"
+    library = prefix / folder / "libgain.so.1"
     write(
         prefix,
         {
             "conda-meta/history": "",
-            "lib/notes.txt": "secret",
+            f"{folder}/notes.txt": "secret",
             "lib/python3.13/site-packages/native.py": "import ctypes\n"
             f"GAIN = ctypes.CDLL({str(library)!r}).gain()",
         },
     )
     compile_library(b"int gain(void) { return 3; }", library)
-    files = {"uses.py": using("native"), "reads.py": reading(prefix / "lib/notes.txt")}
+    files = {"uses.py": using("native"), "reads.py": reading(prefix / folder / "notes.txt")}
     env = {k: v for k, v in os.environ.items() if k != "VIRTUAL_ENV"} | {
         "CONDA_PREFIX": str(prefix)
     }

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include <ATen/MemoryOverlap.h>
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>
@@ -85,7 +86,8 @@ void Assign(const at::Tensor& weight, const at::Tensor& values) {
     return;
   }
   const at::Tensor shaped = values.reshape(weight.sizes()).to(weight.device());
-  if (weight.scalar_type() == at::kDouble) {
+  const bool is_expanded = at::has_internal_overlap(weight) == at::MemOverlap::Yes;
+  if (weight.scalar_type() == at::kDouble && !is_expanded) {
     // In place, for the sake of views that the constructor took.
     weight.variable_data().copy_(shaped);
   } else {

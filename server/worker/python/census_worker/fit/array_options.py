@@ -118,6 +118,9 @@ def _values_for(slot: Slot, slots: Slots, layout: Layout) -> Iterator[Value]:
         # The classes are on the last axis if the code flattens the scores, and else on the second.
         for axes in (layout.axes[:-1], layout.axes[:1] + layout.axes[2:]):
             yield Array((), "int64", replace(layout, axes=axes).rule)
+    if slot.has(Sign.COUNTED):
+        # A mask for each class is stacked along the second axis.
+        yield Array((), "int64", replace(layout, axes=layout.axes[:1] + layout.axes[2:]).rule)
     if slot.has(Sign.MATCHED) and slot.role is None and "mask" not in slot.name:
         yield from (Array((), "int64", rule) for rule in ("(batch,)", "(batch, length)"))
     yield from _by_array_role(slot, layout)

@@ -32,6 +32,7 @@ _MAX_HINT = 8192  # A larger number in an error is a count of elements rather th
 _MAX_INPUT_ELEMENTS = 1 << 20  # Holds two images of 3 x 224 x 224 with room to spare.
 _MAX_IMAGES = 64  # More of them only make up a number of features that one should have.
 _MAX_FRAMES = 40  # Endless recursion has a thousand, with no new suspect among them.
+_MAX_RETURNED = 1 << 22  # As many values as are recorded. A real vocabulary gives more.
 _MAX_KEPT, _MAX_KEPT_BYTES = 8, 80_000_000
 
 
@@ -68,6 +69,10 @@ class Attempt(Measures):
     def sizes(self) -> tuple[object, ...]:
         """The same for two attempts that differ only in values."""
         return self.reached, self.parameters, self.shapes
+
+    @property
+    def returns_too_much(self) -> bool:
+        return sum(map(math.prod, self.shapes)) > _MAX_RETURNED
 
     @property
     def progress(self) -> tuple[int, int, int]:

@@ -39,6 +39,7 @@ class Doubts:
             self._of_labels,
             self._of_a_lost_batch,
             self._of_nans,
+            self._of_a_huge_output,
         )
 
     def _of_dodged_lines(self, fit: Trial) -> Iterator[Doubt]:
@@ -94,6 +95,13 @@ class Doubts:
                 sketch.changing({p: moved[p] for p in c}) for c in itertools.islice(some, _CALLS)
             ]
             yield Doubt(starts, lambda run: not run.has_nans)
+
+    def _of_a_huge_output(self, fit: Trial) -> Iterator[Doubt]:
+        """It couldn't be recorded, where that of one item may."""
+        if fit.run.returns_too_much:
+            sketch = self._space.sketch(fit.point)
+            alone = replace(sketch, layout=replace(sketch.layout, batch=1))
+            yield Doubt([alone], lambda run: not run.returns_too_much, calls=1)
 
     def _starts(self, fit: Trial, *others: layouts.Layout) -> list[Sketch]:
         return [self._space.sketch(fit.point.constructed_at(layout)) for layout in others]

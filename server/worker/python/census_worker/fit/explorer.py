@@ -6,7 +6,6 @@ After a failure it changes one suspect at a time, and goes on from whichever att
 import contextlib
 import heapq
 import itertools
-import math
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -40,7 +39,6 @@ _ATTEMPT_WORK = 500  # Seeding and reporting cost this, also if no line runs.
 _MAX_CHECKED_WORK = 50_000  # Spread sizes make a weight matrix 49 times as large.
 MAX_PARAMETERS = 120_000_000  # 480 MB in float32, a quarter of a job's default memory.
 REAL_SIZE = 10_000_000  # With more parameters, a comparison's hundreds of instances take minutes.
-_MAX_RETURNED = 1 << 22  # As many values as are recorded. A real vocabulary gives more.
 # A narrow model can still be deep. At this cost, the work runs out long before the attempts do.
 _COSTLY_WORK, _COSTLY_FAILURES = 15_000, 10
 _MISSING_ARGUMENT = re.compile(
@@ -232,7 +230,7 @@ class Explorer:
         is_watched = is_watched and self._has_real_defaults and not self.best_fit()
         run = self._attempt(arguments, REAL_SIZE if is_watched else self.max_parameters)
         self._costly_failures += run.reached != Reached.END and run.work > _COSTLY_WORK
-        is_real = run.parameters > REAL_SIZE or sum(map(math.prod, run.shapes)) > _MAX_RETURNED
+        is_real = run.parameters > REAL_SIZE or run.returns_too_much
         if is_watched and (is_real or self._costly_failures > _COSTLY_FAILURES):
             # The change may be of no use, and the others that are waiting cost little.
             self._has_met_a_real_size = True

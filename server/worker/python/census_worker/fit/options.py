@@ -253,6 +253,9 @@ def _scalar_rules(slot: Slot, layout: Layout) -> list[str]:
         rules = [*_SIZES, "None"]
     if slot.name.lower() in ("seq_len", "seq_length") and slot.path[0] == "init":
         rules = ["length", "64"] if slot.has(Sign.SIZE) else rules
+    if slot.role == Role.WIDTH and slot.has(Sign.SQUARED) and layout.is_grid:
+        # It may be a side of the image, which has a position for each cell.
+        rules.insert(1, "rows")
     if slot.role == Role.NORM and layout.axes[1:] == IMAGE.axes[1:]:
         # A layer norm would take the columns for the channels.
         rules.insert(0, "nn.BatchNorm2d")

@@ -37,6 +37,8 @@ class Variables:
     depends: dict[str, set[Path]] = field(default_factory=dict)
     # The classes of the layers that they hold.
     layers: dict[str, type] = field(default_factory=dict)
+    # Those that a loop takes from a `range`.
+    counters: set[str] = field(default_factory=set)
 
 
 @dataclass

@@ -84,6 +84,8 @@ class Signs:
                     self._scope.mark(left, Sign.DIVIDEND)
             case ast.BinOp(op=ast.Pow(), left=left, right=right) if "0.5" in ast.unparse(right):
                 self._scope.mark(left, Sign.ROOTED)
+            case ast.BinOp(op=ast.Pow(), left=left, right=ast.Constant(2)):
+                self._scope.mark(left, Sign.SQUARED)
             case ast.BinOp(op=ast.Mult(), left=left, right=right):
                 for factor, other in ((left, right), (right, left)):
                     if role_of(last_name(other)) == Role.HEADS:
@@ -194,7 +196,9 @@ class Signs:
             self._scope.mark(holder, Sign.HOLDER)
 
     def _observe_match(self, left: ast.expr, right: ast.expr) -> None:
-        """As `labels == labels.T`."""
+        """As `labels == labels.T`, or `labels == i` for each class in turn."""
+        if isinstance(right, ast.Name) and right.id in self._scope.local.counters:
+            self._scope.mark(left, Sign.COUNTED)
         if not re.search(r"\b(shape|size|len|n?dim|dtype|device)\b", ast.unparse(left)):
             shared = self._scope.depends([left]) & self._scope.depends([right])
             for path in shared if len(shared) == 1 else ():
@@ -217,8 +221,7 @@ class Signs:
         owner = getattr(node.func, "value", node.func)
         first = node.args[0] if node.args else node.func
         pattern = str(getattr(node.args[1], "value", "")) if len(node.args) > 1 else ""
-        is_own_layer = dotted(owner) == ["self"] and name in self._scope.instance.layers
-        if name in _TAKES_SIZES and not is_own_layer:
+        if name in _TAKES_SIZES and dotted(owner) != ["self"]:
             for size in (size for arg in node.args for size in getattr(arg, "elts", [arg])):
                 self._scope.mark(size, Sign.SIZE)
         if name in _AXIS_ORDERS and isinstance(first, ast.Starred):

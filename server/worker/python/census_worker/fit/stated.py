@@ -76,7 +76,7 @@ def _is_open(slot: Slot) -> bool:
 
 def _form_of(slot: Slot, source: str, docstring: str) -> Input:
     is_index = slot.array_role in (ArrayRole.TOKEN_IDS, ArrayRole.EDGES)
-    dtype = "int64" if is_index or slot.has(Sign.INDEX, Sign.LABELS) else "float32"
+    dtype = "int64" if is_index or slot.has(Sign.INDEX, Sign.LABELS, Sign.COUNTED) else "float32"
     dtype = "bool" if slot.array_role == ArrayRole.MASK else dtype
     method = AS_NUMPY if re.fullmatch(r"[\w.]*ndarray", slot.annotation) else ""
     shape = next(filter(_is_a_shape, _statements_of(slot.name, source, docstring)), "")

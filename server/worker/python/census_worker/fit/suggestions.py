@@ -91,7 +91,7 @@ def of_another_kind(slot: Slot, option: Value, failed: Attempt) -> Iterator[Valu
             if pattern == _WANTS_A_LAYER and is_a_list:
                 yield from (by_rule(f"[{layer}, {layer}]") for layer in STAND_INS)
             yield from map(by_rule, _KINDS[pattern])
-        if "index out of range" in failed.message:
+        if re.search(r"index (\d+ is )?out of range", failed.message):
             yield from _longer(getattr(option, "rule", ""))
         if (shape := _WANTS_A_SHAPE.match(failed.message)) and not failed.reached:
             axes = ", ".join(re.findall(r"\d+", shape[1] or shape[2]))

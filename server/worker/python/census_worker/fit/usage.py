@@ -13,6 +13,7 @@ class Sign(Enum):
     DIVISOR = auto()
     DIVIDEND = auto()
     ROOTED = auto()
+    SQUARED = auto()
     TIMES_HEADS = auto()
     AXIS = auto()
     SIZE = auto()
@@ -54,6 +55,8 @@ class Sign(Enum):
     SCATTERED = auto()
     # Tested for equality with an array, which no two random floats pass.
     MATCHED = auto()
+    # Tested for equality with a loop's counter, which no random float passes.
+    COUNTED = auto()
     MAPPING = auto()
     # Passed on with `**`.
     SPREAD = auto()

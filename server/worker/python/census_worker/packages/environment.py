@@ -27,7 +27,8 @@ def site_folders(prefix: Path) -> list[Path]:
 def shared_libraries(site: Path) -> list[Path]:
     """Conda keeps those that its packages link to outside their site folder."""
     lib = site.parent.parent
-    files = lib.glob("*.so*") if os.path.isdir(lib.parent / "conda-meta") else []
+    is_conda = os.path.isdir(lib.parent / "conda-meta")
+    files = [*lib.glob("*.so*"), *lib.glob("*/lib*.so*")] if is_conda else []
     return sorted(file for file in files if not file.is_symlink())
 
 

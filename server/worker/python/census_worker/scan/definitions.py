@@ -18,7 +18,11 @@ _IS_NO_MODULE = re.compile(
     r"(Config|Data\w*|Folder|Trainer|Arguments|Tokenizer\w*|Processor|Callback|Output\w*|Mixin|"
     r"Pipeline|Scheduler|Error|Enum|Dict|Tuple)$"
 )
-_A_ROOT_CLASS = re.compile(r"\w+\.((nn|nnx|linen)\.(Module|Layer|Cell)|Module)")
+# Their layers have a `forward` or are called modules too, and no package would make them run.
+_OTHER_FRAMEWORKS = {
+    *("chainer", "equinox", "flax", "haiku", "jittor", "megengine", "mindspore", "mlx", "mxnet"),
+    *("oneflow", "paddle", "tensorflow"),
+}
 _TENSOR_METHODS = frozenset(
     [
         "abs",
@@ -111,10 +115,7 @@ def _is_module(names: Names, statement: Statement, node: ast.ClassDef, seen: set
     seen.add(node)
     for parts in filter(None, map(dotted, node.bases)):
         needs = names.resolve(Use(parts[0], tuple(parts[1:]), False, registers=True), statement)
-        external = (
-            name for name in needs.external if not _is_of_another_framework(name, statement)
-        )
-        if any(_is_installed_module(name, node) for name in external):
+        if any(_is_installed_module(name, node) for name in needs.external):
             return True
         for base in needs.statements:
             if isinstance(base.node, ast.ClassDef):
@@ -125,11 +126,6 @@ def _is_module(names: Names, statement: Statement, node: ast.ClassDef, seen: set
     return False
 
 
-def _is_of_another_framework(name: str, statement: Statement) -> bool:
-    """Such a package has a base class of its own, under a name like torch's."""
-    return bool(_A_ROOT_CLASS.fullmatch(name)) and "torch" not in name + statement.module.text
-
-
 def _is_installed_module(name: str, subclass: ast.ClassDef) -> bool:
     top, *rest = name.split(".")
     if top == "torch":
@@ -137,7 +133,7 @@ def _is_installed_module(name: str, subclass: ast.ClassDef) -> bool:
         for part in rest:
             base = getattr(base, part, None)
         return isinstance(base, type) and issubclass(base, torch.nn.Module)
-    if top in sys.stdlib_module_names:
+    if top in sys.stdlib_module_names or top in _OTHER_FRAMEWORKS:
         return False
     if any(getattr(node, "name", "") == "forward" for node in subclass.body):
         return True
