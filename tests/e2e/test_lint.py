@@ -202,7 +202,7 @@ def test_what_is_probably_no_fault_does_not_count(tmp_path):
             call="x, offset=0",
         ),
         "unknown_option": layer(
-            "return x.softmax(-1 if self.how.startswith('row') else 0)",
+            "return x.softmax(-1 if self.how.istitle() else 0)",
             "self.how = how",
             parameters="how: str",
         ),
