@@ -274,6 +274,7 @@ class LockChecker {
                 .code_sha = subject.found.code_sha(),
                 .arguments = ArgumentsText(member.arguments()),
                 .declared = DeclaredHash(subject.entry.declaration),
+                .declared_names = DeclaredNames(subject.entry.declaration),
                 .record = std::move(*made.mutable_record())};
     if (!check_.update) return true;
     for (const v1::Discrepancy& unchecked : made.unchecked()) {
@@ -290,7 +291,7 @@ class LockChecker {
   void CompareWithRecord(const Locked& before, const v1::Record& record, Item& item) {
     const Subject& subject = item.subject;
     const v1::Declaration& declaration = subject.entry.declaration;
-    if (before.declared != DeclaredHash(declaration)) {
+    if (!DeclaresAsLocked(declaration, before)) {
       item.judged.AddProblem(v1::PROBLEM_KIND_NOT_LOCKED,
                              absl::StrCat("It was locked with other arguments or probes than ",
                                           subject.entry.place, " declares now."),

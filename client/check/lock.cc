@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include <absl/algorithm/container.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
@@ -29,6 +30,9 @@ std::string EntryText(const Locked& locked, const v1::Record& record) {
   add("arguments", locked.arguments);
   add("declared", locked.declared);
   const auto quote = [](std::string* out, const std::string& name) { *out += TomlString(name); };
+  if (!locked.declared_names.empty())
+    absl::StrAppend(&text, "declared_names = [", absl::StrJoin(locked.declared_names, ", ", quote),
+                    "]\n");
   absl::StrAppend(&text, "findings = [", absl::StrJoin(record.findings(), ", ", quote), "]\n");
   const auto spell = [](std::string* out, int kind) {
     *out += TomlString(Spoken(static_cast<v1::FindingKind>(kind)));
@@ -96,11 +100,24 @@ Locked ReadEntry(const toml::table& table, int version) {
   locked.identity.set_label(Text(table, "label"));
   // The rest of such an entry is of probes that are no longer taken.
   if (version == 1) return locked;
-  CheckKeys(table, {"path", "symbol", "label", "code_sha", "arguments", "declared", "findings",
-                    "not_checked", "defaults", "fitted", "base", "probes"});
+  CheckKeys(table,
+            {"path", "symbol", "label", "code_sha", "arguments", "declared", "declared_names",
+             "findings", "not_checked", "defaults", "fitted", "base", "probes"});
   locked.declared = Text(table, "declared");
+  if (const toml::node* names = table.get("declared_names")) {
+    for (const toml::node& name : List(*names, "declared_names"))
+      locked.declared_names.push_back(TextOf(name));
+  }
   locked.record = ReadRecord(table);
   return locked;
+}
+
+// "init.dim", "call.x"
+std::vector<std::string> NamesIn(const v1::Arguments& arguments) {
+  std::vector<std::string> names;
+  for (const v1::Argument& argument : arguments.init()) names.push_back("init." + argument.name());
+  for (const v1::Argument& argument : arguments.call()) names.push_back("call." + argument.name());
+  return names;
 }
 
 // Whether they agree in all but their numbers.
@@ -112,6 +129,7 @@ bool IsAlike(const v1::Showing& a, const v1::Showing& b) {
          std::isfinite(a.error()) == std::isfinite(b.error()) &&
          // A smaller error passes too, and is worth keeping.
          b.error() >= a.error() / 2 && a.drew_random_numbers() == b.drew_random_numbers() &&
+         std::ranges::equal(a.changed_inputs(), b.changed_inputs()) &&
          std::ranges::equal(a.readings(), b.readings(), alike);
 }
 
@@ -145,6 +163,20 @@ std::string DeclaredHash(const v1::Declaration& declaration) {
     parts.push_back(InlineTable(probe));
   }
   return parts.empty() ? "" : Shorten(HashOf({absl::StrJoin(parts, "\n")}));
+}
+
+std::vector<std::string> DeclaredNames(const v1::Declaration& declaration) {
+  return NamesIn(declaration.arguments());
+}
+
+bool DeclaresAsLocked(const v1::Declaration& declaration, const Locked& locked) {
+  const v1::Record& record = locked.record.value_or(v1::Record());
+  const std::vector<std::string> passed = NamesIn(record.base());
+  const auto may_be_one = [&](const std::string& now, const std::string& before) {
+    return now == before || !(record.defaults().contains(now) || absl::c_contains(passed, now));
+  };
+  return DeclaredHash(declaration) == locked.declared &&
+         std::ranges::equal(DeclaredNames(declaration), locked.declared_names, may_be_one);
 }
 
 Lock ParseLock(std::string_view text, const std::string& name) {

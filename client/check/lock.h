@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "census/v1/submission.pb.h"
 
@@ -25,6 +26,8 @@ struct Locked {
   std::string arguments;
   // As DeclaredHash. Version 1 has neither this nor a record.
   std::string declared;
+  // As DeclaredNames.
+  std::vector<std::string> declared_names;
   std::optional<v1::Record> record;
 };
 
@@ -40,6 +43,13 @@ std::string ArgumentsText(const v1::Arguments& arguments);
 
 // Of the declared values and probes, whatever the arguments are called. Empty if there are none.
 std::string DeclaredHash(const v1::Declaration& declaration);
+
+// Of the declared arguments, in the order of their values in that hash.
+std::vector<std::string> DeclaredNames(const v1::Declaration& declaration);
+
+// Whether it declares what was locked, under the same names or under ones that the locked code
+// didn't have. Requires a record.
+bool DeclaresAsLocked(const v1::Declaration& declaration, const Locked& locked);
 
 // Errors cite `name` as their file.
 Lock ParseLock(std::string_view text, const std::string& name);

@@ -129,6 +129,16 @@ std::vector<v1::Array> CallArrays(const v1::Arguments& arguments) {
   return arrays;
 }
 
+std::vector<std::string> ArrayNames(const v1::Arguments& arguments) {
+  std::vector<v1::Array> arrays;
+  std::vector<std::string> names;
+  for (const v1::Argument& argument : arguments.call()) {
+    CollectArrays(argument.value(), arrays);
+    names.resize(arrays.size(), argument.name());
+  }
+  return names;
+}
+
 std::string BucketKey(const v1::Arguments& arguments) {
   std::vector<std::string> keys;
   for (const v1::Argument& argument : arguments.call()) CollectKeys(argument.value(), keys);

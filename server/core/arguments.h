@@ -18,6 +18,8 @@ v1::Arguments Passed(v1::Arguments arguments);
 
 // The call's arrays in positional order, tuples flattened.
 std::vector<v1::Array> CallArrays(const v1::Arguments& arguments);
+// For each of those, the name of the argument that holds it.
+std::vector<std::string> ArrayNames(const v1::Arguments& arguments);
 
 // Such as "3/float/float32,2/bool/bool[2,4]". Empty if the call takes no array.
 std::string BucketKey(const v1::Arguments& arguments);

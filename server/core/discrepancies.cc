@@ -22,13 +22,6 @@ constexpr std::array kObservedAspects = {v1::ASPECT_OUTPUT, v1::ASPECT_TRAINING,
                                          v1::ASPECT_GRADIENT, v1::ASPECT_PRECISION,
                                          v1::ASPECT_INITIALISATION};
 
-const v1::Showing* ShowingOf(const wire::Observed* observed, v1::Aspect aspect) {
-  if (observed == nullptr) return nullptr;
-  const auto& showings = observed->observation().showings();
-  const auto found = std::ranges::find(showings, aspect, &v1::Showing::aspect);
-  return found == showings.end() ? nullptr : &*found;
-}
-
 // The feature as the other side would name it.
 std::string Renamed(const std::string& feature, const wire::Plan& b) {
   const size_t end = std::min(feature.find_first_of(".=", feature.find('.') + 1), feature.size());
@@ -259,6 +252,13 @@ const wire::Observed* Testimony::Find(const std::string& probe) const {
     return own.observation().probe().name() == probe;
   });
   return found == observed.end() ? nullptr : &*found;
+}
+
+const v1::Showing* ShowingOf(const wire::Observed* observed, v1::Aspect aspect) {
+  if (observed == nullptr) return nullptr;
+  const auto& showings = observed->observation().showings();
+  const auto found = std::ranges::find(showings, aspect, &v1::Showing::aspect);
+  return found == showings.end() ? nullptr : &*found;
 }
 
 void ChooseProbes(Hearing& hearing) {

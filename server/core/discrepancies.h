@@ -52,6 +52,9 @@ struct Hearing {
   bool IsByName() const { return matching == wire::MATCHING_UNSPECIFIED; }
 };
 
+// Returns null if the probe was lost, or has not shown that aspect.
+const v1::Showing* ShowingOf(const wire::Observed* observed, v1::Aspect aspect);
+
 // Returns the one that it added.
 v1::Discrepancy& AddDiscrepancy(v1::Aspect aspect, const std::string& message, v1::Diff& diff);
 

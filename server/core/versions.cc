@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include <absl/algorithm/container.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
@@ -10,6 +11,7 @@
 #include <absl/strings/str_split.h>
 
 #include "proto/support/words.h"
+#include "server/core/arguments.h"
 #include "server/core/probes.h"
 
 namespace census {
@@ -123,6 +125,16 @@ std::string NameOf(const v1::Finding& finding) {
                       probes::Named(finding.probe()).raises_dropout ? " with dropout" : "");
 }
 
+std::string AsNew(const v1::Finding& finding) {
+  return absl::StrCat("It has a new finding, ", NameOf(finding), ": ", finding.evidence(), ".");
+}
+
+void AddNewFinding(const v1::Finding& finding, v1::Diff& diff) {
+  v1::Discrepancy& discrepancy = AddDiscrepancy(v1::ASPECT_FINDINGS, AsNew(finding), diff);
+  *discrepancy.mutable_finding() = finding;
+  if (finding.has_location()) *discrepancy.add_locations() = finding.location();
+}
+
 bool HasNewOption(const Hearing& hearing) {
   return std::ranges::any_of(hearing.b.plan.defaults(), [&](const auto& entry) {
     return entry.first.starts_with("init.") && !hearing.a.plan.defaults().contains(entry.first);
@@ -137,8 +149,7 @@ void CompareFindings(const Hearing& hearing, const std::vector<v1::Finding>& bef
         finding.set_argument(old_name.substr(old_name.find('.') + 1));
     }
     if (std::ranges::count(before, NameOf(finding), NameOf) > 0) continue;
-    const std::string sentence =
-        absl::StrCat("It has a new finding, ", NameOf(finding), ": ", finding.evidence(), ".");
+    const std::string sentence = AsNew(finding);
     // That probe raises the new rates too. Planned probes compare the two under the old ones.
     if (probes::Named(finding.probe()).raises_dropout && HasNewOption(hearing)) {
       diff.add_notes(sentence);
@@ -148,9 +159,7 @@ void CompareFindings(const Hearing& hearing, const std::vector<v1::Finding>& bef
       diff.add_notes(absl::StrCat("It has a finding that the old code could not be checked for, ",
                                   NameOf(finding), ": ", finding.evidence(), "."));
     } else {
-      v1::Discrepancy& discrepancy = AddDiscrepancy(v1::ASPECT_FINDINGS, sentence, diff);
-      *discrepancy.mutable_finding() = finding;
-      if (finding.has_location()) *discrepancy.add_locations() = finding.location();
+      AddNewFinding(finding, diff);
     }
   }
   for (const auto& [kind, reason] : hearing.b.not_checked) {
@@ -164,6 +173,47 @@ void CompareFindings(const Hearing& hearing, const std::vector<v1::Finding>& bef
   }
 }
 
+// The name of an argument that B changes in place on this probe, and A leaves as it was.
+std::optional<std::string> NewlyChanged(const wire::Observed* a, const wire::Observed* b,
+                                        v1::Aspect aspect) {
+  const v1::Showing* before = ShowingOf(a, aspect);
+  const v1::Showing* now = ShowingOf(b, aspect);
+  if (before == nullptr || now == nullptr || before->has_refusal()) return std::nullopt;
+  int input = 0;
+  for (const v1::Invocation& call : b->calls()) {
+    for (const std::string& name : ArrayNames(call.arguments())) {
+      if (absl::c_contains(now->changed_inputs(), input) &&
+          !absl::c_contains(before->changed_inputs(), input))
+        return name;
+      ++input;
+    }
+  }
+  return std::nullopt;
+}
+
+// The battery looks for this finding only in evaluation mode, and without any option.
+void CompareChangedInputs(const Hearing& hearing, v1::Diff& diff) {
+  if (std::ranges::any_of(diff.discrepancies(), [](const v1::Discrepancy& known) {
+        return known.finding().kind() == v1::FINDING_KIND_MUTATES_INPUT;
+      }))
+    return;
+  for (const v1::PlannedProbe& probe : hearing.shared) {
+    for (const v1::Aspect aspect : {v1::ASPECT_OUTPUT, v1::ASPECT_TRAINING}) {
+      const std::optional<std::string> name =
+          NewlyChanged(hearing.a.Find(probe.name()), hearing.b.Find(probe.name()), aspect);
+      if (!name) continue;
+      v1::Finding finding;
+      finding.set_kind(v1::FINDING_KIND_MUTATES_INPUT);
+      finding.set_argument(*name);
+      finding.set_evidence(absl::StrCat("on the probe \"", probe.name(), "\", the call changed `",
+                                        *name, "`",
+                                        aspect == v1::ASPECT_TRAINING ? " in training mode" : ""));
+      AddNewFinding(finding, diff);
+      return;
+    }
+  }
+}
+
 }  // namespace
 
 void AddDescribed(const Hearing& hearing, v1::Diff& diff) {
@@ -171,6 +221,7 @@ void AddDescribed(const Hearing& hearing, v1::Diff& diff) {
   if (hearing.related) CompareDefaults(hearing, diff);
   if (hearing.versions && hearing.a.findings && hearing.b.findings)
     CompareFindings(hearing, *hearing.a.findings, *hearing.b.findings, diff);
+  if (hearing.versions) CompareChangedInputs(hearing, diff);
   for (const Testimony* side : {&hearing.a, &hearing.b}) {
     for (const std::string& note : side->plan.notes()) {
       if (std::ranges::count(diff.notes(), note) == 0) diff.add_notes(note);

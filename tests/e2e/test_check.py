@@ -180,6 +180,16 @@ def test_other_declared_arguments_need_an_update(lock):
     problems_after(renamed, status=0)
 
 
+def test_a_declared_value_that_moves_to_another_option_needs_an_update(lock):
+    source = layer(
+        "return (x.abs() if self.folds else x) * (2 if self.doubles else 1)",
+        "self.folds, self.doubles = folds, doubles",
+        parameters="folds=False, doubles=False",
+    )
+    problems_after = lock({"model.py": source}, ENTRY + "init.folds = true\n")
+    assert list(problems_after({"census.toml": ENTRY + "init.doubles = true\n"})) == ["NOT_LOCKED"]
+
+
 def test_a_declared_probe_that_raises_cannot_be_locked(server, tmp_path):
     probe = '[[implementation.probe]]\nmethod = "inverse"\n'
     write(tmp_path, {"model.py": NORM, "census.toml": ENTRY + probe})
@@ -223,6 +233,28 @@ def test_a_default_fails_also_where_the_fit_overrides_it(lock):
 def test_a_new_finding_fails_though_the_output_is_the_same(lock):
     problems = lock({"model.py": layer("return x * 2")})({"model.py": layer("return x.mul_(2)")})
     assert "mutates input" in problems["NEW_FINDING"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("condition", "where"),
+    [("self.training", "in training mode"), ("self.doubles", "doubles=True")],
+)
+def test_an_input_that_is_now_changed_in_place_fails_wherever_that_happens(lock, condition, where):
+    before = layer(
+        f"if {condition}:\n    x = x * 2\nreturn x.tanh()",
+        "self.doubles = doubles",
+        parameters="doubles=False",
+    )
+    after = changed(before, "x = x * 2", "x *= 2")
+    message = lock({"model.py": before})({"model.py": after})["NEW_FINDING"]["message"]
+    assert "mutates input x" in message and where in message
+
+
+def test_an_input_that_is_no_longer_changed_in_place_passes(lock):
+    before = layer("if self.training:\n    x *= 2\nreturn x.tanh()")
+    problems_after = lock({"model.py": before})
+    problems_after({"model.py": changed(before, "x.tanh()", "torch.tanh(x)")}, status=0)
+    problems_after({"model.py": changed(before, "x *= 2", "x = x * 2")}, status=0)
 
 
 def test_later_code_gets_the_locked_arguments_without_a_fit(lock, server):

@@ -28,7 +28,10 @@ bool HasNoBackward(const Shown& forward, const Shown& backward) {
 }  // namespace
 
 void Shown::Append(Specimen::Round round) {
-  if (showing.form().empty()) showing.set_form(round.form);
+  if (showing.form().empty()) {
+    showing.set_form(round.form);
+    showing.mutable_changed_inputs()->Add(round.changed_inputs.begin(), round.changed_inputs.end());
+  }
   if (round.drew_random_numbers) showing.set_drew_random_numbers(true);
   std::ranges::move(round.outputs, std::back_inserter(arrays));
 }

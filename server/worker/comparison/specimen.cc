@@ -213,6 +213,7 @@ Specimen::Round Specimen::Call(int round, uint64_t seed, std::optional<Observe> 
   const std::string undrawn = subject_.RandomState();
   subject_.Seed(seed);
   Round result;
+  int input = 0;
   const int count = static_cast<int>(recipe_.calls.size());
   for (int index = 0; index < count; ++index) {
     const v1::Invocation& call = recipe_.calls[index];
@@ -220,12 +221,19 @@ Specimen::Round Specimen::Call(int round, uint64_t seed, std::optional<Observe> 
     const std::string of_call = number > 1 || count > 1 ? absl::StrCat(" of call ", number) : "";
     const std::vector<at::Tensor> arrays =
         InputsOf(call, (round * kCallsPerRound) + index, of_call);
+    std::vector<at::Tensor> before(arrays.size());
+    std::ranges::transform(arrays, before.begin(), [](const at::Tensor& array) {
+      return CopyOf(array, /*with_gradients=*/false);
+    });
     Observer* observer = observe && index + 1 == count ? (*observe)(*instance_, arrays) : nullptr;
     std::optional<Promotion> promotion;
     if (options_.precision == v1::PRECISION_UNSPECIFIED)
       promotion.emplace(observer != nullptr ? observer : Rounder());
     const Returned returned = instance_->Call(call.arguments(), arrays, call.method());
     promotion.reset();
+    for (size_t i = 0; i < arrays.size(); ++i, ++input) {
+      if (Gap(before[i], arrays[i]) > 0) result.changed_inputs.push_back(input);
+    }
     absl::StrAppend(&result.form, index > 0 ? ", then " : "",
                     returned.is_object ? "object" : returned.container, " ", returned.structure,
                     returned.others);

@@ -54,6 +54,8 @@ class Specimen {
     std::string form;
     std::vector<NamedTensor> outputs;
     bool drew_random_numbers = false;
+    // As in v1::Showing.
+    std::vector<int> changed_inputs;
   };
 
   // Constructs it, and leaves it its own weights. `recipe` must outlive it.

@@ -147,14 +147,4 @@ double Gap(const Observation& a, const Observation& b) {
   return gap;
 }
 
-std::vector<std::string> ArrayNames(const v1::Arguments& arguments) {
-  std::vector<std::string> names;
-  for (const v1::Argument& argument : arguments.call()) {
-    v1::Arguments single;
-    *single.add_call() = argument;
-    names.resize(names.size() + CallArrays(single).size(), argument.name());
-  }
-  return names;
-}
-
 }  // namespace census

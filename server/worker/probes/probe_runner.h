@@ -117,7 +117,4 @@ class ProbeRunner {
 double Gap(const at::Tensor& a, const at::Tensor& b, double least_scale = kLeastScale);
 double Gap(const Observation& a, const Observation& b);
 
-// The name of the argument that each of the call's arrays belongs to.
-std::vector<std::string> ArrayNames(const v1::Arguments& arguments);
-
 }  // namespace census
