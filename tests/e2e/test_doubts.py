@@ -60,6 +60,8 @@ def test_a_placeholder_shows_which_arrays_it_was_passed(server):
         return server.one(source)["family"]
 
     assert family("x, y, y") != family("x, x, y")
+    assert family("x, y, None") != family("x, None, y")
+    assert family("x, context=y") != family("x, mask=y")
     assert family("x, context=y") == family("x, context=y, attn_mask=None")
     assert family("x, key=y, value=x") == family("x, value=x, key=y") != family("x, key=x, value=y")
 
@@ -87,8 +89,9 @@ def test_a_loss_over_a_sequence_keeps_its_positions(server):
     assert family(".mean()") != family(".sum() / x.size(0)")
 
 
-def test_an_array_whose_fraction_counts_stays_one_of_floats(server):
-    member = server.one(layer("return x + (at - at.long())", call="x, at", parameters=""))
+@pytest.mark.parametrize("whole", ["at", "at.float()"])
+def test_an_array_whose_fraction_counts_stays_one_of_floats(server, whole):
+    member = server.one(layer(f"return x + ({whole} - at.long())", call="x, at", parameters=""))
     assert member["arguments"]["call"][1]["value"]["array"]["dtype"] == "float32"
 
 
@@ -125,6 +128,23 @@ def test_a_default_list_is_not_replaced_by_a_config(server):
     assert fit_of(server.one(layer("return x * self.gain", init, "x", "taps=[1, 3]")))[0] == {}
 
 
-def test_an_output_too_large_to_record_gives_way_to_that_of_one_item(server):
-    source = layer("return x[:, :1, :1].expand(-1, 1500, 1500) * 2", parameters="")
-    assert fit_of(server.one(source))[1] == {"x": [1, 4, 8]}
+def test_an_output_too_large_to_record_is_not_cut_to_one_item_which_would_hide_mixing(server):
+    source = layer("return x.flip(0)[:, :1, :1].expand(-1, 1500, 1500) * 2", parameters="")
+    assert server.one(source)["outcome"] == "OUTCOME_UNDIGESTED"
+
+
+def test_a_probability_at_which_it_returns_at_once_stays_below_one(server):
+    forward = "if self.p == 0:\n    return x\nreturn x * (x.sigmoid() > self.p)"
+    assert fit_of(server.one(layer(forward, "self.p = p", parameters="p")))[0] == {"p": "0.3"}
+
+
+def test_each_of_many_arrays_can_become_probabilities(server):
+    forward = f"return {' + '.join(f'x{n}.log()' for n in range(6))}"
+    call = ", ".join(f"x{n}" for n in range(6))
+    _, call = fit_of(server.one(layer(forward, call=call, parameters="")))
+    assert [".sigmoid()" in str(value) for value in call.values()] == [True] * 6
+
+
+def test_an_input_that_is_only_cast_to_integers_is_a_batch_of_ids(server):
+    source = layer("return F.one_hot(x.long().clamp(0, 3), 4) * 0.5", parameters="")
+    assert server.one(source)["arguments"]["call"][0]["value"]["array"]["dtype"] == "int64"

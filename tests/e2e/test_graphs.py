@@ -1,5 +1,7 @@
 """The fit of graph networks: a row for each node, a column for each edge, and two graphs."""
 
+import pytest
+
 from harness import HEADER, fit_of, layer
 
 MESSAGES = """
@@ -49,3 +51,9 @@ def test_knowledge_has_no_edges(server):
         "x, knowledge_idx",
     )
     assert fit_of(server.one(source))[1]["x"] == [2, 4, 8]
+
+
+@pytest.mark.parametrize("name", ["hyperedge_index", "edge_index_pos"])
+def test_edges_may_be_of_a_kind(server, name):
+    source = layer(f"source, sink = {name}\nreturn x[source] * x[sink]", call=f"x, {name}")
+    assert fit_of(server.one(source))[1] == {"x": [4, 8], name: [2, 4]}

@@ -211,15 +211,18 @@ def test_a_string_is_one_that_the_code_looks_for(server, test):
     assert fit_of(server.one(source))[0] == {"kind": "'deep'"}
 
 
-def test_a_guess_that_takes_no_branch_is_not_compared(server):
+@pytest.mark.parametrize("name", ["design", "kind"])
+def test_a_guess_that_takes_no_branch_is_not_compared(server, name):
     forward = DESIGNS.replace("x.tanh()", "x.gone()").replace("x.sin()", "x.gone()")
-    member = server.one(layer(forward, "self.design = design", parameters="design"))
+    forward = forward.replace(".startswith(", " == (").replace(".endswith(", " == (")
+    member = server.one(layer(forward, f"self.design = {name}", parameters=name))
     assert member["outcome"] == "OUTCOME_RAISED"
 
 
 def test_a_default_that_takes_no_branch_is_compared(server):
-    source = layer(DESIGNS, "self.design = design", parameters="design='plain'")
-    assert fit_of(server.one(source))[0] == {}
+    forward = DESIGNS.replace("('cifar')", "('cifar') and x.dim() == 3")
+    member = server.one(layer(forward, "self.design = design", parameters="design='plain'"))
+    assert (member["outcome"], fit_of(member)[0]) == ("OUTCOME_COMPARED", {})
 
 
 def test_a_callers_kernel_of_one_does_not_hide_the_padding(server):
@@ -235,11 +238,15 @@ def test_the_norm_of_an_image_is_over_its_channels(server):
     assert fit_of(server.one(source))[0]["norm_layer"] == "nn.BatchNorm2d"
 
 
-def test_labels_that_are_compared_with_each_class_are_integers(server):
-    forward = (
-        "masks = []\nfor i in range(scores.shape[1]):\n    masks.append(target == i)\n"
-        "return (scores * torch.stack(masks, 1)).sum()"
-    )
+@pytest.mark.parametrize(
+    "masks",
+    [
+        "masks = []\nfor i in range(scores.shape[1]):\n    masks.append(target == i)",
+        "masks = [target.squeeze(1) == i for i in range(scores.shape[1])]",
+    ],
+)
+def test_labels_that_are_compared_with_each_class_are_integers(server, masks):
+    forward = f"{masks}\nreturn (scores * torch.stack(masks, 1)).sum()"
     member = server.one(layer(forward, call="scores, target", parameters=""))
     assert member["bucket"].endswith("int64[2,8]")
     assert member["family"]

@@ -303,16 +303,25 @@ def test_each_section_gets_a_layer_that_takes_the_keywords_it_is_made_with(serve
     assert fit_of(server.one(source))[0]["cfg"].count("make=nn.Conv2d") == 6
 
 
-def test_the_levels_that_get_a_layer_include_one_that_there_is(server):
-    init = "self.steps = nn.Sequential(*(nn.Tanh() for level in (1, 2) if level in attended))"
+@pytest.mark.parametrize("levels", [(0, 1), (32, 16)])
+def test_the_levels_that_get_a_layer_include_one_that_there_is(server, levels):
+    init = f"self.steps = nn.Sequential(*(nn.Tanh() for level in {levels} if level in attended))"
     source = layer("return self.steps(x)", init, parameters="attended")
-    assert fit_of(server.one(source))[0] == {"attended": "[1, 2]"}
+    assert set(eval(fit_of(server.one(source))[0]["attended"])) & set(levels)
 
 
 def test_a_mode_is_one_that_the_librarys_error_lists(server):
     forward = "return F.interpolate(x, scale_factor=2, mode=self.mode, align_corners=False)"
     source = layer(forward, "self.mode = mode", parameters="mode")
     assert fit_of(server.one(source))[0] == {"mode": "'linear'"}
+    faulty = layer(forward, "self.mode = mode", parameters="mode='nearest'")
+    assert server.one(faulty)["outcome"] == "OUTCOME_RAISED"
+
+
+def test_a_keyword_that_a_helper_looks_up_is_passed(server):
+    source = layer("return scaled(x, more)", call="x, **more")
+    source += "\n\ndef scaled(x, extra):\n    return x * extra['gain']\n"
+    assert "gain" in fit_of(server.one(source))[1]
 
 
 @pytest.mark.parametrize(

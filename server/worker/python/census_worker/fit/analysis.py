@@ -73,11 +73,7 @@ class _Reader:
             if isinstance(statement, ast.If | ast.While):
                 self._scope.mark(statement.test, Sign.TESTED)
             elif isinstance(statement, ast.For):
-                self._scope.mark(statement.iter, Sign.SEQUENCE)
-                if isinstance(statement.iter, ast.Call) and dotted(statement.iter.func) == [
-                    "range"
-                ]:
-                    self._scope.local.counters.add(last_name(statement.target))
+                self._signs.observe_loop(statement)
             for node in (node for expression in header for node in ast.walk(expression)):
                 self._signs.observe(node)
                 if isinstance(node, ast.Call):

@@ -254,13 +254,8 @@ def _by_array_role(slot: Slot, layout: Layout) -> Iterator[Value]:
             yield from (Array((), "int64", r) for r in ("(batch, length)", "(batch,)", "(length,)"))
         case ArrayRole.STEPS if not slot.usage.rank and layout.axes:
             yield from _floats("(batch,)", "(batch, width)")
-        case _ if slot.has(Sign.INDEX) or slot.name.endswith("_id") or _is_only_cast(slot):
+        case _ if slot.has(Sign.INDEX) or slot.name.endswith("_id") or slot.is_only_cast:
             yield from (Array((), "int64", rule) for rule in ("(batch, length)", "(batch,)"))
-
-
-def _is_only_cast(slot: Slot) -> bool:
-    """Code that computes with it as well may need its fraction."""
-    return slot.has(Sign.INTEGRAL) and not slot.has(Sign.TERM, Sign.OPERAND)
 
 
 def _rank(rule: str) -> int:

@@ -67,7 +67,6 @@ class Conditions:
             else []
         )
         found = self._names_like(names[0]) if names else {}
-        found |= self._words_listed()
         numbers: dict[str, list[str]] = {}
         for side, _, got, wanted in self._tests:
             choices = wanted if type(wanted) in (dict, list, tuple) else [wanted]
@@ -100,13 +99,6 @@ class Conditions:
         looked_up = (t for t in self._tests if last_name(t.other) == self._catch_all)
         keys = (t for t in looked_up if type(t.got) is str and type(t.wanted) is dict)
         return [t.got for t in keys if t.got.isidentifier() and t.got not in t.wanted]
-
-    def _words_listed(self) -> dict[str, list[str]]:
-        """As `words`, where a library's message lists its modes, as in "linear | bilinear"."""
-        listed = re.search(r"\w+(?: \| \w+)+", message_of(self._error))
-        words = list(map(repr, listed[0].split(" | ")))[:_MAX_WORDS] if listed else []
-        held = (*self._locals.values(), *getattr(self._locals.get("self"), "__dict__", {}).values())
-        return {repr(text): [*words] for text in held if words and type(text) is str}
 
     def _name_of(self, node: ast.expr) -> str:
         return str(self._value(node.slice)) if isinstance(node, ast.Subscript) else last_name(node)

@@ -39,7 +39,6 @@ class Doubts:
             self._of_labels,
             self._of_a_lost_batch,
             self._of_nans,
-            self._of_a_huge_output,
         )
 
     def _of_dodged_lines(self, fit: Trial) -> Iterator[Doubt]:
@@ -67,8 +66,11 @@ class Doubts:
         for slot in self._slots.walk() if fit.run.returns_its_input else ():
             rule = getattr(self._space.option(slot, fit.point), "rule", "")
             if slot.default is REQUIRED and re.fullmatch(r"[01](\.0)?", rule):
-                other = self._space.with_value(fit.point, slot, by_rule("2"))
-                yield Doubt([self._space.sketch(other)], lambda run: not run.returns_its_input)
+                # A 0 may be a probability, for which 2 is out of range.
+                values = map(by_rule, ("0.3", "2") if float(rule) == 0 else ("2",))
+                others = (self._space.with_value(fit.point, slot, value) for value in values)
+                starts = list(map(self._space.sketch, others))
+                yield Doubt(starts, lambda run: not run.returns_its_input)
 
     def _of_labels(self, fit: Trial) -> Iterator[Doubt]:
         """A scatter takes labels of any smaller shape too, and then leaves some scores without."""
@@ -91,17 +93,9 @@ class Doubts:
             moved = {place: replace(leaf, method=".sigmoid()") for place, leaf in floats.items()}
             # As few as will do, since the code's handling of negative values would go unseen.
             some = (c for n in range(len(moved)) for c in itertools.combinations(moved, n + 1))
-            starts = [
-                sketch.changing({p: moved[p] for p in c}) for c in itertools.islice(some, _CALLS)
-            ]
+            tried = [*itertools.islice(some, _CALLS - 1), tuple(moved)]
+            starts = [sketch.changing({place: moved[place] for place in c}) for c in tried]
             yield Doubt(starts, lambda run: not run.has_nans)
-
-    def _of_a_huge_output(self, fit: Trial) -> Iterator[Doubt]:
-        """It couldn't be recorded, where that of one item may."""
-        if fit.run.returns_too_much:
-            sketch = self._space.sketch(fit.point)
-            alone = replace(sketch, layout=replace(sketch.layout, batch=1))
-            yield Doubt([alone], lambda run: not run.returns_too_much, calls=1)
 
     def _starts(self, fit: Trial, *others: layouts.Layout) -> list[Sketch]:
         return [self._space.sketch(fit.point.constructed_at(layout)) for layout in others]

@@ -286,7 +286,12 @@ def _sections_read_by(failed: Attempt) -> list[tuple[str, str]]:
 def _keywords_missed_by(failed: Attempt) -> list[str]:
     """Those that the call's `**kwargs` may have had to hold."""
     is_passed_on = "**" in failed.line and re.search(r"forward\(\) missing", failed.message)
-    return re.findall(r"'(\w+)'", failed.message) if is_passed_on else failed.keywords
+    # A helper may have them as a dict of another name.
+    is_looked_up = failed.exception == "KeyError" and f"[{failed.message}]" in failed.line.replace(
+        '"', "'"
+    )
+    named = re.findall(r"'(\w+)'", failed.message) if is_passed_on or is_looked_up else []
+    return named or failed.keywords
 
 
 def _has_lost_its_input(arguments: Arguments, layout: Layout) -> bool:

@@ -26,4 +26,4 @@ def part_of_a_graph(name: str) -> Leaf | None:
 
 
 def is_of_edges(name: str) -> bool:
-    return bool(re.match(r"(.*_)?edge(s$|_)", name))
+    return bool(re.match(r"(.*_|hyper)?edge(s$|_)", name))

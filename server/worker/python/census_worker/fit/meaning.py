@@ -8,13 +8,16 @@ from collections.abc import Collection
 from functools import lru_cache
 from typing import Any
 
-from census_worker.arguments import DECLARED, FITTED, Arguments, arrays_in, at
+from census_worker.arguments import DECLARED, FITTED, Arguments, Python, arrays_in, at
 from census_worker.fit.roles import ArrayRole, Role, array_role_of, role_of
 from census_worker.outputs import Returned
+from census_worker.scan.uses import last_name
 from census_worker.signatures import parse
 from census_worker.target import Target
 
 type Line = tuple[str, int]
+
+_A_CONFIG = re.compile(r"(?!nn\.|torch\.)[\w.]+\(")
 
 
 class IdleRunError(ValueError):
@@ -39,7 +42,8 @@ def require_its_work(
                 raise IdleRunError(message, (path, head))
         for chain in _main_choices(function):
             head, is_taken = chain[0].lineno, any((path, b.body[0].lineno) in ran for b in chain)
-            if (path, head) in ran and not is_taken and _tests_a_guess(chain[0].test, arguments):
+            is_skipped = (path, head) in ran and not is_taken
+            if is_skipped and _tests_a_guess(chain[0].test, target, arguments):
                 message = f"these arguments take no branch from line {head}, which is most of it"
                 raise IdleRunError(message, (path, head))
         for head in _branches_that_return(function) if returned.container == "None" else ():
@@ -95,11 +99,26 @@ def _main_choices(function: Any) -> list[list[ast.If]]:
     return found
 
 
-def _tests_a_guess(test: ast.expr, arguments: Arguments) -> bool:
-    """A default that takes no branch is its author's choice."""
-    names = set(re.findall(r"\w+", ast.unparse(test)))
-    given = (arguments.init | arguments.call).items()
-    return any(name in names and item.origin == FITTED for name, item in given)
+def _tests_a_guess(test: ast.expr, target: Target, arguments: Arguments) -> bool:
+    """A default that takes no branch is its author's choice, also that of a config's field."""
+    names = _names_in(test)
+    trees = (parsed[0] for parsed in map(parse, target.init_functions) if parsed)
+    for node in (node for tree in trees for node in ast.walk(tree)):
+        if isinstance(node, ast.Assign) and last_name(node.targets[0]) in names:
+            names |= _names_in(node.value)
+    texts = (
+        item.value.text
+        for name, item in (arguments.init | arguments.call).items()
+        if name in names and item.origin == FITTED and isinstance(item.value, Python)
+    )
+    return any(
+        not _A_CONFIG.match(text) or names.intersection(re.findall(r"(\w+)=", text))
+        for text in texts
+    )
+
+
+def _names_in(node: ast.expr) -> set[str]:
+    return set(re.findall(r"\w+", ast.unparse(node))) - {"self"}
 
 
 def _main_statements(function: Any) -> list[ast.stmt]:

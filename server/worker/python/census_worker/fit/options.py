@@ -32,9 +32,11 @@ type Option = Value | Configured | None
 STAND_IN = "nn.Sequential(nn.PReLU(), nn.Tanh())"
 _MAKES_ONE = f"lambda *_, **__: {STAND_IN}"
 # Each position depends on that of its other arrays alone, as the self-checks need.
+# Each of those has a factor that follows from its place, or from its keyword.
 _MIXED = (
-    "x.tanh() + sum(n * y.sin() for n, y in enumerate((y for y in"
-    " (*more, *map(named.get, sorted(named))) if getattr(y, 'shape', None) == x.shape), 1))"
+    "x.tanh() + sum(n * y.sin() for n, y in (*enumerate(more, 1),"
+    " *((sum(key.encode()) / 997, y) for key, y in named.items()))"
+    " if getattr(y, 'shape', None) == x.shape)"
 )
 _TAKES_MORE = f"lambda x, *more, **named: {_MIXED}"
 # As attention, which returns its weights too.
@@ -270,8 +272,8 @@ def _scalar_rules(slot: Slot, layout: Layout) -> list[str]:
     if slot.role is None:
         rules = [*_rules_from_signs(slot), *rules]
     if slot.has(Sign.HOLDER) and slot.default is REQUIRED:
-        # The levels, or the strides, at which something is added.
-        rules.insert(0, "[1, 2]")
+        # The levels, the strides or the resolutions at which something is added.
+        rules.insert(0, "[1, 2, 4, 8, 16, 32]")
     if slot.has(Sign.FACTORY):
         layers = ["nn.LayerNorm", "nn.Linear", "nn.BatchNorm2d", "nn.Conv2d", _MAKES_ONE]
         if slot.usage.arity > 1:

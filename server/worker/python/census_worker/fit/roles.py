@@ -90,7 +90,7 @@ class ArrayRole(Enum):
     ROTARY = r".*(rope|rotary|freqs|_cis|position_embeddings).*|(.*_)?(cos|sin)|rot|sinusoidal_pos"
     LENGTHS = r"(.*_)?(lengths|lens|seqlens)"
     REGIONS = r"(.*_)?(rois|proposals)"
-    EDGES = r"(.*_)?edge_(index|idx|indices)_?\d*|edges"
+    EDGES = r"(.*_|hyper)?edge_(index|idx|indices).*|edges"
     TOKEN_IDS = r"(.*_)?(ids|idx|idxs|indices|index|labels?|positions)|input_pos|text|captions?"
     STEPS = r"t|time|timesteps?|time_steps?|sigmas?"
     FEATURES = (

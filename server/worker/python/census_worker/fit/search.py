@@ -232,7 +232,7 @@ class Search:
             return
         source = self._analysis.source
         ranks = [main.usage.rank] if main.usage.rank in layouts.BY_RANK else []
-        if main.array_role == ArrayRole.TOKEN_IDS or main.has(Sign.INDEX):
+        if main.array_role == ArrayRole.TOKEN_IDS or main.has(Sign.INDEX) or main.is_only_cast:
             yield [self._slots.as_declared(layouts.TOKEN_IDS)]
         if AN_IMAGE.fullmatch(main.name):
             ranks.append(4)

@@ -39,12 +39,31 @@ KNOWN_NAMES = {
     "from_pretrained": "bert-base-uncased",
 }
 _TYPE_TESTS = {"callable", "isfunction", "isclass"}
+_KEEP_FRACTIONS = {"float", "double", "clone", "contiguous", "detach"}
+_KEEP_LABELS = {
+    *_KEEP_FRACTIONS,
+    "squeeze",
+    "unsqueeze",
+    "view",
+    "reshape",
+    "flatten",
+    "long",
+    "to",
+}
 _LAYER_ROLES = (Role.NORM, Role.ACTIVATION)
 
 
 def _constants_in(node: ast.expr) -> list[str]:
     items = getattr(node, "elts", [node])
     return [repr(item.value) for item in items if isinstance(item, ast.Constant)]
+
+
+def _behind(node: ast.expr, methods: set[str]) -> ast.expr:
+    """`x` of `x.float().clone()`, if those are among the methods."""
+    match node:
+        case ast.Call(func=ast.Attribute(value=owner, attr=name)) if name in methods:
+            return _behind(owner, methods)
+    return node
 
 
 class Signs:
@@ -57,7 +76,7 @@ class Signs:
             self._observe_field(node)
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub | ast.Mult):
             for term in (node.left, node.right) if not self._is_constructing else ():
-                self._scope.mark(term, Sign.TERM)
+                self._scope.mark(_behind(term, _KEEP_FRACTIONS), Sign.TERM)
                 if isinstance(node.op, ast.Add):
                     self._scope.mark(term, Sign.ADDED)
         match node:
@@ -103,13 +122,18 @@ class Signs:
             case ast.Starred(value=value):
                 self._scope.mark(value, Sign.SEQUENCE)
             case ast.ListComp(generators=loops) | ast.GeneratorExp(generators=loops):
-                self._scope.mark(loops[0].iter, Sign.SEQUENCE)
+                self.observe_loop(loops[0])
             case ast.Subscript():
                 self._observe_subscript(node)
             case ast.Compare():
                 self._observe_comparison(node)
             case ast.Call():
                 self._observe_call(node)
+
+    def observe_loop(self, loop: ast.For | ast.comprehension) -> None:
+        self._scope.mark(loop.iter, Sign.SEQUENCE)
+        if isinstance(loop.iter, ast.Call) and dotted(loop.iter.func) == ["range"]:
+            self._scope.local.counters.add(last_name(loop.target))
 
     def observe_unpacking(self, value: ast.expr, count: int) -> None:
         match value:
@@ -198,7 +222,7 @@ class Signs:
     def _observe_match(self, left: ast.expr, right: ast.expr) -> None:
         """As `labels == labels.T`, or `labels == i` for each class in turn."""
         if isinstance(right, ast.Name) and right.id in self._scope.local.counters:
-            self._scope.mark(left, Sign.COUNTED)
+            self._scope.mark(_behind(left, _KEEP_LABELS), Sign.COUNTED)
         if not re.search(r"\b(shape|size|len|n?dim|dtype|device)\b", ast.unparse(left)):
             shared = self._scope.depends([left]) & self._scope.depends([right])
             for path in shared if len(shared) == 1 else ():

@@ -44,6 +44,11 @@ class Slot:
     fields: dict[str, dict[str, "Slot"]] = field(default_factory=dict)
 
     @property
+    def is_only_cast(self) -> bool:
+        """To integers. Code that computes with it as well may need its fraction."""
+        return self.has(Sign.INTEGRAL) and not self.has(Sign.TERM, Sign.OPERAND)
+
+    @property
     def name(self) -> str:
         return self.path[-1]
 

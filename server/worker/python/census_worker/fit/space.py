@@ -25,7 +25,12 @@ from census_worker.fit.roles import ArrayRole
 from census_worker.fit.sketch import Sketch
 from census_worker.fit.slot import REQUIRED, Slot
 from census_worker.fit.slots import Slots
-from census_worker.fit.suggestions import of_another_kind, of_another_size, of_another_word
+from census_worker.fit.suggestions import (
+    of_another_kind,
+    of_another_mode,
+    of_another_size,
+    of_another_word,
+)
 from census_worker.fit.usage import Changes, Path
 
 # A slot's first options are likelier than a number from an error, and its later ones are not.
@@ -157,9 +162,11 @@ class Space:
     def _of_another_kind(self, slot: Slot, point: Point, failed: Attempt) -> Iterator[Point]:
         option = self.option(slot, point)
         given = Python("") if isinstance(option, Configured) else option
-        if failed.words and not (slot.is_array or isinstance(option, Configured)):
+        if not (slot.is_array or isinstance(option, Configured)):
             text = getattr(at(given, point.layout.sizes), "text", "") if given else ""
-            for word in of_another_word(text or describe(slot.default), failed):
+            # A default that a library refuses is a fault, which another mode would hide.
+            words = of_another_word(text or describe(slot.default), failed) if failed.words else ()
+            for word in (*words, *of_another_mode(text, failed)):
                 yield self.with_value(point, slot, word)
         for value in of_another_kind(slot, given, failed) if given else ():
             yield self.with_value(point, slot, value)

@@ -120,6 +120,12 @@ def of_another_word(text: str, failed: Attempt) -> Iterator[Value]:
             yield by_rule(f"[{', '.join(items)}]")
 
 
+def of_another_mode(text: str, failed: Attempt) -> Iterator[Value]:
+    """For a string, those that a library's message lists, as in "linear | bilinear"."""
+    listed = re.search(r"\w+(?: \| \w+)+", failed.message) if text.startswith("'") else None
+    yield from (by_rule(repr(mode)) for mode in (listed[0].split(" | ") if listed else ()))
+
+
 def of_another_size(slot: Slot, option: Value, failed: Attempt, sizes: Sizes) -> Iterator[Value]:
     """Puts a size that the error names in the place of another that it names."""
     rules = [next((n for n in sizes if sizes[n] == hint > 2), str(hint)) for hint in failed.hints]
