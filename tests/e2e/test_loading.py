@@ -133,6 +133,10 @@ ADAPTED = {
     "`numpy.float`": model("import numpy as np\nact = lambda x: x.tanh() * np.float(1)"),
     "`yaml.load`": model("import yaml\nact = lambda x: x.tanh() * yaml.load('gain: 1')['gain']"),
     "`torch._six`": model("from torch._six import inf\nact = lambda x: x.tanh().clamp(max=inf)"),
+    "`torchvision.models.resnet.model_urls`": model(
+        "from torchvision.models.resnet import model_urls\n"
+        "act = lambda x: x.tanh() * model_urls['resnet50'].endswith('resnet50-0676ba61.pth')"
+    ),
     "`timm.models.layers.helpers`": model(
         "from timm.models.layers.helpers import to_2tuple\nact = lambda x: to_2tuple(1)[0] * x.tanh()"
     ),
@@ -152,7 +156,8 @@ ADAPTED = {
     ),
 }
 if not importlib.util.find_spec("timm"):
-    del ADAPTED["`timm.models.layers.helpers`"]  # The CUDA environment has none.
+    # The CUDA environment has neither.
+    del ADAPTED["`timm.models.layers.helpers`"], ADAPTED["`torchvision.models.resnet.model_urls`"]
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import fit_of, layer
+from harness import HEADER, fit_of, layer
 
 STAGES = "total = x.sum()\nfor stage in self.stages:\n    x = stage(x)\n    total += x.sum()\nreturn total"
 
@@ -264,3 +264,35 @@ def test_a_table_of_positions_is_as_large_as_the_image(server):
 def test_a_layer_that_is_named_expand_gets_an_array(server):
     init = "self.expand = nn.Linear(dim, 2 * dim) if dim else nn.Identity()"
     assert fit_of(server.one(layer("return self.expand(x)", init)))[1] == {"x": [2, 4, 8]}
+
+
+def test_an_input_stays_an_array_whatever_a_caller_names_it(server):
+    source = layer("return (x * x_mask).tanh()", call="x, x_mask", parameters="")
+    source += "\n\ndef run(h_w, mask):\n    inner = Layer()\n    return inner(h_w, mask)\n"
+    assert fit_of(server.one(source))[1]["x"] == [2, 4, 8]
+
+
+def test_a_choice_whose_every_branch_lacks_a_package_says_so(server):
+    init = (
+        "self.inner = nn.Identity()\nif encoder == 'near':\n    self.inner = absent.Near()\n"
+        "elif encoder == 'far':\n    self.inner = absent.Far()"
+    )
+    source = "import absent\n" + layer("return self.inner(x) * 2", init, parameters="encoder")
+    assert server.one(source)["outcome"] == "OUTCOME_MISSING_DEPENDENCY"
+
+
+def test_a_part_is_no_class_that_returns_its_input(server):
+    blocks = (
+        "class Block(nn.Module):\n    rank = 1\n    def forward(self, x):\n        return x\n"
+        "class SineBlock(Block):\n    rank = 2\n    def forward(self, x):\n        return x.sin()\n"
+    )
+    source = layer("return self.block(x) * self.block.rank", "self.block = block", "x", "block")
+    assert fit_of(server.one(HEADER + blocks + source))[0] == {"block": "SineBlock()"}
+
+
+def test_the_weights_of_a_made_up_backbone_are_replaced(server):
+    def family(forward):
+        return server.one(layer(forward, "self.trunk = trunk", parameters="trunk"))["family"]
+
+    one = family("return self.trunk.late(self.trunk.early(x).sin())")
+    assert "" != one != family("return self.trunk.late(self.trunk.early(x)).sin()")

@@ -358,3 +358,26 @@ def test_each_layer_gets_a_kernel_of_two_sides(server):
 def test_what_the_call_indexes_with_strings_holds_arrays_whatever_its_name(server):
     source = layer("return x * ws['gain'].tanh()", call="ws, x", parameters="")
     assert "'gain': arrays[0]" in fit_of(server.one(source))[1]["ws"][0]
+
+
+def test_the_width_and_the_heads_are_the_least_that_a_constructor_asserts(server):
+    init = "assert dim % 128 == 0 and dim // num_heads == 32\nself.inner = nn.Linear(dim, dim)"
+    source = layer("return self.inner(x)", init, parameters="dim, num_heads")
+    assert fit_of(server.one(source))[0] == {"dim": "128", "num_heads": "4"}
+
+
+def test_a_default_of_no_channels_is_overridden(server):
+    init = "self.inner = nn.Conv2d(in_channels, out_channels, 1)"
+    source = layer("return self.inner(x)", init, parameters="in_channels=0, out_channels=0")
+    assert fit_of(server.one(source))[0] == {"in_channels": "3", "out_channels": "3"}
+
+
+def test_a_scale_factor_may_have_to_shrink(server):
+    init = "self.taps = torch.arange(round(1 / scale_factor - 1) * 4 - 1).softmax(0, torch.float32)"
+    source = layer("return x * self.taps[0]", init, parameters="scale_factor")
+    assert fit_of(server.one(source))[0] == {"scale_factor": "0.5"}
+
+
+def test_a_default_from_a_missing_package_is_left_alone(server):
+    source = "import absent\n" + layer("return x.tanh()", parameters="mode=absent.FAST")
+    assert fit_of(server.one(source))[0] == {}

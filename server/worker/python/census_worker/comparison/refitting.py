@@ -86,7 +86,7 @@ class Refitting:
             return None
         assembly, fit = Assembly(self._host, _ALLOWANCE), None
         with contextlib.suppress(Refusal, ValueError, SyntaxError):
-            fit = assembly.fit(target, declared, evidence)
+            fit, _ = assembly.fit(target, declared, evidence)
         self._work_left -= assembly.work
         return fit
 

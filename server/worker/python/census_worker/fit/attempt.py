@@ -53,7 +53,8 @@ class Attempt(Measures):
     trace: list[Line] = field(default_factory=list)
     # The sizes that the error and its line mention.
     hints: list[int] = field(default_factory=list)
-    # These three are as in Conditions.
+    # These four are as in Conditions.
+    passing_sizes: tuple[int, int] | None = None
     words: dict[str, list[str]] = field(default_factory=dict)
     lookups: list[tuple[str, str]] = field(default_factory=list)
     keywords: list[str] = field(default_factory=list)
@@ -232,6 +233,8 @@ def _record(error: BaseException, values: dict[str, dict[str, Any]], result: Att
     conditions = Conditions(error)
     result.words, result.lookups = conditions.words(), conditions.lookups()
     result.keywords = conditions.keywords()
+    if not result.reached and (sizes := result.arguments.sizes).keys() >= {"width", "heads"}:
+        result.passing_sizes = conditions.passing_sizes(sizes["width"], sizes["heads"])
     del conditions  # It holds the arrays that are to be freed below.
     traceback = error.__traceback__
     while traceback:

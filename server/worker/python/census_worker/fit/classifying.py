@@ -19,6 +19,8 @@ _SIGNED_ROLES = {
 
 def _own_role(slot: Slot) -> Role | None:
     named = next(filter(None, map(role_of, slot.names)), None)
+    if slot.path[0] == "call" and array_role_of(slot.name) and not role_of(slot.name):
+        named = None  # It stays an array, though a caller has it in a variable such as `h_w`.
     is_axis = slot.has(Sign.AXIS) and not slot.has(Sign.SIZE, Sign.DIVIDEND, Sign.ROOTED)
     is_set_as_flag = slot.literals and {"True", "False"}.issuperset(slot.literals)
     if slot.annotation == "bool" or isinstance(slot.default, bool) or is_set_as_flag:

@@ -21,6 +21,7 @@ type WantedShape = tuple[int | None, ...]
 
 _HARMLESS_CALLS = {"len", "size", "dim", "ndimension", "lower", "keys", "format", "str"}
 _MAX_WORDS = 4  # Each costs an attempt.
+_WIDTHS, _HEADS = (16, 32, 48, 64, 96, 128, 256, 512), (4, 8, 16)
 _WHOLE, _SOME_TEXT = ast.Slice(), ast.Constant("text")
 
 
@@ -99,6 +100,22 @@ class Conditions:
         looked_up = (t for t in self._tests if last_name(t.other) == self._catch_all)
         keys = (t for t in looked_up if type(t.got) is str and type(t.wanted) is dict)
         return [t.got for t in keys if t.got.isidentifier() and t.got not in t.wanted]
+
+    def passing_sizes(self, width: int, heads: int) -> tuple[int, int] | None:
+        """The least width, with its heads, that a failed `assert` takes in place of these."""
+        checks = self._checks[-1:] if isinstance(self._error, AssertionError) else []
+        read = {name: self._locals.get(name) for name in self.names()}
+        numbers = {name: value for name, value in read.items() if type(value) is int}
+        multiples = {name: n // width for name, n in numbers.items() if n % width == 0}
+        if not (multiples and all(map(_is_harmless, checks))):
+            return None
+        for check, new_width, new_heads in itertools.product(checks, _WIDTHS, (heads, *_HEADS)):
+            others = {name: times * new_width for name, times in multiples.items()}
+            others |= {name: new_heads for name, n in numbers.items() if n == heads}
+            with contextlib.suppress(Exception):
+                if eval(_compiled(check), self._globals, self._locals | others):
+                    return new_width, new_heads
+        return None
 
     def _name_of(self, node: ast.expr) -> str:
         return str(self._value(node.slice)) if isinstance(node, ast.Subscript) else last_name(node)

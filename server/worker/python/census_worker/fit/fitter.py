@@ -16,7 +16,7 @@ from census_worker.fit.attempt import Reached, attempt
 from census_worker.fit.examples import at_standard_sizes
 from census_worker.fit.explorer import MAX_PARAMETERS
 from census_worker.fit.parts import Assembly
-from census_worker.fit.search import WORK
+from census_worker.fit.search import WORK, Search
 from census_worker.fit.sighting import Sighting
 from census_worker.host import Host
 from census_worker.scan.evidence import Evidence, Owner
@@ -53,7 +53,7 @@ class Fitter:
 
     def _fit(self, target: Target, declared: Arguments, own: Owner, host: Host) -> Arguments:
         try:
-            fit, assembly = self._search(target, declared, own["evidence"], host)
+            fit, search = self._search(target, declared, own["evidence"], host)
         except Refusal as refusal:
             if refusal.answer["outcome"] == "OUTCOME_RAISED":
                 for seen in self._sightings(target, own):
@@ -61,9 +61,9 @@ class Fitter:
                         return found
             raise
         is_open = host is self._host and not (declared.init or declared.call)
-        if assembly.is_doubtful and is_open and (found := self._corrected(target, fit, own)):
+        if search.is_doubtful and is_open and (found := self._corrected(target, fit, own)):
             return found
-        invented = assembly.invented
+        invented = search.invented
         for seen in self._sightings(target, own) if invented else ():
             real = {name: seen.init[name] for name in invented if name in seen.init}
             real = {name: item for name, item in real.items() if not _is_same(item, fit, name)}
@@ -81,10 +81,10 @@ class Fitter:
 
     def _search(
         self, target: Target, declared: Arguments, evidence: Evidence, host: Host
-    ) -> tuple[Arguments, Assembly]:
+    ) -> tuple[Arguments, Search]:
         assembly = Assembly(host)
         try:
-            return assembly.fit(target, declared, evidence), assembly
+            return assembly.fit(target, declared, evidence)
         finally:
             self._work += assembly.work
 

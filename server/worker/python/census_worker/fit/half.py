@@ -25,7 +25,7 @@ def in_half(
 
     narrow = replace(host.silent(), shared_input=halved)
     try:
-        fit = Assembly(narrow).fit(target.on(narrow), declared, evidence)
+        fit, _ = Assembly(narrow).fit(target.on(narrow), declared, evidence)
     except Refusal:
         raise refusal from None
     call = {

@@ -1,5 +1,7 @@
 """Tells which of a fit's values were made up, and gives plausible ones to those that are no sizes."""
 
+import ast
+import re
 from collections.abc import Iterator
 
 from census_worker.arguments import Python, by_rule
@@ -20,6 +22,18 @@ def with_fractions(slots: Slots, space: Space, point: Point) -> Iterator[tuple[S
     unknown = (s for s in in_use if s.annotation != "int" and not is_a_count(s.name))
     guessed = (slot for slot in unknown if is_guessed_size(_rule(slot, space, point)))
     return zip(guessed, map(by_rule, _FRACTIONS), strict=False)
+
+
+def as_modules(slots: Slots, space: Space, point: Point) -> Iterator[tuple[Slot, Python]]:
+    """A config that holds only layers stands for a module. Only in one are their weights found."""
+    for name, argument in space.arguments(point).init.items():
+        value = argument.value
+        rule = value.rule or value.text if isinstance(value, Python) else ""
+        if rule.startswith("Config(") and not slots.init[name].declared:
+            fields = getattr(ast.parse(rule, mode="eval").body, "keywords", [])
+            if fields and all(re.match(r"nn\.\w+\(", ast.unparse(f.value)) for f in fields):
+                layers = rule.removeprefix("Config")
+                yield slots.init[name], by_rule(f"nn.ModuleDict(dict{layers})")
 
 
 def invented(slots: Slots, space: Space, point: Point) -> list[str]:

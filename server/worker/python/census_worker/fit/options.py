@@ -214,9 +214,13 @@ def _with_default(slot: Slot, options: list[Option], layout: Layout) -> list[Opt
         repeated = (f"[{default}] * 8", f"({default},) * 2", f"({default},) * 3")
         smaller = options if slot.role in (Role.WINDOW, Role.PATCH) else []
         return [None, *map(by_rule, repeated), *smaller]
-    if type(default) is int and default == 0 and slot.role in (Role.DEPTH, Role.WINDOW):
+    is_zero = type(default) is int and default == 0
+    if is_zero and slot.role in (Role.DEPTH, Role.WINDOW):
         # As `num_experts=0`, which may be a placeholder that every caller overrides.
         return [None, *options[:1]]
+    if is_zero and slot.role in _SHARED and re.match(r"(in|out)(put)?_", slot.name):
+        # No layer has that width, so every caller overrides it.
+        return [options[0], None, *options[1:]]
     if isinstance(default, tuple | list) and not default:
         return [None, by_rule("[1, 2]")]
     if not _is_size(default):
@@ -249,6 +253,8 @@ def _is_small_choice(slot: Slot) -> bool:
 def _scalar_rules(slot: Slot, layout: Layout) -> list[str]:
     if _A_DICT.match(slot.annotation) and slot.default is None:
         return [*_by_annotation(slot, layout), *slot.literals, "{}"]
+    if _only_chooses(slot):
+        return [*slot.literals[:1], *slot.usage.choices, *slot.literals]
     rules = list(_RULES.get(slot.role, _RULES[None]))
     if slot.role in (None, Role.SCALE) and slot.name.startswith(("n_", "num_")):
         # A count of none would skip whatever is counted.
@@ -264,8 +270,8 @@ def _scalar_rules(slot: Slot, layout: Layout) -> list[str]:
     if slot.role == Role.FLAG and "bias" in slot.name:
         rules.reverse()
     if any(re.fullmatch(r"up_?scale\w*|(up_?)?scale_factor", name) for name in slot.names):
-        # A factor of 1 would leave its input as it is.
-        rules.insert(0, "2")
+        # A factor of 1 would leave its input as it is. Some code only shrinks.
+        rules = ["2", *rules, "0.5"]
     if slot.role == Role.DEPTH and "expert" in slot.name:
         # The shared integers, which may choose among them, go up to 3.
         rules.append("4")
@@ -314,6 +320,13 @@ def _scalar_rules(slot: Slot, layout: Layout) -> list[str]:
     first = ["3", "1"] if slot.role == Role.KERNEL and own[:1] == ["1"] else own[:1]
     choices = [] if is_size else slot.usage.choices
     return [*first, *choices, *rules, *slot.literals, *slot.usage.choices]
+
+
+def _only_chooses(slot: Slot) -> bool:
+    """Among strings. A number in their place would get around every branch that fails."""
+    words = {choice for choice in slot.usage.choices if choice.startswith("'")}
+    is_plain = slot.role is None and slot.usage.signs <= {Sign.REQUIRED}
+    return is_plain and slot.default is REQUIRED and len(words) > 1
 
 
 def _is_large(literal: str) -> bool:

@@ -31,25 +31,22 @@ class Assembly:
         self._host, self._allowance = host, allowance
         # In the units of Attempt.work.
         self.work = 0
-        # As Search has them, for the last fit.
-        self.invented: list[str] = []
-        self.is_doubtful = False
 
-    def fit(self, target: Target, declared: Arguments, evidence: Evidence) -> Arguments:
-        """Raises Refusal with the furthest attempt of the likeliest search."""
-        return self._fit(target, declared, evidence, self._host)[0]
+    def fit(
+        self, target: Target, declared: Arguments, evidence: Evidence
+    ) -> tuple[Arguments, Search]:
+        """With the search that found them. Raises Refusal with the likeliest one's furthest attempt."""
+        return self._fit(target, declared, evidence, self._host)
 
     def _fit(
         self, target: Target, declared: Arguments, evidence: Evidence, host: Host
-    ) -> tuple[Arguments, Layout | None]:
+    ) -> tuple[Arguments, Search]:
         refusals: list[Refusal] = []
         for parts in self._choices(target, declared, evidence):
             rules = {name: part.rule for name, part in parts.items()}
             search = Search(target, declared, evidence, host, rules, self._allowance)
             try:
-                fit = search.run([p.layout for p in parts.values() if p.layout])
-                self.invented, self.is_doubtful = search.invented, search.is_doubtful
-                return fit, search.layout
+                return search.run([p.layout for p in parts.values() if p.layout]), search
             except Refusal as refusal:
                 refusals.append(refusal)
             finally:
@@ -107,13 +104,15 @@ class Assembly:
             try:
                 cls = evaluate_text(part["expression"], owner.namespace, {})
                 target = Target(cls, owner.namespace, host)
-                arguments, layout = self._fit(target, Arguments(), evidence, host)
+                arguments, search = self._fit(target, Arguments(), evidence, host)
             except Exception:
                 # Whatever is wrong with one candidate, the next may do.
                 continue
+            if search.returns_its_input:
+                continue  # As a base class may, which wouldn't show where it is called.
             rule = f"{part['expression']}({_as_keywords(arguments)})"
             is_list = want.get("is_list") or _HOLDS_SEVERAL.match(str(owner.init[name].annotation))
-            yield _Fitted(f"[{rule}, {rule}]" if is_list else rule, layout)
+            yield _Fitted(f"[{rule}, {rule}]" if is_list else rule, search.layout)
 
 
 def _takes_a_class(usage: Usage) -> bool:

@@ -82,6 +82,7 @@ class Search:
         self.invented: list[str] = []
         # Whether the arrays of its call may suit each other only by chance.
         self.is_doubtful = False
+        self.returns_its_input = False
 
     @property
     def work(self) -> int:
@@ -106,7 +107,7 @@ class Search:
         self.is_doubtful = fit.has_several_arrays and (
             not fit.is_sound or (not fit.is_standard and self._finishing.has_flaws(fit))
         )
-        self.layout = fit.point.layout
+        self.layout, self.returns_its_input = fit.point.layout, fit.run.returns_its_input
         return self._target.complete(fit.run.arguments)
 
     def run_at(self, starts: list[Layout]) -> Arguments | None:
@@ -260,6 +261,11 @@ class Search:
         for round_ in range(_SIZED_ROUNDS if candidates() else 0):
             leaders = heapq.nlargest(_LEADERS, candidates(), key=lambda t: t.run.progress)
             hinted = [
+                replace(leader.point.layout, width=sizes[0], heads=sizes[1])
+                for leader in leaders
+                if (sizes := leader.run.passing_sizes)
+            ]
+            hinted += [
                 layout
                 for leader in leaders
                 for layout in layouts.resized(leader.point.layout, self._hints(leader))
@@ -302,10 +308,11 @@ class Search:
 
     def _plausible(self, fit: Trial) -> Trial:
         self._explorer.allow(1 / 4)
-        for slot, fraction in list(invention.with_fractions(self._slots, self._space, fit.point)):
-            other = self._explorer.try_point(self._space.with_value(fit.point, slot, fraction))
-            if other and other.is_sound >= fit.is_sound and other.run.sizes == fit.run.sizes:
-                fit = other
+        for better in (invention.with_fractions, invention.as_modules):
+            for slot, value in list(better(self._slots, self._space, fit.point)):
+                other = self._explorer.try_point(self._space.with_value(fit.point, slot, value))
+                if other and other.is_sound >= fit.is_sound and other.run.sizes == fit.run.sizes:
+                    fit = other
         self.invented = invention.invented(self._slots, self._space, fit.point)
         return fit
 

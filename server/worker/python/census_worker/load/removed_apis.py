@@ -119,11 +119,21 @@ def find_moved(module: str, name: str, report: Report) -> Any:
     value = _ATTRIBUTES.get(module, {}).get(name)
     if renamed := _RENAMED.get(f"{module}.{name}"):
         value = _lookup(renamed)
+    if module.startswith("torchvision.models.") and name == "model_urls":
+        value = _checkpoint_addresses()
     for home in _NEW_HOMES.get(module.partition(".")[0], []):
         value = value if value is not None else getattr(_import_or_none(home), name, None)
     if value is not None:
         report(f"restored the removed `{module}.{name}`")
     return value
+
+
+def _checkpoint_addresses() -> dict[str, str]:
+    """By the name of each of torchvision's classifiers, whose first weights are the oldest."""
+    models = importlib.import_module("torchvision.models")
+    names = models.list_models(models)
+    weights = {name: list(models.get_model_weights(name)) for name in names}
+    return {name: some[0].url for name, some in weights.items() if some}
 
 
 def _import_or_none(name: str) -> ModuleType | None:
