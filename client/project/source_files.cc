@@ -24,8 +24,21 @@ bool HoldsNoOwnCode(const fs::path& folder) {
   static const std::set<fs::path> kNames = {".git",         ".ipynb_checkpoints", "__pycache__",
                                             "node_modules", "site-packages",      "dist-packages"};
   std::error_code ignored;
-  return kNames.contains(folder.filename()) || fs::exists(folder / "pyvenv.cfg", ignored) ||
-         fs::exists(folder / "conda-meta", ignored);
+  return kNames.contains(folder.filename()) || fs::exists(folder / "conda-meta", ignored);
+}
+
+// Where pip puts scripts, data and clones. The rest of a virtual environment is searched, since
+// people also make one in the folder that has their code.
+bool IsFilledByPip(const fs::path& folder, const fs::path& root) {
+  static const std::set<fs::path> kNames = {"bin", "Scripts", "share"};
+  std::error_code ignored;
+  const auto is_environment = [&](const fs::path& path) {
+    return !IsWithin(root, path) && fs::exists(path / "pyvenv.cfg", ignored);
+  };
+  const fs::path parent = folder.parent_path();
+  if (kNames.contains(folder.filename()) && is_environment(parent)) return true;
+  return parent.filename() == "src" && is_environment(parent.parent_path()) &&
+         fs::exists(folder / ".git", ignored);
 }
 
 bool StaysWithin(const fs::path& path, const fs::path& root) {
@@ -42,8 +55,8 @@ void Walk(const fs::path& folder, bool through_link, const fs::path& root, WorkT
     const fs::path& path = entry.path();
     const bool is_link = entry.is_symlink(ignored);
     const bool is_folder = entry.is_directory(ignored);
-    if (is_folder ? HoldsNoOwnCode(path) : !(IsSource(path) && entry.is_regular_file(ignored)))
-      continue;
+    if (is_folder && (HoldsNoOwnCode(path) || IsFilledByPip(path, root))) continue;
+    if (!is_folder && !(IsSource(path) && entry.is_regular_file(ignored))) continue;
     if ((is_link && !StaysWithin(path, root)) || git.Ignores(path)) continue;
     if (!IsPlainText(path.lexically_relative(root).string())) {
       Warn(path.string() + " is left out: its name has control characters or isn't UTF-8");

@@ -39,6 +39,11 @@ def after(server, tmp_path):
     return results
 
 
+def test_code_beside_a_committed_pyvenv_cfg_is_checked(after):
+    [result] = after({"src/pyvenv.cfg": "", "src/net.py": DOUBLE}, {"src/net.py": TRIPLE}).values()
+    assert "output" in aspects(result)
+
+
 def test_a_branch_is_compared_with_its_merge_base(tmp_path):
     commit(tmp_path, {"net/model.py": PACKED, "other.py": DOUBLE})
     git("branch", "topic")

@@ -39,7 +39,7 @@ class ClientTest : public ScratchTest {
 TEST_F(ClientTest, UploadsOnlyTheRepositorysOwnSources) {
   for (const char* name :
        {"repo/a.py", "repo/b.ipynb", "repo/notes.txt", "repo/weights.pt", "repo/out/c.py",
-        "repo/sub/d.py", "repo/sub/scratch.py", "repo/env/pyvenv.cfg", "repo/env/e.py",
+        "repo/sub/d.py", "repo/sub/scratch.py", "repo/env/pyvenv.cfg", "repo/env/bin/e.py",
         "repo/.ipynb_checkpoints/b.ipynb", "elsewhere/secret.py"}) {
     Write(name);
   }
@@ -50,6 +50,18 @@ TEST_F(ClientTest, UploadsOnlyTheRepositorysOwnSources) {
   fs::create_directory_symlink("..", folder_ / "repo/sub/loop");
   fs::create_symlink("a.py", folder_ / "repo/stays.py");
   EXPECT_THAT(Uploaded(folder_ / "repo"), ElementsAre("a.py", "b.ipynb", "stays.py", "sub/d.py"));
+}
+
+TEST_F(ClientTest, AVirtualEnvironmentHidesOnlyWhatWasInstalledInIt) {
+  for (const char* name :
+       {"pyvenv.cfg", "bin/own.py", "net/pyvenv.cfg", "net/own.py", "net/lib/own.py",
+        "net/src/blocks/own.py", "net/bin/activate_this.py", "net/share/tool/example.py",
+        "net/lib/python3.12/site-packages/six.py", "net/src/clone/.git/HEAD",
+        "net/src/clone/setup.py", "conda/conda-meta/history", "conda/lib/python3.12/os.py"}) {
+    Write(std::string("repo/") + name);
+  }
+  EXPECT_THAT(Uploaded(folder_ / "repo"),
+              ElementsAre("bin/own.py", "net/lib/own.py", "net/own.py", "net/src/blocks/own.py"));
 }
 
 TEST_F(ClientTest, AFileBringsOnlyWhatItImports) {
