@@ -32,8 +32,8 @@ bool HoldsNoOwnCode(const fs::path& folder) {
 bool IsFilledByPip(const fs::path& folder, const fs::path& root) {
   static const std::set<fs::path> kNames = {"bin", "Scripts", "share"};
   std::error_code ignored;
-  const auto is_environment = [&](const fs::path& path) {
-    return !IsWithin(root, path) && fs::exists(path / "pyvenv.cfg", ignored);
+  const auto is_environment = [&](const fs::path& above) {
+    return !IsWithin(root, above) && fs::exists(above / "pyvenv.cfg", ignored);
   };
   const fs::path parent = folder.parent_path();
   if (kNames.contains(folder.filename()) && is_environment(parent)) return true;

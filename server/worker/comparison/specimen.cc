@@ -68,6 +68,18 @@ void RequireValues(const at::Tensor& output) {
     throw Refusal(v1::OUTCOME_UNDIGESTED, v1::STAGE_CALL, "it returned a meta or nested tensor");
 }
 
+std::string FormOf(const Returned& returned) {
+  std::string form = absl::StrCat(returned.is_object ? "object" : returned.container, " ",
+                                  returned.structure, returned.others);
+  for (const at::Tensor& array : returned.arrays) absl::StrAppend(&form, " ", DtypeName(array));
+  return form;
+}
+
+// To end the name of an array. The first call goes unnamed if a round has no other.
+std::string OfCall(int number, int calls_in_a_round) {
+  return number > 1 || calls_in_a_round > 1 ? absl::StrCat(" of call ", number) : "";
+}
+
 at::Tensor GradientOf(const at::Tensor& tensor) {
   return tensor.grad().defined() ? tensor.grad() : at::zeros_like(tensor);
 }
@@ -217,8 +229,7 @@ Specimen::Round Specimen::Call(int round, uint64_t seed, std::optional<Observe> 
   const int count = static_cast<int>(recipe_.calls.size());
   for (int index = 0; index < count; ++index) {
     const v1::Invocation& call = recipe_.calls[index];
-    const int number = (round * count) + index + 1;
-    const std::string of_call = number > 1 || count > 1 ? absl::StrCat(" of call ", number) : "";
+    const std::string of_call = OfCall((round * count) + index + 1, count);
     const std::vector<at::Tensor> arrays =
         InputsOf(call, (round * kCallsPerRound) + index, of_call);
     std::vector<at::Tensor> before(arrays.size());
@@ -234,12 +245,9 @@ Specimen::Round Specimen::Call(int round, uint64_t seed, std::optional<Observe> 
     for (size_t i = 0; i < arrays.size(); ++i, ++input) {
       if (Gap(before[i], arrays[i]) > 0) result.changed_inputs.push_back(input);
     }
-    absl::StrAppend(&result.form, index > 0 ? ", then " : "",
-                    returned.is_object ? "object" : returned.container, " ", returned.structure,
-                    returned.others);
+    absl::StrAppend(&result.form, index > 0 ? ", then " : "", FormOf(returned));
     for (int position = 0; const at::Tensor& array : returned.arrays) {
       RequireValues(array);
-      absl::StrAppend(&result.form, " ", DtypeName(array));
       ++position;
       result.outputs.push_back(
           {.name = returned.arrays.size() > 1 ? absl::StrCat("output ", position, of_call)
