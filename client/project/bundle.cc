@@ -128,7 +128,7 @@ void SetCoverage(const Tree& tree, const std::set<fs::path>& unseen, v1::Reposit
 // Returns where it could not look.
 std::set<fs::path> AddFiles(const Tree& tree, v1::Repository& repository, Bundle& bundle) {
   const Progress progress("reading files");
-  WorkTree git(tree.root);
+  WorkTree git(tree.root, /*is_copy=*/!bundle.copy_of.empty());
   const Walked walked = tree.whole ? WalkSources(tree.root, git)
                                    : Walked{.files = ImportedSources(tree.files, tree.root, git)};
   // By path, whether each is for imports only.

@@ -23,15 +23,15 @@ namespace fs = std::filesystem;
 bool HoldsNoOwnCode(const fs::path& folder) {
   static const std::set<fs::path> kNames = {".git",         ".ipynb_checkpoints", "__pycache__",
                                             "node_modules", "site-packages",      "dist-packages"};
-  std::error_code ignored;
-  return kNames.contains(folder.filename()) || fs::exists(folder / "conda-meta", ignored);
+  return kNames.contains(folder.filename());
 }
 
-// Where pip puts scripts, data and clones. The rest of a virtual environment is searched, since
-// people also make one in the folder that has their code.
-bool IsFilledByPip(const fs::path& folder, const fs::path& root) {
+// A conda environment, or where pip puts scripts, data and clones in a virtual one. People also
+// make an environment in the folder that has their code, so what git tracks there is still theirs.
+bool IsFilledByAnInstaller(const fs::path& folder, const fs::path& root) {
   static const std::set<fs::path> kNames = {"bin", "Scripts", "share"};
   std::error_code ignored;
+  if (fs::exists(folder / "conda-meta", ignored)) return true;
   const auto is_environment = [&](const fs::path& above) {
     return !IsWithin(root, above) && fs::exists(above / "pyvenv.cfg", ignored);
   };
@@ -47,24 +47,34 @@ bool StaysWithin(const fs::path& path, const fs::path& root) {
   return !error && IsWithin(target, root);
 }
 
-void Walk(const fs::path& folder, bool through_link, const fs::path& root, WorkTree& git,
-          Walked& found) {
+// How the walk came to a folder.
+struct Route {
+  bool through_link = false;
+  bool through_environment = false;
+};
+
+void Walk(const fs::path& folder, Route route, const fs::path& root, WorkTree& git, Walked& found) {
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
     std::error_code ignored;
     const fs::path& path = entry.path();
     const bool is_link = entry.is_symlink(ignored);
     const bool is_folder = entry.is_directory(ignored);
-    if (is_folder && (HoldsNoOwnCode(path) || IsFilledByPip(path, root))) continue;
+    if (is_folder && HoldsNoOwnCode(path)) continue;
     if (!is_folder && !(IsSource(path) && entry.is_regular_file(ignored))) continue;
+    const bool is_installed =
+        route.through_environment || (is_folder && IsFilledByAnInstaller(path, root));
+    if (is_installed && !git.Tracks(path)) continue;
     if ((is_link && !StaysWithin(path, root)) || git.Ignores(path)) continue;
     if (!IsPlainText(path.lexically_relative(root).string())) {
       Warn(path.string() + " is left out: its name has control characters or isn't UTF-8");
     } else if (!is_folder) {
-      found.files.push_back({.path = path, .import_only = through_link});
-    } else if (!is_link || (!through_link && !IsWithin(folder, fs::canonical(path)))) {
+      found.files.push_back({.path = path, .import_only = route.through_link});
+    } else if (!is_link || (!route.through_link && !IsWithin(folder, fs::canonical(path)))) {
       // What a link leads to is searched under its real name. Imports may still use the link's.
-      Walk(path, through_link || is_link, root, git, found);
+      Walk(path,
+           {.through_link = route.through_link || is_link, .through_environment = is_installed},
+           root, git, found);
     }
   }
   if (!error) return;
@@ -151,7 +161,7 @@ bool IsWithin(const fs::path& path, const fs::path& folder) {
 
 Walked WalkSources(const fs::path& root, WorkTree& git) {
   Walked found;
-  Walk(root, /*through_link=*/false, root, git, found);
+  Walk(root, {}, root, git, found);
   found.unseen.merge(git.NotCheckedOut());
   std::ranges::sort(found.files, {}, &SourceFile::path);
   return found;

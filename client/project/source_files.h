@@ -27,8 +27,8 @@ struct Walked {
   std::set<std::filesystem::path> unseen;
 };
 
-// The Python files and notebooks under `root`. Leaves out what git ignores, virtual
-// environments, and links that lead out of the root.
+// The Python files and notebooks under `root`. Leaves out what git ignores, what is installed in
+// an environment, and links that lead out of the root.
 Walked WalkSources(const std::filesystem::path& root, WorkTree& git);
 
 // The Python files under `root` that `files` may import, directly or not. It goes by the words in

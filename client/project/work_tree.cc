@@ -56,15 +56,24 @@ class WorkTree::Scope {
     std::array<std::string, 4> answer;
     for (std::string& field : answer) field = rules_->ReadUntil('\0');
     const std::string& pattern = answer[2];
-    return !pattern.empty() && !pattern.starts_with('!') && !Tracks(Inside(path));
+    return !pattern.empty() && !pattern.starts_with('!') && !Tracks(path);
   }
 
-  bool IsUntracked(const fs::path& file) { return is_checkout_ && !Tracks(Inside(file)); }
+  bool Tracks(const fs::path& path) {
+    if (!is_checkout_) return false;
+    const auto& index = Index();
+    const std::string inside = Inside(path);
+    const auto within = index.lower_bound(inside + "/");
+    return index.contains(inside) ||
+           (within != index.end() && within->first.starts_with(inside + "/"));
+  }
+
+  bool IsUntracked(const fs::path& file) { return is_checkout_ && !Tracks(file); }
 
   bool IsUncommitted(const fs::path& file) {
     if (!is_checkout_) return false;
     if (!changed_) LookForChanges();
-    return is_off_commit_ || !Tracks(Inside(file)) ||
+    return is_off_commit_ || !Tracks(file) ||
            changed_->contains(Inside(file));  // NOLINT(bugprone-unchecked-optional-access)
   }
 
@@ -107,14 +116,6 @@ class WorkTree::Scope {
     const fs::path& folder = scratch_.emplace("census-git").path();
     GitCommand(folder, {"init", "--quiet", "--bare", "--template="}).Finish();
     return "--git-dir=" + folder.string();
-  }
-
-  // The file, or anything in the folder.
-  bool Tracks(const std::string& path) {
-    if (!is_checkout_) return false;
-    const auto& index = Index();
-    const auto within = index.lower_bound(path + "/");
-    return index.contains(path) || (within != index.end() && within->first.starts_with(path + "/"));
   }
 
   void LookForChanges() {
@@ -160,7 +161,7 @@ std::optional<fs::path> CheckoutOf(const fs::path& folder) {
   }
 }
 
-WorkTree::WorkTree(const fs::path& root) : root_(root) {
+WorkTree::WorkTree(const fs::path& root, bool is_copy) : root_(root), is_copy_(is_copy) {
   if (const std::optional<fs::path> top = CheckoutOf(root))
     scopes_[root] = std::make_shared<Scope>(*top, /*is_checkout=*/true, nullptr);
 }
@@ -183,6 +184,12 @@ bool WorkTree::Ignores(const fs::path& path) {
   const fs::path folder = fs::weakly_canonical(path.parent_path());
   Scope* const scope = ScopeOf(folder);
   return scope != nullptr && scope->Ignores(folder / path.filename());
+}
+
+bool WorkTree::Tracks(const fs::path& path) {
+  const fs::path folder = fs::weakly_canonical(path.parent_path());
+  Scope* const scope = ScopeOf(folder);
+  return is_copy_ || (scope != nullptr && scope->Tracks(folder / path.filename()));
 }
 
 bool WorkTree::IsUntracked(const fs::path& file) {

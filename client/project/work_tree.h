@@ -18,12 +18,14 @@ std::optional<std::filesystem::path> CheckoutOf(const std::filesystem::path& fol
 // checkout. Paths are absolute, and under the root. Not thread-safe.
 class WorkTree {
  public:
-  // `root` must be canonical.
-  explicit WorkTree(const std::filesystem::path& root);
+  // `root` must be canonical. A copy of a commit's files has no checkout, yet all of it is tracked.
+  explicit WorkTree(const std::filesystem::path& root, bool is_copy = false);
   ~WorkTree();
 
   // As in git, what is tracked is never ignored.
   bool Ignores(const std::filesystem::path& path);
+  // The file, or anything in the folder.
+  bool Tracks(const std::filesystem::path& path);
   // False if there is no checkout. A link is asked about as itself.
   bool IsUntracked(const std::filesystem::path& file);
   // Whether the root's commit lacks the file, or has it otherwise. False if there is no checkout.
@@ -40,6 +42,7 @@ class WorkTree {
   Scope* ScopeOf(const std::filesystem::path& folder);
 
   std::filesystem::path root_;
+  bool is_copy_;
   std::map<std::filesystem::path, std::shared_ptr<Scope>> scopes_;
 };
 

@@ -39,8 +39,13 @@ def after(server, tmp_path):
     return results
 
 
-def test_code_beside_a_committed_pyvenv_cfg_is_checked(after):
-    [result] = after({"src/pyvenv.cfg": "", "src/net.py": DOUBLE}, {"src/net.py": TRIPLE}).values()
+@pytest.mark.parametrize(
+    ("mark", "own"),
+    [("pyvenv.cfg", "net.py"), ("pyvenv.cfg", "bin/net.py"), ("conda-meta/history", "lib/net.py")],
+)
+def test_tracked_code_in_an_environment_is_checked(after, mark, own):
+    before = {f"src/{mark}": "", f"src/{own}": DOUBLE}
+    [result] = after(before, {f"src/{own}": TRIPLE, "src/bin/installed.py": DOUBLE}).values()
     assert "output" in aspects(result)
 
 
