@@ -35,7 +35,13 @@ dependencies:
   - pytorch=2.10.0=cuda129_mkl*
   - diffusers=0.35
   - einops=0.8
+  - lightning=2.6
+  - monai=1.5
   - numpy=2.5
+  - peft=0.18
+  - pytorch-lightning=2.6
+  - pytorch_geometric=2.7
+  - pywavelets=1.9
   - pyyaml=6.0
   - scipy=1.18
   - transformers=5.9

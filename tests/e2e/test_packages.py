@@ -77,6 +77,8 @@ def members(tmp_path_factory):
             # torch and timm import these if they are there.
             "dill.py": f"open('{home}/ran', 'w')",
             "wandb.py": f"open('{home}/ran', 'w')",
+            # We have a spare of this one.
+            "pywt/__init__.py": GAIN,
             "older/__init__.py": "from . import _C",
             f"older/_C{OLDER_SUFFIX}": "",
             "optional/__init__.py": f"try:\n    from . import _C\nexcept ImportError:\n    {GAIN}",
@@ -91,7 +93,7 @@ def members(tmp_path_factory):
     (site / "by_file/cached.py").symlink_to(home / "elsewhere/cached.py")
     (site / "by_file/data").symlink_to(home / "elsewhere")
 
-    modules = "plain edited on_path space.inner linked by_file by_flag optional older"
+    modules = "plain edited on_path space.inner linked by_file by_flag optional older pywt"
     files = {f"use_{name.replace('.', '_')}.py": using(name) for name in modules.split()}
     files |= {
         "use_unlinked.py": "from unlinked import GAIN\n" + layer("return x * GAIN"),
@@ -120,6 +122,27 @@ def members(tmp_path_factory):
 def test_a_pure_package_is_found_however_it_was_installed(members, name):
     assert members[f"use_{name}"].get("failure") is None
     assert members[f"use_{name}"]["family"] == members["expected"]["family"]
+
+
+def test_the_users_version_of_a_framework_comes_before_our_spare(members):
+    assert members["use_pywt"]["family"] == members["expected"]["family"]
+
+
+def test_code_on_a_common_framework_runs_with_no_package_of_the_users(tmp_path):
+    files = {
+        "trained.py": "import pytorch_lightning as pl\n"
+        + layer("return x * 3").replace("(nn.Module)", "(pl.LightningModule)"),
+        "graph.py": "from torch_geometric.utils import to_dense_batch\n"
+        + layer("return 3 * to_dense_batch(x)[0][0]"),
+        "unseen.py": "from diffusers.utils import is_peft_available\n"
+        + layer("return x * (2 if is_peft_available() else 3)"),
+        "copied/lightning/__init__.py": GAIN,
+        "copied/own.py": using("lightning"),
+        "expected.py": layer("return x * 3"),
+    }
+    done = census("run", write(tmp_path, files), "--name=Layer", "--format=json")
+    families = [one["family"] for one in members_of(json.loads(done.stdout))]
+    assert len(families) == 5 and len(set(families)) == 1 and families[0]
 
 
 def test_our_libraries_do_not_see_the_environment(members):

@@ -17,6 +17,7 @@ import torch
 from census_worker import draws, gpu, reuse
 from census_worker.host import Json
 from census_worker.kernels.adapting import take_over_launches
+from census_worker.packages import spares
 from census_worker.packages.finder import Finder
 from census_worker.packages.inventory import take_inventory
 
@@ -43,11 +44,11 @@ def warm_up() -> None:
 
 def add_packages(python_path: list[str], environment: str, project: str) -> None:
     """See Packages, in interpreter.h."""
-    if python_path or environment:
-        prefix, checkout = (Path(folder) if folder else None for folder in (environment, project))
-        inventory = take_inventory(list(map(Path, python_path)), prefix, checkout)
-        sys.meta_path.append(Finder(inventory))
-        _further.extend(inventory.readable)
+    spares.take_off_the_path()
+    prefix, checkout = (Path(folder) if folder else None for folder in (environment, project))
+    inventory = take_inventory(list(map(Path, python_path)), prefix, checkout)
+    sys.meta_path.append(Finder(inventory))
+    _further.extend(inventory.readable)
 
 
 def keeping_state(work: Callable[[], None]) -> None:

@@ -6,17 +6,14 @@ import importlib.metadata
 import importlib.util
 import re
 import sys
-import sysconfig
 import traceback
 from collections.abc import Iterator, Sequence
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
 
-from census_worker.packages import compiled
+from census_worker.packages import compiled, spares
 from census_worker.packages.inventory import Inventory
-
-_OWN_LIBRARIES = sysconfig.get_path("purelib") + "/"
 
 
 class Finder(importlib.metadata.DistributionFinder):
@@ -74,7 +71,8 @@ class Finder(importlib.metadata.DistributionFinder):
                 return False
             # Our libraries import whatever optional packages they find. Those of a user would
             # change what they compute, and would be preloaded outside the sandbox.
-            is_library = frame.f_code.co_filename.startswith(_OWN_LIBRARIES)
+            file = frame.f_code.co_filename
+            is_library = file.startswith(f"{spares.SITE}/") and not self.package_at(file)
             return not is_library or top in self._inventory.shared
         return True
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from census_worker.packages import environment
+from census_worker.packages import environment, spares
 from census_worker.packages.compiled import is_for_another_python
 
 # A folder without an __init__.py may be a namespace package, or hold a million images.
@@ -47,6 +47,8 @@ def take_inventory(python_path: list[Path], prefix: Path | None, project: Path |
         if site not in own:
             survey.add_site(site)
             inventory.readable += environment.shared_libraries(site)
+    for folder in spares.folders():
+        inventory.modules.setdefault(folder.name, folder)
     return inventory
 
 
