@@ -79,7 +79,7 @@ void CollectKeys(const v1::Value& value, std::vector<std::string>& keys) {
   const auto& items = value.tuple().items();
   for (int i = 0; i < items.size(); ++i) {
     CollectKeys(items[i], keys);
-    for (const std::string_view method : {".sigmoid", ".remainder"}) {
+    for (const std::string_view method : {".sigmoid", ".clamp", ".abs", ".remainder"}) {
       const std::string use = absl::StrCat("arrays[", i - 1, "]", method, "(");
       if (items[i].has_array() && absl::StrContains(items[0].python(), use)) keys.back() += method;
     }

@@ -127,6 +127,10 @@ class _Reader:
                 layer := self._scope.resolve(value.func), type
             ):
                 scope.layers[name] = layer
+            elif value and isinstance(
+                chosen := self._scope.resolve(getattr(value, "orelse", value)), type
+            ):
+                scope.classes[name] = chosen
 
     def _follow(self, node: ast.Call) -> None:
         """Learns what a callee calls its arguments, and what it does with them."""

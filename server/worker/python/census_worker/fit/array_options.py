@@ -235,7 +235,7 @@ def _by_array_role(slot: Slot, layout: Layout) -> Iterator[Value]:
                 tables = _floats(*(rule.replace("(length", "(batch") for rule in _ROTARY))
             pairs: list[Value] = [Tuple((table, table)) for table in tables[:6]]
             complexes: list[Value] = [Array((), "complex64", _ROTARY[i]) for i in (2, 5)]
-            if slot.has(Sign.SEQUENCE):
+            if slot.has(Sign.SEQUENCE) or re.search("cos.*sin|sin.*cos", slot.name):
                 yield from pairs
             yield from complexes + tables if "cis" in slot.name else tables + complexes
             yield from pairs

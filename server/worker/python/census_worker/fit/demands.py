@@ -127,6 +127,8 @@ def unmet(clash: Clash) -> float:
         return len({size.axis for size in sizes})
     if clash.shapes:
         return len(clash.shapes)
+    if clash.operation.startswith("conv") and wants_room(clash):
+        return 0.01  # It checks the channels first.
     if sizes and clash.feature_map:
         # Convolutions have made this size, so a change of the input may only bring it nearer.
         got, wanted = sizes[0].operand.shape[sizes[0].axis], sizes[0].wanted

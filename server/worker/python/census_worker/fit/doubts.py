@@ -8,16 +8,21 @@ from functools import partial
 from typing import NamedTuple
 
 from census_worker.arguments import Python, arrays_in, by_rule
-from census_worker.fit import layouts
+from census_worker.fit import layouts, ranges
 from census_worker.fit.attempt import Attempt, Reached
 from census_worker.fit.explorer import Explorer
-from census_worker.fit.roles import ArrayRole
-from census_worker.fit.sketch import Sketch
+from census_worker.fit.mending import Outcome
+from census_worker.fit.provenance import LooseError, Provenance
+from census_worker.fit.ranges import PROBABILITIES, Ranges
+from census_worker.fit.roles import ArrayRole, Role, role_of
+from census_worker.fit.sketch import Sketch, name_of
 from census_worker.fit.slot import REQUIRED, Slot
 from census_worker.fit.slots import Slots
 from census_worker.fit.space import Point, Space
+from census_worker.fit.strictness import Strictness
 from census_worker.fit.trial import Trial
 from census_worker.fit.usage import Sign
+from census_worker.target import Target
 
 _CALLS = 40
 _OFTEN_NONE = (ArrayRole.MASK, ArrayRole.CACHE, ArrayRole.ROTARY)
@@ -28,18 +33,35 @@ class Doubt(NamedTuple):
     starts: list[Sketch]
     is_settled_by: Callable[[Attempt], bool]
     calls: int = _CALLS
+    follower: type[Provenance] = Provenance
 
 
 class Doubts:
-    def __init__(self, explorer: Explorer, slots: Slots, space: Space) -> None:
+    def __init__(self, target: Target, explorer: Explorer, slots: Slots, space: Space) -> None:
         self._explorer, self._slots, self._space = explorer, slots, space
+        self._title = str(getattr(target.definition, "__name__", ""))
+        self._loose: dict[Point, bool] = {}
         self.kinds = (
             self._of_dodged_lines,
             self._of_an_identity,
             self._of_labels,
+            self._of_stacked_ids,
             self._of_a_lost_batch,
+            self._of_loose_operations,
+            self._of_ranges,
             self._of_nans,
         )
+
+    def is_loose(self, fit: Trial) -> bool:
+        if fit.point not in self._loose:
+            outcome = self._followed(fit, Strictness)
+            clash = outcome and outcome.clash
+            self._loose[fit.point] = bool(clash and clash.error is LooseError)
+        return self._loose[fit.point]
+
+    def _followed(self, fit: Trial, follower: type[Provenance]) -> Outcome | None:
+        with self._explorer.mending(0, follower) as mending:
+            return mending.call(self._space.sketch(fit.point))
 
     def _of_dodged_lines(self, fit: Trial) -> Iterator[Doubt]:
         """A count of 1, or None for an array, gets around a failing line without mending it."""
@@ -78,23 +100,51 @@ class Doubts:
         if has_labels and [*map(len, _shapes_in(fit.run))][:1] == [3]:
             yield Doubt(self._starts(fit, layouts.ROWS), _has_a_label_for_each_row)
 
+    def _of_stacked_ids(self, fit: Trial) -> Iterator[Doubt]:
+        """An embedding takes any rank, also that of the floats which were tried first."""
+        kinds = [(a.dtype, len(a.shape) > 2) for a in arrays_in(fit.run.arguments.call)]
+        if kinds == [("int64", True)]:
+            yield Doubt(self._starts(fit, layouts.TOKEN_IDS), lambda _: True, calls=1)
+
     def _of_a_lost_batch(self, fit: Trial) -> Iterator[Doubt]:
         """`view(-1, n)` takes any input whose size is a multiple, and then mixes up the items."""
         if not (fit.is_standard or _keeps_its_batch(fit.run)):
             starts = self._starts(fit, layouts.ROWS, layouts.TOKEN_IDS, layouts.IMAGE)
             yield Doubt(starts, _keeps_its_batch)
 
+    def _of_loose_operations(self, fit: Trial) -> Iterator[Doubt]:
+        if self.is_loose(fit):
+            sketch = self._space.sketch(fit.point)
+            others = self._starts(fit, layouts.VECTOR) if len(sketch.inputs) == 1 else []
+            count = len(sketch.inputs)
+            yield Doubt(
+                [*others, sketch], lambda run: len(_shapes_in(run)) >= count, follower=Strictness
+            )
+
+    def _of_ranges(self, fit: Trial) -> Iterator[Doubt]:
+        sketch = self._space.sketch(fit.point)
+        changes = ranges.by_name(sketch)
+        is_a_loss = fit.has_several_arrays and not fit.run.parameters
+        is_a_loss &= fit.run.shapes[:1] == [()] or "loss" in self._title.lower()
+        outcome = self._followed(fit, Ranges) if is_a_loss else None
+        if outcome and isinstance(outcome.provenance, Ranges):
+            changes = outcome.provenance.of_a_loss(sketch, self._title)
+        if changes:
+            yield Doubt([sketch.changing(changes)], lambda _: True, calls=1)
+
     def _of_nans(self, fit: Trial) -> Iterator[Doubt]:
         """A loss takes the logarithm of what should be probabilities."""
-        # With weights, the NaNs may be from memory that nothing has written.
-        if fit.run.has_nans and fit.has_several_arrays and not fit.run.parameters:
+        if fit.run.has_nans and fit.has_several_arrays:
             sketch = self._space.sketch(fit.point)
             floats = {p: leaf for p, leaf in sketch.inputs.items() if leaf.dtype == "float32"}
-            moved = {place: replace(leaf, method=".sigmoid()") for place, leaf in floats.items()}
+            if fit.run.parameters:
+                # The NaNs may be from memory that nothing has written, or from a negative degree.
+                floats = {p: x for p, x in floats.items() if role_of(name_of(p)) == Role.GRAPH}
+            moved = {place: replace(leaf, method=PROBABILITIES) for place, leaf in floats.items()}
             # As few as will do, since the code's handling of negative values would go unseen.
             some = (c for n in range(len(moved)) for c in itertools.combinations(moved, n + 1))
             tried = [*itertools.islice(some, _CALLS - 1), tuple(moved)]
-            starts = [sketch.changing({place: moved[place] for place in c}) for c in tried]
+            starts = [sketch.changing({place: moved[place] for place in c}) for c in tried if c]
             yield Doubt(starts, lambda run: not run.has_nans)
 
     def _starts(self, fit: Trial, *others: layouts.Layout) -> list[Sketch]:

@@ -18,6 +18,7 @@ from census_worker.fit.attempt import Attempt, Constructions, Reached, attempt, 
 from census_worker.fit.dead_ends import DeadEnds
 from census_worker.fit.layouts import Layout
 from census_worker.fit.mending import Mending
+from census_worker.fit.provenance import Provenance
 from census_worker.fit.slots import Slots
 from census_worker.fit.space import Point, Space
 from census_worker.fit.trial import (
@@ -37,7 +38,8 @@ PATIENCE = 24
 _POLISH_ATTEMPTS = 16
 _ATTEMPT_WORK = 500  # Seeding and reporting cost this, also if no line runs.
 _MAX_CHECKED_WORK = 50_000  # Spread sizes make a weight matrix 49 times as large.
-MAX_PARAMETERS = 120_000_000  # 480 MB in float32, a quarter of a job's default memory.
+# Enough for VGG-19. It is 600 MB in float32, under a third of a job's default memory.
+MAX_PARAMETERS = 150_000_000
 REAL_SIZE = 10_000_000  # With more parameters, a comparison's hundreds of instances take minutes.
 # A narrow model can still be deep. At this cost, the work runs out long before the attempts do.
 _COSTLY_WORK, _COSTLY_FAILURES = 15_000, 10
@@ -158,10 +160,12 @@ class Explorer:
         return self.try_point(point) or self.trials.get(_key_of(self._space.arguments(point)))
 
     @contextlib.contextmanager
-    def mending(self, share: float) -> Iterator[Mending]:
+    def mending(self, share: float, follower: type[Provenance] = Provenance) -> Iterator[Mending]:
         """One that uses the same instances, and whose work counts here."""
         work = int(share * self._allowance)
-        mending = Mending(self._target, self._host, self._constructions, self.max_parameters, work)
+        mending = Mending(
+            self._target, self._host, self._constructions, self.max_parameters, work, follower
+        )
         yield mending
         self.work += mending.work
 

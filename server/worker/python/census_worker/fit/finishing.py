@@ -26,6 +26,7 @@ _MENDING_SHARES, _SEARCH_SHARE, _REFINING_SHARE = (2, 1 / 2, 1 / 2), 1 / 4, 1 / 
 class Finishing:
     def __init__(self, target: Target, explorer: Explorer, slots: Slots, space: Space) -> None:
         self._target, self._explorer, self._slots, self._space = target, explorer, slots, space
+        self._doubts = Doubts(target, explorer, slots, space)
 
     def mended(self) -> Trial | None:
         """Mending takes turns with the search, which knows what else the constructor may take."""
@@ -56,12 +57,12 @@ class Finishing:
             return fit
         self._explorer.allow(_SEARCH_SHARE)
         with contextlib.suppress(MemoryLimitError):
-            for kind in Doubts(self._explorer, self._slots, self._space).kinds:
+            for kind in self._doubts.kinds:
                 fit = next(filter(None, map(self._settling, kind(fit))), fit)
         return fit
 
     def _settling(self, doubt: Doubt) -> Trial | None:
-        with self._explorer.mending(_SEARCH_SHARE) as mending:
+        with self._explorer.mending(_SEARCH_SHARE, doubt.follower) as mending:
             found = mending.run(doubt.starts, doubt.calls, accepts=doubt.is_settled_by)
         trial = found and self._trial_of(*found)
         return trial if trial and trial.is_meant else None
@@ -78,6 +79,9 @@ class Finishing:
             )
         return better if better.run is not fit.run and better.is_meant else fit
 
+    def is_loose(self, fit: Trial) -> bool:
+        return self._doubts.is_loose(fit)
+
     def has_flaws(self, fit: Trial) -> bool:
         return bool(refinement.flaws_of(self._sketch_of(fit), self._stated))
 
@@ -89,6 +93,8 @@ class Finishing:
             return fit.is_standard
         # Code may take further axes than it states, but then as many for each of its arrays.
         stated = {name: len(form.axes) for name, form in self._stated.items() if form.axes}
+        if any(ranks[name] == 1 < stated[name] for name in ranks.keys() & stated.keys()):
+            return False
         return len({ranks[name] - stated[name] for name in ranks.keys() & stated.keys()}) < 2
 
     @cached_property

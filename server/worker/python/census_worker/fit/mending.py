@@ -37,13 +37,14 @@ _MAX_STALLS = 2
 
 
 @dataclass(frozen=True)
-class _Outcome:
+class Outcome:
     # Lines, operations, and less what the one that failed still wants.
     progress: tuple[int, int, float]
     # None, if it ran.
     clash: Clash | None
     # To construct.
     is_costly: bool
+    provenance: Provenance
 
 
 class Mending:
@@ -54,9 +55,10 @@ class Mending:
         constructions: Constructions,
         max_parameters: int,
         work: int,
+        follower: type[Provenance] = Provenance,
     ) -> None:
         self._target, self._host, self._max_parameters = target, host, max_parameters
-        self._allowed = work
+        self._allowed, self._follower = work, follower
         self._tried: set[str] = set()
         self._constructions = constructions
         # In the units of Attempt.work.
@@ -88,7 +90,7 @@ class Mending:
     def _climb(self, start: Sketch, admits: Callable[[Sketch], bool]) -> Iterator[Sketch | None]:
         """Goes on from the call that got furthest. Yields for each call: its sketch, if it ran."""
         # Furthest first, then with the fewest stalls, then as discovered.
-        queue: list[tuple[tuple[float, ...], Iterator[Sketch], _Outcome | None]]
+        queue: list[tuple[tuple[float, ...], Iterator[Sketch], Outcome | None]]
         queue, order = [((1, 0, 0), iter([start]), None)], itertools.count()
         while queue and self.work < self._allowed:
             (*_, stalls, _), changes, parent = queue[0]
@@ -117,13 +119,21 @@ class Mending:
             [n for n, p in self._target.call.items() if p.default is None and n not in passed],
         )
 
-    def _try(self, sketch: Sketch) -> _Outcome | None:
+    def _try(self, sketch: Sketch) -> Outcome | None:
         """Returns nothing for what has been tried, or can't be constructed."""
         arguments = sketch.arguments
         key = re.sub(r", (rule|default)='[^']*'", "", repr((arguments.init, arguments.call)))
         if key in self._tried or not is_feasible(arguments):
             return None
         self._tried.add(key)
+        outcome = self.call(sketch)
+        if outcome and outcome.clash and outcome.progress[:2] > self._most_progress:
+            self.furthest, self._most_progress = sketch, outcome.progress[:2]
+        return outcome
+
+    def call(self, sketch: Sketch) -> Outcome | None:
+        """Returns nothing if it can't be constructed."""
+        arguments = sketch.arguments
         built = self._constructions.get(arguments, self._max_parameters)
         run = Measures(work=0 if built.calls else built.run.work)
         built.calls += 1
@@ -134,7 +144,7 @@ class Mending:
         if values is None:
             self.work += _CALL_WORK + built.run.work
             return None
-        provenance, clash = Provenance(values), None
+        provenance, clash = self._follower(values), None
         try:
             with Meter(run, self._max_parameters, largest_input(arguments)).measuring(), provenance:
                 self._target.invoke(built.instance, values)
@@ -142,9 +152,7 @@ class Mending:
             clash = provenance.clash(error)
         self.work += _CALL_WORK + run.work + provenance.products // _PRODUCTS_PER_WORK
         progress = run.lines, provenance.operations, -unmet(clash) if clash else 0
-        if clash and progress[:2] > self._most_progress:
-            self.furthest, self._most_progress = sketch, progress[:2]
-        return _Outcome(progress, clash, built.run.work > _COSTLY_WORK)
+        return Outcome(progress, clash, built.run.work > _COSTLY_WORK, provenance)
 
     def _confirmed(self, sketch: Sketch) -> Attempt | None:
         run = attempt(
@@ -159,7 +167,7 @@ def _same_instance_first(changes: Iterator[Sketch], sketch: Sketch) -> Iterator[
     return iter(sorted(changes, key=lambda changed: changed.constructor != constructor))
 
 
-def _is_news(outcome: _Outcome, parent: _Outcome, stalls: float) -> bool:
+def _is_news(outcome: Outcome, parent: Outcome, stalls: float) -> bool:
     if outcome.progress != parent.progress:
         return outcome.progress > parent.progress
     kinds = {re.sub(r"[\d, ]+", "", one.clash.message) for one in (outcome, parent) if one.clash}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from census_worker.arguments import Value, by_rule
+from census_worker.arguments import Value, by_rule, imported
 from census_worker.fit import miniature
 from census_worker.fit.array_options import array_options, main_array
 from census_worker.fit.graphs import part_of_a_graph
@@ -45,6 +45,12 @@ _RETURNS_TWO = f"lambda x, *more, **named: ({_MIXED}, None)"
 _LOSSES = ["nn.BCEWithLogitsLoss()", "nn.CrossEntropyLoss()"]
 _PADDED_CONVOLUTION = (
     "lambda *sizes, **options: nn.Conv2d(*sizes, **{'padding': 'same', **options})"
+)
+# For a module that is called with `input_ids`, as only a language model is.
+_LANGUAGE_MODEL = (
+    f"{imported('transformers', 'BertModel')}({imported('transformers', 'BertConfig')}("
+    "vocab_size=64, hidden_size=width, num_attention_heads=heads, intermediate_size=4 * width,"
+    " num_hidden_layers=1))"
 )
 STAND_INS = (STAND_IN, _MAKES_ONE, _TAKES_MORE, _RETURNS_TWO, *_LOSSES)
 EDGE_TABLE = "torch.arange(2 * length).view(2, length) % 3"
@@ -138,6 +144,8 @@ def options_for(slot: Slot, slots: Slots, layout: Layout) -> list[Option]:
             options = [*map(by_rule, tables()), *options]
         elif slot.path[0] == "init" and slot.has(Sign.TABLE, Sign.TENSOR) and slot.role is None:
             options += map(by_rule, tables())
+        if "input_ids" in slot.usage.keywords and not slot.has(Sign.FACTORY):
+            options.insert(0, by_rule(_LANGUAGE_MODEL))
     if part := _part_of_its_graph(slot, slots):
         is_certain = slot.array_role == ArrayRole.EDGES and slot.name != "edges"
         options = [value_of(part)] if is_certain else [value_of(part), *options]

@@ -15,7 +15,11 @@ from census_worker.fit.conditions import Conditions, WantedShape
 from census_worker.fit.meter import UnfitSizeError
 from census_worker.fit.sketch import Place
 
-_SOURCES = "_census_sources"
+_SOURCES, _INPUT = "_census_sources", "_census_input"
+_KEEPS_VALUES = re.compile(
+    r"view|reshape|flatten|(un)?squeeze|permute|transpose|expand(_as)?|__getitem__|contiguous|"
+    r"clone|detach|float|double|to|type|type_as|cuda|cpu"
+)
 _WITH_SPATIAL_AXES = re.compile(r"_?(?:conv|conv_transpose|\w*pool)([123])d\w*")
 # The functions between a call of `torch._assert` and its error.
 _ASSERTING = ("_assert", "handle_torch_function", "__torch_function__")
@@ -25,6 +29,14 @@ _MAX_PRODUCTS = 20_000_000_000
 
 class SlowCallError(UnfitSizeError):
     """It takes more multiplications than a call may."""
+
+
+class LooseError(UnfitSizeError):
+    """An operation has run, though its arrays don't suit each other. Any one of `needs` would do."""
+
+    def __init__(self, needs: list[tuple[torch.Tensor, WantedShape]]) -> None:
+        super().__init__("its arrays suit each other only by chance")
+        self.needs = needs
 
 
 @dataclass(frozen=True)
@@ -72,8 +84,18 @@ class Provenance(TorchFunctionMode):
         self._feature_map: tuple[int, ...] = ()
         self._first_uses: dict[Place, int] = {}
         self._failed: tuple[BaseException, str, list[Any]] | None = None
+        # Of the inputs.
+        self.shapes: dict[Place, torch.Size] = {}
         for place, tensor in _tensors_in(values, ()):
-            setattr(tensor, _SOURCES, (place,))
+            self.shapes[place] = tensor.shape
+            vars(tensor).update({_SOURCES: (place,), _INPUT: place})
+
+    def note(self, name: str, given: list[Any], arrays: list[torch.Tensor], result: Any) -> None:
+        """For a subclass: an operation on these arguments, and the arrays in them, has succeeded."""
+
+    def input_in(self, array: torch.Tensor) -> Place:
+        """The one whose very values it holds, in whatever shape. Empty if there is none."""
+        return tuple(vars(array).get(_INPUT, ()))
 
     def __torch_function__(
         self,
@@ -94,12 +116,17 @@ class Provenance(TorchFunctionMode):
         if results and axes:
             self._feature_map = tuple(results[0].shape[1:])
         if results:
-            self._pass_on([tensor for _, tensor in _tensors_in(given, ())], results, name)
+            arrays = [tensor for _, tensor in _tensors_in(given, ())]
+            self.note(name, given, arrays, result)
+            self._pass_on(arrays, results, name)
         return result
 
     def clash(self, error: BaseException) -> Clash:
         frames = submitted_frames(error)
         line = linecache.getline(frames[-1][0].f_code.co_filename, frames[-1][1]) if frames else ""
+        if isinstance(error, LooseError):
+            needs = [(Operand.of(tensor), shape) for tensor, shape in error.needs]
+            return Clash(type(error), str(error), line, shapes=needs)
         if self._failed and self._failed[0] is error and self._failed[1] != "_assert":
             _, name, given = self._failed
         else:
@@ -130,8 +157,9 @@ class Provenance(TorchFunctionMode):
         for place in sources:
             self._first_uses.setdefault(place, self.operations)
         latest_first = tuple(sorted(sources, key=lambda place: -self._first_uses[place]))
+        held = self.input_in(given[0]) if sources and _KEEPS_VALUES.fullmatch(name) else ()
         for tensor in results if sources else ():
-            setattr(tensor, _SOURCES, latest_first)
+            vars(tensor).update({_SOURCES: latest_first, _INPUT: held})
         has_weight = name.startswith(("conv", "linear")) and len(given) > 1
         self.products += results[0].numel() * (given[1][0].numel() if has_weight else 20)
         if self.products > _MAX_PRODUCTS:

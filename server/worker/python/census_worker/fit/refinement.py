@@ -8,7 +8,7 @@ from census_worker.fit.containers import without_axis
 from census_worker.fit.graphs import is_of_edges
 from census_worker.fit.mending import Mending
 from census_worker.fit.roles import ArrayRole, array_role_of
-from census_worker.fit.sketch import Input, Place, Sketch, each_and_all
+from census_worker.fit.sketch import Input, Place, Sketch, each_and_all, name_of
 from census_worker.fit.stated import Stated
 
 _STATED_CALLS, _WIDENED_CALLS = 30, 3
@@ -65,7 +65,7 @@ def _is_as_stated(rule: str, size: int, axis: int) -> bool:
 
 def _is_shared_by_design(place: Place, leaf: Input) -> bool:
     """As a mask is among the heads of attention, and a rotary table among the items of a batch."""
-    name = next(step for step in reversed(place) if isinstance(step, str))
+    name = name_of(place)
     role = array_role_of(name)
     is_of_attention = leaf.axes[-1:] == ("length",) and (
         "length" in leaf.axes[:-1] or leaf.axes[3:]

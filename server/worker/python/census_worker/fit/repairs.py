@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from census_worker.arguments import FITTED, Argument, Python, at
+from census_worker.arguments import FITTED, Argument, Python, at, by_rule
 from census_worker.fit.array_options import FULL_LENGTHS
 from census_worker.fit.containers import MAX_ITEMS, as_list, of_containers, of_scalars, without_axis
 from census_worker.fit.demands import (
@@ -31,6 +31,8 @@ _AXES_BY_RANK = {
     5: ["batch width frames rows columns", "batch frames width rows columns"],
 }
 _EXTENT = re.compile(r"frames|rows|columns|length")
+# A size among the fields of a config.
+_A_FIELD = re.compile(r"\w=((?:\d \* )?(?:width|length))(?=[,)])")
 # Of the images that models are written for.
 _USUAL_SIDES = (28, 32, 48, 64, 84, 96, 112, 128, 224, 256)
 _IMAGENET_SIDE, _VIDEO_SIDE = 224, 112
@@ -65,6 +67,8 @@ def repairs(sketch: Sketch, clash: Clash, defaults: Defaults) -> Iterator[Sketch
             case Shape(wanted=(first, *others)) if len(inputs) == 1:
                 names = {sketch.layout.length: "length", sketch.layout.batch: "batch"}
                 axes = (names.get(first, str(first)), *map(str, others))
+                alike = (i for i in sketch.inputs.values() if sketch.shape_of(i) == demand.wanted)
+                axes = next((leaf.axes for leaf in alike), axes)
                 yield sketch.changing({p: replace(i, axes=axes) for p, i in inputs.items()})
             case Kind(wanted=method) if method.startswith("."):
                 yield from each_and_all(
@@ -90,6 +94,8 @@ def repairs(sketch: Sketch, clash: Clash, defaults: Defaults) -> Iterator[Sketch
             case Room():
                 if demand.factor > _SMALL_KERNEL and sketch.layout.rows >= _USUAL_STRIDE:
                     yield from _everywhere(sketch, "rows", demand.factor * sketch.layout.rows)
+                if clash.operation.endswith("1d"):
+                    yield from each_and_all(sketch, _longer(sketch, inputs, demand))
                 yield from _roomier(sketch, inputs, demand.is_uneven)
     sizes = [(demand, inputs) for demand, inputs in demands if isinstance(demand, Size)]
     for way in (_multiple, _joined):
@@ -278,6 +284,16 @@ def _roomier(
         yield from _everywhere(sketch, "rows", _VIDEO_SIDE)
 
 
+def _longer(sketch: Sketch, inputs: dict[Place, Input], demand: Room) -> dict[Place, Input]:
+    """For a signal whose last axis was taken for its width."""
+    return {
+        place: replace(leaf, axes=(*leaf.axes[:2], str(length * max(4, demand.factor))))
+        for place, leaf in inputs.items()
+        if len(leaf.axes) == 3 and leaf.axes[1].isdigit() and leaf.axes[2] != "length"
+        for length in sketch.shape_of(leaf)[2:]
+    }
+
+
 def _reshaped(sketch: Sketch, inputs: dict[Place, Input], demand: Rank) -> Iterator[Sketch]:
     step = demand.wanted - len(demand.operand.shape)
     if sketch.layout.frames == 1 and any(len(leaf.axes) + step == 5 for leaf in inputs.values()):
@@ -313,6 +329,12 @@ def _with_other_settings(sketch: Sketch, demand: Size, defaults: Defaults) -> It
         for new in (size * got / wanted, size * wanted / got) if type(size) is int else ():
             if new.is_integer() and (new in (got, wanted) or size not in (got, wanted)) and new > 1:
                 yield _setting(sketch, name, int(new))
+    for name, argument in sketch.init.items():
+        rule = getattr(argument.value, "rule", "") if argument.origin == FITTED else ""
+        for field in reversed(list(_A_FIELD.finditer(rule))):
+            if (size := sketch.size_of(field[1])) in (got, wanted):
+                other = f"{rule[: field.start(1)]}{got + wanted - size}{rule[field.end(1) :]}"
+                yield replace(sketch, init={**sketch.init, name: Argument(by_rule(other), FITTED)})
 
 
 def _setting(sketch: Sketch, name: str, value: object) -> Sketch:

@@ -37,6 +37,8 @@ class Variables:
     depends: dict[str, set[Path]] = field(default_factory=dict)
     # The classes of the layers that they hold.
     layers: dict[str, type] = field(default_factory=dict)
+    # The classes that they hold themselves. Of two that a condition chooses between, one.
+    classes: dict[str, type] = field(default_factory=dict)
     # Those that a loop takes from a `range`.
     counters: set[str] = field(default_factory=set)
 
@@ -68,6 +70,8 @@ class Scope:
         match node:
             case ast.BoolOp(op=ast.Or(), values=[first, *_]):
                 return self.path(first)
+            case ast.IfExp(test=ast.Call(func=ast.Name("hasattr")), body=body):
+                return self.path(body)
             case ast.IfExp(test=test):
                 options = list(filter(None, map(self.path, (node.body, node.orelse))))
                 tested = self.depends([test])
@@ -121,7 +125,8 @@ class Scope:
 
     def resolve(self, node: ast.expr) -> object:
         name, *attributes = dotted(node) or [""]
-        value = None if name in self.local.depends else self.function.__globals__.get(name)
+        known = self.local.classes if name in self.local.depends else self.function.__globals__
+        value = known.get(name)
         for attribute in attributes:
             value = inspect.getattr_static(value, attribute, None)
         return value

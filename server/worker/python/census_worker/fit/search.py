@@ -107,6 +107,7 @@ class Search:
         self.is_doubtful = fit.has_several_arrays and (
             not fit.is_sound or (not fit.is_standard and self._finishing.has_flaws(fit))
         )
+        self.is_doubtful = self.is_doubtful or self._finishing.is_loose(fit)
         self.layout, self.returns_its_input = fit.point.layout, fit.run.returns_its_input
         return self._target.complete(fit.run.arguments)
 
@@ -233,6 +234,10 @@ class Search:
             return
         source = self._analysis.source
         ranks = [main.usage.rank] if main.usage.rank in layouts.BY_RANK else []
+        if main.array_role == ArrayRole.STEPS and len(main.name) > 1 and not ranks:
+            # One for each item. A plain `t` may be any tensor.
+            dtype = "int64" if main.has(Sign.INDEX) else "float32"
+            yield [self._slots.as_declared(replace(layouts.VECTOR, dtype=dtype))]
         if main.array_role == ArrayRole.TOKEN_IDS or main.has(Sign.INDEX) or main.is_only_cast:
             yield [self._slots.as_declared(layouts.TOKEN_IDS)]
         if AN_IMAGE.fullmatch(main.name):

@@ -113,6 +113,11 @@ class Sketch:
         return replace(self, leaves=leaves | dict(changes))
 
 
+def name_of(place: Place) -> str:
+    """The argument's, or its innermost key."""
+    return next(step for step in reversed(place) if isinstance(step, str))
+
+
 def value_of(tree: Any, has_records: bool = False) -> Value:
     """Of a leaf, or of nested dicts of them."""
     arrays: list[Array] = []
