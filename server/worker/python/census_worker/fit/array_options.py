@@ -7,7 +7,7 @@ from dataclasses import replace
 from census_worker.arguments import Array, Tuple, Value, by_rule, packed
 from census_worker.fit.graphs import part_of_a_graph
 from census_worker.fit.layouts import GRID, HEAD, Layout
-from census_worker.fit.roles import ArrayRole, array_role_of
+from census_worker.fit.roles import ArrayRole, Role, array_role_of
 from census_worker.fit.sketch import text_of
 from census_worker.fit.slot import REQUIRED, Slot
 from census_worker.fit.slots import Slots
@@ -60,6 +60,8 @@ _COMPANIONS = [
     "(width,)",
     f"(length, {HEAD})",
 ]
+# By the rank of the nodes' features.
+_ADJACENCY = {2: ["(batch, batch)"], 3: ["(batch, length, length)", "(length, length)"]}
 FULL_LENGTHS = "torch.full((batch,), length)"
 BOXES = "torch.tensor([[0.3, 0.6, 2.9, 3.2], [1.2, 0.1, 3.7, 2.4]])"
 _BOXES_BY_IMAGE = f"[{BOXES}] * batch"
@@ -123,6 +125,8 @@ def _values_for(slot: Slot, slots: Slots, layout: Layout) -> Iterator[Value]:
         yield Array((), "int64", replace(layout, axes=layout.axes[:1] + layout.axes[2:]).rule)
     if slot.has(Sign.MATCHED) and slot.role is None and "mask" not in slot.name:
         yield from (Array((), "int64", rule) for rule in ("(batch,)", "(batch, length)"))
+    if slot.role == Role.GRAPH and slot.array_role != ArrayRole.EDGES:
+        yield from _floats(*_ADJACENCY.get(len(layout.axes), ()))
     yield from _by_array_role(slot, layout)
     if AN_IMAGE.fullmatch(slot.name) and layout.dtype != "float32":
         yield from _floats("(batch, width, rows, rows)", "(batch, 3, rows, rows)")

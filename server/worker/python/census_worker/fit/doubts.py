@@ -1,6 +1,7 @@
 """The reasons to try for another call, though one runs. Each says what a better one would do."""
 
 import itertools
+import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -9,13 +10,14 @@ from typing import NamedTuple
 
 from census_worker.arguments import Python, arrays_in, by_rule
 from census_worker.fit import layouts, ranges
-from census_worker.fit.attempt import Attempt, Reached
+from census_worker.fit.attempt import Attempt, Reached, is_feasible
 from census_worker.fit.explorer import Explorer
+from census_worker.fit.graphs import is_of_edges
 from census_worker.fit.mending import Outcome
 from census_worker.fit.provenance import LooseError, Provenance
 from census_worker.fit.ranges import PROBABILITIES, Ranges
 from census_worker.fit.roles import ArrayRole, Role, role_of
-from census_worker.fit.sketch import Sketch, name_of
+from census_worker.fit.sketch import Input, Sketch, name_of
 from census_worker.fit.slot import REQUIRED, Slot
 from census_worker.fit.slots import Slots
 from census_worker.fit.space import Point, Space
@@ -25,6 +27,8 @@ from census_worker.fit.usage import Sign
 from census_worker.target import Target
 
 _CALLS = 40
+_NARROW = 4
+_ODD_BATCH = 5
 _OFTEN_NONE = (ArrayRole.MASK, ArrayRole.CACHE, ArrayRole.ROTARY)
 
 
@@ -34,6 +38,13 @@ class Doubt(NamedTuple):
     is_settled_by: Callable[[Attempt], bool]
     calls: int = _CALLS
     follower: type[Provenance] = Provenance
+    # The fit's own, if the starts have other sizes only for a test.
+    layout: layouts.Layout | None = None
+
+    def admits(self, sketch: Sketch) -> bool:
+        first = self.starts[0]
+        keeps_its_sizes = (sketch.layout, sketch.constructor) == (first.layout, first.constructor)
+        return not self.layout or (keeps_its_sizes and sketch.inputs.keys() == first.inputs.keys())
 
 
 class Doubts:
@@ -47,6 +58,8 @@ class Doubts:
             self._of_labels,
             self._of_stacked_ids,
             self._of_a_lost_batch,
+            self._of_a_narrow_image,
+            self._of_equal_sizes,
             self._of_loose_operations,
             self._of_ranges,
             self._of_nans,
@@ -99,12 +112,24 @@ class Doubts:
         has_labels = any(slot.has(Sign.SCATTERED) for slot in self._slots.arrays)
         if has_labels and [*map(len, _shapes_in(fit.run))][:1] == [3]:
             yield Doubt(self._starts(fit, layouts.ROWS), _has_a_label_for_each_row)
+        sketch = self._space.sketch(fit.point)
+        match list(sketch.inputs.items()):
+            case [(first, Input(dtype="float32") as scores), (second, Input(dtype="int64") as ids)]:
+                # So does indexing, and a kernel that reads only as many as it needs.
+                is_odd = len(ids.axes) >= len(scores.axes) or ids.axes[:1] != scores.axes[:1]
+                if is_odd and len(scores.axes) > 1 and not is_of_edges(name_of(second)):
+                    rows = {
+                        first: replace(scores, axes=layouts.ROWS.axes),
+                        second: replace(ids, axes=("batch",)),
+                    }
+                    start = replace(sketch.changing(rows), layout=layouts.ROWS)
+                    yield Doubt([start], _has_a_label_for_each_row, calls=1)
 
     def _of_stacked_ids(self, fit: Trial) -> Iterator[Doubt]:
         """An embedding takes any rank, also that of the floats which were tried first."""
         kinds = [(a.dtype, len(a.shape) > 2) for a in arrays_in(fit.run.arguments.call)]
         if kinds == [("int64", True)]:
-            yield Doubt(self._starts(fit, layouts.TOKEN_IDS), lambda _: True, calls=1)
+            yield Doubt(self._starts(fit, layouts.TOKEN_IDS), _runs, calls=1)
 
     def _of_a_lost_batch(self, fit: Trial) -> Iterator[Doubt]:
         """`view(-1, n)` takes any input whose size is a multiple, and then mixes up the items."""
@@ -112,14 +137,35 @@ class Doubts:
             starts = self._starts(fit, layouts.ROWS, layouts.TOKEN_IDS, layouts.IMAGE)
             yield Doubt(starts, _keeps_its_batch)
 
+    def _of_a_narrow_image(self, fit: Trial) -> Iterator[Doubt]:
+        """Where an image is flattened, only the product of its sides has to be right."""
+        sketch = self._space.sketch(fit.point)
+        for place, leaf in sketch.inputs.items() if len(sketch.inputs) == 1 else ():
+            sides = sketch.shape_of(leaf)[-2:] if len(leaf.axes) > 3 else (1, 1)
+            side = math.isqrt(math.prod(sides))
+            if max(sides) >= _NARROW * min(sides) and side**2 == math.prod(sides):
+                square = replace(leaf, axes=(*leaf.axes[:-2], str(side), str(side)))
+                yield Doubt([sketch.changing({place: square})], _runs, calls=1)
+
+    def _of_equal_sizes(self, fit: Trial) -> Iterator[Doubt]:
+        """An axis may have been taken for another of its size. Where all differ, mending sees it."""
+        layout = fit.point.layout
+        if fit.has_several_arrays and not (fit.check and fit.is_sound):
+            is_free = fit.check is not None
+            spread = layout.spread_out() if is_free else replace(layout, batch=_ODD_BATCH)
+            start = replace(self._space.sketch(fit.point), layout=spread)
+            if is_feasible(start.arguments):
+                yield Doubt([start], _runs, follower=Strictness, layout=layout)
+
     def _of_loose_operations(self, fit: Trial) -> Iterator[Doubt]:
         if self.is_loose(fit):
             sketch = self._space.sketch(fit.point)
-            others = self._starts(fit, layouts.VECTOR) if len(sketch.inputs) == 1 else []
-            count = len(sketch.inputs)
-            yield Doubt(
-                [*others, sketch], lambda run: len(_shapes_in(run)) >= count, follower=Strictness
+            others = (
+                self._starts(fit, layouts.IMAGE, layouts.VECTOR) if len(sketch.inputs) == 1 else []
             )
+            count = len(sketch.inputs)
+            yield from (Doubt([start], _runs, 1, Strictness) for start in others)
+            yield Doubt([sketch], lambda run: len(_shapes_in(run)) >= count, follower=Strictness)
 
     def _of_ranges(self, fit: Trial) -> Iterator[Doubt]:
         sketch = self._space.sketch(fit.point)
@@ -130,7 +176,7 @@ class Doubts:
         if outcome and isinstance(outcome.provenance, Ranges):
             changes = outcome.provenance.of_a_loss(sketch, self._title)
         if changes:
-            yield Doubt([sketch.changing(changes)], lambda _: True, calls=1)
+            yield Doubt([sketch.changing(changes)], _runs, calls=1)
 
     def _of_nans(self, fit: Trial) -> Iterator[Doubt]:
         """A loss takes the logarithm of what should be probabilities."""
@@ -149,6 +195,10 @@ class Doubts:
 
     def _starts(self, fit: Trial, *others: layouts.Layout) -> list[Sketch]:
         return [self._space.sketch(fit.point.constructed_at(layout)) for layout in others]
+
+
+def _runs(_: Attempt) -> bool:
+    return True
 
 
 def _runs_the_lines_of(failed: Trial, run: Attempt) -> bool:

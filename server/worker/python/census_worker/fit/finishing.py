@@ -15,6 +15,7 @@ from census_worker.fit.sketch import Sketch
 from census_worker.fit.slots import Slots
 from census_worker.fit.space import Point, Space
 from census_worker.fit.stated import Stated, as_stated, layout_for, stated_by
+from census_worker.fit.strictness import Strictness
 from census_worker.fit.trial import Trial, has_its_batch
 from census_worker.target import Target
 
@@ -63,7 +64,12 @@ class Finishing:
 
     def _settling(self, doubt: Doubt) -> Trial | None:
         with self._explorer.mending(_SEARCH_SHARE, doubt.follower) as mending:
-            found = mending.run(doubt.starts, doubt.calls, accepts=doubt.is_settled_by)
+            found = mending.run(doubt.starts, doubt.calls, doubt.admits, doubt.is_settled_by)
+            if found and doubt.layout:
+                is_changed = found[0].leaves != doubt.starts[0].leaves
+                found = (
+                    mending.run([replace(found[0], layout=doubt.layout)], 1) if is_changed else None
+                )
         trial = found and self._trial_of(*found)
         return trial if trial and trial.is_meant else None
 
@@ -73,7 +79,7 @@ class Finishing:
         sketch = self._sketch_of(fit)
         own = replace(sketch, layout=self._slots.as_declared(layout_for(self._stated)))
         starts = [as_stated(own, self._stated), *self._stated_starts()]
-        with self._explorer.mending(_REFINING_SHARE) as mending:
+        with self._explorer.mending(_REFINING_SHARE, Strictness) as mending:
             better = self._trial_of(
                 *refinement.refined(sketch, fit.run, mending, self._stated, starts)
             )

@@ -32,10 +32,10 @@ class SlowCallError(UnfitSizeError):
 
 
 class LooseError(UnfitSizeError):
-    """An operation has run, though its arrays don't suit each other. Any one of `needs` would do."""
+    """An operation would run, though not as it is meant to. Any one of `needs` may mend that."""
 
-    def __init__(self, needs: list[tuple[torch.Tensor, WantedShape]]) -> None:
-        super().__init__("its arrays suit each other only by chance")
+    def __init__(self, message: str, needs: list[tuple[torch.Tensor, WantedShape]]) -> None:
+        super().__init__(message)
         self.needs = needs
 
 
@@ -107,7 +107,9 @@ class Provenance(TorchFunctionMode):
         name, given = getattr(func, "__name__", ""), [*args, *(kwargs or {}).values()]
         try:
             if (axes := _WITH_SPATIAL_AXES.fullmatch(name)) and given[0].dim() == int(axes[1]) + 1:
-                raise UnfitSizeError("the input has no batch axis")
+                raise LooseError(
+                    "the input has no batch axis", [(given[0], (None,) * (int(axes[1]) + 2))]
+                )
             result = func(*args, **(kwargs or {}))
         except Exception as error:
             self._failed = error, name, given
@@ -124,9 +126,6 @@ class Provenance(TorchFunctionMode):
     def clash(self, error: BaseException) -> Clash:
         frames = submitted_frames(error)
         line = linecache.getline(frames[-1][0].f_code.co_filename, frames[-1][1]) if frames else ""
-        if isinstance(error, LooseError):
-            needs = [(Operand.of(tensor), shape) for tensor, shape in error.needs]
-            return Clash(type(error), str(error), line, shapes=needs)
         if self._failed and self._failed[0] is error and self._failed[1] != "_assert":
             _, name, given = self._failed
         else:
@@ -137,6 +136,7 @@ class Provenance(TorchFunctionMode):
         operands = [Operand.of(tensor) for _, tensor in _tensors_in(given, ())]
         options = [item for item in given if name and not list(_tensors_in(item, ()))]
         checks = Conditions(error)
+        shapes = error.needs if isinstance(error, LooseError) else checks.shapes()
         return Clash(
             type(error),
             message_of(error),
@@ -145,7 +145,7 @@ class Provenance(TorchFunctionMode):
             options,
             operands,
             self._feature_map,
-            shapes=[(Operand.of(tensor), shape) for tensor, shape in checks.shapes()],
+            shapes=[(Operand.of(tensor), shape) for tensor, shape in shapes],
             counts=[(Operand.of(tensor), count) for tensor, count in checks.counts()],
             keys=[key for _, key in checks.lookups()],
             tested=checks.names(),

@@ -87,7 +87,9 @@ def _widest(sketch: Sketch) -> Input:
 def _widened(sketch: Sketch, stated: Stated) -> Iterator[Sketch]:
     flaws, layout = flaws_of(sketch, stated), sketch.layout
     flawed = {place: sketch.inputs[place] for place, _ in flaws}
-    alike = {place: replace(leaf, axes=_widest(sketch).axes) for place, leaf in flawed.items()}
+    # Integers index or label the others, and have fewer axes.
+    values = {place: leaf for place, leaf in flawed.items() if leaf.dtype != "int64"}
+    alike = {place: replace(leaf, axes=_widest(sketch).axes) for place, leaf in values.items()}
     yield from reversed(list(each_and_all(sketch, alike)))
     ones = [(p, i) for p, i in flaws if sketch.shape_of(flawed[p])[i : i + 1] == (1,)]
     rules = {flawed[place].axes[axis] for place, axis in ones}

@@ -289,7 +289,7 @@ def _longer(sketch: Sketch, inputs: dict[Place, Input], demand: Room) -> dict[Pl
     return {
         place: replace(leaf, axes=(*leaf.axes[:2], str(length * max(4, demand.factor))))
         for place, leaf in inputs.items()
-        if len(leaf.axes) == 3 and leaf.axes[1].isdigit() and leaf.axes[2] != "length"
+        if len(leaf.axes) == 3 and leaf.axes[2] != "length"
         for length in sketch.shape_of(leaf)[2:]
     }
 

@@ -30,10 +30,10 @@ class Strictness(Provenance):
             needs = (need for pair in pairs for need in self._of_broadcasting(*pair))
         elif name == "einsum" and isinstance(given[0], str):
             needs = self._of_einsum(given[0], arrays)
-        elif name in ("view", "reshape") and len(arrays) == 1:
+        elif name in ("view", "reshape") and given[1:] and _leaves_its_batch_open(given[1]):
             needs = self._of_a_view(arrays[0], result)
         if found := list(needs):
-            raise LooseError(found)
+            raise LooseError("its arrays suit each other only by chance", found)
 
     def _of_broadcasting(self, array: torch.Tensor, other: torch.Tensor) -> Iterator[Need]:
         if not (self._is_own_input(array) and other.dim()):
@@ -64,9 +64,7 @@ class Strictness(Provenance):
     def _of_a_view(self, array: torch.Tensor, result: torch.Tensor) -> Iterator[Need]:
         """One that regroups the items of a batch, rather than folding an axis into it."""
         is_regrouped = 2 < array.dim() <= result.dim() and result.shape[0] != array.shape[0]
-        is_cut_anew = array.shape[-1:] == result.shape[-1:] and array.dim() != result.dim()
-        keeps_its_items = result.shape[:2].numel() in (array.shape[0], array.shape[:2].numel())
-        if is_regrouped and not (is_cut_anew or keeps_its_items) and self._is_untouched(array):
+        if is_regrouped and self._is_untouched(array):
             yield array, (array.shape[0], *result.shape[1:])
 
     def _is_untouched(self, array: torch.Tensor) -> bool:
@@ -85,3 +83,8 @@ class Strictness(Provenance):
 def _of_a_loss(scores: torch.Tensor, target: torch.Tensor) -> Iterator[Need]:
     if scores.shape != target.shape:
         yield from ((target, tuple(scores.shape)), (scores, tuple(target.shape)))
+
+
+def _leaves_its_batch_open(sizes: object) -> bool:
+    first = next(iter(sizes), 0) if isinstance(sizes, tuple | list) else sizes
+    return type(first) is int and first == -1
