@@ -21,7 +21,7 @@ _MAX_ATTEMPTS = 60
 # In the units of Attempt.work, some seconds.
 _MAX_WORK = 3_000_000
 # As much as the fit and the server take.
-_MAX_PARAMETERS, _MAX_ELEMENTS = 120_000_000, 1 << 22
+_MAX_PARAMETERS, _MAX_ELEMENTS = 150_000_000, 1 << 22
 
 
 def may_shrink(declared: Json) -> bool:

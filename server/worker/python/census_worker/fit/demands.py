@@ -169,7 +169,8 @@ def _of_flattening(clash: Clash) -> Iterator[Sides]:
         features = sum(clash.operands[1].shape[-1:])
     elif clash.operation in ("view", "reshape") and first.shape[1:] == clash.feature_map:
         sizes = _integers(clash.options)
-        features = sizes[1] if len(sizes) == 2 else 0
+        is_flattened = len(sizes) == 2 or (len(sizes) == 3 and sizes[1] == channels)
+        features = math.prod(sizes[1:]) if is_flattened else 0
     else:
         return
     if features > 0 and features % channels == 0 and len(sides) <= 2:

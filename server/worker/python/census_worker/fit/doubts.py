@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from census_worker.arguments import Python, arrays_in, by_rule
 from census_worker.fit import layouts, ranges
-from census_worker.fit.attempt import Attempt, Reached, is_feasible
+from census_worker.fit.attempt import Attempt, Reached
 from census_worker.fit.explorer import Explorer
 from census_worker.fit.graphs import is_of_edges
 from census_worker.fit.mending import Outcome
+from census_worker.fit.options import STAND_INS
 from census_worker.fit.provenance import LooseError, Provenance
 from census_worker.fit.ranges import PROBABILITIES, Ranges
 from census_worker.fit.roles import ArrayRole, Role, role_of
@@ -27,8 +28,7 @@ from census_worker.fit.usage import Sign
 from census_worker.target import Target
 
 _CALLS = 40
-_NARROW = 4
-_ODD_BATCH = 5
+_NARROW = 4  # The ratio of an image's sides.
 _OFTEN_NONE = (ArrayRole.MASK, ArrayRole.CACHE, ArrayRole.ROTARY)
 
 
@@ -38,13 +38,6 @@ class Doubt(NamedTuple):
     is_settled_by: Callable[[Attempt], bool]
     calls: int = _CALLS
     follower: type[Provenance] = Provenance
-    # The fit's own, if the starts have other sizes only for a test.
-    layout: layouts.Layout | None = None
-
-    def admits(self, sketch: Sketch) -> bool:
-        first = self.starts[0]
-        keeps_its_sizes = (sketch.layout, sketch.constructor) == (first.layout, first.constructor)
-        return not self.layout or (keeps_its_sizes and sketch.inputs.keys() == first.inputs.keys())
 
 
 class Doubts:
@@ -59,7 +52,6 @@ class Doubts:
             self._of_stacked_ids,
             self._of_a_lost_batch,
             self._of_a_narrow_image,
-            self._of_equal_sizes,
             self._of_loose_operations,
             self._of_ranges,
             self._of_nans,
@@ -147,16 +139,6 @@ class Doubts:
                 square = replace(leaf, axes=(*leaf.axes[:-2], str(side), str(side)))
                 yield Doubt([sketch.changing({place: square})], _runs, calls=1)
 
-    def _of_equal_sizes(self, fit: Trial) -> Iterator[Doubt]:
-        """An axis may have been taken for another of its size. Where all differ, mending sees it."""
-        layout = fit.point.layout
-        if fit.has_several_arrays and not (fit.check and fit.is_sound):
-            is_free = fit.check is not None
-            spread = layout.spread_out() if is_free else replace(layout, batch=_ODD_BATCH)
-            start = replace(self._space.sketch(fit.point), layout=spread)
-            if is_feasible(start.arguments):
-                yield Doubt([start], _runs, follower=Strictness, layout=layout)
-
     def _of_loose_operations(self, fit: Trial) -> Iterator[Doubt]:
         if self.is_loose(fit):
             sketch = self._space.sketch(fit.point)
@@ -172,6 +154,10 @@ class Doubts:
         changes = ranges.by_name(sketch)
         is_a_loss = fit.has_several_arrays and not fit.run.parameters
         is_a_loss &= fit.run.shapes[:1] == [()] or "loss" in self._title.lower()
+        # What a placeholder does with a target is no evidence.
+        is_a_loss &= all(
+            getattr(a.value, "rule", "") not in STAND_INS for a in sketch.init.values()
+        )
         outcome = self._followed(fit, Ranges) if is_a_loss else None
         if outcome and isinstance(outcome.provenance, Ranges):
             changes = outcome.provenance.of_a_loss(sketch, self._title)

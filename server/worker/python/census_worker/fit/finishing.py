@@ -64,12 +64,7 @@ class Finishing:
 
     def _settling(self, doubt: Doubt) -> Trial | None:
         with self._explorer.mending(_SEARCH_SHARE, doubt.follower) as mending:
-            found = mending.run(doubt.starts, doubt.calls, doubt.admits, doubt.is_settled_by)
-            if found and doubt.layout:
-                is_changed = found[0].leaves != doubt.starts[0].leaves
-                found = (
-                    mending.run([replace(found[0], layout=doubt.layout)], 1) if is_changed else None
-                )
+            found = mending.run(doubt.starts, doubt.calls, accepts=doubt.is_settled_by)
         trial = found and self._trial_of(*found)
         return trial if trial and trial.is_meant else None
 

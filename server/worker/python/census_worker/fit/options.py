@@ -46,7 +46,7 @@ _LOSSES = ["nn.BCEWithLogitsLoss()", "nn.CrossEntropyLoss()"]
 _PADDED_CONVOLUTION = (
     "lambda *sizes, **options: nn.Conv2d(*sizes, **{'padding': 'same', **options})"
 )
-# For a module that is called with `input_ids`, as only a language model is.
+# For a module that is called with `input_ids` or has a config, as those of transformers do.
 _LANGUAGE_MODEL = (
     f"{imported('transformers', 'BertModel')}({imported('transformers', 'BertConfig')}("
     "vocab_size=64, hidden_size=width, num_attention_heads=heads, intermediate_size=4 * width,"
@@ -144,7 +144,8 @@ def options_for(slot: Slot, slots: Slots, layout: Layout) -> list[Option]:
             options = [*map(by_rule, tables()), *options]
         elif slot.path[0] == "init" and slot.has(Sign.TABLE, Sign.TENSOR) and slot.role is None:
             options += map(by_rule, tables())
-        if "input_ids" in slot.usage.keywords and not slot.has(Sign.FACTORY):
+        is_called = slot.has(Sign.APPLIED) and not slot.has(Sign.FACTORY)
+        if is_called and ("input_ids" in slot.usage.keywords or "config" in slot.usage.fields):
             options.insert(0, by_rule(_LANGUAGE_MODEL))
     if part := _part_of_its_graph(slot, slots):
         is_certain = slot.array_role == ArrayRole.EDGES and slot.name != "edges"

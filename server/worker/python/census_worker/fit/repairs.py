@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from census_worker.arguments import FITTED, Argument, Python, at, by_rule
+from census_worker.arguments import FITTED, Argument, Python, at
 from census_worker.fit.array_options import FULL_LENGTHS
 from census_worker.fit.containers import MAX_ITEMS, as_list, of_containers, of_scalars, without_axis
 from census_worker.fit.demands import (
@@ -31,8 +31,6 @@ _AXES_BY_RANK = {
     5: ["batch width frames rows columns", "batch frames width rows columns"],
 }
 _EXTENT = re.compile(r"frames|rows|columns|length")
-# A size among the fields of a config.
-_A_FIELD = re.compile(r"\w=((?:\d \* )?(?:width|length))(?=[,)])")
 # Of the images that models are written for.
 _USUAL_SIDES = (28, 32, 48, 64, 84, 96, 112, 128, 224, 256)
 _IMAGENET_SIDE, _VIDEO_SIDE = 224, 112
@@ -329,12 +327,6 @@ def _with_other_settings(sketch: Sketch, demand: Size, defaults: Defaults) -> It
         for new in (size * got / wanted, size * wanted / got) if type(size) is int else ():
             if new.is_integer() and (new in (got, wanted) or size not in (got, wanted)) and new > 1:
                 yield _setting(sketch, name, int(new))
-    for name, argument in sketch.init.items():
-        rule = getattr(argument.value, "rule", "") if argument.origin == FITTED else ""
-        for field in reversed(list(_A_FIELD.finditer(rule))):
-            if (size := sketch.size_of(field[1])) in (got, wanted):
-                other = f"{rule[: field.start(1)]}{got + wanted - size}{rule[field.end(1) :]}"
-                yield replace(sketch, init={**sketch.init, name: Argument(by_rule(other), FITTED)})
 
 
 def _setting(sketch: Sketch, name: str, value: object) -> Sketch:

@@ -42,7 +42,8 @@ class Strictness(Provenance):
         is_untouched = array.shape == self.shapes[own[0]]
         if is_untouched and others and others != own:
             aligned = zip(array.shape[::-1], other.shape[::-1], strict=False)
-            has_spare_axes = array.dim() > other.dim() and not self._is_shared(other)
+            is_beside = own[0] != next(iter(self.shapes)) and not self._is_shared(other)
+            has_spare_axes = is_beside and array.dim() > other.dim()
             if has_spare_axes or any(mine == 1 < theirs for mine, theirs in aligned):
                 yield array, tuple(other.shape)
         elif others != own and array.dim() > max(other.dim(), len(self.shapes[own[0]])):
