@@ -141,14 +141,19 @@ std::string BucketCounts(const v1::Bucket& bucket) {
 std::string BucketText(std::string_view key) {
   std::vector<std::string> arguments;
   for (size_t start = 0; start < key.size();) {
-    const size_t stop = std::min(key.find_first_of(",[", start), key.size());
-    const size_t end = key.substr(stop).starts_with('[') ? key.find(']', stop) + 1 : stop;
+    // As in "2/float/float32[2,4].sigmoid", where the shape and the range may be absent.
+    const size_t stop = std::min(key.find_first_of(",[.", start), key.size());
+    const size_t shaped = key.substr(stop).starts_with('[') ? key.find(']', stop) + 1 : stop;
+    const size_t end = std::min(key.find(',', std::max(shaped, stop)), key.size());
     std::vector<std::string_view> parts = absl::StrSplit(key.substr(start, stop - start), '/');
     parts.resize(3);
-    arguments.push_back(absl::StrCat("arg ", arguments.size() + 1, ": rank ", parts[0], ", kind ",
-                                     parts[1], ", dtype ", parts[2], end > stop ? ", shape " : "",
-                                     key.substr(stop, end - stop)));
-    start = std::max(end, stop) + 1;
+    std::string& text =
+        arguments.emplace_back(absl::StrCat("arg ", arguments.size() + 1, ": rank ", parts[0],
+                                            ", kind ", parts[1], ", dtype ", parts[2]));
+    if (shaped > stop) absl::StrAppend(&text, ", shape ", key.substr(stop, shaped - stop));
+    if (shaped >= stop && end > shaped)
+      absl::StrAppend(&text, ", through ", key.substr(shaped, end - shaped));
+    start = end + 1;
   }
   return absl::StrJoin(arguments, " · ");
 }

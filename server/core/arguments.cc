@@ -79,6 +79,8 @@ void CollectKeys(const v1::Value& value, std::vector<std::string>& keys) {
   const auto& items = value.tuple().items();
   for (int i = 0; i < items.size(); ++i) {
     CollectKeys(items[i], keys);
+    // Probabilities, targets and boxes as in the worker's fit/ranges.py, and a small table's
+    // indices.
     for (const std::string_view method : {".sigmoid", ".clamp", ".abs", ".remainder"}) {
       const std::string use = absl::StrCat("arrays[", i - 1, "]", method, "(");
       if (items[i].has_array() && absl::StrContains(items[0].python(), use)) keys.back() += method;

@@ -400,7 +400,12 @@ class Differ {
     if (!CallArrays(declared).empty() || arrays.size() != CallArrays(own.arguments()).size())
       return absl::OkStatus();
     for (auto array = arrays.begin(); const v1::Argument& argument : own.arguments().call()) {
-      if (!argument.value().has_array()) continue;
+      // One that the fit has moved into a range is tried without that.
+      const v1::Value& value = argument.value();
+      const bool is_packed = value.tuple().items_size() == 2 &&
+                             value.tuple().items(0).has_python() &&
+                             value.tuple().items(1).has_array();
+      if (!value.has_array() && !is_packed) continue;
       v1::Argument& shaped = *declared.add_call();
       shaped.set_name(argument.name());
       *shaped.mutable_value()->mutable_array() = *array++;

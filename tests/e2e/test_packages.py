@@ -78,7 +78,9 @@ def members(tmp_path_factory):
             "dill.py": f"open('{home}/ran', 'w')",
             "wandb.py": f"open('{home}/ran', 'w')",
             # We have a spare of this one.
-            "pywt/__init__.py": GAIN,
+            "pywt/__init__.py": "from importlib.metadata import version\n"
+            "GAIN = int(version('PyWavelets'))",
+            "pywavelets-3.dist-info/METADATA": "Name: PyWavelets\nVersion: 3",
             "older/__init__.py": "from . import _C",
             f"older/_C{OLDER_SUFFIX}": "",
             "optional/__init__.py": f"try:\n    from . import _C\nexcept ImportError:\n    {GAIN}",
@@ -231,3 +233,8 @@ def test_a_conda_package_links_to_its_environments_libraries(tmp_path, folder):
     )
     outcomes = {m["sources"][0]["path"]: m["outcome"] for m in members_of(json.loads(done.stdout))}
     assert outcomes == {"uses.py": "OUTCOME_COMPARED", "reads.py": "OUTCOME_RAISED"}
+
+
+def test_a_spare_never_stands_in_for_a_package_that_a_string_names(server):
+    source = "import importlib\n" + layer("importlib.import_module('pywt.data')\nreturn x * 3")
+    assert server.one(source)["failure"]["missing_package"] == "pywt"

@@ -2,7 +2,8 @@
 
 import pytest
 
-from harness import fit_of, layer
+from harness import fit_of, layer, write
+from project import aspects, check, commit
 
 DICE = "p = x.sigmoid()\nreturn 1 - 2 * (p * t).sum() / (p.sum() + t.sum())"
 
@@ -69,6 +70,44 @@ def test_a_loss_that_takes_probabilities_is_not_the_one_that_makes_them(server):
     takes = member(DICE.replace("x.sigmoid()", "x"))
     assert ".sigmoid()" in fit_of(takes)[1]["x"][0]
     assert takes["bucket"] != member(DICE)["bucket"]
+
+
+def test_a_target_keeps_the_values_that_the_code_singles_out(call_of):
+    forward = "return F.binary_cross_entropy_with_logits(x, t, reduction='none')[t >= 0].mean()"
+    assert call_of(forward, call="x, t") == {"x": [2, 4, 8], "t": [2, 4, 8]}
+
+
+def test_a_check_looks_inside_a_range_and_outside_it(server, tmp_path):
+    area = layer("return (boxes[:, 2:] - boxes[:, :2]).relu().prod(1)", call="boxes", parameters="")
+    hard = layer("return (x.square() * t.eq(1)).mean()", call="x, t", parameters="")
+    commit(tmp_path, {"area.py": area, "hard.py": hard})
+    write(
+        tmp_path, {"area.py": area.replace(".relu()", ""), "hard.py": hard.replace("square", "abs")}
+    )
+    results = check(server, "--against=HEAD", status=1).values()
+    assert ["output" in aspects(result) for result in results] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "verdict", "status"),
+    [
+        ("p", "", "the same", 0),
+        ("p", ".abs()", "different", 1),
+        ("probs", ".abs()", "different", 1),
+    ],
+)
+def test_a_diff_is_not_confined_to_a_range(server, tmp_path, name, change, verdict, status):
+    first = layer("return probs.cumsum(-1)", call="probs", parameters="")
+    second = layer(f"return {name}{change}.cumsum(-1)", call=name, parameters="")
+    write(tmp_path, {"a.py": first, "b.py": second})
+    sides = (f"{tmp_path}/{file}:Layer" for file in ("a.py", "b.py"))
+    assert f"Verdict: {verdict}" in server.client("diff", *sides, status=status).stdout
+
+
+def test_a_description_leaves_out_the_step_into_a_range(server):
+    member = server.one(layer("return probs.sin()", call="probs", parameters=""))
+    assert ".sigmoid" in member["bucket"]
+    assert "sine" in member["description"] and "sigmoid" not in member["description"]
 
 
 def test_boxes_have_four_coordinates_and_an_area(server):

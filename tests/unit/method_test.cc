@@ -4,6 +4,7 @@
 
 #include <gmock/gmock.h>
 
+#include "proto/support/phrases.h"
 #include "proto/support/sha256.h"
 #include "server/core/arguments.h"
 #include "server/core/clusters.h"
@@ -120,6 +121,13 @@ TEST(BucketKey, TellsAnInputThatIsMovedIntoARange) {
               }
             )pb")),
             "1/float/float32,1/float/float32.sigmoid");
+}
+
+TEST(BucketText, KeepsARangeWithItsArgument) {
+  EXPECT_EQ(BucketText("2/float/float32[2,4].abs,1/float/float32.clamp,1/int/int64"),
+            "arg 1: rank 2, kind float, dtype float32, shape [2,4], through .abs · "
+            "arg 2: rank 1, kind float, dtype float32, through .clamp · "
+            "arg 3: rank 1, kind int, dtype int64");
 }
 
 TEST(Arguments, AnOversizedArrayIsRefusedByName) {

@@ -88,7 +88,9 @@ class Reader {
         facts_[edge.node].is_needed |= facts_[index].is_needed;
     }
     for (int index = 0; index < std::ssize(nodes_); ++index) {
-      if (facts_[index].is_needed && nodes_[index].from_input) Read(index);
+      if (!facts_[index].is_needed || !nodes_[index].from_input) continue;
+      Read(index);
+      if (MovesAnInputIntoItsRange(index)) facts_[index].step = {};
     }
     for (Facts& facts : facts_) {
       if (facts.step.name() == kLayerNorm && !facts.has_bias)
@@ -154,6 +156,15 @@ class Reader {
       return nodes_[edge.node].IsWeight() && (or_addend || !node.IsAddend(edge));
     });
     return weight == node.operands.end() ? nullptr : &*weight;
+  }
+
+  // The fit's own doing, before the first line of the code has run.
+  bool MovesAnInputIntoItsRange(int index) const {
+    const auto& operations = graph_.trace().operations();
+    const auto first = std::ranges::find_if(
+        operations, [](const auto& operation) { return operation.location().line() > 0; });
+    return first != operations.end() && index < first - operations.begin() &&
+           nodes_[index].IsOneOf({"sigmoid", "abs", "cumsum"});
   }
 
   Step At(int index, std::string_view name) const {

@@ -18,7 +18,7 @@ from census_worker import draws, gpu, reuse
 from census_worker.host import Json
 from census_worker.kernels.adapting import take_over_launches
 from census_worker.packages import spares
-from census_worker.packages.finder import Finder
+from census_worker.packages.finder import Finder, UsersVersions
 from census_worker.packages.inventory import take_inventory
 
 # What jobs read of further packages.
@@ -47,7 +47,8 @@ def add_packages(python_path: list[str], environment: str, project: str) -> None
     spares.take_off_the_path()
     prefix, checkout = (Path(folder) if folder else None for folder in (environment, project))
     inventory = take_inventory(list(map(Path, python_path)), prefix, checkout)
-    sys.meta_path.append(Finder(inventory))
+    finder = Finder(inventory)
+    sys.meta_path[:] = [UsersVersions(finder), *sys.meta_path, finder]
     _further.extend(inventory.readable)
 
 

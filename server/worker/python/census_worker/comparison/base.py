@@ -22,6 +22,7 @@ from census_worker.comparison.values import OTHER_WIDTHS, fraction, is_no_width,
 from census_worker.failures import Refusal
 from census_worker.fit import layouts
 from census_worker.fit.layouts import Layout
+from census_worker.fit.ranges import unbounded
 from census_worker.fit.roles import ArrayRole, Role
 from census_worker.fit.slot import REQUIRED, Slot
 from census_worker.fit.slots import Slots
@@ -58,6 +59,9 @@ class Spreading(Changes):
             for slot in rates:
                 self._accept([setting(slot, "0.0")], slot)
         if self._first.evaluates:
+            # What the code does outside an input's range counts too. The way back is inside it.
+            for name, argument in unbounded(fit):
+                self._accept([Probe(calls=(Call(arguments={name: argument}),))])
             self._give_an_array()
             self._shrink()
             self._spread_scalars()
@@ -82,7 +86,9 @@ class Spreading(Changes):
         for slot in self._changed:
             rule = rule_of(slot, self._fit)
             probe |= setting(slot, Argument(Python("None"), DEFAULT) if rule is None else rule)
-        arrays = (name for name, item in self._passed().items() if isinstance(item.value, Array))
+        arrays = (
+            name for name, item in self._passed().items() if not isinstance(item.value, Python)
+        )
         if changed := [name for name in arrays if name in self._fit.call]:
             probe |= Probe(calls=(Call(arguments={n: self._fit.call[n] for n in changed}),))
         return replace(probe, name="", needs=())

@@ -46,6 +46,7 @@ from census_worker.comparison.statements import Line, Statement
 from census_worker.comparison.survey import NO_EVIDENCE, Survey
 from census_worker.comparison.trials import Trials
 from census_worker.failures import Refusal, message_of
+from census_worker.fit.ranges import unbounded
 from census_worker.fit.search import Search
 from census_worker.host import Host, Json
 from census_worker.target import Target
@@ -264,6 +265,9 @@ def _plan_for_strangers(draft: Draft) -> None:
     for probe in by_shape.of_axes(draft.base):
         draft.keep_first([probe])
     plain = len(draft.kept)
+    for name, argument in unbounded(draft.base):
+        call, needs = Call(arguments={name: argument}), (f"call.{name}",)
+        draft.keep_first([Probe(f"{name} outside its range", calls=(call,), needs=needs)])
     options.plan_rates(draft)
     for probe in filter(draft.works, rates.by_role(draft.base)):
         draft.keep(probe)

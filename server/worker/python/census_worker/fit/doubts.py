@@ -151,17 +151,15 @@ class Doubts:
 
     def _of_ranges(self, fit: Trial) -> Iterator[Doubt]:
         sketch = self._space.sketch(fit.point)
-        changes = ranges.by_name(sketch)
         is_a_loss = fit.has_several_arrays and not fit.run.parameters
         is_a_loss &= fit.run.shapes[:1] == [()] or "loss" in self._title.lower()
         # What a placeholder does with a target is no evidence.
         is_a_loss &= all(
             getattr(a.value, "rule", "") not in STAND_INS for a in sketch.init.values()
         )
-        outcome = self._followed(fit, Ranges) if is_a_loss else None
-        if outcome and isinstance(outcome.provenance, Ranges):
-            changes = outcome.provenance.of_a_loss(sketch, self._title)
-        if changes:
+        outcome = self._followed(fit, Ranges) if is_a_loss or ranges.by_name(sketch) else None
+        seen, loss = outcome and outcome.provenance, self._title if is_a_loss else None
+        if isinstance(seen, Ranges) and (changes := seen.moved(sketch, loss)):
             yield Doubt([sketch.changing(changes)], _runs, calls=1)
 
     def _of_nans(self, fit: Trial) -> Iterator[Doubt]:

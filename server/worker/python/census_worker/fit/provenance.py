@@ -105,8 +105,9 @@ class Provenance(TorchFunctionMode):
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
         name, given = getattr(func, "__name__", ""), [*args, *(kwargs or {}).values()]
+        axes = _WITH_SPATIAL_AXES.fullmatch(name)
         try:
-            if (axes := _WITH_SPATIAL_AXES.fullmatch(name)) and given[0].dim() == int(axes[1]) + 1:
+            if axes and args and args[0].dim() == int(axes[1]) + 1:
                 raise LooseError(
                     "the input has no batch axis", [(given[0], (None,) * (int(axes[1]) + 2))]
                 )

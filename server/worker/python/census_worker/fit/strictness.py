@@ -36,21 +36,26 @@ class Strictness(Provenance):
             raise LooseError("its arrays suit each other only by chance", found)
 
     def _of_broadcasting(self, array: torch.Tensor, other: torch.Tensor) -> Iterator[Need]:
-        if not (self._is_own_input(array) and other.dim()):
-            return
-        own, others = Operand.of(array).sources, Operand.of(other).sources
-        is_untouched = array.shape == self.shapes[own[0]]
-        if is_untouched and others and others != own:
-            aligned = zip(array.shape[::-1], other.shape[::-1], strict=False)
-            is_beside = own[0] != next(iter(self.shapes)) and not self._is_shared(other)
-            has_spare_axes = is_beside and array.dim() > other.dim()
-            if has_spare_axes or any(mine == 1 < theirs for mine, theirs in aligned):
-                yield array, tuple(other.shape)
-        elif others != own and array.dim() > max(other.dim(), len(self.shapes[own[0]])):
-            # The code has added an axis to line it up, as in `steps[:, None] * rates[None, :]`.
-            is_lined_up = other.dim() > 2 if others else other.dim() > 1 and other.shape[0] == 1
-            if is_lined_up and not (others and self._is_shared(other)):
-                yield array, (None,) * other.dim()
+        if self._is_own_input(array) and Operand.of(other).sources != Operand.of(array).sources:
+            rule = self._of_an_input if self._is_untouched(array) else self._of_an_added_axis
+            yield from rule(array, other) if other.dim() else ()
+
+    def _of_an_input(self, array: torch.Tensor, other: torch.Tensor) -> Iterator[Need]:
+        """It has an axis of 1 where the other has more, or has more axes than the main input gave."""
+        aligned = zip(array.shape[::-1], other.shape[::-1], strict=False)
+        is_thin = any(mine == 1 < theirs for mine, theirs in aligned)
+        is_beside = self.input_in(array) != next(iter(self.shapes)) and not self._is_shared(other)
+        if Operand.of(other).sources and (is_thin or (is_beside and array.dim() > other.dim())):
+            yield array, tuple(other.shape)
+
+    def _of_an_added_axis(self, array: torch.Tensor, other: torch.Tensor) -> Iterator[Need]:
+        """As in `steps[:, None] * rates[None, :]`, where the code means both to have one rank."""
+        if Operand.of(other).sources:
+            is_lined_up = other.dim() > 2 and not self._is_shared(other)
+        else:
+            is_lined_up = other.dim() > 1 and other.shape[0] == 1
+        if is_lined_up and array.dim() > max(other.dim(), len(self.shapes[self.input_in(array)])):
+            yield array, (None,) * other.dim()
 
     def _of_einsum(self, equation: str, arrays: list[torch.Tensor]) -> Iterator[Need]:
         terms = equation.replace(" ", "").partition("->")[0].split(",")

@@ -4,6 +4,7 @@ import contextlib
 import importlib.abc
 import importlib.metadata
 import importlib.util
+import itertools
 import re
 import sys
 import traceback
@@ -14,6 +15,7 @@ from types import ModuleType
 
 from census_worker.packages import compiled, spares
 from census_worker.packages.inventory import Inventory
+from census_worker.submitted import ROOT
 
 
 class Finder(importlib.metadata.DistributionFinder):
@@ -27,6 +29,9 @@ class Finder(importlib.metadata.DistributionFinder):
         place = self._inventory.modules.get(name) or self._extension(name, path)
         folders = self._inventory.namespaces.get(name)
         if (place is None and folders is None) or not self._may_see(top):
+            return None
+        if place and place.parent == spares.SITE and _is_imported_by_a_string():
+            # The repository may have a package of this name, which such an import doesn't see.
             return None
         if place is None:
             spec = ModuleSpec(name, None, is_package=True)
@@ -75,6 +80,33 @@ class Finder(importlib.metadata.DistributionFinder):
             is_library = file.startswith(f"{spares.SITE}/") and not self.package_at(file)
             return not is_library or top in self._inventory.shared
         return True
+
+
+class UsersVersions(importlib.metadata.DistributionFinder):
+    """Is asked first, so that a package which replaces a spare doesn't get the spare's metadata."""
+
+    def __init__(self, finder: Finder) -> None:
+        self._finder = finder
+
+    def find_spec(self, *_: object, **__: object) -> None:
+        return None
+
+    def find_distributions(
+        self, context: importlib.metadata.DistributionFinder.Context | None = None
+    ) -> Iterator[importlib.metadata.Distribution]:
+        if context and context.name and _normal(context.name) in spares.DISTRIBUTIONS:
+            yield from self._finder.find_distributions(context)
+
+
+def _is_imported_by_a_string() -> bool:
+    """Whether submitted code has called `importlib.import_module` for it."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    for callee, caller in itertools.pairwise(frames):
+        if callee.f_code.co_name == "<module>":
+            return False
+        if callee.f_code is importlib.import_module.__code__:
+            return caller.f_code.co_filename.startswith(ROOT)
+    return False
 
 
 def explain_link_error(error: BaseException) -> BaseException:

@@ -15,6 +15,7 @@ _NAMES = {
     *("lightning", "lightning_fabric", "lightning_utilities", "pytorch_lightning", "torchmetrics"),
     *("accelerate", "monai", "peft", "pywt", "torch_geometric"),
 }
+DISTRIBUTIONS = {*_NAMES, "pywavelets"}
 
 
 def folders() -> list[Path]:
