@@ -178,3 +178,14 @@ def test_a_download_may_be_asked_for_beside_the_source(server):
         "import os\nfrom torch.utils import model_zoo\n" + layer("return self.fc(x)", init)
     )
     assert member["family"] and "example.org/fc.pth" in member["adaptations"][0]
+
+
+def test_the_hub_builds_a_model_of_torchvisions_without_a_download(server):
+    def member(options):
+        load = f"torch.hub.load('pytorch/vision:v0.10.0', 'squeezenet1_1', {options})"
+        return server.one(layer("return self.stem(x)", f"self.stem = {load}.features[:2]"))
+
+    pretrained = member("pretrained=True, verbose=False")
+    assert pretrained["outcome"] == "OUTCOME_COMPARED"
+    assert any("installed torchvision" in note for note in pretrained["adaptations"])
+    assert pretrained["output"]["digest"] != member("pretrained=False")["output"]["digest"]

@@ -185,3 +185,18 @@ def test_a_config_is_read_through_a_chosen_class_and_an_optional_section(server)
     )
     init, _ = fit_of(server.one(inner.replace("Layer", "Inner") + source))
     assert "activation='ReLU'" in init["config"]
+
+
+def test_a_placeholder_that_is_copied_takes_keywords_and_has_a_size(server):
+    def member(passed):
+        source = layer(
+            f"for step in self.steps:\n    x = step(x, {passed})\nreturn self.norm(x)",
+            "self.steps = nn.ModuleList(copy.deepcopy(block) for _ in range(2))\n"
+            "self.norm = nn.LayerNorm(block.size)",
+            "x, memory",
+            "block",
+        )
+        return server.one("import copy\n" + source)
+
+    assert fit_of(member("key=memory"))[1] == {"x": [2, 4, 8], "memory": [2, 4, 8]}
+    assert member("key=memory")["family"] != member("value=memory")["family"]

@@ -9,7 +9,7 @@ from census_worker.fit import miniature
 from census_worker.fit.array_options import array_options, main_array
 from census_worker.fit.graphs import part_of_a_graph
 from census_worker.fit.layouts import GRID, HEAD, IMAGE, Layout
-from census_worker.fit.roles import ArrayRole, Role, is_a_count
+from census_worker.fit.roles import ArrayRole, Role, is_a_count, role_of
 from census_worker.fit.sketch import Leaf, value_of
 from census_worker.fit.slot import REQUIRED, Slot
 from census_worker.fit.slots import Slots
@@ -41,6 +41,10 @@ _MIXED = (
 _TAKES_MORE = f"lambda x, *more, **named: {_MIXED}"
 # As attention, which returns its weights too.
 _RETURNS_TWO = f"lambda x, *more, **named: ({_MIXED}, None)"
+# For code that copies it into a list of layers, which takes only modules.
+LAYER_THAT_TAKES_MORE = (
+    f"type('Layer', (nn.Module,), {{'forward': lambda _, x, *more, **named: {_MIXED}}})()"
+)
 # Unlike a squared error, these tell their two arguments apart.
 _LOSSES = ["nn.BCEWithLogitsLoss()", "nn.CrossEntropyLoss()"]
 _PADDED_CONVOLUTION = (
@@ -52,7 +56,7 @@ _LANGUAGE_MODEL = (
     "vocab_size=64, hidden_size=width, num_attention_heads=heads, intermediate_size=4 * width,"
     " num_hidden_layers=1))"
 )
-STAND_INS = (STAND_IN, _MAKES_ONE, _TAKES_MORE, _RETURNS_TWO, *_LOSSES)
+STAND_INS = (STAND_IN, _MAKES_ONE, _TAKES_MORE, _RETURNS_TWO, *_LOSSES, LAYER_THAT_TAKES_MORE)
 EDGE_TABLE = "torch.arange(2 * length).view(2, length) % 3"
 # Not empty, which would skip whatever goes through it.
 SOME_TEXT = "'text'"
@@ -133,7 +137,7 @@ def options_for(slot: Slot, slots: Slots, layout: Layout) -> list[Option]:
         is_list = bool(re.match(r"([Ll]ist|Sequence)\[", slot.annotation))
         configs = (Configured(name, is_list and name != "Config") for name in slot.fields)
         scalars = map(by_rule, (*slot.documents, *_scalar_rules(slot, layout)))
-        options = [*map(by_rule, layers_for(slot)), *configs, *scalars]
+        options = [*map(by_rule, layers_for(slot)), *configs, *_with_its_widths(slot), *scalars]
         if slot.fields.keys() <= {"Config"} and not slot.declared:
             # The repository's own record beats one with guessed fields.
             options = [*(by_rule(t) for t in slot.literals if t.startswith("Config(")), *options]
@@ -161,6 +165,14 @@ def options_for(slot: Slot, slots: Slots, layout: Layout) -> list[Option]:
     if _is_the_input(slot, slots):
         first.append(options[0])
     return list(dict.fromkeys([*first, *_with_default(slot, options, layout)]))
+
+
+def _with_its_widths(slot: Slot) -> Iterator[Value]:
+    """A placeholder for a module of which the code reads only those, as `layer.size`."""
+    read = slot.usage.fields
+    if read and slot.role != Role.CONFIG and all(role_of(name) == Role.WIDTH for name in read):
+        widths = "".join(f"{name!r}: width, " for name in read)
+        yield by_rule(LAYER_THAT_TAKES_MORE.replace("{", f"{{{widths}", 1))
 
 
 def _part_of_its_graph(slot: Slot, slots: Slots) -> Leaf | None:

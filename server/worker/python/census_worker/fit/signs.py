@@ -336,6 +336,8 @@ class Signs:
         """As `getattr(models, arch)` or `create_model(name)`."""
         is_attribute = last_name(node.func) in ("getattr", "hasattr") and len(node.args) > 1
         place, *keys = node.args if is_attribute else (node.func, *node.args)
+        if dotted(node.func) == ["torch", "hub", "load"]:
+            place, keys = ast.Name("models"), keys[1:]
         is_known = last_name(place) in KNOWN_NAMES and "Embedding" not in dotted(place)
         if keys and is_known and (path := self._scope.path(keys[0])):
             self._scope.usage[path].choices.append(repr(KNOWN_NAMES[last_name(place)]))

@@ -9,6 +9,7 @@ from census_worker.arguments import Array, Sizes, Value, at, by_rule
 from census_worker.fit.attempt import Attempt
 from census_worker.fit.options import (
     EDGE_TABLE,
+    LAYER_THAT_TAKES_MORE,
     SOME_TEXT,
     STAND_INS,
     square_tables,
@@ -70,6 +71,7 @@ _KINDS = {
     _WANTS_A_LIST: [*_NUMBER_LISTS, "[(0, 1), (1, 2)]", "['a', 'b']"],
     f"{_LACKS} '(?:items|values|keys)'": ["{'a': width, 'b': 2 * width}", "{'a': (width,)}"],
     _WANTS_A_LAYER: list(STAND_INS),
+    r"Sequential\.forward\(\) (takes|got an unexpected)": [LAYER_THAT_TAKES_MORE],
 }
 
 

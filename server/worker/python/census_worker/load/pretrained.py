@@ -4,6 +4,7 @@ The weights get values that follow from the checkpoint's name, so that a change 
 """
 
 import functools
+import importlib
 import math
 import os
 import sys
@@ -21,6 +22,7 @@ from census_worker.submitted import ROOT
 _PERIOD = 4093  # A prime, so that the rows of a matrix still differ.
 # A larger matrix is nearly always in a classifier that the code throws away, and is only a view.
 _LARGE_IF_PRETRAINED, _LARGE = 1 << 22, 1 << 26
+_OPTIONS_OF_THE_HUB = {"source", "trust_repo", "force_reload", "verbose", "skip_validation"}
 _INITIALISERS = {"kaiming_uniform_", "kaiming_normal_", "uniform_", "normal_"}
 
 
@@ -56,6 +58,7 @@ class Pretrained:
         self._urls: dict[str, str] = {}
         self._adapted: set[str] = set()
         reuse.patch(vars(torch.hub), "download_url_to_file", self._note_download)
+        reuse.patch(vars(torch.hub), "load", functools.partial(self._build, torch.hub.load))
         reuse.patch(vars(torch), "load", functools.partial(self._read, torch.load))
         reuse.patch(vars(os), "mkdir", functools.partial(_make_folder, os.mkdir))
         self._let_checkpoints_load()
@@ -83,6 +86,18 @@ class Pretrained:
 
     def _load(self, model: torch.nn.Module, name: str) -> None:
         model.load_state_dict(self._skip(name))
+
+    def _build(
+        self, original: Callable[..., Any], repo_or_dir: Any, model: str, *args: Any, **kwargs: Any
+    ) -> Any:
+        """The hub would fetch the code too, and torchvision's is installed."""
+        if str(repo_or_dir).partition(":")[0] != "pytorch/vision":
+            return original(repo_or_dir, model, *args, **kwargs)
+        models = importlib.import_module("torchvision.models")
+        self.adapt_libraries()
+        self._report(f"built `{model}` from the installed torchvision, and not `{repo_or_dir}`")
+        build = getattr(models, model, None) or models.get_model_builder(model)
+        return build(*args, **{k: v for k, v in kwargs.items() if k not in _OPTIONS_OF_THE_HUB})
 
     def _note_download(self, url: str, dst: str, *args: Any, **kwargs: Any) -> None:
         self._urls[dst] = url
