@@ -41,10 +41,10 @@ class Strictness(Provenance):
             yield from rule(array, other) if other.dim() else ()
 
     def _of_an_input(self, array: torch.Tensor, other: torch.Tensor) -> Iterator[Need]:
-        """It has an axis of 1 where the other has more, or has more axes than the main input gave."""
+        """It has an axis of 1 where the other has more, or is unlike the main input and has spare axes."""
         aligned = zip(array.shape[::-1], other.shape[::-1], strict=False)
         is_thin = any(mine == 1 < theirs for mine, theirs in aligned)
-        is_beside = self.input_in(array) != next(iter(self.shapes)) and not self._is_shared(other)
+        is_beside = array.shape != next(iter(self.shapes.values())) and not self._is_shared(other)
         if Operand.of(other).sources and (is_thin or (is_beside and array.dim() > other.dim())):
             yield array, tuple(other.shape)
 

@@ -18,6 +18,7 @@ from census_worker.fit.options import (
 )
 from census_worker.fit.roles import Role
 from census_worker.fit.slot import Slot
+from census_worker.fit.usage import Sign
 from census_worker.variations import axes_of
 
 _SUGGESTED_SIZES = 4  # An error names the sizes that clash first, and then whole shapes.
@@ -44,6 +45,7 @@ _WANTS_A_LIST = (
     r"data must be a sequence|'int' and '(?:list|tuple)'|concatenate (?:list|tuple) \(not .(?:int|NoneType)"
 )
 _WANTS_A_LAYER = f"{_A_GUESS} object is not callable|is not a Module subclass"
+_WANTS_MORE = re.compile(r"Sequential\.forward\(\) (takes|got an unexpected)")
 _WANTS_A_SHAPE = re.compile(
     r"cannot reshape array of size \d+ into shape \((\d+(?:,\d+)+)\)|"
     r"shape '\[(\d+(?:, \d+)+)\]' is invalid for input of size 1$"
@@ -71,7 +73,6 @@ _KINDS = {
     _WANTS_A_LIST: [*_NUMBER_LISTS, "[(0, 1), (1, 2)]", "['a', 'b']"],
     f"{_LACKS} '(?:items|values|keys)'": ["{'a': width, 'b': 2 * width}", "{'a': (width,)}"],
     _WANTS_A_LAYER: list(STAND_INS),
-    r"Sequential\.forward\(\) (takes|got an unexpected)": [LAYER_THAT_TAKES_MORE],
 }
 
 
@@ -93,6 +94,9 @@ def of_another_kind(slot: Slot, option: Value, failed: Attempt) -> Iterator[Valu
             if pattern == _WANTS_A_LAYER and is_a_list:
                 yield from (by_rule(f"[{layer}, {layer}]") for layer in STAND_INS)
             yield from map(by_rule, _KINDS[pattern])
+        if _WANTS_MORE.match(failed.message) and not slot.has(Sign.APPLIED):
+            # The code calls copies of it. One that it calls itself has likelier options.
+            yield by_rule(LAYER_THAT_TAKES_MORE)
         if re.search(r"index (\d+ is )?out of range", failed.message):
             yield from _longer(getattr(option, "rule", ""))
         if (shape := _WANTS_A_SHAPE.match(failed.message)) and not failed.reached:
