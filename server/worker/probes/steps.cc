@@ -88,9 +88,7 @@ class Reader {
         facts_[edge.node].is_needed |= facts_[index].is_needed;
     }
     for (int index = 0; index < std::ssize(nodes_); ++index) {
-      if (!facts_[index].is_needed || !nodes_[index].from_input) continue;
-      Read(index);
-      if (MovesAnInputIntoItsRange(index)) facts_[index].step = {};
+      if (facts_[index].is_needed && nodes_[index].from_input) Read(index);
     }
     for (Facts& facts : facts_) {
       if (facts.step.name() == kLayerNorm && !facts.has_bias)
@@ -195,7 +193,7 @@ class Reader {
       ReadSum(index, activations);
     } else if (node.IsOneOf({"mul", "div", "reciprocal", "clamp_min"}) || node.IsCopy()) {
       ReadElementwise(index, activations);
-    } else {
+    } else if (!MovesAnInputIntoItsRange(index)) {
       ReadByName(index);
     }
   }
