@@ -11,6 +11,7 @@ from census_worker.arguments import DECLARED, Arguments, arrays_in
 from census_worker.captured.scales import Scale, Scales
 from census_worker.failures import Refusal
 from census_worker.fit.attempt import Attempt, Reached, attempt
+from census_worker.fit.explorer import MAX_PARAMETERS
 from census_worker.host import Host, Json
 from census_worker.target import Target
 
@@ -20,8 +21,7 @@ type Point = tuple[int, ...]
 _MAX_ATTEMPTS = 60
 # In the units of Attempt.work, some seconds.
 _MAX_WORK = 3_000_000
-# As much as the fit and the server take.
-_MAX_PARAMETERS, _MAX_ELEMENTS = 150_000_000, 1 << 22
+_MAX_ELEMENTS = 1 << 22  # As many as the server takes.
 
 
 def may_shrink(declared: Json) -> bool:
@@ -101,7 +101,7 @@ class Shrinker:
             return None
         key = repr(arguments)
         if key not in self._attempts:
-            self._attempts[key] = attempt(self._target, arguments, self._host, _MAX_PARAMETERS)
+            self._attempts[key] = attempt(self._target, arguments, self._host, MAX_PARAMETERS)
         return self._attempts[key]
 
     def _is_spent(self) -> bool:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from census_worker.fit.layouts import grid_rows
 from census_worker.fit.provenance import Clash, Operand
+from census_worker.fit.ranges import PROBABILITIES
 from census_worker.fit.sketch import AS_NUMPY
 
 
@@ -81,7 +82,7 @@ _KINDS = [
     ),
     (r"[Bb]ool|bitwise|operator\.invert", "bool", True),
     (r"Long|long int|floating point|Bool", "float32", False),
-    (r"between 0 and 1|\[0, ?1\]|[Pp]robabilit|[Cc]onstraint", ".sigmoid()", True),
+    (r"between 0 and 1|\[0, ?1\]|[Pp]robabilit|[Cc]onstraint", PROBABILITIES, True),
     (r"[Ss]parse(?!_coo\))", ".to_sparse()", True),
 ]
 
@@ -222,9 +223,14 @@ def _of_product(left: Operand, right: Operand, rank: int) -> Iterator[Demand]:
             yield from _to_agree(left, right, None, len(left.shape) - 2)
 
 
-def _of_einsum(equation: str, operands: list[Operand]) -> Iterator[Demand]:
+def with_einsum_terms[T](equation: str, operands: list[T]) -> list[tuple[str, T]]:
+    """The operands whose every axis has a letter, each after those letters."""
     terms = equation.replace(" ", "").partition("->")[0].split(",")
-    named = [(t, operand) for t, operand in zip(terms, operands, strict=False) if "." not in t]
+    return [(t, operand) for t, operand in zip(terms, operands, strict=False) if "." not in t]
+
+
+def _of_einsum(equation: str, operands: list[Operand]) -> Iterator[Demand]:
+    named = with_einsum_terms(equation, operands)
     yield from (Rank(operand, len(term)) for term, operand in named)
     axes = [(t, operand) for t, operand in named if len(t) == len(operand.shape)]
     for (first, a), (second, b) in itertools.combinations(axes, 2):
@@ -275,7 +281,7 @@ def _of_message(clash: Clash) -> Iterator[Demand]:
     if _WANTS_NUMPY.search(message):
         yield from (Kind(operand, AS_NUMPY) for operand in operands)
     if re.match(r"\s*assert .*\.(min|max)\(\)", clash.line):
-        yield from (Kind(operand, ".sigmoid()") for operand in operands if operand.is_float)
+        yield from (Kind(operand, PROBABILITIES) for operand in operands if operand.is_float)
     if re.search(r"'lengths'|Length of all samples|len\(lengths\)", message):
         yield from (Kind(operand, "lengths") for operand in operands[1:2])
     if re.match(r"scatter|gather|index_|one_hot|nll_loss|cross_entropy", clash.operation):

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from census_worker.fit.conditions import WantedShape
+from census_worker.fit.demands import with_einsum_terms
 from census_worker.fit.graphs import is_of_edges
 from census_worker.fit.provenance import LooseError, Operand, Provenance
 from census_worker.fit.roles import ArrayRole, array_role_of
@@ -58,8 +59,7 @@ class Strictness(Provenance):
             yield array, (None,) * other.dim()
 
     def _of_einsum(self, equation: str, arrays: list[torch.Tensor]) -> Iterator[Need]:
-        terms = equation.replace(" ", "").partition("->")[0].split(",")
-        named = [(t, array) for t, array in zip(terms, arrays, strict=False) if "." not in t]
+        named = with_einsum_terms(equation, arrays)
         axes = (axis for term, array in named for axis in zip(term, array.shape, strict=False))
         sizes = {letter: size for letter, size in axes if size > 1}
         for term, array in named:
