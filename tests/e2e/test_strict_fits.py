@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import fit_of, layer, write
+from harness import census, fit_of, layer, write
 from project import aspects, check, commit
 
 DICE = "p = x.sigmoid()\nreturn 1 - 2 * (p * t).sum() / (p.sum() + t.sum())"
@@ -200,3 +200,15 @@ def test_a_placeholder_that_is_copied_takes_keywords_and_has_a_size(server):
 
     assert fit_of(member("key=memory"))[1] == {"x": [2, 4, 8], "memory": [2, 4, 8]}
     assert member("key=memory")["family"] != member("value=memory")["family"]
+
+
+def test_a_check_looks_outside_a_range_that_init_has_declared(server, tmp_path):
+    forward = "return (boxes[..., 2:] - boxes[..., :2]).relu().prod(-1)"
+    area = layer(forward, call="boxes", parameters="")
+    commit(tmp_path, {"area.py": area})
+    census("init", ".", "--all")
+    assert ".cumsum(-1)" in (tmp_path / "census.toml").read_text()
+    commit(tmp_path, {"census.toml": (tmp_path / "census.toml").read_text()})
+    write(tmp_path, {"area.py": area.replace(".relu()", "")})
+    [result] = check(server, "--against=HEAD", status=1).values()
+    assert "output" in aspects(result)

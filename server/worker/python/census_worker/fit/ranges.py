@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from census_worker.arguments import FITTED, Argument, Arguments, Python, Tuple
+from census_worker.arguments import Argument, Arguments, Python, Tuple
 from census_worker.fit.provenance import Operand, Provenance
 from census_worker.fit.roles import snake
 from census_worker.fit.sketch import Input, Place, Sketch, name_of
@@ -83,10 +83,13 @@ def by_name(sketch: Sketch) -> dict[Place, Input]:
 
 
 def unbounded(fit: Arguments) -> Iterator[tuple[str, Argument]]:
-    """Each argument of the call that the fit has moved into a range, as it would be without."""
+    """Each argument of the call that is moved into a range, as it would be without.
+
+    A declared one counts too, since `census init` declares what the fit has chosen.
+    """
     for name, item in fit.call.items():
         packing = item.value.packing if isinstance(item.value, Tuple) else None
-        if not (isinstance(item.value, Tuple) and packing and item.origin == FITTED):
+        if not (isinstance(item.value, Tuple) and packing):
             continue
         plain = Python(_ANY_RANGE.sub("", packing.text), _ANY_RANGE.sub("", packing.rule))
         arrays = item.value.items[1:]
