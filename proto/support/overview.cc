@@ -88,6 +88,8 @@ std::string TraitsText(const v1::Traits& traits) {
   if (traits.window() > 0) words.push_back(absl::StrCat("window of ", traits.window()));
   if (traits.depends_on_position()) words.emplace_back("depends on position");
   if (traits.residual()) words.emplace_back("residual");
+  if (traits.stochastic()) words.emplace_back("stochastic");
+  if (traits.stateful()) words.emplace_back("stateful");
   if (traits.weight_count() == 0) {
     words.emplace_back("no weights");
   } else {

@@ -31,7 +31,8 @@ int TraitsApart(const v1::Traits& a, const v1::Traits& b) {
   };
   const int of_positions = count({a.causal() != b.causal(), a.window() != b.window(),
                                   a.depends_on_position() != b.depends_on_position()});
-  return count({a.residual() != b.residual()}) +
+  return count({a.residual() != b.residual(), a.stochastic() != b.stochastic(),
+                a.stateful() != b.stateful()}) +
          (a.has_sequence() && b.has_sequence() ? of_positions : 0);
 }
 

@@ -37,6 +37,10 @@ std::string ReasonForNoFamily(const wire::Probing& probing) {
     return absl::StrCat("it doesn't run in float64 with canonical weights: ",
                         unit->refusal().message());
   }
+  if (probing.series_digest().empty()) {
+    if (IsFoundOnUnit(probing, v1::FINDING_KIND_STATEFUL)) return "it is stateful";
+    if (IsFoundOnUnit(probing, v1::FINDING_KIND_STOCHASTIC)) return "it is stochastic";
+  }
   if (!probing.no_family_reasons().empty()) return probing.no_family_reasons(0);
   for (const Probe& core : probes::Core()) {
     if (!core.MayBeRefused() &&
@@ -61,6 +65,15 @@ v1::Portrait Portray(const wire::Probing& probing, v1::Member& member) {
       member.add_probe_notes(
           absl::StrCat("The probe ", core.name, " hit a limit, and counts as refused."));
   }
+  // Whatever compares portraits then tells these apart too.
+  if (!probing.series_digest().empty() || !probing.out_of_range_digest().empty()) {
+    portrait.set_digests(0, Shorten(HashOf({portrait.digests(0), probing.series_digest(),
+                                            probing.out_of_range_digest()})));
+  }
+  if (IsFoundOnUnit(probing, v1::FINDING_KIND_STOCHASTIC))
+    portrait.mutable_traits()->set_stochastic(true);
+  if (IsFoundOnUnit(probing, v1::FINDING_KIND_STATEFUL))
+    portrait.mutable_traits()->set_stateful(true);
   return portrait;
 }
 

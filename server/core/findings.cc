@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "server/core/probes.h"
+
 namespace census {
 
 wire::Probing NoSelfChecks(std::string_view reason) {
@@ -32,6 +34,12 @@ void RecordFindings(const wire::Probing& probing, v1::Member& member) {
     const auto said = std::ranges::find(probing.self_checks(), check.kind(), &v1::SelfCheck::kind);
     if (said != probing.self_checks().end()) check = *said;
   }
+}
+
+bool IsFoundOnUnit(const wire::Probing& probing, v1::FindingKind kind) {
+  return std::ranges::any_of(probing.findings(), [&](const v1::Finding& finding) {
+    return finding.kind() == kind && finding.probe() == probes::kUnit.name;
+  });
 }
 
 int64_t BitOf(v1::FindingKind kind) {

@@ -19,6 +19,9 @@ wire::Probing NoSelfChecks(std::string_view reason);
 // no child reported on could not run.
 void RecordFindings(const wire::Probing& probing, v1::Member& member);
 
+// Whether the code shows this at the arguments that it was given, and not only at a raised rate.
+bool IsFoundOnUnit(const wire::Probing& probing, v1::FindingKind kind);
+
 // The store keeps a member's kinds of findings as the sum of these.
 int64_t BitOf(v1::FindingKind kind);
 int64_t FindingBits(const v1::Member& member);

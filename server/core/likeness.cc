@@ -37,6 +37,10 @@ bool Has(const google::protobuf::RepeatedPtrField<Step>& steps, const std::strin
 void AddTraits(const v1::Traits& own, const v1::Traits& model, Phrases& phrases) {
   if (own.residual() != model.residual())
     phrases.emplace_back(own.residual() ? "with a residual" : "without a residual");
+  if (own.stochastic() != model.stochastic())
+    phrases.emplace_back(own.stochastic() ? "stochastic" : "not stochastic");
+  if (own.stateful() != model.stateful())
+    phrases.emplace_back(own.stateful() ? "stateful" : "not stateful");
   if (!own.has_sequence()) return;
   if (own.causal() != model.causal()) phrases.emplace_back(own.causal() ? "causal" : "not causal");
   if (own.window() != model.window()) {

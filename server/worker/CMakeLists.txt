@@ -31,7 +31,7 @@ add_executable(census-worker
   comparison/rounding.cc comparison/specimen.cc
   formats/python_bridge.cc formats/python_subject.cc formats/script_arguments.cc
   formats/script_subject.cc formats/subject.cc
-  probes/probe_runner.cc probes/findings.cc probes/groups.cc
+  probes/probe_runner.cc probes/findings.cc probes/further_calls.cc probes/groups.cc
   probes/masks.cc probes/portrait.cc probes/prober.cc probes/steps.cc
   process/child.cc process/huge_pages.cc process/interpreter.cc process/step.cc process/main.cc
   process/patch_watch.cc process/rehearsal.cc process/zygote.cc

@@ -73,8 +73,11 @@ def test_each_core_probe_sees_a_difference_of_its_own(server):
 @pytest.mark.parametrize(
     ("source", "reason"),
     [
-        (layer("return F.dropout(x, 0.5)"), "stochastic"),
-        (layer("self.n += 1\nreturn x * self.n", "self.n = 0"), "stateful"),
+        ("calls = []\n" + layer("calls.append(0)\nreturn x * len(calls)"), "stateful"),
+        (layer("import os\nreturn x * int.from_bytes(os.urandom(4))"), "stateful"),
+        (layer("return torch.ones_like(x)"), "constant"),
+        (layer("return self.fc(x * 0)", "self.fc = nn.Linear(dim, dim)"), "constant"),
+        (layer("return torch.arange(x.size(1)), x"), "constant"),
         (layer("return torch.ones_like(x), x"), "constant"),
         (
             layer("return x * self.g.item()", "self.g = nn.Parameter(torch.ones(()))"),
@@ -89,6 +92,71 @@ def test_no_family_is_better_than_a_wrong_one(server, source, reason):
     member = server.one(source)
     assert (member["outcome"], member["family"]) == ("OUTCOME_COMPARED", "")
     assert reason in member["no_family_reason"]
+
+
+def families_of(server, groups):
+    """For each group of sources, the families of its members."""
+    files = {
+        f"{i}_{j}.py": source for i, group in enumerate(groups) for j, source in enumerate(group)
+    }
+    found = server.examine(files)
+    return [{found[f"{i}_{j}.py"]["family"] for j in range(len(g))} for i, g in enumerate(groups)]
+
+
+def assert_a_family_each(server, *groups):
+    families = families_of(server, groups)
+    assert (
+        [len(ids - {""}) for ids in families] == [len(ids) for ids in families] == [1] * len(groups)
+    )
+    assert len(set.union(*families)) == len(groups)
+
+
+def test_stochastic_code_shares_a_family_only_if_many_seeds_agree(server):
+    # Under the first seed, the last four return their input.
+    assert_a_family_each(
+        server,
+        [layer("return x + torch.randn_like(x)"), layer("return torch.randn(x.shape).add(x)")],
+        [layer("return x + torch.rand_like(x)")],
+        [layer("return x")],
+        [layer("return x * (torch.rand(()) > 0.1)")],
+        [layer("return x * (torch.rand(()) > 0.3)")],
+        [layer("return x if torch.rand(()) > 0.1 else -x")],
+    )
+    assert "stochastic" in server.one(layer("return F.dropout(x, 0.5)"))["description"]
+
+
+def test_stateful_code_shares_a_family_only_if_a_series_of_calls_agrees(server):
+    def counting(factor):
+        return layer(f"self.n += 1\nreturn x * {factor}", "self.n = 0")
+
+    assert_a_family_each(
+        server,
+        [counting("self.n"), counting("(2 * self.n) / 2")],
+        [counting("min(self.n, 50)")],
+        [counting("1")],
+        [layer("self.last, old = x, self.last\nreturn x + old", "self.last = 0")],
+        [layer("self.last, old = x + self.last, self.last\nreturn x + old", "self.last = 0")],
+    )
+
+
+def test_a_table_that_takes_only_its_inputs_shape_has_a_family(server):
+    table = "self.table = nn.Embedding(512, dim)"
+    assert_a_family_each(
+        server,
+        [
+            layer("return self.table(torch.arange(x.size(1)))", table),
+            layer("return self.table.weight[: x.shape[1]]", table),
+        ],
+        [layer("return self.table(torch.arange(x.size(1)).clamp(max=20))", table)],
+    )
+
+
+def test_a_family_also_holds_outside_the_range_of_its_inputs(server):
+    def area(sides):
+        return f"from torch import nn\nclass Layer(nn.Module):\n    def forward(self, boxes):\n        return {sides}.prod(-1)\n"
+
+    sides = "(boxes[..., 2:] - boxes[..., :2])"
+    assert_a_family_each(server, [area(sides), area(f"(1 * {sides})")], [area(f"{sides}.relu()")])
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@
 #include <absl/strings/str_cat.h>
 
 #include "server/core/arguments.h"
-#include "server/core/battery.h"
 #include "server/worker/formats/python_subject.h"
 #include "server/worker/tensors/tensors.h"
 
@@ -19,7 +18,6 @@ namespace {
 constexpr uint64_t kSeedsIfDrawing = 64;
 // No standard shape has an axis of this size, so no other axis can be mistaken for the batch.
 constexpr int kBatch = 5;
-constexpr int kUnrelatedVariant = 1000;
 constexpr int kRepeats = 3;
 constexpr double kNudge = 1 + 1e-13;
 
@@ -31,21 +29,6 @@ int64_t CountNonFinite(const at::Tensor& wide) {
   return std::ranges::count_if(ValuesOf(wide), [](double value) { return !std::isfinite(value); });
 }
 
-// Other values of the same kind and scale.
-at::Tensor Unrelated(const at::Tensor& input, double scale, int variant) {
-  if (input.scalar_type() == at::kBool) return input.logical_not();
-  v1::Array array;
-  for (const int64_t size : input.sizes()) array.add_shape(static_cast<int>(size));
-  const bool is_whole = at::isIntegralType(input.scalar_type(), /*includeBool=*/false);
-  array.set_dtype(is_whole ? "int64" : "float64");
-  const at::Tensor other = MakeInput(array, kUnrelatedVariant + variant);
-  if (is_whole)
-    return input.add(other.remainder(3).add(1))
-        .remainder(battery::kIntBound)
-        .to(input.scalar_type());
-  return other.mul(scale).to(input.scalar_type());
-}
-
 // How far further calls on the same instance depart from its first.
 double RepeatGap(ProbeRunner& runner, const Setup& setup, const Observation& first) {
   double gap = 0;
@@ -55,12 +38,8 @@ double RepeatGap(ProbeRunner& runner, const Setup& setup, const Observation& fir
 
 // The same, after a call on other values. That shows a cache that is never refreshed.
 double HistoryGap(ProbeRunner& runner, const Setup& setup, const Observation& first) {
-  Setup other = setup;
-  for (int variant = 0; at::Tensor& input : other.inputs) {
-    if (input.is_floating_point()) input = Unrelated(input, 1, variant++);
-  }
   try {
-    runner.RunAfresh(other);
+    runner.RunAfresh(WithOtherFloats(setup, 0));
   } catch (const Refusal&) {
     return 0;
   }
@@ -174,9 +153,7 @@ void CheckState(ProbeRunner& runner, Setup& unit, wire::Probing& report) {
     evidence = absl::StrCat("repeating the call raised ", refusal.answer.failure().exception());
   }
   unit.is_repeatable = evidence.empty();
-  if (unit.is_repeatable) return;
-  AddFinding(report, v1::FINDING_KIND_STATEFUL, probes::kUnit, evidence);
-  report.add_no_family_reasons("it is stateful");
+  if (!unit.is_repeatable) AddFinding(report, v1::FINDING_KIND_STATEFUL, probes::kUnit, evidence);
 }
 
 // The largest change that another seed at call time makes.
@@ -200,7 +177,6 @@ void CheckSeeds(ProbeRunner& runner, Setup& unit, wire::Probing& report) {
       runner.nature().is_archive ? "in the mode that it was exported in" : "in evaluation mode";
   AddFinding(report, v1::FINDING_KIND_STOCHASTIC, probes::kUnit,
              absl::StrCat(mode, ", another seed changed the output ", ByUpTo(gap)));
-  report.add_no_family_reasons("it is stochastic");
 }
 
 // Whether the weights that were replaced are all that the constructor contributes.
@@ -223,6 +199,16 @@ bool MattersWithPlainWeights(ProbeRunner& runner, Setup setup, const std::vector
   } catch (const Refusal&) {
     return false;
   }
+}
+
+// As a table of positions, which takes only the input's shape. An output that is the same
+// throughout, or into which an input flows without effect, would say nothing of the code.
+bool ReturnsATable(ProbeRunner& runner, const Setup& unit) {
+  const at::Tensor first = runner.Run(unit).returned.arrays.front();
+  if (first.numel() == 0 || Gap(first, first.flatten()[0].expand_as(first)) == 0) return false;
+  return std::ranges::none_of(runner.Trace(unit).nodes(), [](const Dataflow::Node& node) {
+    return node.from_input && !node.operands.empty();
+  });
 }
 
 void CheckArguments(ProbeRunner& runner, Setup& unit, wire::Probing& report) {
@@ -265,7 +251,8 @@ void CheckArguments(ProbeRunner& runner, Setup& unit, wire::Probing& report) {
   if (has(&Effect::on_any) == 0)
     AddFinding(report, v1::FINDING_KIND_CONSTANT, probes::kUnit,
                "the output is the same for any input");
-  if (has(&Effect::on_first) == 0) report.add_no_family_reasons("its first output is constant");
+  if (has(&Effect::on_first) == 0 && (has(&Effect::on_any) > 0 || !ReturnsATable(runner, unit)))
+    report.add_no_family_reasons("its first output is constant");
 }
 
 // The fit reads the first axis as the batch wherever that runs.

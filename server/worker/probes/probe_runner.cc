@@ -6,11 +6,13 @@
 #include <utility>
 
 #include "server/core/arguments.h"
+#include "server/core/battery.h"
 #include "server/worker/tensors/tensors.h"
 
 namespace census {
 namespace {
 
+constexpr int kUnrelatedVariant = 1000;
 constexpr double kNoise = 1e-11;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
@@ -121,6 +123,27 @@ Dataflow ProbeRunner::Trace(const Setup& setup) {
   Dataflow graph(inputs, TensorsOf(Weights(setup)), [this] { return instance_->Here(); });
   graph.Return(Call(setup, inputs, &graph).arrays);
   return graph;
+}
+
+at::Tensor Unrelated(const at::Tensor& input, double scale, int variant) {
+  if (input.scalar_type() == at::kBool) return input.logical_not();
+  v1::Array array;
+  for (const int64_t size : input.sizes()) array.add_shape(static_cast<int>(size));
+  const bool is_whole = at::isIntegralType(input.scalar_type(), /*includeBool=*/false);
+  array.set_dtype(is_whole ? "int64" : "float64");
+  const at::Tensor other = MakeInput(array, kUnrelatedVariant + variant);
+  if (is_whole)
+    return input.add(other.remainder(3).add(1))
+        .remainder(battery::kIntBound)
+        .to(input.scalar_type());
+  return other.mul(scale).to(input.scalar_type());
+}
+
+Setup WithOtherFloats(Setup setup, int variant) {
+  for (at::Tensor& input : setup.inputs) {
+    if (input.is_floating_point()) input = Unrelated(input, 1, variant++);
+  }
+  return setup;
 }
 
 double Gap(const at::Tensor& a, const at::Tensor& b, double least_scale) {

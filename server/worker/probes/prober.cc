@@ -9,6 +9,7 @@
 #include "server/core/result.h"
 #include "server/worker/formats/python_subject.h"
 #include "server/worker/probes/findings.h"
+#include "server/worker/probes/further_calls.h"
 #include "server/worker/probes/masks.h"
 #include "server/worker/probes/portrait.h"
 #include "server/worker/tensors/tensors.h"
@@ -189,6 +190,16 @@ class Prober {
     }
   }
 
+  void TakeFurtherCalls(ProbeRunner& runner) {
+    const Setup unit = SetupsFor(runner, probes::kUnit).front();
+    report_.set_out_of_range_digest(OutOfRangeDigest(runner, unit).value_or(""));
+    const bool is_stochastic = IsFoundOnUnit(groups_.found(), v1::FINDING_KIND_STOCHASTIC);
+    // A GPU's generator draws other numbers, and an id holds for every device.
+    if (is_stochastic ? !device_.IsGpu()
+                      : IsFoundOnUnit(groups_.found(), v1::FINDING_KIND_STATEFUL))
+      report_.set_series_digest(SeriesDigest(runner, unit).value_or(""));
+  }
+
   void TakeAll(ProbeRunner& runner) {
     const bool has_checks = request_.purpose() == wire::PURPOSE_UNSPECIFIED;
     // A comparison of versions plans its own probes, and is here for the findings alone.
@@ -200,6 +211,10 @@ class Prober {
     Setup unit = ProbeRunner::SetupFor(usual());
     for (const Check& check : has_checks ? Checks() : std::span<const Check>())
       groups_.Take(check.name, check.need, [&] { check.run(runner, unit, report_); });
+    if (has_checks && !is_for_findings) {
+      groups_.Take("further calls", wire::ProbeGroup::NEED_FAMILY,
+                   [&] { TakeFurtherCalls(runner); });
+    }
     const auto take = [&](std::string_view name, absl::FunctionRef<void()> body) {
       groups_.Take(name, wire::ProbeGroup::NEED_UNSPECIFIED, body);
     };

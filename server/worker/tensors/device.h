@@ -44,6 +44,7 @@ class Device {
   void Seed(uint64_t seed) const;
   std::string RandomState() const;
 
+  bool IsGpu() const { return !device_.is_cpu(); }
   // After an error in a kernel, CUDA fails every operation of this process.
   bool IsBroken() const;
 

@@ -18,6 +18,7 @@ from census_worker.arguments import (
     at,
 )
 from census_worker.fit.layouts import TOKENS, grid_rows
+from census_worker.fit.ranges import unbounded
 from census_worker.fit.roles import ArrayRole, Role, array_role_of, role_of
 from census_worker.host import Json
 
@@ -41,6 +42,7 @@ def vary(variation: str, arguments: Json, numbers: list[int]) -> list[Json]:
         "second axis": _second_axis,
         "dropout": with_raised_rates,
         "mask": with_masks,
+        "unbounded": _unbounded,
     }
     return [
         found.to_json() for found in variations[variation](Arguments.from_json(arguments), *numbers)
@@ -69,6 +71,11 @@ def sequence_axes(main: Array) -> list[int]:
 def _lengths_of(main: Array) -> list[int]:
     """Those of its sequence axes that the constructor doesn't take for a width."""
     return [a for a in sequence_axes(main) if not (main.rule and "width" in axes_of(main)[a])]
+
+
+def _unbounded(arguments: Arguments) -> Iterator[Arguments]:
+    if changed := dict(unbounded(arguments)):
+        yield replace(arguments, call=arguments.call | changed)
 
 
 def _long(arguments: Arguments, length: int) -> Iterator[Arguments]:
