@@ -1,5 +1,6 @@
 """Turns an exception from submitted code into an outcome."""
 
+import bdb
 import contextlib
 import re
 import traceback
@@ -59,6 +60,8 @@ def answer_for(error: BaseException, stage: str) -> Json:
     message = message_of(cause)
     if _NO_PROCESS_LIST in message:
         message = "CUDA out of memory"
+    elif isinstance(cause, bdb.BdbQuit):
+        message = "it stops in the debugger, at or just before this line"
     failure: Json = {"stage": stage, "exception": type(cause).__name__, "message": message}
     if isinstance(cause, SyntaxError) and (cause.filename or "").startswith(ROOT):
         failure["location"] = location(cause.filename or "", cause.lineno or 1)
@@ -118,4 +121,6 @@ def _missing_package(error: BaseException) -> str:
         link = link.__cause__ or link.__context__
     # Code may keep the error of an optional import, and quote it once it needs the package.
     quoted = re.search(r"No module named '([\w.]+)'", message_of(error))
+    # A library may name the optional package that one of its functions needs.
+    quoted = quoted or re.search(r"requires (?:the )?'([\w.-]+)'", message_of(error))
     return quoted[1] if quoted and isinstance(error, ImportError) else ""

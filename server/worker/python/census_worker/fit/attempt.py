@@ -31,6 +31,7 @@ from census_worker.target import Target, seed_generators
 _MAX_HINT = 8192  # A larger number in an error is a count of elements rather than an axis.
 _MAX_INPUT_ELEMENTS = 1 << 20  # Holds two images of 3 x 224 x 224 with room to spare.
 _MAX_IMAGES = 64  # More of them only make up a number of features that one should have.
+_MAX_EDGE = 1024  # And so does a volume with a longer edge.
 _MAX_FRAMES = 40  # Endless recursion has a thousand, with no new suspect among them.
 _MAX_RETURNED = 1 << 22  # As many values as are recorded. A real vocabulary gives more.
 _MAX_KEPT, _MAX_KEPT_BYTES = 8, 80_000_000
@@ -201,7 +202,7 @@ def _call(target: Target, built: Construction, max_parameters: int, result: Atte
         result.has_nans = any(array.isnan().any() for array in dense if not array.is_meta)
         given = values["call"].values()
         result.returns_its_input = any(out is x for out in returned.arrays[:1] for x in given)
-        result.accidental |= looks_broadcast(arguments, returned)
+        result.accidental |= looks_broadcast(arguments, returned) or result.returns_too_much
     except BaseException as error:
         _record(error, values, result)
 
@@ -216,9 +217,14 @@ def is_feasible(arguments: Arguments) -> bool:
     has_a_likely_batch = len(guessed) < len(arguments.call) or all(
         len(array.shape) < 4 or array.shape[0] <= _MAX_IMAGES for array in arrays_in(guessed)
     )
-    return has_a_likely_batch and all(
+    is_in_bounds = all(
         min(shape, default=1) > 0 and math.prod(shape) <= _MAX_INPUT_ELEMENTS for shape in ruled
     )
+    shapes = [array.shape for array in arrays_in(guessed)]
+    # With one value in each input, the most broken code runs.
+    is_trivial = any(shape[2:] for shape in shapes) and largest_input(arguments) == 1
+    is_a_thread = any(len(shape) == 5 and max(shape[2:]) > _MAX_EDGE for shape in shapes)
+    return has_a_likely_batch and is_in_bounds and not (is_trivial or is_a_thread)
 
 
 def _announce(host: Host, arguments: Json, stage: str) -> None:

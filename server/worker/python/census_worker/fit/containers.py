@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from census_worker.arguments import Python
+from census_worker.fit.array_options import FULL_LENGTHS
 from census_worker.fit.graphs import is_of_edges, part_of_a_graph
 from census_worker.fit.provenance import Clash
 from census_worker.fit.roles import ArrayRole, array_role_of
-from census_worker.fit.sketch import Input, Leaf, Place, Sketch, each_and_all
+from census_worker.fit.sketch import Input, Leaf, Place, Sketch, each_and_all, name_of
 
 MAX_ITEMS = 16
 _WANTS_A_SCALAR = re.compile(
@@ -62,6 +63,8 @@ def of_containers(sketch: Sketch, clash: Clash) -> Iterator[Sketch]:
         # One more item may be too few to get any further.
         indices = [int(index) for index in re.findall(r"\[(-?\d+)\]", clash.line)]
         count = max((max(index + 1, -index) for index in indices), default=0)
+        if indices and max(indices) < 0:
+            yield from _longer_in_front(sketch, min(count, MAX_ITEMS))
         longer = [
             {
                 _keyed(sketch, (*place, index)): sketch.leaves[items[-1]]
@@ -78,6 +81,14 @@ def of_containers(sketch: Sketch, clash: Clash) -> Iterator[Sketch]:
         yield from each_and_all(
             sketch, {place: sketch.leaves[items[0]] for place, items in lists.items()}
         )
+
+
+def _longer_in_front(sketch: Sketch, count: int) -> Iterator[Sketch]:
+    """The code counts from the end, where the items may already have their right shapes."""
+    for place, items in sketch.containers(int).items():
+        leaves = [sketch.leaves[item] for item in items]
+        leaves = leaves[:1] * (count - len(leaves)) + leaves
+        yield sketch.changing({(*place, index): leaf for index, leaf in enumerate(leaves)})
 
 
 def _under(key: str, like: Leaf) -> Leaf:
@@ -106,8 +117,11 @@ def of_scalars(sketch: Sketch, clash: Clash, unset: list[str]) -> Iterator[Sketc
     places: list[Place] = []
     if "None" in clash.message:
         places = [*(p for p, text in texts.items() if text == "None"), *((n,) for n in unset)]
-    elif re.search(r"'(int|float)' object|not (int|float)|got \(?(int|float)", clash.message):
+    elif re.search(r"'(int|float|bool)' object|not (int|float)|got \(?(int|float)", clash.message):
         places = [place for place, text in texts.items() if text != "None"]
+    lengths = [place for place in places if array_role_of(name_of(place)) == ArrayRole.LENGTHS]
+    for rule in (FULL_LENGTHS, "[length] * batch"):
+        yield sketch.changing(dict.fromkeys(lengths, Python("", rule)))
     # A mask has one channel.
     one_channel = [(like.axes[0], "1", *like.axes[2:])] if len(like.axes) > 3 else []
     for axes in (*one_channel, like.axes, like.axes[:2]):

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from census_worker.fit.layouts import grid_rows
 from census_worker.fit.provenance import Clash, Operand
 from census_worker.fit.ranges import PROBABILITIES
-from census_worker.fit.sketch import AS_NUMPY
+from census_worker.fit.roles import ArrayRole, array_role_of
+from census_worker.fit.sketch import AS_NUMPY, name_of
 
 
 class Size(NamedTuple):
@@ -89,6 +90,7 @@ _KINDS = [
 
 _UNEVEN_SPLIT = re.compile(r"at dimension (-?\d)\), but got split_sizes=\[([\d, ]+)\]")
 _UNEVEN_MASK = re.compile(r"The shape of the mask .* at index (\d) does not .* at index (\d)")
+_OTHER_SHAPE = re.compile(r"Expected \S+ size [\[(]([\d, ]+)[\])], got [\[(]([\d, ]+)[\])]")
 _WANTS_NUMPY = re.compile(r"expected np.ndarray|'Tensor' object has no attribute '(copy|astype)'")
 
 
@@ -141,6 +143,11 @@ def wants_room(clash: Clash) -> bool:
     return bool(_CRAMPED.search(clash.message))
 
 
+def insists_on_a_size(clash: Clash) -> bool:
+    """Whether no other arguments of the constructor would let it take a smaller input."""
+    return bool(clash.shapes or wants_room(clash) or any(_of_flattening(clash)))
+
+
 def _of_conditions(clash: Clash) -> Iterator[Demand]:
     for operand, shape in clash.shapes:
         sizes = [size for size in shape if size is not None]
@@ -174,10 +181,12 @@ def _of_flattening(clash: Clash) -> Iterator[Sides]:
         features = math.prod(sizes[1:]) if is_flattened else 0
     else:
         return
-    if features > 0 and features % channels == 0 and len(sides) <= 2:
+    if features > 0 and features % channels == 0:
         cells = features // channels
-        wanted = (cells,) if len(sides) == 1 else (grid_rows(cells), cells // grid_rows(cells))
-        yield Sides(first, tuple(sides), wanted)
+        edge = round(math.cbrt(cells))
+        wanted = ((cells,), (grid_rows(cells), cells // grid_rows(cells)), (edge,) * 3)
+        if math.prod(wanted[len(sides) - 1]) == cells:
+            yield Sides(first, tuple(sides), wanted[len(sides) - 1])
 
 
 def _of_operation(clash: Clash) -> Iterator[Demand]:
@@ -303,9 +312,14 @@ def _of_message(clash: Clash) -> Iterator[Demand]:
         for axis in range(-1, -1 - min(len(a.shape), len(b.shape)), -1):
             if 1 not in (a.shape[axis], b.shape[axis]):
                 yield from _either(a, b, axis)
+                # A mask may be shared along that axis.
+                yield from (Size(o, axis, 1) for o in (a, b) if _is_of_a_mask(o))
         yield from (Rank(b, len(a.shape)), Rank(a, len(b.shape)))
     if re.search(r"[Tt]arget size", message) and operands[1:]:
         yield Shape(operands[1], operands[0].shape)
+    if found := _OTHER_SHAPE.search(message):
+        wanted_shape, got = (tuple(map(int, re.findall(r"\d+", part))) for part in found.groups())
+        yield from (Shape(o, wanted_shape) for o in operands if o.shape == got)
     if (found := _UNEVEN_MASK.match(message)) and operands[1:]:
         for wanted_size in operands[0].shape[int(found[2]) :][:1]:
             yield Size(operands[1], int(found[1]), wanted_size, is_shared=True)
@@ -321,6 +335,10 @@ def _of_message(clash: Clash) -> Iterator[Demand]:
     elif re.search(r"a vector|1D|a matrix|[Dd]imensions|subscripts", message) or not message:
         for step in (-1, 1, -2, -3):
             yield from (Rank(o, len(o.shape) + step) for o in reversed(operands))
+
+
+def _is_of_a_mask(operand: Operand) -> bool:
+    return {array_role_of(name_of(place)) for place in operand.sources} == {ArrayRole.MASK}
 
 
 def _shortfall(message: str) -> int:

@@ -14,7 +14,7 @@ from census_worker.fit.attempt import Attempt, Reached
 from census_worker.fit.explorer import Explorer
 from census_worker.fit.graphs import is_of_edges
 from census_worker.fit.mending import Outcome
-from census_worker.fit.options import STAND_INS
+from census_worker.fit.options import STAND_INS, axes_of_table
 from census_worker.fit.provenance import LooseError, Provenance
 from census_worker.fit.ranges import PROBABILITIES, Ranges
 from census_worker.fit.roles import ArrayRole, Role, role_of
@@ -29,6 +29,7 @@ from census_worker.target import Target
 
 _CALLS = 40
 _NARROW = 4  # The ratio of an image's sides.
+_ROOMY = 64  # A side that leaves the usual stride of 32 more than one cell.
 _OFTEN_NONE = (ArrayRole.MASK, ArrayRole.CACHE, ArrayRole.ROTARY)
 
 
@@ -51,7 +52,10 @@ class Doubts:
             self._of_labels,
             self._of_stacked_ids,
             self._of_a_lost_batch,
+            self._of_a_table_as_input,
+            self._of_an_outer_product,
             self._of_a_narrow_image,
+            self._of_a_large_image,
             self._of_loose_operations,
             self._of_ranges,
             self._of_nans,
@@ -129,6 +133,22 @@ class Doubts:
             starts = self._starts(fit, layouts.ROWS, layouts.TOKEN_IDS, layouts.IMAGE)
             yield Doubt(starts, _keeps_its_batch)
 
+    def _of_a_table_as_input(self, fit: Trial) -> Iterator[Doubt]:
+        """An argument whose name sounds like a size's has got fixed values, which no probe varies."""
+        sketch = self._space.sketch(fit.point)
+        for place, leaf in sketch.leaves.items():
+            if isinstance(leaf, Python) and (axes := axes_of_table(leaf.rule)):
+                inputs = (*itertools.islice(sketch.inputs.values(), 1), Input(axes))
+                yield Doubt([sketch.changing({place: like}) for like in inputs], _runs, calls=2)
+
+    def _of_an_outer_product(self, fit: Trial) -> Iterator[Doubt]:
+        """`steps[:, None] * frequencies` also runs if the steps' last axis is as long as those."""
+        match _shapes_in(fit.run), fit.run.shapes:
+            case [(batch, *rest)], [(first, 1, *others)] if rest and first == batch:
+                if len(others) == len(rest):
+                    starts = self._starts(fit, layouts.VECTOR)
+                    yield Doubt(starts, _has_a_row_for_each_value, calls=1)
+
     def _of_a_narrow_image(self, fit: Trial) -> Iterator[Doubt]:
         """Where an image is flattened, only the product of its sides has to be right."""
         sketch = self._space.sketch(fit.point)
@@ -138,6 +158,13 @@ class Doubts:
             if max(sides) >= _NARROW * min(sides) and side**2 == math.prod(sides):
                 square = replace(leaf, axes=(*leaf.axes[:-2], str(side), str(side)))
                 yield Doubt([sketch.changing({place: square})], _runs, calls=1)
+
+    def _of_a_large_image(self, fit: Trial) -> Iterator[Doubt]:
+        """Its side may have come from a number of channels, and its probes would take minutes."""
+        sketch = self._space.sketch(fit.point)
+        if sketch.layout.is_grid and min(sketch.layout.rows, sketch.layout.columns) > 2 * _ROOMY:
+            smaller = replace(sketch, layout=sketch.layout.with_grid(_ROOMY, _ROOMY))
+            yield Doubt([smaller], lambda run: run.lines_run >= fit.run.lines_run, calls=1)
 
     def _of_loose_operations(self, fit: Trial) -> Iterator[Doubt]:
         if self.is_loose(fit):
@@ -196,6 +223,12 @@ def _shapes_in(run: Attempt) -> list[tuple[int, ...]]:
 def _has_a_label_for_each_row(run: Attempt) -> bool:
     shapes = _shapes_in(run)
     return any(len(scores) == 2 and scores[:1] in shapes for scores in shapes[:1])
+
+
+def _has_a_row_for_each_value(run: Attempt) -> bool:
+    return any(
+        len(shape) == 2 and shape[1] > 1 and [shape[:1]] == _shapes_in(run) for shape in run.shapes
+    )
 
 
 def _keeps_its_batch(run: Attempt) -> bool:

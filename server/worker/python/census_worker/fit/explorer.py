@@ -68,6 +68,7 @@ class Explorer:
         self._costly_failures = 0
         self._has_met_a_real_size = False
         self._constructions = Constructions(target)
+        self._stuck: list[Trial] = []
         self.trials: dict[str, Trial] = {}
         # In the units of Attempt.work.
         self.work = 0
@@ -159,6 +160,11 @@ class Explorer:
         """Also one that has been made before."""
         return self.try_point(point) or self.trials.get(_key_of(self._space.arguments(point)))
 
+    def note_stuck(self, point: Point) -> None:
+        """Mending got no further than this, which the search may have tried before."""
+        known = self.trials.get(_key_of(self._space.arguments(point)))
+        self._stuck += [known] if known and not known.runs else []
+
     @contextlib.contextmanager
     def mending(self, share: float, follower: type[Provenance] = Provenance) -> Iterator[Mending]:
         """One that uses the same instances, and whose work counts here."""
@@ -194,7 +200,7 @@ class Explorer:
         lacking = [t for t in self.trials.values() if lacks_a_package(t)]
         furthest = max(self.trials.values(), key=lambda t: (t.is_standard, t.run.progress[:2]))
         # What stops a mended call is likelier to be the code's own fault than ours.
-        mended = (t for t in self.trials.values() if t.point.is_mended)
+        mended = [*(t for t in self.trials.values() if t.point.is_mended), *self._stuck]
         furthest = max([furthest, *mended], key=lambda trial: trial.run.progress[:2])
         return next((t for t in lacking if t.run.reached >= furthest.run.reached), furthest)
 

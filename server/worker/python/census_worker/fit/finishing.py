@@ -47,6 +47,7 @@ class Finishing:
         """The trial that gets furthest beyond it."""
         explorer, known = self._explorer, set(self._explorer.trials)
         explorer.allow(_SEARCH_SHARE)
+        explorer.note_stuck(stuck)
         with contextlib.suppress(MemoryLimitError):
             explorer.explore([stuck], 2 * PATIENCE)
         new = [trial for key, trial in explorer.trials.items() if key not in known]

@@ -8,6 +8,8 @@ from collections.abc import Collection
 from functools import lru_cache
 from typing import Any
 
+import torch
+
 from census_worker.arguments import DECLARED, FITTED, Arguments, Python, arrays_in, at
 from census_worker.fit.roles import ArrayRole, Role, array_role_of, role_of
 from census_worker.outputs import Returned
@@ -36,10 +38,10 @@ def require_its_work(
         path = function.__code__.co_filename
         if _is_empty(function) and returned.container == "None":
             raise IdleRunError("it computes nothing", (path, function.__code__.co_firstlineno))
-        for head, body in _main_loops(function):
-            if (path, head) in ran and not any((path, line) in ran for line in body):
-                message = f"these arguments skip its loop on line {head}, which is most of it"
-                raise IdleRunError(message, (path, head))
+        for loop in _loops(function):
+            body = range(loop.body[0].lineno, (loop.end_lineno or 0) + 1)
+            if (path, loop.lineno) in ran and not any((path, line) in ran for line in body):
+                _require_no_loop(loop, function, returned)
         for chain in _main_choices(function):
             head, is_taken = chain[0].lineno, any((path, b.body[0].lineno) in ran for b in chain)
             is_skipped = (path, head) in ran and not is_taken
@@ -50,6 +52,16 @@ def require_its_work(
             if (path, head) in ran:
                 message = f"these arguments skip its branch on line {head}, and it returns None"
                 raise IdleRunError(message, (path, head))
+
+
+def _require_no_loop(skipped: ast.For, function: Any, returned: Returned) -> None:
+    place = function.__code__.co_filename, skipped.lineno
+    message = f"these arguments skip its loop on line {skipped.lineno}"
+    if skipped.lineno in (statement.lineno for statement in _main_statements(function)):
+        raise IdleRunError(f"{message}, which is most of it", place)
+    dense = [array for array in returned.arrays if array.layout == torch.strided]
+    if dense and not any(array.is_meta or array.any() for array in dense):
+        raise IdleRunError(f"{message}, and it returns only zeros", place)
 
 
 def _is_empty(function: Any) -> bool:
@@ -76,13 +88,9 @@ def _returns_a_value(node: ast.AST) -> bool:
 
 
 @lru_cache(8)
-def _main_loops(function: Any) -> list[tuple[int, range]]:
-    """The first line of each, and the lines of its body."""
-    return [
-        (loop.lineno, range(loop.body[0].lineno, (loop.end_lineno or 0) + 1))
-        for loop in _main_statements(function)
-        if isinstance(loop, ast.For)
-    ]
+def _loops(function: Any) -> list[ast.For]:
+    body = parsed[0].body if (parsed := parse(function)) else []
+    return [statement for statement in body if isinstance(statement, ast.For)]
 
 
 @lru_cache(8)

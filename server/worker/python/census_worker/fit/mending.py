@@ -20,7 +20,7 @@ from census_worker.fit.attempt import (
     is_feasible,
     largest_input,
 )
-from census_worker.fit.demands import unmet, wants_room
+from census_worker.fit.demands import insists_on_a_size, unmet, wants_room
 from census_worker.fit.meter import Measures, Meter
 from census_worker.fit.provenance import Clash, Provenance
 from census_worker.fit.repairs import Defaults, repairs
@@ -102,6 +102,8 @@ class Mending:
                     stalls = stalls + 1 if parent and outcome.progress == parent.progress else 0
                     rank = (*(-step for step in outcome.progress), stalls, next(order))
                     changes = repairs(sketch, outcome.clash, self._defaults(sketch))
+                    if insists_on_a_size(outcome.clash):
+                        changes = map(_alone_if_large, changes)
                     changes = (
                         _same_instance_first(changes, sketch) if outcome.is_costly else changes
                     )
@@ -160,6 +162,12 @@ class Mending:
         )
         self.work += run.work
         return run if run.reached == Reached.END and not run.accidental else None
+
+
+def _alone_if_large(sketch: Sketch) -> Sketch:
+    """Where the code insists on a size, one item may be within the limit that two are past."""
+    is_too_large = not is_feasible(sketch.arguments)
+    return replace(sketch, layout=replace(sketch.layout, batch=1)) if is_too_large else sketch
 
 
 def _same_instance_first(changes: Iterator[Sketch], sketch: Sketch) -> Iterator[Sketch]:

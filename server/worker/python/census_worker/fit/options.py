@@ -56,6 +56,7 @@ _LANGUAGE_MODEL = (
     "vocab_size=64, hidden_size=width, num_attention_heads=heads, intermediate_size=4 * width,"
     " num_hidden_layers=1))"
 )
+MAKES_ONE_THAT_TAKES_MORE = f"lambda *_, **__: {LAYER_THAT_TAKES_MORE}"
 STAND_INS = (STAND_IN, _MAKES_ONE, _TAKES_MORE, _RETURNS_TWO, *_LOSSES, LAYER_THAT_TAKES_MORE)
 EDGE_TABLE = "torch.arange(2 * length).view(2, length) % 3"
 # Not empty, which would skip whatever goes through it.
@@ -141,6 +142,8 @@ def options_for(slot: Slot, slots: Slots, layout: Layout) -> list[Option]:
         if slot.fields.keys() <= {"Config"} and not slot.declared:
             # The repository's own record beats one with guessed fields.
             options = [*(by_rule(t) for t in slot.literals if t.startswith("Config(")), *options]
+        if slot.role == Role.CONFIG and _is_a_list_of_widths(slot):
+            options.insert(0, by_rule("[width, 2 * width, width]"))
         if slot.role == Role.GRAPH and slot.path[0] == "init":
             graphs = [EDGE_TABLE] if "edge" in slot.name else square_tables()
             options = [*map(by_rule, graphs), *options]
@@ -187,6 +190,12 @@ def _is_the_input(slot: Slot, slots: Slots) -> bool:
     return is_data and slot.default is None and not slot.declared and slot is main_array(slots)
 
 
+def _is_a_list_of_widths(slot: Slot) -> bool:
+    """As `args[i]` in a loop over `len(args)`, of which an empty config would make no layer."""
+    is_unread = not (slot.usage.fields or slot.usage.keys or slot.literals or slot.annotation)
+    return is_unread and slot.usage.signs == {Sign.SEQUENCE} and len(slot.path) == 2
+
+
 def _is_table(slot: Slot) -> bool:
     """Whether one of the constructor's arguments is surely an array."""
     if slot.path[0] != "init" or slot.default is not REQUIRED or slot.has(Sign.FACTORY):
@@ -208,6 +217,12 @@ def square_tables() -> list[str]:
 def table_of(axes: str) -> str:
     """A constructor takes no shared inputs, so its arrays have values that only look random."""
     return f"torch.arange({axes.replace(',', ' *')}).square().cos().view({axes})"
+
+
+def axes_of_table(rule: str) -> tuple[str, ...]:
+    """Empty unless `table_of` has made the rule."""
+    axes = rule.rpartition("(")[2].removesuffix(")")
+    return tuple(axes.split(", ")) if rule == table_of(axes) else ()
 
 
 def is_guessed_size(rule: str) -> bool:

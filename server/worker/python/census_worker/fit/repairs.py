@@ -37,6 +37,7 @@ _IMAGENET_SIDE, _VIDEO_SIDE = 224, 112
 _EVEN_SIDES = (16, 32, 64)
 # A map of one cell shows how far an image falls short only if that has a whole stride.
 _SMALL_KERNEL, _USUAL_STRIDE = 4, 32
+_USUAL_STRIDES = (16, _USUAL_STRIDE, 64)
 
 
 class Defaults(NamedTuple):
@@ -68,6 +69,9 @@ def repairs(sketch: Sketch, clash: Clash, defaults: Defaults) -> Iterator[Sketch
                 alike = (i for i in sketch.inputs.values() if sketch.shape_of(i) == demand.wanted)
                 axes = next((leaf.axes for leaf in alike), axes)
                 yield sketch.changing({p: replace(i, axes=axes) for p, i in inputs.items()})
+                # As a recurrent layer's two states, of which the error names the first.
+                twins = (p for p, i in sketch.inputs.items() if i in inputs.values())
+                yield sketch.changing({p: replace(sketch.inputs[p], axes=axes) for p in twins})
             case Kind(wanted=method) if method.startswith("."):
                 yield from each_and_all(
                     sketch, {p: replace(i, method=method) for p, i in inputs.items()}
@@ -201,15 +205,19 @@ def _axes_behind(leaf: Input, demand: Size, may_have_moved: bool) -> list[int]:
 def _with_sides(sketch: Sketch, inputs: dict[Place, Input], demand: Sides) -> Iterator[Sketch]:
     """The layers before have an unknown stride and margin, so each step only comes nearer."""
     layout = sketch.layout
-    names = ("rows", "columns") if len(demand.got) == 2 else ("length",)
+    names = (("length",), ("rows", "columns"), ("frames", "rows", "columns"))[len(demand.got) - 1]
     if not any(leaf.axes[-len(names) :] == names for leaf in inputs.values()):
         return
     sides = [layout.sizes[name] for name in names]
     stride = max(1, round(sides[0] / demand.got[0]))
-    for step in (stride >> halvings for halvings in range(stride.bit_length())):
-        changes = zip(sides, demand.got, demand.wanted, strict=True)
-        new = [max(1, side + step * (wanted - got)) for side, got, wanted in changes]
-        resized = layout.with_grid(*new) if len(new) == 2 else layout.with_length(*new)
+    steps = [stride >> halvings for halvings in range(stride.bit_length())]
+    changes = list(zip(sides, demand.got, demand.wanted, strict=True))
+    guesses = [[max(1, side + n * (wanted - got)) for side, got, wanted in changes] for n in steps]
+    if demand.got[1:] and max(demand.got) == 1:
+        guesses += ([n * side for side in demand.wanted] for n in _USUAL_STRIDES)
+    for new in guesses:
+        framed = layout.with_frames(new[0]) if len(new) == 3 else layout
+        resized = framed.with_grid(*new[-2:]) if new[1:] else layout.with_length(*new)
         yield replace(sketch, layout=resized)
 
 
@@ -327,6 +335,10 @@ def _with_other_settings(sketch: Sketch, demand: Size, defaults: Defaults) -> It
         for new in (size * got / wanted, size * wanted / got) if type(size) is int else ():
             if new.is_integer() and (new in (got, wanted) or size not in (got, wanted)) and new > 1:
                 yield _setting(sketch, name, int(new))
+    for name, size in reversed(sizes.items()) if len(demand.operand.sources) > 1 else ():
+        # One layer's output may be joined with another input, as in a U-Net's way up.
+        if type(size) is int and (new := _joined(size, got, wanted)) > 1:
+            yield _setting(sketch, name, int(new))
 
 
 def _setting(sketch: Sketch, name: str, value: object) -> Sketch:

@@ -50,6 +50,7 @@ _KEEP_LABELS = {
     "long",
     "to",
 }
+_PADDING_TOKEN = re.compile(r"(?i)(\w+_)?pad(ding)?_(token_)?(idx|id|index)")
 _LAYER_ROLES = (Role.NORM, Role.ACTIVATION)
 
 
@@ -223,6 +224,9 @@ class Signs:
         """As `labels == labels.T`, or `labels == i` for each class in turn."""
         if isinstance(right, ast.Name) and right.id in self._scope.local.counters:
             self._scope.mark(_behind(left, _KEEP_LABELS), Sign.COUNTED)
+        is_of_the_call = (self._scope.path(left) or ("",))[0] == "call"
+        if is_of_the_call and _PADDING_TOKEN.fullmatch(last_name(right)):
+            self._scope.mark(left, Sign.INDEX)
         if not re.search(r"\b(shape|size|len|n?dim|dtype|device)\b", ast.unparse(left)):
             shared = self._scope.depends([left]) & self._scope.depends([right])
             for path in shared if len(shared) == 1 else ():
@@ -247,7 +251,11 @@ class Signs:
         pattern = str(getattr(node.args[1], "value", "")) if len(node.args) > 1 else ""
         if name in _TAKES_SIZES and dotted(owner) != ["self"]:
             for size in (size for arg in node.args for size in getattr(arg, "elts", [arg])):
-                self._scope.mark(size, Sign.SIZE)
+                self._scope.mark(size.value if type(size) is ast.Starred else size, Sign.SIZE)
+        if name in ("interpolate", "upsample") and dotted(owner) != ["self"]:
+            for size in (*node.args[1:2], *(k.value for k in node.keywords if k.arg == "size")):
+                if (self._scope.path(size) or ("",))[0] == "call":
+                    self._scope.mark(size, Sign.SIZE)
         if name in _AXIS_ORDERS and isinstance(first, ast.Starred):
             if path := self._scope.path(first.value):
                 self._scope.usage[path].choices.append(_AXIS_ORDERS[name])

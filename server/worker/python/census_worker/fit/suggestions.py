@@ -10,6 +10,7 @@ from census_worker.fit.attempt import Attempt
 from census_worker.fit.options import (
     EDGE_TABLE,
     LAYER_THAT_TAKES_MORE,
+    MAKES_ONE_THAT_TAKES_MORE,
     SOME_TEXT,
     STAND_INS,
     square_tables,
@@ -45,7 +46,8 @@ _WANTS_A_LIST = (
     r"data must be a sequence|'int' and '(?:list|tuple)'|concatenate (?:list|tuple) \(not .(?:int|NoneType)"
 )
 _WANTS_A_LAYER = f"{_A_GUESS} object is not callable|is not a Module subclass"
-_WANTS_MORE = re.compile(r"Sequential\.forward\(\) (takes|got an unexpected)")
+_REFUSES_MORE = re.compile(r"\.forward\(\) (takes|got an unexpected)")
+_WANTS_MORE = re.compile(f"Sequential{_REFUSES_MORE.pattern}")
 _WANTS_A_SHAPE = re.compile(
     r"cannot reshape array of size \d+ into shape \((\d+(?:,\d+)+)\)|"
     r"shape '\[(\d+(?:, \d+)+)\]' is invalid for input of size 1$"
@@ -55,12 +57,14 @@ _NUMBER_LISTS = [
     *("[width, width]", "[3, 3]", "[(3, 3)] * 2", "[[1, 3, 5]] * 2"),
     *("(width, width)", "[width] * 4"),
 ]
+_CLASS_WEIGHTS = "torch.linspace(0.5, 1.5, width)"
 _STAGES = (4, 6, 8)
 _KINDS = {
     _WANTS_INDICES: _INDICES,
     _WANTS_AN_ARRAY: [*tables(), *square_tables(), *_INDICES],
     "as parameter '": [f"nn.Parameter({table})" for table in list(tables())[::2]],
     r"Only Tensors of floating point|Invalid \w+ (parameter|value)|between 0 and 1": ["0.3"],
+    "weight tensor should be defined": [f"({_CLASS_WEIGHTS}).tolist()", _CLASS_WEIGHTS],
     _WANTS_TEXT: [
         SOME_TEXT,
         "'relu'",
@@ -94,11 +98,16 @@ def of_another_kind(slot: Slot, option: Value, failed: Attempt) -> Iterator[Valu
             if pattern == _WANTS_A_LAYER and is_a_list:
                 yield from (by_rule(f"[{layer}, {layer}]") for layer in STAND_INS)
             yield from map(by_rule, _KINDS[pattern])
-        if _WANTS_MORE.match(failed.message) and not slot.has(Sign.APPLIED):
+        if slot.has(Sign.FACTORY) and _REFUSES_MORE.search(failed.message):
+            yield by_rule(MAKES_ONE_THAT_TAKES_MORE)
+        elif _WANTS_MORE.match(failed.message) and not slot.has(Sign.APPLIED):
             # The code calls copies of it. One that it calls itself has likelier options.
             yield by_rule(LAYER_THAT_TAKES_MORE)
         if re.search(r"index (\d+ is )?out of range", failed.message):
             yield from _longer(getattr(option, "rule", ""))
+            if re.search(rf"\b{re.escape(slot.name)}\[-?[2-5]\]\[", failed.line):
+                # The widths within each of several blocks.
+                yield by_rule("[[width] * 3] * 6")
         if (shape := _WANTS_A_SHAPE.match(failed.message)) and not failed.reached:
             axes = ", ".join(re.findall(r"\d+", shape[1] or shape[2]))
             yield by_rule(f"{table_of(axes)}.numpy()")

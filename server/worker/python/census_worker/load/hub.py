@@ -1,6 +1,6 @@
 """Stands in for `from_pretrained` of transformers, whose configs come with their checkpoints.
 
-The model keeps its default width and depth, which the code around it counts on.
+The model keeps its default depth, and the width that its name gives, which the code around it counts on.
 """
 
 import json
@@ -15,6 +15,8 @@ from census_worker import reuse
 from census_worker.load.unavailable import Unavailable
 
 _FINDS_THE_CHECKPOINT = ("revision", "subfolder", "variant")
+# Of BERT and its kin, by a word of a checkpoint's name.
+_WIDTHS, _BASE_WIDTH, _HEAD_WIDTH = {"tiny": 128, "mini": 256, "large": 1024}, 768, 64
 _FOR_THE_LOADER = re.compile(
     r"_\w+|(code_)?revision|subfolder|variant|cache_dir|\w+_download|local_files_only|(use_auth_)?token|proxies|"
     r"trust_remote_code|use_safetensors|ignore_mismatched_sizes|low_cpu_mem_usage|adapter_kwargs|"
@@ -58,6 +60,9 @@ class Hub:
         small = {key: n for key, n in small.items() if type(getattr(default, key, None)) is int}
         if not small:
             raise OSError(f"the config of `{name}` can't be downloaded")
+        if "intermediate_size" in small and getattr(default, "hidden_size", 0) == _BASE_WIDTH:
+            for width in filter(None, map(_WIDTHS.get, re.split(r"\W|_", name.lower()))):
+                small |= {"hidden_size": width, "num_attention_heads": width // _HEAD_WIDTH}
         self._report(f"made up a config for `{name}`, which was not loaded")
         return type(default)(**small)
 

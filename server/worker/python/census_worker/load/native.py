@@ -1,8 +1,12 @@
-"""Lets the checkout of an installed package find the compiled extensions, which aren't uploaded."""
+"""Compiled extensions, which are neither uploaded nor built. An installed package may have them."""
 
 import importlib.util
+import sys
 from functools import cache
 from pathlib import Path, PurePosixPath
+from typing import NoReturn
+
+from census_worker import reuse
 
 
 def installed_twin(path: str) -> str | None:
@@ -10,6 +14,18 @@ def installed_twin(path: str) -> str | None:
     *folders, name = PurePosixPath(path).parts
     home = _home_with_extensions(folders[-1]) if folders else None
     return str(home / name) if home and (home / name).is_file() else None
+
+
+def refuse_to_build() -> None:
+    """Has code that builds its extension as it is imported fail for want of that."""
+
+    def build(name: str, *_: object, **__: object) -> NoReturn:
+        message = f"No module named {name!r}, which the code would compile. Census compiles no C++"
+        raise ModuleNotFoundError(message, name=name)
+
+    if builder := sys.modules.get("torch.utils.cpp_extension"):
+        for function in ("load", "load_inline"):
+            reuse.patch(vars(builder), function, build)
 
 
 @cache

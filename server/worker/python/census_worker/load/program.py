@@ -19,11 +19,11 @@ import torch
 from census_worker import reuse, text
 from census_worker.host import Host
 from census_worker.kernels import adapting, log
-from census_worker.load import removed_apis
+from census_worker.load import old_torch, old_transformers, removed_apis
 from census_worker.load.byte_masks import MAKES_BYTES, ByteMasks
-from census_worker.load.entry import other_entry
+from census_worker.load.entry import needs_gradients, other_entry
 from census_worker.load.files import let_code_read
-from census_worker.load.native import installed_twin
+from census_worker.load.native import installed_twin, refuse_to_build
 from census_worker.load.placement import START, Placement
 from census_worker.load.pretrained import Pretrained
 from census_worker.load.unavailable import Unavailable, fail
@@ -103,6 +103,9 @@ class Program:
         if entry := other_entry(namespace[symbol]):
             self.entry, namespace[symbol].forward = entry, getattr(namespace[symbol], entry)
             self._report_repair("entry", f"called `{entry}`, since there is no `forward`")
+        if needs_gradients(namespace[symbol]):
+            namespace[symbol].forward = torch.enable_grad()(namespace[symbol].forward)
+            self._report_repair("gradients", "turned gradients on, since `forward` takes some")
         return namespace[symbol], namespace
 
     def globals_of(self, path: str) -> dict[str, Any]:
@@ -226,6 +229,8 @@ class Program:
         if "_ConvNd)" in code:
             report = partial(self._report_repair, "padding_mode")
             removed_apis.let_convolutions_omit_their_padding_mode(report)
+        old_torch.restore_functions(code, self._report_repair)
+        old_transformers.restore_rotary_settings(code, partial(self._report_repair, "rotary"))
         if "from_pretrained" in code:
             self._pretrained.is_hub_named = True
             self._pretrained.adapt_libraries()
@@ -323,6 +328,8 @@ class Program:
             module = stand_in
         if len(sys.modules) != loaded:
             reuse.watch_libraries()
+        if "cpp_extension" in (*name.split("."), *names):
+            refuse_to_build()
         self._pretrained.adapt_libraries()
         adapting.take_over_launches()
         if guarded or all(wanted == "*" or hasattr(module, wanted) for wanted in names):

@@ -1,0 +1,117 @@
+"""Code that was written for an older torch or transformers, or that needs more than a plain call."""
+
+import pytest
+
+from harness import layer, write
+from project import aspects, check, commit
+
+WINDOWED = "x[0], 4, 2, window=torch.hann_window(4)"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (
+            f"torch.stft({WINDOWED})",
+            f"torch.view_as_real(torch.stft({WINDOWED}, return_complex=True))",
+        ),
+        (
+            "torch.istft(x.view(2, 4, 4, 2), 6)",
+            "torch.istft(torch.view_as_complex(x.view(2, 4, 4, 2)), 6)",
+        ),
+        ("torch.rfft(x, 2)", "torch.view_as_real(torch.fft.rfft2(x))"),
+        (
+            "torch.rfft(x, 1, normalized=True, onesided=False)",
+            "torch.view_as_real(torch.fft.fft(x)) / math.sqrt(x.size(-1))",
+        ),
+        ("torch.irfft(torch.rfft(x, 2), 2, signal_sizes=x.shape[1:])", "x"),
+        ("torch.irfft(torch.rfft(x, 1, onesided=False), 1, onesided=False)", "x"),
+        ("torch.irfft(torch.rfft(x[..., 1:], 1), 1)", "x[..., 1:]"),
+        ("torch.symeig(x @ x.mT)[0]", "torch.linalg.svdvals(x @ x.mT).flip(-1)"),
+    ],
+)
+def test_a_function_from_before_complex_numbers_keeps_its_meaning(server, old, new):
+    before, now = (server.one(layer(f"return {call}")) for call in (old, new))
+    assert before["family"] == now["family"] != "", (before["failure"], before["no_family_reason"])
+    assert "restored the removed form" in before["adaptations"][0] and now["adaptations"] == []
+
+
+@pytest.mark.parametrize(
+    "frequencies",
+    [
+        "config.rope_theta ** -(torch.arange(0, 4, 2) / 4)",
+        "ROPE_INIT_FUNCTIONS['default'](config, None)[0]",
+        "torch.tensor([1, 0.01]) if config.rope_scaling is None else config.rope_scaling['type']",
+    ],
+)
+def test_a_copy_of_an_older_llama_finds_its_rotary_settings(server, frequencies):
+    imports = (
+        "from transformers import LlamaConfig\n"
+        "from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS\n"
+    )
+    init = f"config = LlamaConfig(hidden_size=8, num_attention_heads=2)\nself.f = {frequencies}"
+    member = server.one(imports + layer("return x[..., None] * self.f", init))
+    plain = server.one(layer("return x[..., None] * torch.tensor([1, 0.01])"))
+    assert member["family"] == plain["family"] != ""
+    assert "restored the removed" in member["adaptations"][0]
+
+
+def test_a_checkpoints_name_gives_its_width(server):
+    init = "self.bert = BertModel.from_pretrained('a/bert-tiny')\nself.fc = nn.Linear(128, 3)"
+    source = layer("return self.fc(self.bert(input_ids)[1])", init, "input_ids", "")
+    member = server.one("from transformers import BertModel\n" + source)
+    assert member["outcome"] == "OUTCOME_COMPARED", member["failure"]
+
+
+SLOPE = "x = x.detach().requires_grad_()\nreturn torch.autograd.grad(x.sin().sum(), x)[0]"
+
+
+def test_a_forward_that_takes_gradients_gets_them(server):
+    member = server.one(layer(SLOPE))
+    assert member["family"] == server.one(layer("return x.cos()"))["family"]
+    assert member["adaptations"] == ["turned gradients on, since `forward` takes some"]
+
+
+@pytest.mark.parametrize(
+    ("plain", "adapted"),
+    [
+        (
+            layer(f"return torch.view_as_real(torch.stft({WINDOWED}, return_complex=True))"),
+            layer(f"return torch.stft({WINDOWED})"),
+        ),
+        (
+            layer(SLOPE).replace("    def forward", "    @torch.enable_grad()\n    def forward"),
+            layer(SLOPE),
+        ),
+    ],
+)
+def test_a_check_fails_on_code_that_now_needs_the_help(server, tmp_path, plain, adapted):
+    commit(tmp_path, {"model.py": plain})
+    write(tmp_path, {"model.py": adapted})
+    [result] = check(server, "--against", "HEAD").values()
+    assert "runs only because Census" in str(result) and "unchecked" in aspects(result)
+
+
+@pytest.mark.parametrize(
+    ("prelude", "package"),
+    [
+        ("from torch.utils.cpp_extension import load\nops = load(name='_ops', sources=[])", "_ops"),
+        (
+            "from torch.utils import cpp_extension\nops = cpp_extension.load_inline('_ops', '')",
+            "_ops",
+        ),
+        (
+            "class ops:\n    def run(x):\n        raise ImportError(\"'run' requires 'a-kit'\")",
+            "a-kit",
+        ),
+    ],
+)
+def test_an_extension_that_would_be_built_is_a_missing_dependency(server, prelude, package):
+    member = server.one(f"{prelude}\n" + layer("return ops.run(x)"))
+    assert member["outcome"] == "OUTCOME_MISSING_DEPENDENCY"
+    assert member["failure"]["missing_package"] == package
+
+
+def test_a_breakpoint_is_named_as_the_cause(server):
+    member = server.one(layer("import pdb\npdb.set_trace()\nreturn x"))
+    assert "debugger" in member["failure"]["message"]
