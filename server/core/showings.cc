@@ -211,6 +211,25 @@ bool DrawAlike(const v1::Showing& a, const v1::Showing& b) {
   return gap > kLeastGap * greatest && gap < kShareOfTheRange * (greatest - least);
 }
 
+// Whether the seeds under which the two sides part all push one way. With equal chances they would
+// cancel, however the sides draw. Seeds on which they agree add no noise, as they do to a mean.
+bool HaveOtherChances(const v1::Showing& a, const v1::Showing& b) {
+  // Chance gives this less than once in a million, whatever the sizes of the gaps.
+  constexpr double kLeastImbalance = 5.5;
+  if (a.outcomes().empty()) return false;
+  const auto [least, greatest] = std::ranges::minmax(a.outcomes());
+  const double slight = kSlightGap * std::max({greatest - least, greatest, -least});
+  double sum = 0;
+  double norm = 0;
+  for (int seed = 0; seed < std::min(a.outcomes_size(), b.outcomes_size()); ++seed) {
+    const double gap = a.outcomes(seed) - b.outcomes(seed);
+    if (std::abs(gap) <= slight) continue;
+    sum += gap;
+    norm = std::hypot(norm, gap);
+  }
+  return std::abs(sum) > kLeastImbalance * norm;
+}
+
 Contrast OfValues(const v1::Showing& a, const v1::Showing& b, ContrastOptions options) {
   const bool is_initial = a.aspect() == v1::ASPECT_INITIALISATION;
   if (is_initial) options.tolerance = std::max(options.tolerance, kInitialTolerance);
@@ -263,6 +282,11 @@ Contrast OfResults(const v1::Showing& a, const v1::Showing& whole_b,
   }
   if (a.aspect() == v1::ASPECT_PRECISION) return OfPrecision(a, b, options);
   Contrast contrast = OfValues(a, b, options);
+  if (contrast.kind == kDiffer && !contrast.is_doubtful) return contrast;
+  if (HaveOtherChances(a, b)) {
+    contrast = Differing("the output takes its values with other chances");
+    contrast.by_distribution = true;
+  }
   if (contrast.kind == kDiffer) return contrast;
   const std::optional<std::string> lost = Unpaired(a, b);
   if (lost && !options.same_names && options.versions && a.aspect() == v1::ASPECT_INITIALISATION) {
@@ -324,6 +348,7 @@ v1::Showing Condensed(const v1::Showing& showing) {
   v1::Showing condensed = showing;
   condensed.clear_stray_write();
   condensed.clear_lacks_backward();
+  condensed.clear_outcomes();
   if (showing.has_refusal()) {
     condensed.mutable_refusal()->Clear();
     condensed.mutable_refusal()->set_exception(showing.refusal().exception());

@@ -160,6 +160,21 @@ def test_a_small_fault_shows_under_the_same_draws(server):
     assert aspects(server, side(server, old), new) == {"TRAINING"}
 
 
+@pytest.mark.parametrize(
+    ("skips", "expected"),
+    [
+        ("torch.rand(1) < 0.18", {"TRAINING"}),
+        ("torch.rand(1) > 0.87", set()),
+        ("torch.rand(2)[1] < 0.13", set()),
+    ],
+)
+def test_another_chance_of_skipping_a_layer_shows(server, skips, expected):
+    old = layer("return x if self.training and torch.rand(1) < 0.13 else self.fc(x)", FC)
+    assert (
+        aspects(server, side(server, old), old.replace("torch.rand(1) < 0.13", skips)) == expected
+    )
+
+
 def test_a_config_class_that_no_annotation_names_keeps_its_defaults(server):
     config = "class LayerConfig:\n  def __init__(self, hidden_size=64, gain=0.5):\n"
     config += "    self.hidden_size, self.gain = hidden_size, gain\n"

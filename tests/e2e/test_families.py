@@ -112,7 +112,6 @@ def assert_a_family_each(server, *groups):
 
 
 def test_stochastic_code_shares_a_family_only_if_many_seeds_agree(server):
-    # Under the first seed, the last four return their input.
     assert_a_family_each(
         server,
         [layer("return x + torch.randn_like(x)"), layer("return torch.randn(x.shape).add(x)")],
@@ -120,6 +119,9 @@ def test_stochastic_code_shares_a_family_only_if_many_seeds_agree(server):
         [layer("return x")],
         [layer("return x * (torch.rand(()) > 0.1)")],
         [layer("return x * (torch.rand(()) > 0.3)")],
+        *([layer(f"return x.flip(-1) if torch.rand(1) < {p} else x")] for p in (0.13, 0.14, 0.18)),
+        [layer("return x, x + torch.randn_like(x)")],
+        [layer("return x, x * torch.rand_like(x)")],
         [layer("return x if torch.rand(()) > 0.1 else -x")],
     )
     assert "stochastic" in server.one(layer("return F.dropout(x, 0.5)"))["description"]
@@ -136,6 +138,21 @@ def test_stateful_code_shares_a_family_only_if_a_series_of_calls_agrees(server):
         [counting("1")],
         [layer("self.last, old = x, self.last\nreturn x + old", "self.last = 0")],
         [layer("self.last, old = x + self.last, self.last\nreturn x + old", "self.last = 0")],
+    )
+
+
+def test_a_series_gives_new_tokens_and_large_values(server):
+    def remembering(kept, init="", call="x", value="x"):
+        forward = f"new, old = {value}, self.old\nself.old = {kept}\nreturn new + old"
+        return [layer(forward, f"self.old = 0\n{init}", call)]
+
+    tokens = "self.table = nn.Embedding(64, dim)", "input_ids", "self.table(input_ids)"
+    assert_a_family_each(
+        server,
+        remembering("new", *tokens),
+        remembering("old if torch.is_tensor(old) else new", *tokens),
+        remembering("new"),
+        remembering("new.clamp(max=6)"),
     )
 
 

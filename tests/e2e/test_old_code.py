@@ -27,7 +27,7 @@ WINDOWED = "x[0], 4, 2, window=torch.hann_window(4)"
         ("torch.irfft(torch.rfft(x, 2), 2, signal_sizes=x.shape[1:])", "x"),
         ("torch.irfft(torch.rfft(x, 1, onesided=False), 1, onesided=False)", "x"),
         ("torch.irfft(torch.rfft(x[..., 1:], 1), 1)", "x[..., 1:]"),
-        ("torch.symeig(x @ x.mT)[0]", "torch.linalg.svdvals(x @ x.mT).flip(-1)"),
+        ("torch.symeig(x @ x.mT).eigenvalues", "torch.linalg.svdvals(x @ x.mT).flip(-1)"),
     ],
 )
 def test_a_function_from_before_complex_numbers_keeps_its_meaning(server, old, new):
@@ -56,8 +56,9 @@ def test_a_copy_of_an_older_llama_finds_its_rotary_settings(server, frequencies)
     assert "restored the removed" in member["adaptations"][0]
 
 
-def test_a_checkpoints_name_gives_its_width(server):
-    init = "self.bert = BertModel.from_pretrained('a/bert-tiny')\nself.fc = nn.Linear(128, 3)"
+@pytest.mark.parametrize("name", ["a/bert-tiny", "/large_corpus/bert-tiny"])
+def test_a_checkpoints_name_gives_its_width(server, name):
+    init = f"self.bert = BertModel.from_pretrained({name!r})\nself.fc = nn.Linear(128, 3)"
     source = layer("return self.fc(self.bert(input_ids)[1])", init, "input_ids", "")
     member = server.one("from transformers import BertModel\n" + source)
     assert member["outcome"] == "OUTCOME_COMPARED", member["failure"]
@@ -66,8 +67,16 @@ def test_a_checkpoints_name_gives_its_width(server):
 SLOPE = "x = x.detach().requires_grad_()\nreturn torch.autograd.grad(x.sin().sum(), x)[0]"
 
 
-def test_a_forward_that_takes_gradients_gets_them(server):
-    member = server.one(layer(SLOPE))
+@pytest.mark.parametrize(
+    "source",
+    [
+        layer(SLOPE),
+        layer(SLOPE.replace(", x)[0]", ", x, create_graph=self.training)[0]")),
+        "from torch.autograd import grad\n" + layer(SLOPE.replace("torch.autograd.", "")),
+    ],
+)
+def test_a_forward_that_takes_gradients_gets_them(server, source):
+    member = server.one(source)
     assert member["family"] == server.one(layer("return x.cos()"))["family"]
     assert member["adaptations"] == ["turned gradients on, since `forward` takes some"]
 
@@ -110,6 +119,28 @@ def test_an_extension_that_would_be_built_is_a_missing_dependency(server, prelud
     member = server.one(f"{prelude}\n" + layer("return ops.run(x)"))
     assert member["outcome"] == "OUTCOME_MISSING_DEPENDENCY"
     assert member["failure"]["missing_package"] == package
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        layer(
+            "return torch.rfft(x, 1) if hasattr(torch, 'rfft') else torch.fft.fft(x).real * 0 + x"
+        ),
+        layer(
+            "y = x * 1\nif torch.is_grad_enabled():\n    torch.autograd.grad(y.sum(), x)\nreturn y"
+        ),
+        "from torch.utils.cpp_extension import load\n"
+        "try:\n    ops = load('_ops', [])\nexcept RuntimeError:\n    ops = None\n"
+        + layer("return ops.run(x) if ops else x"),
+    ],
+)
+def test_code_that_helps_itself_is_left_alone(server, source):
+    member = server.one(source)
+    assert (member["family"], member["adaptations"]) == (
+        server.one(layer("return x"))["family"],
+        [],
+    )
 
 
 def test_a_breakpoint_is_named_as_the_cause(server):

@@ -27,6 +27,9 @@ constexpr uint64_t kPairs = 64;
 constexpr uint64_t kFewPairs = 16;
 constexpr int64_t kManyWeights = 100'000;
 constexpr int kThoroughDistributions = 8;
+// So many tell two chances apart that differ by four in a hundred.
+constexpr int kMostOutcomes = 1024;
+constexpr int kOutcomesPerRequest = 1536;
 // As in WeightFinder. Planned probes are wider than those of a family.
 constexpr int64_t kBudget = 20'000'000;
 constexpr const char* kTooLargeForRoles = "the roles of its weights could not be found";
@@ -222,6 +225,17 @@ class Observing {
       passes.MeasureDistributions(aspect, kFewPairs + 1, kPairs, distributions);
   }
 
+  void AddOutcomes(const Passes& passes, const Recipe& recipe, v1::Showing& showing) {
+    const v1::Aspect aspect = showing.aspect();
+    if ((aspect != v1::ASPECT_OUTPUT && aspect != v1::ASPECT_TRAINING) || outcomes_left_ <= 0 ||
+        !showing.drew_random_numbers() || WeightsIn(recipe.checkpoint) > kManyWeights)
+      return;
+    const std::vector<double> outcomes =
+        passes.Outcomes(aspect, std::min(kMostOutcomes, outcomes_left_));
+    showing.mutable_outcomes()->Add(outcomes.begin(), outcomes.end());
+    outcomes_left_ -= showing.outcomes_size();
+  }
+
   wire::Observed Take(const v1::Observation& wanted) {
     wire::Observed observed;
     v1::Observation& observation = *observed.mutable_observation();
@@ -251,6 +265,7 @@ class Observing {
       }
       if (showing.has_refusal() || aspect == v1::ASPECT_PRECISION) continue;
       AddReadings(shown, nudged[aspect], rounded[aspect], wanted.probe().inputs(), showing);
+      if (is_wide) AddOutcomes(passes, recipe, showing);
       if (!is_wide || !WantsDistribution(showing, observation.layout())) continue;
       if (!distributions.contains(aspect)) Measure(passes, recipe, aspect, distributions);
       for (v1::Reading& reading : *showing.mutable_readings()) {
@@ -288,6 +303,7 @@ class Observing {
   Groups& groups_;
   int distributions_left_;
   int initialisations_left_ = request_.initialisations();
+  int outcomes_left_ = kOutcomesPerRequest;
   int thorough_left_ = kThoroughDistributions;
   // By construction: the slots of its own state_dict, and whether its initial state has been shown.
   std::map<std::string, Checkpoint> own_checkpoints_;

@@ -1,6 +1,7 @@
 #include "server/worker/comparison/passes.h"
 
 #include <algorithm>
+#include <set>
 
 #include <ATen/ops/stack.h>
 #include <absl/strings/match.h>
@@ -82,6 +83,28 @@ void Passes::MeasureDistributions(v1::Aspect aspect, uint64_t first_pair, uint64
       }
     }
   }
+}
+
+std::vector<double> Passes::Outcomes(v1::Aspect aspect, int most_calls) const {
+  // If most of these differ, there are many draws, and statistics do better.
+  constexpr size_t kCallsToRepeat = 12;
+  // If these are all alike, the code ignores its draws.
+  constexpr size_t kCallsToVary = 64;
+  std::vector<double> outcomes;
+  std::set<double> distinct;
+  const bool training = aspect == v1::ASPECT_TRAINING;
+  Shown().Watch([&] {
+    Specimen specimen(subject_, recipe_, {.mode = {.training = training, .gradients = training}});
+    specimen.Load();
+    for (int seed = 1; seed <= most_calls; ++seed) {
+      const std::vector<NamedTensor> outputs = specimen.Call(0, seed).outputs;
+      if (outputs.empty()) return;
+      distinct.insert(outcomes.emplace_back(ReadingOf(outputs.front(), false).sums(0)));
+      if (outcomes.size() == kCallsToRepeat && distinct.size() > kCallsToRepeat / 2) return;
+      if (outcomes.size() == kCallsToVary && distinct.size() == 1) return;
+    }
+  });
+  return outcomes;
 }
 
 // Two steps, and the gradients of the first.

@@ -43,6 +43,8 @@ class Passes {
   // Adds those of the aspect's arrays from these pairs of seeds, which count from 1.
   void MeasureDistributions(v1::Aspect aspect, uint64_t first_pair, uint64_t last_pair,
                             Distributions& distributions) const;
+  // Returns Showing.outcomes for the output in evaluation or in training, from up to so many calls.
+  std::vector<double> Outcomes(v1::Aspect aspect, int most_calls) const;
 
  private:
   void Train(Disturbance disturbance, uint64_t seed, Pass& pass) const;

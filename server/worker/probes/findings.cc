@@ -38,8 +38,12 @@ double RepeatGap(ProbeRunner& runner, const Setup& setup, const Observation& fir
 
 // The same, after a call on other values. That shows a cache that is never refreshed.
 double HistoryGap(ProbeRunner& runner, const Setup& setup, const Observation& first) {
+  Setup other = setup;
+  for (int variant = 0; at::Tensor& input : other.inputs) {
+    if (input.is_floating_point()) input = Unrelated(input, 1, variant++);
+  }
   try {
-    runner.RunAfresh(WithOtherFloats(setup, 0));
+    runner.RunAfresh(other);
   } catch (const Refusal&) {
     return 0;
   }

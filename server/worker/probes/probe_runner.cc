@@ -139,13 +139,6 @@ at::Tensor Unrelated(const at::Tensor& input, double scale, int variant) {
   return other.mul(scale).to(input.scalar_type());
 }
 
-Setup WithOtherFloats(Setup setup, int variant) {
-  for (at::Tensor& input : setup.inputs) {
-    if (input.is_floating_point()) input = Unrelated(input, 1, variant++);
-  }
-  return setup;
-}
-
 double Gap(const at::Tensor& a, const at::Tensor& b, double least_scale) {
   if (a.sizes() != b.sizes()) return kInfinity;
   const at::Tensor wide_a = Widen(a);

@@ -115,7 +115,6 @@ class ProbeRunner {
 
 // Other values of the same kind and scale. Each variant has its own.
 at::Tensor Unrelated(const at::Tensor& input, double scale, int variant);
-Setup WithOtherFloats(Setup setup, int variant);
 
 // The largest gap beyond rounding noise, or zero. Infinite where shapes or NaNs don't match.
 double Gap(const at::Tensor& a, const at::Tensor& b, double least_scale = kLeastScale);

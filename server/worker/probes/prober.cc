@@ -195,9 +195,9 @@ class Prober {
     report_.set_out_of_range_digest(OutOfRangeDigest(runner, unit).value_or(""));
     const bool is_stochastic = IsFoundOnUnit(groups_.found(), v1::FINDING_KIND_STOCHASTIC);
     // A GPU's generator draws other numbers, and an id holds for every device.
-    if (is_stochastic ? !device_.IsGpu()
-                      : IsFoundOnUnit(groups_.found(), v1::FINDING_KIND_STATEFUL))
-      report_.set_series_digest(SeriesDigest(runner, unit).value_or(""));
+    if (is_stochastic && device_.IsGpu()) return;
+    if (is_stochastic || IsFoundOnUnit(groups_.found(), v1::FINDING_KIND_STATEFUL))
+      report_.set_series_digest(SeriesDigest(runner, unit, is_stochastic).value_or(""));
   }
 
   void TakeAll(ProbeRunner& runner) {

@@ -223,8 +223,8 @@ def is_feasible(arguments: Arguments) -> bool:
     shapes = [array.shape for array in arrays_in(guessed)]
     # With one value in each input, the most broken code runs.
     is_trivial = any(shape[2:] for shape in shapes) and largest_input(arguments) == 1
-    is_a_thread = any(len(shape) == 5 and max(shape[2:]) > _MAX_EDGE for shape in shapes)
-    return has_a_likely_batch and is_in_bounds and not (is_trivial or is_a_thread)
+    has_a_long_edge = any(len(shape) == 5 and max(shape[2:]) > _MAX_EDGE for shape in shapes)
+    return has_a_likely_batch and is_in_bounds and not (is_trivial or has_a_long_edge)
 
 
 def _announce(host: Host, arguments: Json, stage: str) -> None:

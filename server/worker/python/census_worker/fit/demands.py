@@ -183,10 +183,14 @@ def _of_flattening(clash: Clash) -> Iterator[Sides]:
         return
     if features > 0 and features % channels == 0:
         cells = features // channels
-        edge = round(math.cbrt(cells))
-        wanted = ((cells,), (grid_rows(cells), cells // grid_rows(cells)), (edge,) * 3)
-        if math.prod(wanted[len(sides) - 1]) == cells:
-            yield Sides(first, tuple(sides), wanted[len(sides) - 1])
+        if math.prod(wanted := _squarest(cells, len(sides))) == cells:
+            yield Sides(first, tuple(sides), wanted)
+
+
+def _squarest(cells: int, axes: int) -> tuple[int, ...]:
+    if axes == 2:
+        return grid_rows(cells), cells // grid_rows(cells)
+    return (round(cells ** (1 / axes)),) * axes
 
 
 def _of_operation(clash: Clash) -> Iterator[Demand]:

@@ -103,7 +103,7 @@ class Mending:
                     rank = (*(-step for step in outcome.progress), stalls, next(order))
                     changes = repairs(sketch, outcome.clash, self._defaults(sketch))
                     if insists_on_a_size(outcome.clash):
-                        changes = map(_alone_if_large, changes)
+                        changes = _alone_if_large(changes)
                     changes = (
                         _same_instance_first(changes, sketch) if outcome.is_costly else changes
                     )
@@ -164,10 +164,15 @@ class Mending:
         return run if run.reached == Reached.END and not run.accidental else None
 
 
-def _alone_if_large(sketch: Sketch) -> Sketch:
-    """Where the code insists on a size, one item may be within the limit that two are past."""
-    is_too_large = not is_feasible(sketch.arguments)
-    return replace(sketch, layout=replace(sketch.layout, batch=1)) if is_too_large else sketch
+def _alone_if_large(changes: Iterator[Sketch]) -> Iterator[Sketch]:
+    """One item may be within the limit that two are past. It comes last, since it shows less."""
+    too_large = []
+    for sketch in changes:
+        if is_feasible(sketch.arguments):
+            yield sketch
+        else:
+            too_large.append(sketch)
+    yield from (replace(sketch, layout=replace(sketch.layout, batch=1)) for sketch in too_large)
 
 
 def _same_instance_first(changes: Iterator[Sketch], sketch: Sketch) -> Iterator[Sketch]:

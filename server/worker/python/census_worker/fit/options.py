@@ -193,7 +193,8 @@ def _is_the_input(slot: Slot, slots: Slots) -> bool:
 def _is_a_list_of_widths(slot: Slot) -> bool:
     """As `args[i]` in a loop over `len(args)`, of which an empty config would make no layer."""
     is_unread = not (slot.usage.fields or slot.usage.keys or slot.literals or slot.annotation)
-    return is_unread and slot.usage.signs == {Sign.SEQUENCE} and len(slot.path) == 2
+    is_own = len(slot.path) == 2 and not slot.name.endswith("_args")
+    return is_unread and is_own and slot.usage.signs == {Sign.SEQUENCE}
 
 
 def _is_table(slot: Slot) -> bool:

@@ -205,7 +205,7 @@ def _axes_behind(leaf: Input, demand: Size, may_have_moved: bool) -> list[int]:
 def _with_sides(sketch: Sketch, inputs: dict[Place, Input], demand: Sides) -> Iterator[Sketch]:
     """The layers before have an unknown stride and margin, so each step only comes nearer."""
     layout = sketch.layout
-    names = (("length",), ("rows", "columns"), ("frames", "rows", "columns"))[len(demand.got) - 1]
+    names = ("frames", "rows", "columns")[-len(demand.got) :] if demand.got[1:] else ("length",)
     if not any(leaf.axes[-len(names) :] == names for leaf in inputs.values()):
         return
     sides = [layout.sizes[name] for name in names]

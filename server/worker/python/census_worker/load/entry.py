@@ -1,4 +1,4 @@
-"""How to call a module that has no `forward`, or one whose `forward` takes gradients."""
+"""Chooses the method by which to call a module that has no `forward`."""
 
 import ast
 import inspect
@@ -32,30 +32,6 @@ def other_entry(cls: object) -> str:
     # One that another method calls is a step on the way.
     entries.sort(key=lambda name: ("forward" not in name, f"self.{name}(" in everything, name))
     return next(iter(entries), "")
-
-
-def needs_gradients(cls: object) -> bool:
-    """Whether its `forward` would raise without them, as a gradient penalty's does."""
-    if not (isinstance(cls, type) and issubclass(cls, torch.nn.Module)):
-        return False
-    # Few do, and reading the source of every method takes time.
-    functions = (inspect.unwrap(f) for base in cls.__mro__ for f in _functions_of(base).values())
-    if not any("autograd" in function.__code__.co_names for function in functions):
-        return False
-    methods = dict(_methods_of(cls))
-    reached = ["forward"] if "forward" in methods else []
-    for name in reached:
-        callees = set(re.findall(r"\bself\.(\w+)\(", methods[name][1]))
-        reached += sorted(callees & methods.keys() - {*reached})
-    source = "".join(methods[name][1] for name in reached)
-    return "autograd.grad(" in source and not re.search(
-        r"enable_grad|grad_enabled|training", source
-    )
-
-
-def _functions_of(base: type) -> dict[str, Callable[..., Any]]:
-    members = vars(base) if base.__module__.startswith("submitted_") else {}
-    return {name: value for name, value in members.items() if inspect.isfunction(value)}
 
 
 def _methods_of(cls: type) -> Iterator[tuple[str, tuple[ast.FunctionDef, str]]]:

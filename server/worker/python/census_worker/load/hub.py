@@ -7,6 +7,7 @@ import json
 import re
 import zlib
 from collections.abc import Callable
+from pathlib import PurePosixPath
 from typing import Any
 
 import torch
@@ -61,7 +62,8 @@ class Hub:
         if not small:
             raise OSError(f"the config of `{name}` can't be downloaded")
         if "intermediate_size" in small and getattr(default, "hidden_size", 0) == _BASE_WIDTH:
-            for width in filter(None, map(_WIDTHS.get, re.split(r"\W|_", name.lower()))):
+            words = re.split(r"\W|_", PurePosixPath(name).name.lower())
+            for width in filter(None, map(_WIDTHS.get, [] if "base" in words else words)):
                 small |= {"hidden_size": width, "num_attention_heads": width // _HEAD_WIDTH}
         self._report(f"made up a config for `{name}`, which was not loaded")
         return type(default)(**small)

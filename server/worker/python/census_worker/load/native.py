@@ -9,6 +9,10 @@ from typing import NoReturn
 from census_worker import reuse
 
 
+class ExtensionNotBuiltError(ModuleNotFoundError, RuntimeError):
+    """Code that falls back to plain torch expects the second, which a failed build raises."""
+
+
 def installed_twin(path: str) -> str | None:
     """The same file in an installed package, if that has an extension module beside it."""
     *folders, name = PurePosixPath(path).parts
@@ -21,7 +25,7 @@ def refuse_to_build() -> None:
 
     def build(name: str, *_: object, **__: object) -> NoReturn:
         message = f"No module named {name!r}, which the code would compile. Census compiles no C++"
-        raise ModuleNotFoundError(message, name=name)
+        raise ExtensionNotBuiltError(message, name=name)
 
     if builder := sys.modules.get("torch.utils.cpp_extension"):
         for function in ("load", "load_inline"):

@@ -3,19 +3,32 @@
 import inspect
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from census_worker import reuse
 
 _NAMED = re.compile(r"\btorch\.(i?stft|i?rfft|symeig)\(")
+_SIGNS_OF_THE_NEW = {
+    **dict.fromkeys(("rfft", "irfft"), "torch.fft"),
+    "stft": "return_complex",
+    "istft": "view_as_complex",
+    "symeig": "linalg.eig",
+}
 
 
-def restore_functions(code: str, report: Callable[[str, str], None]) -> None:
-    """Those that the code names. `report` gets the name of one that is used, and what to say."""
+class _Spectrum(NamedTuple):
+    eigenvalues: torch.Tensor
+    eigenvectors: torch.Tensor
+
+
+def restore_functions(code: str, file: list[str], report: Callable[[str, str], None]) -> None:
+    """Those that a statement names. `report` gets the name of one that is used, and what to say."""
     for name in set(_NAMED.findall(code)):
-        reuse.patch(vars(torch), name, _restored(name, report))
+        # A file that knows the new form too chooses for itself.
+        if not any(_SIGNS_OF_THE_NEW[name] in line for line in file):
+            reuse.patch(vars(torch), name, _restored(name, report))
 
 
 def _restored(name: str, report: Callable[[str, str], None]) -> Callable[..., Any]:
@@ -72,11 +85,9 @@ def _irfft(
     return signal
 
 
-def _symeig(
-    input: torch.Tensor, eigenvectors: bool = False, upper: bool = True
-) -> tuple[torch.Tensor, torch.Tensor]:
+def _symeig(input: torch.Tensor, eigenvectors: bool = False, upper: bool = True) -> _Spectrum:
     values, vectors = torch.linalg.eigh(input, "U" if upper else "L")
-    return values, vectors if eigenvectors else vectors.new_empty(0)
+    return _Spectrum(values, vectors if eigenvectors else vectors.new_empty(0))
 
 
 _OLD_FORMS: dict[str, Callable[..., Any]] = {

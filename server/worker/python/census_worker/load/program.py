@@ -21,8 +21,9 @@ from census_worker.host import Host
 from census_worker.kernels import adapting, log
 from census_worker.load import old_torch, old_transformers, removed_apis
 from census_worker.load.byte_masks import MAKES_BYTES, ByteMasks
-from census_worker.load.entry import needs_gradients, other_entry
+from census_worker.load.entry import other_entry
 from census_worker.load.files import let_code_read
+from census_worker.load.gradients import TAKES_GRADIENTS, retry_with_gradients
 from census_worker.load.native import installed_twin, refuse_to_build
 from census_worker.load.placement import START, Placement
 from census_worker.load.pretrained import Pretrained
@@ -61,7 +62,7 @@ class Program:
         self._failed: list[tuple[ModuleType, PlannedStatement]] = []
         # By path: the first import that failed there, or in a module that it imports.
         self._import_errors: dict[str, ImportError] = {}
-        self.makes_bytes = False
+        self.makes_bytes = self._takes_gradients = False
         # The method that stands in for a missing `forward`.
         self.entry = ""
         self._promoted = False
@@ -103,9 +104,8 @@ class Program:
         if entry := other_entry(namespace[symbol]):
             self.entry, namespace[symbol].forward = entry, getattr(namespace[symbol], entry)
             self._report_repair("entry", f"called `{entry}`, since there is no `forward`")
-        if needs_gradients(namespace[symbol]):
-            namespace[symbol].forward = torch.enable_grad()(namespace[symbol].forward)
-            self._report_repair("gradients", "turned gradients on, since `forward` takes some")
+        if self._takes_gradients:
+            retry_with_gradients(namespace[symbol], partial(self._report_repair, "gradients"))
         return namespace[symbol], namespace
 
     def globals_of(self, path: str) -> dict[str, Any]:
@@ -203,7 +203,7 @@ class Program:
         key = path, tuple(span), code
         if key not in self._adapted:
             given = self._text(path, span, mode) if code is None else "\n" * (span[0] - 1) + code
-            self._adapted[key] = self._adapt(given)
+            self._adapted[key] = self._adapt(given, path)
         code = self._adapted[key]
         # Both spellings have these letters, and most statements can skip the pattern.
         if self._promoted and "loat" in code:
@@ -219,7 +219,7 @@ class Program:
             self._codes[path, code] = _code_of(source, path, mode)
         return self._codes[path, code]
 
-    def _adapt(self, code: str) -> str:
+    def _adapt(self, code: str, path: str) -> str:
         """Makes the adaptations that a statement's text calls for."""
         if not self.makes_bytes and MAKES_BYTES.search(code):
             self.makes_bytes = True
@@ -229,7 +229,8 @@ class Program:
         if "_ConvNd)" in code:
             report = partial(self._report_repair, "padding_mode")
             removed_apis.let_convolutions_omit_their_padding_mode(report)
-        old_torch.restore_functions(code, self._report_repair)
+        self._takes_gradients |= bool(TAKES_GRADIENTS.search(code))
+        old_torch.restore_functions(code, self._source(path), self._report_repair)
         old_transformers.restore_rotary_settings(code, partial(self._report_repair, "rotary"))
         if "from_pretrained" in code:
             self._pretrained.is_hub_named = True
