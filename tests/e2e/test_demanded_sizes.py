@@ -109,6 +109,11 @@ def test_a_loss_gets_a_weight_for_each_class(server):
     assert fit_of(server.one(source))[1]["target"][0] > 1
 
 
+def test_a_constructor_gets_the_keywords_that_it_looks_up(server):
+    init = "self.fc = nn.Linear(*(kwargs[name] for name in ('in_dim', 'out_dim')))"
+    assert server.one(layer("return self.fc(x)", init, parameters="**kwargs"))["family"]
+
+
 def test_a_block_class_may_make_layers_that_take_keywords(server):
     source = layer(
         "return self.mixer(x, cache=None)", "self.mixer = mixer_cls(dim)", "x", "dim, mixer_cls"

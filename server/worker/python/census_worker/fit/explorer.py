@@ -263,6 +263,8 @@ class Explorer:
             return True
         if failed.reached:
             return sum(map(self._slots.add_call_keyword, _keywords_missed_by(failed))) > 0
+        if sum(map(self._slots.add_keyword, failed.keywords)):
+            return True
         missing = _MISSING_ARGUMENT.search(failed.message)
         # A layer that we guessed at may lack one too, which says nothing about the constructor.
         if not missing or re.search(rf"\bnn\.{missing[1]}\b", repr(failed.arguments.init)):
