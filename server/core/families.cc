@@ -70,8 +70,11 @@ v1::Portrait Portray(const wire::Probing& probing, v1::Member& member) {
     portrait.set_digests(0, Shorten(HashOf({portrait.digests(0), probing.series_digest(),
                                             probing.out_of_range_digest()})));
   }
-  if (IsFoundOnUnit(probing, v1::FINDING_KIND_STOCHASTIC))
+  if (IsFoundOnUnit(probing, v1::FINDING_KIND_STOCHASTIC)) {
     portrait.mutable_traits()->set_stochastic(true);
+    // Under one seed, each position has draws of its own.
+    portrait.mutable_traits()->clear_depends_on_position();
+  }
   if (IsFoundOnUnit(probing, v1::FINDING_KIND_STATEFUL))
     portrait.mutable_traits()->set_stateful(true);
   return portrait;

@@ -43,10 +43,10 @@ inline const std::vector<Stage>& All() {
       if (probe.mask == Probe::Mask::kNone || probe.mask == Probe::Mask::kOneHidden)
         add(probe.name);
     }
-    std::ranges::for_each(
-        std::to_array<std::string_view>({"weights", "state", "seeds", "initialisation", "arguments",
-                                         "batch", "layout", "portrait", kSelfChecks}),
-        add);
+    std::ranges::for_each(std::to_array<std::string_view>(
+                              {"weights", "state", "seeds", "initialisation", "arguments", "batch",
+                               "further calls", "layout", "portrait", kSelfChecks}),
+                          add);
     return all;
   }();
   return kAll;

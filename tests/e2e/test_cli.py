@@ -27,7 +27,7 @@ def test_run_reports_every_element_and_keeps_nothing(tmp_path, tmp_path_factory)
     )
     text = " ".join(done.stdout.split())
     for pattern in [
-        r"^Attention =+ 12 implementations, 11 outputs, 9 families",
+        r"^Attention =+ 12 implementations, 11 outputs, 10 families",
         r"from 3 papers and 1 repository .*\(census \d{4}-\d\d-\d\d, battery [0-9a-f]{12}\)",
         r"1 more implementation did not run \(KeyError 1\)",
         r"Bucket 1 of 4: arg 1: rank 3, kind float, dtype float32 -+ 6 implementations",

@@ -124,7 +124,8 @@ def test_stochastic_code_shares_a_family_only_if_many_seeds_agree(server):
         [layer("return x, x * torch.rand_like(x)")],
         [layer("return x if torch.rand(()) > 0.1 else -x")],
     )
-    assert "stochastic" in server.one(layer("return F.dropout(x, 0.5)"))["description"]
+    description = server.one(layer("return F.dropout(x, 0.5)"))["description"]
+    assert "stochastic" in description and "position" not in description
 
 
 def test_stateful_code_shares_a_family_only_if_a_series_of_calls_agrees(server):
