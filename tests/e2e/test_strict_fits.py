@@ -62,6 +62,14 @@ def test_a_target_has_both_hard_and_soft_values(server):
     assert len({family(weight) for weight in ("0", "t.eq(1)", "t.eq(0)", "t", "t * t")}) == 5
 
 
+def test_a_focal_loss_shows_both_its_hits_and_the_labels_that_it_ignores(server):
+    def family(hits, ignored):
+        forward = f"return (-x.log() * t.eq(1) * {hits} + x * t.lt(0) * {ignored} + x * t).mean()"
+        return server.one(layer(forward, call="x, t", parameters=""))["family"]
+
+    assert len({family(1, 1), family(2, 1), family(1, 2)} - {""}) == 3
+
+
 def test_a_loss_that_takes_probabilities_is_not_the_one_that_makes_them(server):
     def member(forward):
         source = layer(forward, call="x, t", parameters="").replace("Layer", "DiceLoss")

@@ -87,15 +87,16 @@ std::optional<std::string> SeriesDigest(ProbeRunner& runner, const Setup& unit,
 }
 
 std::optional<std::string> OutOfRangeDigest(ProbeRunner& runner, const Setup& unit) {
-  const std::vector<v1::Arguments> unbounded = Vary("unbounded", unit.arguments);
-  if (unbounded.empty()) return std::nullopt;
-  Setup setup = unit;
-  setup.arguments = unbounded.front();
-  const std::optional<Observation> observed = Attempt([&] { return runner.Run(setup); });
   const auto is_finite = [](double value) { return std::isfinite(value); };
-  if (!observed || !std::ranges::all_of(ValuesOf(observed->returned.arrays.front()), is_finite))
-    return std::nullopt;
-  return RelativeDigestOf(ToRaw(observed->returned), 1);
+  std::string digests;
+  Setup setup = unit;
+  for (const v1::Arguments& unbounded : Vary("unbounded", unit.arguments)) {
+    setup.arguments = unbounded;
+    const std::optional<Observation> observed = Attempt([&] { return runner.Run(setup); });
+    if (observed && std::ranges::all_of(ValuesOf(observed->returned.arrays.front()), is_finite))
+      digests += RelativeDigestOf(ToRaw(observed->returned), 1);
+  }
+  return digests.empty() ? std::nullopt : std::optional(Shorten(HashOf({digests})));
 }
 
 }  // namespace census

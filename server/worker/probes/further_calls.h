@@ -15,8 +15,8 @@ namespace census {
 // instance gives other values.
 std::optional<std::string> SeriesDigest(ProbeRunner& runner, const Setup& unit, bool is_stochastic);
 
-// For inputs that the fit keeps within a range: one call outside it. Returns nothing if there is no
-// range, or if the code has no finite value there.
+// For inputs that the fit keeps within a range: one call outside it for each. Returns nothing if
+// there is no range, or if the code has no finite value there.
 std::optional<std::string> OutOfRangeDigest(ProbeRunner& runner, const Setup& unit);
 
 }  // namespace census

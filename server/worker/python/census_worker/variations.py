@@ -74,8 +74,9 @@ def _lengths_of(main: Array) -> list[int]:
 
 
 def _unbounded(arguments: Arguments) -> Iterator[Arguments]:
-    if changed := dict(unbounded(arguments)):
-        yield replace(arguments, call=arguments.call | changed)
+    """One at a time, since the code may give NaN for only one of them."""
+    for name, argument in unbounded(arguments):
+        yield replace(arguments, call=arguments.call | {name: argument})
 
 
 def _long(arguments: Arguments, length: int) -> Iterator[Arguments]:

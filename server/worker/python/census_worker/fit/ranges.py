@@ -40,6 +40,8 @@ class Ranges(Provenance):
         # Those for which it expects other values too. A range would hide what it does with them.
         self._guarded: set[Place] = set()
         self._targets: set[Place] = set()
+        # No random float is 1, so these need their range whatever else the code expects.
+        self._tested_for_one: set[Place] = set()
 
     def note(self, name: str, given: list[Any], arrays: list[torch.Tensor], result: Any) -> None:
         plain = [self.input_in(array) for array in arrays]
@@ -53,6 +55,7 @@ class Ranges(Provenance):
             self._guarded.update(plain)
         elif re.fullmatch(r"_*(eq|ne|rsub)_*", name) and number == 1:
             self._targets |= named
+            self._tested_for_one |= set() if "sub" in name else named
         elif re.fullmatch(r"_*r?mul_*", name):
             sources = {place for array in arrays for place in Operand.of(array).sources}
             self._targets |= named if sources & self._scores else set()
@@ -67,7 +70,7 @@ class Ranges(Provenance):
             methods = {place: PROBABILITIES for place in inputs if "logit" not in name_of(place)}
             methods[targets[0]] = _TARGETS
         moved = {p: replace(leaf, method=methods[p]) for p, leaf in _free(sketch) if p in methods}
-        left_alone = self._scores | self._guarded
+        left_alone = self._scores | (self._guarded - self._tested_for_one)
         return {p: leaf for p, leaf in (moved | by_name(sketch)).items() if p not in left_alone}
 
 
