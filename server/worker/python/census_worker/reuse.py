@@ -86,6 +86,15 @@ def patch(namespace: dict[str, Any], name: str, value: object) -> None:
     namespace[name] = value
 
 
+def patch_class(cls: type, name: str, value: object) -> None:
+    """As `patch`, for a class, whose namespace can't be written to."""
+    if name in vars(cls):
+        undo.callback(setattr, cls, name, vars(cls)[name])
+    else:
+        undo.callback(delattr, cls, name)
+    setattr(cls, name, value)
+
+
 def enter_mode(mode: torch.overrides.TorchFunctionMode) -> None:
     """Until the job is over. It may begin while another mode is on, which ends first."""
     # That of `set_default_device` must stay at the bottom.

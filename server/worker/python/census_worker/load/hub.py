@@ -95,8 +95,7 @@ def _replace_loader(owner: Any, loader: Callable[..., Any]) -> None:
     def load(cls: Any, pretrained_model_name_or_path: Any, *args: Any, **options: Any) -> Any:
         return loader(cls, str(pretrained_model_name_or_path), *args, **options)
 
-    reuse.undo.callback(setattr, owner, "from_pretrained", vars(owner)["from_pretrained"])
-    owner.from_pretrained = classmethod(load)
+    reuse.patch_class(owner, "from_pretrained", classmethod(load))
 
 
 def _tokenizer(cls: Any, name: str, *args: Any, **options: Any) -> Unavailable:

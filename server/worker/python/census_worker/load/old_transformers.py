@@ -8,8 +8,7 @@ from typing import Any
 import torch
 
 from census_worker import reuse
-
-type Report = Callable[[str], None]
+from census_worker.load.removed_apis import Report
 
 
 def restore_rotary_settings(code: str, report: Report) -> None:
@@ -18,22 +17,16 @@ def restore_rotary_settings(code: str, report: Report) -> None:
     if not configs or "rope_parameters" in code:
         return
     if re.search(r"config\.rope_theta\b", code):
-        _replace(configs.PreTrainedConfig, "__getattr__", _with_theta(report))
+        reuse.patch_class(configs.PreTrainedConfig, "__getattr__", _with_theta(report))
     if re.search(r"rope_scaling\[['\"]type['\"]\]", code):
         current = configs.PreTrainedConfig.rope_scaling
-        _replace(configs.PreTrainedConfig, "rope_scaling", current.getter(_scaling(report)))
+        reuse.patch_class(
+            configs.PreTrainedConfig, "rope_scaling", current.getter(_scaling(report))
+        )
     if "ROPE_INIT_FUNCTIONS[" in code and (
         tables := sys.modules.get("transformers.modeling_rope_utils")
     ):
         reuse.patch(tables.ROPE_INIT_FUNCTIONS, "default", _unscaled_frequencies(report))
-
-
-def _replace(cls: type, name: str, value: object) -> None:
-    if name in vars(cls):
-        reuse.undo.callback(setattr, cls, name, vars(cls)[name])
-    else:
-        reuse.undo.callback(delattr, cls, name)
-    setattr(cls, name, value)
 
 
 def _is_read_by_submitted_code() -> bool:

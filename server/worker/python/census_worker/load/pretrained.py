@@ -128,8 +128,7 @@ class Pretrained:
             _make_up_weights(module, name)
             return torch.nn.modules.module._IncompatibleKeys([], [])
 
-        reuse.undo.callback(setattr, torch.nn.Module, "load_state_dict", original)
-        torch.nn.Module.load_state_dict = load  # type: ignore[method-assign,assignment]
+        reuse.patch_class(torch.nn.Module, "load_state_dict", load)
 
 
 def _make_folder(original: Callable[..., None], path: Any, *args: Any, **kwargs: Any) -> None:

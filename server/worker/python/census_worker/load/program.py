@@ -393,8 +393,7 @@ def _let_parsers_use_defaults() -> None:
         return original(parser, *args, **kwargs)
 
     original = argparse.ArgumentParser.parse_known_args
-    reuse.undo.callback(setattr, argparse.ArgumentParser, "parse_known_args", original)
-    argparse.ArgumentParser.parse_known_args = defaults_only  # type: ignore[method-assign,assignment]
+    reuse.patch_class(argparse.ArgumentParser, "parse_known_args", defaults_only)
 
 
 def _let_loggers_have_more_methods() -> None:
@@ -406,5 +405,4 @@ def _let_loggers_have_more_methods() -> None:
         return lambda *args, **kwargs: None
 
     if "__getattr__" not in vars(logging.Logger):
-        reuse.undo.callback(delattr, logging.Logger, "__getattr__")
-        logging.Logger.__getattr__ = missing  # type: ignore[attr-defined]
+        reuse.patch_class(logging.Logger, "__getattr__", missing)

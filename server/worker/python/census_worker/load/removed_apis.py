@@ -170,8 +170,7 @@ def let_convolutions_omit_their_padding_mode(report: Report) -> None:
             kwargs["padding_mode"] = "zeros"
         original(*args, **kwargs)
 
-    reuse.undo.callback(setattr, base, "__init__", base.__init__)
-    base.__init__ = construct  # type: ignore[method-assign]
+    reuse.patch_class(base, "__init__", construct)
 
 
 def without_dotted_layers(code: str, report: Report) -> str:
