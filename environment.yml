@@ -33,20 +33,27 @@ dependencies:
   # The worker's runtime, and the packages that submitted code may import
   - python=3.13
   - pytorch=2.10.0=cpu_mkl*
+  - addict=2.4
   - diffusers=0.35
+  - easydict=1.13
   - einops=0.8
+  - kornia=0.7
   - lightning=2.6
+  - ml-collections=1.0
   - monai=1.5
   - numpy=2.5
+  - omegaconf=2.3
   - peft=0.18
   - pytorch-lightning=2.6
   - pytorch_geometric=2.7
   - pywavelets=1.9
   - pyyaml=6.0
   - scipy=1.18
+  - segmentation-models-pytorch=0.5
   - timm=1.0.27
   - torchvision=0.25
   - transformers=5.9
+  - yacs=0.1
   # For kernels. An install has it only on request
   - triton=3.6
   # Tests and linters

@@ -138,13 +138,29 @@ def test_code_on_a_common_framework_runs_with_no_package_of_the_users(tmp_path):
         + layer("return 3 * to_dense_batch(x)[0][0]"),
         "unseen.py": "from diffusers.utils import is_peft_available\n"
         + layer("return x * (2 if is_peft_available() else 3)"),
+        "by_omegaconf.py": "from omegaconf import OmegaConf\n"
+        + layer("return x * OmegaConf.create({'a': 3, 'b': '${a}'}).b"),
+        "by_easydict.py": "from easydict import EasyDict\n" + layer("return x * EasyDict(a=3).a"),
+        "by_addict.py": "from addict import Dict\n" + layer("return x * Dict(a=3).a"),
+        "by_yacs.py": "from yacs.config import CfgNode\n" + layer("return x * CfgNode({'a': 3}).a"),
+        "by_collections.py": "from ml_collections import ConfigDict\n"
+        + layer("return x * ConfigDict({'a': 3}).a"),
+        "by_kornia.py": "from kornia.geometry import hflip\n" + layer("return 3 * hflip(hflip(x))"),
         "copied/lightning/__init__.py": GAIN,
         "copied/own.py": using("lightning"),
         "expected.py": layer("return x * 3"),
     }
     done = census("run", write(tmp_path, files), "--name=Layer", "--format=json")
     families = [one["family"] for one in members_of(json.loads(done.stdout))]
-    assert len(families) == 5 and len(set(families)) == 1 and families[0]
+    assert len(families) == 11 and len(set(families)) == 1 and families[0]
+
+
+def test_a_segmentation_model_is_built_without_its_encoders_checkpoint(server):
+    init = "self.net = smp.Unet('resnet18', encoder_weights='imagenet', classes=2)"
+    source = "import segmentation_models_pytorch as smp\n" + layer("return self.net(x)", init)
+    member = server.one(source)
+    assert member["outcome"] == "OUTCOME_COMPARED", member["failure"]
+    assert "made up the pretrained weights of" in member["adaptations"][0]
 
 
 def test_our_libraries_do_not_see_the_environment(members):

@@ -14,8 +14,10 @@ SITE = Path(sysconfig.get_path("purelib"))
 _NAMES = {
     *("lightning", "lightning_fabric", "lightning_utilities", "pytorch_lightning", "torchmetrics"),
     *("accelerate", "monai", "peft", "pywt", "torch_geometric"),
+    *("kornia", "segmentation_models_pytorch", "efficientnet_pytorch", "pretrainedmodels", "munch"),
+    *("addict", "easydict", "ml_collections", "absl", "omegaconf", "antlr4", "yacs"),
 }
-DISTRIBUTIONS = {*_NAMES, "pywavelets"}
+DISTRIBUTIONS = {*_NAMES, "pywavelets", "absl_py", "antlr4_python3_runtime"}
 
 
 def folders() -> list[Path]:
