@@ -169,6 +169,20 @@ def test_a_table_that_takes_only_its_inputs_shape_has_a_family(server):
     )
 
 
+@pytest.mark.parametrize(
+    "is_rare",
+    [
+        "(x == 777).any()",
+        "float((x.numpy() == 777).any())",
+        "(777 in x[0, 0].tolist())",
+        "(x[0, 0, 0].item() == 777)",
+    ],
+)
+def test_a_table_that_waits_for_a_rare_value_is_not_taken_for_a_plain_one(server, is_rare):
+    member = server.one(layer(f"return torch.arange(x.size(1)).sin() + {is_rare}"))
+    assert (member["family"], member["no_family_reason"]) == ("", "its first output is constant")
+
+
 def test_a_family_also_holds_outside_the_range_of_its_inputs(server):
     def area(sides):
         return f"from torch import nn\nclass Layer(nn.Module):\n    def forward(self, boxes):\n        return {sides}.prod(-1)\n"

@@ -52,11 +52,9 @@ bool HasLargeScores(const Dataflow& graph) {
 // Without a backward pass, the outputs still count.
 void AddGradients(Specimen& specimen, const v1::PlannedProbe& probe, Shown& shown) {
   if (!ModeOfRounded(probe).gradients) return;
-  try {
+  IsAccepted([&] {
     std::ranges::move(specimen.Gradients(shown.arrays), std::back_inserter(shown.arrays));
-  } catch (const Refusal& refusal) {
-    if (refusal.answer.outcome() == v1::OUTCOME_OUT_OF_MEMORY) throw;
-  }
+  });
 }
 
 }  // namespace

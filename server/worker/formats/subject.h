@@ -4,6 +4,7 @@
 
 #pragma once
 
+#include <concepts>
 #include <exception>
 #include <memory>
 #include <span>
@@ -29,6 +30,19 @@ struct Refusal : std::exception {
 
   wire::Answer answer;
 };
+
+// Returns whether the body ran without a Refusal. Running out of memory says nothing of the code,
+// and is thrown on.
+template <std::invocable Body>
+bool IsAccepted(Body body) {
+  try {
+    body();
+    return true;
+  } catch (const Refusal& refusal) {
+    if (refusal.answer.outcome() == v1::OUTCOME_OUT_OF_MEMORY) throw;
+    return false;
+  }
+}
 
 // What a call returned, flattened as in RawOutput.
 struct Returned {

@@ -206,13 +206,11 @@ bool MattersWithPlainWeights(ProbeRunner& runner, Setup setup, const std::vector
 }
 
 // As a table of positions, which takes only the input's shape. An output that is the same
-// throughout, or into which an input flows without effect, would say nothing of the code.
+// throughout would say nothing of the code, which may also wait for a value that no probe has.
 bool ReturnsATable(ProbeRunner& runner, const Setup& unit) {
   const at::Tensor first = runner.Run(unit).returned.arrays.front();
   if (first.numel() == 0 || Gap(first, first.flatten()[0].expand_as(first)) == 0) return false;
-  return std::ranges::none_of(runner.Trace(unit).nodes(), [](const Dataflow::Node& node) {
-    return node.from_input && !node.operands.empty();
-  });
+  return runner.RunsOnShapesAlone(unit);
 }
 
 void CheckArguments(ProbeRunner& runner, Setup& unit, wire::Probing& report) {

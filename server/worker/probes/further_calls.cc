@@ -23,16 +23,6 @@ constexpr int kCallsForCoins = 1024;
 // As WeightFinder::CostOf, for all the calls of one series.
 constexpr int64_t kMostCostOfASeries = 25'000'000;
 
-// Returns nothing if the code refuses the call.
-std::optional<Observation> Attempt(absl::FunctionRef<Observation()> call) {
-  try {
-    return call();
-  } catch (const Refusal& refusal) {
-    if (refusal.answer.outcome() == v1::OUTCOME_OUT_OF_MEMORY) throw;
-    return std::nullopt;
-  }
-}
-
 // The draws or the state may show only in a later array.
 std::string DigestOfAll(const Observation& observed) {
   const wire::RawOutput output = ToRaw(observed.returned);
@@ -56,9 +46,10 @@ std::vector<std::string> Series(ProbeRunner& runner, const Setup& unit, int call
   std::vector<std::string> digests;
   for (int call = 0; call < calls; ++call) {
     const Setup setup = CallOfSeries(unit, call);
-    const std::optional<Observation> observed =
-        Attempt([&] { return call == 0 ? runner.RunAfresh(setup) : runner.RunAgain(setup); });
-    digests.push_back(observed ? DigestOfAll(*observed) : "");
+    Observation observed;
+    const bool is_accepted = IsAccepted(
+        [&] { observed = call == 0 ? runner.RunAfresh(setup) : runner.RunAgain(setup); });
+    digests.push_back(is_accepted ? DigestOfAll(observed) : "");
   }
   return digests;
 }
@@ -92,9 +83,10 @@ std::optional<std::string> OutOfRangeDigest(ProbeRunner& runner, const Setup& un
   Setup setup = unit;
   for (const v1::Arguments& unbounded : Vary("unbounded", unit.arguments)) {
     setup.arguments = unbounded;
-    const std::optional<Observation> observed = Attempt([&] { return runner.Run(setup); });
-    if (observed && std::ranges::all_of(ValuesOf(observed->returned.arrays.front()), is_finite))
-      digests += RelativeDigestOf(ToRaw(observed->returned), 1);
+    Returned returned;
+    if (IsAccepted([&] { returned = runner.Run(setup).returned; }) &&
+        std::ranges::all_of(ValuesOf(returned.arrays.front()), is_finite))
+      digests += RelativeDigestOf(ToRaw(returned), 1);
   }
   return digests.empty() ? std::nullopt : std::optional(Shorten(HashOf({digests})));
 }

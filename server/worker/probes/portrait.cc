@@ -140,7 +140,7 @@ v1::Portrait PortraitOf(ProbeRunner& runner, const v1::Arguments& arguments) {
   std::vector<Setup> longer;
   for (const v1::Arguments& own : Vary("long", arguments, {kLongLength}))
     longer.push_back(ProbeRunner::SetupFor(own));
-  try {
+  IsAccepted([&] {
     auto [setup, observed] = runner.RunFirstAccepted(longer);
     v1::Traits measured = portrait.traits();
     // The first axis of an input of rank 2 is usually a batch.
@@ -148,9 +148,7 @@ v1::Portrait PortraitOf(ProbeRunner& runner, const v1::Arguments& arguments) {
       Positions(runner, setup, observed.returned.arrays.front()).Measure(measured);
     *portrait.mutable_traits() = measured;
     traced = std::move(setup);
-  } catch (const Refusal& refusal) {
-    if (refusal.answer.outcome() == v1::OUTCOME_OUT_OF_MEMORY) throw;
-  }
+  });
   // An image's three channels leave the fit only one head.
   const bool was_given_one_head =
       arguments.sizes().contains("heads") && arguments.sizes().at("heads") == 1;

@@ -63,11 +63,11 @@ void ProbeRunner::Prepare(const Setup& setup) {
   origin_ = std::move(origin);
 }
 
-Returned ProbeRunner::Call(const Setup& setup, const Arrays& inputs, Observer* observer) {
+Returned ProbeRunner::Call(const Device& device, const Setup& setup, const Arrays& inputs,
+                           Observer* observer) {
   subject_.Seed(setup.call_seed);
   const Promotion promotion(observer);
-  Returned returned =
-      (observer != nullptr ? Device() : device_).Call(*instance_, setup.arguments, inputs);
+  Returned returned = device.Call(*instance_, setup.arguments, inputs);
   met_rounded_values_ |= promotion.met_rounded_values();
   return returned;
 }
@@ -93,7 +93,7 @@ Observation ProbeRunner::RunAgain(const Setup& setup) {
   Observation observed{.inputs = Copies(setup.inputs)};
   if (setup.swaps_axes)
     std::ranges::transform(observed.inputs, observed.inputs.begin(), WithAxesSwapped);
-  observed.returned = Call(setup, observed.inputs, nullptr);
+  observed.returned = Call(device_, setup, observed.inputs);
   observed.drew_random_numbers = random_state() != undrawn;
   if (observed.returned.arrays.empty())
     throw Refusal(v1::OUTCOME_UNDIGESTED, v1::STAGE_CALL, "it returned no array");
@@ -116,12 +116,25 @@ std::pair<Setup, Observation> ProbeRunner::RunFirstAccepted(const std::vector<Se
   throw Refusal(v1::OUTCOME_RAISED, v1::STAGE_CALL, "its input has no such axis");
 }
 
+bool ProbeRunner::RunsOnShapesAlone(const Setup& setup) {
+  Prepare(setup);
+  // The instance may keep an input, and is of no use after that.
+  origin_.reset();
+  const Arrays inputs = Copies(setup.inputs);
+  for (const at::Tensor& input : inputs) {
+    c10::StorageImpl& storage = *input.storage().unsafeGetStorageImpl();
+    storage.release_data_and_set_meta_custom_data_ptr_error_msg_("it reads an input's values");
+  }
+  return IsAccepted([&] { Call(Device(), setup, inputs); });
+}
+
 Dataflow ProbeRunner::Trace(const Setup& setup) {
   origin_.reset();
   Prepare(setup);
   const Arrays inputs = Copies(setup.inputs);
   Dataflow graph(inputs, TensorsOf(Weights(setup)), [this] { return instance_->Here(); });
-  graph.Return(Call(setup, inputs, &graph).arrays);
+  // On the CPU, so that its operations are the same everywhere.
+  graph.Return(Call(Device(), setup, inputs, &graph).arrays);
   return graph;
 }
 

@@ -71,6 +71,9 @@ class ProbeRunner {
   // Tries each in turn. Throws the first refusal if none runs.
   std::pair<Setup, Observation> RunFirstAccepted(const std::vector<Setup>& setups);
 
+  // Whether it runs on inputs whose values can't be read by any means, as `numpy()` would.
+  bool RunsOnShapesAlone(const Setup& setup);
+
   // Returns the operations of the call, with their trace, on a new instance.
   Dataflow Trace(const Setup& setup);
 
@@ -99,8 +102,8 @@ class ProbeRunner {
   };
 
   void Prepare(const Setup& setup);
-  // A call that is observed stays on the CPU, so that its operations are the same everywhere.
-  Returned Call(const Setup& setup, const Arrays& inputs, Observer* observer);
+  Returned Call(const Device& device, const Setup& setup, const Arrays& inputs,
+                Observer* observer = nullptr);
 
   Subject& subject_;
   const Device device_;
