@@ -250,6 +250,25 @@ FAULTS = {
         "=-1",
         "=-2",
     ),
+    "a depth that stands for none": (
+        layer("return (pred - gt)[gt != -1].abs().mean()", call="pred, gt"),
+        "!= -1",
+        "!= -2",
+    ),
+    "a void among targets that have a range": (
+        layer(
+            "return F.binary_cross_entropy(x.sigmoid()[y != self.void], y[y != self.void])",
+            "self.void = 255",
+            "x, y",
+        ),
+        "255",
+        "254",
+    ),
+    "a NaN that stands for a missing value": (
+        layer("return (pred - gt.nan_to_num(0.0)).abs().mean()", call="pred, gt"),
+        "(0.0)",
+        "(1.0)",
+    ),
     "a label at the end of its range": (
         layer(
             "return self.embed(ids.clamp(max=self.n - 1))",

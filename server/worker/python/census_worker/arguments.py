@@ -44,6 +44,12 @@ class Tuple:
         is_packed = isinstance(first, Python) and (first.text or first.rule).startswith(_PACKING)
         return first if is_packed and isinstance(first, Python) else None
 
+    @property
+    def packed_rule(self) -> str:
+        """The one that `packed` was given. Empty for a plain tuple."""
+        whole = self.packing.rule or self.packing.text if self.packing else ""
+        return whole.removeprefix(_PACKING).strip()
+
 
 type Value = Python | Array | Tuple
 

@@ -38,6 +38,7 @@ from census_worker.comparison.focus import Focus
 from census_worker.comparison.kinds import plan_kinds
 from census_worker.comparison.labels import plan_labels
 from census_worker.comparison.limits import plan_limits
+from census_worker.comparison.marks import plan_marks
 from census_worker.comparison.placements import plan_placements
 from census_worker.comparison.probes import Call, Inputs, Precision, Probe
 from census_worker.comparison.refitting import Refitting
@@ -250,6 +251,8 @@ def _plan_for_versions(draft: Draft, refitting: Refitting, is_second: bool) -> N
     draft.allow(0.04)
     plan_operands(draft, [*changed, *extras])
     plan_limits(draft)
+    draft.allow(0.03)
+    plan_marks(draft)
     # A changed statement that no probe runs fails the check, which is worth more trials.
     draft.allow(1.5 if draft.focus.changed else 0.15)
     plan_combinations(draft, refitting, may_invent=is_second)
@@ -268,6 +271,7 @@ def _plan_for_strangers(draft: Draft) -> None:
     for name, argument in unbounded(draft.base):
         call, needs = Call(arguments={name: argument}), (f"call.{name}",)
         draft.keep_first([Probe(f"{name} outside its range", calls=(call,), needs=needs)])
+    plan_marks(draft)
     options.plan_rates(draft)
     for probe in filter(draft.works, rates.by_role(draft.base)):
         draft.keep(probe)

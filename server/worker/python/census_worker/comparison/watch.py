@@ -1,5 +1,6 @@
 """Watches the operations of a trial: what they cost, and what they do with masks and labels."""
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -26,6 +27,11 @@ _EQUALITIES = {"eq", "ne", "__eq__", "__ne__"}
 _ORDERS = {"lt", "le", "gt", "ge", "__lt__", "__le__", "__gt__", "__ge__"}
 _SUMS = {"add", "add_", "__add__", "__radd__", "__iadd__"}
 _PICKS = {"gather", "scatter", "scatter_", "one_hot", "take_along_dim", "__getitem__"}
+_TESTS_FOR = {
+    **dict.fromkeys(("isnan", "isfinite", "nan_to_num", "nanmean", "nansum"), math.nan),
+    **dict.fromkeys(("isinf", "isposinf"), math.inf),
+    "isneginf": -math.inf,
+}
 _ATTENTION = {"scaled_dot_product_attention", "multi_head_attention_forward"}
 ATTENDING = {"softmax", *_ATTENTION}
 
@@ -61,6 +67,8 @@ class Watch(TorchFunctionMode):
         # The integers that integer arrays were compared with, and the sizes of the tables they index.
         self.labels: set[int] = set()
         self.tables: set[int] = set()
+        # By each value that floats were tested for, whether some of an array had it, and some not.
+        self.marks: dict[str, bool] = {}
         # Whether an integer array picked elements, as labels do.
         self.indexes = False
         # How often each shape of floats came out of a layer, and the keys of the first attention.
@@ -121,6 +129,8 @@ class Watch(TorchFunctionMode):
 
     def _notice(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         first, second = args[0], args[1] if len(args) > 1 else None
+        if first.is_floating_point() and (name in _EQUALITIES or name in _TESTS_FOR):
+            self._notice_mark(first, math.nan if second is first else _TESTS_FOR.get(name, second))
         if name in _PICKS:
             operands = (*args, *kwargs.values(), *(second if type(second) is tuple else ()))
             self.indexes |= any(getattr(a, "dtype", None) == torch.int64 for a in operands)
@@ -145,3 +155,9 @@ class Watch(TorchFunctionMode):
             masks = (kwargs.get("attn_mask"), kwargs.get("key_padding_mask"), *args[3:4])
             if any(isinstance(mask, torch.Tensor) for mask in masks):
                 self.events.add(Event.PASSED_A_MASK_ON)
+
+    def _notice_mark(self, array: torch.Tensor, mark: object) -> None:
+        if isinstance(mark, int | float) and array.layout == torch.strided and not array.is_meta:
+            count = int((array.isnan() if math.isnan(mark) else array == mark).sum())
+            text = str(float(mark)).removesuffix(".0")
+            self.marks[text] = self.marks.get(text, False) or 0 < count < array.numel()

@@ -140,8 +140,8 @@ def _leaves(value: Value, place: Place) -> Iterator[tuple[Place, Leaf]]:
         for index, item in enumerate(value.items):
             yield from _leaves(item, (*place, index))
     else:
-        packing = ast.parse(value.packing.rule or value.packing.text, mode="eval").body
-        yield from _packed_leaves(getattr(packing, "body", packing), value.items[1:], place)
+        rule = ast.parse(value.packed_rule, mode="eval").body
+        yield from _packed_leaves(rule, value.items[1:], place)
 
 
 def _packed_leaves(
