@@ -14,13 +14,23 @@ from census_worker import draws, reuse
 from census_worker.arguments import Arguments, arrays_in
 from census_worker.comparison import lines, plan_archive, realise
 from census_worker.failures import Refusal
+from census_worker.fit.provenance import Provenance
 from census_worker.host import Host
 from census_worker.scan.scanner import scan
 from census_worker.source import SourceSubject
 
 draws.install()
 
-__all__ = ["Arguments", "Refusal", "Side", "lines", "plan_archive", "realise", "reuse"]
+__all__ = [
+    "Arguments",
+    "Provenance",
+    "Refusal",
+    "Side",
+    "lines",
+    "plan_archive",
+    "realise",
+    "reuse",
+]
 
 # The last job must end before the interpreter does.
 atexit.register(reuse.undo.close)

@@ -61,6 +61,15 @@ def test_a_model_from_the_hub_differs_with_its_name(server):
     )
 
 
+def test_a_model_from_the_hub_may_hold_two_and_keep_a_processor(server):
+    init = """
+        self.net = transformers.CLIPModel.from_pretrained("lab/clip").text_model
+        self.processor = transformers.CLIPProcessor.from_pretrained("lab/clip")
+        """
+    source = layer("return self.net(input_ids)[0]", init, call="input_ids", parameters="")
+    assert server.one("import transformers\n" + source)["outcome"] == "OUTCOME_COMPARED"
+
+
 def test_a_model_from_the_hub_has_its_depth_and_its_options(server):
     init = (
         "self.net = transformers.BertModel.from_pretrained('b', add_pooling_layer=False, "

@@ -76,6 +76,21 @@ def test_optional_lengths_that_are_needed_come_together(call_of):
     assert call["x_lengths"] == call["y_lengths"] == "[4, 4]"
 
 
+def test_a_batch_of_frames_holds_whole_clips(call_of):
+    forward = "y = self.conv(x)\nreturn y.view(len(y) // 7, 7, *y.shape[1:]).diff(dim=1)"
+    assert call_of(forward, "self.conv = nn.Conv2d(37, 5, 9)")["x"][:2] == [14, 37]
+
+
+def test_a_call_is_mended_also_where_only_a_flag_lets_the_constructor_run(server):
+    init = """
+        if warm_start:
+            open("start.txt")
+        self.conv, self.fc = nn.Conv2d(5, 6, 3, 2), nn.Linear(6 * 11 * 11, 2)
+        """
+    source = layer("return self.fc(self.conv(x).flatten(1))", init, parameters="warm_start=True")
+    assert fit_of(server.one(source))[1]["x"][1] == 5
+
+
 def test_the_size_that_a_map_is_resized_to_is_no_array(call_of):
     forward = "return torch.zeros(1, 1, *shape) + F.interpolate(self.conv(x), size=shape)"
     call = call_of(forward, "self.conv = nn.Conv2d(37, 5, 11, 7)", "x, shape")

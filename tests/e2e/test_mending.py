@@ -1,8 +1,12 @@
 """Inputs whose shapes the code fixes, or that depend on each other."""
 
+import weakref
+
 import pytest
+import torch
 
 from harness import fit_of, layer, passed
+from planning import Provenance
 
 
 def shapes(value):
@@ -280,3 +284,15 @@ def test_a_pretrained_transformer_gets_the_one_size_of_image_that_it_takes(serve
     )
     source = layer("return self.net(x[..., 1:, 1:])", init, parameters="size")
     assert fit_of(server.one(source))[1]["x"] == [1, 3, 225, 225]
+
+
+def test_what_is_kept_of_a_failed_call_does_not_hold_the_model():
+    model, x = torch.nn.Linear(3, 2), torch.ones(4)
+    weight, provenance = weakref.ref(model.weight), Provenance({"x": x})
+    try:
+        with provenance:
+            model(x)
+    except RuntimeError as error:
+        clash = provenance.clash(error)
+    del model
+    assert clash.operation == "linear" and weight() is None

@@ -74,6 +74,8 @@ class _Reader:
                 self._scope.mark(statement.test, Sign.TESTED)
             elif isinstance(statement, ast.For):
                 self._signs.observe_loop(statement)
+            elif isinstance(statement, ast.Match):
+                self._signs.observe_cases(statement)
             for node in (node for expression in header for node in ast.walk(expression)):
                 self._signs.observe(node)
                 if isinstance(node, ast.Call):
@@ -86,6 +88,8 @@ class _Reader:
             self._bind(statement, depends)
             for part in ("body", "orelse", "finalbody"):
                 self.read_block(getattr(statement, part, []), depends)
+            for case in getattr(statement, "cases", []):
+                self.read_block(case.body, depends)
 
     def _bind(self, statement: ast.stmt, depends: set[Path]) -> None:
         match statement:

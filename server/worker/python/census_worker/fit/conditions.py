@@ -19,7 +19,7 @@ from census_worker.signatures import parse
 # None stands for any size.
 type WantedShape = tuple[int | None, ...]
 
-_HARMLESS_CALLS = {"len", "size", "dim", "ndimension", "lower", "keys", "format", "str"}
+_HARMLESS_CALLS = {"len", "size", "dim", "ndimension", "lower", "keys", "format", "str", "globals"}
 _MAX_WORDS = 4  # Each costs an attempt.
 _WIDTHS, _HEADS = (16, 32, 48, 64, 96, 128, 256, 512), (4, 8, 16)
 _WHOLE, _SOME_TEXT = ast.Slice(), ast.Constant("text")

@@ -273,6 +273,10 @@ def _of_view(operand: Operand, sizes: list[int]) -> Iterator[Demand]:
     have, wanted = math.prod(operand.shape), abs(math.prod(sizes))
     if len(sizes) > 3 and sizes[0] == -1 and operand.shape:
         yield Shape(operand, (operand.shape[0], *sizes[1:]))
+    keeps_its_items = math.prod(sizes[2:]) == math.prod(operand.shape[1:])
+    if sizes[2:] and (sizes[0] == 0 or (sizes[0] == -1 and keeps_its_items)):
+        # Its first axis holds the frames of each clip in turn.
+        yield from (Size(operand, 0, clips * sizes[1], is_checked=True) for clips in (2, 1))
     for axis in reversed(range(1, len(operand.shape)) if have and wanted else []):
         size = operand.shape[axis]
         if size * wanted % have == 0 and (wanted > have or -1 not in sizes):

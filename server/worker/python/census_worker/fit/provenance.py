@@ -127,8 +127,10 @@ class Provenance(TorchFunctionMode):
     def clash(self, error: BaseException) -> Clash:
         frames = submitted_frames(error)
         line = linecache.getline(frames[-1][0].f_code.co_filename, frames[-1][1]) if frames else ""
-        if self._failed and self._failed[0] is error and self._failed[1] != "_assert":
-            _, name, given = self._failed
+        # Its frames hold the instance, of which mending would keep one for each call that failed.
+        failed, self._failed = self._failed, None
+        if failed and failed[0] is error and failed[1] != "_assert":
+            _, name, given = failed
         else:
             # A library's layer checks some things before it calls a function.
             walked = traceback.walk_tb(error.__traceback__)

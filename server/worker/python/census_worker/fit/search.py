@@ -177,7 +177,9 @@ class Search:
                 explorer.explore(
                     [self._space.with_value(p, slot, turned) for p in starts], PATIENCE
                 )
-        return explorer.best_fit()
+        # Mending has had no instance to work on, if it took one of these to construct one.
+        is_new = explorer.furthest().run.reached > furthest.run.reached
+        return explorer.best_fit() or (self._finishing.mended() if is_new else None)
 
     def _explore_miniatures(self) -> None:
         explorer = self._explorer

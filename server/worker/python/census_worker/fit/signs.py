@@ -136,6 +136,12 @@ class Signs:
         if isinstance(loop.iter, ast.Call) and dotted(loop.iter.func) == ["range"]:
             self._scope.local.counters.add(last_name(loop.target))
 
+    def observe_cases(self, choice: ast.Match) -> None:
+        if path := self._scope.path(choice.subject):
+            patterns = (node for case in choice.cases for node in ast.walk(case.pattern))
+            values = (node.value for node in patterns if isinstance(node, ast.MatchValue))
+            self._scope.usage[path].choices += map(ast.unparse, values)
+
     def observe_unpacking(self, value: ast.expr, count: int) -> None:
         match value:
             case (

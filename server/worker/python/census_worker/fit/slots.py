@@ -8,7 +8,7 @@ import keyword
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from enum import Enum
+from enum import Enum, EnumType
 from typing import Any
 
 import torch
@@ -150,7 +150,10 @@ class Slots:
         annotation = parameter.annotation
         if not isinstance(annotation, str):
             annotation = "" if annotation is REQUIRED else inspect.formatannotation(annotation)
-        return Slot(path, self._analysis.usage[path], parameter.default, annotation.strip("'\""))
+        slot = Slot(path, self._analysis.usage[path], parameter.default, annotation.strip("'\""))
+        if isinstance(listed := self._target.namespace.get(slot.annotation), EnumType):
+            slot.usage.choices += (f"{slot.annotation}.{name}" for name in listed.__members__)
+        return slot
 
     def _field(self, owner: Path, name: str) -> Slot:
         path = (*owner, name)

@@ -7,6 +7,7 @@ import json
 import re
 import zlib
 from collections.abc import Callable
+from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -18,6 +19,11 @@ from census_worker.load.unavailable import Unavailable
 _FINDS_THE_CHECKPOINT = ("revision", "subfolder", "variant")
 # Of BERT and its kin, by a word of a checkpoint's name.
 _WIDTHS, _BASE_WIDTH, _HEAD_WIDTH = {"tiny": 128, "mini": 256, "large": 1024}, 768, 64
+_TOKENIZERS = ("PreTrainedTokenizerBase", "AutoTokenizer")
+_PROCESSORS = (
+    *("ProcessorMixin", "ImageProcessingMixin", "FeatureExtractionMixin"),
+    *("AutoProcessor", "AutoImageProcessor", "AutoFeatureExtractor"),
+)
 _FOR_THE_LOADER = re.compile(
     r"_\w+|(code_)?revision|subfolder|variant|cache_dir|\w+_download|local_files_only|(use_auth_)?token|proxies|"
     r"trust_remote_code|use_safetensors|ignore_mismatched_sizes|low_cpu_mem_usage|adapter_kwargs|"
@@ -35,8 +41,8 @@ class Hub:
             "PreTrainedConfig": self._config,
             "AutoConfig": self._config,
             "PreTrainedModel": self._model,
-            "PreTrainedTokenizerBase": _tokenizer,
-            "AutoTokenizer": _tokenizer,
+            **dict.fromkeys(_TOKENIZERS, partial(_stand_in, "tokenizer")),
+            **dict.fromkeys(_PROCESSORS, partial(_stand_in, "processor")),
         }
         for name, loader in loaders.items():
             _replace_loader(getattr(transformers, name), loader)
@@ -57,8 +63,7 @@ class Hub:
         default = (cls if getattr(cls, "model_type", "") else _config_class_in(name))()
         # Two checkpoints may differ in any way, so their stand-ins must not compute the same.
         spread = zlib.crc32(checkpoint.encode())
-        small = {"vocab_size": 1024 + spread % 1021, "intermediate_size": 8 + spread % 61}
-        small = {key: n for key, n in small.items() if type(getattr(default, key, None)) is int}
+        small = _small_sizes(default, spread)
         if not small:
             raise OSError(f"the config of `{name}` can't be downloaded")
         if "intermediate_size" in small and getattr(default, "hidden_size", 0) == _BASE_WIDTH:
@@ -87,6 +92,15 @@ class Hub:
         return model.eval()
 
 
+def _small_sizes(default: Any, spread: int) -> dict[str, Any]:
+    """Also for the configs that it holds, as for a text and a vision model."""
+    sizes = {"vocab_size": 1024 + spread % 1021, "intermediate_size": 8 + spread % 61}
+    own = {key: n for key, n in sizes.items() if type(getattr(default, key, None)) is int}
+    held = {key: getattr(default, key, None) for key in getattr(default, "sub_configs", ())}
+    smaller = {key: _small_sizes(config, spread) for key, config in held.items()}
+    return own | {key: held[key].to_dict() | some for key, some in smaller.items() if some}
+
+
 def _is_field(config: Any, name: str) -> bool:
     return hasattr(config, name) and not _FOR_THE_LOADER.fullmatch(name)
 
@@ -98,9 +112,9 @@ def _replace_loader(owner: Any, loader: Callable[..., Any]) -> None:
     reuse.patch_class(owner, "from_pretrained", classmethod(load))
 
 
-def _tokenizer(cls: Any, name: str, *args: Any, **options: Any) -> Unavailable:
+def _stand_in(kind: str, cls: Any, name: str, *args: Any, **options: Any) -> Unavailable:
     """Many a model only keeps one, for its callers."""
-    return Unavailable("tokenizer", OSError(f"the tokenizer of `{name}` can't be downloaded"))
+    return Unavailable(kind, OSError(f"the {kind} of `{name}` can't be downloaded"))
 
 
 def _checkpoint(name: str, options: dict[str, Any]) -> str:
