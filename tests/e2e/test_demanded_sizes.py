@@ -91,6 +91,23 @@ def test_a_call_is_mended_also_where_only_a_flag_lets_the_constructor_run(server
     assert fit_of(server.one(source))[1]["x"][1] == 5
 
 
+def test_a_map_has_as_many_cells_as_a_table_has_rows(call_of):
+    init = "self.conv, self.places = nn.Conv2d(3, 5, 8, 4), torch.linspace(-1, 1, 34 * 34)"
+    sides = call_of("return torch.matmul(self.conv(x).flatten(2), self.places)", init)["x"][2:]
+    assert [(side - 8) // 4 + 1 for side in sides] == [34, 34]
+
+
+def test_a_pyramid_with_a_computed_index_gets_all_its_levels(call_of):
+    forward = """
+        y = feats[-1]
+        for i in range(4, 0, -1):
+            y = self.conv(torch.cat([F.interpolate(y, scale_factor=2), feats[i - 1]], 1))
+        return y
+        """
+    feats = call_of(forward, "self.conv = nn.Conv2d(2 * dim, dim, 1)", "feats", "dim")["feats"]
+    assert [shape[-1] // feats[-1][-1] for shape in feats] == [16, 8, 4, 2, 1]
+
+
 def test_the_size_that_a_map_is_resized_to_is_no_array(call_of):
     forward = "return torch.zeros(1, 1, *shape) + F.interpolate(self.conv(x), size=shape)"
     call = call_of(forward, "self.conv = nn.Conv2d(37, 5, 11, 7)", "x, shape")

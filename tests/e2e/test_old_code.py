@@ -5,6 +5,12 @@ import pytest
 from harness import layer, write
 from project import aspects, check, commit
 
+ROUTINES = [
+    "    def train(self, data, device):\n        raise SystemExit\n",
+    "    def train(self, loader):\n        raise SystemExit\n",
+    "    def train(self):\n        raise SystemExit\n",
+    "    def eval(self, loader):\n        raise SystemExit\n",
+]
 WINDOWED = "x[0], 4, 2, window=torch.hann_window(4)"
 
 
@@ -92,6 +98,7 @@ def test_a_forward_that_takes_gradients_gets_them(server, source):
             layer(SLOPE).replace("    def forward", "    @torch.enable_grad()\n    def forward"),
             layer(SLOPE),
         ),
+        (layer("return x.cos()"), layer("return x.cos()") + ROUTINES[0]),
     ],
 )
 def test_a_check_fails_on_code_that_now_needs_the_help(server, tmp_path, plain, adapted):
@@ -146,3 +153,25 @@ def test_code_that_helps_itself_is_left_alone(server, source):
 def test_a_breakpoint_is_named_as_the_cause(server):
     member = server.one(layer("import pdb\npdb.set_trace()\nreturn x"))
     assert "debugger" in member["failure"]["message"]
+
+
+@pytest.mark.parametrize("routine", ROUTINES)
+def test_a_routine_named_like_a_switch_of_modes_is_not_run(server, routine):
+    source = layer("return x.sin() if self.training else x.cos()")
+    member = server.one(source + routine)
+    assert member["family"] == server.one(layer("return x.cos()"))["family"]
+    assert "set the mode with torch's" in member["adaptations"][0]
+
+
+@pytest.mark.parametrize(
+    "switches",
+    [
+        "    def train(self, mode=True):\n        self.wave = torch.sin if mode else torch.cos\n",
+        "    def train(self):\n        self.wave = torch.sin\n"
+        "    def eval(self):\n        self.wave = torch.cos\n",
+    ],
+)
+def test_a_switch_of_the_codes_own_is_used(server, switches):
+    member = server.one(layer("return self.wave(x)") + switches)
+    assert member["family"] == server.one(layer("return x.cos()"))["family"]
+    assert member["adaptations"] == []

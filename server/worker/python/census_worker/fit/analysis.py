@@ -2,12 +2,16 @@
 
 import ast
 import inspect
+import itertools
+import re
+import typing
 from collections import defaultdict
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 from census_worker import reuse
+from census_worker.arguments import imported
 from census_worker.fit.scope import Scope, Variables
 from census_worker.fit.signs import Signs
 from census_worker.fit.usage import Path, Sign, Usage
@@ -36,6 +40,8 @@ class Analysis:
         ):
             passed: dict[str, Path] = {name: (part, name) for name in parameters}
             self.is_constructing = part == "init"
+            for function, name in itertools.product(functions[:1], parameters):
+                self.usage[part, name].blocks += _blocks_named_by(parameters[name], function)
             for function in functions:
                 self.read(function, passed, {}, instance, 0)
 
@@ -148,6 +154,8 @@ class _Reader:
         for name, path in passed.items():
             if type(default := getattr(names.get(name), "default", None)) is str and default:
                 self._scope.usage[path].choices.append(repr(default))
+            if callee and name in names:
+                self._scope.usage[path].blocks += _blocks_named_by(names[name], callee)
             if is_torch and name in ("dim", "axis"):
                 self._scope.usage[path].signs.add(Sign.AXIS)
             elif not last_name(node.func).startswith(("rearrange", "Rearrange", "repeat")):
@@ -165,6 +173,26 @@ class _Reader:
 def is_submitted(function: object) -> bool:
     code = getattr(inspect.unwrap(function), "__code__", None) if callable(function) else None
     return code is not None and bool(code.co_filename.startswith(ROOT))
+
+
+def _blocks_named_by(parameter: inspect.Parameter, function: Callable[..., Any]) -> list[str]:
+    """Expressions for the installed classes of an annotation such as `type[A | B]`."""
+    annotation = parameter.annotation
+    if not re.match(r"(typing\.)?[Tt]ype\[", str(annotation)):
+        return []
+    scope = vars(typing) | getattr(inspect.unwrap(function), "__globals__", {})
+    try:
+        [listed] = typing.get_args(
+            eval(annotation, scope) if type(annotation) is str else annotation
+        )
+    except Exception:
+        return []
+    layers = (cls for cls in typing.get_args(listed) or [listed] if hasattr(cls, "forward"))
+    return [
+        imported(cls.__module__, cls.__name__)
+        for cls in layers
+        if not cls.__module__.startswith(("submitted_", "torch."))
+    ]
 
 
 @lru_cache(256)

@@ -12,6 +12,8 @@ from census_worker.fit.roles import ArrayRole, array_role_of
 from census_worker.fit.sketch import Input, Leaf, Place, Sketch, each_and_all, name_of
 
 MAX_ITEMS = 16
+# Of a pyramid of feature maps, for an index that the code computes.
+_USUAL_LEVELS = (5, 4)
 _WANTS_A_SCALAR = re.compile(
     r"only (one element|integer) tensors|Boolean value of|not Tensor|got \(Tensor, int"
 )
@@ -65,15 +67,8 @@ def of_containers(sketch: Sketch, clash: Clash) -> Iterator[Sketch]:
         count = max((max(index + 1, -index) for index in indices), default=0)
         if indices and max(indices) < 0:
             yield from _longer_in_front(sketch, min(count, MAX_ITEMS))
-        longer = [
-            {
-                _keyed(sketch, (*place, index)): sketch.leaves[items[-1]]
-                for index in range(len(items), min(max(count, len(items) + 1), MAX_ITEMS))
-            }
-            for place, items in (lists | _numbered_dicts(sketch)).items()
-        ]
-        yield sketch.changing({place: leaf for more in longer for place, leaf in more.items()})
-        yield from map(sketch.changing, reversed(longer))
+        for least in (count,) if indices else (0, *_USUAL_LEVELS):
+            yield from _longer(sketch, least)
     if found := re.search(r"unpack \(expected (\d)|must be (?:a )?(?:tuple|list)", message):
         for place, leaf in named.items() if not re.search(r"\.s(hape|ize)", clash.line) else ():
             yield as_list(sketch, sketch.holder_of(place), leaf, int(found[1] or 2))
@@ -81,6 +76,19 @@ def of_containers(sketch: Sketch, clash: Clash) -> Iterator[Sketch]:
         yield from each_and_all(
             sketch, {place: sketch.leaves[items[0]] for place, items in lists.items()}
         )
+
+
+def _longer(sketch: Sketch, least: int) -> Iterator[Sketch]:
+    """All the lists, and then each."""
+    longer = [
+        {
+            _keyed(sketch, (*place, index)): sketch.leaves[items[-1]]
+            for index in range(len(items), min(max(least, len(items) + 1), MAX_ITEMS))
+        }
+        for place, items in (sketch.containers(int) | _numbered_dicts(sketch)).items()
+    ]
+    yield sketch.changing({place: leaf for more in longer for place, leaf in more.items()})
+    yield from map(sketch.changing, reversed(longer))
 
 
 def _longer_in_front(sketch: Sketch, count: int) -> Iterator[Sketch]:

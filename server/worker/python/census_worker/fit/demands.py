@@ -100,6 +100,7 @@ def demands_of(clash: Clash) -> Iterator[Demand]:
         _of_conditions,
         _of_flattening,
         _of_uneven_maps,
+        _of_cells,
         _of_operation,
         _of_message,
         _of_numbers,
@@ -187,6 +188,16 @@ def _of_flattening(clash: Clash) -> Iterator[Sides]:
             yield Sides(first, tuple(sides), wanted)
 
 
+def _of_cells(clash: Clash) -> Iterator[Sides]:
+    """One axis has a feature map's cells, as for a table with a row for each of them."""
+    sides = clash.feature_map[1:]
+    sizes = (d for d in (*_of_operation(clash), *_of_message(clash)) if isinstance(d, Size))
+    for operand, axis, wanted, *_ in sizes if len(sides) == 2 else ():
+        side = math.isqrt(wanted)
+        if math.prod(sides) in operand.shape[axis:][:1] and side * side == wanted > 1:
+            yield Sides(operand, sides, (side, side))
+
+
 def _squarest(cells: int, axes: int) -> tuple[int, ...]:
     if axes == 2:
         return grid_rows(cells), cells // grid_rows(cells)
@@ -229,7 +240,9 @@ def _of_operation(clash: Clash) -> Iterator[Demand]:
 def _of_product(left: Operand, right: Operand, rank: int) -> Iterator[Demand]:
     if rank and {len(left.shape), len(right.shape)} != {rank}:
         yield from (Rank(left, rank), Rank(right, rank))
-    elif left.shape and len(right.shape) > 1:
+    elif left.shape and len(right.shape) == 1:
+        yield Size(left, -1, right.shape[0], bool(right.sources))
+    elif left.shape and right.shape:
         yield Size(left, -1, right.shape[-2], bool(right.sources))
         yield Size(right, -2, left.shape[-1], bool(left.sources))
         if min(len(left.shape), len(right.shape)) > 2:

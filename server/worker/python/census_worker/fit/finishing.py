@@ -38,9 +38,12 @@ class Finishing:
             if found or not mending.furthest:
                 return found and self._trial_of(*found)
             leader = self._searched_from(self._space.point_of(mending.furthest))
-            if not leader or leader.runs:
+            if leader and leader.runs:
                 return leader
-            starts = [self._space.sketch(leader.point)]
+            if not (leader or mending.is_cut_short):
+                return None
+            # Without a leader, the work that the other starts used up now goes to the furthest.
+            starts = [self._space.sketch(leader.point) if leader else mending.furthest]
         return None
 
     def _searched_from(self, stuck: Point) -> Trial | None:

@@ -66,6 +66,8 @@ class Mending:
         # The call that got furthest without running.
         self.furthest: Sketch | None = None
         self._most_progress = 0, 0
+        # Whether `run` ended for want of work or calls, with repairs still to try.
+        self.is_cut_short = False
 
     def run(
         self,
@@ -85,6 +87,7 @@ class Mending:
                 if turn == min(calls, _CALLS_PER_TURN):
                     climbs.append(climb)
                     break
+        self.is_cut_short = bool(climbs) or self.work >= self._allowed
         return None
 
     def _climb(self, start: Sketch, admits: Callable[[Sketch], bool]) -> Iterator[Sketch | None]:

@@ -138,7 +138,8 @@ def options_for(slot: Slot, slots: Slots, layout: Layout) -> list[Option]:
         is_list = bool(re.match(r"([Ll]ist|Sequence)\[", slot.annotation))
         configs = (Configured(name, is_list and name != "Config") for name in slot.fields)
         scalars = map(by_rule, (*slot.documents, *_scalar_rules(slot, layout)))
-        options = [*map(by_rule, layers_for(slot)), *configs, *_with_its_widths(slot), *scalars]
+        layers = map(by_rule, (*slot.usage.blocks, *layers_for(slot)))
+        options = [*layers, *configs, *_with_its_widths(slot), *scalars]
         if slot.fields.keys() <= {"Config"} and not slot.declared:
             # The repository's own record beats one with guessed fields.
             options = [*(by_rule(t) for t in slot.literals if t.startswith("Config(")), *options]

@@ -98,6 +98,7 @@ def repairs(sketch: Sketch, clash: Clash, defaults: Defaults) -> Iterator[Sketch
                     yield from _everywhere(sketch, "rows", demand.factor * sketch.layout.rows)
                 if clash.operation.endswith("1d"):
                     yield from each_and_all(sketch, _longer(sketch, inputs, demand))
+                yield from _with_another_level(sketch, inputs) if demand.is_uneven else ()
                 yield from _roomier(sketch, inputs, demand.is_uneven)
     sizes = [(demand, inputs) for demand, inputs in demands if isinstance(demand, Size)]
     for way in (_multiple, _joined):
@@ -288,6 +289,13 @@ def _roomier(
         yield grown
     if {"frames", "rows"} <= names and sketch.layout.rows < _VIDEO_SIDE:
         yield from _everywhere(sketch, "rows", _VIDEO_SIDE)
+
+
+def _with_another_level(sketch: Sketch, inputs: dict[Place, Input]) -> Iterator[Sketch]:
+    """The last map of a list has met itself, where the code means the one before it."""
+    for place, items in sketch.containers(int).items():
+        if items[-1] in inputs and len(items) < MAX_ITEMS:
+            yield sketch.changing({(*place, len(items)): inputs[items[-1]]})
 
 
 def _longer(sketch: Sketch, inputs: dict[Place, Input], demand: Room) -> dict[Place, Input]:

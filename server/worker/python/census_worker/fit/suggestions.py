@@ -108,6 +108,8 @@ def of_another_kind(slot: Slot, option: Value, failed: Attempt) -> Iterator[Valu
             if re.search(rf"\b{re.escape(slot.name)}\[-?[2-5]\]\[", failed.line):
                 # The widths within each of several blocks.
                 yield by_rule("[[width] * 3] * 6")
+        if is_a_list and "gpu" in slot.name and "cuda" in failed.line:
+            yield by_rule("[]")
         if (shape := _WANTS_A_SHAPE.match(failed.message)) and not failed.reached:
             axes = ", ".join(re.findall(r"\d+", shape[1] or shape[2]))
             yield by_rule(f"{table_of(axes)}.numpy()")

@@ -71,6 +71,8 @@ class Usage:
     signs: set[Sign] = field(default_factory=set)
     # The constants that it is compared with.
     choices: list[str] = field(default_factory=list)
+    # The classes of a library that an annotation allows for it, here or where it is passed to.
+    blocks: list[str] = field(default_factory=list)
     fields: dict[str, None] = field(default_factory=dict)
     # Those of them that are called.
     methods: set[str] = field(default_factory=set)

@@ -96,6 +96,7 @@ def _small_sizes(default: Any, spread: int) -> dict[str, Any]:
     """Also for the configs that it holds, as for a text and a vision model."""
     sizes = {"vocab_size": 1024 + spread % 1021, "intermediate_size": 8 + spread % 61}
     own = {key: n for key, n in sizes.items() if type(getattr(default, key, None)) is int}
+    held: dict[str, Any]
     held = {key: getattr(default, key, None) for key in getattr(default, "sub_configs", ())}
     smaller = {key: _small_sizes(config, spread) for key, config in held.items()}
     return own | {key: held[key].to_dict() | some for key, some in smaller.items() if some}

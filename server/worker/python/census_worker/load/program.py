@@ -24,6 +24,7 @@ from census_worker.load.byte_masks import MAKES_BYTES, ByteMasks
 from census_worker.load.entry import other_entry
 from census_worker.load.files import let_code_read
 from census_worker.load.gradients import TAKES_GRADIENTS, retry_with_gradients
+from census_worker.load.modes import keep_switches
 from census_worker.load.native import installed_twin, refuse_to_build
 from census_worker.load.placement import START, Placement
 from census_worker.load.pretrained import Pretrained
@@ -182,6 +183,8 @@ class Program:
             exec(self._compile(path, planned["span"], "exec", planned.get("code")), namespace)
             if namespace.get("has_torch_function") is torch.overrides.has_torch_function:
                 namespace["has_torch_function"] = _has_torch_function
+            for name in planned["binds"] if "code" not in planned else ():
+                keep_switches(namespace.get(name), partial(self._report_repair, "modes"))
             if "note" in planned:
                 self.report(planned["note"])
         except MemoryError:

@@ -136,9 +136,10 @@ class Parts:
 
     def _annotated(self, need: _Need, owner: Statement) -> Iterator[Statement]:
         stated = [need.annotation] if need.annotation else need.asserted
-        for name in re.findall(r"[A-Z]\w*", " ".join(map(ast.unparse, stated))):
+        for written in re.findall(r"(?:\w+\.)*[A-Z]\w*", " ".join(map(ast.unparse, stated))):
+            *modules, name = written.split(".")
             if role_of(name) != Role.CONFIG and name != "Tensor":
-                yield from self._classes_named([name], owner)
+                yield from self._classes_named([*modules, name], owner)
 
     def _likely(
         self, need: _Need, owners: list[Statement], passed: list[Statement]
