@@ -121,6 +121,8 @@ def demands_of(clash: Clash) -> Iterator[Demand]:
 
 def unmet(clash: Clash) -> float:
     """How far its operands are from suiting it. A wrong rank hides what else is wrong."""
+    if clash.error is IndexError and not clash.operation:
+        return 10  # A list is too short, and the line's next operation hasn't been reached.
     for sides in _of_flattening(clash):
         return sum(abs(a - b) for a, b in zip(sides.got, sides.wanted, strict=True))
     ranks = (d for d in _of_operation(clash) if isinstance(d, Rank))
