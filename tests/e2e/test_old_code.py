@@ -8,7 +8,6 @@ from project import aspects, check, commit
 ROUTINES = [
     "    def train(self, data, device):\n        raise SystemExit\n",
     "    def train(self, loader):\n        raise SystemExit\n",
-    "    def train(self):\n        raise SystemExit\n",
     "    def eval(self, loader):\n        raise SystemExit\n",
 ]
 WINDOWED = "x[0], 4, 2, window=torch.hann_window(4)"
@@ -167,6 +166,8 @@ def test_a_routine_named_like_a_switch_of_modes_is_not_run(server, routine):
     "switches",
     [
         "    def train(self, mode=True):\n        self.wave = torch.sin if mode else torch.cos\n",
+        "    def train(self, x=True):\n        self.wave = torch.sin if x else torch.cos\n",
+        "    def train(self, x):\n        super().train(x)\n        self.wave = torch.cos\n",
         "    def train(self):\n        self.wave = torch.sin\n"
         "    def eval(self):\n        self.wave = torch.cos\n",
     ],

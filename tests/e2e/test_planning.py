@@ -269,6 +269,11 @@ FAULTS = {
         "(0.0)",
         "(1.0)",
     ),
+    "an infinity that stands for a missing value": (
+        layer("return (pred - gt)[gt.isfinite()].abs().mean()", call="pred, gt"),
+        "gt.isfinite()",
+        "~gt.isnan()",
+    ),
     "a label at the end of its range": (
         layer(
             "return self.embed(ids.clamp(max=self.n - 1))",
@@ -822,3 +827,9 @@ def test_an_image_of_two_channels_is_fitted():
     init = "self.conv = nn.Sequential(nn.Conv2d(2, 5, 1), nn.BatchNorm2d(5))"
     source = layer("return self.conv(x)", init, parameters="")
     assert passed(Side(source).subject.fit(), "call")["x"][1] == 2
+
+
+def test_scores_hold_no_other_infinity_than_a_mask_gives_them():
+    old = layer("return scores.masked_fill(scores.isinf(), -1e4).softmax(-1)", call="scores")
+    assert "scores with -inf" in names(Side(old).plan())
+    assert telling_probes(old, old.replace("scores.isinf()", "scores == -math.inf")) == []

@@ -210,7 +210,12 @@ bool MattersWithPlainWeights(ProbeRunner& runner, Setup setup, const std::vector
 bool ReturnsATable(ProbeRunner& runner, const Setup& unit) {
   const at::Tensor first = runner.Run(unit).returned.arrays.front();
   if (first.numel() == 0 || Gap(first, first.flatten()[0].expand_as(first)) == 0) return false;
-  return runner.RunsOnShapesAlone(unit);
+  // The trace also shows what the code would catch the error of.
+  const auto reads_an_input = [](const Dataflow::Node& node) {
+    return node.from_input && !node.operands.empty();
+  };
+  return std::ranges::none_of(runner.Trace(unit).nodes(), reads_an_input) &&
+         runner.RunsOnShapesAlone(unit);
 }
 
 void CheckArguments(ProbeRunner& runner, Setup& unit, wire::Probing& report) {

@@ -11,13 +11,19 @@ from census_worker.arguments import Tuple, Value, arrays_in, packed
 from census_worker.comparison.draft import Draft
 from census_worker.comparison.probes import Call, Probe, fitted
 
-_MAX_MARKS, _MAX_ARRAYS = 3, 6
+_MAX_MARKS, _MAX_ARRAYS = 5, 6
+# These hide a position with -inf, and code may test for that in a way that takes the others too.
+_SCORES, _NEVER_IN_SCORES = re.compile("mask|score|logit|bias"), ("inf", "nan")
 
 
 def plan_marks(draft: Draft) -> None:
     unmet = [mark for mark, is_met in draft.plain.watch.marks.items() if not is_met]
     for mark in unmet[:_MAX_MARKS]:
-        arguments = draft.base.call.items()
+        arguments = [
+            (name, item)
+            for name, item in draft.base.call.items()
+            if not (mark in _NEVER_IN_SCORES and _SCORES.search(name))
+        ]
         ways = ((name, way) for name, item in arguments for way in _marked(item.value, mark))
         for name, marked in itertools.islice(ways, _MAX_ARRAYS):
             call = Call(arguments={name: fitted(marked)})

@@ -27,10 +27,12 @@ _EQUALITIES = {"eq", "ne", "__eq__", "__ne__"}
 _ORDERS = {"lt", "le", "gt", "ge", "__lt__", "__le__", "__gt__", "__ge__"}
 _SUMS = {"add", "add_", "__add__", "__radd__", "__iadd__"}
 _PICKS = {"gather", "scatter", "scatter_", "one_hot", "take_along_dim", "__getitem__"}
-_TESTS_FOR = {
-    **dict.fromkeys(("isnan", "isfinite", "nan_to_num", "nanmean", "nansum"), math.nan),
-    **dict.fromkeys(("isinf", "isposinf"), math.inf),
-    "isneginf": -math.inf,
+_TESTS_FOR: dict[str, tuple[float, ...]] = {
+    **dict.fromkeys(("isnan", "nanmean", "nansum"), (math.nan,)),
+    **dict.fromkeys(("isfinite", "nan_to_num"), (math.nan, -math.inf, math.inf)),
+    "isinf": (-math.inf, math.inf),
+    "isneginf": (-math.inf,),
+    "isposinf": (math.inf,),
 }
 _ATTENTION = {"scaled_dot_product_attention", "multi_head_attention_forward"}
 ATTENDING = {"softmax", *_ATTENTION}
@@ -130,7 +132,8 @@ class Watch(TorchFunctionMode):
     def _notice(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         first, second = args[0], args[1] if len(args) > 1 else None
         if first.is_floating_point() and (name in _EQUALITIES or name in _TESTS_FOR):
-            self._notice_mark(first, math.nan if second is first else _TESTS_FOR.get(name, second))
+            for mark in _TESTS_FOR.get(name, [math.nan if second is first else second]):
+                self._notice_mark(first, mark)
         if name in _PICKS:
             operands = (*args, *kwargs.values(), *(second if type(second) is tuple else ()))
             self.indexes |= any(getattr(a, "dtype", None) == torch.int64 for a in operands)

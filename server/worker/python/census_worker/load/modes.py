@@ -1,4 +1,4 @@
-"""Switches the mode of a module whose `train` or `eval` is a routine of its own, such as a training loop."""
+"""Switches the mode of a module whose `train` or `eval` is a routine, such as a training loop."""
 
 import functools
 import inspect
@@ -13,29 +13,23 @@ _NO_MODE = re.compile(r"(?i).*(data|loader|epoch|batch|input|optim|config|step).
 
 def keep_switches(cls: object, report: Callable[[str], None]) -> None:
     """Each routine stays, for a call that passes it more than a mode."""
-    if not (isinstance(cls, type) and issubclass(cls, torch.nn.Module)):
-        return
-    train, evaluate = vars(cls).get("train"), vars(cls).get("eval")
-    if inspect.isfunction(evaluate) and not _takes(evaluate):
-        cls.eval = _or_switch("eval", evaluate, report)  # type: ignore[method-assign]
-    elif inspect.isfunction(evaluate) and inspect.isfunction(train) and _takes(train):
-        return  # Two switches of its own, of which neither needs a mode.
-    if inspect.isfunction(train) and not _takes_a_mode(train):
-        cls.train = _or_switch("train", train, report)  # type: ignore[method-assign]
+    is_a_module = isinstance(cls, type) and issubclass(cls, torch.nn.Module)
+    for name in ("train", "eval") if is_a_module else ():
+        method = vars(cls).get(name)
+        if inspect.isfunction(method) and _needs_more_than_a_mode(name, method):
+            setattr(cls, name, _or_switch(name, method, report))
 
 
-def _takes(method: Callable[..., Any], *args: object) -> bool:
-    try:
-        inspect.signature(method).bind("self", *args)
-    except TypeError:
+def _needs_more_than_a_mode(name: str, method: Callable[..., Any]) -> bool:
+    """One that needs nothing, or calls `super`, may be a switch whose own effect must show."""
+    parameters = list(inspect.signature(method).parameters.values())[1:]
+    named = (p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
+    required = [p.name for p in named if p.default is p.empty]
+    if required and "super" in method.__code__.co_names:
         return False
-    return True
-
-
-def _takes_a_mode(train: Callable[..., Any]) -> bool:
-    parameters = list(inspect.signature(train).parameters.values())[1:]
-    named = (p.name for p in parameters[:1] if p.kind != p.VAR_POSITIONAL)
-    return _takes(train, True) and not any(map(_NO_MODE.fullmatch, named))
+    if name == "train" and len(required) == 1:
+        return bool(_NO_MODE.fullmatch(required[0]))
+    return bool(required)
 
 
 def _or_switch(
@@ -45,7 +39,7 @@ def _or_switch(
     def method(module: torch.nn.Module, *args: Any, **kwargs: Any) -> Any:
         if kwargs or args[1:] or not all(isinstance(mode, bool) for mode in args):
             return routine(module, *args, **kwargs)
-        report(f"set the mode with torch's `{name}`, since the code's own does something else")
+        report(f"set the mode with torch's `{name}`, since the code's own needs more than a mode")
         return getattr(torch.nn.Module, name)(module, *args)
 
     return method
