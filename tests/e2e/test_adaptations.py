@@ -61,6 +61,14 @@ def test_a_model_from_the_hub_differs_with_its_name(server):
     )
 
 
+def test_a_segmentation_model_is_built_without_its_encoders_checkpoint(server):
+    init = "self.net = smp.Unet('resnet18', encoder_weights='imagenet', classes=2)"
+    source = "import segmentation_models_pytorch as smp\n" + layer("return self.net(x)", init)
+    member = server.one(source)
+    assert member["outcome"] == "OUTCOME_COMPARED", member["failure"]
+    assert "made up the pretrained weights of" in member["adaptations"][0]
+
+
 def test_a_model_from_the_hub_may_hold_two_and_keep_a_processor(server):
     init = """
         self.net = transformers.CLIPModel.from_pretrained("lab/clip").text_model

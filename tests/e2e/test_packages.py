@@ -155,14 +155,6 @@ def test_code_on_a_common_framework_runs_with_no_package_of_the_users(tmp_path):
     assert len(families) == 11 and len(set(families)) == 1 and families[0]
 
 
-def test_a_segmentation_model_is_built_without_its_encoders_checkpoint(server):
-    init = "self.net = smp.Unet('resnet18', encoder_weights='imagenet', classes=2)"
-    source = "import segmentation_models_pytorch as smp\n" + layer("return self.net(x)", init)
-    member = server.one(source)
-    assert member["outcome"] == "OUTCOME_COMPARED", member["failure"]
-    assert "made up the pretrained weights of" in member["adaptations"][0]
-
-
 def test_our_libraries_do_not_see_the_environment(members):
     assert members["preloads"]["family"] == members["expected"]["family"]
 
