@@ -1,4 +1,4 @@
-# environment.yml with the CUDA build of torch, which doesn't solve with torchvision and timm.
+# environment.yml with the CUDA build of torch, which doesn't solve with torchvision or what needs that.
 name: census-cuda
 channels:
   - conda-forge

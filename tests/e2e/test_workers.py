@@ -69,7 +69,8 @@ def test_the_cuda_environment_differs_only_where_it_must():
         }
         for name in ("environment.yml", "environment-cuda.yml")
     )
-    assert {package.split("=")[0] for package in cpu ^ cuda} == {"pytorch", "timm", "torchvision"}
+    need_torchvision = {"torchvision", "timm", "segmentation-models-pytorch"}
+    assert {package.split("=")[0] for package in cpu ^ cuda} == {"pytorch", *need_torchvision}
 
 
 def test_a_worker_imports_what_a_job_had_to_import_late(tmp_path):
