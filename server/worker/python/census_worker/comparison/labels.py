@@ -7,7 +7,7 @@ from dataclasses import replace
 from census_worker.arguments import Array, arrays_in
 from census_worker.comparison.arrays import counter, rules_of_axes, shape_of
 from census_worker.comparison.draft import Draft
-from census_worker.comparison.probes import Call, Probe, fitted
+from census_worker.comparison.probes import Probe, fitted, passing
 from census_worker.comparison.watch import Event
 
 _MAX_LABELS = 3
@@ -37,8 +37,7 @@ def _first_array(draft: Draft) -> Array | None:
 
 
 def _passing(host: Probe, name: str, value: Array | str, title: str) -> Probe:
-    call = Call(arguments={name: fitted(value)})
-    return replace(host | Probe(calls=(call,), needs=(f"call.{name}",)), name=title)
+    return replace(host | passing(name, fitted(value), title), name=title)
 
 
 def _plan_integers(draft: Draft, host: Probe, name: str, array: Array) -> list[Probe]:

@@ -2,11 +2,12 @@
 
 import ast
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 from census_worker.arguments import Array
 from census_worker.comparison.arrays import counter, rules_of_axes
 from census_worker.comparison.draft import Draft
-from census_worker.comparison.probes import Call, Probe, fitted
+from census_worker.comparison.probes import fitted, passing
 from census_worker.comparison.statements import word_of
 
 # The probe of outliers crosses a smaller limit, and a larger one stands for infinity.
@@ -38,11 +39,8 @@ def plan_limits(draft: Draft) -> None:
         name, array = next(iter(floats.items()))
         steps = counter(rules_of_axes(array))
         rule = f"{steps}.add(1).square().sin().mul({_MARGIN * max(limits)})"
-        call = Call(arguments={name: fitted(rule)})
-        title = f"{name} past {max(limits):g}"
-        draft.keep_first(
-            [Probe(title, calls=(call,), evaluation_only=True, needs=(f"call.{name}",))]
-        )
+        probe = passing(name, fitted(rule), f"{name} past {max(limits):g}")
+        draft.keep_first([replace(probe, evaluation_only=True)])
 
 
 def _limits_in(node: ast.AST, arrays: Collection[str]) -> Iterator[ast.expr]:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from census_worker.arguments import Tuple, Value, arrays_in, packed
 from census_worker.comparison.draft import Draft
-from census_worker.comparison.probes import Call, Probe, fitted
+from census_worker.comparison.probes import fitted, passing
 
 _MAX_MARKS, _MAX_ARRAYS = 5, 6
 # These hide a position with -inf, and code may test for that in a way that takes the others too.
@@ -26,8 +26,7 @@ def plan_marks(draft: Draft) -> None:
         ]
         ways = ((name, way) for name, item in arguments for way in _marked(item.value, mark))
         for name, marked in itertools.islice(ways, _MAX_ARRAYS):
-            call = Call(arguments={name: fitted(marked)})
-            probe = Probe(f"{name} with {mark}", calls=(call,), needs=(f"call.{name}",))
+            probe = passing(name, fitted(marked), f"{name} with {mark}")
             if draft.trial(probe).watch.marks.get(mark) and draft.works(probe):
                 draft.keep(probe)
 

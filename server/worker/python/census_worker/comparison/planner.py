@@ -40,7 +40,7 @@ from census_worker.comparison.labels import plan_labels
 from census_worker.comparison.limits import plan_limits
 from census_worker.comparison.marks import plan_marks
 from census_worker.comparison.placements import plan_placements
-from census_worker.comparison.probes import Call, Inputs, Precision, Probe
+from census_worker.comparison.probes import Call, Inputs, Precision, Probe, passing
 from census_worker.comparison.refitting import Refitting
 from census_worker.comparison.selection import select
 from census_worker.comparison.statements import Line, Statement
@@ -269,8 +269,7 @@ def _plan_for_strangers(draft: Draft) -> None:
         draft.keep_first([probe])
     plain = len(draft.kept)
     for name, argument in unbounded(draft.base):
-        call, needs = Call(arguments={name: argument}), (f"call.{name}",)
-        draft.keep_first([Probe(f"{name} outside its range", calls=(call,), needs=needs)])
+        draft.keep_first([passing(name, argument, f"{name} outside its range")])
     plan_marks(draft)
     options.plan_rates(draft)
     for probe in filter(draft.works, rates.by_role(draft.base)):

@@ -131,3 +131,8 @@ def sum_of(probes: Iterable[Probe]) -> Probe:
 def fitted(value: Value | str) -> Argument:
     """A string is a rule: Python that may name the sizes."""
     return Argument(Python(value, value) if isinstance(value, str) else value, FITTED)
+
+
+def passing(name: str, argument: Argument, title: str) -> Probe:
+    """The probe that departs in one argument of the call, which both sides must take."""
+    return Probe(title, calls=(Call(arguments={name: argument}),), needs=(f"call.{name}",))
