@@ -97,6 +97,11 @@ def test_a_map_has_as_many_cells_as_a_table_has_rows(call_of):
     assert [(side - 8) // 4 + 1 for side in sides] == [34, 34]
 
 
+def test_a_view_that_names_no_size_fails_with_its_own_error(server):
+    source = layer("return self.conv(x).transpose(1, 3).view(-1)", "self.conv = nn.Conv2d(3, 5, 1)")
+    assert "view size is not compatible" in server.one(source)["failure"]["message"]
+
+
 def test_a_pyramid_with_a_computed_index_gets_all_its_levels(call_of):
     forward = """
         y = feats[-1]

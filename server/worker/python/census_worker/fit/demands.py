@@ -193,10 +193,12 @@ def _of_flattening(clash: Clash) -> Iterator[Sides]:
 def _of_cells(clash: Clash) -> Iterator[Sides]:
     """One axis has a feature map's cells, as for a table with a row for each of them."""
     sides = clash.feature_map[1:]
-    sizes = (d for d in (*_of_operation(clash), *_of_message(clash)) if isinstance(d, Size))
-    for operand, axis, wanted, *_ in sizes if len(sides) == 2 else ():
+    if len(sides) != 2:
+        return
+    demands = (*_of_operation(clash), *_of_message(clash))
+    for operand, axis, wanted, *_ in (d for d in demands if isinstance(d, Size) and d.wanted > 1):
         side = math.isqrt(wanted)
-        if math.prod(sides) in operand.shape[axis:][:1] and side * side == wanted > 1:
+        if math.prod(sides) in operand.shape[axis:][:1] and side * side == wanted:
             yield Sides(operand, sides, (side, side))
 
 
